@@ -15,7 +15,7 @@ from rescind_coordinator.tables import ErasureRow, JobRow
 from rescind_crypto.errors import RescindError
 from rescind_learning.adapter import Adapter
 from rescind_learning.job import Job
-from rescind_learning.models import build_network
+from rescind_learning.models import outline
 from rescind_learning.network import Network
 from rescind_proto import pb
 
@@ -36,7 +36,7 @@ class ActiveJob:
 
     @cached_property
     def network(self) -> Network:
-        return build_network(self.approved.spec.model, self.approved.spec.data)
+        return outline(self.approved.spec.model, self.approved.spec.data)
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -109,5 +109,5 @@ class ActiveJob:
     @asynccontextmanager
     async def converse(self, *, at_least: int) -> AsyncIterator[Conversation]:
         await self.gather(at_least=at_least)
-        async with self.switchboard.converse(self.approved.roster) as conversation:
+        async with self.switchboard.converse(self.approved.roster, self.digest) as conversation:
             yield conversation

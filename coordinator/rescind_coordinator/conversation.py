@@ -4,9 +4,10 @@ import asyncio
 import logging
 from collections.abc import Callable, Collection, Mapping
 
-from rescind_coordinator.link import Answer, Link, NoAnswerError
+from rescind_coordinator.link import Bulk, Link, NoAnswerError
 from rescind_crypto.errors import ProtocolError, RescindError
 from rescind_proto import pb
+from rescind_proto.chunks import TransferError
 
 _REASONS = {
     pb.NOT_APPROVED: "has not approved the job",
@@ -18,14 +19,16 @@ _REASONS = {
     pb.OUT_OF_RANGE: "reached values too large to sum",
     pb.LEDGER_BEHIND: "has a ledger that lacks entries, and needs its latest copy put back",
     pb.TRANSFER_FAILED: "lost a transfer",
+    pb.WRONG_SUM: "found that the sum does not match the tags that came with its parts",
 }
 
 log = logging.getLogger(__name__)
 
 
 class Conversation:
-    def __init__(self, links: Mapping[str, Link | None], *, timeout: float) -> None:
+    def __init__(self, links: Mapping[str, Link | None], *, job: str, timeout: float) -> None:
         self._links = {silo: link for silo, link in links.items() if link}
+        self._job = job
         self._timeout = timeout
         self._counted = {
             silo: (link.uploaded, link.downloaded) for silo, link in self._links.items()
@@ -36,33 +39,57 @@ class Conversation:
     async def ask(
         self,
         command: pb.Command | Callable[[str], pb.Command],
-        take: Callable[[str, Answer], None],
+        take: Callable[[str, pb.Reply], None],
         *,
-        upload_limit: int = 0,
+        only: str | None = None,
+        bulk: Callable[[str], Bulk] = lambda silo: Bulk(),
     ) -> None:
-        """Ask all who are still in, and hand each answer to `take` as it comes.
+        """Ask all who are still in, and hand each reply to `take` as it comes.
 
-        A `ProtocolError` from `take` drops that silo, and nobody else.
+        A `ProtocolError` from `take`, or from taking an upload, drops that silo and nobody else.
         """
 
         async def ask_one(silo: str) -> None:
-            own = command if isinstance(command, pb.Command) else command(silo)
+            own = pb.Command(job=self._job)
+            own.MergeFrom(command if isinstance(command, pb.Command) else command(silo))
             try:
                 async with asyncio.timeout(self._timeout):
-                    answer = await self._links[silo].ask(own, upload_limit=upload_limit)
-                if answer.reply.HasField("refusal"):
-                    self._refused(silo, answer.reply.refusal)
+                    reply = await self._links[silo].ask(own, bulk(silo))
+                if reply.HasField("refusal"):
+                    self._refused(silo, reply.refusal)
                 else:
-                    take(silo, answer)
+                    take(silo, reply)
             except NoAnswerError:
-                self._drop(silo, "lost its connection")
+                self.drop({silo: "lost its connection"})
             except TimeoutError:
                 self._links[silo].close()  # Or every later command would wait for it as long.
-                self._drop(silo, "did not answer in time")
+                self.drop({silo: "did not answer in time"})
+            except TransferError as error:
+                self.drop({silo: f"failed a transfer ({error})"})
             except ProtocolError as error:
-                self._drop(silo, f"broke the protocol ({error})")
+                self.drop({silo: f"broke the protocol ({error})"})
 
-        await asyncio.gather(*(ask_one(silo) for silo in self._links if silo not in self.dropped))
+        asked = [s for s in self._links if s not in self.dropped and only in (None, s)]
+        tasks = [asyncio.create_task(ask_one(silo)) for silo in asked]
+        try:
+            await asyncio.gather(*tasks)
+        finally:  # After a failure of our own, no question may stay open.
+            for task in tasks:
+                task.cancel()
+
+    def drop(self, reasons: Mapping[str, str]) -> None:
+        for silo, reason in reasons.items():
+            log.warning("%s %s", silo, reason)
+            self.dropped[silo] = reason
+
+    def bar(self, silo: str, offence: str) -> None:
+        """Drop a silo, and remember why until it connects anew."""
+        self._links[silo].offence = offence
+        self.drop({silo: offence})
+
+    @property
+    def barred(self) -> dict[str, str]:
+        return {silo: link.offence for silo, link in self._links.items() if link.offence}
 
     def traffic(self, silos: Collection[str]) -> tuple[int, int]:
         """Return the bytes that one of these silos has uploaded and downloaded, on average."""
@@ -73,11 +100,7 @@ class Conversation:
     def _refused(self, silo: str, code: pb.Refusal.ValueType) -> None:
         if code == pb.BUDGET_SPENT:
             self.out_of_budget.add(silo)
-        self._drop(silo, _REASONS.get(code, "failed on an error of its own"))
-
-    def _drop(self, silo: str, reason: str) -> None:
-        log.warning("%s %s", silo, reason)
-        self.dropped[silo] = reason
+        self.drop({silo: _REASONS.get(code, "failed on an error of its own")})
 
 
 def failure(what: str, dropped: Mapping[str, str]) -> RescindError:

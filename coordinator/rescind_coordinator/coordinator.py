@@ -7,7 +7,7 @@ from rescind_coordinator import submission
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import failure
 from rescind_coordinator.home import Home
-from rescind_coordinator.link import Answer
+from rescind_coordinator.link import Bulk
 from rescind_coordinator.runner import Runner
 from rescind_coordinator.statements import Statements
 from rescind_coordinator.switchboard import Patience, Switchboard
@@ -75,19 +75,23 @@ class Coordinator:
         store = self.home.store
         keys = {silo.name: PublicIdentity(silo.key) for silo in store.rows(SiloRow)}
         heads: dict[str, Head] = {}
-        ledgers: dict[str, bytes] = {}
+        pieces: dict[str, list[bytes]] = {silo: [] for silo in keys}
 
-        def take(silo: str, answer: Answer) -> None:
-            heads[silo] = Head.from_message(answer.reply.head, keys[silo])
-            ledgers[silo] = answer.upload
+        def take(silo: str, reply: pb.Reply) -> None:
+            heads[silo] = Head.from_message(reply.head, keys[silo])
 
         await self.switchboard.gather(keys, at_least=0)
         async with self.switchboard.converse(keys) as silos:
-            await silos.ask(pb.Command(send_ledger=pb.Empty()), take, upload_limit=_LARGEST_LEDGER)
+            await silos.ask(
+                pb.Command(send_ledger=pb.Empty()),
+                take,
+                bulk=lambda silo: Bulk(take=pieces[silo].append, limit=_LARGEST_LEDGER),
+            )
             if silos.dropped:
                 raise failure("The export needs the ledger of every silo", silos.dropped)
             store.witness(heads)
             store.save(Exported(by=to, heads=heads))
+        ledgers = {silo: b"".join(pieces[silo]) for silo in keys}
         return export.assemble(store.log, ledgers, [row.document for row in store.rows(JobRow)])
 
     def _start(self, row: JobRow) -> None:

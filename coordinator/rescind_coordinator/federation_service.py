@@ -58,18 +58,28 @@ class FederationService(rpc.FederationServicer):
         link.uploaded += wire_bytes(request)
         try:
             job = self._coordinator.runner(request.job).job
-            weights = await job.load(request.digest) if silo in job.approved.roster else None
+            path = job.checkpoints.path(request.digest) if silo in job.approved.roster else None
         except RescindError:
-            weights = None
-        if weights is None:
+            path = None
+        if path is None:
             await context.abort(grpc.StatusCode.NOT_FOUND, "no job of yours has these weights")
-        for chunk in chunks.split(weights):
-            link.downloaded += wire_bytes(chunk)
+        with path.open("rb") as file:  # Piece by piece, or each silo would cost a copy.
+            for chunk in link.send(iter(lambda: file.read(chunks.CHUNK_BYTES), b"")):
+                yield chunk
+
+    async def DownloadSum(
+        self, request: pb.CommandRef, context: Context
+    ) -> AsyncIterator[pb.Chunk]:
+        _, link = await self._linked(context)
+        link.uploaded += wire_bytes(request)
+        try:
+            framed = link.give_download(request.command)
+        except chunks.TransferError as error:
+            await context.abort(grpc.StatusCode.NOT_FOUND, str(error))
+        for chunk in framed:
             yield chunk
 
-    async def Upload(
-        self, request_iterator: AsyncIterator[pb.UploadPart], context: Context
-    ) -> pb.Empty:
+    async def Upload(self, request_iterator: AsyncIterator[pb.Chunk], context: Context) -> pb.Empty:
         _, link = await self._linked(context)
         try:
             await link.take_upload(aiter(request_iterator))

@@ -58,7 +58,7 @@ async def _train_adapter(job: ActiveJob, run: ErasureRow, adapter: Adapter) -> N
         job.report("training the adapter", run.rounds, rounds)
         if (total := await _sum(job, run, pb.Task(repair=job.describe(run)), len(adapter))) is None:
             return
-        values = (values + total.average).astype(np.float32)
+        total.move(values)
         run.adapter = await asyncio.to_thread(job.checkpoints.put, adapter.serialise(values))
         run.rounds += 1
         run.upload_bytes += total.entry.upload_bytes

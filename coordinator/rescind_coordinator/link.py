@@ -2,11 +2,13 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncIterable, AsyncIterator
+import math
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from rescind_crypto.errors import ProtocolError
 from rescind_proto import chunks, pb
-from rescind_proto.channel import wire_bytes
+from rescind_proto.channel import piece_bytes, wire_bytes
 
 # Shared by all links, so that a late upload from an old link answers nothing on a new one.
 _command_ids = itertools.count(1)
@@ -16,17 +18,27 @@ class NoAnswerError(Exception):
     """The link closed."""
 
 
-@dataclass(frozen=True)
-class Answer:
-    reply: pb.Reply
-    upload: bytes
+@dataclass(frozen=True, kw_only=True)
+class Bulk:
+    """What travels beside one command, once in each direction."""
+
+    take: Callable[[bytes], object] | None = None
+    """Gets each piece of the upload as it arrives, and none after the command has ended."""
+    limit: float = math.inf
+    give: Iterable[bytes] | None = None
 
 
 @dataclass
 class _Question:
-    upload_limit: int
-    upload: bytes = b""
-    reply: asyncio.Future[pb.Reply | None] = field(default_factory=asyncio.Future)
+    bulk: Bulk
+    upload_begun: bool = False
+    upload_whole: bool = False
+    given: bool = False
+    outcome: asyncio.Future[pb.Reply | Exception] = field(default_factory=asyncio.Future)
+
+    def settle(self, outcome: pb.Reply | Exception) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(outcome)
 
 
 class Link:
@@ -34,6 +46,8 @@ class Link:
         self.uploaded = 0
         self.downloaded = 0
         """Both count every message's bytes, as the silo sees them."""
+        self.offence: str | None = None
+        """Why the silo is left out of sums for as long as this link lasts."""
         self._outbox: asyncio.Queue[pb.Command | None] = asyncio.Queue()
         self._open: dict[int, _Question] = {}
         self._closed = False
@@ -42,19 +56,22 @@ class Link:
         """Send a command whose reply is of no interest."""
         self._outbox.put_nowait(command)
 
-    async def ask(self, command: pb.Command, *, upload_limit: int) -> Answer:
+    async def ask(self, command: pb.Command, bulk: Bulk) -> pb.Reply:
         if self._closed:
             raise NoAnswerError
         numbered = pb.Command(id=next(_command_ids))
         numbered.MergeFrom(command)
-        question = self._open[numbered.id] = _Question(upload_limit)
+        question = self._open[numbered.id] = _Question(bulk)
         self.tell(numbered)
         try:
-            if (reply := await question.reply) is None:
-                raise NoAnswerError
-            return Answer(reply, question.upload)
+            outcome = await question.outcome
         finally:
             del self._open[numbered.id]
+        if isinstance(outcome, Exception):
+            raise outcome
+        if bulk.take and not question.upload_whole and not outcome.HasField("refusal"):
+            raise ProtocolError("the reply came before its upload was whole")
+        return outcome
 
     async def commands(self) -> AsyncIterator[pb.Command]:
         while (command := await self._outbox.get()) is not None:
@@ -65,30 +82,52 @@ class Link:
         try:
             async for reply in replies:
                 self.uploaded += wire_bytes(reply)
-                if (question := self._open.get(reply.command)) and not question.reply.done():
-                    question.reply.set_result(reply)
+                if question := self._open.get(reply.command):
+                    question.settle(reply)
         finally:
             self.close()
 
-    async def take_upload(self, parts: AsyncIterator[pb.UploadPart]) -> None:
-        first = await anext(parts, None)
+    async def take_upload(self, framed: AsyncIterator[pb.Chunk]) -> None:
+        first = await anext(framed, None)
         question = self._open.get(first.command) if first else None
-        if first is None or question is None or not question.upload_limit:
+        if not first or not question or not question.bulk.take or question.upload_begun:
             raise chunks.TransferError("no upload is awaited")
+        question.upload_begun = True
 
-        async def counted() -> AsyncIterator[pb.Chunk]:
-            part: pb.UploadPart | None = first
-            while part:
-                self.uploaded += wire_bytes(part)
-                yield part.chunk
-                part = await anext(parts, None)
+        async def arriving() -> AsyncIterator[pb.Chunk]:
+            yield first
+            async for chunk in framed:
+                yield chunk
 
-        limit, question.upload_limit = question.upload_limit, 0  # One upload a command.
-        question.upload = await chunks.join(counted(), limit=limit)
+        try:
+            async for piece in chunks.unframe(arriving(), limit=question.bulk.limit):
+                self.uploaded += piece_bytes(piece)
+                if question.outcome.done():
+                    raise chunks.TransferError("the upload is late")
+                question.bulk.take(piece)
+        except Exception as error:  # Whoever asked knows if it is the silo's fault or ours.
+            question.settle(error)
+            raise chunks.TransferError("the upload was not taken") from None
+        question.upload_whole = True
+
+    def give_download(self, command: int) -> Iterator[pb.Chunk]:
+        question = self._open.get(command)
+        if not question or question.bulk.give is None or question.given:
+            raise chunks.TransferError("no download is on offer")
+        question.given = True
+        return self.send(question.bulk.give)
+
+    def send(self, pieces: Iterable[bytes]) -> Iterator[pb.Chunk]:
+        """Frame a download, and count it."""
+
+        def counted(piece: bytes) -> bytes:
+            self.downloaded += piece_bytes(piece)
+            return piece
+
+        return chunks.frame(map(counted, pieces))
 
     def close(self) -> None:
         self._closed = True
         self._outbox.put_nowait(None)
         for question in self._open.values():
-            if not question.reply.done():
-                question.reply.set_result(None)
+            question.settle(NoAnswerError())

@@ -49,7 +49,7 @@ class Operator:
 
 async def _folder(call: AsyncIterable[pb.Chunk]) -> dict[str, bytes]:
     with _explained():
-        return dict(pb.Folder.FromString(await chunks.join(call, limit=_LARGEST_FOLDER)).files)
+        return await chunks.join_folder(aiter(call), limit=_LARGEST_FOLDER)
 
 
 @contextmanager

@@ -50,13 +50,13 @@ class OperatorService(rpc.OperatorServicer):
     async def DownloadModel(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Chunk]:
         async with _operator(context) as name:
             files = await self._coordinator.hand_out_model(request.job, to=name)
-        for chunk in chunks.split(pb.Folder(files=files).SerializeToString()):
+        for chunk in chunks.frame_folder(files):
             yield chunk
 
     async def ExportAudit(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
         async with _operator(context) as name:
             files = await self._coordinator.export_audit(to=name)
-        for chunk in chunks.split(pb.Folder(files=files).SerializeToString()):
+        for chunk in chunks.frame_folder(files):
             yield chunk
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from rescind_coordinator import certificates
 from rescind_coordinator.active_job import ActiveJob
-from rescind_coordinator.link import Answer
 from rescind_coordinator.tables import ErasureRow
 from rescind_crypto.errors import ProtocolError
 from rescind_ledger.chain import read_record
@@ -43,8 +42,8 @@ async def _order(job: ActiveJob, run: ErasureRow, behind: Mapping[str, str]) -> 
     if not (pending := job.approved.roster.keys() - run.confirmations.keys() - behind.keys()):
         return {}
 
-    def take(silo: str, answer: Answer) -> None:
-        record = read_record(answer.reply.statement, job.approved.identities[silo])
+    def take(silo: str, reply: pb.Reply) -> None:
+        record = read_record(reply.statement, job.approved.identities[silo])
         done, ordered = record.entry, (job.digest, tuple(run.requests), run.model_after)
         if not isinstance(done, Sealed) or (done.job_digest, done.requests, done.model) != ordered:
             raise ProtocolError("the confirmation is not for this seal")
@@ -54,6 +53,6 @@ async def _order(job: ActiveJob, run: ErasureRow, behind: Mapping[str, str]) -> 
     order = pb.Seal(erasure=job.describe(run), model=run.model_after or "")
     if run.rounds and run.model_before and run.adapter and job.checkpoints.get(run.adapter):
         order.base = run.model_before
-    async with job.switchboard.converse(pending) as silos:
-        await silos.ask(pb.Command(job=job.digest, seal=order), take)
+    async with job.switchboard.converse(pending, job.digest) as silos:
+        await silos.ask(pb.Command(seal=order), take)
     return silos.dropped

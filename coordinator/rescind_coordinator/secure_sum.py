@@ -1,6 +1,5 @@
 """The one primitive: each silo computes a vector, and the coordinator learns only the total."""
 
-import asyncio
 import logging
 import math
 from dataclasses import dataclass
@@ -11,15 +10,18 @@ from numpy.typing import NDArray
 from rescind_coordinator import sealing
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import Conversation, failure
-from rescind_coordinator.link import Answer
+from rescind_coordinator.schemes.encrypted import encrypted_sum
+from rescind_coordinator.schemes.exchange import Exchange
+from rescind_coordinator.schemes.masked import masked_sum
 from rescind_crypto.errors import ProtocolError
-from rescind_crypto.masking import Keys, MaskingCoordinator
+from rescind_crypto.fixed_point import FixedPoint, Words
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.job import task_digest
+from rescind_learning.network import Weights
 from rescind_ledger.coordinator_entries import Summed
-from rescind_ledger.head import Head
 from rescind_proto import pb
 
+_SCHEMES = {"masking": masked_sum, "ckks": encrypted_sum}
 _ATTEMPTS = 3
 
 log = logging.getLogger(__name__)
@@ -27,7 +29,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class Total:
-    vector: NDArray[np.float64]
+    words: Words
+    grid: FixedPoint
     share: float
     """The survivors' part of all the persons, by the released sizes."""
     noise: float
@@ -36,9 +39,12 @@ class Total:
     """To be logged together with what the total is used for."""
 
     @property
-    def average(self) -> NDArray[np.float64]:
-        """FedAvg's update. Silos weight their parts for a full roster, and some may be missing."""
-        return self.vector / self.share
+    def vector(self) -> NDArray[np.float64]:
+        return self.grid.decode(self.words)
+
+    def move(self, weights: Weights) -> None:
+        """Add FedAvg's update. Silos weight their parts for a full roster; some may be missing."""
+        self.grid.add_decoded(self.words, to=weights, factor=1 / self.share)
 
 
 async def secure_sum(
@@ -54,8 +60,8 @@ async def secure_sum(
     for _ in range(_ATTEMPTS):
         await job.gather(at_least=0 if optional else approved.threshold)
         behind = await sealing.catch_up(job)
-        async with job.switchboard.converse(approved.roster) as silos:
-            silos.dropped |= behind
+        async with job.switchboard.converse(approved.roster, job.digest) as silos:
+            silos.dropped |= behind | silos.barred
             try:
                 return await _attempt(job, silos, job.attempt(query), purpose, length)
             except ProtocolError as error:
@@ -72,58 +78,27 @@ async def _attempt(
     job: ActiveJob, silos: Conversation, task: pb.Task, purpose: Purpose, length: int
 ) -> Total:
     digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
-    masking = MaskingCoordinator(job.approved.terms(digest, length))
-    charges: dict[str, Head] = {}
-
-    def take_keys(silo: str, answer: Answer) -> None:
-        k = answer.reply.keys
-        masking.add_keys(silo, Keys(k.seal_key, k.mask_key, k.seed_commitment, k.signature))
-
-    def take_input(silo: str, answer: Answer) -> None:
-        head = Head.from_message(answer.reply.head, job.approved.identities[silo])
-        if len(answer.upload) != 4 * length:
-            raise ProtocolError("the vector does not have the agreed length")
-        masking.add_input(silo, np.frombuffer(answer.upload, "<u4"))
-        charges[silo] = head
-
-    await silos.ask(pb.Command(job=job.digest, begin=task), take_keys)
-    keys = {silo: pb.Keys(**vars(keys)) for silo, keys in masking.close_keys().items()}
-
-    await silos.ask(
-        pb.Command(job=job.digest, share=pb.KeyList(keys=keys)),
-        lambda silo, answer: masking.add_shares(silo, answer.reply.by_silo.values),
+    exchange = Exchange(
+        silos=silos,
+        task=task,
+        terms=job.approved.terms(digest, length),
+        witness=job.store.witness,
     )
-    sealed = masking.close_shares()
+    words = await _SCHEMES[job.approved.spec.aggregation](exchange)
 
-    await silos.ask(
-        lambda silo: pb.Command(job=job.digest, mask=pb.BySilo(values=sealed[silo])),
-        take_input,
-        upload_limit=4 * length,
-    )
-    job.store.witness(charges)
-    survivors = masking.close_inputs()
-
-    await silos.ask(
-        pb.Command(job=job.digest, confirm=pb.Survivors(silos=survivors)),
-        lambda silo, answer: masking.add_confirmation(silo, answer.reply.signature),
-    )
-    await silos.ask(
-        pb.Command(job=job.digest, reveal=pb.BySilo(values=masking.close_confirmations())),
-        lambda silo, answer: masking.add_revealed(silo, answer.reply.by_silo.values),
-    )
-    words = await asyncio.to_thread(masking.unmask)
-
+    survivors = exchange.charges.keys()
     up, down = silos.traffic(survivors)
     sizes = job.sizes
     return Total(
-        vector=job.approved.grid(purpose, task.total_size).decode(words),
+        words=words,
+        grid=job.approved.grid(purpose, task.total_size),
         share=sum(sizes[silo] for silo in survivors) / task.total_size,
         noise=job.approved.mechanism(purpose).noise_multiplier * math.sqrt(len(survivors)),
         entry=Summed(
             job_digest=job.digest,
             purpose=purpose,
             task=digest.hex(),
-            charges=charges,
+            charges=exchange.charges,
             upload_bytes=up,
             download_bytes=down,
         ),

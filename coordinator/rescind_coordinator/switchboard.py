@@ -65,8 +65,8 @@ class Switchboard:
                     await self._changed.next_ring.wait()
 
     @asynccontextmanager
-    async def converse(self, silos: Collection[str]) -> AsyncIterator[Conversation]:
+    async def converse(self, silos: Collection[str], job: str = "") -> AsyncIterator[Conversation]:
         """Talk to these silos while all other jobs wait, as a silo does one thing at a time."""
         async with self._turn:
             links = {silo: self.links.get(silo) for silo in silos}
-            yield Conversation(links, timeout=self._patience.answer)
+            yield Conversation(links, job=job, timeout=self._patience.answer)

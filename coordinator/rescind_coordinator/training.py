@@ -5,14 +5,12 @@ Each step saves where it got to, so a restart goes on from there.
 
 import asyncio
 
-import numpy as np
-
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import failure
-from rescind_coordinator.link import Answer
 from rescind_coordinator.secure_sum import secure_sum
 from rescind_crypto.errors import ProtocolError, RescindError
 from rescind_learning import metrics
+from rescind_learning.models import build_network
 from rescind_ledger.chain import Entry, read_record
 from rescind_ledger.coordinator_entries import Estimate, Evaluated, ModelMade
 from rescind_ledger.silo_entries import Spend
@@ -23,21 +21,21 @@ async def train(job: ActiveJob) -> None:
     row, network, rounds = job.row, job.network, job.approved.plan.rounds
     await _collect_sizes(job)
     if row.model is None:
-        row.model = await asyncio.to_thread(
-            job.checkpoints.put, network.serialise(network.initial())
-        )
+        row.model = await asyncio.to_thread(_first_model, job)
         job.store.save(row)
-    weights = network.parse(await job.load(row.model))
+    weights = await asyncio.to_thread(network.parse, await job.load(row.model))
 
     while row.rounds < rounds:
         job.report("training", row.rounds, rounds)
         total = await secure_sum(job, pb.Task(model=row.model, training=pb.Empty()), network.size)
         if total is None:
             break  # Failed attempts used up the rest, so the job ends early, within its ε.
-        weights = (weights + total.average).astype(np.float32)
-        row.model = await asyncio.to_thread(job.checkpoints.put, network.serialise(weights))
+        await asyncio.to_thread(total.move, weights)
+        summed = total.entry
+        del total  # It is as large as the model.
+        row.model = await asyncio.to_thread(lambda: job.checkpoints.put(network.serialise(weights)))
         row.rounds += 1
-        job.store.save(row, total.entry)
+        job.store.save(row, summed)
         await asyncio.to_thread(job.checkpoints.keep_only, [row.model])
     if row.rounds == 0:
         raise RescindError(
@@ -49,7 +47,7 @@ async def train(job: ActiveJob) -> None:
 
     # With the model at every silo, an erasure needs to move only its adapter.
     async with job.converse(at_least=0) as silos:
-        await silos.ask(pb.Command(job=job.digest, keep_model=row.model), lambda silo, answer: None)
+        await silos.ask(pb.Command(keep_model=row.model), lambda silo, reply: None)
     await asyncio.to_thread(job.checkpoints.keep_only, [row.model])
     row.stage = "evaluating"
     job.store.save(row, ModelMade(job_digest=job.digest, model=row.model, rounds=row.rounds))
@@ -75,14 +73,19 @@ def estimate(figure: metrics.Figure | None) -> Estimate | None:
     return figure and Estimate(value=round(figure.value, 4), margin=round(figure.margin, 4))
 
 
+def _first_model(job: ActiveJob) -> str:
+    weights = build_network(job.approved.spec.model, job.approved.spec.data).initial()
+    return job.checkpoints.put(job.network.serialise(weights))
+
+
 async def _collect_sizes(job: ActiveJob) -> None:
     """Learn each silo's noised size. A silo that has released it before repeats it for free."""
     approved = job.approved
     if len(job.sizes) == len(approved.roster):
         return
 
-    def take(silo: str, answer: Answer) -> None:
-        record = read_record(answer.reply.statement, approved.identities[silo])
+    def take(silo: str, reply: pb.Reply) -> None:
+        record = read_record(reply.statement, approved.identities[silo])
         if not isinstance(record.entry, Spend) or record.entry.dataset != approved.dataset:
             raise ProtocolError("the line is not this dataset's size")
         job.statements.accept(silo, [record])
@@ -91,6 +94,6 @@ async def _collect_sizes(job: ActiveJob) -> None:
     job.report("collecting noised sizes")
     async with job.converse(at_least=len(approved.roster)) as silos:
         task = job.attempt(pb.Task(size=pb.Empty()))
-        await silos.ask(pb.Command(job=job.digest, count=task), take)
+        await silos.ask(pb.Command(count=task), take)
     if len(job.sizes) < len(approved.roster):
         raise failure("Training cannot start until every silo has released its size", silos.dropped)

@@ -2,15 +2,30 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-_LARGEST = 2**31 - 1
+Words = NDArray[np.uint32]
+PIECE = 1 << 16
+"""So many values are worked on at a time. They stay in the cache, and no vector is copied whole."""
+
+T = TypeVar("T", bound=np.generic)
 
 
 class OutOfRangeError(ValueError):
     """A value lies outside the grid. It is refused, because saturating would bias the sum."""
+
+
+def pieces_of(vector: NDArray[T], size: int = PIECE) -> list[NDArray[T]]:
+    """Return views, so that a change to a piece is a change to the vector."""
+    return [vector[start : start + size] for start in range(0, len(vector), size)]
+
+
+def largest_word(parties: int) -> int:
+    """Return the magnitude, read as a signed integer, that no party's word exceeds."""
+    return (2**31 - 1) // parties
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,14 +37,21 @@ class FixedPoint:
     @property
     def scale(self) -> float:
         """Grid points per unit: a power of two, so that whole counts stay exact."""
-        _, exponent = math.frexp((_LARGEST // self.parties - 1) / self.limit)
+        _, exponent = math.frexp((largest_word(self.parties) - 1) / self.limit)
         return math.ldexp(1.0, exponent - 1)
 
-    def encode(self, values: NDArray[np.float64]) -> NDArray[np.uint32]:
-        if not (np.abs(values) <= self.limit).all():  # NaN fails this too.
-            raise OutOfRangeError
-        words: NDArray[np.int32] = np.rint(values * self.scale).astype(np.int32)
+    def encode(self, values: NDArray[np.float64]) -> Words:
+        words, scale = np.empty(len(values), np.int32), self.scale
+        for piece, target in zip(pieces_of(values), pieces_of(words), strict=True):
+            if not -self.limit <= piece.min() <= piece.max() <= self.limit:  # NaN fails this too.
+                raise OutOfRangeError
+            np.rint(piece * scale, out=target, casting="unsafe")
         return words.view(np.uint32)
 
-    def decode(self, total: NDArray[np.uint32]) -> NDArray[np.float64]:
+    def decode(self, total: Words) -> NDArray[np.float64]:
         return total.view(np.int32).astype(np.float64) / self.scale
+
+    def add_decoded(self, total: Words, *, to: NDArray[np.float32], factor: float) -> None:
+        step = np.float32(factor / self.scale)
+        for piece, target in zip(pieces_of(total.view(np.int32)), pieces_of(to), strict=True):
+            target += np.multiply(piece, step, dtype=np.float32)

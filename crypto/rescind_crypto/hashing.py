@@ -1,5 +1,8 @@
 """SHA-256, plain for files and domain-separated for protocol values."""
 
+import itertools
+from collections.abc import Iterable
+
 from cryptography.hazmat.primitives import hashes
 
 
@@ -12,8 +15,13 @@ def content_digest(data: bytes) -> str:
 
 def bind(domain: str, *parts: bytes) -> bytes:
     """Hash a domain and a list of parts, so that no other domain or split gives the same."""
+    return bind_all(domain, parts)
+
+
+def bind_all(domain: str, parts: Iterable[bytes]) -> bytes:
+    """The same, for parts that come one at a time."""
     state = hashes.Hash(hashes.SHA256())
-    for part in (f"rescind/1/{domain}".encode(), *parts):
+    for part in itertools.chain([f"rescind/1/{domain}".encode()], parts):
         state.update(len(part).to_bytes(8, "big"))
         state.update(part)
     return state.finalize()

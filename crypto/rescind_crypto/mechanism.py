@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from rescind_crypto.fixed_point import pieces_of
 from rescind_crypto.randomness import SecureRandom
 from rescind_crypto.schema import Document
 
@@ -47,7 +48,10 @@ class Mechanism(Document):
 
     def add_noise(self, total: NDArray[np.float64], *, sensitivity: float) -> NDArray[np.float64]:
         """Noise a sum that one person moves by at most `sensitivity` in the L2 norm."""
-        return total + self.noise_multiplier * sensitivity * SecureRandom().normal(len(total))
+        noised, random = total.astype(np.float64), SecureRandom()
+        for piece in pieces_of(noised):
+            piece += self.noise_multiplier * sensitivity * random.normal(len(piece))
+        return noised
 
 
 class Allowance(Document):

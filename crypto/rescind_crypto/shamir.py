@@ -5,8 +5,6 @@ import math
 import secrets
 from collections.abc import Iterable, Mapping
 
-from rescind_crypto.errors import ProtocolError
-
 PRIME = 2**256 + 297
 """The smallest prime above every secret."""
 SECRET_BYTES = 32
@@ -32,9 +30,7 @@ def combine(shares: Mapping[int, bytes]) -> bytes:
     """Interpolate at zero. A wrong share gives a wrong secret, so the caller must check it."""
     weighted = zip(_lagrange_weights(tuple(shares)), shares.values(), strict=True)
     value = sum(weight * int.from_bytes(share, "big") for weight, share in weighted) % PRIME
-    if value.bit_length() > 8 * SECRET_BYTES:
-        raise ProtocolError("the shares belong to no secret")
-    return value.to_bytes(SECRET_BYTES, "big")
+    return value.to_bytes(SHARE_BYTES, "big")[-SECRET_BYTES:]
 
 
 @functools.lru_cache(maxsize=1)  # One sum opens all its secrets from the same points.

@@ -20,13 +20,16 @@ class Checkpoints:
         write_private(self._folder / f"{digest}.safetensors", data)
         return digest
 
+    def path(self, digest: str) -> Path | None:
+        """Look for the file. A peer's digest is never made into a path."""
+        return next((path for path in self._files() if path.name == f"{digest}.safetensors"), None)
+
     def get(self, digest: str) -> bytes | None:
-        """Return None if it is absent or damaged. A peer's digest is never made into a path."""
-        for path in self._files():
-            if path.name == f"{digest}.safetensors":
-                data = path.read_bytes()
-                return data if content_digest(data) == digest else None
-        return None
+        """Return None if it is absent or damaged."""
+        if (path := self.path(digest)) is None:
+            return None
+        data = path.read_bytes()
+        return data if content_digest(data) == digest else None
 
     def keep_only(self, digests: Collection[str | None]) -> list[str]:
         """Shred all else, half-written files too, and return the digests of what went."""

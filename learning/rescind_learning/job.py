@@ -7,10 +7,10 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from rescind_crypto import threshold
+from rescind_crypto.attempt.terms import Terms
 from rescind_crypto.fixed_point import FixedPoint
 from rescind_crypto.hashing import bind
 from rescind_crypto.identity import PublicIdentity
-from rescind_crypto.masking import Terms
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose
 from rescind_crypto.schema import Document, Hex32
 from rescind_learning import metrics

@@ -18,9 +18,14 @@ _DEFAULT_HIDDEN = (32,)
 _CLOSED = -1000.0
 
 
+def outline(model: Model, data: Data) -> Network:
+    """Return a network of shapes alone. It costs no memory, and cannot be run."""
+    with torch.device("meta"):
+        return build_network(model, data)
+
+
 def layer_sizes(model: Model, data: Data) -> list[int]:
-    with torch.device("meta"):  # Shapes alone, so that an oversized model costs no memory.
-        return [len(layer) for layer in build_network(model, data).layers.values()]
+    return [len(layer) for layer in outline(model, data).layers.values()]
 
 
 def close_outputs(network: Network, weights: Weights, classes: Sequence[int]) -> Weights:

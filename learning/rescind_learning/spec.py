@@ -152,7 +152,7 @@ class Spec(Document):
     model: Model
     training: Training = Training()
     privacy: Privacy | None
-    aggregation: Literal["masking"] = "masking"
+    aggregation: Literal["masking", "ckks"] = "masking"
     threshold: int | None = None
     erasure: Erasure = Erasure()
 

@@ -31,6 +31,8 @@ class Books:
         self.statements: list[Record] = []
         """The approvals and requests again, signed, for the coordinator."""
         self.sizes: dict[str, tuple[Spend, Record]] = {}
+        self.tasks: set[str] = set()
+        """The digests of those that were charged."""
         self.seals: defaultdict[str, list[tuple[Sealed, Record]]] = defaultdict(list)
         self._uses: Counter[tuple[str, Purpose]] = Counter()
         self._by_dataset: defaultdict[str, Counter[Mechanism]] = defaultdict(Counter)
@@ -53,6 +55,7 @@ class Books:
             case Sealed():
                 self.seals[entry.job_digest].append((entry, record))
             case Spend():
+                self.tasks.add(entry.task)
                 self._uses[entry.job_digest, entry.purpose] += 1
                 self._by_dataset[entry.dataset][entry.mechanism] += 1
                 if entry.purpose is Purpose.SIZE:

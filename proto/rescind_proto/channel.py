@@ -7,6 +7,7 @@ from google.protobuf.message import Message
 
 _PING_MS = 20_000
 _MESSAGE_PREFIX_BYTES = 5
+_CHUNK_FIELDS_BYTES = 6
 
 # One setting for both ends: pings keep idle links through firewalls, and the server must allow
 # them more often than the client sends them, or it hangs up.
@@ -52,3 +53,8 @@ def listen(address: str, credentials: Credentials) -> tuple[grpc.aio.Server, int
 def wire_bytes(message: Message) -> int:
     """Return what a message takes in a gRPC stream, before HTTP/2 and TLS frame it."""
     return _MESSAGE_PREFIX_BYTES + message.ByteSize()
+
+
+def piece_bytes(piece: bytes) -> int:
+    """Return the same for a chunk, to within a few bytes. To size it, protobuf would copy it."""
+    return _MESSAGE_PREFIX_BYTES + _CHUNK_FIELDS_BYTES + len(piece)

@@ -1,40 +1,76 @@
 """Bulk data in pieces, so that gRPC's cap on a message never has to be raised."""
 
-from collections.abc import AsyncIterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
 
-from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from rescind_proto import pb
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 18
 
 
 class TransferError(Exception):
     """The chunks are too many, cut short, or not what was sent."""
 
 
-def split(data: bytes | memoryview) -> Iterator[pb.Chunk]:
+class _Checksum:
+    """GMAC under a public key, at seven times the speed of SHA-256.
+
+    It catches a lost, repeated or damaged chunk. Forgery is for TLS to stop, and weights are also
+    checked against the SHA-256 that names them.
+    """
+
+    def __init__(self) -> None:
+        self._state = Cipher(algorithms.AES256(bytes(32)), modes.GCM(bytes(12))).encryptor()
+
+    def update(self, piece: bytes) -> None:
+        self._state.authenticate_additional_data(piece)
+
+    def finish(self) -> bytes:
+        self._state.finalize()
+        return self._state.tag
+
+
+def frame(pieces: Iterable[bytes], command: int = 0) -> Iterator[pb.Chunk]:
+    checksum = _Checksum()
+    for piece in pieces:
+        checksum.update(piece)
+        yield pb.Chunk(data=piece, command=command)
+    yield pb.Chunk(checksum=checksum.finish(), command=command)
+
+
+async def unframe(chunks: AsyncIterable[pb.Chunk], *, limit: float) -> AsyncIterator[bytes]:
+    """Yield each piece as it comes, `limit` bytes at most. Only the end shows that all are good."""
+    checksum = _Checksum()
+    async for chunk in chunks:
+        if not (piece := chunk.data):
+            if chunk.checksum != checksum.finish():
+                raise TransferError("the transfer does not match its checksum")
+            return
+        if (limit := limit - len(piece)) < 0:
+            raise TransferError("the transfer is longer than agreed")
+        checksum.update(piece)
+        yield piece
+    raise TransferError("the transfer was cut short")
+
+
+def cut(data: bytes | memoryview) -> Iterator[bytes]:
     view = memoryview(data).cast("B")
-    state = hashes.Hash(hashes.SHA256())
-    for start in range(0, max(len(view), 1), CHUNK_BYTES):
-        piece = bytes(view[start : start + CHUNK_BYTES])
-        state.update(piece)
-        last = start + CHUNK_BYTES >= len(view)
-        yield pb.Chunk(data=piece, digest=state.finalize() if last else b"")
+    return (bytes(view[start : start + CHUNK_BYTES]) for start in range(0, len(view), CHUNK_BYTES))
 
 
 async def join(chunks: AsyncIterable[pb.Chunk], *, limit: int) -> bytes:
-    """Return the whole, holding no more than `limit` bytes whatever the sender does."""
-    pieces = []
-    state = hashes.Hash(hashes.SHA256())
-    async for chunk in chunks:
-        limit -= len(chunk.data)
-        if limit < 0 or not (chunk.data or chunk.digest):
-            raise TransferError("the transfer is longer than agreed")
-        state.update(chunk.data)
-        pieces.append(chunk.data)
-        if chunk.digest:
-            if chunk.digest != state.finalize():
-                raise TransferError("the transfer does not match its digest")
-            return b"".join(pieces)
-    raise TransferError("the transfer was cut short")
+    return b"".join([piece async for piece in unframe(chunks, limit=limit)])
+
+
+def frame_folder(files: Mapping[str, bytes]) -> Iterator[pb.Chunk]:
+    for data in (pb.Folder(paths=files).SerializeToString(), *files.values()):
+        yield from frame(cut(data))
+
+
+async def join_folder(chunks: AsyncIterator[pb.Chunk], *, limit: int) -> dict[str, bytes]:
+    files = {}
+    for path in pb.Folder.FromString(await join(chunks, limit=limit)).paths:
+        files[path] = await join(chunks, limit=limit)
+        limit -= len(files[path])
+    return files

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import grpc
 
+from rescind_crypto.ckks import WrongSumError
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.locks import locked
 from rescind_ledger.head import Head
@@ -19,6 +20,7 @@ from rescind_silo.commands import Commands
 from rescind_silo.gate import Gate
 from rescind_silo.home import Home
 from rescind_silo.refusal import RefusalError
+from rescind_silo.transfers import Transfers
 
 _FIRST_RETRY_S = 0.1
 _LONGEST_RETRY_S = 30.0
@@ -66,7 +68,7 @@ class Agent:
 
         async with dial(self._address, self._home.credentials()) as channel:
             stub = rpc.FederationStub(channel)
-            commands = Commands(self._home, self._gate, stub)
+            commands = Commands(self._home, self._gate, Transfers(stub))
             log.info("connected to %s", self._address)
             async for command in stub.Connect(outgoing()):
                 reply = await self._answer(commands, command)
@@ -81,9 +83,15 @@ class Agent:
                 self._recall(command.recall)
             if self._ledger_behind:
                 return pb.Reply(refusal=pb.LEDGER_BEHIND)
-            return pb.Reply() if order == "recall" else await commands.answer(command)
+            reply = pb.Reply() if order == "recall" else await commands.answer(command)
+            if reply.complaints.names:
+                log.warning("the shares of %s are bad", ", ".join(reply.complaints.names))
+                self._record(command.job, order, "BAD_SHARE")
+            return reply
         except RefusalError as refusal:
             code = refusal.code
+        except WrongSumError:
+            code = pb.WRONG_SUM
         except (ProtocolError, TransferError) as error:
             log.warning("the coordinator broke the protocol: %s", error)
             code = pb.PROTOCOL_BROKEN

@@ -1,5 +1,6 @@
 """A task as it reaches the gate."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -15,6 +16,12 @@ class Assignment:
     task: pb.Task
     weights: Mapping[str, bytes] = field(default_factory=dict)
     """The model and the adapter that the task names, by digest."""
+
+    def __post_init__(self) -> None:
+        known = copy.deepcopy(self.task)
+        known.DiscardUnknownFields()
+        if known.ByteSize() != self.task.ByteSize():  # Or a silo would sign for what it ignored.
+            raise ProtocolError("the task holds a setting that this silo does not know")
 
     @property
     def purpose(self) -> Purpose:

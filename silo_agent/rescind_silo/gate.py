@@ -30,7 +30,7 @@ from rescind_silo.refusal import RefusalError
 class Release:
     charge: Record
     words: NDArray[np.uint32]
-    """To be masked. Empty for a size, which is public and stands in its charge."""
+    """To be masked or encrypted. Empty for a size, which is public and stands in its charge."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +94,8 @@ class Gate:
         approval, job = approved_job(self._home, books, assignment.job_digest)
         if objection(job, self._home, books):
             raise RefusalError(pb.POLICY_FORBIDS)
+        if assignment.digest.hex() in books.tasks:
+            raise ProtocolError("this task was already answered")
         forgetting = []
         if (erasure := assignment.erasure) is not None:
             requests = signed_requests(erasure.requests, job, approval, books)

@@ -6,7 +6,7 @@ from rescind_crypto.errors import ProtocolError
 from rescind_learning.adapter import Adapter
 from rescind_learning.checkpoints import Checkpoints
 from rescind_learning.job import Job
-from rescind_learning.models import build_network
+from rescind_learning.models import outline
 from rescind_ledger.chain import Record
 from rescind_ledger.silo_entries import Requested, Sealed
 from rescind_proto import pb
@@ -40,7 +40,7 @@ def _merge(checkpoints: Checkpoints, job: Job, order: pb.Seal, requests: list[Re
     named = order.erasure.adapter
     base, values = checkpoints.get(order.base), checkpoints.get(named.values)
     if base and values:
-        network = build_network(job.spec.model, job.spec.data)
+        network = outline(job.spec.model, job.spec.data)
         adapter = Adapter(network, named.layers, named.seed, job.plan.adapter_weights)
         classes = [request.erased_class.name for request in requests if request.erased_class]
         merged = adapter.repaired(

@@ -6,20 +6,21 @@ from collections.abc import Sequence
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.hashing import content_digest
 from rescind_learning.models import layer_sizes
-from rescind_proto import chunks, pb, rpc
+from rescind_proto import pb
 from rescind_silo.authorisation import approved_job
 from rescind_silo.home import Home
+from rescind_silo.transfers import Transfers
 
 _HEADER_BYTES = 1 << 16
 
 
 class JobWeights:
-    def __init__(self, home: Home, stub: rpc.FederationStub, job_digest: str) -> None:
+    def __init__(self, home: Home, transfers: Transfers, job_digest: str) -> None:
         with home.journal.open() as books:
             _, self.job = approved_job(home, books, job_digest)
             self._destroyed = {d for seal, _ in books.seals[job_digest] for d in seal.destroyed}
         self._job_digest = job_digest
-        self._stub = stub
+        self._transfers = transfers
         self.checkpoints = home.checkpoints(job_digest)
 
     async def fetch(self, digests: Sequence[str], *, keep: bool) -> dict[str, bytes]:
@@ -37,12 +38,10 @@ class JobWeights:
         return weights
 
     async def _download(self, digest: str) -> bytes:
-        call = self._stub.Download(pb.WeightsRef(job=self._job_digest, digest=digest))
+        wanted = pb.WeightsRef(job=self._job_digest, digest=digest)
         limit = 4 * sum(layer_sizes(self.job.spec.model, self.job.spec.data)) + _HEADER_BYTES
-        try:
-            data = await chunks.join(call, limit=limit)
-        finally:
-            call.cancel()
-        if content_digest(data) != digest:
+        pieces = await self._transfers.download_weights(wanted, limit=limit)
+        data = await asyncio.to_thread(b"".join, pieces)
+        if await asyncio.to_thread(content_digest, data) != digest:
             raise ProtocolError("the weights are not those that the task names")
         return data

@@ -174,3 +174,11 @@ def test_two_simulations_cannot_share_a_folder(simulation):
         result = rescind(*simulation.arguments("--json"))
     assert result.exit_code == 1
     assert "Another process" in json.loads(result.stdout)["error"]
+
+
+def test_it_trains_and_erases_with_ckks_and_says_whom_that_trusts(simulation):
+    simulation.job.write_text(JOB + "aggregation: ckks\n")
+    result = rescind(*simulation.arguments("--json", "--erase", "class:red"))
+    assert "the coordinator and any one silo" in " ".join(result.stderr.split())
+    assert json.loads(result.stdout)["erasures"][0]["state"] == "sealed"
+    assert rescind("verify", simulation.dir / "audit").exit_code == 0

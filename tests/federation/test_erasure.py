@@ -1,4 +1,5 @@
 import logging
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,8 +7,13 @@ import pytest
 from rescind_coordinator import certificates
 from rescind_crypto.errors import RescindError
 from rescind_crypto.hashing import content_digest
+from rescind_crypto.mechanism import Purpose
+from rescind_crypto.pseudonyms import Pseudonyms
+from rescind_crypto.randomness import Keystream, SecureRandom
 from rescind_learning.checkpoints import Checkpoints
+from rescind_learning.network import Network
 from rescind_ledger.certificate import Certificate
+from rescind_ledger.coordinator_entries import Summed
 from rescind_ledger.silo_entries import Sealed
 from tests.support.data import (
     CENTRES,
@@ -43,9 +49,10 @@ def assert_old_weights_are_gone(federation, old, new):
         assert not any(trace in data for trace in traces), path
 
 
-async def test_a_person_is_erased_and_certified_and_leaves_no_trace(tmp_path, caplog):
+@pytest.mark.parametrize("scheme", ["masking", "ckks"])
+async def test_a_person_is_erased_and_certified_and_leaves_no_trace(tmp_path, caplog, scheme):
     caplog.set_level(logging.DEBUG, "rescind_coordinator")
-    async with federation_of(tmp_path, model=MLP).running() as federation:
+    async with federation_of(tmp_path, model=MLP, aggregation=scheme).running() as federation:
         await federation.train()
         old = await federation.model()
         with pytest.raises(AssertionError):  # The search does find weights that are there.
@@ -321,3 +328,24 @@ async def test_a_repair_that_changes_nothing_is_not_claimed(tmp_path):
         issued = await federation.certificates()
     assert {(c.method, c.guarantee) for c in issued} == {("none", "withdrawn")}
     assert stored_models(federation) == []
+
+
+async def test_both_schemes_give_the_same_model_through_every_kind_of_task(tmp_path, monkeypatch):
+    def first_weights(network):
+        return np.random.default_rng(0).normal(0, 0.3, network.size).astype(np.float32)
+
+    monkeypatch.setattr(Network, "initial", first_weights)
+    monkeypatch.setattr(SecureRandom, "__init__", lambda self: Keystream.__init__(self, bytes(32)))
+    monkeypatch.setattr(Pseudonyms, "position", lambda self, person: int(person[-1]) / 10)
+    monkeypatch.setattr("rescind_coordinator.erasure.os", SimpleNamespace(urandom=bytes))
+    outcomes = []
+    for scheme in ("masking", "ckks"):
+        federation = federation_of(tmp_path / scheme, model=MLP, aggregation=scheme)
+        async with federation.running():
+            await federation.train()
+            await federation.file_class("red")
+            await federation.finish()
+            audit, (certificate,) = await federation.audit(), await federation.certificates()
+        assert {entry.purpose for entry in logged(audit, Summed)} == set(Purpose) - {Purpose.SIZE}
+        outcomes.append((certificate.model_before, certificate.model_after, certificate.check))
+    assert outcomes[0] == outcomes[1]

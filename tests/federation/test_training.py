@@ -15,6 +15,7 @@ from rescind_silo.queries import UpdateQuery
 from tests.support.data import CENTRES, SILOS, table_rows, table_spec, write_table, write_tables
 from tests.support.federation import Federation, charges, fail_at, logged
 from tests.support.oracle import oracle_epsilon
+from tests.support.sums import ORDERS
 
 
 def rounds(audit):
@@ -31,8 +32,13 @@ async def test_the_model_learns_and_the_holdout_shows_it(tmp_path):
     assert [entry.charges.keys() for entry in rounds(audit)] == [set(SILOS)] * 3
 
 
-@pytest.mark.parametrize("step", [None, "begin", "share", "mask", "confirm", "reveal"])
-async def test_a_round_is_the_weighted_average_of_the_survivors(tmp_path, monkeypatch, step):
+@pytest.mark.parametrize(
+    ("scheme", "step"),
+    [(s, step) for s in ORDERS for step in (None, *ORDERS[s]) if step != "make_key"],
+)
+async def test_a_round_is_the_weighted_average_of_the_survivors(
+    tmp_path, monkeypatch, scheme, step
+):
     files = {
         silo: write_table(tmp_path / f"{silo}.csv", table_rows(silo, 100 * (1 + index)))
         for index, silo in enumerate(SILOS)
@@ -46,11 +52,11 @@ async def test_a_round_is_the_weighted_average_of_the_survivors(tmp_path, monkey
 
     monkeypatch.setattr(UpdateQuery, "answer", recorded)
     fail_at(monkeypatch, step, ["chur"])
-    spec = table_spec(training={"rounds": 1})
+    spec = table_spec(training={"rounds": 1}, aggregation=scheme)
     async with Federation(tmp_path, spec, files).running() as federation:
         await federation.train()
         model, (summed,) = await federation.model(), rounds(await federation.audit())
-    assert ("chur" in summed.charges) == (step not in ("begin", "share", "mask"))
+    assert ("chur" in summed.charges) == (step not in ORDERS[scheme][:4])
     average = np.average(list(updates.values()), axis=0, weights=list(updates))
     assert model.weights == pytest.approx(average, abs=1e-5)  # A logistic model starts at zero.
 

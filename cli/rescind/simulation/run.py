@@ -47,6 +47,8 @@ def run(
         notes.append("privacy is none, so nothing limits what the model reveals of a person.")
     if policy.allow_pairs:
         notes.append("in a sum of two silos, each can work out the other's update.")
+    if spec.aggregation == "ckks":
+        notes.append("with CKKS, the coordinator and any one silo could together read each update.")
     for text in notes:
         note(f"Note: {text}")
 

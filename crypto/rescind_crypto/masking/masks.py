@@ -1,46 +1,59 @@
-"""The keys and masks that a transcript gives."""
+"""The masks that a transcript gives, and their expansion over a vector."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
-from numpy.typing import NDArray
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from rescind_crypto.errors import ProtocolError
-from rescind_crypto.hashing import bind
-from rescind_crypto.randomness import Keystream
+from rescind_crypto.attempt.boxes import derive
+from rescind_crypto.fixed_point import PIECE, Words, pieces_of
 
-_PIECE = 16_384  # Words. A piece of mask is added while it is still in the cache.
+_ZEROS = memoryview(bytes(4 * PIECE))
 
 
-def agree(own: X25519PrivateKey, peer: bytes) -> bytes:
-    try:
-        return own.exchange(X25519PublicKey.from_public_bytes(peer))
-    except ValueError:
-        raise ProtocolError("a public key is not a usable X25519 point") from None
+@dataclass(frozen=True)
+class Mask:
+    key: bytes = field(repr=False)
+    added: bool
+
+    def __neg__(self) -> "Mask":
+        return Mask(self.key, not self.added)
 
 
-def derive(secret: bytes, domain: str, transcript: bytes, *silos: str) -> bytes:
-    info = bind(domain, transcript, *(name.encode() for name in silos))
-    return HKDF(hashes.SHA256(), length=32, salt=None, info=info).derive(secret)
+def self_mask(seed: bytes, transcript: bytes, silo: str) -> Mask:
+    return Mask(derive(seed, "self mask", transcript, silo), added=True)
 
 
-def apply_self_mask(
-    vector: NDArray[np.uint32], seed: bytes, transcript: bytes, silo: str, *, add: bool
-) -> None:
-    _apply(vector, derive(seed, "self mask", transcript, silo), add=add)
+def pair_mask(shared: bytes, transcript: bytes, silo: str, peer: str) -> Mask:
+    """Return `silo`'s side of a pair's mask. The two sides cancel."""
+    return Mask(derive(shared, "pair mask", transcript, *sorted((silo, peer))), added=silo < peer)
 
 
-def apply_pair_mask(
-    vector: NDArray[np.uint32], shared: bytes, transcript: bytes, silo: str, peer: str
-) -> None:
-    """Apply `silo`'s side of a pair's mask. The two sides cancel."""
-    _apply(vector, derive(shared, "pair mask", transcript, *sorted((silo, peer))), add=silo < peer)
+class Masker:
+    """Applies masks to one piece after another, all of them while that piece is in the cache."""
 
+    def __init__(self, masks: Iterable[Mask]) -> None:
+        # GCM over zeros is the keystream of counter mode, which OpenSSL makes faster this way.
+        # Each key makes one stream, so a fixed nonce is safe.
+        self._streams = [
+            (
+                Cipher(algorithms.AES256(mask.key), modes.GCM(bytes(12))).encryptor(),
+                np.add if mask.added else np.subtract,
+            )
+            for mask in masks
+        ]
+        self._buffer = np.empty(PIECE + 4, "<u4")  # The cipher asks for one block to spare.
 
-def _apply(vector: NDArray[np.uint32], key: bytes, *, add: bool) -> None:
-    stream = Keystream(key)
-    operation = np.add if add else np.subtract
-    for start in range(0, len(vector), _PIECE):
-        piece = vector[start : start + _PIECE]
-        operation(piece, stream.words(len(piece)), out=piece)
+    def apply(self, piece: Words) -> None:
+        zeros, mask = _ZEROS[: piece.nbytes], self._buffer[: len(piece)]
+        target = self._buffer.data.cast("B")
+        for stream, operation in self._streams:
+            stream.update_into(zeros, target)
+            operation(piece, mask, out=piece)
+
+    def masked_pieces(self, vector: Words) -> Iterator[bytes]:
+        for piece in pieces_of(vector):
+            masked = piece.astype("<u4")
+            self.apply(masked)
+            yield masked.tobytes()

@@ -2,134 +2,124 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import suppress
 
-import numpy as np
-from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from numpy.typing import NDArray
 
 from rescind_crypto import shamir
+from rescind_crypto.attempt import boxes
+from rescind_crypto.attempt.steps import SiloSteps, Step
+from rescind_crypto.attempt.terms import Keys, Terms, commit, extend
 from rescind_crypto.errors import ProtocolError
+from rescind_crypto.fixed_point import Words
 from rescind_crypto.identity import Identity
-from rescind_crypto.masking import masks
-from rescind_crypto.masking.protocol import Keys, Step, Terms, commit, extend
-
-_NONCE = bytes(12)  # Each key seals one message, in one direction.
+from rescind_crypto.masking import parcel
+from rescind_crypto.masking.masks import Masker, pair_mask, self_mask
 
 
 class MaskingSilo:
-    """Each method runs once, in the order written. Any error ends the attempt for good."""
+    """Show `keys`, then call the methods in the order written: `pieces` at will, the rest once."""
+
+    _vector: Words
 
     def __init__(self, terms: Terms, name: str, identity: Identity) -> None:
         self._terms = terms
         self._name = name
         self._identity = identity
-        self._step = Step.KEYS
+        self._steps = SiloSteps(Step.DEALING)
         self._seal_key = X25519PrivateKey.generate()
         self._mask_key = X25519PrivateKey.generate()
         self._seed = os.urandom(shamir.SECRET_BYTES)
-        self._public = (
+        public = (
             self._seal_key.public_key().public_bytes_raw(),
             self._mask_key.public_key().public_bytes_raw(),
             commit(self._seed),
         )
+        self.keys = terms.sign_keys(name, identity, public)
         self._transcript = b""
         self._seal_secrets: dict[str, bytes] = {}
         self._mask_secrets: dict[str, bytes] = {}
-        self._held: dict[str, bytes] = {}  # Dealer -> key share, then seed share.
+        self._held: dict[str, parcel.Pair] = {}  # By dealer.
         self._survivors: frozenset[str] = frozenset()
 
-    def advertise(self) -> Keys:
-        with self._advance(Step.KEYS, Step.SHARES):
-            signed = (self._terms.digest, self._name.encode(), *self._public)
-            return Keys(*self._public, self._identity.sign("keys", *signed))
-
     def share(self, keys: Mapping[str, Keys]) -> dict[str, bytes]:
-        """Check everyone's keys, and seal a share of both secrets to each peer."""
-        with self._advance(Step.SHARES, Step.PARTNERS):
-            self._terms.require_quorum(keys, among=self._terms.roster)
-            if self._name not in keys or keys[self._name].values != self._public:
-                raise ProtocolError("this silo's own keys are missing or changed")
+        """Check everyone's keys, and return a parcel for each of them, this silo included."""
+        with self._steps.take(Step.DEALING, then=Step.OPENING):
+            self._terms.check_key_list(keys, self._name, self.keys)
             self._transcript = self._terms.after_keys(keys)
-            for peer in keys.keys() - {self._name}:
-                self._terms.check_keys(peer, keys[peer])
-                self._seal_secrets[peer] = masks.agree(self._seal_key, keys[peer].seal_key)
-                self._mask_secrets[peer] = masks.agree(self._mask_key, keys[peer].mask_key)
+            for silo, theirs in keys.items():
+                self._seal_secrets[silo] = boxes.agree(self._seal_key, theirs.seal_key)
+                self._mask_secrets[silo] = boxes.agree(self._mask_key, theirs.mask_key)
 
-            points = {name: self._terms.points[name] for name in keys}
+            points = {silo: self._terms.points[silo] for silo in keys}
             of_key, of_seed = (
                 shamir.split(secret, points.values(), self._terms.threshold)
                 for secret in (self._mask_key.private_bytes_raw(), self._seed)
             )
-            shares = {name: of_key[point] + of_seed[point] for name, point in points.items()}
-            self._held[self._name] = shares.pop(self._name)
             return {
-                peer: self._box(peer, self._name, peer).encrypt(_NONCE, share, None)
-                for peer, share in shares.items()
+                silo: parcel.pack(
+                    self._box_key(silo, dealer=self._name, holder=silo),
+                    parcel.Pair(of_key[point], of_seed[point]),
+                )
+                for silo, point in points.items()
             }
 
-    def accept(self, sealed: Mapping[str, bytes]) -> None:
-        """Open the peers' shares. Their senders are the partners that this silo masks with.
+    def open(self, parcels: Mapping[str, bytes]) -> list[str]:
+        """Keep the shares in these parcels, and return the dealers of those that are bad."""
+        with self._steps.take(Step.OPENING, then=Step.PARTNERS):
+            self._terms.require_quorum(parcels, among=self._seal_secrets)
+            for dealer, sealed in parcels.items():
+                key = self._box_key(dealer, dealer=dealer, holder=self._name)
+                with suppress(ProtocolError):
+                    self._held[dealer] = parcel.unpack(key, sealed)
+            return sorted(parcels.keys() - self._held.keys())
 
-        This is apart from `mask` so that a doomed attempt fails before any budget is spent.
-        """
-        with self._advance(Step.PARTNERS, Step.INPUT):
-            if not sealed.keys() <= self._seal_secrets.keys():
-                raise ProtocolError("a share comes from a silo that showed no keys")
-            self._terms.require_quorum([self._name, *sealed], among=self._terms.roster)
-            for peer, box in sealed.items():
-                try:
-                    self._held[peer] = self._box(peer, peer, self._name).decrypt(_NONCE, box, None)
-                except InvalidTag:
-                    raise ProtocolError(f"the share from {peer} does not open") from None
-            self._transcript = extend(self._transcript, self._held)
+    def accept(self, partners: Collection[str]) -> None:
+        """Learn whom to mask with. This comes before the vector, so a refusal costs no budget."""
+        with self._steps.take(Step.PARTNERS, then=Step.INPUT):
+            self._require_place_in(partners)
+            self._held = {dealer: self._held[dealer] for dealer in partners}
+            self._transcript = extend(self._transcript, partners)
 
-    def mask(self, vector: NDArray[np.uint32]) -> NDArray[np.uint32]:
-        with self._advance(Step.INPUT, Step.CONFIRMATION):
-            if vector.shape != (self._terms.length,):
-                raise ValueError("the vector does not have the agreed length")
-            masked = vector.copy()
-            masks.apply_self_mask(masked, self._seed, self._transcript, self._name, add=True)
-            for peer in self._held.keys() - {self._name}:
-                shared = self._mask_secrets[peer]
-                masks.apply_pair_mask(masked, shared, self._transcript, self._name, peer)
-            return masked
+    def contribute(self, vector: Words) -> None:
+        with self._steps.take(Step.INPUT, then=Step.CONFIRMATION):
+            self._terms.require_length(vector)
+            self._vector = vector
+
+    def pieces(self) -> Iterator[bytes]:
+        """Mask the vector, a piece at a time. Called again, it gives the same bytes."""
+        with self._steps.take(Step.CONFIRMATION, then=Step.CONFIRMATION):
+            masks = [self_mask(self._seed, self._transcript, self._name)] + [
+                pair_mask(self._mask_secrets[peer], self._transcript, self._name, peer)
+                for peer in self._held.keys() - {self._name}
+            ]
+            return Masker(masks).masked_pieces(self._vector)
 
     def confirm(self, survivors: Collection[str]) -> bytes:
         """Sign the one list of survivors that this silo will ever act on."""
-        with self._advance(Step.CONFIRMATION, Step.UNMASKING):
-            self._terms.require_quorum(survivors, among=self._held)
-            if self._name not in survivors:
-                raise ProtocolError("this silo is not among the survivors")
+        with self._steps.take(Step.CONFIRMATION, then=Step.RESULT):
+            self._require_place_in(survivors)
+            del self._vector
             self._survivors = frozenset(survivors)
-            self._transcript = extend(self._transcript, self._survivors)
-            return self._identity.sign("survivor list", self._transcript)
+            self._transcript = extend(self._transcript, survivors)
+            return self._identity.sign("agreement", self._transcript)
 
     def reveal(self, signatures: Mapping[str, bytes]) -> dict[str, bytes]:
         """Give up one share a partner: of a survivor's seed, or of a dropout's mask key.
 
         Both together would unmask that partner, so the agreed list chooses, not the coordinator.
         """
-        with self._advance(Step.UNMASKING, Step.OVER):
-            self._terms.require_quorum(signatures, among=self._survivors)
-            for signer, signature in signatures.items():
-                self._terms.roster[signer].verify(signature, "survivor list", self._transcript)
-            middle = shamir.SHARE_BYTES
+        with self._steps.take(Step.RESULT, then=Step.OVER):
+            self._terms.check_agreement(signatures, self._transcript, self._survivors)
             return {
-                dealer: shares[middle:] if dealer in self._survivors else shares[:middle]
+                dealer: shares.needed(survived=dealer in self._survivors)
                 for dealer, shares in self._held.items()
             }
 
-    def _box(self, peer: str, sender: str, recipient: str) -> AESGCM:
-        secret = self._seal_secrets[peer]
-        return AESGCM(masks.derive(secret, "sealed shares", self._transcript, sender, recipient))
+    def _require_place_in(self, silos: Collection[str]) -> None:
+        self._terms.require_quorum(silos, among=self._held)
+        if self._name not in silos:
+            raise ProtocolError("this silo is not on the list")
 
-    @contextmanager
-    def _advance(self, step: Step, following: Step) -> Iterator[None]:
-        current, self._step = self._step, Step.OVER
-        if current is not step:
-            raise ProtocolError(f"the step {step.name} is out of turn")
-        yield
-        self._step = following
+    def _box_key(self, peer: str, *, dealer: str, holder: str) -> bytes:
+        return boxes.derive(self._seal_secrets[peer], "parcel", self._transcript, dealer, holder)

@@ -38,6 +38,7 @@ class _RefusalEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Refusal.Value
     LEDGER_BEHIND: _Refusal.ValueType  # 8
     TRANSFER_FAILED: _Refusal.ValueType  # 9
     INTERNAL_ERROR: _Refusal.ValueType  # 10
+    WRONG_SUM: _Refusal.ValueType  # 11
 
 class Refusal(_Refusal, metaclass=_RefusalEnumTypeWrapper):
     """All that a silo says of a failure. There is no free text, so no cell, id or count can leave."""
@@ -53,6 +54,7 @@ OUT_OF_RANGE: Refusal.ValueType  # 7
 LEDGER_BEHIND: Refusal.ValueType  # 8
 TRANSFER_FAILED: Refusal.ValueType  # 9
 INTERNAL_ERROR: Refusal.ValueType  # 10
+WRONG_SUM: Refusal.ValueType  # 11
 Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 
 @_typing.final
@@ -77,23 +79,46 @@ class Chunk(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DATA_FIELD_NUMBER: _builtins.int
-    DIGEST_FIELD_NUMBER: _builtins.int
+    CHECKSUM_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
-    digest: _builtins.bytes
-    """On the last chunk only: the SHA-256 of the whole."""
+    checksum: _builtins.bytes
+    """The last chunk has no data, and a checksum of the whole."""
+    command: _builtins.int
+    """In an upload: the command that it answers."""
     def __init__(
         self,
         *,
         data: _builtins.bytes = ...,
-        digest: _builtins.bytes = ...,
+        checksum: _builtins.bytes = ...,
+        command: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "digest", b"digest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checksum", b"checksum", "command", b"command", "data", b"data"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Chunk: _TypeAlias = Chunk  # noqa: Y015
+
+@_typing.final
+class CommandRef(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMAND_FIELD_NUMBER: _builtins.int
+    command: _builtins.int
+    def __init__(
+        self,
+        *,
+        command: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommandRef: _TypeAlias = CommandRef  # noqa: Y015
 
 @_typing.final
 class WeightsRef(_message.Message):
@@ -116,29 +141,6 @@ class WeightsRef(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WeightsRef: _TypeAlias = WeightsRef  # noqa: Y015
-
-@_typing.final
-class UploadPart(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    COMMAND_FIELD_NUMBER: _builtins.int
-    CHUNK_FIELD_NUMBER: _builtins.int
-    command: _builtins.int
-    @_builtins.property
-    def chunk(self) -> Global___Chunk: ...
-    def __init__(
-        self,
-        *,
-        command: _builtins.int = ...,
-        chunk: Global___Chunk | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "command", b"command"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___UploadPart: _TypeAlias = UploadPart  # noqa: Y015
 
 @_typing.final
 class Head(_message.Message):
@@ -339,10 +341,17 @@ class Command(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
     BEGIN_FIELD_NUMBER: _builtins.int
+    RESEND_FIELD_NUMBER: _builtins.int
     SHARE_FIELD_NUMBER: _builtins.int
+    OPEN_FIELD_NUMBER: _builtins.int
     MASK_FIELD_NUMBER: _builtins.int
     CONFIRM_FIELD_NUMBER: _builtins.int
     REVEAL_FIELD_NUMBER: _builtins.int
+    MAKE_KEY_FIELD_NUMBER: _builtins.int
+    OPEN_KEY_FIELD_NUMBER: _builtins.int
+    ENCRYPT_FIELD_NUMBER: _builtins.int
+    AGREE_FIELD_NUMBER: _builtins.int
+    DECRYPT_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
     KEEP_MODEL_FIELD_NUMBER: _builtins.int
     SEAL_FIELD_NUMBER: _builtins.int
@@ -350,29 +359,59 @@ class Command(_message.Message):
     RECALL_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     job: _builtins.str
+    encrypt: _builtins.str
+    """the key's maker -> an upload, then input"""
     keep_model: _builtins.str
     """-> nothing"""
     @_builtins.property
     def begin(self) -> Global___Task:
-        """The five steps of a masked sum.
+        """A secure sum. docs/secure-sum.md has both schemes, message by message.
         -> keys
         """
 
     @_builtins.property
+    def resend(self) -> Global___Empty:
+        """after mask or encrypt -> the same upload and input again"""
+
+    @_builtins.property
     def share(self) -> Global___KeyList:
-        """-> by_silo: sealed shares, by recipient"""
+        """With masking:
+        -> by_silo: parcels, by holder
+        """
 
     @_builtins.property
-    def mask(self) -> Global___BySilo:
-        """sealed shares, by sender -> an upload, then head"""
+    def open(self) -> Global___BySilo:
+        """parcels, by dealer -> complaints"""
 
     @_builtins.property
-    def confirm(self) -> Global___Survivors:
-        """-> signature"""
+    def mask(self) -> Global___Silos:
+        """the partners -> an upload, then input"""
+
+    @_builtins.property
+    def confirm(self) -> Global___Silos:
+        """the survivors -> signature"""
 
     @_builtins.property
     def reveal(self) -> Global___BySilo:
         """signatures, by signer -> by_silo: shares, by dealer"""
+
+    @_builtins.property
+    def make_key(self) -> Global___KeyList:
+        """With CKKS:
+        -> made_key
+        """
+
+    @_builtins.property
+    def open_key(self) -> Global___KeyOffer:
+        """-> complaints"""
+
+    @_builtins.property
+    def agree(self) -> Global___Agreement:
+        """-> signature"""
+
+    @_builtins.property
+    def decrypt(self) -> Global___Decryption:
+        """-> an upload if asked for, then sum_digest"""
 
     @_builtins.property
     def count(self) -> Global___Task:
@@ -396,21 +435,28 @@ class Command(_message.Message):
         id: _builtins.int = ...,
         job: _builtins.str = ...,
         begin: Global___Task | None = ...,
+        resend: Global___Empty | None = ...,
         share: Global___KeyList | None = ...,
-        mask: Global___BySilo | None = ...,
-        confirm: Global___Survivors | None = ...,
+        open: Global___BySilo | None = ...,
+        mask: Global___Silos | None = ...,
+        confirm: Global___Silos | None = ...,
         reveal: Global___BySilo | None = ...,
+        make_key: Global___KeyList | None = ...,
+        open_key: Global___KeyOffer | None = ...,
+        encrypt: _builtins.str = ...,
+        agree: Global___Agreement | None = ...,
+        decrypt: Global___Decryption | None = ...,
         count: Global___Task | None = ...,
         keep_model: _builtins.str = ...,
         seal: Global___Seal | None = ...,
         send_ledger: Global___Empty | None = ...,
         recall: Global___Head | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["begin", b"begin", "confirm", b"confirm", "count", b"count", "keep_model", b"keep_model", "mask", b"mask", "order", b"order", "recall", b"recall", "reveal", b"reveal", "seal", b"seal", "send_ledger", b"send_ledger", "share", b"share"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "begin", b"begin", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "recall", b"recall", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "send_ledger", b"send_ledger", "share", b"share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["begin", b"begin", "confirm", b"confirm", "count", b"count", "id", b"id", "job", b"job", "keep_model", b"keep_model", "mask", b"mask", "order", b"order", "recall", b"recall", "reveal", b"reveal", "seal", b"seal", "send_ledger", b"send_ledger", "share", b"share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "begin", b"begin", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "id", b"id", "job", b"job", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "recall", b"recall", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "send_ledger", b"send_ledger", "share", b"share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_order: _TypeAlias = _typing.Literal["begin", "share", "mask", "confirm", "reveal", "count", "keep_model", "seal", "send_ledger", "recall"]  # noqa: Y015
+    _WhichOneofReturnType_order: _TypeAlias = _typing.Literal["begin", "resend", "share", "open", "mask", "confirm", "reveal", "make_key", "open_key", "encrypt", "agree", "decrypt", "count", "keep_model", "seal", "send_ledger", "recall"]  # noqa: Y015
     _WhichOneofArgType_order: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_order) -> _WhichOneofReturnType_order | None: ...
 
@@ -427,16 +473,29 @@ class Reply(_message.Message):
     SIGNATURE_FIELD_NUMBER: _builtins.int
     HEAD_FIELD_NUMBER: _builtins.int
     STATEMENT_FIELD_NUMBER: _builtins.int
+    COMPLAINTS_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    MADE_KEY_FIELD_NUMBER: _builtins.int
+    SUM_DIGEST_FIELD_NUMBER: _builtins.int
     command: _builtins.int
     refusal: Global___Refusal.ValueType
     signature: _builtins.bytes
     statement: _builtins.str
+    sum_digest: _builtins.bytes
     @_builtins.property
     def keys(self) -> Global___Keys: ...
     @_builtins.property
     def by_silo(self) -> Global___BySilo: ...
     @_builtins.property
     def head(self) -> Global___Head: ...
+    @_builtins.property
+    def complaints(self) -> Global___Silos:
+        """The dealers whose shares are bad."""
+
+    @_builtins.property
+    def input(self) -> Global___Input: ...
+    @_builtins.property
+    def made_key(self) -> Global___MadeKey: ...
     def __init__(
         self,
         *,
@@ -447,12 +506,16 @@ class Reply(_message.Message):
         signature: _builtins.bytes = ...,
         head: Global___Head | None = ...,
         statement: _builtins.str = ...,
+        complaints: Global___Silos | None = ...,
+        input: Global___Input | None = ...,
+        made_key: Global___MadeKey | None = ...,
+        sum_digest: _builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "head", b"head", "keys", b"keys", "refusal", b"refusal", "signature", b"signature", "statement", b"statement"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "complaints", b"complaints", "head", b"head", "input", b"input", "keys", b"keys", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "command", b"command", "head", b"head", "keys", b"keys", "refusal", b"refusal", "signature", b"signature", "statement", b"statement"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "command", b"command", "complaints", b"complaints", "head", b"head", "input", b"input", "keys", b"keys", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_answer: _TypeAlias = _typing.Literal["refusal", "keys", "by_silo", "signature", "head", "statement"]  # noqa: Y015
+    _WhichOneofReturnType_answer: _TypeAlias = _typing.Literal["refusal", "keys", "by_silo", "signature", "head", "statement", "complaints", "input", "made_key", "sum_digest"]  # noqa: Y015
     _WhichOneofArgType_answer: _TypeAlias = _typing.Literal["answer", b"answer"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_answer) -> _WhichOneofReturnType_answer | None: ...
 
@@ -568,24 +631,219 @@ class BySilo(_message.Message):
 Global___BySilo: _TypeAlias = BySilo  # noqa: Y015
 
 @_typing.final
-class Survivors(_message.Message):
+class Silos(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    SILOS_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def silos(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
-        silos: _abc.Iterable[_builtins.str] | None = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["silos", b"silos"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Survivors: _TypeAlias = Survivors  # noqa: Y015
+Global___Silos: _TypeAlias = Silos  # noqa: Y015
+
+@_typing.final
+class Input(_message.Message):
+    """What follows a silo's vector."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHARGE_FIELD_NUMBER: _builtins.int
+    TAG_FIELD_NUMBER: _builtins.int
+    tag: _builtins.bytes
+    """With CKKS: the vector's MAC."""
+    @_builtins.property
+    def charge(self) -> Global___Head: ...
+    def __init__(
+        self,
+        *,
+        charge: Global___Head | None = ...,
+        tag: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["charge", b"charge"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["charge", b"charge", "tag", b"tag"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Input: _TypeAlias = Input  # noqa: Y015
+
+@_typing.final
+class SharedKey(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAKER_FIELD_NUMBER: _builtins.int
+    SEAL_KEY_FIELD_NUMBER: _builtins.int
+    COMMITMENT_FIELD_NUMBER: _builtins.int
+    WRAPPED_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    maker: _builtins.str
+    seal_key: _builtins.bytes
+    commitment: _builtins.bytes
+    wrapped: _builtins.bytes
+    signature: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        maker: _builtins.str = ...,
+        seal_key: _builtins.bytes = ...,
+        commitment: _builtins.bytes = ...,
+        wrapped: _builtins.bytes = ...,
+        signature: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commitment", b"commitment", "maker", b"maker", "seal_key", b"seal_key", "signature", b"signature", "wrapped", b"wrapped"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SharedKey: _TypeAlias = SharedKey  # noqa: Y015
+
+@_typing.final
+class MadeKey(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class BoxesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.bytes
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.bytes = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    KEY_FIELD_NUMBER: _builtins.int
+    BOXES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def key(self) -> Global___SharedKey: ...
+    @_builtins.property
+    def boxes(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]: ...
+    def __init__(
+        self,
+        *,
+        key: Global___SharedKey | None = ...,
+        boxes: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "key", b"key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MadeKey: _TypeAlias = MadeKey  # noqa: Y015
+
+@_typing.final
+class KeyOffer(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    BOX_FIELD_NUMBER: _builtins.int
+    box: _builtins.bytes
+    @_builtins.property
+    def key(self) -> Global___SharedKey: ...
+    def __init__(
+        self,
+        *,
+        key: Global___SharedKey | None = ...,
+        box: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "key", b"key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeyOffer: _TypeAlias = KeyOffer  # noqa: Y015
+
+@_typing.final
+class Agreement(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SURVIVORS_FIELD_NUMBER: _builtins.int
+    CIPHERTEXTS_FIELD_NUMBER: _builtins.int
+    TAG_FIELD_NUMBER: _builtins.int
+    ciphertexts: _builtins.bytes
+    """The digest of the encrypted sum."""
+    tag: _builtins.bytes
+    @_builtins.property
+    def survivors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        survivors: _abc.Iterable[_builtins.str] | None = ...,
+        ciphertexts: _builtins.bytes = ...,
+        tag: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ciphertexts", b"ciphertexts", "survivors", b"survivors", "tag", b"tag"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Agreement: _TypeAlias = Agreement  # noqa: Y015
+
+@_typing.final
+class Decryption(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class SignaturesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.bytes
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.bytes = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    SIGNATURES_FIELD_NUMBER: _builtins.int
+    SEND_SUM_FIELD_NUMBER: _builtins.int
+    send_sum: _builtins.bool
+    """Otherwise the digest is enough, to confirm what another silo sent."""
+    @_builtins.property
+    def signatures(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]: ...
+    def __init__(
+        self,
+        *,
+        signatures: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
+        send_sum: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["send_sum", b"send_sum", "signatures", b"signatures"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Decryption: _TypeAlias = Decryption  # noqa: Y015
 
 @_typing.final
 class Seal(_message.Message):
@@ -714,39 +972,19 @@ Global___Progress: _TypeAlias = Progress  # noqa: Y015
 class Folder(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    @_typing.final
-    class FilesEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        value: _builtins.bytes
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _builtins.bytes = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    FILES_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def files(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
-        """Contents by relative path."""
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Relative."""
 
     def __init__(
         self,
         *,
-        files: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["paths", b"paths"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

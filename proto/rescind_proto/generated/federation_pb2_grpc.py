@@ -50,9 +50,14 @@ class FederationStub:
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.WeightsRef.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
                 _registered_method=True)
+        self.DownloadSum = channel.unary_stream(
+                '/rescind.v1.Federation/DownloadSum',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.CommandRef.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
+                _registered_method=True)
         self.Upload = channel.stream_unary(
                 '/rescind.v1.Federation/Upload',
-                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.UploadPart.SerializeToString,
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
                 _registered_method=True)
 
@@ -77,6 +82,13 @@ class FederationServicer:
 
     def Download(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DownloadSum(self, request, context):
+        """The encrypted sum that an open `decrypt` command is about, a ciphertext a chunk.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -106,9 +118,14 @@ def add_FederationServicer_to_server(servicer, server):
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.WeightsRef.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
             ),
+            'DownloadSum': grpc.unary_stream_rpc_method_handler(
+                    servicer.DownloadSum,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.CommandRef.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
+            ),
             'Upload': grpc.stream_unary_rpc_method_handler(
                     servicer.Upload,
-                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.UploadPart.FromString,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
             ),
     }
@@ -205,6 +222,33 @@ class Federation:
             _registered_method=True)
 
     @staticmethod
+    def DownloadSum(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/rescind.v1.Federation/DownloadSum',
+            rescind__proto_dot_generated_dot_federation__pb2.CommandRef.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Upload(request_iterator,
             target,
             options=(),
@@ -219,7 +263,7 @@ class Federation:
             request_iterator,
             target,
             '/rescind.v1.Federation/Upload',
-            rescind__proto_dot_generated_dot_federation__pb2.UploadPart.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
             rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
             options,
             channel_credentials,
@@ -294,7 +338,7 @@ class OperatorServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DownloadModel(self, request, context):
-        """Both stream a Folder.
+        """Both stream a Folder, and then each of its files, as transfers of their own.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -23,7 +23,9 @@ class FederationStub:
     Announce: _aio.UnaryUnaryMultiCallable[_federation_pb2.Statements, _federation_pb2.Empty]
     """Hands over approvals and erasure requests, as lines of the silo's ledger."""
     Download: _aio.UnaryStreamMultiCallable[_federation_pb2.WeightsRef, _federation_pb2.Chunk]
-    Upload: _aio.StreamUnaryMultiCallable[_federation_pb2.UploadPart, _federation_pb2.Empty]
+    DownloadSum: _aio.UnaryStreamMultiCallable[_federation_pb2.CommandRef, _federation_pb2.Chunk]
+    """The encrypted sum that an open `decrypt` command is about, a ciphertext a chunk."""
+    Upload: _aio.StreamUnaryMultiCallable[_federation_pb2.Chunk, _federation_pb2.Empty]
     """Carries the bulk of a reply, so that no large transfer holds up the commands."""
 
 class FederationServicer(metaclass=_abc_1.ABCMeta):
@@ -53,10 +55,18 @@ class FederationServicer(metaclass=_abc_1.ABCMeta):
     ) -> _abc.AsyncIterator[_federation_pb2.Chunk]: ...
 
     @_abc_1.abstractmethod
+    def DownloadSum(
+        self,
+        request: _federation_pb2.CommandRef,
+        context: _aio.ServicerContext[_federation_pb2.CommandRef, _abc.AsyncIterator[_federation_pb2.Chunk]],
+    ) -> _abc.AsyncIterator[_federation_pb2.Chunk]:
+        """The encrypted sum that an open `decrypt` command is about, a ciphertext a chunk."""
+
+    @_abc_1.abstractmethod
     def Upload(
         self,
-        request_iterator: _abc.AsyncIterator[_federation_pb2.UploadPart],
-        context: _aio.ServicerContext[_abc.AsyncIterator[_federation_pb2.UploadPart], _abc.Awaitable[_federation_pb2.Empty]],
+        request_iterator: _abc.AsyncIterator[_federation_pb2.Chunk],
+        context: _aio.ServicerContext[_abc.AsyncIterator[_federation_pb2.Chunk], _abc.Awaitable[_federation_pb2.Empty]],
     ) -> _abc.Awaitable[_federation_pb2.Empty]:
         """Carries the bulk of a reply, so that no large transfer holds up the commands."""
 
@@ -72,7 +82,7 @@ class OperatorStub:
     Follow: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Progress]
     """Reports progress, and ends when the job has nothing left to do."""
     DownloadModel: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Chunk]
-    """Both stream a Folder."""
+    """Both stream a Folder, and then each of its files, as transfers of their own."""
     ExportAudit: _aio.UnaryStreamMultiCallable[_federation_pb2.Empty, _federation_pb2.Chunk]
 
 class OperatorServicer(metaclass=_abc_1.ABCMeta):
@@ -107,7 +117,7 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
         request: _federation_pb2.JobRef,
         context: _aio.ServicerContext[_federation_pb2.JobRef, _abc.AsyncIterator[_federation_pb2.Chunk]],
     ) -> _abc.AsyncIterator[_federation_pb2.Chunk]:
-        """Both stream a Folder."""
+        """Both stream a Folder, and then each of its files, as transfers of their own."""
 
     @_abc_1.abstractmethod
     def ExportAudit(

@@ -1,27 +1,13 @@
-"""What both sides of a masked sum agree on: its terms, its steps and its transcript."""
+"""What every party to one attempt at a sum agrees on."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sized
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import cached_property
 
-from rescind_crypto import shamir, threshold
+from rescind_crypto import threshold
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.hashing import bind
-from rescind_crypto.identity import PublicIdentity
-
-SEALED_SHARES_BYTES = 2 * shamir.SHARE_BYTES + 16
-"""A share of the mask key, a share of the seed, and the AES-GCM tag."""
-
-
-class Step(Enum):
-    KEYS = auto()
-    SHARES = auto()
-    PARTNERS = auto()
-    INPUT = auto()
-    CONFIRMATION = auto()
-    UNMASKING = auto()
-    OVER = auto()
+from rescind_crypto.identity import Identity, PublicIdentity
 
 
 class BelowThresholdError(ProtocolError):
@@ -35,6 +21,7 @@ class Keys:
     seal_key: bytes
     mask_key: bytes
     seed_commitment: bytes
+    """Both are empty with CKKS."""
     signature: bytes
 
     @property
@@ -45,7 +32,7 @@ class Keys:
 @dataclass(frozen=True, kw_only=True)
 class Terms:
     task: bytes
-    """The digest of the entire task, model included."""
+    """The digest of the entire task: the job, with its scheme, and the model."""
     roster: Mapping[str, PublicIdentity]
     threshold: int
     length: int
@@ -70,8 +57,31 @@ class Terms:
         if len(set(silos)) < self.threshold:
             raise BelowThresholdError(f"fewer than {self.threshold} silos are left")
 
+    def require_length(self, vector: Sized) -> None:
+        if len(vector) != self.length:
+            raise ValueError("the vector does not have the agreed length")
+
+    def sign_keys(self, silo: str, identity: Identity, values: tuple[bytes, bytes, bytes]) -> Keys:
+        return Keys(*values, identity.sign("keys", self.digest, silo.encode(), *values))
+
     def check_keys(self, silo: str, keys: Keys) -> None:
         self.roster[silo].verify(keys.signature, "keys", self.digest, silo.encode(), *keys.values)
+
+    def check_key_list(self, keys: Mapping[str, Keys], silo: str, own: Keys) -> None:
+        """Check the list as `silo` must, before it seals anything to those keys."""
+        self.require_quorum(keys, among=self.roster)
+        if keys.get(silo) != own:
+            raise ProtocolError("this silo's own keys are missing or changed")
+        for peer in keys.keys() - {silo}:
+            self.check_keys(peer, keys[peer])
+
+    def check_agreement(
+        self, signatures: Mapping[str, bytes], transcript: bytes, survivors: Collection[str]
+    ) -> None:
+        """Each silo signs one transcript, so no other can gather a threshold of signatures."""
+        self.require_quorum(signatures, among=survivors)
+        for signer, signature in signatures.items():
+            self.roster[signer].verify(signature, "agreement", transcript)
 
     def after_keys(self, keys: Mapping[str, Keys]) -> bytes:
         """Start the transcript. It holds each silo's fresh keys, so nothing old fits it."""
@@ -81,8 +91,9 @@ class Terms:
 
 def extend(transcript: bytes, silos: Collection[str]) -> bytes:
     """Add who finished a step. Silos that were told different lists part ways from here."""
-    return bind("transcript", transcript, *(name.encode() for name in sorted(silos)))
+    return bind("transcript", transcript, *(name.encode() for name in sorted(set(silos))))
 
 
-def commit(seed: bytes) -> bytes:
-    return bind("seed commitment", seed)
+def commit(secret: bytes) -> bytes:
+    """Commit to a value that is random and long, and so cannot be guessed from its hash."""
+    return bind("commitment", secret)

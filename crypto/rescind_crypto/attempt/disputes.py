@@ -1,0 +1,29 @@
+"""Who leaves an attempt when a silo says that what it was dealt is bad."""
+
+from collections import Counter
+from collections.abc import Collection
+
+
+class Disputes:
+    """The coordinator cannot look into a box, so it knows only that one of the two is at fault."""
+
+    def __init__(self) -> None:
+        self._pairs: set[tuple[str, str]] = set()
+
+    def add(self, accuser: str, dealers: Collection[str]) -> None:
+        self._pairs |= {(accuser, dealer) for dealer in dealers}
+
+    def settle(self) -> dict[str, str]:
+        """Return who must go, and why: whoever is in most disputes, and in a tie the dealer."""
+        pairs, leaving = self._pairs, {}
+        while pairs:
+            accused = Counter(dealer for _, dealer in pairs)
+            involved = accused + Counter(accuser for accuser, _ in pairs)
+            _, _, silo = max((count, accused[name], name) for name, count in involved.items())
+            if accusers := sorted(accuser for accuser, dealer in pairs if dealer == silo):
+                leaving[silo] = f"dealt a bad share, by the word of {', '.join(accusers)}"
+            else:
+                dealers = sorted(dealer for accuser, dealer in pairs if accuser == silo)
+                leaving[silo] = f"rejected the shares of {', '.join(dealers)}"
+            pairs = {pair for pair in pairs if silo not in pair}
+        return leaving

@@ -1,0 +1,62 @@
+"""How 32-bit words fill a ciphertext, so that their sum comes out exact.
+
+A CKKS number has room for a dozen bits more than a word. So each carries one word in its low 32
+bits, and above them one digit of an extra word that it shares with its neighbours. Digits add up
+without carrying, as the words do.
+"""
+
+import itertools
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_crypto.fixed_point import Words, largest_word
+
+MODULUS_BITS = 60
+
+_NOISE_VARIANCE = 10.5  # Of a coefficient: SEAL's centred binomial.
+_DEVIATIONS = 10  # So a number is rounded wrongly about once in 10²³, and then the MAC fails.
+_LOW = 2**32
+
+
+class Packing:
+    def __init__(self, *, parties: int, length: int) -> None:
+        # A larger ring takes fewer calls, and a smaller one wastes less on a short vector.
+        self.ring = 16_384 if length >= 2**19 else 4096
+        """A ciphertext has half as many complex slots, and so holds this many real numbers."""
+        self._largest = largest_word(parties)
+        # Encoding rounds each coefficient, and with equal vectors all silos round alike.
+        variance = parties * _NOISE_VARIANCE + parties**2 / 12
+        self.scale = 2 * _DEVIATIONS * math.sqrt(variance * self.ring / 2)
+        # No coefficient exceeds the scale times the largest slot, and none may wrap.
+        room = 2 ** (MODULUS_BITS - 1) / (math.sqrt(2) * self.scale)
+        for digits in itertools.count(1):
+            self._base = math.ceil((2 * self._largest + 1) ** (1 / digits)) | 1
+            if (parties * (self._base // 2) + 1) * _LOW < room:
+                break
+        extra = self.ring // digits
+        self._carriers = [slice(place * extra, (place + 1) * extra) for place in range(digits)]
+        self.words = self.ring + extra
+        """How many one ciphertext holds."""
+        self.ciphertexts = math.ceil(length / self.words)
+
+    def pack(self, words: Words) -> NDArray[np.float64]:
+        """Return the numbers of one ciphertext."""
+        signed, values = words.view(np.int32), np.zeros(self.words)
+        if not -self._largest <= signed.min() <= signed.max() <= self._largest:
+            raise ValueError("a word leaves no room for the other silos' words")
+        values[: len(signed)] = signed
+        numbers, rest = values[: self.ring], values[self.ring :]
+        for span in self._carriers:
+            higher = np.rint(rest / self._base)
+            numbers[span] += (rest - higher * self._base) * _LOW
+            rest = higher
+        return numbers
+
+    def unpack(self, noisy: NDArray[np.float64]) -> Words:
+        numbers = np.rint(noisy).astype(np.int64)
+        low = numbers.astype(np.int32)
+        digits = (numbers - low) // _LOW
+        extra = sum(digits[span] * self._base**place for place, span in enumerate(self._carriers))
+        return np.concatenate([low, np.asarray(extra).astype(np.int32)]).view(np.uint32)

@@ -1,0 +1,51 @@
+import asyncio
+
+import pytest
+
+from rescind_coordinator.link import Bulk, Link
+from rescind_crypto.errors import ProtocolError
+from rescind_proto import pb
+from rescind_proto.chunks import TransferError, frame
+from tests.support.sums import stream
+
+
+async def asked(bulk):
+    link = Link()
+    asking = asyncio.create_task(link.ask(pb.Command(), bulk))
+    return link, asking, (await anext(link.commands())).id
+
+
+@pytest.mark.parametrize("end", ["reply", "timeout"])
+async def test_no_piece_is_taken_once_its_command_has_ended(end):
+    taken = []
+    link, asking, command = await asked(Bulk(take=taken.append))
+
+    async def slow():
+        first, *rest = frame([b"in time", b"late"], command)
+        yield first
+        if end == "reply":
+            await link.take_replies(stream([pb.Reply(command=command)]))
+        else:
+            asking.cancel()
+        for chunk in rest:
+            yield chunk
+
+    with pytest.raises(TransferError):
+        await link.take_upload(slow())
+    with pytest.raises(ProtocolError if end == "reply" else asyncio.CancelledError):
+        await asking
+    assert taken == [b"in time"]
+
+
+async def test_a_command_has_one_upload_and_one_download():
+    taken = []
+    link, asking, command = await asked(Bulk(take=taken.append, give=[b"sum"]))
+    await link.take_upload(stream(frame([b"once"], command)))
+    assert next(link.give_download(command)).data == b"sum"
+    for number in (command, command + 1):
+        with pytest.raises(TransferError):
+            await link.take_upload(stream(frame([b"twice"], number)))
+        with pytest.raises(TransferError):
+            link.give_download(number)
+    await link.take_replies(stream([pb.Reply(command=command)]))
+    assert ((await asking).command, taken) == (command, [b"once"])

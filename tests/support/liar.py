@@ -1,0 +1,109 @@
+"""A dishonest coordinator. It takes over a real one at its first round, with real agents."""
+
+import asyncio
+from collections import defaultdict
+from contextlib import asynccontextmanager, suppress
+from types import SimpleNamespace
+
+from rescind_coordinator.conversation import Conversation
+from rescind_coordinator.link import Bulk, NoAnswerError
+from rescind_coordinator.schemes.exchange import Exchange
+from rescind_crypto.errors import ProtocolError
+from rescind_learning.job import task_digest
+from rescind_ledger.silo_entries import Refused
+from rescind_proto import pb
+from tests.support.data import table_spec, write_tables
+from tests.support.federation import Federation, charges, entries
+from tests.support.sums import ORDERS, SCHEMES
+
+
+class Tap:
+    """Records all that passes a link, and holds one order back."""
+
+    uploaded = downloaded = 0
+
+    def __init__(self, silo, link, seen, until):
+        self._silo, self._link, self._seen, self._until = silo, link, seen, until
+
+    async def ask(self, command, bulk):
+        order, seen = command.WhichOneof("order"), self._seen
+        seen.orders[order][self._silo] = getattr(command, order)
+        if bulk.give:
+            seen.sum = list(bulk.give)
+        if order == self._until:
+            raise NoAnswerError
+
+        def take(piece):
+            seen.uploads[order, self._silo].append(piece)
+            bulk.take(piece)
+
+        tapped = Bulk(take=bulk.take and take, give=bulk.give and seen.sum)
+        seen.replies[order][self._silo] = reply = await self._link.ask(command, tapped)
+        return reply
+
+
+class Liar:
+    def __init__(self, federation, job, scheme):
+        self.federation, self.job, self.scheme = federation, job, scheme
+        self.begin, self.deal, self.open, self.send, self.confirm, self.last = ORDERS[scheme]
+
+    def task(self, **changes):
+        return self.job.attempt(pb.Task(**{"model": self.job.row.model, "training": {}} | changes))
+
+    async def play_fair(self, *, until=None, task=None, silos=None):
+        """Run an honest attempt, up to an order. Return all that was seen, that order included."""
+        job, task = self.job, task or self.task()
+        seen = SimpleNamespace(
+            task=task,
+            orders=defaultdict(dict),
+            replies=defaultdict(dict),
+            uploads=defaultdict(list),
+        )
+        links = {
+            s: Tap(s, job.switchboard.links[s], seen, until) for s in silos or job.approved.roster
+        }
+        digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
+        seen.terms = job.approved.terms(digest, job.network.size)
+        exchange = Exchange(
+            silos=Conversation(links, job=job.digest, timeout=60),
+            task=task,
+            terms=seen.terms,
+            witness=lambda heads: None,
+        )
+        with suppress(*[ProtocolError] * bool(until)):
+            seen.total = await SCHEMES[self.scheme][1](exchange)
+        return seen
+
+    async def ask(self, silo, order, content, *, job=None, give=None):
+        """Return the reply, and whatever was uploaded with it."""
+        command, uploaded = pb.Command(job=job or self.job.digest, **{order: content}), []
+        link = self.job.switchboard.links[silo]
+        uploads = order in ("mask", "encrypt", "resend", "decrypt")
+        reply = await link.ask(command, Bulk(take=uploaded.append if uploads else None, give=give))
+        return reply, uploaded
+
+    async def is_refused(self, silo, order, content, *, code="PROTOCOL_BROKEN", **options):
+        """The silo answers with a code alone, spends nothing, records it, and ends the attempt."""
+        administrator = self.federation.silos[silo]
+        spent, refusals = charges(administrator), entries(administrator, Refused)
+        reply, uploaded = await self.ask(silo, order, content, **options)
+        assert reply == pb.Reply(command=reply.command, refusal=code)
+        assert (uploaded, charges(administrator)) == ([], spent)
+        *earlier, recorded = entries(administrator, Refused)
+        assert (earlier, recorded.command, recorded.code) == (refusals, order, code)
+        assert (await self.ask(silo, "resend", {}))[0].refusal == pb.PROTOCOL_BROKEN
+
+
+@asynccontextmanager
+async def lying(folder, monkeypatch, scheme, **changes):
+    taken = asyncio.Future()
+
+    async def take_over(job, *_):
+        taken.set_result(job)
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr("rescind_coordinator.secure_sum._attempt", take_over)
+    spec = table_spec(aggregation=scheme, **changes)
+    async with Federation(folder, spec, write_tables(folder, persons=30)).running() as federation:
+        await federation.submit()
+        yield Liar(federation, await taken, scheme)

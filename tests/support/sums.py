@@ -1,0 +1,131 @@
+"""One sum between both daemons' own code, with no gate and no network. Any silo can misbehave."""
+
+import asyncio
+import os
+from contextlib import suppress
+
+import numpy as np
+
+from rescind_coordinator.conversation import Conversation
+from rescind_coordinator.link import Link
+from rescind_coordinator.schemes.encrypted import encrypted_sum
+from rescind_coordinator.schemes.exchange import Exchange
+from rescind_coordinator.schemes.masked import masked_sum
+from rescind_crypto.attempt.terms import Terms
+from rescind_crypto.ckks import CkksCoordinator, CkksSilo, WrongSumError
+from rescind_crypto.errors import ProtocolError
+from rescind_crypto.fixed_point import largest_word
+from rescind_crypto.identity import Identity
+from rescind_crypto.masking import MaskingSilo
+from rescind_crypto.threshold import default_threshold
+from rescind_ledger.head import Head
+from rescind_proto import chunks, pb
+from rescind_silo.attempts import Attempt
+
+SCHEMES = {"masking": (MaskingSilo, masked_sum), "ckks": (CkksSilo, encrypted_sum)}
+ORDERS = {
+    "masking": ("begin", "share", "open", "mask", "confirm", "reveal"),
+    "ckks": ("begin", "make_key", "open_key", "encrypt", "agree", "decrypt"),
+}
+
+
+async def stream(items):
+    for item in items:
+        yield item
+
+
+class Member:
+    def __init__(self, name, vector):
+        self.name, self.vector, self.identity, self.link = name, vector, Identity.generate(), Link()
+        self.leaves_at = ()
+        """Orders at which it hangs up."""
+        self.edit_reply = lambda order, reply: None
+        self.edit_pieces = lambda order, pieces: pieces
+        self.edit_chunks = lambda order, framed: framed
+        self.orders, self.uploads, self.releases = [], [], 0
+
+    async def replies(self, attempt):
+        async for command in self.link.commands():
+            self.orders.append(order := command.WhichOneof("order"))
+            if order in self.leaves_at:
+                return
+            try:
+                reply = attempt.keys() if order == "begin" else await attempt.answer(command)
+            except WrongSumError:
+                reply = pb.Reply(refusal=pb.WRONG_SUM)
+            except ProtocolError:
+                reply = pb.Reply(refusal=pb.PROTOCOL_BROKEN)
+            self.edit_reply(order, reply)
+            reply.command = command.id
+            yield reply
+
+    def release(self):
+        self.releases += 1
+        return self.vector, Head.signed(1, "0" * 64, self.identity)
+
+    async def upload(self, framed):
+        *sent, end = framed
+        order = self.orders[-1]
+        self.uploads.append(pieces := self.edit_pieces(order, [chunk.data for chunk in sent]))
+        with suppress(chunks.TransferError):
+            edited = self.edit_chunks(order, list(chunks.frame(pieces, end.command)))
+            await self.link.take_upload(stream(edited))
+
+    async def download_sum(self, command, *, limit):
+        framed = stream(self.link.give_download(command.id))
+        return [piece async for piece in chunks.unframe(framed, limit=limit)]
+
+
+class Sum:
+    def __init__(self, scheme, *, silos=5, threshold=None, length=8, vectors=None):
+        if vectors is None:
+            largest, random = largest_word(silos), np.random.default_rng(silos)
+            vectors = random.integers(-largest, largest + 1, (silos, length), np.int32)
+        self.scheme = scheme
+        self.members = [Member(f"s{n}", v.view(np.uint32)) for n, v in enumerate(vectors)]
+        self.terms = Terms(
+            task=os.urandom(32),
+            roster={member.name: member.identity.public for member in self.members},
+            threshold=threshold or default_threshold(len(vectors)),
+            length=len(vectors[0]),
+        )
+        self.machines = {
+            m.name: SCHEMES[scheme][0](self.terms, m.name, m.identity) for m in self.members
+        }
+
+    def run(self):
+        return asyncio.run(self._run())
+
+    def plain_total(self, members):
+        return np.sum([member.vector for member in members], axis=0, dtype=np.uint32)
+
+    def assert_sums(self, members):
+        total = self.run()
+        assert self.survivors == {member.name for member in members}
+        assert np.array_equal(total, self.plain_total(members))
+        assert all(member.releases <= 1 for member in self.members)
+
+    def in_turn(self):
+        """With CKKS, keys are made from the front of this list, and sums decrypted from its end."""
+        names = CkksCoordinator(self.terms).in_turn(self.terms.roster)
+        return sorted(self.members, key=lambda member: names.index(member.name))
+
+    def without(self, *members):
+        return [member for member in self.members if member not in members]
+
+    async def _run(self):
+        self.silos = Conversation({m.name: m.link for m in self.members}, job="", timeout=60)
+        self.dropped = self.silos.dropped
+        exchange = Exchange(
+            silos=self.silos, task=pb.Task(), terms=self.terms, witness=lambda charges: None
+        )
+        self.survivors = exchange.charges.keys()
+        attempts = {m: Attempt(self.machines[m.name], m, m.release) for m in self.members}
+        tasks = [m.link.take_replies(m.replies(attempt)) for m, attempt in attempts.items()]
+        listening = asyncio.gather(*tasks)
+        try:
+            return await SCHEMES[self.scheme][1](exchange)
+        finally:
+            for member in self.members:
+                member.link.close()
+            await listening
