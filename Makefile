@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 CONTRACT := rescind_proto/generated/federation.proto=proto/rescind_proto/federation.proto
 STUBS := proto
+FLOWER := .venv/flower
 
 .PHONY: demo install test lint stubs check-stubs check-wheel
 
@@ -39,7 +40,15 @@ check-wheel: .venv/installed
 		|| { cat "$$away/progress"; exit 1; }
 
 bench-%: .venv/installed
-	@$(BIN)/python -m benchmarks.$*
+	@$(BIN)/python -m benchmarks.$(subst -,_,$*)
+
+bench-secure-sum: $(FLOWER)/installed
+
+# Flower pins other versions of our dependencies, so it has an environment of its own.
+$(FLOWER)/installed: | $(BIN)/python
+	$(BIN)/python -m venv $(FLOWER)
+	$(FLOWER)/bin/python -m pip install --quiet flwr==1.42.0
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \

@@ -1,0 +1,27 @@
+"""The coordinator's peak memory: with a model of 100M weights, and as the roster grows."""
+
+import json
+import sys
+
+from benchmarks.real_federation import tiny_job, train
+from rescind_learning.models import layer_sizes
+
+
+def measure(width: int, silos: int) -> dict[str, float]:
+    spec = tiny_job({"kind": "mlp", "hidden": [width, width]}, rounds=2)
+    weights, trained = sum(layer_sizes(spec.model, spec.data)), train(spec, silos=silos)
+    figures = {
+        "weights": weights,
+        "silos": silos,
+        "round_seconds": round(trained.round_seconds[-1], 1),
+        "coordinator_peak_mb": round(trained.coordinator_peak_bytes / 1e6),
+        "peak_over_model": round(trained.coordinator_peak_bytes / (4 * weights), 2),
+        "longest_stall_seconds": round(trained.longest_stall_seconds, 2),
+    }
+    print(figures, file=sys.stderr)
+    return figures
+
+
+if __name__ == "__main__":
+    by_roster = [measure(4000, silos) for silos in (3, 6, 12)]
+    print(json.dumps({"large": measure(10_000, 3), "by_roster": by_roster}))
