@@ -41,11 +41,12 @@ class FixedPoint:
         return math.ldexp(1.0, exponent - 1)
 
     def encode(self, values: NDArray[np.float64]) -> Words:
-        words, scale = np.empty(len(values), np.int32), self.scale
+        words, scratch, scale = np.empty(len(values), np.int32), np.empty(PIECE), self.scale
         for piece, target in zip(pieces_of(values), pieces_of(words), strict=True):
             if not -self.limit <= piece.min() <= piece.max() <= self.limit:  # NaN fails this too.
                 raise OutOfRangeError
-            np.rint(piece * scale, out=target, casting="unsafe")
+            scaled = np.multiply(piece, scale, out=scratch[: len(piece)])
+            target[:] = np.rint(scaled, out=scaled)
         return words.view(np.uint32)
 
     def decode(self, total: Words) -> NDArray[np.float64]:

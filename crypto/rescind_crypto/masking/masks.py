@@ -53,7 +53,9 @@ class Masker:
             operation(piece, mask, out=piece)
 
     def masked_pieces(self, vector: Words) -> Iterator[bytes]:
+        scratch = np.empty(PIECE, "<u4")
         for piece in pieces_of(vector):
-            masked = piece.astype("<u4")
+            masked = scratch[: len(piece)]
+            masked[:] = piece
             self.apply(masked)
             yield masked.tobytes()
