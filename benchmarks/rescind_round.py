@@ -1,7 +1,7 @@
 """One of Rescind's sums, timed. It runs both daemons' own code, from real values to their mean.
 
-Every message is serialised, parsed and checked. Only the socket and TLS are left out, as they are
-for the peers. The silos take turns, so that CPU time can be told apart.
+Every message is serialised, parsed and checked. Training, the ledger, the socket and TLS are left
+out, as they are for the peers. The silos take turns, so that CPU time can be told apart.
 """
 
 import asyncio
@@ -55,6 +55,7 @@ class Silo:
         self, scheme: str, terms: Terms, grid: FixedPoint, update: NDArray[np.float64]
     ) -> AsyncIterator[pb.Reply]:
         def release() -> tuple[Words, Head]:
+            np.multiply(update, 1.0, out=update)  # The silo's weight, as Flower applies one too.
             return grid.encode(update), Head.signed(1, "0" * 64, self.identity)
 
         async for sent in self.link.commands():

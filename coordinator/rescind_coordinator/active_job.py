@@ -33,6 +33,8 @@ class ActiveJob:
         self.switchboard = switchboard
         self.progress = pb.Progress()
         self.changed = Bell()
+        self.barred: dict[str, str] = {}
+        """Silos that spoiled a sum, and how. They stay out until the coordinator restarts."""
 
     @cached_property
     def network(self) -> Network:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Collection, Mapping
 
 from rescind_coordinator.link import Bulk, Link, NoAnswerError
+from rescind_crypto.attempt.disputes import Disputes
 from rescind_crypto.errors import ProtocolError, RescindError
 from rescind_proto import pb
 from rescind_proto.chunks import TransferError
@@ -34,7 +35,11 @@ class Conversation:
             silo: (link.uploaded, link.downloaded) for silo, link in self._links.items()
         }
         self.dropped = {silo: "is not connected" for silo in links if silo not in self._links}
-        self.out_of_budget: set[str] = set()
+        self.refusals: dict[str, pb.Refusal.ValueType] = {}
+        self.suspects: set[str] = set()
+        """Those on whose word alone another silo was dropped."""
+        self.barred: dict[str, str] = {}
+        """Those who provably spoiled the attempt, and how."""
 
     async def ask(
         self,
@@ -82,14 +87,13 @@ class Conversation:
             log.warning("%s %s", silo, reason)
             self.dropped[silo] = reason
 
-    def bar(self, silo: str, offence: str) -> None:
-        """Drop a silo, and remember why until it connects anew."""
-        self._links[silo].offence = offence
-        self.drop({silo: offence})
+    def settle(self, disputes: Disputes) -> None:
+        self.drop(disputes.settle())
+        self.suspects = disputes.accusers - self.dropped.keys()
 
-    @property
-    def barred(self) -> dict[str, str]:
-        return {silo: link.offence for silo, link in self._links.items() if link.offence}
+    def bar(self, silo: str, offence: str) -> None:
+        self.barred[silo] = offence
+        self.drop({silo: offence})
 
     def traffic(self, silos: Collection[str]) -> tuple[int, int]:
         """Return the bytes that one of these silos has uploaded and downloaded, on average."""
@@ -98,8 +102,7 @@ class Conversation:
         return round(up / len(silos)), round(down / len(silos))
 
     def _refused(self, silo: str, code: pb.Refusal.ValueType) -> None:
-        if code == pb.BUDGET_SPENT:
-            self.out_of_budget.add(silo)
+        self.refusals[silo] = code
         self.drop({silo: _REASONS.get(code, "failed on an error of its own")})
 
 

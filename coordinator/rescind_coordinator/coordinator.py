@@ -75,7 +75,7 @@ class Coordinator:
         store = self.home.store
         keys = {silo.name: PublicIdentity(silo.key) for silo in store.rows(SiloRow)}
         heads: dict[str, Head] = {}
-        pieces: dict[str, list[bytes]] = {silo: [] for silo in keys}
+        sent = {silo: bytearray() for silo in keys}
 
         def take(silo: str, reply: pb.Reply) -> None:
             heads[silo] = Head.from_message(reply.head, keys[silo])
@@ -85,13 +85,13 @@ class Coordinator:
             await silos.ask(
                 pb.Command(send_ledger=pb.Empty()),
                 take,
-                bulk=lambda silo: Bulk(take=pieces[silo].append, limit=_LARGEST_LEDGER),
+                bulk=lambda silo: Bulk(take=sent[silo].extend, limit=_LARGEST_LEDGER),
             )
             if silos.dropped:
                 raise failure("The export needs the ledger of every silo", silos.dropped)
             store.witness(heads)
             store.save(Exported(by=to, heads=heads))
-        ledgers = {silo: b"".join(pieces[silo]) for silo in keys}
+        ledgers = {silo: bytes(sent[silo]) for silo in keys}
         return export.assemble(store.log, ledgers, [row.document for row in store.rows(JobRow)])
 
     def _start(self, row: JobRow) -> None:

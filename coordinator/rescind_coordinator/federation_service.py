@@ -17,6 +17,8 @@ from rescind_ledger.chain import read_record
 from rescind_proto import chunks, pb, rpc
 from rescind_proto.channel import wire_bytes
 
+_DOWNLOADS_AT_ONCE = 4  # For each silo. An agent makes one at a time.
+
 log = logging.getLogger(__name__)
 
 
@@ -63,6 +65,10 @@ class FederationService(rpc.FederationServicer):
             path = None
         if path is None:
             await context.abort(grpc.StatusCode.NOT_FOUND, "no job of yours has these weights")
+        if link.open_downloads >= _DOWNLOADS_AT_ONCE:
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many downloads are open")
+        link.open_downloads += 1
+        context.add_done_callback(lambda _: link.end_download())  # type: ignore[arg-type]
         with path.open("rb") as file:  # Piece by piece, or each silo would cost a copy.
             for chunk in link.send(iter(lambda: file.read(chunks.CHUNK_BYTES), b"")):
                 yield chunk

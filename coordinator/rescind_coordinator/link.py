@@ -6,6 +6,8 @@ import math
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from google.protobuf.message import DecodeError
+
 from rescind_crypto.errors import ProtocolError
 from rescind_proto import chunks, pb
 from rescind_proto.channel import piece_bytes, wire_bytes
@@ -25,7 +27,7 @@ class Bulk:
     take: Callable[[bytes], object] | None = None
     """Gets each piece of the upload as it arrives, and none after the command has ended."""
     limit: float = math.inf
-    give: Iterable[bytes] | None = None
+    give: Iterator[bytes] | None = None
 
 
 @dataclass
@@ -46,8 +48,7 @@ class Link:
         self.uploaded = 0
         self.downloaded = 0
         """Both count every message's bytes, as the silo sees them."""
-        self.offence: str | None = None
-        """Why the silo is left out of sums for as long as this link lasts."""
+        self.open_downloads = 0
         self._outbox: asyncio.Queue[pb.Command | None] = asyncio.Queue()
         self._open: dict[int, _Question] = {}
         self._closed = False
@@ -67,6 +68,7 @@ class Link:
             outcome = await question.outcome
         finally:
             del self._open[numbered.id]
+            question.bulk = Bulk()  # A transfer that is left open must not keep a total alive.
         if isinstance(outcome, Exception):
             raise outcome
         if bulk.take and not question.upload_whole and not outcome.HasField("refusal"):
@@ -96,8 +98,11 @@ class Link:
 
         async def arriving() -> AsyncIterator[pb.Chunk]:
             yield first
-            async for chunk in framed:
-                yield chunk
+            try:
+                async for chunk in framed:
+                    yield chunk
+            except DecodeError:
+                raise chunks.TransferError("a chunk is malformed") from None
 
         try:
             async for piece in chunks.unframe(arriving(), limit=question.bulk.limit):
@@ -115,7 +120,7 @@ class Link:
         if not question or question.bulk.give is None or question.given:
             raise chunks.TransferError("no download is on offer")
         question.given = True
-        return self.send(question.bulk.give)
+        return self.send(iter(lambda: next(question.bulk.give or iter(()), b""), b""))
 
     def send(self, pieces: Iterable[bytes]) -> Iterator[pb.Chunk]:
         """Frame a download, and count it."""
@@ -125,6 +130,9 @@ class Link:
             return piece
 
         return chunks.frame(map(counted, pieces))
+
+    def end_download(self) -> None:
+        self.open_downloads -= 1
 
     def close(self) -> None:
         self._closed = True

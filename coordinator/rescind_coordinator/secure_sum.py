@@ -57,17 +57,25 @@ async def secure_sum(
     purpose, approved = Purpose(str(query.WhichOneof("query"))), job.approved
     if purpose not in approved.plan.allowances:
         return None
+    suspects: set[str] = set()
     for _ in range(_ATTEMPTS):
         await job.gather(at_least=0 if optional else approved.threshold)
         behind = await sealing.catch_up(job)
         async with job.switchboard.converse(approved.roster, job.digest) as silos:
-            silos.dropped |= behind | silos.barred
+            silos.dropped |= behind | job.barred
+            if len(approved.roster.keys() - silos.dropped.keys() - suspects) >= approved.threshold:
+                silos.drop(
+                    dict.fromkeys(suspects, "accused another in an attempt that then failed")
+                )
             try:
                 return await _attempt(job, silos, job.attempt(query), purpose, length)
             except ProtocolError as error:
                 log.warning("a sum for %s failed: %s", purpose, error)
                 stall = failure(f"The sum for {purpose} failed, as {error}", silos.dropped)
-        if len(approved.roster) - len(silos.out_of_budget) < approved.threshold:
+        job.barred |= silos.barred
+        suspects = silos.suspects
+        spent = [silo for silo, code in silos.refusals.items() if code == pb.BUDGET_SPENT]
+        if len(approved.roster) - len(spent) < approved.threshold:
             return None
     if optional:
         return None

@@ -96,7 +96,9 @@ class UpdateQuery:
             targets=task.targets,
             trained=task.places,
         )
-        return training.update(task.current, persons) * (task.own_size / task.total_size)
+        update = training.update(task.current, persons)
+        update *= task.own_size / task.total_size
+        return update
 
 
 class RankingQuery:

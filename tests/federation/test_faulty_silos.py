@@ -12,6 +12,7 @@ from rescind_crypto.ckks import CkksCoordinator, CkksSilo
 from rescind_crypto.masking import MaskingCoordinator, MaskingSilo, parcel
 from rescind_ledger.coordinator_entries import Summed
 from rescind_proto import chunks, pb, rpc
+from rescind_proto.channel import dial
 from rescind_silo.commands import Commands
 from rescind_silo.gate import Gate
 from tests.support.data import SILOS, table_spec, write_tables
@@ -108,7 +109,7 @@ async def test_a_bad_upload_costs_the_others_nothing(
     assert len(charges(federation.silos["bern"], "training")) == 2
 
 
-async def test_a_dealer_that_cost_a_round_is_left_out_until_it_connects_anew(
+async def test_a_dealer_that_cost_a_round_is_left_out_even_if_it_connects_anew(
     tmp_path, monkeypatch, caplog
 ):
     caplog.set_level("INFO", "rescind_coordinator")
@@ -134,7 +135,35 @@ async def test_a_dealer_that_cost_a_round_is_left_out_until_it_connects_anew(
             await asyncio.sleep(0.01)
         await federation.file_person("bern", "somebody")
         await federation.finish()
-        assert logged(await federation.audit(), Summed)[-1].charges.keys() == set(SILOS)
+        assert logged(await federation.audit(), Summed)[-1].charges.keys() == OTHERS
+
+
+async def test_a_silo_that_accuses_another_and_then_refuses_costs_one_attempt(
+    tmp_path, monkeypatch
+):
+    open_parcels = MaskingSilo.open
+    monkeypatch.setattr(
+        MaskingSilo,
+        "open",
+        lambda self, parcels: open_parcels(self, parcels) + ["bern"] * (self._name == "genf"),
+    )
+    fail_at(monkeypatch, "mask", ["genf"], times=100)
+    async with federation_of(tmp_path, privacy="none").running() as federation:
+        await federation.train()
+        assert await survivors_by_round(federation) == [OTHERS] * 2
+
+
+async def test_a_silo_cannot_hold_many_downloads_open(tmp_path):
+    async with federation_of(
+        tmp_path, model={"kind": "mlp", "hidden": [1500, 1500]}
+    ).running() as federation:
+        await federation.train()
+        (model,) = (tmp_path / "coordinator").rglob("*.safetensors")
+        wanted = pb.WeightsRef(job=federation.job, digest=model.stem)
+        async with dial(federation.address, federation.silos["bern"].home.credentials()) as channel:
+            calls = [rpc.FederationStub(channel).Download(wanted) for _ in range(12)]
+            firsts = await asyncio.gather(*(call.read() for call in calls), return_exceptions=True)
+    assert sum(isinstance(first, pb.Chunk) for first in firsts) == 4
 
 
 @pytest.mark.parametrize(

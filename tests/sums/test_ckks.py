@@ -42,22 +42,24 @@ def test_a_million_weights_take_few_bytes_each(scheme, most):
 
 @pytest.mark.parametrize("length", [SHORT, LONG])
 @pytest.mark.parametrize("parties", [2, 3, 10, 20, 21, 50, 100])
-def test_the_largest_numbers_come_out_with_the_noise_that_the_scale_allows_for(
+def test_extreme_and_sparse_vectors_come_out_with_the_noise_that_the_scale_allows_for(
     parties, length, monkeypatch
 ):
     packing, largest = Packing(parties=parties, length=length), largest_word(parties)
-    key, errors, unpack = cipher.Cipher(cipher.new_key(packing), packing), [], Packing.unpack
+    secret, errors, unpack = cipher.new_key(packing), [], Packing.unpack
     monkeypatch.setattr(
         Packing,
         "unpack",
         lambda p, noisy: errors.append(noisy - np.rint(noisy)) or unpack(p, noisy),
     )
+    sparse = [value * np.eye(1, packing.words, dtype=int)[0] for value in (1, 2)]
     signs = np.random.default_rng(0).choice([-1, 1], packing.words)
-    for words in (np.full(packing.words, largest), largest * signs):
+    for words in (np.full(packing.words, largest), largest * signs, *sparse):
         vector, total = words.astype(np.int32).view(np.uint32), cipher.EncryptedTotal(packing)
         for _ in range(parties):
-            total.add(0, *key.encrypt(vector))
-        assert np.array_equal(key.decrypt(total.serialise()).view(np.int32), parties * words)
+            own = cipher.Cipher(secret, Packing(parties=parties, length=length))
+            total.add(0, *own.encrypt(vector))
+        assert np.array_equal(own.decrypt(total.serialise()).view(np.int32), parties * words)
     assert np.std(errors[1]) == pytest.approx(0.05, rel=0.05)
     assert np.abs(errors).max() < 0.3
 

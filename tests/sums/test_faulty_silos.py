@@ -129,7 +129,7 @@ def test_a_dealer_of_bad_parcels_is_dropped_before_it_costs_a_round(victims, pla
 
     attempt = Sum("masking")
     attempt.members[0].edit_reply = at("share", spoil)
-    assert_dropped_alone(attempt, attempt.members[0], f"by the word of {', '.join(victims)}")
+    assert_dropped_alone(attempt, attempt.members[0], f"accused by {', '.join(victims)}")
 
 
 def test_a_silo_that_accuses_everyone():
@@ -231,13 +231,25 @@ def test_a_ciphertext_that_inflates_to_a_gigabyte():
     assert_dropped_alone(attempt, attempt.members[0], "SEAL rejects")
 
 
+def test_a_ciphertext_of_no_polynomials():
+    def emptied(order, pieces):
+        # SEAL also loads it uncompressed. zstd has left it as it was, after 10 bytes of header.
+        body = pieces[0][26:]
+        body = body[:33] + b"\0" + body[34:]
+        return [pieces[0][:5] + bytes(3) + (16 + len(body)).to_bytes(8, "little") + body]
+
+    attempt = Sum("ckks")
+    attempt.members[0].edit_pieces = emptied
+    assert_dropped_alone(attempt, attempt.members[0], "SEAL rejects")
+
+
 def test_a_ciphertext_under_another_key_gives_no_sum():
     attempt, packing = Sum("ckks"), Packing(parties=5, length=8)
     pieces = list(Cipher(new_key(packing), packing).encrypt(attempt.members[0].vector))
     attempt.members[0].edit_pieces = lambda order, honest: pieces
-    with pytest.raises(ProtocolError, match="no two silos"):
+    with pytest.raises(ProtocolError, match="do not match its tag"):
         attempt.run()
-    assert all("does not match the tags" in reason for reason in attempt.dropped.values())
+    assert attempt.dropped == {}
     assert all(len(member.uploads) == 1 for member in attempt.members)
 
 

@@ -37,7 +37,7 @@ class Tap:
             seen.uploads[order, self._silo].append(piece)
             bulk.take(piece)
 
-        tapped = Bulk(take=bulk.take and take, give=bulk.give and seen.sum)
+        tapped = Bulk(take=bulk.take and take, give=bulk.give and iter(seen.sum))
         seen.replies[order][self._silo] = reply = await self._link.ask(command, tapped)
         return reply
 
@@ -79,7 +79,9 @@ class Liar:
         command, uploaded = pb.Command(job=job or self.job.digest, **{order: content}), []
         link = self.job.switchboard.links[silo]
         uploads = order in ("mask", "encrypt", "resend", "decrypt")
-        reply = await link.ask(command, Bulk(take=uploaded.append if uploads else None, give=give))
+        reply = await link.ask(
+            command, Bulk(take=uploaded.append if uploads else None, give=iter(give or ()))
+        )
         return reply, uploaded
 
     async def is_refused(self, silo, order, content, *, code="PROTOCOL_BROKEN", **options):

@@ -18,7 +18,7 @@ async def encrypted_sum(exchange: Exchange) -> Words:
     try:
         maker = await _spread_a_key(silos, ckks, keys)
     finally:
-        silos.drop(ckks.disputes.settle())
+        silos.settle(ckks.disputes)
     await exchange.collect(
         pb.Command(encrypt=maker), ckks.inputs, lambda silo, sent: ckks.add_tag(silo, sent.tag)
     )
@@ -59,22 +59,28 @@ async def _decrypt(
     silos: Conversation, ckks: CkksCoordinator, signatures: Mapping[str, bytes], length: int
 ) -> Words:
     """Ask one silo after another, until two have found the same sum."""
-    pieces: list[bytes] = []
+    sent = bytearray()
 
     def bulk(silo: str) -> Bulk:
-        take = pieces.append if ckks.wants_sum else None
+        take = sent.extend if ckks.wants_sum else None
         return Bulk(give=ckks.ciphertexts(), take=take, limit=4 * length)
 
     for decryptor in reversed(ckks.in_turn(signatures)):  # The first has made the key.
         await silos.ask(
             pb.Command(decrypt=pb.Decryption(signatures=signatures, send_sum=ckks.wants_sum)),
-            lambda silo, reply: ckks.add_decryption(silo, reply.sum_digest, b"".join(pieces)),
+            lambda silo, reply: ckks.add_decryption(silo, reply.sum_digest, bytes(sent)),
             only=decryptor,
             bulk=bulk,
         )
-        pieces.clear()
+        sent.clear()
         if result := ckks.result():
             total, dissenters = result
             silos.drop(dict.fromkeys(dissenters, "decrypted another sum than two others did"))
             return total
+        if len(rejecting := [s for s, code in silos.refusals.items() if code == pb.WRONG_SUM]) == 2:
+            for silo in rejecting:
+                del silos.dropped[silo]  # They only report it.
+            raise ProtocolError(
+                "a silo's ciphertexts do not match its tag, and the encryption hides whose"
+            )
     raise ProtocolError("no two silos decrypted the same sum")

@@ -19,7 +19,7 @@ async def masked_sum(exchange: Exchange) -> Words:
         lambda silo: pb.Command(open=pb.BySilo(values=parcels[silo])),
         lambda silo, reply: masking.add_complaints(silo, reply.complaints.names),
     )
-    silos.drop(masking.disputes.settle())
+    silos.settle(masking.disputes)
     await exchange.collect(
         pb.Command(mask=pb.Silos(names=masking.close_complaints())),
         masking.inputs,
@@ -36,5 +36,8 @@ async def masked_sum(exchange: Exchange) -> Words:
     try:
         return await asyncio.to_thread(masking.unmask)
     except BadDealerError as error:  # This has cost everyone a charge, and must not do so again.
-        silos.bar(error.dealer, "dealt shares that do not give its secret")
+        silos.bar(
+            error.dealer,
+            "dealt shares that do not give its secret, and is out until the coordinator restarts",
+        )
         raise

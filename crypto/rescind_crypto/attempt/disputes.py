@@ -13,6 +13,10 @@ class Disputes:
     def add(self, accuser: str, dealers: Collection[str]) -> None:
         self._pairs |= {(accuser, dealer) for dealer in dealers}
 
+    @property
+    def accusers(self) -> set[str]:
+        return {accuser for accuser, _ in self._pairs}
+
     def settle(self) -> dict[str, str]:
         """Return who must go, and why: whoever is in most disputes, and in a tie the dealer."""
         pairs, leaving = self._pairs, {}
@@ -21,7 +25,7 @@ class Disputes:
             involved = accused + Counter(accuser for accuser, _ in pairs)
             _, _, silo = max((count, accused[name], name) for name, count in involved.items())
             if accusers := sorted(accuser for accuser, dealer in pairs if dealer == silo):
-                leaving[silo] = f"dealt a bad share, by the word of {', '.join(accusers)}"
+                leaving[silo] = f"dealt a bad share, or is falsely accused by {', '.join(accusers)}"
             else:
                 dealers = sorted(dealer for accuser, dealer in pairs if accuser == silo)
                 leaving[silo] = f"rejected the shares of {', '.join(dealers)}"

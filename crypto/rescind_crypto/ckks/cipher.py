@@ -101,7 +101,7 @@ def _load(target: Any, data: bytes, packing: Packing) -> Any:
         os.write(descriptor, data)
         try:
             target.load(context(packing.ring), path)
-        except (RuntimeError, ValueError):
+        except Exception:  # The bindings turn each kind of C++ exception into another of Python's.
             raise ProtocolError("SEAL rejects a ciphertext or a key") from None
     return target
 

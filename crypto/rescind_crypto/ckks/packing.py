@@ -7,15 +7,20 @@ without carrying, as the words do.
 
 import itertools
 import math
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rescind_crypto.fixed_point import Words, largest_word
+from rescind_crypto.randomness import SecureRandom
 
 MODULUS_BITS = 60
 
 _NOISE_VARIANCE = 10.5  # Of a coefficient: SEAL's centred binomial.
+# Encoding rounds each coefficient. For a sparse vector those errors would pile up in one slot, so
+# a dither of this deviation makes them independent, with a variance of 1/12.
+_DITHER = 0.7
 _DEVIATIONS = 10  # So a number is rounded wrongly about once in 10²³, and then the MAC fails.
 _LOW = 2**32
 
@@ -26,8 +31,7 @@ class Packing:
         self.ring = 16_384 if length >= 2**19 else 4096
         """A ciphertext has half as many complex slots, and so holds this many real numbers."""
         self._largest = largest_word(parties)
-        # Encoding rounds each coefficient, and with equal vectors all silos round alike.
-        variance = parties * _NOISE_VARIANCE + parties**2 / 12
+        variance = parties * (_NOISE_VARIANCE + _DITHER**2 + 1 / 12)
         self.scale = 2 * _DEVIATIONS * math.sqrt(variance * self.ring / 2)
         # No coefficient exceeds the scale times the largest slot, and none may wrap.
         room = 2 ** (MODULUS_BITS - 1) / (math.sqrt(2) * self.scale)
@@ -52,6 +56,7 @@ class Packing:
             higher = np.rint(rest / self._base)
             numbers[span] += (rest - higher * self._base) * _LOW
             rest = higher
+        numbers += self._dither
         return numbers
 
     def unpack(self, noisy: NDArray[np.float64]) -> Words:
@@ -60,3 +65,7 @@ class Packing:
         digits = (numbers - low) // _LOW
         extra = sum(digits[span] * self._base**place for place, span in enumerate(self._carriers))
         return np.concatenate([low, np.asarray(extra).astype(np.int32)]).view(np.uint32)
+
+    @cached_property
+    def _dither(self) -> NDArray[np.float64]:
+        return SecureRandom().normal(self.ring) * (_DITHER * math.sqrt(self.ring / 2) / self.scale)
