@@ -44,6 +44,12 @@ bench-%: .venv/installed
 
 bench-secure-sum: $(FLOWER)/installed
 
+bench-erasure: .venv/installed-plots
+
+.venv/installed-plots: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt matplotlib
+	@touch $@
+
 # Flower pins other versions of our dependencies, so it has an environment of its own.
 $(FLOWER)/installed: | $(BIN)/python
 	$(BIN)/python -m venv $(FLOWER)

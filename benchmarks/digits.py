@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rescind.simulation.run import run
-from rescind.simulation.targets import Class
+from rescind.simulation.targets import Class, Orders
 from rescind_learning.bundle import Bundle
 from rescind_learning.job_file import read_job_file
 
@@ -27,9 +27,9 @@ def measure(folder: Path, runs: int = RUNS) -> dict[str, dict[str, float]]:
     spec, files = read_job_file(EXAMPLES / "digits.yaml"), {s: folder / f"{s}.npz" for s in "abc"}
     rows = []
     for place in (folder / f"run{number}" for number in range(runs)):
-        run(spec, files, place, [])
+        run(spec, files, place, Orders())
         before = accuracies(place / "model", folder / "unseen.npz")
-        (certificate,) = run(spec, files, place, [Class("3")]).certificates.values()
+        (certificate,) = run(spec, files, place, Orders(erase=[Class("3")])).certificates.values()
         check = certificate.check.forgotten_after
         after = accuracies(place / "model", folder / "unseen.npz")
         rows.append([*before, *after, check.value if check else np.nan])

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from rescind.hospitals import accuracy
 from rescind.simulation.run import run
+from rescind.simulation.targets import Orders
 from rescind_learning.job_file import read_job_file
 
 RUNS = 5
@@ -39,7 +40,7 @@ def measure(source: Path, folder: Path, runs: int = RUNS) -> dict[str, object]:
     files, test = write_split(source, folder)
     accuracies, spent = [], []
     for number in range(runs):
-        audit = run(spec, files, folder / f"run{number}", targets=[])
+        audit = run(spec, files, folder / f"run{number}", Orders())
         accuracies.append(accuracy(folder / f"run{number}" / "model", test))
         spent += [silo.epsilon for silo in audit.spending.values() if silo.epsilon]
     return {

@@ -2,13 +2,26 @@
 
 import statistics
 import textwrap
+from collections.abc import Iterator
 from typing import Any
 
 from rescind.terminal import say, say_table
 from rescind_crypto.mechanism import Purpose
-from rescind_ledger.certificate import Certificate
-from rescind_ledger.coordinator_entries import Estimate, Evaluated, Summed
+from rescind_ledger.certificate import Certificate, Repair
+from rescind_ledger.coordinator_entries import Estimate, Evaluated, Restricted, Restricting, Summed
 from rescind_ledger.verifier import Verified
+
+_METHODS = {
+    "fused": "FUSED",
+    "fedquit": "FedQUIT",
+    "subtract": "subtraction",
+    "distillation": "distillation",
+    "sisa": "SISA",
+    "retrain": "retraining",
+    "newton": "a Newton step",
+    "scrub": "SCRUB",
+    "bad-teacher": "Bad Teaching",
+}
 
 
 def as_json(audit: Verified) -> dict[str, Any]:
@@ -24,6 +37,7 @@ def as_json(audit: Verified) -> dict[str, Any]:
                     include={
                         "scope",
                         "erased_class",
+                        "erased_silo",
                         "method",
                         "guarantee",
                         "state",
@@ -38,6 +52,7 @@ def as_json(audit: Verified) -> dict[str, Any]:
             }
             for file, certificate in audit.certificates.items()
         ],
+        "restrictions": [one.model_dump(exclude={"request"}) for one in restrictions(audit)],
     }
 
 
@@ -62,6 +77,32 @@ def show(audit: Verified) -> None:
         say(f"\nErasure of {subject(certificate)}: {certificate.state}")
         say_table(*_erasure_rows(certificate, upload))
         say(textwrap.fill(certificate.meaning, 88, initial_indent="  ", subsequent_indent="  "))
+    show_restrictions(audit)
+
+
+def show_restrictions(audit: Verified) -> None:
+    if in_force := restrictions(audit):
+        say("\nRestricted, which is no erasure: the old model is kept, so that this can be lifted")
+        say_table(
+            *(
+                (
+                    f"the class {one.restricted_class!r}" if one.restricted_class else "a person",
+                    "under an adapter" if one.repaired else "with no adapter",
+                )
+                for one in in_force
+            )
+        )
+
+
+def restrictions(audit: Verified) -> tuple[Restricting, ...]:
+    entries = [r.entry for r in audit.log if isinstance(r.entry, Restricted)]
+    latest = {entry.job_digest: entry for entry in entries}
+    withdrawn = {c.job_digest for c in audit.certificates.values() if c.model_after is None}
+    return tuple(one for job, e in latest.items() if job not in withdrawn for one in e.restrictions)
+
+
+def is_withdrawn(audit: Verified) -> bool:
+    return any(certificate.model_after is None for certificate in audit.certificates.values())
 
 
 def show_spending(audit: Verified) -> None:
@@ -76,18 +117,16 @@ def show_spending(audit: Verified) -> None:
 def subject(certificate: Certificate) -> str:
     if certificate.scope == "class":
         return f"the class {certificate.erased_class!r}"
+    if certificate.scope == "silo":
+        return f"the silo {certificate.erased_silo}"
     return f"a person at {', '.join(certificate.signed_requests)}"
 
 
 def _erasure_rows(certificate: Certificate, training_upload: int) -> list[tuple[str, str]]:
-    rows, check = [], certificate.check
+    rows: list[tuple[str, str]] = []
+    check = certificate.check
     if repair := certificate.repair:
-        upload = repair.upload_bytes_per_round
-        rows += [
-            ("method", f"FUSED, on the layers {', '.join(repair.layers)}"),
-            ("adapter", f"{repair.adapter_weights:,} of {repair.model_weights:,} weights"),
-            ("upload a round", f"{upload:,} bytes, beside {training_upload:,} for the model"),
-        ]
+        rows += _repair_rows(certificate.method, repair, training_upload)
     else:
         rows.append(("method", "none: no repair ran"))
     for name, before, after in (
@@ -110,6 +149,20 @@ def _erasure_rows(certificate: Certificate, training_upload: int) -> list[tuple[
     if bound := certificate.bound:
         guarantee += f", at ε = {bound.epsilon:g} and δ = {bound.delta:g}"
     return [*rows, ("guarantee", guarantee)]
+
+
+def _repair_rows(method: str, repair: Repair, training_upload: int) -> Iterator[tuple[str, str]]:
+    sparse = 0 < repair.adapter_weights < repair.model_weights
+    steps = [_METHODS[name] for name in (method, repair.followed_by) if name]
+    yield "method", ", then ".join(steps) + sparse * f", on the layers {', '.join(repair.layers)}"
+    if sparse:
+        yield "adapter", f"{repair.adapter_weights:,} of {repair.model_weights:,} weights"
+    if method == "sisa":
+        yield "shards replayed", ", ".join(map(str, repair.replayed_shards)) or "none"
+    if repair.rounds:
+        upload = repair.upload_bytes_per_round
+        yield "rounds", str(repair.rounds)
+        yield "upload a round", f"{upload:,} bytes, beside {training_upload:,} for the model"
 
 
 def _training(audit: Verified) -> tuple[int, int]:

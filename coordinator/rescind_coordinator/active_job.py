@@ -1,22 +1,25 @@
-"""A job as its workflows see it: what was approved, how far it is, and whom to ask."""
+"""A job as its workflows see it: what was approved, what was requested, and whom to ask."""
 
-import asyncio
+import math
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 from functools import cached_property
 
 from rescind_coordinator.bell import Bell
 from rescind_coordinator.conversation import Conversation
 from rescind_coordinator.home import Home
-from rescind_coordinator.statements import Request, Statements
+from rescind_coordinator.shelf import Shelf
+from rescind_coordinator.statements import Signed, Statements
 from rescind_coordinator.switchboard import Switchboard
 from rescind_coordinator.tables import ErasureRow, JobRow
-from rescind_crypto.errors import RescindError
-from rescind_learning.adapter import Adapter
+from rescind_crypto.mechanism import Method
+from rescind_learning import methods
 from rescind_learning.job import Job
 from rescind_learning.models import outline
 from rescind_learning.network import Network
+from rescind_ledger.silo_entries import Requested, Restriction
 from rescind_proto import pb
 
 
@@ -28,88 +31,115 @@ class ActiveJob:
         self.digest = row.digest
         self.approved = Job.model_validate_json(row.document)
         self.store = home.store
-        self.checkpoints = home.checkpoints(row.digest)
+        self.shelf = Shelf(home, row.digest)
+        self.public_inputs = home.public_inputs(row.digest)
         self.statements = statements
         self.switchboard = switchboard
         self.progress = pb.Progress()
         self.changed = Bell()
         self.barred: dict[str, str] = {}
         """Silos that spoiled a sum, and how. They stay out until the coordinator restarts."""
+        self.guests: frozenset[str] = frozenset()
+        """Departed silos that are in the sum under way, to have their own rows forgotten."""
+
+    def report(self, stage: str, done: int = 0, total: int = 0) -> None:
+        self.progress = pb.Progress(stage=stage, done=done, total=total)
+        self.changed.ring()
 
     @cached_property
     def network(self) -> Network:
+        spec = self.approved.spec
+        return outline(spec.model, spec.data, self.approved.plan.shards)
+
+    @cached_property
+    def member(self) -> Network:
+        """One shard's part of the network: without shards, all of it."""
         return outline(self.approved.spec.model, self.approved.spec.data)
+
+    def current(self, *, guests: Collection[str] = ()) -> Job:
+        return self.approved.without(self._departures().keys() - set(guests))
+
+    def departures(self, *, guests: Collection[str] = ()) -> list[pb.Relayed]:
+        """Give the proof of each. A silo's own signature is enough."""
+        return [
+            pb.Relayed(silo=signer, line=record.line)
+            for silo, request in self._departures().items()
+            for signer, record in request.signed.items()
+            if silo not in guests and (signer == silo or silo not in request.signed)
+        ]
 
     @property
     def sizes(self) -> dict[str, int]:
         released = self.statements.sizes(self.approved.roster, self.approved.dataset)
         return {silo: charge.size for silo, charge in released.items() if charge.size}
 
-    def report(self, stage: str, done: int = 0, total: int = 0) -> None:
-        self.progress = pb.Progress(stage=stage, done=done, total=total)
-        self.changed.ring()
+    def attempt(self, query: pb.Task, *, guests: Collection[str] = ()) -> pb.Task:
+        """Make a query into a task that no earlier attempt equals."""
+        sizes = self.sizes
+        task = pb.Task(
+            nonce=os.urandom(16),
+            coordinator_head=pb.Head(**self.store.log[-1].head.model_dump()),
+            total_size=sum(sizes.get(silo, 0) for silo in self.current(guests=guests).roster),
+            departures=self.departures(guests=guests),
+        )
+        task.MergeFrom(query)
+        return task
 
-    def requests(self) -> dict[str, Request]:
+    async def gather(self, *, at_least: int, guests: Collection[str] = ()) -> None:
+        """Wait for the roster, until it changes. Once a request is overdue, wait only a little."""
+        roster, before = self.current(guests=guests).roster, self.progress
+        await self.switchboard.gather(
+            roster,
+            at_least=lambda: at_least if self.patience_left > 0 else 0,
+            waiting=lambda present: self.report("waiting for silos", present, len(roster)),
+            give_up=lambda: self.current(guests=guests).roster != roster,
+        )
+        self.report(before.stage, before.done, before.total)
+
+    @asynccontextmanager
+    async def converse(self) -> AsyncIterator[Conversation]:
+        async with self.switchboard.converse(self.current().roster, self.digest) as conversation:
+            yield conversation
+
+    def _departures(self) -> dict[str, Signed[Requested]]:
+        return {s: r for r in self.requests().values() if (s := r.entry.erased_silo)}
+
+    def requests(self) -> dict[str, Signed[Requested]]:
         return self.statements.requests(self.approved, self.digest)
-
-    def erasures(self) -> list[ErasureRow]:
-        return self.store.rows(ErasureRow, job=self.digest)
 
     def owed(self) -> list[str]:
         """Return the requests that have no certificate yet."""
         done = {id for run in self.erasures() if run.stage == "sealed" for id in run.requests}
         return [request for request in self.requests() if request not in done]
 
-    def classes_of(self, run: ErasureRow) -> tuple[str, ...]:
+    @property
+    def patience_left(self) -> float:
+        """Return the seconds until the oldest owed request waits for silos no more."""
         requests = self.requests()
-        return tuple(c.name for id in run.requests if (c := requests[id].entry.erased_class))
-
-    def dp_covers(self, run: ErasureRow) -> bool:
-        """Say whether the run's guarantee holds with no repair: for persons, in a private job."""
-        return self.approved.plan.bound is not None and not self.classes_of(run)
-
-    def adapter_of(self, run: ErasureRow) -> Adapter:
-        return Adapter(self.network, run.layers, run.seed, self.approved.plan.adapter_weights)
-
-    def describe(self, run: ErasureRow) -> pb.Erasure:
-        """Give the signed requests and the adapter so far. One signature a request is enough."""
-        requests = self.requests()
-        signed = (next(iter(requests[id].signed.items())) for id in run.requests)
-        return pb.Erasure(
-            requests=[pb.Relayed(silo=silo, line=record.line) for silo, record in signed],
-            adapter=pb.Adapter(layers=run.layers, seed=run.seed, values=run.adapter or ""),
+        ages = (datetime.now(UTC) - requests[id].filed_at for id in self.owed())
+        return self.switchboard.patience.repair - max(
+            (a.total_seconds() for a in ages), default=-math.inf
         )
 
-    async def load(self, digest: str | None) -> bytes:
-        data = await asyncio.to_thread(self.checkpoints.get, digest) if digest else None
-        if data is None:
-            raise RescindError(
-                f"The coordinator's weights {digest} are missing or damaged.",
-                f"Put back the latest copy of its folder jobs/{self.digest}.",
-            )
-        return data
+    def restrictions(self) -> dict[str, Signed[Restriction]]:
+        """Return those in force: not lifted, and not overtaken by an erasure."""
+        erased, roster = self.requests(), self.current().roster
+        return {
+            id: request
+            for id, request in self.statements.restrictions(self.approved, self.digest).items()
+            if request.entry.erasure not in erased
+            and (request.entry.scope == "person" or roster.keys() <= request.signed.keys())
+            and not self.statements.is_lifted(id, request.signed.keys() & roster.keys())
+        }
 
-    def attempt(self, query: pb.Task) -> pb.Task:
-        """Make a query into a task that no earlier attempt equals."""
-        task = pb.Task(
-            nonce=os.urandom(16),
-            coordinator_head=pb.Head(**self.store.log[-1].head.model_dump()),
-            total_size=sum(self.sizes.values()),
-        )
-        task.MergeFrom(query)
-        return task
+    def method_for(self, request: Signed[Requested]) -> Method:
+        entry = request.entry
+        consented = entry.erased_silo in (None, *request.signed)
+        return methods.choose(self.approved.spec, entry.scope, entry.method, consented=consented)
 
-    async def gather(self, *, at_least: int) -> None:
-        roster, before = self.approved.roster, self.progress
-        await self.switchboard.gather(
-            roster,
-            at_least=at_least,
-            waiting=lambda present: self.report("waiting for silos", present, len(roster)),
-        )
-        self.report(before.stage, before.done, before.total)
+    def erasures(self) -> list[ErasureRow]:
+        return self.store.rows(ErasureRow, job=self.digest, restricts=False)
 
-    @asynccontextmanager
-    async def converse(self, *, at_least: int) -> AsyncIterator[Conversation]:
-        await self.gather(at_least=at_least)
-        async with self.switchboard.converse(self.approved.roster, self.digest) as conversation:
-            yield conversation
+    def restriction_runs(self) -> list[ErasureRow]:
+        runs = self.store.rows(ErasureRow, job=self.digest, restricts=True)
+        return [run for run in runs if run.stage != "dissolved"]

@@ -3,30 +3,57 @@
 import calendar
 from datetime import UTC, datetime
 
+from rescind_coordinator import runs
 from rescind_coordinator.active_job import ActiveJob
-from rescind_coordinator.statements import Request
+from rescind_coordinator.statements import Signed
 from rescind_coordinator.tables import ErasureRow
 from rescind_ledger.certificate import MEANINGS, Certificate, Check, Download, Repair, guarantee_for
+from rescind_ledger.chain import Record
 from rescind_ledger.coordinator_entries import Downloaded
 from rescind_ledger.head import Head
+from rescind_ledger.silo_entries import Requested
+from rescind_proto import pb
 
 
 def issue(job: ActiveJob, run: ErasureRow) -> list[Certificate]:
     """A later issue differs from the first only in who has confirmed."""
-    issued = {
-        entry.request: entry
+    issued, requests, certificates = _issued(job), job.requests(), []
+    for id in run.requests:
+        earlier = issued[id].entry if id in issued else None
+        draft = earlier if isinstance(earlier, Certificate) else _draft(job, run, requests[id])
+        members = [silo for silo in job.approved.roster if silo not in draft.departed]
+        confirmed = {s: Head(**run.confirmations[s]) for s in members if s in run.confirmations}
+        pending = tuple(silo for silo in members if silo not in confirmed)
+        certificates.append(
+            draft.model_copy(update={"confirmations": confirmed, "pending": pending})
+        )
+    return certificates
+
+
+async def deliver(job: ActiveJob) -> None:
+    """Give each silo the certificates of its own requests, from which it writes the receipts."""
+    issued, requests = _issued(job), job.requests()
+    for run in job.erasures():
+        due = run.confirmations.keys() - set(run.receipts)
+        if run.stage != "sealed" or not due & job.switchboard.links.keys():
+            continue
+        async with job.switchboard.converse(due, job.digest) as silos:
+            for id in run.requests:
+                for silo in requests[id].signed:
+                    if silo not in run.departed or silo == requests[id].entry.erased_silo:
+                        await silos.ask(
+                            pb.Command(certify=issued[id].line), lambda *_: None, only=silo
+                        )
+        run.receipts += sorted(silos.present)
+        job.store.save(run)
+
+
+def _issued(job: ActiveJob) -> dict[str, Record]:
+    return {
+        entry.request: record
         for record in job.store.log
         if isinstance(entry := record.entry, Certificate) and entry.job_digest == job.digest
     }
-    requests = job.requests()
-    confirmed = {
-        "confirmations": {silo: Head(**head) for silo, head in sorted(run.confirmations.items())},
-        "pending": tuple(silo for silo in job.approved.roster if silo not in run.confirmations),
-    }
-    return [
-        (issued.get(id) or _draft(job, run, requests[id])).model_copy(update=confirmed)
-        for id in run.requests
-    ]
 
 
 def one_month_after(moment: datetime) -> datetime:
@@ -35,16 +62,11 @@ def one_month_after(moment: datetime) -> datetime:
     return moment.replace(year, month, min(moment.day, calendar.monthrange(year, month)[1]))
 
 
-def _draft(job: ActiveJob, run: ErasureRow, request: Request) -> Certificate:
-    entry, bound = request.entry, job.approved.plan.bound
-    repair = _repair(job, run) if run.model_after not in (None, run.model_before) else None
+def _draft(job: ActiveJob, run: ErasureRow, request: Signed[Requested]) -> Certificate:
+    entry, bound, method = request.entry, job.approved.plan.bound, run.method or "none"
     guarantee = guarantee_for(
-        entry.scope,
-        private=bound is not None,
-        repaired=repair is not None,
-        withdrawn=run.model_after is None,
+        entry.scope, method, private=bound is not None, withdrawn=run.model_after is None
     )
-    requested_at = min(record.time for record in request.signed.values())
     check = Check(**run.check)
     return Certificate(
         request=entry.request,
@@ -52,20 +74,22 @@ def _draft(job: ActiveJob, run: ErasureRow, request: Request) -> Certificate:
         job_digest=job.digest,
         scope=entry.scope,
         erased_class=entry.erased_class and entry.erased_class.name,
+        erased_silo=entry.erased_silo,
+        departed=tuple(silo for silo in run.departed if silo != entry.erased_silo),
         signed_requests={silo: record.head for silo, record in request.signed.items()},
-        method="fused" if repair else "none",
+        method=method,
         guarantee=guarantee,
         bound=bound if guarantee == "certified" else None,
         meaning=MEANINGS[guarantee],
         model_before=run.model_before,
         model_after=run.model_after,
-        repair=repair,
-        check=check.judged() if entry.erased_class else check.of_a_person(),
-        requested_at=requested_at,
-        deadline=one_month_after(requested_at),
+        repair=_repair(job, run) if run.method else None,
+        check=check.judged() if entry.erased_class else check.of_the_retained(),
+        requested_at=request.filed_at,
+        deadline=one_month_after(request.filed_at),
         sealed_at=datetime.now(UTC).replace(microsecond=0),
         confirmations={},
-        pending=tuple(job.approved.roster),
+        pending=(),
         earlier_downloads=tuple(
             Download(by=download.by, model=download.model, at=record.time)
             for record in job.store.log
@@ -76,12 +100,21 @@ def _draft(job: ActiveJob, run: ErasureRow, request: Request) -> Certificate:
 
 
 def _repair(job: ActiveJob, run: ErasureRow) -> Repair:
+    sharded = job.approved.spec.erasure.sharded
+    shards = (
+        {shard for shard, _ in runs.places_of(job, run)}
+        if run.method == "sisa"
+        else range(len(run.shards))
+    )
     return Repair(
         layers=tuple(run.layers),
-        adapter_weights=len(job.adapter_of(run)),
+        adapter_weights=len(runs.adapter_of(job, run)) if run.layers else 0,
         model_weights=job.network.size,
-        closed_outputs=job.classes_of(run),
+        closed_outputs=runs.classes_of(job, run),
         rounds=run.rounds,
-        upload_bytes_per_round=round(run.upload_bytes / run.rounds),
-        download_bytes_per_round=round(run.download_bytes / run.rounds),
+        upload_bytes_per_round=round(run.upload_bytes / (run.rounds or 1)),
+        download_bytes_per_round=round(run.download_bytes / (run.rounds or 1)),
+        followed_by=run.followed_by,
+        replayed_shards=tuple(s for s in sorted(shards) if sharded and run.shards[s]["round"]),
+        dropped_shards=tuple(s for s, course in enumerate(run.shards) if not course["round"]),
     )

@@ -19,6 +19,9 @@ _REASONS = {
     pb.PROTOCOL_BROKEN: "found the coordinator's message wrong",
     pb.OUT_OF_RANGE: "reached values too large to sum",
     pb.LEDGER_BEHIND: "has a ledger that lacks entries, and needs its latest copy put back",
+    pb.NO_RUNNING_TOTAL: "has no running total that it may give for these rounds",
+    pb.HAS_LEFT: "has left the job",
+    pb.UNKNOWN_START: "has no record of the checkpoint that the replay starts from",
     pb.TRANSFER_FAILED: "lost a transfer",
     pb.WRONG_SUM: "found that the sum does not match the tags that came with its parts",
 }
@@ -81,6 +84,10 @@ class Conversation:
         finally:  # After a failure of our own, no question may stay open.
             for task in tasks:
                 task.cancel()
+
+    @property
+    def present(self) -> set[str]:
+        return self._links.keys() - self.dropped.keys()
 
     def drop(self, reasons: Mapping[str, str]) -> None:
         for silo, reason in reasons.items():

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection
 
-from rescind_coordinator import submission
+from rescind_coordinator import planner, restriction, submission
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import failure
 from rescind_coordinator.home import Home
@@ -13,11 +13,14 @@ from rescind_coordinator.statements import Statements
 from rescind_coordinator.switchboard import Patience, Switchboard
 from rescind_coordinator.tables import JobRow, SiloRow
 from rescind_crypto.errors import InputError, RescindError
+from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import PublicIdentity
+from rescind_crypto.private_files import make_private_folder, write_private
+from rescind_learning import distillation
 from rescind_learning.bundle import bundle_files
 from rescind_learning.spec import Spec
 from rescind_ledger import export
-from rescind_ledger.coordinator_entries import Downloaded, Exported, ModelMade
+from rescind_ledger.coordinator_entries import Downloaded, Exported, ModelMade, Restricted
 from rescind_ledger.head import Head
 from rescind_proto import pb
 
@@ -55,21 +58,41 @@ class Coordinator:
             self._start(row)
         return row.document
 
+    def train_further(self, digest: str, rounds: int) -> None:
+        """Have a job train on until it has run so many rounds in all."""
+        runner = self.runner(digest)
+        job = runner.job
+        planner.require_rounds(job.approved.spec, rounds)
+        job.row.wanted_rounds = rounds
+        (stored,) = self.home.store.rows(JobRow, digest=digest)  # The runner's may be mid-step.
+        stored.wanted_rounds = rounds
+        self.home.store.save(stored)
+        runner.wake()
+
+    def supply_public_data(self, digest: str, inputs: bytes) -> None:
+        """From now on, distillation follows a subtraction in this job, in place of FUSED."""
+        job = self.runner(digest).job
+        distillation.parse_inputs(inputs, job.approved.spec.data)
+        make_private_folder(job.public_inputs.parent)
+        write_private(job.public_inputs, inputs)
+
     async def hand_out_model(self, digest: str, *, to: str) -> dict[str, bytes]:
         """Return the model's folder, which is empty if the model is withdrawn."""
         job = self.runner(digest).job
-        if (model := _servable(job)) is None:
+        if (state := _servable(job)) is None:
             return {}
-        weights = await job.load(model)
-        if _servable(job) != model:  # A request may have come while the file was read.
+        weights = await restriction.served_weights(job)
+        model = await asyncio.to_thread(content_digest, weights)
+        if _servable(job) != state:  # A request may have come while the file was read.
             return await self.hand_out_model(digest, to=to)
         self.home.store.save(Downloaded(job_digest=digest, model=model, by=to))
         lineage = [
             {"time": record.time.isoformat(), **entry.model_dump(mode="json", exclude={"kind"})}
             for record in self.home.store.log
-            if isinstance(entry := record.entry, ModelMade) and entry.job_digest == digest
+            if isinstance(entry := record.entry, ModelMade | Restricted)
+            and entry.job_digest == digest
         ]
-        return bundle_files(job.approved.spec, weights, lineage)
+        return bundle_files(job.approved.spec, weights, lineage, shards=job.approved.plan.shards)
 
     async def export_audit(self, *, to: str) -> dict[str, bytes]:
         store = self.home.store
@@ -80,18 +103,19 @@ class Coordinator:
         def take(silo: str, reply: pb.Reply) -> None:
             heads[silo] = Head.from_message(reply.head, keys[silo])
 
-        await self.switchboard.gather(keys, at_least=0)
+        await self.switchboard.gather(keys)
         async with self.switchboard.converse(keys) as silos:
             await silos.ask(
                 pb.Command(send_ledger=pb.Empty()),
                 take,
                 bulk=lambda silo: Bulk(take=sent[silo].extend, limit=_LARGEST_LEDGER),
             )
-            if silos.dropped:
-                raise failure("The export needs the ledger of every silo", silos.dropped)
+            erased = export.erased_silos(store.log)
+            if needed := {s: why for s, why in silos.dropped.items() if s not in erased}:
+                raise failure("The export needs the ledger of every silo", needed)
             store.witness(heads)
             store.save(Exported(by=to, heads=heads))
-        ledgers = {silo: bytes(sent[silo]) for silo in keys}
+        ledgers = {silo: bytes(sent[silo]) for silo in heads}
         return export.assemble(store.log, ledgers, [row.document for row in store.rows(JobRow)])
 
     def _start(self, row: JobRow) -> None:
@@ -100,12 +124,15 @@ class Coordinator:
         self._tasks.append(asyncio.create_task(runner.run()))
 
 
-def _servable(job: ActiveJob) -> str | None:
+def _servable(job: ActiveJob) -> tuple[str, list[int]] | None:
+    """Return what makes up the model: its base, and the runs of its restrictions."""
     if job.row.stage == "training":
         raise RescindError("The model is not trained yet.", "Wait for the job to finish.")
-    if job.owed():
+    if job.owed() or restriction.is_behind(job):
         raise RescindError(
-            "The model still owes an erasure, so it is not handed out.",
-            "Wait for the erasure to be sealed.",
+            "The model still owes an erasure or a restriction, so it is not handed out.",
+            "Wait until that has been carried out.",
         )
-    return job.row.model
+    return (
+        (job.row.model, [run.number for run in job.restriction_runs()]) if job.row.model else None
+    )

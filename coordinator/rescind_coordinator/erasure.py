@@ -1,59 +1,160 @@
-"""The life of an erasure: batch the requests, repair, merge, seal."""
+"""The life of an erasure: batch the requests, repair, check, merge, seal."""
 
-import asyncio
+import dataclasses
+import logging
 import os
 
-from rescind_coordinator import fused, sealing
+from rescind_coordinator import checking, runs, sealing
 from rescind_coordinator.active_job import ActiveJob
-from rescind_coordinator.tables import ErasureRow
+from rescind_coordinator.methods import WORKFLOWS
+from rescind_coordinator.tables import ErasureRow, Row
+from rescind_crypto.mechanism import Method
+from rescind_learning import methods
+from rescind_learning.models import close_outputs
+from rescind_ledger.certificate import Check
+from rescind_ledger.chain import Entry
 from rescind_ledger.coordinator_entries import ModelMade
+
+_TOLERATED_LOSS = 0.01  # Of accuracy on the holdout.
+
+log = logging.getLogger(__name__)
 
 
 async def erase(job: ActiveJob) -> None:
-    """Finish the run that is under way, or serve all that is owed with a new one."""
-    runs = job.erasures()
-    if runs and runs[-1].stage != "sealed":
-        run = runs[-1]
-    else:
-        run = ErasureRow(
-            job=job.digest,
-            number=len(runs) + 1,
-            requests=job.owed(),
-            model_before=job.row.model,
-            seed=os.urandom(32),
-        )
-        job.store.save(run)
+    """Finish the run that is under way, or start the next."""
+    unfinished = [run for run in job.erasures() if run.stage != "sealed"]
+    if not unfinished:
+        unfinished = [_next_run(job)]
+        job.store.save(*unfinished)
+    (run,) = unfinished
     if run.stage == "repairing":
+        run = await _repair(job, run)
         await _replace_model(job, run)
     await sealing.seal(job, run)
 
 
+def _next_run(job: ActiveJob) -> ErasureRow:
+    """Batch what is owed and takes one method. Silos go first, as they change the roster."""
+    requests = job.requests()
+    owed = {id: requests[id] for id in job.owed()}
+    chosen = {id: job.method_for(request) for id, request in owed.items()}
+    silos = {id for id, request in owed.items() if request.entry.scope == "silo"}
+    method = chosen[min(owed, key=lambda id: (id not in silos, chosen[id] != "retrain"))]
+    batch = [id for id in owed if chosen[id] == method]
+    # Retraining leaves out all that is suppressed, so it also serves whoever named no method.
+    wider = [id for id in owed if id in batch or owed[id].entry.method is None]
+    if method == "retrain" and silos <= set(wider):
+        batch = wider
+    elif not silos <= set(batch):
+        batch = [id for id in batch if id in silos]
+
+    leaving = {silo for id in batch if (silo := owed[id].entry.erased_silo)}
+    run = runs.new(job, batch, method)
+    run.departed = sorted(leaving.union(*(earlier.departed for earlier in job.erasures())))
+    for restricted in job.restriction_runs():
+        if method == "fused" and _can_be_sealed_as_it_is(job, restricted, batch):
+            return dataclasses.replace(
+                restricted,
+                number=run.number,
+                requests=batch,
+                departed=run.departed,
+                restricts=False,
+                stage="repairing",
+            )
+    return run
+
+
+def _can_be_sealed_as_it_is(job: ActiveJob, restricted: ErasureRow, batch: list[str]) -> bool:
+    filed = job.statements.restrictions(job.approved, job.digest)
+    same = {filed[id].entry.erasure for id in restricted.requests} == set(batch)
+    return same and restricted.rounds > 0 and restricted.model_before == job.row.model
+
+
+async def _repair(job: ActiveJob, run: ErasureRow) -> ErasureRow:
+    """Run the method, and where it cannot run the next best. In the end that is none."""
+    while run.method and run.model_before:
+        spared = run.method == "fused" and not run.rounds and runs.must_spare_the_reserve(job, run)
+        if not spared and await WORKFLOWS[run.method](job, run):
+            if run.start != run.model_before or run.adapter:
+                await checking.check(job, run)
+            if not _is_better_retrained(job, run):
+                return run
+        log.warning("the method %s gives way to the next best", run.method)
+        run = ErasureRow(
+            job=run.job,
+            number=run.number,
+            requests=run.requests,
+            departed=run.departed,
+            model_before=run.model_before,
+            seed=os.urandom(32),
+            method=_next_best(job, run),
+        )
+        job.store.save(run)
+    run.method = None
+    return run
+
+
+def _is_better_retrained(job: ActiveJob, run: ErasureRow) -> bool:
+    """A silo that pulled against the others leaves a hole. Without privacy, a restart is free."""
+    check, requests = Check(**run.check), job.requests()
+    named = job.approved.spec.erasure.method == "subtract" or any(
+        requests[id].entry.method for id in run.requests
+    )
+    if run.method != "subtract" or named or job.approved.plan.bound:
+        return False
+    before, after = check.retained_before, check.retained_after
+    return bool(before and after and after.value < before.value - _TOLERATED_LOSS)
+
+
+def _next_best(job: ActiveJob, run: ErasureRow) -> Method | None:
+    if run.method == "subtract":
+        return "retrain"
+    if run.method not in methods.REREADING.values():
+        return None
+    requests = job.requests()
+    choices = {
+        methods.automatic(job.approved.spec, requests[id].entry.scope) for id in run.requests
+    }
+    return choices.pop() if len(choices) == 1 else "retrain"
+
+
 async def _replace_model(job: ActiveJob, run: ErasureRow) -> None:
     """Serve the repaired model. Without a repair, the old one stays only if DP covers the run."""
-    repaired = None
-    if run.model_before and not _must_spare_the_reserve(job, run):
-        repaired = await fused.repair(job, run)
-    lineage = []
-    if repaired:
-        run.model_after = await asyncio.to_thread(job.checkpoints.put, repaired)
-        lineage.append(
+    row, network = job.row, job.network
+    changes: list[Row | Entry] = []
+    if run.method:
+        # A rare class gives a repair little to push with, so its output is closed as well. This
+        # comes after the check, which a closed output would pass whatever the repair had done.
+        closed = runs.closed_outputs(job, run)
+        merged = await runs.merged(job, await job.shelf.weights(network, run.start), run)
+        run.model_after = await job.shelf.keep(network, close_outputs(network, merged, closed))
+        if run.model_after == run.model_before and run.method != "sisa":
+            run.method = run.model_after = None  # A repair that changed nothing is not claimed.
+    if run.method:
+        own_total = None if run.method == "newton" else run.own_total or row.own_total
+        row.own_total = own_total and await job.shelf.keep(
+            network, close_outputs(network, await job.shelf.weights(network, own_total), closed)
+        )
+        if job.approved.spec.erasure.sharded:
+            row.shards = run.shards
+        changes.append(
             ModelMade(
                 job_digest=job.digest,
                 model=run.model_after,
                 parent=run.model_before,
                 rounds=run.rounds,
                 requests=tuple(run.requests),
+                method=run.method,
+                run=run.seed.hex(),
             )
         )
-    elif job.dp_covers(run):
+    elif runs.dp_covers(job, run):
         run.model_after = run.model_before
+    if run.model_after is None:
+        row.own_total, row.shards = None, []
+    if run.model_after != run.model_before:
+        # Their adapters were trained with the erased data, on the old base. They are made anew.
+        changes += [dataclasses.replace(r, stage="dissolved") for r in job.restriction_runs()]
     run.stage = "sealing"
-    job.row.model = run.model_after
-    job.row.stage = "serving" if run.model_after else "withdrawn"
-    job.store.save(run, job.row, *lineage)
-
-
-def _must_spare_the_reserve(job: ActiveJob, run: ErasureRow) -> bool:
-    """Persons leave the last run to a class, which without a repair would cost the whole model."""
-    repairs = sum(bool(other.rounds) for other in job.erasures() if other.number < run.number)
-    return job.dp_covers(run) and 0 < job.approved.plan.erasure_runs - 1 <= repairs
+    row.model, row.stage = run.model_after, "serving" if run.model_after else "withdrawn"
+    job.store.save(run, row, *changes)

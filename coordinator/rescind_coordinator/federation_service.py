@@ -60,7 +60,11 @@ class FederationService(rpc.FederationServicer):
         link.uploaded += wire_bytes(request)
         try:
             job = self._coordinator.runner(request.job).job
-            path = job.checkpoints.path(request.digest) if silo in job.approved.roster else None
+            path = (
+                job.shelf.checkpoints.path(request.digest)
+                if silo in job.current(guests=job.guests).roster
+                else None
+            )
         except RescindError:
             path = None
         if path is None:

@@ -58,6 +58,9 @@ class Home:
     def checkpoints(self, job_digest: str) -> Checkpoints:
         return Checkpoints(self.folder / "jobs" / job_digest)
 
+    def public_inputs(self, job_digest: str) -> Path:
+        return self.folder / "public" / f"{job_digest}.safetensors"
+
 
 def _create(folder: Path) -> None:
     with new_private_folder(folder) as draft:

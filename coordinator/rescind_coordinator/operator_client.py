@@ -4,9 +4,12 @@ from collections.abc import AsyncIterable, AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import grpc
+import numpy as np
+from numpy.typing import NDArray
 
 from rescind_coordinator.operator_service import REMEDY
 from rescind_crypto.errors import InputError, RescindError
+from rescind_learning.distillation import serialise_inputs
 from rescind_learning.spec import Spec
 from rescind_proto import chunks, pb, rpc
 
@@ -33,6 +36,14 @@ class Operator:
             yield
         finally:
             call.cancel()
+
+    async def train_further(self, job: str, rounds: int) -> None:
+        with _explained():
+            await self._stub.TrainFurther(pb.Rounds(job=job, rounds=rounds))
+
+    async def supply_public_data(self, job: str, inputs: NDArray[np.float32]) -> None:
+        with _explained():
+            await self._stub.SupplyPublicData(chunks.frame_folder({job: serialise_inputs(inputs)}))
 
     async def follow(self, job: str) -> AsyncIterator[pb.Progress]:
         with _explained():

@@ -16,6 +16,7 @@ from rescind_proto import chunks, pb, rpc
 
 REMEDY = "remedy-bin"
 """The trailing metadata that goes with an error's cause."""
+_LARGEST_PUBLIC_DATA = 1 << 30
 
 
 class OperatorService(rpc.OperatorServicer):
@@ -41,6 +42,27 @@ class OperatorService(rpc.OperatorServicer):
         context.add_done_callback(lambda _: release())  # type: ignore[arg-type]
         yield pb.Empty()
         await asyncio.Event().wait()
+
+    async def TrainFurther(self, request: pb.Rounds, context: Context) -> pb.Empty:
+        async with _operator(context):
+            self._coordinator.train_further(request.job, request.rounds)
+        return pb.Empty()
+
+    async def SupplyPublicData(
+        self, request_iterator: AsyncIterator[pb.Chunk], context: Context
+    ) -> pb.Empty:
+        async with _operator(context):
+            try:
+                files = await chunks.join_folder(
+                    aiter(request_iterator), limit=_LARGEST_PUBLIC_DATA
+                )
+            except chunks.TransferError as error:
+                raise InputError(
+                    f"The public data did not arrive: {error}.", "Supply at most 1 GiB of inputs."
+                ) from None
+            for job, inputs in files.items():
+                await asyncio.to_thread(self._coordinator.supply_public_data, job, inputs)
+        return pb.Empty()
 
     async def Follow(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Progress]:
         async with _operator(context):

@@ -10,13 +10,15 @@ from rescind_crypto.errors import InputError
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose
 from rescind_learning.job import Plan, StepSize
 from rescind_learning.models import layer_sizes
-from rescind_learning.spec import Spec
+from rescind_learning.spec import DEFAULT_ROUNDS, Spec
 from rescind_ledger import accounting
 
 _LARGEST_MODEL = 200_000_000
 _LEAST_SIZE_NOISE = 16.0
 _SIZE_SHARE = 0.05
 _RESERVE = 0.25
+_REPAIR_ROUNDS, _REPAIR_STEPS = 2, 5
+_SHARDS, _SLICES = 5, 4
 _RANKING_SHARE = 0.1  # Of the reserve.
 _EVALUATION_SHARE = 0.6  # Of the holdout's budget. The erasures' checks have the rest.
 _DENSITY = 0.08
@@ -75,41 +77,49 @@ def plan(spec: Spec, *, released_size_noise: float = math.inf) -> Plan:
     """`released_size_noise` is the least with which a silo has already released its size."""
     training, erasure, defaults = spec.training, spec.erasure, _defaults(spec)
     layers = layer_sizes(spec.model, spec.data)
-    if sum(layers) > _LARGEST_MODEL:
+    shards = (erasure.shards or _SHARDS) if erasure.sharded else 1
+    if shards * sum(layers) > _LARGEST_MODEL:
         raise InputError(
-            f"The model has {sum(layers):,} weights, and the limit is {_LARGEST_MODEL:,}.",
+            f"The model has {shards * sum(layers):,} weights, and the limit is {_LARGEST_MODEL:,}.",
             "Make model.hidden, or the inputs, smaller.",
         )
-    rounds, repair_rounds, runs = training.rounds or 20, erasure.rounds or 5, erasure.runs or 3
+    rounds, repair_rounds = training.rounds or DEFAULT_ROUNDS, erasure.rounds or _REPAIR_ROUNDS
+    runs = erasure.runs or (1 if erasure.retrains else 3)
     adapter_layers = min(len(layers), erasure.layers or (2 if len(layers) <= 3 else 3))
-    reserve, holdout = erasure.reserve or _RESERVE, spec.data.holdout
-    ranking = _RANKING_SHARE * reserve if adapter_layers < len(layers) else 0.0
-    rate, trained, held_out = (
-        training.sample_rate or defaults.sample_rate,
-        (holdout, 1),
-        (0, holdout),
-    )
+    holdout = spec.data.holdout
+    trained, held_out = (holdout, 1), (0, holdout)
+    rate = training.sample_rate or defaults.sample_rate
     steps = training.local_steps or (4 if spec.privacy else 8)
+    training_rounds = rounds + (training.spare_rounds or 0)
 
     # No person is in both cohorts, so the shares of each cohort add up to one.
-    uses = {
-        Purpose.TRAINING: _Use(1 - reserve, rounds, trained, rate, steps),
-        Purpose.REPAIR: _Use(reserve - ranking, runs * repair_rounds, trained, rate, steps=4),
-    }
-    if ranking:
-        uses[Purpose.RANKING] = _Use(ranking, runs, trained)
+    reserve = erasure.reserve or _RESERVE
+    if erasure.retrains:  # Every round gets the same noise, so a replay is as good as the original.
+        reserve = runs * rounds / (runs * rounds + training_rounds)
+    uses = {Purpose.TRAINING: _Use(1 - reserve, training_rounds, trained, rate, steps)}
+    if not (erasure.sharded or (erasure.retrains and spec.privacy)):
+        ranking = _RANKING_SHARE * reserve if adapter_layers < len(layers) else 0.0
+        uses[Purpose.REPAIR] = _Use(
+            reserve - ranking, runs * repair_rounds, trained, rate, _REPAIR_STEPS
+        )
+        if ranking:
+            uses[Purpose.RANKING] = _Use(ranking, runs, trained, rate)
     if holdout:
         uses[Purpose.EVALUATION] = _Use(_EVALUATION_SHARE, 1, held_out)
-        uses[Purpose.CHECK] = _Use(1 - _EVALUATION_SHARE, runs, held_out)
+        uses[Purpose.CHECK] = _Use(1 - _EVALUATION_SHARE, runs * shards, held_out)
 
     bound = accounting.bound_for(**dict(spec.privacy)) if spec.privacy else None
     size, budget = _size_and_rest(bound, released_size_noise)
+    allowances = {purpose: use.allowance(bound, budget) for purpose, use in uses.items()}
+    if erasure.retrains or not bound:
+        times = runs * rounds if bound else None
+        mechanism = allowances[Purpose.TRAINING].mechanism
+        allowances[Purpose.RETRAINING] = Allowance(mechanism=mechanism, times=times)
     return Plan(
         bound=bound,
-        allowances={
-            Purpose.SIZE: Allowance(mechanism=size, times=1),
-            **{purpose: use.allowance(bound, budget) for purpose, use in uses.items()},
-        },
+        allowances={Purpose.SIZE: Allowance(mechanism=size, times=1), **allowances},
+        shards=shards,
+        slices=(erasure.slices or min(_SLICES, rounds)) if erasure.sharded else 1,
         clip_norm=training.clip_norm or 1.0,
         rounds=rounds,
         training_step=_step(training.learning_rate, defaults.training),
@@ -120,6 +130,18 @@ def plan(spec: Spec, *, released_size_noise: float = math.inf) -> Plan:
         adapter_layers=adapter_layers,
         adapter_weights=max(adapter_layers, _adapter_weights(sum(layers), erasure.density)),
     )
+
+
+def require_rounds(spec: Spec, rounds: int) -> None:
+    """Refuse to train a job to more rounds than it may have."""
+    if spec.erasure.sharded:
+        raise InputError("A job in shards cannot be trained further.", "Submit a new job.")
+    paid = (spec.training.rounds or DEFAULT_ROUNDS) + (spec.training.spare_rounds or 0)
+    if spec.privacy and rounds > paid:
+        raise InputError(
+            f"The job's ε pays for {paid} rounds, and not for {rounds}.",
+            "To train further, a private job needs training.spare_rounds before it is approved.",
+        )
 
 
 def _size_and_rest(bound: Bound | None, released_noise: float) -> tuple[Mechanism, float]:

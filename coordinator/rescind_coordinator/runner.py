@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import NoReturn
 
-from rescind_coordinator import erasure, sealing, training
+from rescind_coordinator import certificates, erasure, restriction, sealing, training
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import failure
 from rescind_coordinator.tables import JobRow
@@ -63,7 +65,10 @@ class Runner:
             if not self._woken.is_set():
                 self._finished, self._stalled = finished, stalled
                 self.job.changed.ring()
-            await self._woken.wait()
+            # A request must end even if the silos that stall it never mend.
+            left = self.job.patience_left if stalled else math.inf
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._woken.wait(), left if 0 < left < math.inf else None)
 
     async def _advance(self) -> bool:
         """Do all that can be done now, and say whether that is everything."""
@@ -76,18 +81,28 @@ class Runner:
         if job.row.stage == "evaluating":
             await training.evaluate(job)
         await sealing.catch_up(job)
-        while job.owed():
+        while job.owed() or restriction.is_behind(job) or _wants_rounds(job):
             if self._holds:
                 job.report("gathering erasure requests")
                 return False
-            await erasure.erase(job)
+            if job.owed():
+                await erasure.erase(job)
+            elif restriction.is_behind(job):
+                await restriction.catch_up(job)
+            else:
+                await training.train_further(job)
         behind = await sealing.catch_up(job)
+        await certificates.deliver(job)
         if refusing := {
             silo: behind[silo] for silo in behind.keys() & job.switchboard.links.keys()
         }:
             raise failure("An erasure is sealed, but not at every silo", refusing)
         job.report("")
         return True
+
+
+def _wants_rounds(job: ActiveJob) -> bool:
+    return job.row.stage == "serving" and job.row.rounds < job.row.wanted_rounds
 
 
 def _explained(error: Exception) -> RescindError:

@@ -1,23 +1,22 @@
 """Sealing an erasure: every party destroys the old weights, and the certificates are issued."""
 
-import asyncio
 from collections.abc import Mapping
 
-from rescind_coordinator import certificates
+from rescind_coordinator import certificates, history, runs
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.tables import ErasureRow
 from rescind_crypto.errors import ProtocolError
 from rescind_ledger.chain import read_record
-from rescind_ledger.silo_entries import Sealed
+from rescind_ledger.silo_entries import Sealed, departure_id
 from rescind_proto import pb
 
 
 async def seal(job: ActiveJob, run: ErasureRow) -> None:
     job.report("sealing")
-    await job.gather(at_least=0)
+    await job.gather(at_least=0, guests=runs.leavers_of(job, run))
     await _order(job, run, behind=await catch_up(job))
     # Only now, because each silo fetches the adapter's last values to merge them itself.
-    await asyncio.to_thread(job.checkpoints.keep_only, [run.model_after])
+    await job.shelf.tidy(apart_from=run)
     run.stage = "sealed"
     job.store.save(run, *certificates.issue(job, run))
 
@@ -33,26 +32,54 @@ async def catch_up(job: ActiveJob) -> dict[str, str]:
             confirmed = len(run.confirmations)
             behind |= await _order(job, run, behind)
             if len(run.confirmations) > confirmed:
+                run.receipts = []
                 job.store.save(run, *certificates.issue(job, run))
     return behind
 
 
 async def _order(job: ActiveJob, run: ErasureRow, behind: Mapping[str, str]) -> dict[str, str]:
     """Order the seal from all who owe it and are not behind. Return who failed, and why."""
-    if not (pending := job.approved.roster.keys() - run.confirmations.keys() - behind.keys()):
+    members = (job.approved.roster.keys() - set(run.departed)) | runs.leavers_of(job, run)
+    if not (pending := members - run.confirmations.keys() - behind.keys()):
         return {}
+    orders, applied = (
+        {silo: _order_for(job, run, silo) for silo in pending},
+        history.last_applied(job),
+    )
 
     def take(silo: str, reply: pb.Reply) -> None:
         record = read_record(reply.statement, job.approved.identities[silo])
-        done, ordered = record.entry, (job.digest, tuple(run.requests), run.model_after)
-        if not isinstance(done, Sealed) or (done.job_digest, done.requests, done.model) != ordered:
+        done, (requests, order) = record.entry, orders[silo]
+        if not isinstance(done, Sealed) or (done.job_digest, done.requests) != (
+            job.digest,
+            requests,
+        ):
             raise ProtocolError("the confirmation is not for this seal")
+        if done.model != (order.model or None) and (
+            silo in run.departed or done.model != run.model_after
+        ):
+            raise ProtocolError("the confirmation is for another model")
         run.confirmations[silo] = record.head.model_dump()
         job.store.witness({silo: record.head})
 
-    order = pb.Seal(erasure=job.describe(run), model=run.model_after or "")
-    if run.rounds and run.model_before and run.adapter and job.checkpoints.get(run.adapter):
-        order.base = run.model_before
     async with job.switchboard.converse(pending, job.digest) as silos:
-        await silos.ask(pb.Command(seal=order), take)
+        await silos.ask(
+            lambda silo: pb.Command(seal=orders[silo][1], applied=applied.get(silo)), take
+        )
     return silos.dropped
+
+
+def _order_for(job: ActiveJob, run: ErasureRow, silo: str) -> tuple[tuple[str, ...], pb.Seal]:
+    """A silo that has left keeps nothing, and of its own run confirms only its own request."""
+    requests = tuple(run.requests)
+    if silo in run.departed:
+        requests = (departure_id(job.approved.dataset, silo),)
+    order = pb.Seal(erasure=runs.describe(job, run, requests), departures=job.departures())
+    if silo not in job.current().roster:
+        return requests, order
+    order.model = run.model_after or ""
+    if run.model_after != run.model_before:
+        afresh = run.method in history.FORGETS_HISTORY
+        order.history = pb.Seal.THE_RUN_ALONE if afresh else pb.Seal.WITH_THE_RUN
+        order.base = run.start if run.stage == "sealing" and run.method else ""
+    return requests, order

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_coordinator import sealing
+from rescind_coordinator import history, sealing
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import Conversation, failure
 from rescind_coordinator.schemes.encrypted import encrypted_sum
@@ -16,13 +16,17 @@ from rescind_coordinator.schemes.masked import masked_sum
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.fixed_point import FixedPoint, Words
 from rescind_crypto.mechanism import Purpose
-from rescind_learning.job import task_digest
+from rescind_learning.job import Job, task_digest
+from rescind_learning.methods import Loss
 from rescind_learning.network import Weights
+from rescind_learning.recipe import Recipe
 from rescind_ledger.coordinator_entries import Summed
 from rescind_proto import pb
 
 _SCHEMES = {"masking": masked_sum, "ckks": encrypted_sum}
 _ATTEMPTS = 3
+_FINAL = {pb.BUDGET_SPENT, pb.NO_RUNNING_TOTAL, pb.UNKNOWN_START}
+"""Refusals that no waiting would end."""
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +35,6 @@ log = logging.getLogger(__name__)
 class Total:
     words: Words
     grid: FixedPoint
-    share: float
-    """The survivors' part of all the persons, by the released sizes."""
     noise: float
     """The noise multiplier of the whole sum."""
     entry: Summed
@@ -43,65 +45,112 @@ class Total:
         return self.grid.decode(self.words)
 
     def move(self, weights: Weights) -> None:
-        """Add FedAvg's update. Silos weight their parts for a full roster; some may be missing."""
-        self.grid.add_decoded(self.words, to=weights, factor=1 / self.share)
+        """Add FedAvg's update."""
+        self.grid.add_decoded(self.words, to=weights, factor=self.entry.weight or 0)
 
 
 async def secure_sum(
-    job: ActiveJob, query: pb.Task, length: int, *, optional: bool = False
+    job: ActiveJob,
+    query: pb.Task,
+    length: int,
+    *,
+    optional: bool = False,
+    holders: frozenset[str] = frozenset(),
 ) -> Total | None:
-    """Return None if too few silos have budget left.
+    """Return None if too few silos are left that could ever answer: for lack of budget, say.
 
-    An `optional` sum also gives None where another would wait for silos, or stall the job.
+    An `optional` sum also gives None where another would wait for silos, or stall the job. So does
+    every sum once an erasure is overdue. `holders` have the rows to forget, so the sum needs one.
     """
-    purpose, approved = Purpose(str(query.WhichOneof("query"))), job.approved
-    if purpose not in approved.plan.allowances:
+    purpose = _purpose(query)
+    if purpose not in (*job.approved.plan.allowances, Purpose.SUBTRACTION):
         return None
     suspects: set[str] = set()
     for _ in range(_ATTEMPTS):
-        await job.gather(at_least=0 if optional else approved.threshold)
+        current = await _gather(job, purpose, holders, optional=optional)
+        quorum = current.quorum(purpose)
+        if len(current.roster) < quorum or (holders and not holders & job.switchboard.links.keys()):
+            return None
         behind = await sealing.catch_up(job)
-        async with job.switchboard.converse(approved.roster, job.digest) as silos:
-            silos.dropped |= behind | job.barred
-            if len(approved.roster.keys() - silos.dropped.keys() - suspects) >= approved.threshold:
-                silos.drop(
-                    dict.fromkeys(suspects, "accused another in an attempt that then failed")
-                )
+        async with job.switchboard.converse(current.roster, job.digest) as silos:
+            silos.dropped |= {
+                s: why for s, why in (behind | job.barred).items() if s in current.roster
+            }
+            if len(current.roster.keys() - silos.dropped.keys() - suspects) >= quorum:
+                silos.drop(dict.fromkeys(suspects, "accused another in an attempt that failed"))
+            job.guests = holders
             try:
-                return await _attempt(job, silos, job.attempt(query), purpose, length)
+                total = await _attempt(
+                    job, silos, job.attempt(query, guests=holders), length, holders
+                )
+                return total if not holders or holders & total.entry.charges.keys() else None
             except ProtocolError as error:
                 log.warning("a sum for %s failed: %s", purpose, error)
                 stall = failure(f"The sum for {purpose} failed, as {error}", silos.dropped)
+            finally:
+                job.guests = frozenset()
         job.barred |= silos.barred
         suspects = silos.suspects
-        spent = [silo for silo, code in silos.refusals.items() if code == pb.BUDGET_SPENT]
-        if len(approved.roster) - len(spent) < approved.threshold:
+        final = _FINAL | ({pb.OUT_OF_RANGE} if purpose is Purpose.SUBTRACTION else set())
+        if len(current.roster) - sum(code in final for code in silos.refusals.values()) < quorum:
             return None
-    if optional:
+    if optional or job.patience_left <= 0:
         return None
     raise stall
 
 
+def _purpose(query: pb.Task) -> Purpose:
+    return Purpose(str(query.WhichOneof("query")))
+
+
+async def _gather(
+    job: ActiveJob, purpose: Purpose, guests: frozenset[str], *, optional: bool
+) -> Job:
+    """Wait for enough silos, of a roster that a departure may change meanwhile."""
+    while True:
+        current = job.current(guests=guests)
+        at_least = min(current.quorum(purpose), len(current.roster))
+        await job.gather(
+            at_least=0 if optional or len(current.roster) < 2 else at_least, guests=guests
+        )
+        if job.current(guests=guests).roster == current.roster:
+            return current
+
+
 async def _attempt(
-    job: ActiveJob, silos: Conversation, task: pb.Task, purpose: Purpose, length: int
+    job: ActiveJob, silos: Conversation, task: pb.Task, length: int, holders: frozenset[str]
 ) -> Total:
     digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
+    purpose, loss = _purpose(task), Loss(task.loss or Loss.RETAIN)
+    recipe = Recipe(
+        job=job.current(guests=holders),
+        purpose=purpose,
+        total_size=task.total_size,
+        loss=loss,
+        shard=task.shard,
+        round=task.round,
+    )
+    if len(recipe.job.roster) < 2:
+        raise ProtocolError("a departure has left too few silos")
+    silos.drop(dict.fromkeys(silos.present - recipe.job.roster.keys(), "has left the job"))
     exchange = Exchange(
         silos=silos,
         task=task,
-        terms=job.approved.terms(digest, length),
+        terms=recipe.job.terms(digest, purpose, length),
         witness=job.store.witness,
+        applied=history.last_applied(job),
     )
     words = await _SCHEMES[job.approved.spec.aggregation](exchange)
 
-    survivors = exchange.charges.keys()
+    survivors, sizes = exchange.charges.keys(), job.sizes
+    # Silos weight their parts for a full roster, but some may be missing, or have nothing to add.
+    adding = (loss is Loss.FEDQUIT and survivors & holders) or survivors
     up, down = silos.traffic(survivors)
-    sizes = job.sizes
+    noise = 0.0 if purpose is Purpose.SUBTRACTION else recipe.mechanism.noise_multiplier
     return Total(
         words=words,
-        grid=job.approved.grid(purpose, task.total_size),
-        share=sum(sizes[silo] for silo in survivors) / task.total_size,
-        noise=job.approved.mechanism(purpose).noise_multiplier * math.sqrt(len(survivors)),
+        grid=recipe.grid,
+        noise=noise * math.sqrt(len(survivors)),
         entry=Summed(
             job_digest=job.digest,
             purpose=purpose,
@@ -109,5 +158,7 @@ async def _attempt(
             charges=exchange.charges,
             upload_bytes=up,
             download_bytes=down,
+            run=getattr(getattr(task, purpose), "seed", b"").hex() or None,
+            weight=task.total_size / sum(sizes[s] for s in adding) if recipe.is_update else None,
         ),
     )

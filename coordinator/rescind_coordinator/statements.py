@@ -1,8 +1,10 @@
-"""What silos have signed and handed over: approvals, erasure requests and released sizes."""
+"""What silos have signed and handed over: approvals, requests, lifts and released sizes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, TypeVar
 
 from rescind_coordinator.store import Store
 from rescind_coordinator.tables import SiloRow, StatementRow
@@ -10,21 +12,33 @@ from rescind_crypto.errors import ProtocolError
 from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.job import Job
+from rescind_ledger import departures
 from rescind_ledger.chain import Record, read_record
-from rescind_ledger.silo_entries import Approved, Requested, Spend
+from rescind_ledger.silo_entries import Approved, Lifted, Request, Requested, Restriction, Spend
+
+R = TypeVar("R", bound=Request)
 
 
 @dataclass(frozen=True)
-class Request:
-    entry: Requested
+class Signed(Generic[R]):
+    entry: R
     signed: Mapping[str, Record]
-    """By silo: one for a person, the whole roster for a class."""
+    """By silo, the oldest first; but a silo that asks for its own erasure comes before all."""
+
+    @property
+    def main_signature(self) -> tuple[str, Record]:
+        return next(iter(self.signed.items()))
+
+    @property
+    def filed_at(self) -> datetime:
+        return min(record.time for record in self.signed.values())
 
 
 class Statements:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._records: dict[tuple[str, str, str], Record] = {}
+        self._binding: dict[str, dict[str, Signed[Requested]]] = {}  # By job, until more come.
         keys = {silo.name: PublicIdentity(silo.key) for silo in store.rows(SiloRow)}
         for row in store.rows(StatementRow):
             self._records[row.silo, row.kind, row.subject] = read_record(row.line, keys[row.silo])
@@ -42,6 +56,7 @@ class Statements:
             )
         )
         self._records |= new
+        self._binding.clear()
         return bool(new)
 
     def approvals(self, job: Job, digest: str) -> dict[str, Record]:
@@ -52,32 +67,53 @@ class Statements:
         found = ((silo, self._records.get((silo, "spend", dataset))) for silo in silos)
         return {silo: r.entry for silo, r in found if r and isinstance(r.entry, Spend)}
 
-    def requests(self, job: Job, digest: str) -> dict[str, Request]:
+    def requests(self, job: Job, digest: str) -> dict[str, Signed[Requested]]:
+        """Return the erasure requests that bind a job and have all their signatures."""
+        if digest not in self._binding:
+            filed = self._filed(Requested, job, digest)
+            asked = {s: r.signed.keys() for r in filed.values() if (s := r.entry.erased_silo)}
+            departed = departures.authorised(job.roster, asked)
+            remaining = job.roster.keys() - departed
+            self._binding[digest] = {
+                id: request
+                for id, request in filed.items()
+                if request.entry.erased_silo in (None, *departed)
+                and (request.entry.scope != "class" or remaining <= request.signed.keys())
+            }
+        return self._binding[digest]
+
+    def restrictions(self, job: Job, digest: str) -> dict[str, Signed[Restriction]]:
+        """Return all that were ever filed."""
+        return self._filed(Restriction, job, digest)
+
+    def is_lifted(self, request: str, signers: Collection[str]) -> bool:
+        return bool(signers) and all((silo, "lift", request) in self._records for silo in signers)
+
+    def _filed(self, kind: type[R], job: Job, digest: str) -> dict[str, Signed[R]]:
         """Return the requests that bind an approved job, the oldest first."""
         approvals = self.approvals(job, digest)
-        entries: dict[str, Requested] = {}
+        entries: dict[str, R] = {}
         signed: defaultdict[str, dict[str, Record]] = defaultdict(dict)
         for (silo, _, subject), record in sorted(self._records.items(), key=_age):
             entry = record.entry
-            if isinstance(entry, Requested) and entry.dataset == job.dataset and silo in approvals:
-                signed[subject][silo] = record
-                # What a silo erased before it approved the job was never in the model.
-                if record.head.seq > approvals[silo].head.seq:
-                    entries.setdefault(subject, entry)
-        return {
-            subject: Request(entry, signed[subject])
-            for subject, entry in entries.items()
-            if entry.scope == "person" or signed[subject].keys() == job.roster.keys()
-        }
+            if not (isinstance(entry, kind) and entry.dataset == job.dataset and silo in approvals):
+                continue
+            signed[subject][silo] = record
+            # What a silo suppressed before it approved the job was never in the model.
+            if record.head.seq > approvals[silo].head.seq:
+                entries.setdefault(subject, entry)
+                if getattr(entry, "erased_silo", None) == silo:
+                    entries[subject], signed[subject] = entry, {silo: record} | signed[subject]
+        return {subject: Signed(entry, signed[subject]) for subject, entry in entries.items()}
 
 
 def _subject(record: Record) -> str:
     match record.entry:
-        case Approved(job_digest=subject) | Requested(request=subject):
+        case Approved(job_digest=subject) | Request(request=subject) | Lifted(request=subject):
             return subject
         case Spend(purpose=Purpose.SIZE, size=int(), dataset=subject):
             return subject
-    raise ProtocolError("the line is no approval, erasure request or size")
+    raise ProtocolError("the line is no approval, request, lift or size")
 
 
 def _age(item: tuple[tuple[str, str, str], Record]) -> tuple[float, int]:

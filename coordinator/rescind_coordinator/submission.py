@@ -1,6 +1,7 @@
 """Turning a job file and a list of silos into the job that they are asked to approve."""
 
 import math
+import secrets
 from collections.abc import Collection
 
 from rescind_coordinator import planner
@@ -54,6 +55,7 @@ def submit(
         roster=roster,
         threshold=choose_threshold(spec, len(roster)),
         plan=planner.plan(spec, released_size_noise=min(noises, default=math.inf)),
+        seed=secrets.token_hex(32),
     )
     document = job.model_dump_json(indent=2).encode()
     row = JobRow(digest=content_digest(document), name=spec.name, document=document)

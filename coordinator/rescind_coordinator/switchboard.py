@@ -11,21 +11,27 @@ from rescind_coordinator.bell import Bell
 from rescind_coordinator.conversation import Conversation
 from rescind_coordinator.link import Link
 
+_LOOK_AGAIN_S = 1.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Patience:
-    """In seconds."""
+    """Times are in seconds."""
 
     absence: float = 30
     """How long work that could go on without a silo still waits for it."""
     answer: float = 3600
     """How long a connected silo may take over one command, training included."""
+    repair: float = 21 * 24 * 3600
+    """How long after a request its erasure still waits for silos, before it ends without them."""
+    gone: frozenset[str] = frozenset()
+    """Silos that are known not to come, and are never waited for."""
 
 
 class Switchboard:
     def __init__(self, patience: Patience) -> None:
         self.links: dict[str, Link] = {}
-        self._patience = patience
+        self.patience = patience
         self._started = time.monotonic()
         self._left: dict[str, float] = {}
         self._changed = Bell()
@@ -49,19 +55,22 @@ class Switchboard:
         self,
         silos: Collection[str],
         *,
-        at_least: int,
+        at_least: Callable[[], int] = lambda: 0,
         waiting: Callable[[int], None] = lambda present: None,
+        give_up: Callable[[], bool] = lambda: False,
     ) -> None:
         """Wait for `at_least` silos however long it takes, and for the others a little."""
         while absent := [silo for silo in silos if silo not in self.links]:
-            present, delay = len(silos) - len(absent), math.inf
-            if present >= at_least:
-                latest = max(self._left.get(silo, self._started) for silo in absent)
-                if (delay := latest + self._patience.absence - time.monotonic()) <= 0:
-                    return
+            present, delay = len(silos) - len(absent), _LOOK_AGAIN_S
+            if present >= at_least():
+                awaited = (silo for silo in absent if silo not in self.patience.gone)
+                ends = (self._left.get(s, self._started) + self.patience.absence for s in awaited)
+                delay = min(delay, max(ends, default=-math.inf) - time.monotonic())
+            if delay <= 0 or give_up():
+                return
             waiting(present)
             with suppress(TimeoutError):
-                async with asyncio.timeout(None if math.isinf(delay) else delay):
+                async with asyncio.timeout(delay):
                     await self._changed.next_ring.wait()
 
     @asynccontextmanager
@@ -69,4 +78,4 @@ class Switchboard:
         """Talk to these silos while all other jobs wait, as a silo does one thing at a time."""
         async with self._turn:
             links = {silo: self.links.get(silo) for silo in silos}
-            yield Conversation(links, job=job, timeout=self._patience.answer)
+            yield Conversation(links, job=job, timeout=self.patience.answer)

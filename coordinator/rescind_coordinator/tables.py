@@ -1,12 +1,29 @@
 """What the coordinator stores. No table holds weights: sealing could not destroy them here."""
 
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Any, Literal, TypedDict
 
 from sqlalchemy import JSON, BigInteger, ForeignKey, LargeBinary, String
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column
 
+from rescind_crypto.mechanism import Method
+from rescind_ledger.coordinator_entries import Summed
+
 JobStage = Literal["training", "evaluating", "serving", "withdrawn"]
-ErasureStage = Literal["repairing", "sealing", "sealed"]
+ErasureStage = Literal["repairing", "sealing", "sealed", "restricted", "dissolved"]
+
+
+class Course(TypedDict):
+    """How far one shard is. The weights are named by digest."""
+
+    round: int
+    weights: str
+    openings: list[str]
+    """The weights before each slice that it has reached."""
+
+
+def _weights_in(courses: list[Course]) -> Iterator[str]:
+    return (digest for course in courses for digest in (course["weights"], *course["openings"]))
 
 
 class Row(MappedAsDataclass, DeclarativeBase):
@@ -30,7 +47,7 @@ class SiloRow(Row):
 
 
 class StatementRow(Row):
-    """A signed line of a silo's ledger: an approval, an erasure request or a released size."""
+    """A signed line of a silo's ledger: an approval, a request, a lift or a released size."""
 
     __tablename__ = "statements"
 
@@ -49,10 +66,22 @@ class JobRow(Row):
     stage: Mapped[JobStage] = mapped_column(String, default="training")
     rounds: Mapped[int] = mapped_column(default=0)
     model: Mapped[str | None] = mapped_column(default=None)
+    """Without any restriction's adapter."""
+    wanted_rounds: Mapped[int] = mapped_column(default=0)
+    """If above `rounds`, the job trains further."""
+    own_total: Mapped[str | None] = mapped_column(default=None)
+    """The first weights and the coordinator's own steps. The silos' totals make up the model."""
+    shards: Mapped[list[Course]] = mapped_column(JSON, default_factory=list)
+
+    def count(self, summed: Summed) -> None:
+        self.rounds += 1
+
+    def weights_named(self) -> list[str | None]:
+        return [self.model, self.own_total, *_weights_in(self.shards)]
 
 
 class ErasureRow(Row):
-    """One run of erasure, for a batch of requests."""
+    """One run of a method, for a batch of erasure requests or of restrictions."""
 
     __tablename__ = "erasures"
 
@@ -73,3 +102,37 @@ class ErasureRow(Row):
     check: Mapped[dict[str, Any]] = mapped_column(JSON, default_factory=dict)
     confirmations: Mapped[dict[str, Any]] = mapped_column(JSON, default_factory=dict)
     """The head of each silo's `seal` entry."""
+    method: Mapped[Method | None] = mapped_column(String, default=None)
+    """None once it is clear that none can run."""
+    restricts: Mapped[bool] = mapped_column(default=False)
+    departed: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+    """The silos that this run or an earlier one erased."""
+    base: Mapped[str | None] = mapped_column(default=None)
+    """What the method has put in the place of `model_before`, under the adapter if it has one."""
+    own_total: Mapped[str | None] = mapped_column(default=None)
+    shards: Mapped[list[Course]] = mapped_column(JSON, default_factory=list)
+    """Both replace the job's when the run's model does."""
+    followed_by: Mapped[Literal["fused", "distillation"] | None] = mapped_column(
+        String, default=None
+    )
+    receipts: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+    """The silos that have the latest issue of their certificates."""
+
+    @property
+    def start(self) -> str:
+        return self.base or self.model_before or ""
+
+    @property
+    def is_dense(self) -> bool:
+        return self.method in ("fedquit", "scrub", "bad-teacher")
+
+    def count(self, summed: Summed) -> None:
+        self.rounds += 1
+        self.upload_bytes += summed.upload_bytes
+        self.download_bytes += summed.download_bytes
+
+    def weights_named(self) -> list[str | None]:
+        if self.stage == "restricted":  # Training may have gone on, and its base with it.
+            return [self.adapter]
+        models = (self.model_before, self.model_after, self.base, self.own_total)
+        return [*models, self.adapter, *_weights_in(self.shards)]

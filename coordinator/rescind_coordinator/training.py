@@ -5,52 +5,105 @@ Each step saves where it got to, so a restart goes on from there.
 
 import asyncio
 
+from rescind_coordinator import courses, sealing
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import failure
 from rescind_coordinator.secure_sum import secure_sum
 from rescind_crypto.errors import ProtocolError, RescindError
+from rescind_crypto.mechanism import Purpose
 from rescind_learning import metrics
-from rescind_learning.models import build_network
+from rescind_learning.models import first_weights
+from rescind_learning.network import Weights
+from rescind_learning.recipe import Recipe
 from rescind_ledger.chain import Entry, read_record
-from rescind_ledger.coordinator_entries import Estimate, Evaluated, ModelMade
+from rescind_ledger.coordinator_entries import Estimate, Evaluated, ModelMade, Summed
 from rescind_ledger.silo_entries import Spend
 from rescind_proto import pb
 
 
 async def train(job: ActiveJob) -> None:
-    row, network, rounds = job.row, job.network, job.approved.plan.rounds
-    await _collect_sizes(job)
-    if row.model is None:
-        row.model = await asyncio.to_thread(_first_model, job)
-        job.store.save(row)
-    weights = await asyncio.to_thread(network.parse, await job.load(row.model))
-
-    while row.rounds < rounds:
-        job.report("training", row.rounds, rounds)
-        total = await secure_sum(job, pb.Task(model=row.model, training=pb.Empty()), network.size)
-        if total is None:
-            break  # Failed attempts used up the rest, so the job ends early, within its ε.
-        await asyncio.to_thread(total.move, weights)
-        summed = total.entry
-        del total  # It is as large as the model.
-        row.model = await asyncio.to_thread(lambda: job.checkpoints.put(network.serialise(weights)))
-        row.rounds += 1
-        job.store.save(row, summed)
-        await asyncio.to_thread(job.checkpoints.keep_only, [row.model])
+    row = job.row
+    if await _collect_sizes(job):
+        await (_train_shards if job.approved.spec.erasure.sharded else _train_whole)(job)
     if row.rounds == 0:
-        raise RescindError(
-            "The silos have no budget left for even one round of this job.",
-            "Have them raise their caps, and submit it under a new name. In a simulation, name a "
-            "new --dir.",
-        )
-    job.report("training", row.rounds, rounds)
-
-    # With the model at every silo, an erasure needs to move only its adapter.
-    async with job.converse(at_least=0) as silos:
-        await silos.ask(pb.Command(keep_model=row.model), lambda silo, reply: None)
-    await asyncio.to_thread(job.checkpoints.keep_only, [row.model])
+        if not job.owed():
+            raise RescindError(
+                "The silos have no budget left for even one round of this job.",
+                "Have them raise their caps, and submit it under a new name. In a simulation, name "
+                "a new --dir.",
+            )
+        row.stage, row.model, row.own_total, row.shards = "withdrawn", None, None, []
+        job.store.save(row)  # So that the requests end.
+        return
+    await _leave_the_model_at_the_silos(job)
     row.stage = "evaluating"
     job.store.save(row, ModelMade(job_digest=job.digest, model=row.model, rounds=row.rounds))
+    await job.shelf.tidy()
+
+
+async def train_further(job: ActiveJob) -> None:
+    """Run one more round of a model that is in service. Requests are served between rounds."""
+    row, before = job.row, job.row.model
+    job.report("training", row.rounds, row.wanted_rounds)
+    if summed := await _round(job, await job.shelf.weights(job.network, before)):
+        made = ModelMade(job_digest=job.digest, model=row.model, parent=before, rounds=1)
+        job.store.save(row, summed, made)
+        await job.shelf.tidy()
+    else:
+        row.wanted_rounds = row.rounds
+        job.store.save(row)
+    if row.rounds >= row.wanted_rounds:
+        await _leave_the_model_at_the_silos(job)
+
+
+async def _train_whole(job: ActiveJob) -> None:
+    row, rounds = job.row, job.approved.plan.rounds
+    if row.model is None:
+        seed = bytes.fromhex(job.approved.seed or job.digest)
+        row.model = await job.shelf.keep(
+            job.network, await asyncio.to_thread(first_weights, job.network, seed)
+        )
+        row.own_total = row.model if job.approved.keeps_totals else None
+        job.store.save(row)
+    weights = await job.shelf.weights(job.network, row.model)
+    while row.rounds < rounds:
+        job.report("training", row.rounds, rounds)
+        if (summed := await _round(job, weights)) is None:
+            break  # Failed attempts used up the rest, so the job ends early, within its ε.
+        job.store.save(row, summed)
+        await job.shelf.tidy()
+    job.report("training", row.rounds, rounds)
+
+
+async def _round(job: ActiveJob, weights: Weights) -> Summed | None:
+    row = job.row
+    total = await secure_sum(job, pb.Task(model=row.model or "", training=pb.Empty()), len(weights))
+    if total is None:
+        return None
+    await asyncio.to_thread(total.move, weights)
+    summed = total.entry
+    del total  # It is as large as the model.
+    row.model = await job.shelf.keep(job.network, weights)
+    row.count(summed)
+    return summed
+
+
+async def _train_shards(job: ActiveJob) -> None:
+    row = job.row
+    if not row.shards:
+        row.shards = await courses.fresh(job, bytes.fromhex(job.approved.seed or ""))
+        job.store.save(row)
+    await courses.teach(job, row, range(len(row.shards)), pb.Task(training=pb.Empty()), "training")
+    row.model = await courses.assemble(job, row.shards)
+
+
+async def _leave_the_model_at_the_silos(job: ActiveJob) -> None:
+    """Then an erasure needs to move only its adapter."""
+    await job.gather(at_least=0)
+    behind = await sealing.catch_up(job)
+    async with job.converse() as silos:
+        silos.dropped |= behind
+        await silos.ask(pb.Command(keep_model=job.row.model or ""), lambda silo, reply: None)
 
 
 async def evaluate(job: ActiveJob) -> None:
@@ -58,8 +111,11 @@ async def evaluate(job: ActiveJob) -> None:
     results: list[Entry] = []
     if job.approved.spec.data.holdout and row.model:
         job.report("evaluating")
-        length = metrics.quality_length(job.approved.score_bins(sum(job.sizes.values())))
-        if total := await secure_sum(job, pb.Task(model=row.model, evaluation=pb.Empty()), length):
+        current, sizes = job.current(), job.sizes
+        persons = sum(sizes.get(silo, 0) for silo in current.roster)
+        bins = Recipe(job=current, purpose=Purpose.EVALUATION, total_size=persons).score_bins
+        query = pb.Task(model=row.model, evaluation=pb.Empty())
+        if total := await secure_sum(job, query, metrics.quality_length(bins)):
             accuracy, auroc = map(estimate, metrics.quality(total.vector, total.noise))
             results = [
                 total.entry,
@@ -73,16 +129,9 @@ def estimate(figure: metrics.Figure | None) -> Estimate | None:
     return figure and Estimate(value=round(figure.value, 4), margin=round(figure.margin, 4))
 
 
-def _first_model(job: ActiveJob) -> str:
-    weights = build_network(job.approved.spec.model, job.approved.spec.data).initial()
-    return job.checkpoints.put(job.network.serialise(weights))
-
-
-async def _collect_sizes(job: ActiveJob) -> None:
-    """Learn each silo's noised size. A silo that has released it before repeats it for free."""
+async def _collect_sizes(job: ActiveJob) -> bool:
+    """Learn each silo's noised size, which it repeats for free. Say whether training can start."""
     approved = job.approved
-    if len(job.sizes) == len(approved.roster):
-        return
 
     def take(silo: str, reply: pb.Reply) -> None:
         record = read_record(reply.statement, approved.identities[silo])
@@ -91,9 +140,14 @@ async def _collect_sizes(job: ActiveJob) -> None:
         job.statements.accept(silo, [record])
         job.store.witness({silo: record.head})
 
-    job.report("collecting noised sizes")
-    async with job.converse(at_least=len(approved.roster)) as silos:
-        task = job.attempt(pb.Task(size=pb.Empty()))
-        await silos.ask(pb.Command(count=task), take)
-    if len(job.sizes) < len(approved.roster):
-        raise failure("Training cannot start until every silo has released its size", silos.dropped)
+    while (roster := job.current().roster).keys() - job.sizes.keys():
+        job.report("collecting noised sizes")
+        await job.gather(at_least=len(roster))
+        async with job.converse() as silos:
+            await silos.ask(pb.Command(count=job.attempt(pb.Task(size=pb.Empty()))), take)
+        if job.current().roster == roster and roster.keys() - job.sizes.keys():
+            if job.patience_left <= 0 or len(roster) < 2:
+                return False
+            what = "Training cannot start until every silo has released its size"
+            raise failure(what, silos.dropped)
+    return True

@@ -5,7 +5,7 @@ cannot drift from what was done.
 """
 
 from enum import StrEnum
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,15 @@ class Purpose(StrEnum):
     RANKING = "ranking"
     REPAIR = "repair"
     CHECK = "check"
+    RETRAINING = "retraining"
+    SUBTRACTION = "subtraction"
+    """It reads no data and has no mechanism: it adds up updates that were paid for."""
+
+
+Scope = Literal["person", "class", "silo"]
+Method = Literal[
+    "fused", "fedquit", "subtract", "sisa", "retrain", "newton", "scrub", "bad-teacher"
+]
 
 
 class Mechanism(Document):
@@ -42,6 +51,11 @@ class Mechanism(Document):
             raise ValueError("a cohort is a non-empty interval within [0, 1]")
         return self
 
+    def is_within(self, approved: "Mechanism") -> bool:
+        """Say whether it is the approved mechanism, on that cohort or a part of it."""
+        inside = approved.cohort[0] <= self.cohort[0] and self.cohort[1] <= approved.cohort[1]
+        return inside and self.model_copy(update={"cohort": approved.cohort}) == approved
+
     def sample(self, persons: int) -> NDArray[np.intp]:
         """Draw a Poisson batch: each person is in it independently of all others."""
         return np.flatnonzero(SecureRandom().uniform(persons) < self.sample_rate)
@@ -59,7 +73,7 @@ class Allowance(Document):
 
     mechanism: Mechanism
     times: int | None = Field(ge=1, le=10**10)
-    """None for no limit, which only a job without privacy can afford."""
+    """For any one person. None for no limit, which only a job without privacy can afford."""
 
 
 class Bound(Document):

@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from rescind_crypto.errors import InputError, ProtocolError
 from rescind_crypto.hashing import content_digest
@@ -29,14 +29,19 @@ class _Encoding(Document):
     job: str
     data: Data
     model: Model
+    shards: int | None = Field(default=None, ge=2, le=64)
     weights: Hex32
 
 
 def bundle_files(
-    spec: Spec, weights: bytes, lineage: Sequence[Mapping[str, object]]
+    spec: Spec, weights: bytes, lineage: Sequence[Mapping[str, object]], *, shards: int = 1
 ) -> dict[str, bytes]:
     encoding = _Encoding(
-        job=spec.name, data=spec.data, model=spec.model, weights=content_digest(weights)
+        job=spec.name,
+        data=spec.data,
+        model=spec.model,
+        shards=shards if shards > 1 else None,
+        weights=content_digest(weights),
     )
     return {
         WEIGHTS: weights,
@@ -64,7 +69,7 @@ class Bundle:
             encoding = _Encoding.model_validate_json(description)
             if content_digest(weights) != encoding.weights:
                 raise ProtocolError("the weights do not match their digest")
-            network = build_network(encoding.model, encoding.data)
+            network = build_network(encoding.model, encoding.data, encoding.shards or 1)
             return cls(encoding.data, network, network.parse(weights))
         except (ValidationError, ProtocolError):
             raise InputError(

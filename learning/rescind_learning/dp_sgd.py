@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from rescind_crypto.mechanism import Mechanism
+from rescind_learning import linear_gradients
 from rescind_learning.gradients import batch_gradient, example_gradients
 from rescind_learning.losses import Targets, true_labels
 from rescind_learning.network import Network, Weights
@@ -38,16 +40,24 @@ class LocalTraining:
     def clipped_sum(self, weights: Weights, batch: Examples) -> NDArray[np.float64]:
         """Sum the rows' gradients, each cut down to the clip norm."""
         total = np.zeros(len(weights[self._places]))
-        for rows in example_gradients(self.network, weights, batch, self.targets, self.trained):
-            factors = self.clip_norm / rows.norm(dim=1).clamp(min=self.clip_norm)
-            total += (factors @ rows).numpy()
+        arguments = (self.network, weights, batch, self.targets, self.trained)
+        if linear_gradients.applies(self.network):
+            for part in linear_gradients.example_factors(*arguments):
+                factors = self._clipping(part.squared_norms().sum(dim=1).sqrt())
+                total += part.weighted_sum(factors).numpy()[self._places]
+        else:
+            for rows in example_gradients(*arguments):
+                total += (self._clipping(rows.norm(dim=1)) @ rows).numpy()
         return total
+
+    def _clipping(self, norms: torch.Tensor) -> torch.Tensor:
+        return self.clip_norm / norms.clamp(min=self.clip_norm)
 
     def _gradient(self, weights: Weights, batch: Examples) -> NDArray[np.float64]:
         if self.mechanism.noise_multiplier == 0:
             # Clipping the batch as a whole keeps the update inside the fixed-point grid.
             mean = batch_gradient(self.network, weights, batch, self.targets)[self._places]
-            return mean * (self.clip_norm / max(float(np.linalg.norm(mean)), self.clip_norm))
+            return mean * float(self._clipping(torch.from_numpy(mean).norm()))
         total = self.clipped_sum(weights, batch)  # An empty batch is noised like any other.
         noised = self.mechanism.add_noise(total, sensitivity=self.clip_norm)
         return noised / (self.mechanism.sample_rate * self.public_size)

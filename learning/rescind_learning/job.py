@@ -1,22 +1,21 @@
 """A job as silos approve it: spec, roster, threshold and plan, under one digest."""
 
-import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from rescind_crypto import threshold
 from rescind_crypto.attempt.terms import Terms
-from rescind_crypto.fixed_point import FixedPoint
 from rescind_crypto.hashing import bind
 from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose
 from rescind_crypto.schema import Document, Hex32
-from rescind_learning import metrics
+from rescind_learning.adapter import Adapter
+from rescind_learning.methods import Loss
+from rescind_learning.network import Network
+from rescind_learning.sharding import Sharding
 from rescind_learning.spec import Count, Magnitude, Spec, Text
-
-_MOST_PERSONS = 2**24
 
 
 def task_digest(job_digest: str, task: bytes) -> bytes:
@@ -28,6 +27,10 @@ class StepSize(Document):
     learning_rate: Magnitude
     drift: Magnitude | None = None
     """If set, the rate is lowered until all the rounds' noise moves a weight by only this much."""
+
+    def faster(self, factor: float) -> "StepSize":
+        """The noise stays within the same drift."""
+        return self.model_copy(update={"learning_rate": factor * self.learning_rate})
 
 
 class Plan(Document):
@@ -44,6 +47,8 @@ class Plan(Document):
     class_repair_step: StepSize
     adapter_layers: Count
     adapter_weights: int = Field(ge=1)
+    shards: int = Field(default=1, ge=1, le=64)
+    slices: int = Field(default=1, ge=1, le=16)
 
 
 class Job(Document):
@@ -56,6 +61,8 @@ class Job(Document):
     """Each silo's identity key."""
     threshold: int
     plan: Plan
+    seed: Hex32 | None = None
+    """Gives the first weights, and nothing else. A job of release 0.1.0 has none."""
 
     @model_validator(mode="after")
     def _plan_keeps_the_spec(self) -> Self:
@@ -68,6 +75,11 @@ class Job(Document):
             bound and (bound.epsilon, bound.delta)
         ):
             raise ValueError("the plan's bound is not the spec's")
+        sharded = self.spec.erasure.sharded
+        if sharded != (self.plan.shards > 1) or (sharded and self.seed is None):
+            raise ValueError("the plan's shards are not the spec's")
+        if self.plan.slices > (self.plan.rounds if sharded else 1):
+            raise ValueError("the plan has too many slices")
         size = self.plan.allowances.get(Purpose.SIZE)
         if not size or size.mechanism != Mechanism(
             noise_multiplier=size.mechanism.noise_multiplier
@@ -90,51 +102,37 @@ class Job(Document):
     def mechanism(self, purpose: Purpose) -> Mechanism:
         return self.plan.allowances[purpose].mechanism
 
-    def terms(self, task: bytes, length: int) -> Terms:
-        return Terms(task=task, roster=self.identities, threshold=self.threshold, length=length)
+    def quorum(self, purpose: Purpose) -> int:
+        """A subtraction without one silo would disclose that silo's total."""
+        return max(2, len(self.roster)) if purpose is Purpose.SUBTRACTION else self.threshold
 
-    def cohort_size(self, purpose: Purpose, size: int) -> float:
-        """Return how many of `size` persons a purpose reads, on average."""
-        start, end = self.mechanism(purpose).cohort
-        return size * (end - start)
+    def terms(self, task: bytes, purpose: Purpose, length: int) -> Terms:
+        quorum = self.quorum(purpose)
+        return Terms(task=task, roster=self.identities, threshold=quorum, length=length)
 
-    def learning_rate(self, purpose: Purpose, total_size: int, *, forgetting: bool) -> float:
-        """Derive the step size from public figures alone, so that every silo gets the same."""
-        plan, mechanism = self.plan, self.mechanism(purpose)
-        if purpose is Purpose.TRAINING:
-            step, rounds = plan.training_step, plan.rounds
-        else:
-            step = plan.class_repair_step if forgetting else plan.person_repair_step
-            rounds = plan.repair_rounds
-        draws = rounds * mechanism.steps * len(self.roster)
-        noise = mechanism.noise_multiplier * plan.clip_norm * math.sqrt(draws)
-        if step.drift is None or noise == 0:
-            return step.learning_rate
-        return min(step.learning_rate, step.drift * self._batch(purpose, total_size) / noise)
+    def without(self, departed: Collection[str]) -> "Job":
+        """A departure makes a new roster and threshold. Below two silos, no sum can run."""
+        if not departed:
+            return self
+        roster = {silo: key for silo, key in self.roster.items() if silo not in departed}
+        needed = min(len(roster), self.spec.threshold or threshold.default_threshold(len(roster)))
+        return self.model_copy(update={"roster": roster, "threshold": max(2, needed)})
 
-    def grid(self, purpose: Purpose, total_size: int) -> FixedPoint:
-        """Return a grid with room for any value that a silo can honestly reach.
+    def rounds_of(self, loss: Loss) -> int:
+        """What first sets the model back, and must then recover, takes the rounds of two runs."""
+        return self.plan.repair_rounds * (1 if loss in (Loss.RETAIN, Loss.RULE_OUT) else 2)
 
-        Each silo works it out itself. Otherwise a coordinator could narrow the grid, and read a
-        silo's values from its refusals.
-        """
-        mechanism, plan = self.mechanism(purpose), self.plan
-        if purpose not in (Purpose.TRAINING, Purpose.REPAIR):
-            limit = _MOST_PERSONS + 16 * mechanism.noise_multiplier
-        else:
-            rate = max(self.learning_rate(purpose, total_size, forgetting=f) for f in (True, False))
-            # Sixteen times the expected batch, and sixteen deviations of the noise.
-            spread = (mechanism.noise_multiplier + 1) / self._batch(purpose, total_size)
-            limit = rate * plan.clip_norm * mechanism.steps * 16 * (1 + spread)
-        return FixedPoint(limit=limit, parties=len(self.roster))
+    def adapter(
+        self, network: Network, layers: Sequence[str], seed: bytes, *, dense: bool
+    ) -> Adapter:
+        return Adapter(network, layers, seed, network.size if dense else self.plan.adapter_weights)
 
-    def score_bins(self, total_size: int) -> int:
-        noise = self.mechanism(Purpose.EVALUATION).noise_multiplier
-        return metrics.score_bins(
-            classes=len(self.spec.data.label.classes),
-            persons=self.cohort_size(Purpose.EVALUATION, total_size),
-            noise=noise * math.sqrt(len(self.roster)),
-        )
+    @property
+    def sharding(self) -> Sharding:
+        plan, start = self.plan, self.spec.data.holdout
+        return Sharding(shards=plan.shards, slices=plan.slices, rounds=plan.rounds, start=start)
 
-    def _batch(self, purpose: Purpose, total_size: int) -> float:
-        return self.mechanism(purpose).sample_rate * self.cohort_size(purpose, total_size)
+    @property
+    def keeps_totals(self) -> bool:
+        """Say whether silos keep the running totals that a subtraction needs."""
+        return self.seed is not None and not self.spec.erasure.sharded

@@ -1,7 +1,8 @@
-"""What training aims at: a target distribution for each row, met by cross-entropy.
+"""What training aims at: a target for each row's outputs, met by cross-entropy.
 
-Against a fixed teacher, cross-entropy and KL divergence have the same gradient. So one loss
-serves retained and forgotten rows, and a person still yields one vector to clip.
+Against a fixed teacher, cross-entropy and KL divergence have the same gradient, and a negated
+target turns descent into ascent. So one loss serves every method, on retained and forgotten rows
+alike, and a person still yields one vector to clip.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,11 +28,44 @@ def forgetting(network: Network, base: Weights, erased_classes: Sequence[int]) -
     """
 
     def targets(batch: Examples) -> torch.Tensor:
-        logits = network.logits(base, batch.inputs)
-        labels = torch.nn.functional.one_hot(true_labels(batch), logits.shape[1])
-        ruled_out = labels.bool()
+        wanted, forget = _one_hot(network, batch), torch.from_numpy(batch.forget)
+        ruled_out = wanted[forget].bool()
         ruled_out[:, list(erased_classes)] = True
+        logits = network.logits(base, batch.inputs[batch.forget])
         teacher = logits.masked_fill(ruled_out, -torch.inf).softmax(dim=1)
-        return torch.where(torch.from_numpy(batch.forget)[:, None], teacher, labels)
+        wanted[forget] = teacher.nan_to_num()  # With no class left, a row aims at nothing.
+        return wanted
 
     return targets
+
+
+def scrub(network: Network, base: Weights) -> Targets:
+    """Move away from the base on forgotten rows, and on the rest towards it and the labels.
+
+    This is SCRUB (Kurmanji et al., 2023), with both of its steps in one batch.
+    """
+
+    def targets(batch: Examples) -> torch.Tensor:
+        teacher = network.logits(base, batch.inputs).softmax(dim=1)
+        return _by_row(batch, forgotten=-teacher, retained=(teacher + _one_hot(network, batch)) / 2)
+
+    return targets
+
+
+def bad_teacher(network: Network, base: Weights, untrained: Weights) -> Targets:
+    """Follow an untrained network on forgotten rows, and else the base (Chundawat et al., 2023)."""
+
+    def targets(batch: Examples) -> torch.Tensor:
+        bad, good = (network.logits(w, batch.inputs).softmax(dim=1) for w in (untrained, base))
+        return _by_row(batch, forgotten=bad, retained=good)
+
+    return targets
+
+
+def _one_hot(network: Network, batch: Examples) -> torch.Tensor:
+    (classes,) = network.shapes["output.bias"]
+    return torch.nn.functional.one_hot(true_labels(batch), classes).float()
+
+
+def _by_row(batch: Examples, *, forgotten: torch.Tensor, retained: torch.Tensor) -> torch.Tensor:
+    return torch.where(torch.from_numpy(batch.forget)[:, None], forgotten, retained)

@@ -25,10 +25,10 @@ class Network:
             layer = name.rpartition(".")[0]
             first = self.layers[layer].start if layer in self.layers else start
             self.layers[layer] = range(first, self.size)
-        self._shapes = {name: tuple(p.shape) for name, p in module.named_parameters()}
+        self.shapes = {name: tuple(p.shape) for name, p in module.named_parameters()}
 
-    def initial(self) -> Weights:
-        """Return the weights that the module was built with."""
+    def current(self) -> Weights:
+        """Return the weights that the module holds."""
         return nn.utils.parameters_to_vector(self.module.parameters()).detach().numpy()
 
     def use(self, weights: Weights) -> None:
@@ -42,7 +42,7 @@ class Network:
         return torch.cat(parts).nan_to_num()
 
     def serialise(self, weights: Weights) -> bytes:
-        return tensors.serialise(weights, self._shapes)
+        return tensors.serialise(weights, self.shapes)
 
     def parse(self, data: bytes) -> Weights:
-        return tensors.parse(data, self._shapes)
+        return tensors.parse(data, self.shapes)

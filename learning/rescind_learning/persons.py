@@ -13,7 +13,7 @@ class Examples:
     inputs: NDArray[np.float32]
     labels: NDArray[np.int64]
     forget: NDArray[np.bool_]
-    """True for the rows of a class that is being erased."""
+    """True for the rows that are being erased."""
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from rescind_crypto.mechanism import Mechanism
+from rescind_learning import linear_gradients
 from rescind_learning.gradients import example_gradients
 from rescind_learning.losses import Targets
 from rescind_learning.network import Network, Weights
@@ -23,10 +24,18 @@ def layer_scores(
     batch = persons.one_row_each(mechanism.sample(len(persons)))
     sizes = [len(span) for span in network.layers.values()]
     total = np.zeros(len(sizes))
-    for gradients in example_gradients(network, weights, batch, targets):
+    if linear_gradients.applies(network):
+        parts = linear_gradients.example_factors(network, weights, batch, targets)
+        squares = (part.squared_norms() for part in parts)
+    else:
+        squares = (
+            torch.stack([layer.square().sum(dim=1) for layer in rows.split(sizes, dim=1)], dim=1)  # type: ignore[no-untyped-call]
+            for rows in example_gradients(network, weights, batch, targets)
+        )
+    for by_layer in squares:
         # An adapter holds a fixed number of weights, so what counts is the gradient per weight.
-        per_weight = [part.square().mean(dim=1).sqrt() for part in gradients.split(sizes, dim=1)]  # type: ignore[no-untyped-call]
-        total += torch.nn.functional.normalize(torch.stack(per_weight, dim=1)).sum(dim=0).numpy()
+        per_weight = (by_layer / torch.tensor(sizes)).sqrt()
+        total += torch.nn.functional.normalize(per_weight).sum(dim=0).numpy()
     return mechanism.add_noise(total, sensitivity=1.0)
 
 

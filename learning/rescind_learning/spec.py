@@ -6,8 +6,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from rescind_crypto.mechanism import Method
 from rescind_crypto.schema import Document
 from rescind_learning.cells import fold
+
+DEFAULT_ROUNDS = 20
 
 
 def _printable(text: str) -> str:
@@ -123,6 +126,7 @@ class Training(Document):
     """What is left out here is chosen by the job's plan."""
 
     rounds: Count | None = None
+    spare_rounds: Count | None = None
     local_steps: Count | None = None
     sample_rate: Share | None = None
     learning_rate: Magnitude | None = None
@@ -137,13 +141,35 @@ class Privacy(Document):
 class Erasure(Document):
     """What is left out here is chosen by the job's plan."""
 
-    method: Literal["auto", "fused"] = "auto"
+    method: Literal["auto", Method] = "auto"
     reserve: float | None = Field(default=None, ge=0.001, le=0.9)
     runs: Count | None = None
     rounds: Count | None = None
     learning_rate: Magnitude | None = None
     layers: Count | None = None
     density: Share | None = None
+    shards: int | None = Field(default=None, ge=2, le=64)
+    slices: int | None = Field(default=None, ge=1, le=16)
+
+    @property
+    def sharded(self) -> bool:
+        return self.method == "sisa" or self.shards is not None
+
+    @property
+    def retrains(self) -> bool:
+        """Say whether the reserve is for running training again, and not for repairs."""
+        return self.sharded or self.method == "retrain"
+
+    @model_validator(mode="after")
+    def _settings_fit_the_method(self) -> Self:
+        if self.sharded and self.method not in ("auto", "sisa"):
+            raise ValueError("shards go with the method sisa or auto")
+        if self.slices and not self.sharded:
+            raise ValueError("slices need method: sisa")
+        for_repairs = ("reserve", "rounds", "learning_rate", "layers", "density")
+        if self.retrains and (given := [key for key in for_repairs if getattr(self, key)]):
+            raise ValueError(f"{given[0]} is for repairs, and this method trains again; remove it")
+        return self
 
 
 class Spec(Document):
@@ -169,4 +195,14 @@ class Spec(Document):
     def _cnn_has_images(self) -> Self:
         if self.model.kind == "cnn" and not self.data.image:
             raise ValueError("model.kind cnn needs data.image; for a table use logistic or mlp")
+        return self
+
+    @model_validator(mode="after")
+    def _erasure_fits_the_job(self) -> Self:
+        if self.erasure.method == "newton" and self.model.kind != "logistic":
+            raise ValueError("erasure.method newton needs model.kind logistic")
+        if self.erasure.sharded and self.training.spare_rounds:
+            raise ValueError("a job in shards cannot be trained further; remove spare_rounds")
+        if (self.erasure.slices or 1) > (self.training.rounds or DEFAULT_ROUNDS):
+            raise ValueError("each slice needs a round; lower erasure.slices")
         return self

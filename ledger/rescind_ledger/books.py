@@ -10,14 +10,22 @@ from rescind_ledger.chain import Record
 from rescind_ledger.head import Head
 from rescind_ledger.silo_entries import (
     Approved,
+    Departed,
     ErasedClass,
+    Lifted,
     Pinned,
     Policy,
+    Recounted,
     Registered,
+    Request,
     Requested,
+    Restriction,
     Sealed,
     Spend,
+    departure_id,
 )
+
+Cohort = tuple[float, float]
 
 
 class Books:
@@ -28,13 +36,19 @@ class Books:
         self.datasets: dict[str, Registered] = {}
         self.approvals: dict[str, Approved] = {}
         self.requests: dict[str, Requested] = {}
+        self.restrictions: dict[str, Restriction] = {}
+        self.lifted: set[str] = set()
         self.statements: list[Record] = []
-        """The approvals and requests again, signed, for the coordinator."""
+        """The approvals, requests and lifts again, signed, for the coordinator."""
+        self.departed: defaultdict[str, set[str]] = defaultdict(set)
+        """By job."""
+        self.openings: dict[tuple[str, int, int], str] = {}
+        """By job, shard and slice: the latest weights that took that slice in."""
         self.sizes: dict[str, tuple[Spend, Record]] = {}
         self.tasks: set[str] = set()
         """The digests of those that were charged."""
         self.seals: defaultdict[str, list[tuple[Sealed, Record]]] = defaultdict(list)
-        self._uses: Counter[tuple[str, Purpose]] = Counter()
+        self._uses: defaultdict[tuple[str, Purpose], Counter[Cohort]] = defaultdict(Counter)
         self._by_dataset: defaultdict[str, Counter[Mechanism]] = defaultdict(Counter)
 
     def add(self, record: Record) -> None:
@@ -52,11 +66,23 @@ class Books:
             case Requested():
                 self.requests[entry.request] = entry
                 self.statements.append(record)
+            case Restriction():
+                self.restrictions[entry.request] = entry
+                self.statements.append(record)
+            case Lifted():
+                self.lifted.add(entry.request)
+                self.statements.append(record)
+            case Departed():
+                self.departed[entry.job_digest].add(entry.silo)
+            case Recounted():
+                self.tasks.add(entry.task)
             case Sealed():
                 self.seals[entry.job_digest].append((entry, record))
             case Spend():
                 self.tasks.add(entry.task)
-                self._uses[entry.job_digest, entry.purpose] += 1
+                self._uses[entry.job_digest, entry.purpose][entry.cohort] += 1
+                if opening := entry.opening:
+                    self.openings[entry.job_digest, opening.shard, opening.slice] = opening.weights
                 self._by_dataset[entry.dataset][entry.mechanism] += 1
                 if entry.purpose is Purpose.SIZE:
                     self.sizes[entry.dataset] = (entry, record)
@@ -64,22 +90,32 @@ class Books:
     def holds(self, head: Head) -> bool:
         return head.seq <= len(self.heads) and self.heads[head.seq - 1] == head
 
-    def erased_classes(self, dataset: str) -> list[ErasedClass]:
-        return [
-            r.erased_class
-            for r in self.requests.values()
-            if r.erased_class and r.dataset == dataset
-        ]
+    def in_force(self, dataset: str) -> list[Request]:
+        """Return the erasures, and the restrictions that were not lifted."""
+        filed = [*self.requests.values(), *self.restrictions.values()]
+        lifted = self.lifted - self.requests.keys()
+        return [r for r in filed if r.dataset == dataset and r.request not in lifted]
+
+    def suppressed_classes(self, dataset: str) -> list[ErasedClass]:
+        return [r.erased_class for r in self.in_force(dataset) if r.erased_class]
+
+    def has_erased(self, dataset: str, silo: str) -> bool:
+        return departure_id(dataset, silo) in self.requests
 
     def spent(self, dataset: str) -> Charges:
         return Counter(self._by_dataset[dataset])
 
-    def affords(self, approval: Approved, purpose: Purpose) -> bool:
+    def affords(self, approval: Approved, purpose: Purpose, mechanism: Mechanism) -> bool:
         """Say whether one more release stays within its allowance, the job's ε and the cap."""
         allowance = approval.allowances.get(purpose)
-        if allowance is None or self._uses[approval.job_digest, purpose] == allowance.times:
+        if allowance is None or not mechanism.is_within(allowance.mechanism):
             return False
-        after = self._by_dataset[approval.dataset] + Counter([allowance.mechanism])
+        uses = self._uses[approval.job_digest, purpose] + Counter([mechanism.cohort])
+        # The person who was read most often is at the start of some cohort.
+        most = max(sum(n for c, n in uses.items() if c[0] <= start < c[1]) for start, _ in uses)
+        if allowance.times is not None and most > allowance.times:
+            return False
+        after = self._by_dataset[approval.dataset] + Counter([mechanism])
         return self.keeps_its_bound(approval) and accounting.fits(
             after, self.datasets[approval.dataset].cap
         )

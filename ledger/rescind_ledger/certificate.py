@@ -4,16 +4,20 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from rescind_crypto.mechanism import Bound
+from rescind_crypto.mechanism import Bound, Method, Scope
 from rescind_crypto.schema import Document, Hex32
 from rescind_ledger.coordinator_entries import Estimate
 from rescind_ledger.head import Head
 
-Guarantee = Literal["certified", "approximate", "withdrawn"]
+Guarantee = Literal["exact", "certified", "approximate", "withdrawn"]
 Verdict = Literal["passed", "failed", "inconclusive"]
 
 # The verifier holds certificates to these words, so they belong to the format.
 MEANINGS: dict[Guarantee, str] = {
+    "exact": (
+        "The model comes from a run that never used the data. This assumes honest summing, and "
+        "does not cover the released sizes, the choice of settings, or earlier copies."
+    ),
     "certified": (
         "The model is (ε, δ)-indistinguishable from that of the same run without this person's "
         "rows at this silo. This holds for each person singly, and comes from differential "
@@ -35,24 +39,33 @@ _FORGOTTEN = 0.1
 """The accuracy on a class at or below which a check counts it as forgotten."""
 
 
-def guarantee_for(scope: str, *, private: bool, repaired: bool, withdrawn: bool) -> Guarantee:
-    """Name the guarantee that holds. Coordinator and verifier both ask here."""
+def guarantee_for(
+    scope: Scope, method: Method | Literal["none"], *, private: bool, withdrawn: bool
+) -> Guarantee:
+    """Name the guarantee that holds. Coordinator, silos and verifier all ask here."""
     if withdrawn:
         return "withdrawn"
-    if scope == "person" and private:
+    if method in ("retrain", "sisa"):
+        return "exact"
+    if scope == "person" and private and method != "newton":
         return "certified"
-    return "approximate" if repaired else "withdrawn"
+    return "withdrawn" if method == "none" else "approximate"
 
 
 class Repair(Document):
     layers: tuple[str, ...]
     adapter_weights: int
+    """Empty and zero for a method that trains no adapter."""
     model_weights: int
     closed_outputs: tuple[str, ...]
     """The classes that the model can no longer name. The check was made before they were closed."""
     rounds: int
     upload_bytes_per_round: int
     download_bytes_per_round: int
+    followed_by: Literal["fused", "distillation"] | None = None
+    """What mended the model after a subtraction."""
+    replayed_shards: tuple[int, ...] = ()
+    dropped_shards: tuple[int, ...] = ()
 
 
 class Check(Document):
@@ -66,8 +79,8 @@ class Check(Document):
     forgotten_after: Estimate | None = None
     verdict: Verdict = "inconclusive"
 
-    def of_a_person(self) -> "Check":
-        """A test of one person would be about that person, so there is none."""
+    def of_the_retained(self) -> "Check":
+        """A test of one person would be about that person, and a silo takes its rows along."""
         return Check(retained_before=self.retained_before, retained_after=self.retained_after)
 
     def judged(self) -> "Check":
@@ -96,11 +109,14 @@ class Certificate(Document):
     request: str
     job: str
     job_digest: Hex32
-    scope: Literal["person", "class"]
+    scope: Scope
     erased_class: str | None
+    erased_silo: str | None = None
+    departed: tuple[str, ...] = ()
+    """The other silos that have been erased from the job, and so have no part in this."""
     signed_requests: dict[str, Head]
     state: Literal["sealed"] = "sealed"
-    method: Literal["fused", "none"]
+    method: Literal[Method, "none"]
     guarantee: Guarantee
     bound: Bound | None
     """The job's approved bound, if the guarantee is `certified`."""

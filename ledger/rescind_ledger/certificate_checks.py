@@ -3,48 +3,68 @@
 from collections.abc import Iterator, Mapping
 
 from rescind_crypto.mechanism import Purpose
+from rescind_ledger import departures
 from rescind_ledger.certificate import MEANINGS, Certificate, guarantee_for
 from rescind_ledger.coordinator_entries import ModelMade, Summed
 from rescind_ledger.exported_chain import ExportedChain
 from rescind_ledger.head import Head
-from rescind_ledger.silo_entries import Approved, Requested, Sealed
+from rescind_ledger.silo_entries import Approved, Requested, Sealed, Spend
 
-Roster = Mapping[str, ExportedChain]
+Ledgers = Mapping[str, ExportedChain]
+"""Those that the export has. An erased silo's may be missing."""
 
 
 def check_certificate(
-    log: ExportedChain, at: Head, certificate: Certificate, roster: Roster
+    log: ExportedChain, at: Head, certificate: Certificate, roster: set[str], ledgers: Ledgers
 ) -> None:
+    erased = {
+        other.erased_silo: other.signed_requests.keys()
+        for _, other in log.entries(Certificate)
+        if other.job_digest == certificate.job_digest and other.erased_silo
+    }
+    out = departures.authorised(roster, erased)
+    log.require(
+        {*certificate.departed, certificate.erased_silo} - {None} <= out,
+        at,
+        "the certificate counts a silo as erased without the signatures for that",
+    )
+    members = roster - set(certificate.departed)
+    ledgers = {silo: ledger for silo, ledger in ledgers.items() if silo in roster}
     for problems in (
-        _requests(certificate, roster),
-        _repair(certificate, log, at),
-        _claims(certificate, roster),
-        _confirmations(certificate, roster),
+        _requests(certificate, roster, members, ledgers),
+        _repair(certificate, log, at, ledgers),
+        _claims(certificate, {s: ledgers[s] for s in ledgers.keys() - out}),
+        _confirmations(certificate, members, ledgers),
     ):
         problem = next(problems, None)
         log.require(problem is None, at, f"the certificate {problem}")
 
 
-def _requests(certificate: Certificate, roster: Roster) -> Iterator[str]:
+def _requests(
+    certificate: Certificate, roster: set[str], members: set[str], ledgers: Ledgers
+) -> Iterator[str]:
     signers = certificate.signed_requests.keys()
-    if not signers or not signers <= roster.keys():
+    if not signers or not signers <= roster:
         yield "has no request from the roster"
-    if certificate.scope == "class" and signers != roster.keys():
+    if certificate.scope == "class" and not members <= signers:
         yield "lacks a silo's signed request"
-    for silo, signed in certificate.signed_requests.items():
-        request = roster[silo].witnessed(signed, Requested)
-        approval = _approval(certificate, roster[silo])
+    for silo in signers & ledgers.keys():
+        request = ledgers[silo].witnessed(certificate.signed_requests[silo], Requested)
+        approval = _approval(certificate, ledgers[silo])
         name = request.erased_class and request.erased_class.name
-        if (request.request, request.scope, name, request.dataset) != (
+        if (request.request, request.scope, name, request.erased_silo, request.dataset) != (
             certificate.request,
             certificate.scope,
             certificate.erased_class,
-            approval and approval.dataset,
+            certificate.erased_silo,
+            approval.dataset if approval else request.erased_silo and request.dataset,
         ):
             yield "is not for what was requested"
 
 
-def _repair(certificate: Certificate, log: ExportedChain, at: Head) -> Iterator[str]:
+def _repair(
+    certificate: Certificate, log: ExportedChain, at: Head, ledgers: Ledgers
+) -> Iterator[str]:
     """A repair is a step in the lineage, with a sum, and so with charges, for each round."""
     repair, before, after = certificate.repair, certificate.model_before, certificate.model_after
     if (certificate.method == "none") != (repair is None):
@@ -53,46 +73,80 @@ def _repair(certificate: Certificate, log: ExportedChain, at: Head) -> Iterator[
         if after not in (before, None):
             yield "names a new model that no repair made"
         return
-    rounds = 0
+    sums: list[Summed] = []
     for entry in (record.entry for record in log.records[: at.seq]):
         if isinstance(entry, Summed) and entry.job_digest == certificate.job_digest:
-            rounds += entry.purpose is Purpose.REPAIR
+            sums.append(entry)
         elif isinstance(entry, ModelMade) and entry.job_digest == certificate.job_digest:
-            made = entry.parent == before != after == entry.model
-            if made and 0 < repair.rounds <= rounds and certificate.request in entry.requests:
+            made = (entry.parent, entry.model, entry.method or "fused")
+            if certificate.request in entry.requests and made == (
+                before,
+                after,
+                certificate.method,
+            ):
+                # In release 0.1.0, a round of repair did not name its run.
+                own = [
+                    s
+                    for s in sums
+                    if (s.run == entry.run if s.run else s.purpose is Purpose.REPAIR)
+                ]
+                yield from _method(certificate, own, ledgers)
                 return
-            rounds = 0
+            sums = []
     yield "claims a repair that the log does not show"
 
 
-def _claims(certificate: Certificate, roster: Roster) -> Iterator[str]:
+def _method(certificate: Certificate, sums: list[Summed], ledgers: Ledgers) -> Iterator[str]:
+    method, repair = certificate.method, certificate.repair
+    rounds = [s for s in sums if s.purpose in (Purpose.REPAIR, Purpose.RETRAINING)]
+    if method == "subtract":
+        ran = any(s.purpose is Purpose.SUBTRACTION for s in sums)
+    else:  # A shard can be dropped without a round, and a person in the holdout needs none.
+        ran = bool(rounds or method == "sisa" or (repair and repair.dropped_shards))
+    changed = method == "sisa" or certificate.model_before != certificate.model_after
+    if not (ran and changed and repair and repair.rounds <= len(rounds)):
+        yield "claims a repair that the log does not show"
+    if method in ("retrain", "subtract") and any(
+        certificate.erased_silo in s.charges for s in sums
+    ):
+        yield "rests on a sum with the erased silo in it"
+    if method in ("retrain", "sisa") and rounds:
+        for silo in rounds[0].charges.keys() & ledgers.keys():
+            opening = ledgers[silo].witnessed(rounds[0].charges[silo], Spend).opening
+            if opening is None or (method == "retrain" and opening.slice):
+                yield f"claims a fresh start that {silo} did not check"
+
+
+def _claims(certificate: Certificate, ledgers: Ledgers) -> Iterator[str]:
     withdrawn = certificate.model_after is None
-    for ledger in roster.values():
+    for ledger in ledgers.values():
         if (approval := _approval(certificate, ledger)) is None:
             yield "is for a job that a silo did not approve"
             return
         holds = guarantee_for(
             certificate.scope,
+            certificate.method,
             private=approval.bound is not None,
-            repaired=certificate.repair is not None,
             withdrawn=withdrawn,
         )
         bound = approval.bound if holds == "certified" else None
         claimed = (certificate.guarantee, certificate.bound, certificate.meaning)
         if claimed != (holds, bound, MEANINGS[holds]):
             yield "claims more than holds"
-    if certificate.guarantee == "withdrawn" and not withdrawn:
+    if (certificate.guarantee == "withdrawn") != withdrawn or not (ledgers or withdrawn):
         yield "keeps a withdrawn model"
     if certificate.check != certificate.check.judged():
         yield "has a verdict that its figures do not give"
 
 
-def _confirmations(certificate: Certificate, roster: Roster) -> Iterator[str]:
-    if {*certificate.confirmations, *certificate.pending} != roster.keys():
+def _confirmations(certificate: Certificate, members: set[str], ledgers: Ledgers) -> Iterator[str]:
+    if {*certificate.confirmations, *certificate.pending} != members:
         yield "leaves out a silo"
-    for silo, confirmation in certificate.confirmations.items():
-        seal = roster[silo].witnessed(confirmation, Sealed)
-        same = (seal.job_digest, seal.model) == (certificate.job_digest, certificate.model_after)
+    for silo in certificate.confirmations.keys() & ledgers.keys():
+        seal = ledgers[silo].witnessed(certificate.confirmations[silo], Sealed)
+        # A silo that has left keeps no model at all.
+        kept = {None} if silo == certificate.erased_silo else {None, certificate.model_after}
+        same = seal.job_digest == certificate.job_digest and seal.model in kept
         if not same or certificate.request not in seal.requests:
             yield f"is not what {silo} confirmed"
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from rescind_crypto.mechanism import Purpose
+from rescind_crypto.mechanism import Method, Purpose, Scope
 from rescind_crypto.schema import Document, Hex32
 from rescind_ledger.head import Head
 
@@ -30,6 +30,10 @@ class Summed(Document):
     upload_bytes: int
     download_bytes: int
     """Both are the mean over the survivors."""
+    run: str | None = None
+    """The erasure run that it belongs to, if any."""
+    weight: float | None = None
+    """For an update: what the sum was multiplied by when it was applied."""
 
 
 class ModelMade(Document):
@@ -41,7 +45,27 @@ class ModelMade(Document):
     parent: Hex32 | None = None
     rounds: int
     requests: tuple[str, ...] = ()
-    """Empty for training; otherwise the erasure requests whose adapter was merged."""
+    """Empty for training; otherwise the erasure requests that it serves."""
+    method: Method | None = None
+    run: str | None = None
+
+
+class Restricting(Document):
+    request: str
+    scope: Scope
+    restricted_class: str | None
+    repaired: bool
+    """If not, the data is only suppressed, and a class's output closed."""
+
+
+class Restricted(Document):
+    """What is handed out from now on: the base, under the adapters of these restrictions."""
+
+    kind: Literal["restriction"] = "restriction"
+    job_digest: Hex32
+    base: Hex32
+    model: Hex32
+    restrictions: tuple[Restricting, ...]
 
 
 class Estimate(Document):
@@ -76,4 +100,6 @@ class Exported(Document):
     """The end of each silo's ledger."""
 
 
-CoordinatorEntry = Enrolled | Submitted | Summed | ModelMade | Evaluated | Downloaded | Exported
+CoordinatorEntry = (
+    Enrolled | Submitted | Summed | ModelMade | Restricted | Evaluated | Downloaded | Exported
+)

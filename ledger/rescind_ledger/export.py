@@ -8,6 +8,7 @@ from rescind_crypto.errors import InputError
 from rescind_crypto.hashing import content_digest
 from rescind_ledger.certificate import Certificate
 from rescind_ledger.chain import Record
+from rescind_ledger.coordinator_entries import Submitted
 
 COORDINATOR_LOG = "coordinator.jsonl"
 PATTERNS = (COORDINATOR_LOG, "ledgers/*.jsonl", "jobs/*.json", "certificates/*.json")
@@ -25,6 +26,14 @@ def require_silo_names(names: Iterable[str]) -> None:
         if name.casefold() in seen:
             raise InputError(f"Two silos are named {name!r}.", "Give each a name of its own.")
         seen.add(name.casefold())
+
+
+def erased_silos(log: Sequence[Record]) -> set[str]:
+    """Return those that were erased from every job of theirs. An export can do without them."""
+    entries = [record.entry for record in log]
+    places = {(e.job_digest, s) for e in entries if isinstance(e, Submitted) for s in e.roster}
+    left = {(e.job_digest, e.erased_silo) for e in entries if isinstance(e, Certificate)}
+    return {silo for _, silo in places} - {silo for _, silo in places - left}
 
 
 def ledger_file(silo: str) -> str:

@@ -1,13 +1,16 @@
 """What a silo's ledger records. It is exported, so no entry holds an id or a hash of one."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from rescind_crypto.hashing import bind
-from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose
+from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Method, Purpose, Scope
 from rescind_crypto.schema import Document, Hex32
 from rescind_ledger.head import Head
+
+RequestId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+Index = Annotated[int, Field(ge=0)]
 
 
 class Policy(Document):
@@ -15,6 +18,8 @@ class Policy(Document):
     allow_no_privacy: bool = False
     allow_pairs: bool = False
     """In a sum of two, each silo can work out the other's update."""
+    allow_alone: bool = False
+    """In FedQUIT's first round and the Newton step, a sum may hold this silo's part alone."""
 
 
 class Pinned(Document):
@@ -45,6 +50,14 @@ class Approved(Document):
     allowances: dict[Purpose, Allowance]
 
 
+class Opening(Document):
+    """The weights with which a shard took in a slice. A replay must start from the same."""
+
+    shard: int
+    slice: int
+    weights: Hex32
+
+
 class Spend(Mechanism):
     """A charge, written before its release. The mechanism's fields stand at the top level."""
 
@@ -57,6 +70,7 @@ class Spend(Mechanism):
     coordinator_head: Head
     size: int | None = Field(default=None, ge=1, le=2**40)
     """The noised number of persons, on the one charge that releases it."""
+    opening: Opening | None = None
 
     @property
     def mechanism(self) -> Mechanism:
@@ -78,23 +92,80 @@ class ErasedClass(Document):
         return bind("class request", *(part.encode() for part in parts))[:16].hex()
 
 
-class Requested(Document):
-    """An erasure request. For a person it looks the same whether or not they exist."""
+class Request(Document):
+    """For a person it looks the same whether or not they exist."""
 
-    kind: Literal["erasure-request"] = "erasure-request"
-    request: str = Field(pattern=r"^[0-9a-f]{32}$")
+    request: RequestId
     dataset: str
     erased_class: ErasedClass | None = None
 
     @property
-    def scope(self) -> Literal["person", "class"]:
+    def scope(self) -> Scope:
         return "class" if self.erased_class else "person"
 
+
+class Requested(Request):
+    """An erasure request."""
+
+    kind: Literal["erasure-request"] = "erasure-request"
+    erased_silo: str | None = None
+    method: Method | None = None
+    """None leaves the choice to each job."""
+    places: dict[Hex32, tuple[Index, Index]] = {}
+    """A person's shard and slice in each sharded job. One in the holdout has none."""
+
+    @property
+    def scope(self) -> Scope:
+        return "silo" if self.erased_silo else super().scope
+
     @model_validator(mode="after")
-    def _id_names_the_class(self) -> Self:
-        if self.erased_class and self.request != self.erased_class.request_id(self.dataset):
-            raise ValueError("the request's id is not that of its class")
+    def _id_names_the_subject(self) -> Self:
+        ids = {self.request}
+        if self.erased_class:
+            ids.add(self.erased_class.request_id(self.dataset))
+        if self.erased_silo is not None:
+            ids.add(departure_id(self.dataset, self.erased_silo))
+        if len(ids) > 1:
+            raise ValueError("the request's id is not that of its class or silo")
         return self
+
+
+def departure_id(dataset: str, silo: str) -> str:
+    return bind("silo request", dataset.encode(), silo.encode())[:16].hex()
+
+
+class Restriction(Request):
+    """A request that stops before sealing, and so can be lifted."""
+
+    kind: Literal["restriction-request"] = "restriction-request"
+
+    @property
+    def erasure(self) -> str:
+        """The id of the erasure request that would take its place."""
+        return self.erased_class.request_id(self.dataset) if self.erased_class else self.request
+
+
+class Lifted(Document):
+    kind: Literal["lift"] = "lift"
+    request: RequestId
+
+
+class Departed(Document):
+    """The silo has seen that another is out of a job, and takes no roster with it again."""
+
+    kind: Literal["departure"] = "departure"
+    job_digest: Hex32
+    silo: str
+
+
+class Recounted(Document):
+    """The silo's running total has left for a subtraction. Its updates were charged before."""
+
+    kind: Literal["running-total"] = "running-total"
+    job_digest: Hex32
+    task: Hex32
+    coordinator_head: Head
+    requests: tuple[str, ...]
 
 
 class Sealed(Document):
@@ -115,4 +186,17 @@ class Refused(Document):
     code: str
 
 
-SiloEntry = Policy | Pinned | Registered | Approved | Spend | Requested | Sealed | Refused
+SiloEntry = (
+    Policy
+    | Pinned
+    | Registered
+    | Approved
+    | Spend
+    | Recounted
+    | Requested
+    | Restriction
+    | Lifted
+    | Departed
+    | Sealed
+    | Refused
+)

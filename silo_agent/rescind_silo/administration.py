@@ -16,8 +16,9 @@ from rescind_learning.job import Job
 from rescind_learning.spec import Data
 from rescind_ledger import accounting
 from rescind_ledger.books import Books
-from rescind_ledger.silo_entries import Approved, ErasedClass, Pinned, Policy, Registered, Requested
+from rescind_ledger.silo_entries import Approved, Pinned, Policy, Registered
 from rescind_silo.dataset import Dataset, file_digest
+from rescind_silo.filing import Filing
 from rescind_silo.home import Home, Registration
 from rescind_silo.policy import objection
 
@@ -35,11 +36,15 @@ def check_file(registration: Registration, data: Data) -> list[str]:
 
 
 class Administrator:
-    """Each action can be repeated safely. Approvals and requests return whether they are new."""
+    """Each action can be repeated safely. An approval returns whether it is new."""
 
     def __init__(self, home: Home) -> None:
         self.home = home
         self._journal = home.journal
+
+    def policy(self) -> Policy:
+        with self._journal.open() as books:
+            return books.policy
 
     def set_policy(self, policy: Policy) -> None:
         with self._journal.open() as books:
@@ -84,35 +89,8 @@ class Administrator:
                 self._journal.append(approval)
         return new
 
-    def erase_person(self, dataset: str, person: str) -> bool:
-        """Suppress a person at once, and sign a request that says nothing of who they are."""
-        tag = self.home.pseudonyms(dataset).tag(trim(person))
-        with self._journal.open() as books:
-            self._registration(dataset)
-            lists = self.home.settings().suppressed
-            listed = {tag: secrets.token_hex(16)} | lists.get(dataset, {})
-            self.home.change_settings(suppressed=lists | {dataset: listed})
-            return self._file(Requested(request=listed[tag], dataset=dataset), books)
-
-    def erase_class(self, dataset: str, data: Data, name: str) -> bool:
-        """Suppress a class, and sign this silo's request. A repair needs that of every silo."""
-        classes = data.label.classes
-        erased = ErasedClass(
-            name=name,
-            column=data.label_column,
-            values=classes[name],
-            other_values=tuple(v for other in classes if other != name for v in classes[other]),
-        )
-        request = Requested(
-            request=erased.request_id(dataset), dataset=dataset, erased_class=erased
-        )
-        with self._journal.open() as books:
-            self._registration(dataset)
-            return self._file(request, books)
-
-    def erased_classes(self, dataset: str) -> list[str]:
-        with self._journal.open() as books:
-            return [erased.name for erased in books.erased_classes(dataset)]
+    def requests(self, dataset: str) -> Filing:
+        return Filing(self.home, dataset)
 
     def unknown_persons(self, dataset: str, data: Data, persons: Iterable[str]) -> list[str]:
         """Tell the administrator, and nobody else, which of these ids the file lacks."""
@@ -122,16 +100,16 @@ class Administrator:
     def holds_class(self, dataset: str, data: Data, name: str) -> bool:
         return self._read(dataset, data).has_class(list(data.label.classes).index(name))
 
-    def _file(self, request: Requested, books: Books) -> bool:
-        if new := request.request not in books.requests:
-            self._journal.append(request)
-        return new
-
     def _require_acceptable(self, job: Job, approval: Approved, books: Books) -> None:
         name, dataset = self.home.name, approval.dataset
         self._registration(dataset)
         if refused := objection(job, self.home, books):
             raise refused
+        if erased := [silo for silo in job.roster if books.has_erased(dataset, silo)]:
+            raise InputError(
+                f"{name} has asked for {erased[0]} to be erased from the models of {dataset!r}.",
+                f"Ask the operator to submit the job without {erased[0]}.",
+            )
         if not books.keeps_its_bound(approval):
             raise InputError(
                 "The job's plan would spend more than the ε that the job states.",

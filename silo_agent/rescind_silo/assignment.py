@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.job import task_digest
+from rescind_learning.methods import Loss
 from rescind_proto import pb
 
 
@@ -33,6 +34,24 @@ class Assignment:
     def erasure(self) -> pb.Erasure | None:
         query = getattr(self.task, self.purpose)
         return query if isinstance(query, pb.Erasure) else None
+
+    @property
+    def loss(self) -> Loss:
+        if self.task.loss not in ("", *Loss):
+            raise ProtocolError("the task aims at nothing that this silo knows")
+        return Loss(self.task.loss or Loss.RETAIN)
+
+    @property
+    def run(self) -> bytes:
+        """The seed that names the erasure's run. Empty for ordinary training."""
+        return self.erasure.seed if self.erasure else b""
+
+    @property
+    def weights_named(self) -> list[str]:
+        if self.purpose is Purpose.SUBTRACTION:
+            return []
+        others = [self.erasure.base, self.erasure.adapter.values] if self.erasure else []
+        return [self.task.model, *filter(None, others)]
 
     @property
     def digest(self) -> bytes:

@@ -7,15 +7,18 @@ from rescind_crypto.errors import ProtocolError
 from rescind_crypto.fixed_point import Words
 from rescind_crypto.masking import MaskingSilo
 from rescind_crypto.mechanism import Purpose
+from rescind_learning.methods import Loss
 from rescind_ledger.head import Head
 from rescind_proto import chunks, pb
-from rescind_silo import sealing
+from rescind_silo import receipts, sealing
 from rescind_silo.assignment import Assignment
 from rescind_silo.attempts import Attempt
 from rescind_silo.gate import Gate
 from rescind_silo.home import Home
 from rescind_silo.transfers import Transfers
 from rescind_silo.weights import JobWeights
+
+_PASSING = (Purpose.TRAINING, Purpose.RETRAINING, Purpose.SUBTRACTION)
 
 
 class Commands:
@@ -37,6 +40,8 @@ class Commands:
                 return await self._keep_model(command)
             case "seal":
                 return await self._seal(command)
+            case "certify":
+                return await self._certify(command)
             case "send_ledger":
                 return await self._send_ledger(command)
         return await self._continue(command)
@@ -53,15 +58,13 @@ class Commands:
         store, bare = self._weights(command), Assignment(command.job, command.begin)
         if bare.purpose is Purpose.SIZE:
             raise ProtocolError("a size is not summed")
-        digests = [bare.task.model]
-        if bare.purpose in (Purpose.REPAIR, Purpose.CHECK) and bare.erasure:
-            digests.append(bare.erasure.adapter.values)
+        await self._settle(command, store)
         # A round's model is of no use afterwards. Any other is a base for later adapters.
-        weights = await store.fetch(digests, keep=bare.purpose is not Purpose.TRAINING)
+        passing = bare.purpose in _PASSING or bare.loss is Loss.RETRAIN
+        weights = await store.fetch(bare.weights_named, keep=not passing)
         assignment = Assignment(command.job, bare.task, weights)
-        length = await asyncio.to_thread(self._gate.admit, assignment)
+        terms = await asyncio.to_thread(self._gate.admit, assignment)
         scheme = CkksSilo if store.job.spec.aggregation == "ckks" else MaskingSilo
-        terms = store.job.terms(assignment.digest, length)
 
         def release() -> tuple[Words, Head]:
             released = self._gate.release(assignment)
@@ -88,7 +91,8 @@ class Commands:
     async def _seal(self, command: pb.Command) -> pb.Reply:
         self._attempts.pop(command.job, None)  # It holds the old weights in memory.
         order, store = command.seal, self._weights(command)
-        if store.checkpoints.get(order.base):
+        await self._settle(command, store)
+        if store.checkpoints.path(order.base) and order.erasure.adapter.values:
             await store.fetch([order.base, order.erasure.adapter.values], keep=True)
         confirmation = await asyncio.to_thread(sealing.seal, self._home, command.job, order)
         return pb.Reply(statement=confirmation.line)
@@ -98,6 +102,14 @@ class Commands:
             text, head = self._home.journal.text(), books.heads[-1]
         await self._transfers.upload(chunks.frame(chunks.cut(text), command.id))
         return pb.Reply(head=pb.Head(**head.model_dump()))
+
+    async def _certify(self, command: pb.Command) -> pb.Reply:
+        await asyncio.to_thread(receipts.take_certificate, self._home, command.job, command.certify)
+        return pb.Reply()
+
+    async def _settle(self, command: pb.Command, store: JobWeights) -> None:
+        if store.job.keeps_totals:
+            await asyncio.to_thread(self._home.totals(command.job).settle, command.applied)
 
     def _weights(self, command: pb.Command) -> JobWeights:
         return JobWeights(self._home, self._transfers, command.job)

@@ -17,6 +17,7 @@ from rescind_learning.reading import explained
 from rescind_learning.source import Column, Source
 from rescind_learning.spec import Data
 from rescind_ledger.silo_entries import ErasedClass
+from rescind_silo.access import Access
 from rescind_silo.home import Registration
 
 _MANGLED = re.compile(r"\d([.,]\d+)?[Ee]\+\d+|#N/A|#[A-Z/0]+[!?]")
@@ -66,23 +67,25 @@ class Dataset:
     def has_class(self, output: int) -> bool:
         return bool((self._labels == output).any())
 
-    def persons(
-        self,
-        cohort: tuple[float, float],
-        *,
-        suppressed: Collection[str],
-        erased: Collection[ErasedClass],
-        forgetting: Collection[ErasedClass],
-    ) -> Persons:
-        """Return what a task may read. An erased class is open only to its own repair and check."""
-        allowed = (cohort[0] <= self._positions) & (self._positions < cohort[1])
-        allowed[[self._places[tag] for tag in suppressed if tag in self._places]] = False
-        closed = self._rows_of([one for one in erased if one not in forgetting])
-        readable = allowed[self._owners] & (self._labels != NO_LABEL) & ~closed
-        examples = Examples(
-            inputs=self._inputs, labels=self._labels, forget=self._rows_of(forgetting)
+    def persons(self, cohort: tuple[float, float], access: Access) -> Persons:
+        """Return what a task may read, with the rows to forget marked."""
+        in_cohort = (cohort[0] <= self._positions) & (self._positions < cohort[1])
+        closed_classes = [one for one in access.classes if one not in access.forgotten_classes]
+        closed = self._rows_of(closed_classes) | self._rows_owned_by(
+            access.persons - access.forgotten_persons
         )
+        forget = self._rows_of(access.forgotten_classes) | self._rows_owned_by(
+            access.forgotten_persons
+        )
+        forget |= access.forgets_everyone
+        readable = in_cohort[self._owners] & (self._labels != NO_LABEL) & ~closed
+        if access.only_forgotten:
+            readable &= forget
+        examples = Examples(inputs=self._inputs, labels=self._labels, forget=forget)
         return Persons(examples, self._owners, readable)
+
+    def _rows_owned_by(self, tags: Collection[str]) -> NDArray[np.bool_]:
+        return np.isin(self._owners, [self._places[tag] for tag in tags if tag in self._places])
 
     def _rows_of(self, classes: Collection[ErasedClass]) -> NDArray[np.bool_]:
         rows = np.zeros(len(self._labels), np.bool_)

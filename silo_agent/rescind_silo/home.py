@@ -14,6 +14,7 @@ from rescind_learning.checkpoints import Checkpoints
 from rescind_learning.job import Job
 from rescind_ledger.journal import Journal
 from rescind_proto.channel import Credentials
+from rescind_silo.totals import Totals
 
 
 class Registration(Document):
@@ -36,6 +37,8 @@ class Settings(Document):
     datasets: dict[str, Registration] = {}
     suppressed: dict[str, dict[Hex32, str]] = {}
     """By dataset: the keyed hash of each erased person, and the id of their request."""
+    restricted: dict[str, dict[Hex32, str]] = {}
+    """The same for restrictions, from which a lift takes a person off again."""
 
 
 class Home:
@@ -87,6 +90,9 @@ class Home:
 
     def checkpoints(self, job_digest: str) -> Checkpoints:
         return Checkpoints(self.folder / "jobs" / job_digest)
+
+    def totals(self, job_digest: str) -> Totals:
+        return Totals(self.folder / "jobs" / job_digest / "totals")
 
     def credentials(self) -> Credentials:
         return Credentials(

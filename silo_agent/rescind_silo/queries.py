@@ -1,20 +1,19 @@
 """The vector that each kind of task asks for, with its noise added. Only the gate runs these."""
 
-from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_crypto.errors import ProtocolError
 from rescind_crypto.mechanism import Purpose
-from rescind_learning import losses, metrics, ranking
-from rescind_learning.adapter import Adapter
+from rescind_learning import losses, metrics, newton, ranking
+from rescind_learning.cells import fold
 from rescind_learning.dp_sgd import LocalTraining
-from rescind_learning.job import Job
-from rescind_learning.models import build_network
+from rescind_learning.methods import Loss
+from rescind_learning.models import build_network, first_weights
 from rescind_learning.persons import Examples, Persons
-from rescind_proto import pb
+from rescind_silo.assignment import Assignment
+from rescind_silo.permit import Permit
 
 Vector = NDArray[np.float64]
 
@@ -30,8 +29,8 @@ class Query(Protocol):
 class SizeQuery:
     length = 1
 
-    def __init__(self, job: Job) -> None:
-        self._mechanism = job.mechanism(Purpose.SIZE)
+    def __init__(self, permit: Permit) -> None:
+        self._mechanism = permit.recipe.mechanism
 
     def answer(self, persons: Persons) -> Vector:
         noised = self._mechanism.add_noise(np.array([float(len(persons))]), sensitivity=1.0)
@@ -42,32 +41,35 @@ class SizeQuery:
 class ModelTask:
     """A task on a model, with the weights that it names."""
 
-    def __init__(
-        self,
-        job: Job,
-        purpose: Purpose,
-        task: pb.Task,
-        weights: Mapping[str, bytes],
-        *,
-        own_size: int,
-        erased_classes: Sequence[int],
-        forgetting: bool,
-    ) -> None:
-        if not own_size <= task.total_size <= 2**48:
-            raise ProtocolError("the total size is impossible")
-        self.job, self.purpose, self.mechanism = job, purpose, job.mechanism(purpose)
-        self.own_size, self.total_size, self.forgetting = own_size, task.total_size, forgetting
-        self.network = build_network(job.spec.model, job.spec.data)
-        self.base = self.current = self.network.parse(weights[task.model])
+    def __init__(self, assignment: Assignment, permit: Permit, own_size: int) -> None:
+        job, weights, erasure = permit.job, assignment.weights, assignment.erasure
+        self.recipe, self.access, self.own_size = permit.recipe, permit.access, own_size
+        self.mechanism, self._run = self.recipe.mechanism, assignment.run
+        shards = 1 if self.recipe.is_lesson else job.plan.shards
+        self.network = build_network(job.spec.model, job.spec.data, shards)
+        self.base = self.current = self.network.parse(weights[assignment.task.model])
         self.places: NDArray[np.intp] | None = None
-        self.targets: losses.Targets = losses.true_labels
-        if forgetting:
-            self.targets = losses.forgetting(self.network, self.base, erased_classes)
-        if purpose in (Purpose.REPAIR, Purpose.CHECK):
-            named = getattr(task, purpose).adapter
-            adapter = Adapter(self.network, named.layers, named.seed, job.plan.adapter_weights)
-            self.places = adapter.places
-            self.current = adapter.merge(self.base, adapter.parse(weights[named.values]))
+        if erasure and erasure.base:
+            self.current = self.network.parse(weights[erasure.base])
+        if erasure and erasure.adapter.values:
+            named = erasure.adapter
+            adapter = job.adapter(self.network, named.layers, self._run, dense=named.dense)
+            self.places = None if adapter.is_dense else adapter.places
+            self.current = adapter.merge(self.current, adapter.parse(weights[named.values]))
+
+    @property
+    def targets(self) -> losses.Targets:
+        job, network = self.recipe.job, self.network
+        match self.recipe.loss:
+            case Loss.RULE_OUT | Loss.FEDQUIT:
+                column = fold(job.spec.data.label_column)
+                names = [one.name for one in self.access.classes if fold(one.column) == column]
+                return losses.forgetting(network, self.base, job.outputs_of(names))
+            case Loss.SCRUB:
+                return losses.scrub(network, self.base)
+            case Loss.BAD_TEACHER:
+                return losses.bad_teacher(network, self.base, first_weights(network, self._run))
+        return losses.true_labels
 
     def sample(self, persons: Persons) -> Examples:
         return persons.one_row_each(self.mechanism.sample(len(persons)))
@@ -84,21 +86,31 @@ class UpdateQuery:
         self.length = task.network.size if task.places is None else len(task.places)
 
     def answer(self, persons: Persons) -> Vector:
-        task, job = self._task, self._task.job
+        task, recipe = self._task, self._task.recipe
+        if task.access.only_forgotten and not task.access.forgets:
+            return np.zeros(self.length)  # No request is this silo's, whatever its data holds.
         training = LocalTraining(
             network=task.network,
             mechanism=task.mechanism,
-            clip_norm=job.plan.clip_norm,
-            learning_rate=job.learning_rate(
-                task.purpose, task.total_size, forgetting=task.forgetting
-            ),
-            public_size=job.cohort_size(task.purpose, task.own_size),
+            clip_norm=recipe.job.plan.clip_norm,
+            learning_rate=recipe.learning_rate,
+            public_size=recipe.cohort_size(task.own_size),
             targets=task.targets,
             trained=task.places,
         )
         update = training.update(task.current, persons)
-        update *= task.own_size / task.total_size
+        update *= task.own_size / recipe.total_size
         return update
+
+
+class NewtonQuery:
+    def __init__(self, task: ModelTask) -> None:
+        self._task = task
+        self.length = newton.length(task.network)
+
+    def answer(self, persons: Persons) -> Vector:
+        task = self._task
+        return newton.noised_sums(task.network, task.base, persons, task.mechanism)
 
 
 class RankingQuery:
@@ -114,7 +126,7 @@ class RankingQuery:
 class EvaluationQuery:
     def __init__(self, task: ModelTask) -> None:
         self._task = task
-        self._bins = task.job.score_bins(task.total_size)
+        self._bins = task.recipe.score_bins
         self.length = metrics.quality_length(self._bins)
 
     def answer(self, persons: Persons) -> Vector:
@@ -135,12 +147,16 @@ class CheckQuery:
         return task.noised(metrics.check_tally(before, after, batch))
 
 
-def model_query(task: ModelTask) -> Query:
-    match task.purpose:
+def query_for(assignment: Assignment, permit: Permit) -> Query:
+    """Parse the weights that the task names. It reads no data."""
+    if permit.own_size is None:
+        return SizeQuery(permit)
+    task = ModelTask(assignment, permit, permit.own_size)
+    match assignment.purpose:
         case Purpose.EVALUATION:
             return EvaluationQuery(task)
         case Purpose.RANKING:
             return RankingQuery(task)
         case Purpose.CHECK:
             return CheckQuery(task)
-    return UpdateQuery(task)
+    return NewtonQuery(task) if assignment.loss is Loss.NEWTON else UpdateQuery(task)

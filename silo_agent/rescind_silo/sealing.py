@@ -1,17 +1,19 @@
 """The silo's part of sealing an erasure: merge, destroy, and sign that it did."""
 
 import re
+from functools import partial
+
+import numpy as np
 
 from rescind_crypto.errors import ProtocolError
-from rescind_learning.adapter import Adapter
-from rescind_learning.checkpoints import Checkpoints
 from rescind_learning.job import Job
-from rescind_learning.models import outline
+from rescind_learning.models import close_outputs, outline
 from rescind_ledger.chain import Record
 from rescind_ledger.silo_entries import Requested, Sealed
 from rescind_proto import pb
-from rescind_silo.authorisation import approved_job, require_unused, signed_requests
+from rescind_silo import authorisation
 from rescind_silo.home import Home
+from rescind_silo.refusal import RefusalError
 
 
 def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
@@ -19,31 +21,51 @@ def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
         raise ProtocolError("the model's digest is malformed")
     model = order.model or None
     with home.journal.open() as books:
-        approval, job = approved_job(home, books, job_digest)
-        requests = signed_requests(order.erasure.requests, job, approval, books)
+        approval, job = authorisation.approved_job(home, books, job_digest)
+        proofs = authorisation.signed(order.departures, job)
+        departed = authorisation.note_departures(proofs, job, job_digest, home, books)
+        signed = authorisation.signed(order.erasure.requests, job)
+        requests = authorisation.authorised(signed, books, leaving=departed)
+        if not all(isinstance(request, Requested) for request in requests):
+            raise RefusalError(pb.NOT_REQUESTED)  # A restriction destroys nothing.
         ids = tuple(request.request for request in requests)
         for earlier, record in books.seals[job_digest]:
-            if (earlier.requests, earlier.model) == (ids, model):
+            if earlier.requests == ids and model in (earlier.model, None):
                 return record  # The first confirmation was lost on the way.
-        require_unused(requests, approval, books)
+        authorisation.require_unused(requests, approval, books)
 
-        checkpoints = home.checkpoints(job_digest)
-        _merge(checkpoints, job, order, requests)
-        destroyed = tuple(checkpoints.keep_only([model]))
+        if model is None:
+            home.totals(job_digest).destroy()
+        elif order.history != pb.Seal.HISTORY_UNCHANGED:
+            sealed = {*ids, *(id for seal, _ in books.seals[job_digest] for id in seal.requests)}
+            erased = (books.requests[id].erased_class for id in sealed & books.requests.keys())
+            _merge(home, job, job_digest, order, [one.name for one in erased if one])
+        destroyed = tuple(home.checkpoints(job_digest).keep_only([model]))
         return home.journal.append(
             Sealed(job_digest=job_digest, requests=ids, model=model, destroyed=destroyed)
         )
 
 
-def _merge(checkpoints: Checkpoints, job: Job, order: pb.Seal, requests: list[Requested]) -> None:
+def _merge(home: Home, job: Job, digest: str, order: pb.Seal, classes: list[str]) -> None:
     """Make the new model here, so it need not be sent. A silo that cannot fetches it later."""
-    named = order.erasure.adapter
+    network, named = outline(job.spec.model, job.spec.data, job.plan.shards), order.erasure.adapter
+    close = partial(close_outputs, network, classes=job.outputs_of(classes))
+    adapter = None
+    if named.values:
+        adapter = job.adapter(network, named.layers, order.erasure.seed, dense=named.dense)
+
+    checkpoints = home.checkpoints(digest)
     base, values = checkpoints.get(order.base), checkpoints.get(named.values)
-    if base and values:
-        network = outline(job.spec.model, job.spec.data)
-        adapter = Adapter(network, named.layers, named.seed, job.plan.adapter_weights)
-        classes = [request.erased_class.name for request in requests if request.erased_class]
-        merged = adapter.repaired(
-            network.parse(base), adapter.parse(values), job.outputs_of(classes)
+    if base and (values or adapter is None):
+        weights = network.parse(base)
+        if adapter and values:
+            weights = adapter.merge(weights, adapter.parse(values))
+        checkpoints.put(network.serialise(close(weights)))
+    if job.keeps_totals:
+        home.totals(digest).seal(
+            order.erasure.seed,
+            places=adapter.places if adapter else np.arange(network.size),
+            length=network.size,
+            afresh=order.history == pb.Seal.THE_RUN_ALONE,
+            close=partial(close, bias=0.0),
         )
-        checkpoints.put(network.serialise(merged))

@@ -39,7 +39,8 @@ class JobWeights:
 
     async def _download(self, digest: str) -> bytes:
         wanted = pb.WeightsRef(job=self._job_digest, digest=digest)
-        limit = 4 * sum(layer_sizes(self.job.spec.model, self.job.spec.data)) + _HEADER_BYTES
+        member = 4 * sum(layer_sizes(self.job.spec.model, self.job.spec.data)) + _HEADER_BYTES
+        limit = self.job.plan.shards * member
         pieces = await self._transfers.download_weights(wanted, limit=limit)
         data = await asyncio.to_thread(b"".join, pieces)
         if await asyncio.to_thread(content_digest, data) != digest:

@@ -2,14 +2,16 @@ import csv
 import json
 import multiprocessing
 import os
+import shutil
 import signal
 
 import pytest
 
 from rescind.simulation.processes import Processes
+from rescind_crypto.hashing import content_digest
 from rescind_crypto.locks import locked
 from tests.support.command import JOB, rescind, silo_options, start
-from tests.support.data import SILOS, person_id, write_tables
+from tests.support.data import SILOS, person_id, table_rows, write_table, write_tables
 
 
 class Simulation:
@@ -122,7 +124,13 @@ def test_a_daemon_that_dies_is_reported_and_not_waited_for(simulation, monkeypat
         (None, ["--erase", "person:bern"], ["person:SILO:ID"]),
         (None, ["--erase", "class:pink"], ["'pink'", "red, green, blue"]),
         (None, [f"--erase=class:{name}" for name in ("red", "green", "blue")], ["leave none"]),
-        (None, ["--method", "magic"], ["'magic'", "auto or fused"]),
+        (None, ["--erase", "class:red", "--method", "subtract"], ["only a silo", "auto"]),
+        (None, ["--erase", "person:bern:1", "--method", "sisa"], ["erasure.method: sisa"]),
+        (None, ["--erase", "silo:basel"], ["'basel'", "bern, chur, genf"]),
+        (None, ["--restrict", "silo:bern"], ["--erase silo:NAME"]),
+        (None, ["--restrict", "class:red", "--lift", "class:RED"], ["one of them"]),
+        (None, ["--public-data", "nowhere.csv"], ["nowhere.csv"]),
+        (None, ["--method", "magic"], ["'magic'", "auto, fused, fedquit"]),
     ],
 )
 def test_bad_input_gets_cause_and_remedy_before_anything_is_stored(simulation, spoil, extra, words):
@@ -182,3 +190,55 @@ def test_it_trains_and_erases_with_ckks_and_says_whom_that_trusts(simulation):
     assert "the coordinator and any one silo" in " ".join(result.stderr.split())
     assert json.loads(result.stdout)["erasures"][0]["state"] == "sealed"
     assert rescind("verify", simulation.dir / "audit").exit_code == 0
+
+
+def test_it_restricts_lifts_and_trains_further(simulation):
+    simulation.job.write_text(JOB.replace("rounds: 3", "rounds: 3, spare_rounds: 1"))
+    weights = simulation.dir / "model" / "weights.safetensors"
+    restricted = simulation.run("--restrict", "class:red")
+    assert (restricted["erasures"], restricted["restrictions"]) == (
+        [],
+        [{"scope": "class", "restricted_class": "red", "repaired": True}],
+    )
+    assert simulation.run("--lift", "class:red")["restrictions"] == []
+    first, *_ = json.loads((simulation.dir / "model" / "lineage.json").read_text())
+    assert content_digest(weights.read_bytes()) == first["model"]
+    assert "pays for 4 rounds" in simulation.refusal("--train-to", "5")
+    result = rescind(*simulation.arguments("--erase", "person:bern:x", "--train-to", "4"))
+    assert "Training: 4 rounds" in result.stdout
+    (receipt,) = simulation.dir.glob("silos/*/receipts/*.txt")
+    assert receipt.name in "".join(result.stderr.split())
+    assert "has been erased" in simulation.refusal("--lift", "person:bern:x")
+
+
+def test_it_erases_a_silo_that_signs_and_then_one_that_is_gone(simulation, tmp_path):
+    simulation.files = write_tables(tmp_path)
+    public = write_table(tmp_path / "public.csv", table_rows("public", 50))
+    (erasure,) = simulation.run("--erase", "silo:zug", "--public-data", public)["erasures"]
+    assert (erasure["erased_silo"], erasure["method"], erasure["pending"]) == (
+        "zug",
+        "subtract",
+        [],
+    )
+    assert "distillation" in (simulation.dir / "audit" / erasure["certificate"]).read_text()
+
+    del simulation.files["zug"], simulation.files["genf"]
+    shutil.rmtree(simulation.dir / "silos" / "genf")
+    assert "its silos" in simulation.refusal()
+    last = simulation.run("--erase", "silo:genf")["erasures"][-1]
+    assert (last["method"], last["pending"]) == ("subtract", ["genf"])
+    verified = json.loads(rescind("verify", simulation.dir / "audit", "--json").stdout)
+    assert (verified["ok"], verified["missing_ledgers"]) == (True, ["genf"])
+    assert (simulation.dir / "audit" / "ledgers" / "genf.jsonl.earlier").exists()
+
+
+def test_a_sharded_model_is_erased_exactly_and_predicts(simulation, tmp_path):
+    simulation.job.write_text(
+        JOB.replace("erasure: {rounds: 2}\n", "") + "erasure: {method: sisa, shards: 2}\n"
+    )
+    (erasure,) = simulation.run("--erase", f"person:chur:{person_id('chur', 5)}")["erasures"]
+    assert (erasure["method"], erasure["guarantee"]) == ("sisa", "exact")
+    out = tmp_path / "out.csv"
+    rescind("predict", simulation.dir / "model", simulation.files["bern"], "--out", out)
+    _, *rows = csv.reader(out.open())
+    assert [sum(map(float, row[1:])) for row in rows] == pytest.approx([1] * 300, abs=1e-5)

@@ -32,4 +32,4 @@ def test_a_check_passes_only_on_clear_evidence(before, after, verdict):
     assert check.judged().verdict == verdict
     pooled = check.model_copy(update={"forgotten_classes": ("3", "4")})
     assert pooled.judged().verdict == "inconclusive"
-    assert check.of_a_person() == Check()
+    assert check.of_the_retained() == Check()

@@ -5,13 +5,11 @@ import numpy as np
 import pytest
 
 from rescind_coordinator import certificates
+from rescind_coordinator.shelf import Shelf
 from rescind_crypto.errors import RescindError
 from rescind_crypto.hashing import content_digest
-from rescind_crypto.mechanism import Purpose
 from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_crypto.randomness import Keystream, SecureRandom
-from rescind_learning.checkpoints import Checkpoints
-from rescind_learning.network import Network
 from rescind_ledger.certificate import Certificate
 from rescind_ledger.coordinator_entries import Summed
 from rescind_ledger.silo_entries import Sealed
@@ -20,33 +18,12 @@ from tests.support.data import (
     SILOS,
     person_id,
     table_rows,
-    table_spec,
     write_table,
-    write_tables,
 )
-from tests.support.federation import Federation, charges, entries, fail_at, logged
+from tests.support.erasure import MLP, assert_old_weights_are_gone, federation_of, stored_models
+from tests.support.federation import charges, entries, fail_at, logged
 
-MLP = {"kind": "mlp", "hidden": [16, 16]}
 PATIENT = person_id("chur", 17)
-
-
-def federation_of(folder, persons=300, **changes):
-    return Federation(folder, table_spec(**changes), write_tables(folder, persons=persons))
-
-
-def stored_models(federation, *parts):
-    files = federation.files(*parts)
-    return [content_digest(data) for path, data in files.items() if ".safetensors" in path.name]
-
-
-def assert_old_weights_are_gone(federation, old, new):
-    """The weights that the adapter changed are what would rebuild the old model."""
-    changed = np.flatnonzero(old != new)
-    assert len(changed) > 0
-    # Eight bytes, from a changed weight and its neighbour, do not turn up by chance.
-    traces = [old[place : place + 2].tobytes() for place in changed if place + 1 < len(old)]
-    for path, data in federation.files().items():
-        assert not any(trace in data for trace in traces), path
 
 
 @pytest.mark.parametrize("scheme", ["masking", "ckks"])
@@ -172,13 +149,17 @@ async def test_persons_do_not_use_up_the_run_that_a_class_needs(tmp_path):
     assert stored_models(federation) == [issued[-1].model_after] * 5
 
 
-async def test_without_privacy_a_person_is_not_certified(tmp_path):
+async def test_without_privacy_a_person_is_retrained_away_and_never_certified(tmp_path):
     async with federation_of(tmp_path, privacy="none").running() as federation:
         await federation.train()
-        await federation.file_person("chur", PATIENT)
-        await federation.finish()
+        for person, method in ((PATIENT, None), ("another", "fused")):
+            await federation.file_person("chur", person, method)
+            await federation.finish()
         audit = await federation.audit()
-    assert [c.guarantee for c in audit.certificates.values()] == ["approximate"]
+    assert [(c.method, c.guarantee) for c in audit.certificates.values()] == [
+        ("retrain", "exact"),
+        ("fused", "approximate"),
+    ]
     assert {silo.epsilon for silo in audit.spending.values()} == {None}
 
 
@@ -209,7 +190,7 @@ async def test_an_erasure_that_is_cut_off_is_finished_after_a_restart(
     def crash(*arguments):
         raise OSError("the power is gone")
 
-    federation, keep_only = federation_of(tmp_path, erasure={}), Checkpoints.keep_only
+    federation, tidy = federation_of(tmp_path, erasure={"rounds": 5}), Shelf.tidy
     async with federation.running():
         await federation.train()
         old = await federation.model()
@@ -217,9 +198,7 @@ async def test_an_erasure_that_is_cut_off_is_finished_after_a_restart(
             monkeypatch.setattr(certificates, "issue", crash)
         elif moment == "before shredding":
             monkeypatch.setattr(
-                Checkpoints,
-                "keep_only",
-                lambda c, kept: (crash if "coordinator" in c._folder.parts else keep_only)(c, kept),
+                Shelf, "tidy", lambda shelf, apart_from=None: (crash if apart_from else tidy)(shelf)
             )
         await federation.file_person("chur", PATIENT)
         if moment == "in the repair":
@@ -237,7 +216,7 @@ async def test_an_erasure_that_is_cut_off_is_finished_after_a_restart(
 
 
 async def test_a_silo_that_returns_during_the_next_erasure_seals_the_earlier_one_first(tmp_path):
-    federation = federation_of(tmp_path, privacy="none", erasure={"rounds": 15})
+    federation = federation_of(tmp_path, privacy="none", erasure={"rounds": 15, "method": "fused"})
     async with federation.running():
         await federation.train()
     async with federation.running(absent=["zug"], absence=0.2):
@@ -323,7 +302,7 @@ async def test_a_repair_that_changes_nothing_is_not_claimed(tmp_path):
         await federation.train()
         async with federation.operator.holding_erasures(federation.job):
             for silo in SILOS:
-                await federation.file_person(silo, person_id(silo, 0))
+                await federation.file_person(silo, person_id(silo, 0), "fused")
         await federation.finish()
         issued = await federation.certificates()
     assert {(c.method, c.guarantee) for c in issued} == {("none", "withdrawn")}
@@ -331,13 +310,12 @@ async def test_a_repair_that_changes_nothing_is_not_claimed(tmp_path):
 
 
 async def test_both_schemes_give_the_same_model_through_every_kind_of_task(tmp_path, monkeypatch):
-    def first_weights(network):
-        return np.random.default_rng(0).normal(0, 0.3, network.size).astype(np.float32)
-
-    monkeypatch.setattr(Network, "initial", first_weights)
+    monkeypatch.setattr(
+        "rescind_coordinator.submission.secrets", SimpleNamespace(token_hex=lambda n: "00" * n)
+    )
     monkeypatch.setattr(SecureRandom, "__init__", lambda self: Keystream.__init__(self, bytes(32)))
     monkeypatch.setattr(Pseudonyms, "position", lambda self, person: int(person[-1]) / 10)
-    monkeypatch.setattr("rescind_coordinator.erasure.os", SimpleNamespace(urandom=bytes))
+    monkeypatch.setattr("rescind_coordinator.runs.os", SimpleNamespace(urandom=bytes))
     outcomes = []
     for scheme in ("masking", "ckks"):
         federation = federation_of(tmp_path / scheme, model=MLP, aggregation=scheme)
@@ -346,6 +324,12 @@ async def test_both_schemes_give_the_same_model_through_every_kind_of_task(tmp_p
             await federation.file_class("red")
             await federation.finish()
             audit, (certificate,) = await federation.audit(), await federation.certificates()
-        assert {entry.purpose for entry in logged(audit, Summed)} == set(Purpose) - {Purpose.SIZE}
+        assert {entry.purpose for entry in logged(audit, Summed)} == {
+            "training",
+            "evaluation",
+            "ranking",
+            "repair",
+            "check",
+        }
         outcomes.append((certificate.model_before, certificate.model_after, certificate.check))
     assert outcomes[0] == outcomes[1]

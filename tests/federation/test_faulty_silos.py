@@ -158,7 +158,7 @@ async def test_a_silo_cannot_hold_many_downloads_open(tmp_path):
         tmp_path, model={"kind": "mlp", "hidden": [1500, 1500]}
     ).running() as federation:
         await federation.train()
-        (model,) = (tmp_path / "coordinator").rglob("*.safetensors")
+        (model,) = (tmp_path / "silos" / "bern").glob("jobs/*/*.safetensors")
         wanted = pb.WeightsRef(job=federation.job, digest=model.stem)
         async with dial(federation.address, federation.silos["bern"].home.credentials()) as channel:
             calls = [rpc.FederationStub(channel).Download(wanted) for _ in range(12)]

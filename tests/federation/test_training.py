@@ -47,7 +47,7 @@ async def test_a_round_is_the_weighted_average_of_the_survivors(
 
     def recorded(self, persons):
         task, update = self._task, answer(self, persons)
-        updates[task.own_size] = update * task.total_size / task.own_size
+        updates[task.own_size] = update * task.recipe.total_size / task.own_size
         return update
 
     monkeypatch.setattr(UpdateQuery, "answer", recorded)

@@ -55,10 +55,10 @@ async def test_an_adapter_round_on_the_cnn_moves_at_most_12_percent(tmp_path, mo
         np.savez(path, x=random.integers(0, 256, (40, 28, 28), np.uint8), y=np.arange(40) % 10)
     moved = {purpose: [] for purpose in Purpose}
 
-    async def measured(job, silos, task, purpose, length):
+    async def measured(job, silos, task, *rest):
         before = counts.copy()
-        total = await _attempt(job, silos, task, purpose, length)
-        moved[purpose].append(counts - before)
+        total = await _attempt(job, silos, task, *rest)
+        moved[total.entry.purpose].append(counts - before)
         return total
 
     monkeypatch.setattr("rescind_coordinator.secure_sum._attempt", measured)
@@ -147,7 +147,7 @@ async def test_a_silo_gets_no_weights_of_a_job_that_it_is_not_in(tmp_path):
     async with Federation(tmp_path, table_spec(), write_tables(tmp_path)).running() as federation:
         outsider = federation.silos.pop("zug").home
         await federation.train()
-        (model,) = (tmp_path / "coordinator").rglob("*.safetensors")
+        (model,) = (tmp_path / "silos" / "bern").glob("jobs/*/*.safetensors")
         wanted = pb.WeightsRef(job=federation.job, digest=model.stem)
         async with dial(federation.address, outsider.credentials()) as channel:
             assert await status(rpc.FederationStub(channel).Download(wanted)) == "NOT_FOUND"

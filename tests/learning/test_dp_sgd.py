@@ -39,7 +39,7 @@ def training(network, **changes):
 def test_a_person_with_1000_rows_moves_the_sum_by_at_most_the_clip_norm(kind, repair, monkeypatch):
     monkeypatch.setattr(Mechanism, "add_noise", lambda self, total, sensitivity: total)
     network = build_network(Model(kind=kind), IMAGES)
-    weights, rows = network.initial(), examples(1020, scale=30)
+    weights, rows = network.current(), examples(1020, scale=30)
     # With a rate, a size and a learning rate of one, an update is the sum before its noise.
     step = training(network)
     if repair:
@@ -54,7 +54,7 @@ def test_a_person_with_1000_rows_moves_the_sum_by_at_most_the_clip_norm(kind, re
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_gradient_is_that_of_its_example_alone(kind):
     network = build_network(Model(kind=kind), IMAGES)
-    weights, batch = network.initial(), examples(5)
+    weights, batch = network.current(), examples(5)
     together = torch.cat(list(example_gradients(network, weights, batch, losses.true_labels)))
     for row, gradient in enumerate(together):
         logits = network.module(torch.from_numpy(batch.inputs[row : row + 1]))
@@ -67,7 +67,7 @@ def test_each_gradient_is_that_of_its_example_alone(kind):
 
 def test_a_gradient_that_is_not_finite_counts_as_zero():
     network = build_network(Model(kind="mlp"), IMAGES)
-    weights, batch = network.initial(), examples(4)
+    weights, batch = network.current(), examples(4)
     batch.inputs[3] = np.inf
     step = training(network)
     assert step.clipped_sum(weights, batch) == pytest.approx(
@@ -80,7 +80,7 @@ def test_an_empty_batch_is_noised_like_any_other():
     mechanism = Mechanism(noise_multiplier=2, sample_rate=0.5, steps=4)
     nobody = Persons(examples(1), np.zeros(1, np.intp), np.zeros(1, bool))
     update = training(network, mechanism=mechanism, public_size=10).update(
-        network.initial(), nobody
+        network.current(), nobody
     )
     assert update.std() == pytest.approx(2 * CLIP * 4**0.5 / (0.5 * 10), rel=0.03)
 
@@ -96,7 +96,7 @@ def test_each_of_a_persons_rows_can_be_drawn_and_no_other():
 def test_the_teacher_rules_out_the_forgotten_class_and_leaves_retained_rows_their_label():
     network = build_network(Model(kind="mlp"), IMAGES)
     batch = examples(30)
-    targets = losses.forgetting(network, network.initial(), [2])(batch)
+    targets = losses.forgetting(network, network.current(), [2])(batch)
     assert (targets[batch.forget, 2] == 0).all()
     assert targets.sum(dim=1) == pytest.approx(1)
     assert (targets[np.flatnonzero(~batch.forget), batch.labels[~batch.forget]] == 1).all()

@@ -40,10 +40,10 @@ def test_under_dp_the_ranking_finds_a_sensitive_layer_that_is_not_the_largest(la
     assert max(network.layers, key=lambda name: len(network.layers[name])) == "largest"
     spec = table_spec(model={"kind": "mlp", "hidden": [8, 8]})
     mechanism = plan(spec).allowances[Purpose.RANKING].mechanism  # The default noise at ε = 4.
-    assert mechanism.noise_multiplier > 5
+    assert mechanism.noise_multiplier / mechanism.sample_rate > 5
     for _ in range(5):
         total = sum(
-            layer_scores(network, network.initial(), people(120), true_labels, mechanism)
+            layer_scores(network, network.current(), people(120), true_labels, mechanism)
             for silo in range(4)
         )
         assert ranked_layers(network, total)[0] == layer
@@ -51,7 +51,7 @@ def test_under_dp_the_ranking_finds_a_sensitive_layer_that_is_not_the_largest(la
 
 def test_one_person_moves_the_scores_by_at_most_one():
     network, exact = network_with_a_sensitive("first"), Mechanism(noise_multiplier=0)
-    scores = layer_scores(network, network.initial(), people(1), true_labels, exact)
+    scores = layer_scores(network, network.current(), people(1), true_labels, exact)
     assert np.linalg.norm(scores) == pytest.approx(1)
 
 
@@ -66,7 +66,7 @@ def test_the_seed_alone_decides_an_adapters_places():
 
 def test_merging_changes_the_adapters_places_only():
     network = network_with_a_sensitive("first")
-    adapter, base = Adapter(network, ["largest"], b"seed", 50), network.initial()
+    adapter, base = Adapter(network, ["largest"], b"seed", 50), network.current()
     merged = adapter.merge(base, adapter.parse(adapter.serialise(np.ones(50, np.float32))))
     assert np.array_equal(np.flatnonzero(merged != base), adapter.places)
 

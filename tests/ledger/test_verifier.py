@@ -121,13 +121,16 @@ def test_a_ledger_that_was_signed_anew_without_a_charge_fails(real, own_key):
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
-        ({"purpose": "training"}, "over budget"),
+        ({}, "over budget"),
+        ({"cohort": (0.0, 1.0)}, "not the approved mechanism"),
         ({"noise_multiplier": 99.0}, "not the approved mechanism"),
         ({"job_digest": "0" * 64}, "not approved"),
     ],
 )
 def test_a_signed_charge_must_still_fit_its_approval(real, change, problem):
-    charge = Spend(**real.last(LEDGER, Spend).model_dump() | change)
+    entries = (record.entry for record in read_chain(real.files[LEDGER]))
+    training = next(e for e in entries if isinstance(e, Spend) and e.purpose == "training")
+    charge = Spend(**training.model_dump() | change)
     with pytest.raises(VerificationError, match=problem):
         verify(real.extended(LEDGER, charge))
 
@@ -148,6 +151,12 @@ def test_a_sum_needs_its_charges(real):
         (lambda c: {"confirmations": {}}, "leaves out a silo"),
         (lambda c: {"model_before": c.model_after}, "repair that the log does not show"),
         (lambda c: {"repair": c.repair.model_copy(update={"rounds": 9})}, "repair that the log"),
+        (
+            lambda c: {"method": "retrain", "guarantee": "exact"},
+            "repair that the log does not show",
+        ),
+        (lambda c: {"guarantee": "exact", "meaning": MEANINGS["exact"]}, "claims more"),
+        (lambda c: {"departed": ("genf",)}, "without the signatures"),
         (lambda c: {"repair": None}, "method that did not run"),
         (lambda c: {"check": type(c.check)(verdict="passed")}, "verdict"),
     ],
@@ -156,3 +165,8 @@ def test_a_signed_certificate_cannot_claim_more_than_the_entries_show(real, chan
     certificate = real.last(LOG, Certificate)
     with pytest.raises(VerificationError, match=problem):
         verify(real.extended(LOG, certificate.model_copy(update=change(certificate))))
+
+
+def test_only_an_erased_silos_ledger_may_be_missing(real):
+    with pytest.raises(VerificationError, match="the file is missing"):
+        verify({name: data for name, data in real.files.items() if name != LEDGER})

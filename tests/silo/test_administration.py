@@ -92,7 +92,11 @@ def test_the_cap_holds_across_jobs_and_restarts(tmp_path):
 def test_a_request_looks_the_same_whether_or_not_the_person_exists(tmp_path):
     desk = Desk(tmp_path)
     people = (person_id("bern", 1), "nobody", person_id("bern", 1))
-    assert [desk.silo.erase_person("colours", person) for person in people] == [True, True, False]
+    assert [desk.silo.requests("colours").erase_person(person) for person in people] == [
+        True,
+        True,
+        False,
+    ]
     real, unknown = (r.model_dump(exclude={"request"}) for r in entries(desk.silo, Requested))
     assert real == unknown
 

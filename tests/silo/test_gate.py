@@ -17,7 +17,7 @@ from rescind_silo.home import Home
 from rescind_silo.queries import EvaluationQuery
 from rescind_silo.refusal import RefusalError
 from tests.support.data import person_id, table_rows, table_spec, write_table
-from tests.support.desk import Desk
+from tests.support.desk import Desk, held_out, refusal
 from tests.support.federation import charges
 
 NOTHING = pb.Empty()
@@ -36,28 +36,13 @@ def exact(tmp_path):
     return Desk(tmp_path, table_spec(privacy="none", data={"holdout": 0.9}), rows * 3).start()
 
 
-def refusal(desk, **query):
-    """Return the code of a task that is refused, and that costs nothing."""
-    before = charges(desk.silo)
-    for step in (desk.gate.admit, desk.gate.release):
-        with pytest.raises(RefusalError) as raised:
-            step(desk.task(**query))
-    assert charges(desk.silo) == before
-    return pb.Refusal.Name(raised.value.code)
-
-
-def held_out(desk):
-    pseudonyms = desk.silo.home.pseudonyms("colours")
-    return [row for row in table_rows("bern", 300) if pseudonyms.position(row[0]) < 0.9]
-
-
 @pytest.mark.parametrize("purpose", ["training", "repair"])
 def test_the_noise_in_an_update_has_the_scale_that_the_ledger_records(tmp_path, purpose):
     training = {"learning_rate": 0.01, "clip_norm": 3, "local_steps": 2, "sample_rate": 0.3}
-    erasure = {"learning_rate": 0.01, "density": 0.5}
+    erasure = {"learning_rate": 0.01, "density": 0.5, "rounds": 4}
     spec = table_spec(model=WIDE, training=training, erasure=erasure)
     desk = Desk(tmp_path, spec, rows=table_rows("bern", 3)).start()
-    desk.silo.erase_person("colours", "nobody")
+    desk.silo.requests("colours").erase_person("nobody")
     query = {purpose: NOTHING if purpose == "training" else desk.erasure()}
     update = np.concatenate([desk.ask(**query) for _ in range(12)])
 
@@ -73,7 +58,7 @@ def test_the_noise_in_counts_has_the_scale_that_the_ledger_records(tmp_path, pur
     label = {"column": "colour", "classes": {"warm": ["red"], "cold": ["green", "blue"]}}
     spec = table_spec(model={"kind": "mlp", "hidden": [2, 2]}, data={"label": label})
     desk = Desk(tmp_path, spec, rows=table_rows("bern", 30)).start()
-    desk.silo.erase_person("colours", "nobody")
+    desk.silo.requests("colours").erase_person("nobody")
     query = {purpose: NOTHING if purpose == "evaluation" else desk.erasure()}
     ledger = desk.silo.home.folder / "ledger" / "ledger.jsonl"
     unspent, draws = ledger.read_bytes(), []
@@ -136,7 +121,7 @@ def test_a_lowered_cap_stops_a_job_that_was_already_approved(desk):
 
 def test_a_job_that_uses_every_allowance_stays_within_its_epsilon(tmp_path):
     desk = Desk(tmp_path, table_spec(model={"kind": "mlp", "hidden": [2, 2]})).start()
-    desk.silo.erase_person("colours", "nobody")
+    desk.silo.requests("colours").erase_person("nobody")
     for purpose, allowance in desk.job.plan.allowances.items():
         query = NOTHING if purpose in ("training", "evaluation") else desk.erasure()
         if purpose is not Purpose.SIZE:
@@ -175,7 +160,7 @@ def test_a_file_that_has_gone_bad_gives_a_code_and_no_cell(desk):
 def test_an_erasure_needs_a_request_that_a_silo_signed(desk):
     assert refusal(desk, repair=pb.Erasure()) == "NOT_REQUESTED"
     assert refusal(desk, repair=desk.erasure()) == "NOT_REQUESTED"  # The line is an approval.
-    desk.silos["chur"].erase_person("colours", "somebody")
+    desk.silos["chur"].requests("colours").erase_person("somebody")
     misattributed = desk.erasure("chur")
     misattributed.requests[0].silo = "genf"
     assert refusal(desk, repair=misattributed) == "NOT_REQUESTED"
@@ -183,12 +168,12 @@ def test_an_erasure_needs_a_request_that_a_silo_signed(desk):
 
 
 def test_a_class_needs_this_silos_own_request(desk):
-    desk.silos["chur"].erase_class("colours", desk.spec.data, "red")
+    desk.silos["chur"].requests("colours").erase_class(desk.spec.data, "red")
     assert refusal(desk, repair=desk.erasure("chur")) == "NOT_REQUESTED"
 
 
 def test_a_request_is_good_for_one_erasure(desk):
-    desk.silo.erase_person("colours", "somebody")
+    desk.silo.requests("colours").erase_person("somebody")
     erasure = desk.erasure()
     sealing.seal(desk.silo.home, desk.digest, pb.Seal(erasure=erasure, model="1" * 64))
     assert refusal(desk, repair=erasure) == "NOT_REQUESTED"
@@ -199,7 +184,7 @@ def test_a_request_is_good_for_one_erasure(desk):
 def test_an_erased_person_is_not_read_again_even_from_a_new_extract(exact):
     persons = held_out(exact)
     assert exact.ask(evaluation=NOTHING).sum() == len(persons)
-    exact.silo.erase_person("colours", f" {persons[0][0]} ")
+    exact.silo.requests("colours").erase_person(f" {persons[0][0]} ")
     assert exact.ask(evaluation=NOTHING).sum() == len(persons) - 1
     write_table(exact.file, [(f"{row[0]}  ", *row[1:]) for row in persons[::-1]])
     assert exact.ask(evaluation=NOTHING).sum() == len(persons) - 1
@@ -210,7 +195,7 @@ def test_a_person_who_is_erased_during_a_task_is_not_in_its_answer(exact, monkey
     persons, answer = held_out(exact), EvaluationQuery.answer
 
     def interrupted(query, readable):
-        exact.silo.erase_person("colours", persons[0][0])
+        exact.silo.requests("colours").erase_person(persons[0][0])
         return answer(query, readable)
 
     monkeypatch.setattr(EvaluationQuery, "answer", interrupted)
@@ -221,8 +206,8 @@ def test_a_person_who_is_erased_during_a_task_is_not_in_its_answer(exact, monkey
 def test_an_erased_class_is_open_only_to_its_own_erasure(exact):
     persons = held_out(exact)
     red = sum(row[3] == "red" for row in persons)
-    exact.silo.erase_class("colours", exact.spec.data, "red")
+    exact.silo.requests("colours").erase_class(exact.spec.data, "red")
     assert exact.ask(evaluation=NOTHING).sum() == len(persons) - red
     assert exact.ask(check=exact.erasure())[4:].sum() == red
-    exact.silo.erase_person("colours", "nobody")
+    exact.silo.requests("colours").erase_person("nobody")
     assert exact.ask(check=exact.erasure()).sum() == len(persons) - red

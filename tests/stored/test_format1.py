@@ -1,13 +1,19 @@
 """What was stored in format 1 must open in every later release. Never remake these files."""
 
 import json
+import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from rescind_coordinator.authority import Authority
 from rescind_learning.bundle import Bundle
 from tests.support.command import rescind
+from tests.support.data import person_id, table_spec, write_tables
+from tests.support.federation import Federation, charges
 
 STORED = Path(__file__).parent / "format1"
 
@@ -21,3 +27,28 @@ def test_its_export_verifies():
 def test_its_model_predicts_as_it_did():
     probabilities = Bundle.load(STORED / "model").probabilities(np.array([[0.6, -0.4]], np.float32))
     assert probabilities[0] == pytest.approx([0, 0.98818779, 0.011812208], abs=1e-6)
+
+
+async def test_its_state_opens_and_goes_on_erasing(tmp_path):
+    """It has trained three rounds and erased a person. Its keys serve this test alone."""
+    shutil.copytree(STORED / "state", tmp_path, dirs_exist_ok=True)
+    with closing(sqlite3.connect(tmp_path / "coordinator" / "state.sqlite")) as database:
+        database.executescript((tmp_path / "coordinator" / "state.sql").read_text())
+    Authority.create(tmp_path / "coordinator")
+    federation = Federation(tmp_path, table_spec(), write_tables(tmp_path, persons=60))
+    async with federation.running():
+        await federation.train()
+        (earlier,) = await federation.certificates()
+        assert len(charges(federation.silos["bern"], "training")) == 3
+        await federation.file_class("red")
+        await federation.finish()
+        await federation.file_silo("zug")  # No running totals were kept, so it is retrained away.
+        await federation.finish()
+        issued = await federation.certificates()
+    assert [(c.method, c.guarantee) for c in issued] == [
+        ("fused", "certified"),
+        ("fused", "approximate"),
+        ("retrain", "exact"),
+    ]
+    assert (issued[0], issued[1].model_before) == (earlier, earlier.model_after)
+    assert federation.silos["chur"].requests("colours").receipt(person_id("chur", 1))

@@ -3,26 +3,28 @@
 import os
 
 import numpy as np
+import pytest
 
 from rescind_coordinator import submission
 from rescind_coordinator.home import Home
 from rescind_coordinator.statements import Statements
 from rescind_crypto.hashing import content_digest
-from rescind_crypto.mechanism import Purpose
 from rescind_learning.adapter import Adapter
 from rescind_learning.job import Job
-from rescind_learning.models import build_network
+from rescind_learning.models import build_network, first_weights
+from rescind_learning.recipe import Recipe
 from rescind_proto import pb
 from rescind_silo.assignment import Assignment
 from rescind_silo.gate import Gate
+from rescind_silo.refusal import RefusalError
 from tests.support.data import table_rows, table_spec, write_table, write_tables
-from tests.support.federation import set_up
+from tests.support.federation import charges, set_up
 
 
 class Desk:
-    def __init__(self, folder, spec=None, rows=None, cap=None):
+    def __init__(self, folder, spec=None, rows=None, cap=None, silos=("bern", "chur", "genf")):
         self.folder, self.spec = folder, spec or table_spec()
-        files = write_tables(folder, ("bern", "chur", "genf"), persons=3)
+        files = write_tables(folder, silos, persons=3)
         self.file = write_table(files["bern"], rows or table_rows("bern", 300))
         self.silos = set_up(folder, self.spec, files, cap).silos
         self.silo = self.silos["bern"]
@@ -36,7 +38,7 @@ class Desk:
             self.head = pb.Head(**home.store.log[-1].head.model_dump())
         self.digest, self.job = row.digest, Job.model_validate_json(row.document)
         self.network = build_network(self.job.spec.model, self.job.spec.data)
-        self.weights = self.network.initial()
+        self.weights = first_weights(self.network, b"seed")
         return row.document
 
     def start(self, spec=None):
@@ -62,7 +64,9 @@ class Desk:
         """Return the vector that the gate releases for masking."""
         assignment = self.task(**query)
         words = self.gate.release(assignment).words
-        return self.job.grid(Purpose(assignment.purpose), self.size).decode(words)
+        return Recipe(
+            job=self.job, purpose=assignment.purpose, total_size=self.size, loss=assignment.loss
+        ).grid.decode(words)
 
     def erasure(self, signer="bern"):
         """Name the signer's latest request, and an adapter that is still zero."""
@@ -71,9 +75,25 @@ class Desk:
         values = content_digest(self._adapter_values())
         return pb.Erasure(
             requests=[pb.Relayed(silo=signer, line=line)],
-            adapter=pb.Adapter(layers=["output"], seed=b"seed", values=values),
+            seed=b"seed",
+            adapter=pb.Adapter(layers=["output"], values=values),
         )
 
     def _adapter_values(self):
         adapter = Adapter(self.network, ["output"], b"seed", self.job.plan.adapter_weights)
         return adapter.serialise(np.zeros(len(adapter), np.float32))
+
+
+def refusal(desk, **query):
+    """Return the code of a task that is refused, and that costs nothing."""
+    before = charges(desk.silo)
+    for step in (desk.gate.admit, desk.gate.release):
+        with pytest.raises(RefusalError) as raised:
+            step(desk.task(**query))
+    assert charges(desk.silo) == before
+    return pb.Refusal.Name(raised.value.code)
+
+
+def held_out(desk):
+    pseudonyms = desk.silo.home.pseudonyms("colours")
+    return [row for row in table_rows("bern", 300) if pseudonyms.position(row[0]) < 0.9]

@@ -23,9 +23,9 @@ from rescind_silo.refusal import RefusalError
 
 def set_up(folder, spec, files, cap=None):
     registrations = {silo: describe_file(path, spec.data) for silo, path in files.items()}
-    policy = Policy(allow_no_privacy=spec.privacy is None)
-    cap = cap or planner.plan(spec).bound
-    return parties.set_up(folder, spec, registrations, cap=cap, policy=policy)
+    everyone = parties.set_up(folder, spec, registrations, cap=cap or planner.plan(spec).bound)
+    everyone.allow(Policy(allow_no_privacy=spec.privacy is None))
+    return everyone
 
 
 def entries(silo, kind):
@@ -47,10 +47,10 @@ class Federation:
         self._agents = {}
 
     @asynccontextmanager
-    async def running(self, *, absent=(), absence=10.0, answer=60.0, port=0):
+    async def running(self, *, absent=(), absence=10.0, answer=60.0, repair=3600.0, port=0):
         """Start everyone. Leaving the block stops them all wherever they are, like a power cut."""
         async with AsyncExitStack() as stack:
-            patience = Patience(absence=absence, answer=answer)
+            patience = Patience(absence=absence, answer=answer, repair=repair)
             self.address = await stack.enter_async_context(
                 serve(self.folder / "coordinator", patience, port=port)
             )
@@ -92,14 +92,20 @@ class Federation:
         await self.submit(spec)
         await self.finish()
 
-    async def file_person(self, silo, person):
-        self.silos[silo].erase_person(self.spec.name, person)
-        await announce(self.silos[silo].home, self.address)
-
-    async def file_class(self, name, silos=None):
-        for silo in silos or self.silos:
-            self.silos[silo].erase_class(self.spec.name, self.spec.data, name)
+    async def file(self, silos, action, *arguments):
+        """Have each of these administrators take an action of `Filing`, and hand it over."""
+        for silo in silos:
+            getattr(self.silos[silo].requests(self.spec.name), action)(*arguments)
             await announce(self.silos[silo].home, self.address)
+
+    async def file_person(self, silo, person, method=None):
+        await self.file([silo], "erase_person", person, method)
+
+    async def file_class(self, name, silos=None, method=None):
+        await self.file(silos or self.silos, "erase_class", self.spec.data, name, method)
+
+    async def file_silo(self, silo, by=None, method=None):
+        await self.file(by or [silo], "erase_silo", silo, method)
 
     async def model(self):
         folder = self.folder / "downloaded"

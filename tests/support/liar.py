@@ -9,6 +9,7 @@ from rescind_coordinator.conversation import Conversation
 from rescind_coordinator.link import Bulk, NoAnswerError
 from rescind_coordinator.schemes.exchange import Exchange
 from rescind_crypto.errors import ProtocolError
+from rescind_crypto.mechanism import Purpose
 from rescind_learning.job import task_digest
 from rescind_ledger.silo_entries import Refused
 from rescind_proto import pb
@@ -63,7 +64,7 @@ class Liar:
             s: Tap(s, job.switchboard.links[s], seen, until) for s in silos or job.approved.roster
         }
         digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
-        seen.terms = job.approved.terms(digest, job.network.size)
+        seen.terms = job.approved.terms(digest, Purpose.TRAINING, job.network.size)
         exchange = Exchange(
             silos=Conversation(links, job=job.digest, timeout=60),
             task=task,

@@ -29,11 +29,12 @@ def demo(
     launcher.warm_up()
     from rescind import hospitals, summary
     from rescind.simulation.run import run
+    from rescind.simulation.targets import Orders
 
     with errors_explained(as_json=as_json), ExitStack() as stack:
         place = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rescind-")))
         scenario = hospitals.prepare(place / "demo-data")
-        audit = run(scenario.spec, scenario.files, place, [scenario.patient])
+        audit = run(scenario.spec, scenario.files, place, Orders(erase=[scenario.patient]))
         accuracy = hospitals.accuracy(place / "model", scenario.unseen)
 
     if as_json:

@@ -20,34 +20,58 @@ def simulate(
     ],
     erase: Annotated[
         list[str] | None,
-        typer.Option(metavar="TARGET", help="person:SILO:ID or class:LABEL. Repeat."),
+        typer.Option(metavar="TARGET", help="person:SILO:ID, class:LABEL or silo:NAME. Repeat."),
     ] = None,
     method: Annotated[
-        str, typer.Option(metavar="NAME", help="The erasure method: auto or fused.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="auto, fused, fedquit, subtract, sisa, retrain, newton, scrub or bad-teacher.",
+        ),
     ] = "auto",
+    restrict: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TARGET", help="As --erase, but so that it can be lifted. Repeat."),
+    ] = None,
+    lift: Annotated[
+        list[str] | None, typer.Option(metavar="TARGET", help="Undo a restriction. Repeat.")
+    ] = None,
+    public_data: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Unlabelled data, to distil on after erasing a silo."),
+    ] = None,
+    train_to: Annotated[
+        int | None,
+        typer.Option(metavar="ROUNDS", min=1, max=100_000, help="Train on to so many."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Train and erase with a whole federation on this machine."""
-    from rescind.simulation.targets import read_target
+    from rescind.simulation.targets import Orders, read_method, read_target
     from rescind_learning.job_file import read_job_file
 
     with errors_explained(as_json=as_json):
-        if method not in ("auto", "fused"):
-            raise InputError(f"There is no erasure method {method!r}.", "Choose auto or fused.")
-        spec, files = read_job_file(job), _files_by_silo(silos)
-        targets = [read_target(text, spec, files) for text in erase or ()]
+        chosen, spec, files = read_method(method), read_job_file(job), _files_by_silo(silos)
+        orders = Orders(
+            erase=[read_target("--erase", text, spec, files) for text in erase or ()],
+            restrict=[read_target("--restrict", text, spec, files) for text in restrict or ()],
+            lift=[read_target("--lift", text, spec, files) for text in lift or ()],
+            method=chosen,
+            public_data=public_data,
+            train_to=train_to,
+        )
         launcher.warm_up()
         from rescind import summary
         from rescind.simulation.run import run
 
-        audit = run(spec, files, folder, targets)
+        audit = run(spec, files, folder, orders)
 
     if as_json:
         say_json(summary.as_json(audit))
         return
     summary.show(audit)
-    model = folder / "model"
-    say(f"\nModel: {model if model.exists() else 'withdrawn'}\nAudit: {folder / 'audit'}")
+    model = "withdrawn" if summary.is_withdrawn(audit) else folder / "model"
+    say(f"\nModel: {model}\nAudit: {folder / 'audit'}")
 
 
 def _files_by_silo(arguments: list[str]) -> dict[str, Path]:

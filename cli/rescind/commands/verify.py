@@ -26,6 +26,7 @@ def verify(
                 "silos": summary.spending_json(audit),
                 "exported_at": exported.isoformat(),
                 "open_requests": audit.open_requests,
+                "missing_ledgers": audit.missing_ledgers,
                 "fingerprints": signers,
             }
         )
@@ -47,6 +48,9 @@ def verify(
                 for c in certificates
             )
         )
+    summary.show_restrictions(audit)
+    if audit.missing_ledgers:
+        say(f"\nNot checked, as erased and without a ledger: {', '.join(audit.missing_ledgers)}")
     if audit.open_requests:
         say(f"\nErasure requests with no certificate yet: {audit.open_requests}")
     say("\nSigners. Confirm these fingerprints with each party, or all of it could be forged.")

@@ -16,10 +16,10 @@ from rescind_silo.agent import Agent
 from rescind_silo.home import Home
 
 
-def run_coordinator(log: Path, parent: Connection) -> None:
+def run_coordinator(log: Path, parent: Connection, gone: frozenset[str]) -> None:
     async def run() -> None:
-        # Every silo is on this machine, so one that is absent is only slow to start.
-        async with serve(log.parent, Patience(absence=math.inf)) as address:
+        # Every other silo is on this machine, so one that is absent is only slow to start.
+        async with serve(log.parent, Patience(absence=math.inf, gone=gone)) as address:
             parent.send_bytes(address.encode())
             await asyncio.Event().wait()
 

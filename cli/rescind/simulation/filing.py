@@ -1,50 +1,126 @@
 """The administrators' part in an erasure: filing the requests. No note repeats a person's id."""
 
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 
-from rescind.simulation.targets import Class, Person, Target
+from rescind.simulation.targets import Class, Orders, Person, Silo, Target
 from rescind.terminal import note
+from rescind_crypto.errors import InputError
+from rescind_crypto.mechanism import Method
 from rescind_learning.spec import Spec
+from rescind_ledger.silo_entries import Requested
 from rescind_silo.administration import Administrator
 
-Silos = Mapping[str, Administrator]
 _NO_ROWS = (
     "no file has a row of that class. Its output will be closed, but the repair has "
     "nothing to forget it from. Next time, delete the rows after the erasure."
 )
 
 
-def erased_classes(spec: Spec, silos: Silos) -> set[Class]:
-    return {Class(name) for silo in silos.values() for name in silo.erased_classes(spec.name)}
+class Administrators:
+    """Those of the silos that are present."""
+
+    def __init__(self, spec: Spec, silos: Mapping[str, Administrator]) -> None:
+        self._spec = spec
+        self._silos = silos
+        self._desks = {name: silo.requests(spec.name) for name, silo in silos.items()}
+
+    def erased(self) -> dict[Class | Silo, Method | None]:
+        """Return the classes and silos whose erasure any of them has filed, with the method."""
+        found: dict[Class | Silo, Method | None] = {}
+        for request in (request for desk in self._desks.values() for request in desk.in_force()):
+            if isinstance(request, Requested) and request.erased_class:
+                found[Class(request.erased_class.name)] = request.method
+            elif isinstance(request, Requested) and request.erased_silo:
+                found[Silo(request.erased_silo)] = request.method
+        return found
+
+    def require_possible(self, orders: Orders) -> None:
+        erased = self.erased()
+        for option, targets in (("--restrict", orders.restrict), ("--lift", orders.lift)):
+            for position, target in enumerate(targets, start=1):
+                if target in erased or (
+                    isinstance(target, Person) and self._desks[target.silo].is_erased(target.id)
+                ):
+                    raise InputError(
+                        f"{option} number {position} names what has been erased, which is final.",
+                        "Leave it out.",
+                    )
+        filed = (request for desk in self._desks.values() for request in desk.in_force())
+        closed = {Class(request.erased_class.name) for request in filed if request.erased_class}
+        require_a_class_to_remain(self._spec, orders, closed - set(orders.lift))
+
+    def file(self, orders: Orders) -> bool:
+        """Return whether anything is new."""
+        # A crash may have left a class filed at some of the silos only.
+        new = [
+            self._erase(t, method) for t, method in self.erased().items() if isinstance(t, Class)
+        ]
+        doubts = dict(self._doubts([*orders.erase, *orders.restrict]))
+        for option, targets, act, if_old in (
+            (
+                "--erase",
+                orders.erase,
+                lambda t: self._erase(t, orders.method),
+                "it was filed before.",
+            ),
+            ("--lift", orders.lift, self._lift, "it is not restricted."),
+            ("--restrict", orders.restrict, self._restrict, "it was filed before."),
+        ):
+            for position, target in enumerate(targets, start=1):
+                new.append(act(target))
+                if remark := doubts.get(target) if new[-1] else if_old:
+                    note(f"Note on {option} number {position}: {remark}")
+        return any(new)
+
+    def receipts(self, orders: Orders) -> Iterator[tuple[int, Path]]:
+        for position, target in enumerate(orders.erase, start=1):
+            if isinstance(target, Person) and (path := self._desks[target.silo].receipt(target.id)):
+                yield position, path
+
+    def _erase(self, target: Target, method: Method | None) -> bool:
+        desks = self._desks
+        if isinstance(target, Person):
+            return desks[target.silo].erase_person(target.id, method)
+        if isinstance(target, Class):
+            new = [
+                desk.erase_class(self._spec.data, target.name, method) for desk in desks.values()
+            ]
+        elif target.name in desks:
+            new = [desks[target.name].erase_silo(target.name, method)]
+        else:  # It is gone, so all who remain sign.
+            new = [desk.erase_silo(target.name, method) for desk in desks.values()]
+        return any(new)
+
+    def _restrict(self, target: Target) -> bool:
+        if isinstance(target, Person):
+            return self._desks[target.silo].restrict_person(target.id)
+        new = [desk.restrict_class(self._spec.data, target.name) for desk in self._desks.values()]
+        return any(new)
+
+    def _lift(self, target: Target) -> bool:
+        if isinstance(target, Person):
+            return self._desks[target.silo].lift_person(target.id)
+        new = [desk.lift_class(self._spec.data, target.name) for desk in self._desks.values()]
+        return any(new)
+
+    def _doubts(self, targets: Collection[Target]) -> Iterator[tuple[Target, str]]:
+        """Yield the targets that no file has, each with what to say of it."""
+        spec, silos = self._spec, self._silos
+        persons = [target for target in targets if isinstance(target, Person)]
+        for name in {person.silo for person in persons}:
+            ids = [person.id for person in persons if person.silo == name]
+            remark = f"it is filed, but {name} has nobody with that id, so check its spelling."
+            for unknown in silos[name].unknown_persons(spec.name, spec.data, ids):
+                yield Person(silo=name, id=unknown), remark
+        for erased in (target for target in targets if isinstance(target, Class)):
+            if not any(s.holds_class(spec.name, spec.data, erased.name) for s in silos.values()):
+                yield erased, _NO_ROWS
 
 
-def file_requests(spec: Spec, silos: Silos, targets: Collection[Target]) -> bool:
-    """Return whether any request is new."""
-    # A crash may have left a class filed at some of the silos only.
-    new = [_file(spec, silos, half_filed) for half_filed in erased_classes(spec, silos)]
-    doubts = dict(_doubts(spec, silos, targets))
-    for position, target in enumerate(targets, start=1):
-        new.append(_file(spec, silos, target))
-        if remark := doubts.get(target) if new[-1] else "it was filed before.":
-            note(f"Note on --erase number {position}: {remark}")
-    return any(new)
-
-
-def _file(spec: Spec, silos: Silos, target: Target) -> bool:
-    if isinstance(target, Person):
-        return silos[target.silo].erase_person(spec.name, target.id)
-    new = [silo.erase_class(spec.name, spec.data, target.name) for silo in silos.values()]
-    return any(new)
-
-
-def _doubts(spec: Spec, silos: Silos, targets: Collection[Target]) -> Iterator[tuple[Target, str]]:
-    """Yield the targets that no file has, each with what to say of it."""
-    persons = [target for target in targets if isinstance(target, Person)]
-    for name in {person.silo for person in persons}:
-        ids = [person.id for person in persons if person.silo == name]
-        remark = f"it is filed, but {name} has nobody with that id, so check its spelling."
-        for unknown in silos[name].unknown_persons(spec.name, spec.data, ids):
-            yield Person(silo=name, id=unknown), remark
-    for erased in (target for target in targets if isinstance(target, Class)):
-        if not any(silo.holds_class(spec.name, spec.data, erased.name) for silo in silos.values()):
-            yield erased, _NO_ROWS
+def require_a_class_to_remain(spec: Spec, orders: Orders, earlier: Collection[Class] = ()) -> None:
+    closed = {*orders.erase, *orders.restrict, *earlier}
+    if all(Class(name) in closed for name in spec.data.label.classes):
+        raise InputError(
+            "Erasing these classes would leave none.", "To be rid of the model, delete the --dir."
+        )

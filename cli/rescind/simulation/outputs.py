@@ -47,6 +47,11 @@ def write_model(folder: Path, files: Mapping[str, bytes]) -> None:
 def write_audit(folder: Path, files: Mapping[str, bytes]) -> None:
     """Give it verified files only: their names become paths."""
     _write(folder / "audit", files)
+    for ledger in (folder / "audit").glob("ledgers/*.jsonl"):
+        if (
+            f"ledgers/{ledger.name}" not in files
+        ):  # Of a silo that is gone. It may be the last copy.
+            ledger.rename(ledger.with_suffix(".jsonl.earlier"))
 
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:

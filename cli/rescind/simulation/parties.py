@@ -1,17 +1,19 @@
 """The administrators' parts before a job runs: check, enrol, pin, allow and register."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from rescind_coordinator import home as coordinator_home
 from rescind_coordinator.authority import Role
+from rescind_coordinator.statements import Signed, Statements
 from rescind_coordinator.tables import JobRow
 from rescind_crypto.errors import InputError
 from rescind_crypto.mechanism import Bound
 from rescind_learning.job import Job
 from rescind_learning.spec import Spec
-from rescind_ledger.silo_entries import Policy
+from rescind_ledger import departures
+from rescind_ledger.silo_entries import Policy, Requested
 from rescind_proto.channel import Credentials
 from rescind_silo import enrolment
 from rescind_silo.administration import Administrator
@@ -21,7 +23,17 @@ from rescind_silo.home import Home, Registration
 @dataclass(frozen=True)
 class Parties:
     operator: Credentials
+    roster: list[str]
     silos: dict[str, Administrator]
+    """Those that were given a file."""
+    homes: dict[str, Home]
+    """The same, and any that has left but whose folder is still there."""
+
+    def allow(self, wanted: Policy) -> None:
+        """Add to each policy. What an earlier command needed may still be under way."""
+        for silo in self.silos.values():
+            granted = {key: True for key, value in wanted if value is True}
+            silo.set_policy(silo.policy().model_copy(update=granted))
 
 
 def set_up(
@@ -30,25 +42,35 @@ def set_up(
     registrations: Mapping[str, Registration],
     *,
     cap: Bound | None,
-    policy: Policy,
+    leaving: Collection[str] = (),
 ) -> Parties:
     """Bring every party to where it can approve the job. What is already done is left alone."""
+    roster = list(registrations)
     with coordinator_home.Home.open_or_create(folder / "coordinator") as coordinator:
         for row in coordinator.store.rows(JobRow):
-            _require_same_job(folder, Job.model_validate_json(row.document), spec, registrations)
-        homes = [Home.open_or_create(folder / "silos" / name, name) for name in registrations]
-        for home in homes:
+            job = Job.model_validate_json(row.document)
+            requests = Statements(coordinator.store).requests(job, row.digest).values()
+            out = (
+                {*leaving, *(request.entry.erased_silo for request in requests)}
+                if row.rounds
+                else ()
+            )
+            roster += [silo for silo in job.roster if silo in out and silo not in roster]
+            _require_same_job(folder, job, spec, roster)
+            _require_a_majority(job, requests, registrations, leaving)
+        present = [s for s in roster if s in registrations or (folder / "silos" / s).exists()]
+        homes = {name: Home.open_or_create(folder / "silos" / name, name) for name in present}
+        for home in homes.values():
             enrol(home, coordinator)
         operator = coordinator.authority.credentials(Role.OPERATOR, "operator")
 
-    silos = {home.name: Administrator(home) for home in homes}
+    silos = {name: Administrator(homes[name]) for name in registrations}
     for name, administrator in silos.items():
-        for peer in homes:
+        for peer in homes.values():
             if peer.name != name:
                 administrator.pin(peer.name, peer.identity.public.fingerprint)
-        administrator.set_policy(policy)
         administrator.register(spec.name, registrations[name], cap=cap)
-    return Parties(operator, silos)
+    return Parties(operator, roster, silos, homes)
 
 
 def enrol(silo: Home, coordinator: coordinator_home.Home) -> None:
@@ -73,3 +95,20 @@ def _require_same_job(folder: Path, job: Job, spec: Spec, silos: Collection[str]
         "To resume, give the same job and silos as before. For another job, name a new --dir; "
         "what it spends adds to what the same persons' data has spent here.",
     )
+
+
+def _require_a_majority(
+    job: Job,
+    requests: Iterable[Signed[Requested]],
+    present: Collection[str],
+    leaving: Collection[str],
+) -> None:
+    signers: dict[str, Collection[str]] = {s: [s] if s in present else present for s in leaving}
+    signers |= {silo: r.signed for r in requests if (silo := r.entry.erased_silo)}
+    if absent := sorted(
+        (job.roster.keys() & signers.keys()) - departures.authorised(job.roster, signers)
+    ):
+        raise InputError(
+            f"Too few silos are present to erase {absent[0]} without it: that takes a majority.",
+            f"Give --silo {absent[0]}=FILE as well, so that it signs for itself.",
+        )

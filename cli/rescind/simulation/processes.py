@@ -34,9 +34,9 @@ class Processes:
         launcher.warm_up()
         self._daemons: list[_Daemon] = []
 
-    def start_coordinator(self, folder: Path) -> str:
+    def start_coordinator(self, folder: Path, gone: frozenset[str]) -> str:
         """Return its address."""
-        daemon = self._start(daemons.run_coordinator, folder / "coordinator.log")
+        daemon = self._start(daemons.run_coordinator, folder / "coordinator.log", gone)
         try:
             return daemon.lifeline.recv_bytes().decode()
         except EOFError:

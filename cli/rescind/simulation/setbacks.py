@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 
+from rescind.simulation.targets import Orders
+from rescind_crypto.mechanism import Purpose
 from rescind_learning.job import Job
-from rescind_ledger.coordinator_entries import Evaluated, ModelMade
+from rescind_ledger.coordinator_entries import Evaluated, ModelMade, Summed
 from rescind_ledger.verifier import Verified
 
 
-def setbacks(job: Job, audit: Verified) -> Iterator[str]:
+def setbacks(job: Job, audit: Verified, orders: Orders) -> Iterator[str]:
     entries, plan = [record.entry for record in audit.log], job.plan
-    trained, *repairs = (entry for entry in entries if isinstance(entry, ModelMade))
-    if trained.rounds < plan.rounds:
-        yield f"{trained.rounds} of {plan.rounds} rounds ran. Interrupted attempts spent the rest."
+    made = [entry for entry in entries if isinstance(entry, ModelMade)]
+    rounds = sum(entry.rounds for entry in made if not entry.requests)
+    if rounds < (wanted := max(plan.rounds * plan.shards, orders.train_to or 0)):
+        yield f"{rounds} of {wanted} rounds ran. Interrupted attempts spent the rest."
     if job.spec.data.holdout and not any(isinstance(entry, Evaluated) for entry in entries):
         yield "there is no evaluation. An interrupted attempt spent its budget."
 
@@ -22,7 +25,14 @@ def setbacks(job: Job, audit: Verified) -> Iterator[str]:
                 f"the model never predicts {certificate.erased_class!r}, but the repair did not "
                 "make it forget that class. To be rid of it, train anew without those rows."
             )
+    if orders.method and orders.erase and all(c.method != orders.method for c in certificates):
+        yield f"the method {orders.method} did not run. coordinator/coordinator.log may say why."
+    last_repair = next((c.repair for c in reversed(list(certificates)) if c.repair), None)
+    if last_repair and (dropped := len(last_repair.dropped_shards)):
+        yield f"{dropped} of {plan.shards} shards are dropped, for lack of budget to replay them."
+    repairs = [e for e in entries if isinstance(e, Summed) and e.purpose is Purpose.REPAIR]
+    allowance = plan.allowances.get(Purpose.REPAIR)
     if any(certificate.guarantee == "withdrawn" for certificate in certificates):
         yield "the model is withdrawn and destroyed, as no repair could run."
-    elif plan.bound and len(repairs) >= plan.erasure_runs:
+    elif allowance and allowance.times and len(repairs) >= allowance.times:
         yield "the reserve for erasure is spent. Erasing another class would destroy the model."

@@ -21,6 +21,8 @@ class Exchange:
     terms: Terms
     witness: Callable[[Mapping[str, Head]], None]
     """Is told of the charges at once, as they stand even if the sum then fails."""
+    applied: Mapping[str, pb.Round] = field(default_factory=dict)
+    """What each silo is told of its latest update."""
     charges: dict[str, Head] = field(default_factory=dict)
     """Of the survivors."""
 
@@ -29,7 +31,9 @@ class Exchange:
             k = reply.keys
             scheme.add_keys(silo, Keys(k.seal_key, k.mask_key, k.seed_commitment, k.signature))
 
-        await self.silos.ask(pb.Command(begin=self.task), take)
+        await self.silos.ask(
+            lambda silo: pb.Command(begin=self.task, applied=self.applied.get(silo)), take
+        )
         return pb.KeyList(keys={s: pb.Keys(**vars(k)) for s, k in scheme.close_keys().items()})
 
     async def collect(

@@ -39,6 +39,9 @@ class _RefusalEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Refusal.Value
     TRANSFER_FAILED: _Refusal.ValueType  # 9
     INTERNAL_ERROR: _Refusal.ValueType  # 10
     WRONG_SUM: _Refusal.ValueType  # 11
+    NO_RUNNING_TOTAL: _Refusal.ValueType  # 12
+    HAS_LEFT: _Refusal.ValueType  # 13
+    UNKNOWN_START: _Refusal.ValueType  # 14
 
 class Refusal(_Refusal, metaclass=_RefusalEnumTypeWrapper):
     """All that a silo says of a failure. There is no free text, so no cell, id or count can leave."""
@@ -55,6 +58,9 @@ LEDGER_BEHIND: Refusal.ValueType  # 8
 TRANSFER_FAILED: Refusal.ValueType  # 9
 INTERNAL_ERROR: Refusal.ValueType  # 10
 WRONG_SUM: Refusal.ValueType  # 11
+NO_RUNNING_TOTAL: Refusal.ValueType  # 12
+HAS_LEFT: Refusal.ValueType  # 13
+UNKNOWN_START: Refusal.ValueType  # 14
 Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 
 @_typing.final
@@ -230,19 +236,34 @@ class Task(_message.Message):
     COORDINATOR_HEAD_FIELD_NUMBER: _builtins.int
     TOTAL_SIZE_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    DEPARTURES_FIELD_NUMBER: _builtins.int
+    LOSS_FIELD_NUMBER: _builtins.int
+    SHARD_FIELD_NUMBER: _builtins.int
+    ROUND_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
     TRAINING_FIELD_NUMBER: _builtins.int
     EVALUATION_FIELD_NUMBER: _builtins.int
     RANKING_FIELD_NUMBER: _builtins.int
     REPAIR_FIELD_NUMBER: _builtins.int
     CHECK_FIELD_NUMBER: _builtins.int
+    RETRAINING_FIELD_NUMBER: _builtins.int
+    SUBTRACTION_FIELD_NUMBER: _builtins.int
     nonce: _builtins.bytes
     """Fresh for each attempt."""
     total_size: _builtins.int
     """The sum of the roster's released sizes."""
     model: _builtins.str
+    loss: _builtins.str
+    """For a repair: what it aims at. See `rescind_learning.methods.Loss`."""
+    shard: _builtins.int
+    """For retraining, and in a sharded job: whose round this is, and which. Both count from 0."""
+    round: _builtins.int
     @_builtins.property
     def coordinator_head(self) -> Global___Head: ...
+    @_builtins.property
+    def departures(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]:
+        """The signed requests of the silos that are out of the roster."""
+
     @_builtins.property
     def size(self) -> Global___Empty: ...
     @_builtins.property
@@ -255,6 +276,10 @@ class Task(_message.Message):
     def repair(self) -> Global___Erasure: ...
     @_builtins.property
     def check(self) -> Global___Erasure: ...
+    @_builtins.property
+    def retraining(self) -> Global___Erasure: ...
+    @_builtins.property
+    def subtraction(self) -> Global___Erasure: ...
     def __init__(
         self,
         *,
@@ -262,18 +287,24 @@ class Task(_message.Message):
         coordinator_head: Global___Head | None = ...,
         total_size: _builtins.int = ...,
         model: _builtins.str = ...,
+        departures: _abc.Iterable[Global___Relayed] | None = ...,
+        loss: _builtins.str = ...,
+        shard: _builtins.int = ...,
+        round: _builtins.int = ...,
         size: Global___Empty | None = ...,
         training: Global___Empty | None = ...,
         evaluation: Global___Empty | None = ...,
         ranking: Global___Erasure | None = ...,
         repair: Global___Erasure | None = ...,
         check: Global___Erasure | None = ...,
+        retraining: Global___Erasure | None = ...,
+        subtraction: Global___Erasure | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "coordinator_head", b"coordinator_head", "evaluation", b"evaluation", "query", b"query", "ranking", b"ranking", "repair", b"repair", "size", b"size", "training", b"training"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "coordinator_head", b"coordinator_head", "evaluation", b"evaluation", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "size", b"size", "subtraction", b"subtraction", "training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "coordinator_head", b"coordinator_head", "evaluation", b"evaluation", "model", b"model", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "repair", b"repair", "size", b"size", "total_size", b"total_size", "training", b"training"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "coordinator_head", b"coordinator_head", "departures", b"departures", "evaluation", b"evaluation", "loss", b"loss", "model", b"model", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "round", b"round", "shard", b"shard", "size", b"size", "subtraction", b"subtraction", "total_size", b"total_size", "training", b"training"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_query: _TypeAlias = _typing.Literal["size", "training", "evaluation", "ranking", "repair", "check"]  # noqa: Y015
+    _WhichOneofReturnType_query: _TypeAlias = _typing.Literal["size", "training", "evaluation", "ranking", "repair", "check", "retraining", "subtraction"]  # noqa: Y015
     _WhichOneofArgType_query: _TypeAlias = _typing.Literal["query", b"query"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_query) -> _WhichOneofReturnType_query | None: ...
 
@@ -284,22 +315,36 @@ class Erasure(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REQUESTS_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
     ADAPTER_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
+    ROUNDS_FIELD_NUMBER: _builtins.int
+    seed: _builtins.bytes
+    """Names the run, and gives its adapter's places or its first weights."""
+    base: _builtins.str
+    """For a check: the weights that the adapter lies on, if the method has replaced the model's."""
     @_builtins.property
     def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]: ...
     @_builtins.property
     def adapter(self) -> Global___Adapter:
-        """Unset while the layers are being ranked."""
+        """Unset while the layers are being ranked, and for a method without one."""
+
+    @_builtins.property
+    def rounds(self) -> _containers.RepeatedCompositeFieldContainer[Global___Round]:
+        """For a subtraction: every round that the model holds."""
 
     def __init__(
         self,
         *,
         requests: _abc.Iterable[Global___Relayed] | None = ...,
+        seed: _builtins.bytes = ...,
         adapter: Global___Adapter | None = ...,
+        base: _builtins.str = ...,
+        rounds: _abc.Iterable[Global___Round] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["adapter", b"adapter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["adapter", b"adapter", "requests", b"requests"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adapter", b"adapter", "base", b"base", "requests", b"requests", "rounds", b"rounds", "seed", b"seed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -310,27 +355,57 @@ class Adapter(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     LAYERS_FIELD_NUMBER: _builtins.int
-    SEED_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
-    seed: _builtins.bytes
+    DENSE_FIELD_NUMBER: _builtins.int
     values: _builtins.str
     """The digest of the values so far."""
+    dense: _builtins.bool
+    """Whether it has every weight."""
     @_builtins.property
     def layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
         layers: _abc.Iterable[_builtins.str] | None = ...,
-        seed: _builtins.bytes = ...,
         values: _builtins.str = ...,
+        dense: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["layers", b"layers", "seed", b"seed", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dense", b"dense", "layers", b"layers", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Adapter: _TypeAlias = Adapter  # noqa: Y015
+
+@_typing.final
+class Round(_message.Message):
+    """A round whose sum was applied."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    SILOS_FIELD_NUMBER: _builtins.int
+    task: _builtins.bytes
+    weight: _builtins.float
+    """What the sum was multiplied by."""
+    @_builtins.property
+    def silos(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        task: _builtins.bytes = ...,
+        weight: _builtins.float = ...,
+        silos: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["silos", b"silos", "task", b"task", "weight", b"weight"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Round: _TypeAlias = Round  # noqa: Y015
 
 @_typing.final
 class Command(_message.Message):
@@ -340,6 +415,7 @@ class Command(_message.Message):
 
     ID_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
+    APPLIED_FIELD_NUMBER: _builtins.int
     BEGIN_FIELD_NUMBER: _builtins.int
     RESEND_FIELD_NUMBER: _builtins.int
     SHARE_FIELD_NUMBER: _builtins.int
@@ -356,6 +432,7 @@ class Command(_message.Message):
     KEEP_MODEL_FIELD_NUMBER: _builtins.int
     SEAL_FIELD_NUMBER: _builtins.int
     SEND_LEDGER_FIELD_NUMBER: _builtins.int
+    CERTIFY_FIELD_NUMBER: _builtins.int
     RECALL_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     job: _builtins.str
@@ -363,6 +440,12 @@ class Command(_message.Message):
     """the key's maker -> an upload, then input"""
     keep_model: _builtins.str
     """-> nothing"""
+    certify: _builtins.str
+    """a certificate's line, for the receipt -> nothing"""
+    @_builtins.property
+    def applied(self) -> Global___Round:
+        """With begin and seal: the latest round that holds an update of this silo, for its running total."""
+
     @_builtins.property
     def begin(self) -> Global___Task:
         """A secure sum. docs/secure-sum.md has both schemes, message by message.
@@ -434,6 +517,7 @@ class Command(_message.Message):
         *,
         id: _builtins.int = ...,
         job: _builtins.str = ...,
+        applied: Global___Round | None = ...,
         begin: Global___Task | None = ...,
         resend: Global___Empty | None = ...,
         share: Global___KeyList | None = ...,
@@ -450,13 +534,14 @@ class Command(_message.Message):
         keep_model: _builtins.str = ...,
         seal: Global___Seal | None = ...,
         send_ledger: Global___Empty | None = ...,
+        certify: _builtins.str = ...,
         recall: Global___Head | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "begin", b"begin", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "recall", b"recall", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "send_ledger", b"send_ledger", "share", b"share"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "applied", b"applied", "begin", b"begin", "certify", b"certify", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "recall", b"recall", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "send_ledger", b"send_ledger", "share", b"share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "begin", b"begin", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "id", b"id", "job", b"job", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "recall", b"recall", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "send_ledger", b"send_ledger", "share", b"share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "applied", b"applied", "begin", b"begin", "certify", b"certify", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "id", b"id", "job", b"job", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "recall", b"recall", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "send_ledger", b"send_ledger", "share", b"share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_order: _TypeAlias = _typing.Literal["begin", "resend", "share", "open", "mask", "confirm", "reveal", "make_key", "open_key", "encrypt", "agree", "decrypt", "count", "keep_model", "seal", "send_ledger", "recall"]  # noqa: Y015
+    _WhichOneofReturnType_order: _TypeAlias = _typing.Literal["begin", "resend", "share", "open", "mask", "confirm", "reveal", "make_key", "open_key", "encrypt", "agree", "decrypt", "count", "keep_model", "seal", "send_ledger", "certify", "recall"]  # noqa: Y015
     _WhichOneofArgType_order: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_order) -> _WhichOneofReturnType_order | None: ...
 
@@ -849,25 +934,51 @@ Global___Decryption: _TypeAlias = Decryption  # noqa: Y015
 class Seal(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    class _History:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _HistoryEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Seal._History.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        HISTORY_UNCHANGED: Seal._History.ValueType  # 0
+        WITH_THE_RUN: Seal._History.ValueType  # 1
+        THE_RUN_ALONE: Seal._History.ValueType  # 2
+
+    class History(_History, metaclass=_HistoryEnumTypeWrapper):
+        """What becomes of the running totals."""
+
+    HISTORY_UNCHANGED: Seal.History.ValueType  # 0
+    WITH_THE_RUN: Seal.History.ValueType  # 1
+    THE_RUN_ALONE: Seal.History.ValueType  # 2
+
     ERASURE_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    DEPARTURES_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
     base: _builtins.str
     """With the erasure's adapter, lets the silo merge for itself. Empty if the adapter is gone."""
     model: _builtins.str
     """The only weights of the job that may remain. Empty if the model is withdrawn."""
+    history: Global___Seal.History.ValueType
     @_builtins.property
     def erasure(self) -> Global___Erasure: ...
+    @_builtins.property
+    def departures(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]:
+        """As in a task."""
+
     def __init__(
         self,
         *,
         erasure: Global___Erasure | None = ...,
         base: _builtins.str = ...,
         model: _builtins.str = ...,
+        departures: _abc.Iterable[Global___Relayed] | None = ...,
+        history: Global___Seal.History.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["erasure", b"erasure"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "erasure", b"erasure", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "departures", b"departures", "erasure", b"erasure", "history", b"history", "model", b"model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -941,6 +1052,28 @@ class JobRef(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___JobRef: _TypeAlias = JobRef  # noqa: Y015
+
+@_typing.final
+class Rounds(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    ROUNDS_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    rounds: _builtins.int
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        rounds: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "rounds", b"rounds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Rounds: _TypeAlias = Rounds  # noqa: Y015
 
 @_typing.final
 class Progress(_message.Message):

@@ -74,7 +74,7 @@ class FederationServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Announce(self, request, context):
-        """Hands over approvals and erasure requests, as lines of the silo's ledger.
+        """Hands over approvals, requests and lifts, as lines of the silo's ledger.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -296,6 +296,16 @@ class OperatorStub:
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
                 _registered_method=True)
+        self.TrainFurther = channel.unary_unary(
+                '/rescind.v1.Operator/TrainFurther',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Rounds.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
+        self.SupplyPublicData = channel.stream_unary(
+                '/rescind.v1.Operator/SupplyPublicData',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
         self.Follow = channel.unary_stream(
                 '/rescind.v1.Operator/Follow',
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
@@ -325,6 +335,20 @@ class OperatorServicer:
 
     def HoldErasures(self, request, context):
         """Sends one message and stays open. Until the call ends, erasure requests gather for one run.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def TrainFurther(self, request, context):
+        """Has the job train on until it has so many rounds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SupplyPublicData(self, request_iterator, context):
+        """Takes a Folder with one file, named by a job: public inputs for distillation, as safetensors.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -361,6 +385,16 @@ def add_OperatorServicer_to_server(servicer, server):
             'HoldErasures': grpc.unary_stream_rpc_method_handler(
                     servicer.HoldErasures,
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'TrainFurther': grpc.unary_unary_rpc_method_handler(
+                    servicer.TrainFurther,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Rounds.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'SupplyPublicData': grpc.stream_unary_rpc_method_handler(
+                    servicer.SupplyPublicData,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
             ),
             'Follow': grpc.unary_stream_rpc_method_handler(
@@ -433,6 +467,60 @@ class Operator:
             target,
             '/rescind.v1.Operator/HoldErasures',
             rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TrainFurther(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/TrainFurther',
+            rescind__proto_dot_generated_dot_federation__pb2.Rounds.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SupplyPublicData(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/rescind.v1.Operator/SupplyPublicData',
+            rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
             rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
             options,
             channel_credentials,

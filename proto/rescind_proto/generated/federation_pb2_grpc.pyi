@@ -21,7 +21,7 @@ class FederationStub:
     Connect: _aio.StreamStreamMultiCallable[_federation_pb2.Reply, _federation_pb2.Command]
     """Stays open: the coordinator pushes commands, and the silo answers each one."""
     Announce: _aio.UnaryUnaryMultiCallable[_federation_pb2.Statements, _federation_pb2.Empty]
-    """Hands over approvals and erasure requests, as lines of the silo's ledger."""
+    """Hands over approvals, requests and lifts, as lines of the silo's ledger."""
     Download: _aio.UnaryStreamMultiCallable[_federation_pb2.WeightsRef, _federation_pb2.Chunk]
     DownloadSum: _aio.UnaryStreamMultiCallable[_federation_pb2.CommandRef, _federation_pb2.Chunk]
     """The encrypted sum that an open `decrypt` command is about, a ciphertext a chunk."""
@@ -45,7 +45,7 @@ class FederationServicer(metaclass=_abc_1.ABCMeta):
         request: _federation_pb2.Statements,
         context: _aio.ServicerContext[_federation_pb2.Statements, _abc.Awaitable[_federation_pb2.Empty]],
     ) -> _abc.Awaitable[_federation_pb2.Empty]:
-        """Hands over approvals and erasure requests, as lines of the silo's ledger."""
+        """Hands over approvals, requests and lifts, as lines of the silo's ledger."""
 
     @_abc_1.abstractmethod
     def Download(
@@ -79,6 +79,10 @@ class OperatorStub:
     Submit: _aio.UnaryUnaryMultiCallable[_federation_pb2.Submission, _federation_pb2.JobDocument]
     HoldErasures: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Empty]
     """Sends one message and stays open. Until the call ends, erasure requests gather for one run."""
+    TrainFurther: _aio.UnaryUnaryMultiCallable[_federation_pb2.Rounds, _federation_pb2.Empty]
+    """Has the job train on until it has so many rounds."""
+    SupplyPublicData: _aio.StreamUnaryMultiCallable[_federation_pb2.Chunk, _federation_pb2.Empty]
+    """Takes a Folder with one file, named by a job: public inputs for distillation, as safetensors."""
     Follow: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Progress]
     """Reports progress, and ends when the job has nothing left to do."""
     DownloadModel: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Chunk]
@@ -102,6 +106,22 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_federation_pb2.JobRef, _abc.AsyncIterator[_federation_pb2.Empty]],
     ) -> _abc.AsyncIterator[_federation_pb2.Empty]:
         """Sends one message and stays open. Until the call ends, erasure requests gather for one run."""
+
+    @_abc_1.abstractmethod
+    def TrainFurther(
+        self,
+        request: _federation_pb2.Rounds,
+        context: _aio.ServicerContext[_federation_pb2.Rounds, _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]:
+        """Has the job train on until it has so many rounds."""
+
+    @_abc_1.abstractmethod
+    def SupplyPublicData(
+        self,
+        request_iterator: _abc.AsyncIterator[_federation_pb2.Chunk],
+        context: _aio.ServicerContext[_abc.AsyncIterator[_federation_pb2.Chunk], _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]:
+        """Takes a Folder with one file, named by a job: public inputs for distillation, as safetensors."""
 
     @_abc_1.abstractmethod
     def Follow(

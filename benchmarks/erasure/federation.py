@@ -1,0 +1,145 @@
+"""The product's coordinator and agents, over mutual TLS. They share a process, and so one clock."""
+
+import asyncio
+import dataclasses
+import math
+import shutil
+import time
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from unittest import mock
+
+from benchmarks.erasure.fashion import Images
+from rescind.simulation import checks, outputs, parties
+from rescind.simulation.filing import Administrators
+from rescind.simulation.targets import Orders
+from rescind_coordinator import planner
+from rescind_coordinator.operator_client import Operator
+from rescind_coordinator.server import serve
+from rescind_coordinator.switchboard import Patience
+from rescind_crypto.errors import RescindError
+from rescind_crypto.hashing import content_digest
+from rescind_learning.bundle import Bundle
+from rescind_learning.spec import Spec
+from rescind_ledger.certificate import Certificate
+from rescind_ledger.coordinator_entries import Summed
+from rescind_ledger.verifier import verify
+from rescind_proto.channel import dial
+from rescind_silo.administration import describe_file
+from rescind_silo.agent import Agent, announce
+from rescind_silo.dataset import Dataset
+from rescind_silo.home import Home
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    model: Bundle
+    seconds: float
+    """CPU time of all parties, without reading the files, which a running agent has done."""
+    upload: int
+    """One silo's bytes, in all sums."""
+    epsilon: float | None
+    """The running figure of the silo that has spent most."""
+    certificate: Certificate | None
+
+
+class Federation:
+    def __init__(self, folder: Path, spec: Spec, silos: Mapping[str, Images]) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.spec = folder, spec
+        self._files = {name: rows.save(folder / f"{name}.npz") for name, rows in silos.items()}
+        self._logged = 0
+
+    def fork(self, name: str, silos: Mapping[str, Images]) -> Self:
+        """Copy every party's state, so that each method starts from the same trained model."""
+        shutil.copytree(self.folder / "state", self.folder / name / "state")
+        fork = type(self)(self.folder / name, self.spec, silos)
+        fork._logged = self._logged
+        return fork
+
+    def person_of_a_first_slice(self, silo: str, rows: Images) -> str:
+        home = Home(self.folder / "state" / "silos" / silo)
+        (folder,), pseudonyms = (home.folder / "jobs").iterdir(), home.pseudonyms(self.spec.name)
+        place = home.job(folder.name).sharding.place
+        return next(id for id in map(str, rows.person) if place(pseudonyms.position(id)) == (0, 0))
+
+    def run(
+        self, orders: Orders, *, public: Images | None = None, absent: Collection[str] = ()
+    ) -> Outcome:
+        reading = []
+
+        def timed(*arguments: object) -> Dataset:
+            start, dataset = time.thread_time(), Dataset(*arguments)
+            reading.append(time.thread_time() - start)
+            return dataset
+
+        with mock.patch("rescind_silo.gate.Dataset", timed):
+            outcome = asyncio.run(self._run(orders, public, absent))
+        return dataclasses.replace(outcome, seconds=outcome.seconds - sum(reading))
+
+    async def _run(self, orders: Orders, public: Images | None, absent: Collection[str]) -> Outcome:
+        spec, state = self.spec, self.folder / "state"
+        registrations = {name: describe_file(path, spec.data) for name, path in self._files.items()}
+        everyone = parties.set_up(state, spec, registrations, cap=planner.plan(spec).bound)
+        everyone.allow(checks.policy_for(spec, orders, threshold=3, remaining=len(self._files)))
+        async with AsyncExitStack() as stack:
+            patience = Patience(absence=math.inf, gone=frozenset(absent))
+            address = await stack.enter_async_context(serve(state / "coordinator", patience))
+            operator = Operator(await stack.enter_async_context(dial(address, everyone.operator)))
+            homes = everyone.homes
+            await stack.enter_async_context(
+                _agents([homes[s] for s in homes if s not in absent], address)
+            )
+            document = await operator.submit(spec, everyone.roster, spec.name)
+            job = content_digest(document)
+            for silo in everyone.silos.values():
+                silo.approve(document, digest=job)
+            if public:
+                await operator.supply_public_data(job, public.inputs())
+            async with operator.holding_erasures(job):
+                Administrators(spec, everyone.silos).file(orders)
+                start = time.process_time()
+                for home in homes.values():
+                    await announce(home, address)
+            if orders.train_to:
+                await operator.train_further(job, orders.train_to)
+            async for _ in operator.follow(job):
+                pass
+            seconds = time.process_time() - start
+            outputs.write_model(state, await operator.download_model(job))
+
+            await stack.enter_async_context(_agents([homes[s] for s in absent], address))
+            while absent and not await _can_export(operator):  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+            audit = verify(await operator.export_audit())
+        entries = [record.entry for record in audit.log[self._logged :]]
+        self._logged = len(audit.log)
+        return Outcome(
+            model=Bundle.load(state / "model"),
+            seconds=seconds,
+            upload=sum(entry.upload_bytes for entry in entries if isinstance(entry, Summed)),
+            epsilon=spec.privacy and max(spent.epsilon for spent in audit.spending.values()),
+            certificate=next((entry for entry in entries if isinstance(entry, Certificate)), None),
+        )
+
+
+@asynccontextmanager
+async def _agents(homes: Collection[Home], address: str) -> AsyncIterator[None]:
+    tasks = [asyncio.create_task(Agent(home, address).run()) for home in homes]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _can_export(operator: Operator) -> bool:
+    try:
+        await operator.export_audit()
+    except RescindError:
+        return False
+    return True

@@ -1,0 +1,133 @@
+"""From the rows to a table for each scenario, a plot, and the figures that have targets."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import matplotlib.pyplot as plt
+
+from benchmarks.erasure import membership
+from benchmarks.erasure.trials import CONTROLS, RETRAINING
+
+Figures = dict[str, Any]
+Results = dict[tuple[str, str], dict[str, dict[bool, Figures]]]
+"""By model and scenario, then by method, then by whether the job is private."""
+
+_MEANS = ("retained", "forgotten", "repair_alone", "later", "seconds", "upload", "epsilon")
+_COLUMNS = {
+    "retained": ("Retained", "{:.3f}"),
+    "forgotten": ("Left", "{:.3f}"),
+    "repair_alone": ("Left by the repair alone", "{:.2f}"),
+    "later": ("Left after 5 rounds", "{:.3f}"),
+    "attack": ("Members found", "{0[0]:.3f} ({0[1]:.3f} to {0[2]:.3f})"),
+    "seconds": ("CPU s", "{:.1f}"),
+    "megabytes": ("MB up", "{:.2f}"),
+    "epsilon": ("ε", "{:.2f}"),
+}
+
+
+def write(rows: list[Figures], folder: Path) -> Figures:
+    results = _summarise(rows)
+    (folder / "tables.md").write_text("\n".join(_tables(results)))
+    _plot(results, folder / "erasure.svg")
+    return {name: _targets(results, private) for name, private in (("no_dp", False), ("dp", True))}
+
+
+def _summarise(rows: list[Figures]) -> Results:
+    groups = defaultdict(list)
+    for row in sorted(rows, key=lambda row: (row["private"], row["seed"])):
+        groups[row["model"], row["scenario"], row["method"], row["private"]].append(row)
+    results: Results = defaultdict(lambda: defaultdict(dict))
+    for (model, scenario, method, private), group in groups.items():
+        measured = {key: [row[key] for row in group if row.get(key) is not None] for key in _MEANS}
+        figures: Figures = {key: fmean(values) for key, values in measured.items() if values}
+        figures["megabytes"] = figures["upload"] / 1e6
+        if scenario == "persons":
+            figures["attack"] = membership.attack([row["scores"] for row in group])
+        results[model, scenario][method][private] = figures
+    return results
+
+
+def _tables(results: Results) -> Iterator[str]:
+    for (model, scenario), methods in sorted(results.items()):
+        found = {key for both in methods.values() for figures in both.values() for key in figures}
+        keys = [key for key in _COLUMNS if key in found]
+        yield f"### {model}: {scenario}\n"
+        yield _line(["Method", *(_COLUMNS[key][0] for key in keys)])
+        yield "|---" * (len(keys) + 1) + "|"
+        for method, both in methods.items():
+            cells = (
+                " / ".join(
+                    _COLUMNS[key][1].format(both[private][key])
+                    if key in both.get(private, ())
+                    else "-"
+                    for private in ((True,) if key == "epsilon" else (False, True))
+                )
+                for key in keys
+            )
+            yield _line([f"*{method}*" if method in CONTROLS else f"`{method}`", *cells])
+        yield ""
+
+
+def _line(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _targets(results: Results, private: bool) -> Figures:
+    """Put `auto` beside retraining: differences in points, and costs as shares."""
+
+    def beside_retraining(model: str, scenario: str) -> Figures:
+        auto, anew = (results[model, scenario][name][private] for name in ("auto", RETRAINING))
+        gaps = {f"{k}_gap": 100 * (auto[k] - anew[k]) for k in ("retained", "forgotten", "later")}
+        shares = {f"{key}_share": auto[key] / anew[key] for key in ("seconds", "upload")}
+        return {key: round(value, 3) for key, value in (gaps | shares).items()}
+
+    sisa, whole = (results["mlp", "one person"][name][private] for name in ("sisa", "retrain"))
+    persons = results["mlp", "persons"]
+    return {
+        **{
+            f"{model} {scenario}": beside_retraining(model, scenario)
+            for model, scenario in sorted(results)
+            if "person" not in scenario
+        },
+        "members_found": {name: persons[name][private]["attack"] for name in ("nothing", "auto")},
+        "members_found_bound": round(math.exp(4) * membership.FALSE_POSITIVES + 1e-5, 3)
+        if private
+        else None,
+        "sisa_share": {key: round(sisa[key] / whole[key], 3) for key in ("seconds", "upload")},
+    }
+
+
+def _plot(results: Results, path: Path) -> None:
+    panels = {
+        "Class: accuracy on it, before closing its output": (
+            "class",
+            lambda figures: figures.get("repair_alone", figures["forgotten"]),
+        ),
+        "Silo: success of its backdoor": ("backdoor", lambda figures: figures["forgotten"]),
+        "Persons: found at 1% false positives": ("persons", lambda figures: figures["attack"][0]),
+    }
+    plt.rcParams |= {"svg.fonttype": "none", "font.size": 9}
+    figure, axes = plt.subplots(1, 3, figsize=(12, 4), layout="constrained")
+    for axis, (title, (scenario, value)) in zip(axes, panels.items(), strict=True):
+        methods = results["mlp", scenario]
+        for private, label, offset in ((False, "without DP", -0.2), (True, "ε = 4", 0.2)):
+            bars = {
+                n + offset: value(b[private])
+                for n, b in enumerate(methods.values())
+                if private in b
+            }
+            axis.bar_label(
+                axis.barh(list(bars), bars.values(), 0.4, label=label),
+                fmt="%.2f",
+                padding=2,
+                size=7,
+            )
+        axis.set(title=title, xlim=(0, 1.1), yticks=range(len(methods)), yticklabels=list(methods))
+        axis.invert_yaxis()
+        axis.spines[["top", "right"]].set_visible(False)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    figure.savefig(path, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))

@@ -1,0 +1,65 @@
+"""All that can be wrong with a simulation's input. It shows before anything is stored or spent."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind.simulation.filing import require_a_class_to_remain
+from rescind.simulation.targets import Orders, Silo
+from rescind_coordinator import planner
+from rescind_crypto.errors import InputError
+from rescind_learning import methods
+from rescind_learning.encoding import Encoder, read_source
+from rescind_learning.spec import Spec
+from rescind_ledger.silo_entries import Policy
+
+
+def require_orders_to_fit(spec: Spec, orders: Orders, silos: Collection[str]) -> None:
+    require_a_class_to_remain(spec, orders)
+    if orders.train_to is not None:
+        planner.require_rounds(spec, orders.train_to)
+    for target in orders.erase if orders.method else ():
+        consented = not isinstance(target, Silo) or target.name in silos
+        if error := orders.method and methods.objection(
+            spec, target.scope, orders.method, consented=consented
+        ):
+            raise error
+
+
+def require_known_silos(orders: Orders, roster: Collection[str]) -> None:
+    if unknown := sorted(orders.leavers - set(roster)):
+        raise InputError(
+            f"--erase names the silo {unknown[0]!r}, which is not in this simulation.",
+            f"Choose from {', '.join(roster)}.",
+        )
+
+
+def public_inputs(spec: Spec, path: Path) -> tuple[NDArray[np.float32], list[str]]:
+    """Return the rows as the model takes them, and notes on what was tolerated."""
+    encoder = Encoder(read_source(path, spec.data), spec.data)
+    return encoder.inputs(), encoder.notes
+
+
+def policy_for(spec: Spec, orders: Orders, *, threshold: int, remaining: int) -> Policy:
+    """Return what each administrator must allow."""
+    chosen = {
+        methods.choose(spec, t.scope, orders.method) for t in orders.erase if t.scope != "class"
+    }
+    return Policy(
+        allow_no_privacy=spec.privacy is None,
+        allow_pairs=threshold < 3 or remaining == 2,
+        allow_alone=bool(chosen & methods.SINGLING_OUT),
+    )
+
+
+def warnings(spec: Spec, policy: Policy) -> Iterator[str]:
+    if policy.allow_no_privacy:
+        yield "privacy is none, so nothing limits what the model reveals of a person."
+    if policy.allow_pairs:
+        yield "in a sum of two silos, each can work out the other's update."
+    if policy.allow_alone:
+        yield "with this method, one sum holds only what the filing silos have to forget."
+    if spec.aggregation == "ckks":
+        yield "with CKKS, the coordinator and any one silo could together read each update."

@@ -1,0 +1,28 @@
+"""The check of a repair: holdout accuracy before and after it, from one noised sum."""
+
+from rescind_coordinator import runs
+from rescind_coordinator.active_job import ActiveJob
+from rescind_coordinator.secure_sum import secure_sum
+from rescind_coordinator.tables import ErasureRow
+from rescind_coordinator.training import estimate
+from rescind_learning import metrics
+from rescind_ledger.certificate import Check
+from rescind_proto import pb
+
+
+async def check(job: ActiveJob, run: ErasureRow) -> None:
+    if run.check:
+        return
+    erasure = runs.describe(job, run)
+    erasure.base = run.base or ""
+    query = pb.Task(model=run.model_before or "", check=erasure)
+    if total := await secure_sum(job, query, metrics.CHECK_LENGTH, optional=True):
+        figures = [estimate(figure) for figure in metrics.check(total.vector, total.noise)]
+        run.check = Check(
+            retained_before=figures[0],
+            retained_after=figures[1],
+            forgotten_classes=runs.classes_of(job, run),
+            forgotten_before=figures[2],
+            forgotten_after=figures[3],
+        ).model_dump()
+        job.store.save(run, total.entry)

@@ -1,0 +1,76 @@
+"""Restrictions (GDPR Art. 18): adapters that lie on the untouched base, and can be lifted.
+
+Each is trained on the base alone, so any can go without the others. What is handed out is always
+made afresh from the base, which is why a lift restores the earlier weights bit for bit.
+"""
+
+import dataclasses
+
+from rescind_coordinator import checking, runs
+from rescind_coordinator.active_job import ActiveJob
+from rescind_coordinator.methods import adapters
+from rescind_crypto.hashing import content_digest
+from rescind_learning.models import close_outputs
+from rescind_ledger.coordinator_entries import Restricted, Restricting
+
+
+def is_behind(job: ActiveJob) -> bool:
+    """Say whether the log's last word on restrictions is not what the silos have signed."""
+    last = next(
+        (
+            record.entry
+            for record in reversed(job.store.log)
+            if isinstance(record.entry, Restricted) and record.entry.job_digest == job.digest
+        ),
+        None,
+    )
+    applied, wanted = {r.request for r in last.restrictions} if last else set(), job.restrictions()
+    moved = bool(last and wanted and last.base != job.row.model)
+    return job.row.model is not None and (applied != wanted.keys() or moved)
+
+
+async def catch_up(job: ActiveJob) -> None:
+    wanted = job.restrictions()
+    lifted = [run for run in job.restriction_runs() if not set(run.requests) <= wanted.keys()]
+    job.store.save(*(dataclasses.replace(run, stage="dissolved") for run in lifted))
+    covered = {id for run in job.restriction_runs() for id in run.requests}
+    if new := [id for id in wanted if id not in covered]:
+        job.store.save(dataclasses.replace(runs.new(job, new, "fused"), restricts=True))
+
+    for run in job.restriction_runs():
+        if run.stage == "repairing":
+            spared = not run.rounds and runs.must_spare_the_reserve(job, run)
+            if not spared and await adapters.fused(job, run):
+                await checking.check(job, run)
+            run.stage = "restricted"
+            job.store.save(run)
+    await job.shelf.tidy()
+
+    restrictions = [
+        Restricting(
+            request=id,
+            scope=(entry := wanted[id].entry).scope,
+            restricted_class=entry.erased_class and entry.erased_class.name,
+            repaired=run.rounds > 0,
+        )
+        for run in job.restriction_runs()
+        for id in run.requests
+    ]
+    job.store.save(
+        Restricted(
+            job_digest=job.digest,
+            base=job.row.model,
+            model=content_digest(await served_weights(job)),
+            restrictions=tuple(restrictions),
+        )
+    )
+
+
+async def served_weights(job: ActiveJob) -> bytes:
+    if not (in_force := job.restriction_runs()):
+        return await job.shelf.load(job.row.model)
+    weights = await job.shelf.weights(job.network, job.row.model)
+    for run in in_force:
+        weights = await runs.merged(job, weights, run)
+    closed = runs.closed_outputs(job, *in_force)
+    return job.network.serialise(close_outputs(job.network, weights, closed))

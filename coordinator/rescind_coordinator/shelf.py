@@ -1,0 +1,43 @@
+"""A job's weights at the coordinator, read and written off the event loop."""
+
+import asyncio
+
+from rescind_coordinator.home import Home
+from rescind_coordinator.tables import ErasureRow, JobRow
+from rescind_crypto.errors import RescindError
+from rescind_learning.adapter import Adapter
+from rescind_learning.network import Network, Weights
+
+
+class Shelf:
+    def __init__(self, home: Home, job_digest: str) -> None:
+        self.checkpoints = home.checkpoints(job_digest)
+        self._store = home.store
+        self._job = job_digest
+
+    async def load(self, digest: str | None) -> bytes:
+        data = await asyncio.to_thread(self.checkpoints.get, digest) if digest else None
+        if data is None:
+            raise RescindError(
+                f"The coordinator's weights {digest} are missing or damaged.",
+                f"Put back the latest copy of its folder jobs/{self._job}.",
+            )
+        return data
+
+    async def weights(self, layout: Network | Adapter, digest: str | None) -> Weights:
+        return await asyncio.to_thread(layout.parse, await self.load(digest))
+
+    async def keep(self, layout: Network | Adapter, weights: Weights) -> str:
+        return await asyncio.to_thread(lambda: self.checkpoints.put(layout.serialise(weights)))
+
+    async def tidy(self, *, apart_from: ErasureRow | None = None) -> None:
+        """Destroy all weights that neither the job nor an open run names, as they are saved."""
+        rows: list[JobRow | ErasureRow] = [*self._store.rows(JobRow, digest=self._job)]
+        rows += [
+            run
+            for run in self._store.rows(ErasureRow, job=self._job)
+            if run.stage not in ("sealed", "dissolved")
+            and not (apart_from and run.number == apart_from.number)
+        ]
+        live = {digest for row in rows for digest in row.weights_named()}
+        await asyncio.to_thread(self.checkpoints.keep_only, live)

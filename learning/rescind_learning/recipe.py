@@ -1,0 +1,118 @@
+"""All that a task leaves unsaid: its mechanism, its step size and its grid.
+
+Each silo works these out from the approved job and public figures. Otherwise a coordinator could
+lower the noise, or narrow the grid and read a silo's values from its refusals.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from rescind_crypto.errors import ProtocolError
+from rescind_crypto.fixed_point import FixedPoint
+from rescind_crypto.mechanism import Mechanism, Purpose
+from rescind_learning import metrics
+from rescind_learning.job import Job, StepSize
+from rescind_learning.methods import Loss
+
+_MOST_PERSONS = 2**24
+_LARGEST_TOTAL = 1024.0  # That one silo has moved a weight by, over all rounds.
+_UPDATES = (Purpose.TRAINING, Purpose.RETRAINING, Purpose.REPAIR)
+
+# How many times training's step size a loss starts with.
+_PACE = {Loss.FEDQUIT: 2.0, Loss.SCRUB: 2.5, Loss.BAD_TEACHER: 1.5, Loss.RECOVER: 3.0}
+_LAST_STRIDE = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    job: Job
+    """With the roster of the task."""
+    purpose: Purpose
+    total_size: int
+    loss: Loss = Loss.RETAIN
+    shard: int = 0
+    round: int = 0
+
+    @property
+    def is_update(self) -> bool:
+        return self.purpose in _UPDATES and self.loss is not Loss.NEWTON
+
+    @property
+    def is_lesson(self) -> bool:
+        """Say whether it trains one shard's own model, as opposed to repairing the whole."""
+        return self.is_update and (self.purpose is not Purpose.REPAIR or self.loss is Loss.RETRAIN)
+
+    @cached_property
+    def mechanism(self) -> Mechanism:
+        approved, sharding = self.job.mechanism(self.purpose), self.job.sharding
+        if not (self.job.spec.erasure.sharded and self.is_lesson):
+            return approved
+        if not (self.shard < sharding.shards and self.round < sharding.rounds):
+            raise ProtocolError("the job has no such shard or round")
+        return approved.model_copy(update={"cohort": sharding.cohort(self.shard, self.round)})
+
+    def cohort_size(self, size: int) -> float:
+        """Return how many of `size` persons the task reads, on average."""
+        start, end = self.mechanism.cohort
+        return size * (end - start)
+
+    @property
+    def learning_rate(self) -> float:
+        (step, rounds), mechanism = self._schedule, self.mechanism
+        draws = rounds * mechanism.steps * len(self.job.roster)
+        noise = mechanism.noise_multiplier * self.job.plan.clip_norm * math.sqrt(draws)
+        rate = step.learning_rate
+        if step.drift is not None and noise:
+            rate = min(rate, step.drift * self._batch / noise)
+        if self.is_lesson or self.job.spec.erasure.learning_rate:
+            return rate
+        # A repair has few rounds, so it starts with long strides, and settles with short ones.
+        return rate * math.pow(_LAST_STRIDE, min(1, self.round / max(1, rounds - 1)))
+
+    @property
+    def grid(self) -> FixedPoint:
+        """Return a grid with room for any value that a silo can honestly reach."""
+        return FixedPoint(limit=self._limit, parties=len(self.job.roster))
+
+    @property
+    def score_bins(self) -> int:
+        return metrics.score_bins(
+            classes=len(self.job.spec.data.label.classes),
+            persons=self.cohort_size(self.total_size),
+            noise=self.mechanism.noise_multiplier * math.sqrt(len(self.job.roster)),
+        )
+
+    @property
+    def _limit(self) -> float:
+        if self.purpose is Purpose.SUBTRACTION:
+            return _LARGEST_TOTAL
+        noise = self.mechanism.noise_multiplier
+        if self.purpose not in _UPDATES:
+            return _MOST_PERSONS + 16 * noise
+        # Sixteen times the expected batch, and sixteen deviations of the noise.
+        room = 16 * (1 + (noise + 1) / self._batch)
+        if self.loss is Loss.NEWTON:
+            return room * self.cohort_size(self.total_size)
+        return room * self.learning_rate * self.job.plan.clip_norm * self.mechanism.steps
+
+    @property
+    def _schedule(self) -> tuple[StepSize, int]:
+        plan = self.job.plan
+        if self.is_lesson:
+            times = plan.allowances[self.purpose].times
+            return plan.training_step, min(plan.rounds, times or plan.rounds)
+        if self.loss is Loss.RULE_OUT:
+            return plan.class_repair_step, plan.repair_rounds
+        if self.loss is Loss.RETAIN:
+            return plan.person_repair_step, plan.repair_rounds
+        rounds = self.job.rounds_of(self.loss)
+        if chosen := self.job.spec.erasure.learning_rate:
+            return StepSize(learning_rate=chosen), rounds
+        if self.loss is Loss.MEND:  # Clipping each person shortens a private step.
+            return plan.class_repair_step.faster(3 if plan.bound else 1), rounds
+        return plan.training_step.faster(_PACE[self.loss]), rounds
+
+    @property
+    def _batch(self) -> float:
+        return self.mechanism.sample_rate * self.cohort_size(self.total_size)

@@ -1,0 +1,65 @@
+"""Which of a dataset's rows a task may read. What is suppressed is open only to its own repair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rescind_crypto.mechanism import Purpose
+from rescind_learning import methods
+from rescind_learning.job import Job
+from rescind_learning.methods import Loss
+from rescind_ledger.books import Books
+from rescind_ledger.silo_entries import ErasedClass, Request, Requested
+from rescind_proto import pb
+from rescind_silo.home import Settings
+from rescind_silo.refusal import RefusalError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    persons: frozenset[str]
+    """The tags of all that are suppressed, as `classes` has all such classes."""
+    classes: tuple[ErasedClass, ...]
+    forgotten_persons: frozenset[str] = frozenset()
+    forgotten_classes: tuple[ErasedClass, ...] = ()
+    forgets_everyone: bool = False
+    only_forgotten: bool = False
+
+    @property
+    def forgets(self) -> bool:
+        return bool(self.forgotten_persons or self.forgotten_classes or self.forgets_everyone)
+
+
+def access(
+    job: Job,
+    purpose: Purpose,
+    loss: Loss,
+    requests: Sequence[Request],
+    settings: Settings,
+    books: Books,
+) -> Access:
+    erased = settings.suppressed.get(job.dataset, {})
+    method = methods.REREADING.get(loss) if purpose is Purpose.REPAIR else None
+    # A person's or a silo's rows are read again only if this silo's own request says so.
+    reread = [
+        request
+        for request in requests
+        if method
+        and isinstance(request, Requested)
+        and books.requests.get(request.request) == request
+        and (request.scope == "person" or request.erased_silo == settings.name)
+        and method == methods.choose(job.spec, request.scope, request.method)
+    ]
+    if reread and method in methods.SINGLING_OUT and not books.policy.allow_alone:
+        raise RefusalError(pb.POLICY_FORBIDS)
+    aims_at_classes = method or purpose is Purpose.CHECK or loss is Loss.RULE_OUT
+    ids = {request.request for request in reread}
+    return Access(
+        persons=frozenset([*erased, *settings.restricted.get(job.dataset, ())]),
+        classes=tuple(books.suppressed_classes(job.dataset)),
+        forgotten_persons=frozenset(tag for tag, request in erased.items() if request in ids),
+        forgotten_classes=tuple(
+            r.erased_class for r in requests if r.erased_class and aims_at_classes
+        ),
+        forgets_everyone=any(request.erased_silo for request in reread),
+        only_forgotten=method == "fedquit",
+    )

@@ -1,0 +1,195 @@
+"""The administrator's requests: erase, restrict and lift. Each can be repeated safely."""
+
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from rescind_crypto.errors import InputError
+from rescind_crypto.hashing import bind
+from rescind_crypto.mechanism import Method, Scope
+from rescind_learning import methods
+from rescind_learning.cells import trim
+from rescind_learning.job import Job
+from rescind_learning.spec import Data
+from rescind_ledger.books import Books
+from rescind_ledger.silo_entries import (
+    ErasedClass,
+    Lifted,
+    Request,
+    Requested,
+    Restriction,
+    departure_id,
+)
+from rescind_silo import receipts
+from rescind_silo.home import Home
+
+
+class Filing:
+    """For one dataset. Each action suppresses or frees the data, and returns whether it is new."""
+
+    def __init__(self, home: Home, dataset: str) -> None:
+        if dataset not in home.settings().datasets:
+            raise InputError(f"{home.name} has no dataset {dataset!r}.", "Register it first.")
+        self._home = home
+        self._dataset = dataset
+        self._journal = home.journal
+        self._pseudonyms = home.pseudonyms(dataset)
+
+    def erase_person(self, person: str, method: Method | None = None) -> bool:
+        """The request says nothing of who they are, but for their shard and slice."""
+        tag, position = self._tag(person), self._pseudonyms.position(trim(person))
+        with self._journal.open() as books:
+            self._require_fit("person", method, books)
+            # With a restriction's id, the request takes its place.
+            known = self._listed("suppressed").get(tag) or self._restriction_of(tag, books)
+            self._list("suppressed", tag, request := known or secrets.token_hex(16))
+            places = {
+                digest: place
+                for digest, job in self._jobs(books)
+                if job.spec.erasure.sharded and (place := job.sharding.place(position))
+            }
+            entry = Requested(request=request, dataset=self._dataset, method=method, places=places)
+            return self._file(entry, books)
+
+    def erase_class(self, data: Data, name: str, method: Method | None = None) -> bool:
+        """A repair needs this request of every silo."""
+        erased = _described(data, name)
+        request = Requested(
+            request=erased.request_id(self._dataset),
+            dataset=self._dataset,
+            erased_class=erased,
+            method=method,
+        )
+        with self._journal.open() as books:
+            self._require_fit("class", method, books)
+            return self._file(request, books)
+
+    def erase_silo(self, silo: str, method: Method | None = None) -> bool:
+        """For this silo itself, its word is enough. For another, all who remain must file."""
+        request = Requested(
+            request=departure_id(self._dataset, silo),
+            dataset=self._dataset,
+            erased_silo=silo,
+            method=method,
+        )
+        with self._journal.open() as books:
+            if not any(silo in job.roster for _, job in self._jobs(books)):
+                raise InputError(
+                    f"No job on {self._dataset!r} has a silo {silo!r}.",
+                    "Check the name's spelling.",
+                )
+            self._require_fit("silo", method, books, consented=silo == self._home.name)
+            return self._file(request, books)
+
+    def restrict_person(self, person: str) -> bool:
+        tag = self._tag(person)
+        with self._journal.open() as books:
+            self._require_not_erased(tag in self._listed("suppressed"))
+            request = self._restriction_of(tag, books) or secrets.token_hex(16)
+            self._list("restricted", tag, request)
+            return self._file(Restriction(request=request, dataset=self._dataset), books)
+
+    def restrict_class(self, data: Data, name: str) -> bool:
+        with self._journal.open() as books:
+            return self._file(self._class_restriction(data, name, books), books)
+
+    def lift_person(self, person: str) -> bool:
+        tag = self._tag(person)
+        with self._journal.open() as books:
+            self._require_not_erased(tag in self._listed("suppressed"))
+            lifted = self._lift(self._restriction_of(tag, books), books)
+            self._list("restricted", tag, None)
+            return lifted
+
+    def lift_class(self, data: Data, name: str) -> bool:
+        with self._journal.open() as books:
+            return self._lift(self._class_restriction(data, name, books).request, books)
+
+    def is_erased(self, person: str) -> bool:
+        return self._tag(person) in self._listed("suppressed")
+
+    def in_force(self) -> list[Request]:
+        with self._journal.open() as books:
+            return books.in_force(self._dataset)
+
+    def receipt(self, person: str) -> Path | None:
+        """Return the file to pass to an erased person, once a certificate has come."""
+        request = self._listed("suppressed").get(self._tag(person))
+        return (
+            path if request and (path := receipts.path_of(self._home, request)).exists() else None
+        )
+
+    def _class_restriction(self, data: Data, name: str, books: Books) -> Restriction:
+        """Return the one in force, or the next. Silos that act in step arrive at the same id."""
+        erased = _described(data, name)
+        request = erased.request_id(self._dataset)
+        self._require_not_erased(request in books.requests)
+        while (request := bind("restriction", request.encode())[:16].hex()) in books.lifted:
+            pass
+        return Restriction(request=request, dataset=self._dataset, erased_class=erased)
+
+    def _restriction_of(self, tag: str, books: Books) -> str | None:
+        request = self._listed("restricted").get(tag)
+        return None if request in books.lifted else request
+
+    def _file(self, request: Requested | Restriction, books: Books) -> bool:
+        filed = books.requests if isinstance(request, Requested) else books.restrictions
+        if new := request.request not in filed:
+            self._journal.append(request)
+        return new
+
+    def _lift(self, request: str | None, books: Books) -> bool:
+        if request is None or request not in books.restrictions:
+            return False
+        self._journal.append(Lifted(request=request))
+        return True
+
+    def _require_fit(
+        self, scope: Scope, method: Method | None, books: Books, *, consented: bool = True
+    ) -> None:
+        """A method must fit at least one job. Each of the others then takes its own."""
+        if method is None:
+            return
+        jobs = [job for _, job in self._jobs(books)]
+        objections = [methods.objection(j.spec, scope, method, consented=consented) for j in jobs]
+        if objections and all(objections):
+            raise objections[0]  # type: ignore[misc]
+        if method in methods.SINGLING_OUT and scope != "class" and not books.policy.allow_alone:
+            raise InputError(
+                f"With {method}, a sum holds what {self._home.name} alone has to forget, and its "
+                "policy does not allow that.",
+                "Allow it in the policy, or leave the method to auto.",
+            )
+
+    def _require_not_erased(self, erased: bool) -> None:
+        if erased:
+            raise InputError(
+                "That has been erased, which can be neither lifted nor made a restriction.",
+                "Leave it out.",
+            )
+
+    def _jobs(self, books: Books) -> Iterator[tuple[str, Job]]:
+        for digest, approval in books.approvals.items():
+            if approval.dataset == self._dataset:
+                yield digest, self._home.job(digest)
+
+    def _tag(self, person: str) -> str:
+        return self._pseudonyms.tag(trim(person))
+
+    def _listed(self, name: str) -> dict[str, str]:
+        return dict(getattr(self._home.settings(), name).get(self._dataset, {}))
+
+    def _list(self, name: str, tag: str, request: str | None) -> None:
+        listed = {t: r for t, r in (self._listed(name) | {tag: request}).items() if r}
+        lists = getattr(self._home.settings(), name) | {self._dataset: listed}
+        self._home.change_settings(**{name: lists})
+
+
+def _described(data: Data, name: str) -> ErasedClass:
+    classes = data.label.classes
+    return ErasedClass(
+        name=name,
+        column=data.label_column,
+        values=classes[name],
+        other_values=tuple(value for other in classes if other != name for value in classes[other]),
+    )

@@ -1,0 +1,47 @@
+"""The silo's check that an exact erasure starts from weights that never saw the erased data."""
+
+from collections.abc import Sequence
+
+from rescind_crypto.errors import ProtocolError
+from rescind_crypto.hashing import content_digest
+from rescind_learning.models import first_weights, outline
+from rescind_learning.recipe import Recipe
+from rescind_ledger.books import Books
+from rescind_ledger.silo_entries import Opening, Request, Requested
+from rescind_proto import pb
+from rescind_silo.assignment import Assignment
+from rescind_silo.refusal import RefusalError
+
+
+def checked_opening(
+    assignment: Assignment, recipe: Recipe, requests: Sequence[Request], books: Books
+) -> Opening | None:
+    """Return what the ledger must record, if this round takes in a new slice."""
+    job, sharded = recipe.job, recipe.job.spec.erasure.sharded
+    if not recipe.is_lesson or not (sharded or requests):
+        return None
+    shard, slice = recipe.shard, job.sharding.slice_at(recipe.round)
+    if not job.sharding.opens_a_slice(recipe.round):
+        return None
+    if slice == 0:
+        seed = bytes.fromhex(job.seed or "") if sharded else assignment.run
+        network = outline(job.spec.model, job.spec.data)
+        if assignment.task.model != content_digest(
+            network.serialise(first_weights(network, seed, shard))
+        ):
+            raise ProtocolError("the first weights are not those of the seed")
+    elif (shard, slice) == _first_place_in(shard, requests, assignment.job_digest):
+        recorded = books.openings.get((assignment.job_digest, shard, slice))
+        if assignment.task.model != recorded:
+            raise RefusalError(pb.UNKNOWN_START)
+    return Opening(shard=shard, slice=slice, weights=assignment.task.model)
+
+
+def _first_place_in(shard: int, requests: Sequence[Request], job: str) -> tuple[int, int] | None:
+    """Return where a replay of persons starts. Any other request has all start from the seed."""
+    if not all(isinstance(r, Requested) and r.scope == "person" for r in requests):
+        return None
+    places = (
+        r.places.get(job) for r in requests if isinstance(r, Requested) and r.method != "retrain"
+    )
+    return min((place for place in places if place and place[0] == shard), default=None)

@@ -1,0 +1,120 @@
+"""Holding a task against the approved job, the policy and the budget. It reads no data."""
+
+from dataclasses import dataclass
+
+from rescind_crypto.errors import ProtocolError
+from rescind_crypto.identity import PublicIdentity
+from rescind_crypto.mechanism import Purpose
+from rescind_learning import methods
+from rescind_learning.job import Job
+from rescind_learning.methods import Loss
+from rescind_learning.recipe import Recipe
+from rescind_ledger.books import Books
+from rescind_ledger.head import Head
+from rescind_ledger.silo_entries import Approved, Opening, Request
+from rescind_proto import pb
+from rescind_silo import authorisation
+from rescind_silo.access import Access, access
+from rescind_silo.assignment import Assignment
+from rescind_silo.home import Home
+from rescind_silo.openings import checked_opening
+from rescind_silo.policy import objection
+from rescind_silo.refusal import RefusalError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Permit:
+    approval: Approved
+    recipe: Recipe
+    requests: list[Request]
+    access: Access
+    opening: Opening | None
+    own_size: int | None
+    """As released. None for the task that releases it."""
+    coordinator_head: Head
+
+    @property
+    def job(self) -> Job:
+        return self.recipe.job
+
+
+def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
+    purpose, task, digest = assignment.purpose, assignment.task, assignment.job_digest
+    approval, approved = authorisation.approved_job(home, books, digest)
+    if assignment.digest.hex() in books.tasks:
+        raise ProtocolError("this task was already answered")
+    job, requests = _roster_and_requests(assignment, approval, approved, home, books)
+    allowed = access(job, purpose, assignment.loss, requests, home.settings(), books)
+    has_left = home.name in books.departed[digest] or books.has_erased(job.dataset, home.name)
+    if home.name not in job.roster or (has_left and not allowed.forgets_everyone):
+        raise RefusalError(pb.HAS_LEFT)
+    if objection(job, home, books):
+        raise RefusalError(pb.POLICY_FORBIDS)
+
+    released = books.sizes.get(job.dataset)
+    own_size = released[0].size if released else None
+    if (own_size is None) != (purpose is Purpose.SIZE):
+        raise ProtocolError("the size comes before all else, and once")
+    if own_size and not own_size <= task.total_size <= 2**48:
+        raise ProtocolError("the total size is impossible")
+    recipe = Recipe(
+        job=job,
+        purpose=purpose,
+        total_size=task.total_size,
+        loss=assignment.loss,
+        shard=task.shard,
+        round=task.round,
+    )
+    if recipe.loss is Loss.NEWTON and methods.objection(job.spec, "class", "newton"):
+        raise ProtocolError("the Newton step does not fit the model")
+    if purpose is Purpose.SUBTRACTION:
+        _require_grounds_to_subtract(assignment, approved, job, requests)
+    elif purpose not in approval.allowances or not books.affords(
+        approval, purpose, recipe.mechanism
+    ):
+        raise RefusalError(pb.BUDGET_SPENT)
+    return Permit(
+        approval=approval,
+        recipe=recipe,
+        requests=requests,
+        access=allowed,
+        opening=checked_opening(assignment, recipe, requests, books),
+        own_size=own_size,
+        coordinator_head=Head.from_message(task.coordinator_head, PublicIdentity(job.coordinator)),
+    )
+
+
+def _roster_and_requests(
+    assignment: Assignment, approval: Approved, job: Job, home: Home, books: Books
+) -> tuple[Job, list[Request]]:
+    """A silo that is out stays out. It returns only to have its own rows forgotten."""
+    proofs = authorisation.signed(assignment.task.departures, job)
+    departed = authorisation.note_departures(proofs, job, approval.job_digest, home, books)
+    requests: list[Request] = []
+    returning: set[str] = set()
+    if (erasure := assignment.erasure) is not None:
+        signed = authorisation.signed(erasure.requests, job)
+        if assignment.purpose is Purpose.REPAIR and assignment.loss in methods.REREADING:
+            returning = {silo for silo, _ in authorisation.leavers(signed)}
+        requests = authorisation.authorised(signed, books, leaving=departed | returning)
+        authorisation.require_unused(requests, approval, books)
+    if not books.departed[approval.job_digest] <= departed | returning:
+        raise ProtocolError("the roster holds a silo that has left")
+    return job.without(departed), requests
+
+
+def _require_grounds_to_subtract(
+    assignment: Assignment, approved: Job, job: Job, requests: list[Request]
+) -> None:
+    """The sum discloses the totals of those who are out, which only noise or consent allows."""
+    rounds = assignment.task.subtraction.rounds
+    proofs = authorisation.signed(assignment.task.departures, approved)
+    consenting = {s for s, request in authorisation.leavers(proofs) if request.method != "retrain"}
+    disclosed = {silo for one in rounds for silo in one.silos} - job.roster.keys()
+    if any(request.scope != "silo" for request in requests):
+        raise RefusalError(pb.NOT_REQUESTED)
+    if not job.keeps_totals or (job.spec.privacy is None and not disclosed <= consenting):
+        raise RefusalError(pb.NO_RUNNING_TOTAL)
+    for one in rounds:
+        if len(approved.roster.keys() & set(one.silos)) < job.threshold:
+            raise ProtocolError("a round has fewer silos than any sum had")

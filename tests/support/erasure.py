@@ -1,0 +1,58 @@
+"""What the tests of erasure share."""
+
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+
+from rescind_crypto.hashing import content_digest
+from rescind_learning import tensors
+from tests.support.data import CENTRES, SILOS, table_spec, write_tables
+from tests.support.federation import Federation
+
+MLP = {"kind": "mlp", "hidden": [16, 16]}
+
+
+def federation_of(folder, persons=300, silos=SILOS, **changes):
+    return Federation(folder, table_spec(**changes), write_tables(folder, silos, persons))
+
+
+def predictions(model):
+    """Return the class that the model gives the centre of red, of green and of blue."""
+    return model.probabilities(np.array(list(CENTRES.values()), np.float32)).argmax(axis=1).tolist()
+
+
+def stored_models(federation, *parts):
+    """Return the digests of all weights on disk, but for the parties' running totals."""
+    with closing(sqlite3.connect(federation.folder / "coordinator" / "state.sqlite")) as database:
+        own_totals = [digest for (digest,) in database.execute("SELECT own_total FROM jobs")]
+    return [
+        content_digest(data)
+        for path, data in federation.files(*parts).items()
+        if ".safetensors" in path.name
+        and path.parent.name != "totals"
+        and path.stem not in own_totals
+    ]
+
+
+def assert_old_weights_are_gone(federation, old, new):
+    """Search every file, database pages and journals too, for the weights that were changed."""
+    changed = np.flatnonzero(old != new)
+    assert len(changed) > 0
+    # Eight bytes, from a changed weight and its neighbour, do not turn up by chance.
+    traces = [old[place : place + 2].tobytes() for place in changed if place + 1 < len(old)]
+    for path, data in federation.files().items():
+        assert not any(trace in data for trace in traces), path
+
+
+def sum_of_totals(federation, network):
+    """Return the model that the parties' running totals would rebuild."""
+    with closing(sqlite3.connect(federation.folder / "coordinator" / "state.sqlite")) as database:
+        ((own,),) = database.execute("SELECT own_total FROM jobs")
+    total = np.zeros(network.size)
+    for path, data in federation.files().items():
+        if path.stem == own:
+            total += network.parse(data)
+        elif path.parent.name == "totals" and path.suffix == ".safetensors":
+            total += tensors.parse(data, {"total": (network.size,)})
+    return total
