@@ -2,9 +2,9 @@
 
 import math
 import os
-from collections.abc import AsyncIterator, Collection
+import time
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
 from functools import cached_property
 
 from rescind_coordinator.bell import Bell
@@ -85,14 +85,20 @@ class ActiveJob:
         task.MergeFrom(query)
         return task
 
-    async def gather(self, *, at_least: int, guests: Collection[str] = ()) -> None:
+    async def gather(
+        self,
+        *,
+        at_least: int,
+        guests: Collection[str] = (),
+        unless: Callable[[], bool] = lambda: False,
+    ) -> None:
         """Wait for the roster, until it changes. Once a request is overdue, wait only a little."""
         roster, before = self.current(guests=guests).roster, self.progress
         await self.switchboard.gather(
             roster,
             at_least=lambda: at_least if self.patience_left > 0 else 0,
             waiting=lambda present: self.report("waiting for silos", present, len(roster)),
-            give_up=lambda: self.current(guests=guests).roster != roster,
+            give_up=lambda: unless() or self.current(guests=guests).roster != roster,
         )
         self.report(before.stage, before.done, before.total)
 
@@ -116,20 +122,20 @@ class ActiveJob:
     def patience_left(self) -> float:
         """Return the seconds until the oldest owed request waits for silos no more."""
         requests = self.requests()
-        ages = (datetime.now(UTC) - requests[id].filed_at for id in self.owed())
-        return self.switchboard.patience.repair - max(
-            (a.total_seconds() for a in ages), default=-math.inf
-        )
+        oldest = min((requests[id].received for id in self.owed()), default=math.inf)
+        return oldest + self.switchboard.patience.repair - time.time()
 
     def restrictions(self) -> dict[str, Signed[Restriction]]:
-        """Return those in force: not lifted, and not overtaken by an erasure."""
+        """Return those that no erasure has overtaken, and that a remaining silo still upholds."""
         erased, roster = self.requests(), self.current().roster
         return {
             id: request
             for id, request in self.statements.restrictions(self.approved, self.digest).items()
             if request.entry.erasure not in erased
             and (request.entry.scope == "person" or roster.keys() <= request.signed.keys())
-            and not self.statements.is_lifted(id, request.signed.keys() & roster.keys())
+            and not all(
+                self.statements.has_lifted(s, id) for s in request.signed.keys() & roster.keys()
+            )
         }
 
     def method_for(self, request: Signed[Requested]) -> Method:

@@ -110,7 +110,9 @@ def _repair(job: ActiveJob, run: ErasureRow) -> Repair:
         layers=tuple(run.layers),
         adapter_weights=len(runs.adapter_of(job, run)) if run.layers else 0,
         model_weights=job.network.size,
-        closed_outputs=runs.classes_of(job, run),
+        closed_outputs=tuple(
+            c.name for c in runs.classes_of(job, run) if job.approved.outputs_of([c])
+        ),
         rounds=run.rounds,
         upload_bytes_per_round=round(run.upload_bytes / (run.rounds or 1)),
         download_bytes_per_round=round(run.download_bytes / (run.rounds or 1)),

@@ -21,7 +21,7 @@ async def check(job: ActiveJob, run: ErasureRow) -> None:
         run.check = Check(
             retained_before=figures[0],
             retained_after=figures[1],
-            forgotten_classes=runs.classes_of(job, run),
+            forgotten_classes=tuple(erased.name for erased in runs.classes_of(job, run)),
             forgotten_before=figures[2],
             forgotten_after=figures[3],
         ).model_dump()

@@ -39,8 +39,10 @@ def _next_run(job: ActiveJob) -> ErasureRow:
     owed = {id: requests[id] for id in job.owed()}
     chosen = {id: job.method_for(request) for id, request in owed.items()}
     silos = {id for id, request in owed.items() if request.entry.scope == "silo"}
-    method = chosen[min(owed, key=lambda id: (id not in silos, chosen[id] != "retrain"))]
-    batch = [id for id in owed if chosen[id] == method]
+    first = min(owed, key=lambda id: (id not in silos, chosen[id] != "retrain"))
+    method, batch = chosen[first], [id for id in owed if chosen[id] == chosen[first]]
+    if method in methods.REREADING.values():  # Each scope has other silos add to the sum.
+        batch = [id for id in batch if owed[id].entry.scope == owed[first].entry.scope]
     # Retraining leaves out all that is suppressed, so it also serves whoever named no method.
     wider = [id for id in owed if id in batch or owed[id].entry.method is None]
     if method == "retrain" and silos <= set(wider):
@@ -73,7 +75,11 @@ def _can_be_sealed_as_it_is(job: ActiveJob, restricted: ErasureRow, batch: list[
 async def _repair(job: ActiveJob, run: ErasureRow) -> ErasureRow:
     """Run the method, and where it cannot run the next best. In the end that is none."""
     while run.method and run.model_before:
-        spared = run.method == "fused" and not run.rounds and runs.must_spare_the_reserve(job, run)
+        spared = (
+            run.method not in methods.EXACT
+            and not run.rounds
+            and runs.must_spare_the_reserve(job, run)
+        )
         if not spared and await WORKFLOWS[run.method](job, run):
             if run.start != run.model_before or run.adapter:
                 await checking.check(job, run)
@@ -128,7 +134,7 @@ async def _replace_model(job: ActiveJob, run: ErasureRow) -> None:
         closed = runs.closed_outputs(job, run)
         merged = await runs.merged(job, await job.shelf.weights(network, run.start), run)
         run.model_after = await job.shelf.keep(network, close_outputs(network, merged, closed))
-        if run.model_after == run.model_before and run.method != "sisa":
+        if run.model_after == run.model_before and run.method not in ("sisa", "subtract"):
             run.method = run.model_after = None  # A repair that changed nothing is not claimed.
     if run.method:
         own_total = None if run.method == "newton" else run.own_total or row.own_total

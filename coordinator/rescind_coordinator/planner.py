@@ -41,7 +41,9 @@ def _defaults(spec: Spec) -> _Defaults:
     return _Defaults(
         sample_rate=sample_rate,
         training=StepSize(learning_rate=rate, drift=drift),
-        class_repair=StepSize(learning_rate=max(2 * rate, 1.0), drift=repair_drift),
+        class_repair=StepSize(
+            learning_rate=1.0 if spec.model.kind == "cnn" else 2 * rate, drift=repair_drift
+        ),
         person_repair=StepSize(learning_rate=rate / 4, drift=repair_drift / 4),
     )
 

@@ -81,7 +81,7 @@ class Runner:
         if job.row.stage == "evaluating":
             await training.evaluate(job)
         await sealing.catch_up(job)
-        while job.owed() or restriction.is_behind(job) or _wants_rounds(job):
+        while _has_requests(job) or _wants_rounds(job):
             if self._holds:
                 job.report("gathering erasure requests")
                 return False
@@ -90,7 +90,7 @@ class Runner:
             elif restriction.is_behind(job):
                 await restriction.catch_up(job)
             else:
-                await training.train_further(job)
+                await training.train_further(job, unless=lambda: _has_requests(job))
         behind = await sealing.catch_up(job)
         await certificates.deliver(job)
         if refusing := {
@@ -99,6 +99,10 @@ class Runner:
             raise failure("An erasure is sealed, but not at every silo", refusing)
         job.report("")
         return True
+
+
+def _has_requests(job: ActiveJob) -> bool:
+    return bool(job.owed()) or restriction.is_behind(job)
 
 
 def _wants_rounds(job: ActiveJob) -> bool:

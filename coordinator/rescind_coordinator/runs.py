@@ -8,9 +8,10 @@ from rescind_coordinator.statements import Signed
 from rescind_coordinator.tables import ErasureRow
 from rescind_crypto.mechanism import Method
 from rescind_learning.adapter import Adapter
+from rescind_learning.methods import Loss
 from rescind_learning.network import Weights
 from rescind_learning.sharding import Place
-from rescind_ledger.silo_entries import Requested, Restriction
+from rescind_ledger.silo_entries import ErasedClass, Requested, Restriction
 from rescind_proto import pb
 
 
@@ -25,8 +26,8 @@ def new(job: ActiveJob, requests: list[str], method: Method) -> ErasureRow:
     )
 
 
-def classes_of(job: ActiveJob, run: ErasureRow) -> tuple[str, ...]:
-    return tuple(c.name for request in _requests_of(job, run) if (c := request.entry.erased_class))
+def classes_of(job: ActiveJob, run: ErasureRow) -> list[ErasedClass]:
+    return [c for request in _requests_of(job, run) if (c := request.entry.erased_class)]
 
 
 def closed_outputs(job: ActiveJob, *open_runs: ErasureRow) -> list[int]:
@@ -43,12 +44,12 @@ def leavers_of(job: ActiveJob, run: ErasureRow) -> set[str]:
 
 
 def holders_of(job: ActiveJob, run: ErasureRow) -> frozenset[str]:
-    """Return the silos that have the rows to forget."""
+    """Return the silos that have a person's or a silo's rows to forget. A class is everywhere."""
     return frozenset(
         silo
         for request in _requests_of(job, run)
         for silo in request.signed
-        if getattr(request.entry, "erased_silo", None) in (None, silo)
+        if request.entry.scope == "person" or getattr(request.entry, "erased_silo", None) == silo
     )
 
 
@@ -70,16 +71,17 @@ def can_do_without(job: ActiveJob, run: ErasureRow) -> bool:
 
 
 def reserve_is_low(job: ActiveJob, run: ErasureRow) -> bool:
-    """Say whether another run's rounds would reach into those of the last."""
+    """Say whether the method's rounds, run once more, would reach into those of the last run."""
     plan, rows = job.approved.plan, job.store.rows(ErasureRow, job=job.digest)
     used = sum({other.seed: other.rounds for other in (*rows, run)}.values())
-    return plan.bound is not None and used > (plan.erasure_runs - 2) * plan.repair_rounds
+    needed = job.approved.rounds_of(Loss.RECOVER if run.is_dense else Loss.RETAIN)
+    return plan.bound is not None and used + needed > (plan.erasure_runs - 1) * plan.repair_rounds
 
 
 def must_spare_the_reserve(job: ActiveJob, run: ErasureRow) -> bool:
     """The last run is left to a request that without a repair would cost the whole model."""
     only_run = job.approved.plan.erasure_runs == 1
-    return can_do_without(job, run) and not only_run and reserve_is_low(job, run)
+    return (run.restricts or dp_covers(job, run)) and not only_run and reserve_is_low(job, run)
 
 
 def adapter_of(job: ActiveJob, run: ErasureRow) -> Adapter:

@@ -60,7 +60,7 @@ async def secure_sum(
     """Return None if too few silos are left that could ever answer: for lack of budget, say.
 
     An `optional` sum also gives None where another would wait for silos, or stall the job. So does
-    every sum once an erasure is overdue. `holders` have the rows to forget, so the sum needs one.
+    every sum once an erasure is overdue. `holders` have the rows to forget, and must all be in it.
     """
     purpose = _purpose(query)
     if purpose not in (*job.approved.plan.allowances, Purpose.SUBTRACTION):
@@ -69,7 +69,7 @@ async def secure_sum(
     for _ in range(_ATTEMPTS):
         current = await _gather(job, purpose, holders, optional=optional)
         quorum = current.quorum(purpose)
-        if len(current.roster) < quorum or (holders and not holders & job.switchboard.links.keys()):
+        if len(current.roster) < quorum or not holders <= job.switchboard.links.keys():
             return None
         behind = await sealing.catch_up(job)
         async with job.switchboard.converse(current.roster, job.digest) as silos:
@@ -83,7 +83,7 @@ async def secure_sum(
                 total = await _attempt(
                     job, silos, job.attempt(query, guests=holders), length, holders
                 )
-                return total if not holders or holders & total.entry.charges.keys() else None
+                return total if holders <= total.entry.charges.keys() else None
             except ProtocolError as error:
                 log.warning("a sum for %s failed: %s", purpose, error)
                 stall = failure(f"The sum for {purpose} failed, as {error}", silos.dropped)

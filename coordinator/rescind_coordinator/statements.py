@@ -1,7 +1,9 @@
 """What silos have signed and handed over: approvals, requests, lifts and released sizes."""
 
+import math
+import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, TypeVar
@@ -13,6 +15,7 @@ from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.job import Job
 from rescind_ledger import departures
+from rescind_ledger.certificate import Certificate
 from rescind_ledger.chain import Record, read_record
 from rescind_ledger.silo_entries import Approved, Lifted, Request, Requested, Restriction, Spend
 
@@ -24,6 +27,8 @@ class Signed(Generic[R]):
     entry: R
     signed: Mapping[str, Record]
     """By silo, the oldest first; but a silo that asks for its own erasure comes before all."""
+    received: float
+    """When the last signature came, by the coordinator's clock."""
 
     @property
     def main_signature(self) -> tuple[str, Record]:
@@ -38,10 +43,15 @@ class Statements:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._records: dict[tuple[str, str, str], Record] = {}
+        self._received: dict[tuple[str, str, str], float] = {}
         self._binding: dict[str, dict[str, Signed[Requested]]] = {}  # By job, until more come.
         keys = {silo.name: PublicIdentity(silo.key) for silo in store.rows(SiloRow)}
         for row in store.rows(StatementRow):
-            self._records[row.silo, row.kind, row.subject] = read_record(row.line, keys[row.silo])
+            key, record = (row.silo, row.kind, row.subject), read_record(row.line, keys[row.silo])
+            self._records[key], self._received[key] = (
+                record,
+                row.received or record.time.timestamp(),
+            )
 
     def accept(self, silo: str, records: Iterable[Record]) -> bool:
         """Store what is new, and say if anything was. A silo's first word on a subject stands."""
@@ -49,13 +59,15 @@ class Statements:
         for record in records:
             if (key := (silo, record.entry.kind, _subject(record))) not in self._records:
                 new.setdefault(key, record)
+        now = time.time()
         self._store.save(
             *(
-                StatementRow(silo=silo, kind=kind, subject=subject, line=record.line)
+                StatementRow(silo=silo, kind=kind, subject=subject, line=record.line, received=now)
                 for (_, kind, subject), record in new.items()
             )
         )
         self._records |= new
+        self._received |= dict.fromkeys(new, now)
         self._binding.clear()
         return bool(new)
 
@@ -86,25 +98,41 @@ class Statements:
         """Return all that were ever filed."""
         return self._filed(Restriction, job, digest)
 
-    def is_lifted(self, request: str, signers: Collection[str]) -> bool:
-        return bool(signers) and all((silo, "lift", request) in self._records for silo in signers)
+    def has_lifted(self, silo: str, request: str) -> bool:
+        return (silo, "lift", request) in self._records
 
     def _filed(self, kind: type[R], job: Job, digest: str) -> dict[str, Signed[R]]:
         """Return the requests that bind an approved job, the oldest first."""
         approvals = self.approvals(job, digest)
         entries: dict[str, R] = {}
         signed: defaultdict[str, dict[str, Record]] = defaultdict(dict)
-        for (silo, _, subject), record in sorted(self._records.items(), key=_age):
+        received: defaultdict[str, float] = defaultdict(float)
+        sealed_out = self._sealed_out(digest)
+        for (silo, name, subject), record in sorted(self._records.items(), key=_age):
             entry = record.entry
             if not (isinstance(entry, kind) and entry.dataset == job.dataset and silo in approvals):
                 continue
-            signed[subject][silo] = record
+            # Once a silo is sealed out, its certificate covers all its rows, and it has no say.
+            if (arrived := self._received[silo, name, subject]) >= sealed_out.get(silo, math.inf):
+                continue
+            signed[subject][silo], received[subject] = record, max(received[subject], arrived)
             # What a silo suppressed before it approved the job was never in the model.
             if record.head.seq > approvals[silo].head.seq:
                 entries.setdefault(subject, entry)
                 if getattr(entry, "erased_silo", None) == silo:
                     entries[subject], signed[subject] = entry, {silo: record} | signed[subject]
-        return {subject: Signed(entry, signed[subject]) for subject, entry in entries.items()}
+        return {
+            subject: Signed(entry, signed[subject], received[subject])
+            for subject, entry in entries.items()
+        }
+
+    def _sealed_out(self, digest: str) -> dict[str, float]:
+        """Return when each erased silo's first certificate was issued, to the next second."""
+        return {
+            entry.erased_silo: entry.sealed_at.timestamp() + 1
+            for entry in (record.entry for record in self._store.log)
+            if isinstance(entry, Certificate) and entry.job_digest == digest and entry.erased_silo
+        }
 
 
 def _subject(record: Record) -> str:

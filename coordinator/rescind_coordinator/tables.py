@@ -55,6 +55,8 @@ class StatementRow(Row):
     kind: Mapped[str] = mapped_column(primary_key=True)
     subject: Mapped[str] = mapped_column(primary_key=True)
     line: Mapped[str]
+    received: Mapped[float | None] = mapped_column(default=None)
+    """In seconds since 1970, by the coordinator's clock. Release 0.1.0 did not record it."""
 
 
 class JobRow(Row):

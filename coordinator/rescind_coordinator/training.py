@@ -4,6 +4,7 @@ Each step saves where it got to, so a restart goes on from there.
 """
 
 import asyncio
+from collections.abc import Callable
 
 from rescind_coordinator import courses, sealing
 from rescind_coordinator.active_job import ActiveJob
@@ -41,11 +42,14 @@ async def train(job: ActiveJob) -> None:
     await job.shelf.tidy()
 
 
-async def train_further(job: ActiveJob) -> None:
-    """Run one more round of a model that is in service. Requests are served between rounds."""
+async def train_further(job: ActiveJob, *, unless: Callable[[], bool]) -> None:
+    """Run one more round of a model that is in service, unless a request comes first."""
+    await job.gather(at_least=job.current().threshold, unless=unless)
+    if unless():
+        return
     row, before = job.row, job.row.model
     job.report("training", row.rounds, row.wanted_rounds)
-    if summed := await _round(job, await job.shelf.weights(job.network, before)):
+    if summed := await _round(job, await job.shelf.weights(job.network, before), optional=True):
         made = ModelMade(job_digest=job.digest, model=row.model, parent=before, rounds=1)
         job.store.save(row, summed, made)
         await job.shelf.tidy()
@@ -75,9 +79,10 @@ async def _train_whole(job: ActiveJob) -> None:
     job.report("training", row.rounds, rounds)
 
 
-async def _round(job: ActiveJob, weights: Weights) -> Summed | None:
+async def _round(job: ActiveJob, weights: Weights, *, optional: bool = False) -> Summed | None:
     row = job.row
-    total = await secure_sum(job, pb.Task(model=row.model or "", training=pb.Empty()), len(weights))
+    query = pb.Task(model=row.model or "", training=pb.Empty())
+    total = await secure_sum(job, query, len(weights), optional=optional)
     if total is None:
         return None
     await asyncio.to_thread(total.move, weights)

@@ -1,7 +1,7 @@
 """A job as silos approve it: spec, roster, threshold and plan, under one digest."""
 
-from collections.abc import Collection, Sequence
-from typing import Literal, Self
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal, Protocol, Self
 
 from pydantic import Field, model_validator
 
@@ -12,6 +12,7 @@ from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose
 from rescind_crypto.schema import Document, Hex32
 from rescind_learning.adapter import Adapter
+from rescind_learning.cells import fold
 from rescind_learning.methods import Loss
 from rescind_learning.network import Network
 from rescind_learning.sharding import Sharding
@@ -21,6 +22,14 @@ from rescind_learning.spec import Count, Magnitude, Spec, Text
 def task_digest(job_digest: str, task: bytes) -> bytes:
     """Name one attempt at one task. Masks, signatures and charges all cover this."""
     return bind("task", job_digest.encode(), task)
+
+
+class NamedClass(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def column(self) -> str: ...
 
 
 class StepSize(Document):
@@ -94,10 +103,11 @@ class Job(Document):
     def is_for(self, spec: Spec, silos: Collection[str]) -> bool:
         return self.spec == spec and self.roster.keys() == set(silos)
 
-    def outputs_of(self, classes: Collection[str]) -> list[int]:
-        return [
-            output for output, name in enumerate(self.spec.data.label.classes) if name in classes
-        ]
+    def outputs_of(self, erased: Iterable[NamedClass]) -> list[int]:
+        """A class of another column is none of this job's, whatever its name."""
+        data = self.spec.data
+        names = {one.name for one in erased if fold(one.column) == fold(data.label_column)}
+        return [output for output, name in enumerate(data.label.classes) if name in names]
 
     def mechanism(self, purpose: Purpose) -> Mechanism:
         return self.plan.allowances[purpose].mechanism

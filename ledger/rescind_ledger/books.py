@@ -1,5 +1,6 @@
 """A silo's standing, derived from its ledger alone. The gate and the verifier share it."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -44,6 +45,8 @@ class Books:
         """By job."""
         self.openings: dict[tuple[str, int, int], str] = {}
         """By job, shard and slice: the latest weights that took that slice in."""
+        self.recounts: dict[tuple[str, str], str] = {}
+        """By job and request: the rounds for which a running total has left."""
         self.sizes: dict[str, tuple[Spend, Record]] = {}
         self.tasks: set[str] = set()
         """The digests of those that were charged."""
@@ -75,6 +78,7 @@ class Books:
             case Departed():
                 self.departed[entry.job_digest].add(entry.silo)
             case Recounted():
+                self.recounts |= {(entry.job_digest, id): entry.rounds for id in entry.requests}
                 self.tasks.add(entry.task)
             case Sealed():
                 self.seals[entry.job_digest].append((entry, record))
@@ -98,6 +102,12 @@ class Books:
 
     def suppressed_classes(self, dataset: str) -> list[ErasedClass]:
         return [r.erased_class for r in self.in_force(dataset) if r.erased_class]
+
+    def filed_after(self, job_digest: str) -> set[str]:
+        """Return the requests that came after a job's approval. Earlier data was never in it."""
+        entries = (record.entry for record in self.statements)
+        later = itertools.dropwhile(lambda entry: entry is not self.approvals[job_digest], entries)
+        return {entry.request for entry in later if isinstance(entry, Request)}
 
     def has_erased(self, dataset: str, silo: str) -> bool:
         return departure_id(dataset, silo) in self.requests

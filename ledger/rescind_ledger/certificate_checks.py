@@ -33,7 +33,8 @@ def check_certificate(
     for problems in (
         _requests(certificate, roster, members, ledgers),
         _repair(certificate, log, at, ledgers),
-        _claims(certificate, {s: ledgers[s] for s in ledgers.keys() - out}),
+        _shards(certificate, log, ledgers),
+        _claims(certificate, ledgers),
         _confirmations(certificate, members, ledgers),
     ):
         problem = next(problems, None)
@@ -57,7 +58,7 @@ def _requests(
             certificate.scope,
             certificate.erased_class,
             certificate.erased_silo,
-            approval.dataset if approval else request.erased_silo and request.dataset,
+            approval and approval.dataset,
         ):
             yield "is not for what was requested"
 
@@ -103,7 +104,8 @@ def _method(certificate: Certificate, sums: list[Summed], ledgers: Ledgers) -> I
         ran = any(s.purpose is Purpose.SUBTRACTION for s in sums)
     else:  # A shard can be dropped without a round, and a person in the holdout needs none.
         ran = bool(rounds or method == "sisa" or (repair and repair.dropped_shards))
-    changed = method == "sisa" or certificate.model_before != certificate.model_after
+    # An earlier run may have left a silo out already, as it had gone by then.
+    changed = method in ("sisa", "subtract") or certificate.model_before != certificate.model_after
     if not (ran and changed and repair and repair.rounds <= len(rounds)):
         yield "claims a repair that the log does not show"
     if method in ("retrain", "subtract") and any(
@@ -117,23 +119,56 @@ def _method(certificate: Certificate, sums: list[Summed], ledgers: Ledgers) -> I
                 yield f"claims a fresh start that {silo} did not check"
 
 
+def _shards(certificate: Certificate, log: ExportedChain, ledgers: Ledgers) -> Iterator[str]:
+    """SISA needs a sharded job, and may leave the model alone only if it never saw the slice."""
+    if certificate.method != "sisa":
+        return
+    job = certificate.job_digest
+    places = {
+        request.request: request.places.get(job)
+        for ledger in ledgers.values()
+        for _, request in ledger.entries(Requested)
+    }
+    reached: dict[int, int] = {}  # By shard: its latest slice.
+    replayed: set[tuple[str | None, int]] = set()
+    for entry in (record.entry for record in log.records):
+        if isinstance(entry, Summed) and entry.job_digest == job:
+            charges = (
+                ledgers[s].witnessed(h, object) for s, h in entry.charges.items() if s in ledgers
+            )
+            if opening := getattr(next(charges, None), "opening", None):
+                reached[opening.shard] = opening.slice
+                replayed.add((entry.run, opening.shard))
+        elif isinstance(entry, ModelMade) and entry.job_digest == job and entry.requests:
+            if certificate.request in entry.requests:
+                break
+            starts = filter(None, map(places.get, entry.requests))
+            for shard, slice in [(s, 0) for s in reached] if entry.method == "retrain" else starts:
+                if (entry.run, shard) not in replayed and shard in reached:
+                    reached[shard] = min(reached[shard], slice - 1)
+    if certificate.scope != "person" or not any(run is None for run, _ in replayed):
+        yield "names SISA, but is not for a person in a sharded job"
+    place, same = (
+        places.get(certificate.request),
+        certificate.model_before == certificate.model_after,
+    )
+    if place and same and reached.get(place[0], -1) >= place[1]:
+        yield "keeps a shard that was trained on the person's slice"
+
+
 def _claims(certificate: Certificate, ledgers: Ledgers) -> Iterator[str]:
     withdrawn = certificate.model_after is None
-    for ledger in ledgers.values():
-        if (approval := _approval(certificate, ledger)) is None:
-            yield "is for a job that a silo did not approve"
-            return
+    approvals = [_approval(certificate, ledger) for ledger in ledgers.values()]
+    if not all(approvals):
+        yield "is for a job that a silo did not approve"
+    for approved in {a.bound for a in approvals if a} or {certificate.bound}:
         holds = guarantee_for(
-            certificate.scope,
-            certificate.method,
-            private=approval.bound is not None,
-            withdrawn=withdrawn,
+            certificate.scope, certificate.method, private=approved is not None, withdrawn=withdrawn
         )
-        bound = approval.bound if holds == "certified" else None
         claimed = (certificate.guarantee, certificate.bound, certificate.meaning)
-        if claimed != (holds, bound, MEANINGS[holds]):
+        if claimed != (holds, approved if holds == "certified" else None, MEANINGS[holds]):
             yield "claims more than holds"
-    if (certificate.guarantee == "withdrawn") != withdrawn or not (ledgers or withdrawn):
+    if certificate.guarantee == "withdrawn" and not withdrawn:
         yield "keeps a withdrawn model"
     if certificate.check != certificate.check.judged():
         yield "has a verdict that its figures do not give"

@@ -8,7 +8,7 @@ from rescind_crypto.errors import InputError
 from rescind_crypto.hashing import content_digest
 from rescind_ledger.certificate import Certificate
 from rescind_ledger.chain import Record
-from rescind_ledger.coordinator_entries import Submitted
+from rescind_ledger.coordinator_entries import Submitted, Summed
 
 COORDINATOR_LOG = "coordinator.jsonl"
 PATTERNS = (COORDINATOR_LOG, "ledgers/*.jsonl", "jobs/*.json", "certificates/*.json")
@@ -29,9 +29,11 @@ def require_silo_names(names: Iterable[str]) -> None:
 
 
 def erased_silos(log: Sequence[Record]) -> set[str]:
-    """Return those that were erased from every job of theirs. An export can do without them."""
+    """Return those that were erased from every job of theirs that ever ran."""
     entries = [record.entry for record in log]
-    places = {(e.job_digest, s) for e in entries if isinstance(e, Submitted) for s in e.roster}
+    begun = {e.job_digest for e in entries if isinstance(e, Summed | Certificate)}
+    jobs = [e for e in entries if isinstance(e, Submitted) and e.job_digest in begun]
+    places = {(job.job_digest, silo) for job in jobs for silo in job.roster}
     left = {(e.job_digest, e.erased_silo) for e in entries if isinstance(e, Certificate)}
     return {silo for _, silo in places} - {silo for _, silo in places - left}
 

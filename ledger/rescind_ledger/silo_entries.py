@@ -166,6 +166,8 @@ class Recounted(Document):
     task: Hex32
     coordinator_head: Head
     requests: tuple[str, ...]
+    rounds: Hex32
+    """The digest of their list."""
 
 
 class Sealed(Document):

@@ -193,12 +193,15 @@ def _check_files(
 
 
 def _open_requests(log: ExportedChain, ledgers: Mapping[str, ExportedChain]) -> int:
+    erased = {(c.job_digest, c.erased_silo) for _, c in log.entries(Certificate)}
     owed = {
         (approval.job_digest, request.request)
-        for ledger in ledgers.values()
+        for silo, ledger in ledgers.items()
         for approved, approval in ledger.entries(Approved)
         for filed, request in ledger.entries(Requested)
-        if request.dataset == approval.dataset and filed.seq > approved.seq
+        if request.dataset == approval.dataset
+        and filed.seq > approved.seq
+        and (approval.job_digest, silo) not in erased  # Its own certificate covers all its rows.
     }
     return len(owed - {(c.job_digest, c.request) for _, c in log.entries(Certificate)})
 

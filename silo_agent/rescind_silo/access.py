@@ -37,6 +37,7 @@ def access(
     settings: Settings,
     books: Books,
 ) -> Access:
+    """`requests` are those of the task that this silo filed itself, after it approved the job."""
     erased = settings.suppressed.get(job.dataset, {})
     method = methods.REREADING.get(loss) if purpose is Purpose.REPAIR else None
     # A person's or a silo's rows are read again only if this silo's own request says so.
@@ -45,7 +46,6 @@ def access(
         for request in requests
         if method
         and isinstance(request, Requested)
-        and books.requests.get(request.request) == request
         and (request.scope == "person" or request.erased_silo == settings.name)
         and method == methods.choose(job.spec, request.scope, request.method)
     ]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rescind_crypto.errors import ProtocolError
+from rescind_crypto.hashing import bind_all
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.job import task_digest
 from rescind_learning.methods import Loss
@@ -52,6 +53,11 @@ class Assignment:
             return []
         others = [self.erasure.base, self.erasure.adapter.values] if self.erasure else []
         return [self.task.model, *filter(None, others)]
+
+    @property
+    def rounds_digest(self) -> str:
+        rounds = self.task.subtraction.rounds
+        return bind_all("rounds", (one.SerializeToString() for one in rounds)).hex()
 
     @property
     def digest(self) -> bytes:

@@ -26,6 +26,8 @@ class Attempt:
         self._transfers = transfers
         self._release: Callable[[], tuple[Words, Head]] | None = release
         self._input = pb.Input()
+        self.survivors: list[str] | None = None
+        """Once this silo has signed for them."""
         self.over = False
 
     def keys(self) -> pb.Reply:
@@ -48,6 +50,7 @@ class Attempt:
             case "resend":
                 return await self._send(command)
             case "confirm":
+                self.survivors = list(command.confirm.names)
                 return pb.Reply(signature=masking.confirm(command.confirm.names))
             case "reveal":
                 self.over = True
@@ -74,6 +77,7 @@ class Attempt:
                     ciphertexts=asked.ciphertexts,
                     tag=asked.tag,
                 )
+                self.survivors = list(asked.survivors)
                 return pb.Reply(signature=ckks.confirm(agreement))
             case "decrypt":
                 self.over = True

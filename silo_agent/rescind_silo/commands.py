@@ -80,6 +80,8 @@ class Commands:
         if (attempt := self._attempts.pop(command.job, None)) is None:
             raise ProtocolError("no attempt is open")
         reply = await attempt.answer(command)
+        if reply.signature and attempt.survivors:
+            await asyncio.to_thread(self._home.totals(command.job).confirm, attempt.survivors)
         if not attempt.over:
             self._attempts[command.job] = attempt
         return reply

@@ -114,10 +114,9 @@ class Filing:
 
     def receipt(self, person: str) -> Path | None:
         """Return the file to pass to an erased person, once a certificate has come."""
-        request = self._listed("suppressed").get(self._tag(person))
-        return (
-            path if request and (path := receipts.path_of(self._home, request)).exists() else None
-        )
+        with self._journal.open() as books:
+            request = books.requests.get(self._listed("suppressed").get(self._tag(person), ""))
+            return receipts.write(self._home, request, books) if request else None
 
     def _class_restriction(self, data: Data, name: str, books: Books) -> Restriction:
         """Return the one in force, or the next. Silos that act in step arrive at the same id."""

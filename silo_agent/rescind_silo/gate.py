@@ -73,8 +73,11 @@ class Gate:
         except OutOfRangeError:  # After the noise and the charge, so this refusal is paid for.
             raise RefusalError(pb.OUT_OF_RANGE) from None
         if permit.recipe.is_update and permit.job.keeps_totals:
-            totals = self._home.totals(assignment.job_digest)
-            totals.hold(assignment.digest, assignment.run, grid.decode(words))
+            as_summed = np.zeros(len(words), np.float32)
+            grid.add_decoded(words, to=as_summed, factor=1)
+            self._home.totals(assignment.job_digest).hold(
+                assignment.digest, assignment.run, as_summed
+            )
         return Release(charge, words)
 
     def _answer(self, assignment: Assignment, permit: Permit) -> Vector:
@@ -88,7 +91,7 @@ class Gate:
     def _running_total(self, assignment: Assignment, permit: Permit) -> Vector:
         """Every silo signs the task, so all have checked their part of one list of rounds."""
         rounds, spec = assignment.task.subtraction.rounds, permit.job.spec
-        own = {one.task.hex(): one.weight for one in rounds if self._home.name in one.silos}
+        own = [one for one in rounds if self._home.name in one.silos]
         length = sum(layer_sizes(spec.model, spec.data))
         return self._home.totals(assignment.job_digest).of_the_model(own, length)
 
@@ -116,6 +119,7 @@ def _charge(assignment: Assignment, permit: Permit, vector: Vector) -> Spend | R
             task=task,
             coordinator_head=permit.coordinator_head,
             requests=tuple(request.request for request in permit.requests),
+            rounds=assignment.rounds_digest,
         )
     return Spend(
         **dict(permit.recipe.mechanism),

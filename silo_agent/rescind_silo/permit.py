@@ -21,6 +21,12 @@ from rescind_silo.openings import checked_opening
 from rescind_silo.policy import objection
 from rescind_silo.refusal import RefusalError
 
+_LOSSES = {
+    Purpose.REPAIR: set(Loss),
+    Purpose.RANKING: {Loss.RETAIN, Loss.RULE_OUT, Loss.MEND},
+    Purpose.RETRAINING: {Loss.RETRAIN},
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Permit:
@@ -44,7 +50,9 @@ def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
     if assignment.digest.hex() in books.tasks:
         raise ProtocolError("this task was already answered")
     job, requests = _roster_and_requests(assignment, approval, approved, home, books)
-    allowed = access(job, purpose, assignment.loss, requests, home.settings(), books)
+    own = books.filed_after(digest)
+    binding = [request for request in requests if request.request in own]
+    allowed = access(job, purpose, assignment.loss, binding, home.settings(), books)
     has_left = home.name in books.departed[digest] or books.has_erased(job.dataset, home.name)
     if home.name not in job.roster or (has_left and not allowed.forgets_everyone):
         raise RefusalError(pb.HAS_LEFT)
@@ -65,10 +73,12 @@ def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
         shard=task.shard,
         round=task.round,
     )
-    if recipe.loss is Loss.NEWTON and methods.objection(job.spec, "class", "newton"):
-        raise ProtocolError("the Newton step does not fit the model")
+    _require_fitting_parts(assignment, recipe)
     if purpose is Purpose.SUBTRACTION:
         _require_grounds_to_subtract(assignment, approved, job, requests)
+        earlier = {books.recounts.get((digest, request.request)) for request in requests}
+        if not earlier <= {None, assignment.rounds_digest}:  # The same sum again tells nothing.
+            raise RefusalError(pb.NO_RUNNING_TOTAL)
     elif purpose not in approval.allowances or not books.affords(
         approval, purpose, recipe.mechanism
     ):
@@ -82,6 +92,19 @@ def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
         own_size=own_size,
         coordinator_head=Head.from_message(task.coordinator_head, PublicIdentity(job.coordinator)),
     )
+
+
+def _require_fitting_parts(assignment: Assignment, recipe: Recipe) -> None:
+    """Or a task could pass for a fresh start, and train on old weights or forgotten rows."""
+    erasure = assignment.erasure or pb.Erasure()
+    if recipe.loss not in _LOSSES.get(recipe.purpose, {Loss.RETAIN}):
+        raise ProtocolError("the loss does not go with the task")
+    if recipe.loss is Loss.NEWTON and methods.objection(recipe.job.spec, "class", "newton"):
+        raise ProtocolError("the Newton step does not fit the model")
+    if (erasure.base and recipe.purpose is not Purpose.CHECK) or (
+        erasure.adapter.values and recipe.is_lesson
+    ):
+        raise ProtocolError("the task names weights that it has no use for")
 
 
 def _roster_and_requests(

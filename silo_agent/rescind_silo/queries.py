@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from rescind_crypto.mechanism import Purpose
 from rescind_learning import losses, metrics, newton, ranking
-from rescind_learning.cells import fold
 from rescind_learning.dp_sgd import LocalTraining
 from rescind_learning.methods import Loss
 from rescind_learning.models import build_network, first_weights
@@ -62,9 +61,7 @@ class ModelTask:
         job, network = self.recipe.job, self.network
         match self.recipe.loss:
             case Loss.RULE_OUT | Loss.FEDQUIT:
-                column = fold(job.spec.data.label_column)
-                names = [one.name for one in self.access.classes if fold(one.column) == column]
-                return losses.forgetting(network, self.base, job.outputs_of(names))
+                return losses.forgetting(network, self.base, job.outputs_of(self.access.classes))
             case Loss.SCRUB:
                 return losses.scrub(network, self.base)
             case Loss.BAD_TEACHER:

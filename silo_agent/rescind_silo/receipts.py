@@ -7,10 +7,12 @@ from pathlib import Path
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.private_files import make_private_folder, write_private
+from rescind_learning import methods
+from rescind_learning.job import Job
 from rescind_ledger.books import Books
 from rescind_ledger.certificate import Certificate, guarantee_for
 from rescind_ledger.chain import read_record
-from rescind_ledger.silo_entries import Approved, Requested
+from rescind_ledger.silo_entries import Approved, Requested, departure_id
 from rescind_silo.authorisation import approved_job
 from rescind_silo.home import Home
 
@@ -44,46 +46,55 @@ _NOT_COVERED = (
 )
 
 
-def path_of(home: Home, request: str) -> Path:
-    return home.folder / "receipts" / f"{request}.txt"
-
-
 def take_certificate(home: Home, job_digest: str, line: str) -> None:
     """Hold a certificate against this silo's own ledger, keep it, and write the receipt anew."""
     with home.journal.open() as books:
-        approval, job = approved_job(home, books, job_digest)
-        coordinator = PublicIdentity(job.coordinator)
-        certificate = read_record(line, coordinator).entry
-        if not isinstance(certificate, Certificate) or not _holds(certificate, approval, books):
+        _, job = approved_job(home, books, job_digest)
+        certificate = read_record(line, PublicIdentity(job.coordinator)).entry
+        if not isinstance(certificate, Certificate) or not _holds(
+            certificate, job, job_digest, books
+        ):
             raise ProtocolError("the certificate is not what this silo asked for and sealed")
-        request, path = books.requests[certificate.request], path_of(home, certificate.request)
-        make_private_folder(path.parent)
-        write_private(path.with_suffix(f".{job_digest}.json"), line.encode())
-        kept = path.parent.glob(f"{request.request}.*.json")
-        entries = (read_record(file.read_bytes(), coordinator).entry for file in kept)
-        certificates = {c.job_digest: c for c in entries if isinstance(c, Certificate)}
-        paragraphs = _paragraphs(home.name, request, certificates, books)
-        write_private(path, ("\n\n".join(map(textwrap.fill, paragraphs)) + "\n").encode())
+        make_private_folder(folder := home.folder / "receipts")
+        write_private(folder / f"{certificate.request}.{job_digest}.json", line.encode())
+        write(home, books.requests[certificate.request], books)
 
 
-def _holds(certificate: Certificate, approval: Approved, books: Books) -> bool:
-    request = books.requests.get(certificate.request)
-    seals = [seal for seal, _ in books.seals[approval.job_digest]]
-    return (
-        request is not None
-        and (certificate.job_digest, certificate.scope) == (approval.job_digest, request.scope)
-        and any(
-            request.request in s.requests and s.model in (None, certificate.model_after)
-            for s in seals
-        )
-        and certificate.guarantee
-        == guarantee_for(
-            request.scope,
-            certificate.method,
-            private=approval.bound is not None,
-            withdrawn=certificate.model_after is None,
-        )
+def write(home: Home, request: Requested, books: Books) -> Path | None:
+    """Return None while no certificate has come. One for this whole silo covers its persons."""
+    folder, coordinator = (
+        home.folder / "receipts",
+        PublicIdentity(home.settings().coordinator or ""),
     )
+    ids = [departure_id(request.dataset, home.name)] * (request.scope == "person") + [
+        request.request
+    ]
+    files = (file for id in ids for file in folder.glob(f"{id}.*.json"))
+    entries = (read_record(file.read_bytes(), coordinator).entry for file in files)
+    if not (certificates := {c.job_digest: c for c in entries if isinstance(c, Certificate)}):
+        return None
+    paragraphs = map(textwrap.fill, _paragraphs(home.name, request, certificates, books))
+    write_private(
+        path := folder / f"{request.request}.txt", "\n\n".join([*paragraphs, ""]).encode()
+    )
+    return path
+
+
+def _holds(certificate: Certificate, job: Job, digest: str, books: Books) -> bool:
+    if (request := books.requests.get(certificate.request)) is None:
+        return False
+    method, after = certificate.method, certificate.model_after
+    sealed = any(
+        request.request in s.requests and s.model in (None, after) for s, _ in books.seals[digest]
+    )
+    fits = method == "none" or not methods.objection(job.spec, request.scope, method)
+    if method == "retrain" and after == certificate.model_before:
+        return False
+    guarantee = guarantee_for(
+        request.scope, method, private=job.plan.bound is not None, withdrawn=after is None
+    )
+    claimed = (certificate.job_digest, certificate.scope, certificate.guarantee)
+    return sealed and fits and claimed == (digest, request.scope, guarantee)
 
 
 def _paragraphs(

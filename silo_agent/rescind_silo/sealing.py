@@ -9,7 +9,7 @@ from rescind_crypto.errors import ProtocolError
 from rescind_learning.job import Job
 from rescind_learning.models import close_outputs, outline
 from rescind_ledger.chain import Record
-from rescind_ledger.silo_entries import Requested, Sealed
+from rescind_ledger.silo_entries import ErasedClass, Requested, Sealed
 from rescind_proto import pb
 from rescind_silo import authorisation
 from rescind_silo.home import Home
@@ -39,14 +39,14 @@ def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
         elif order.history != pb.Seal.HISTORY_UNCHANGED:
             sealed = {*ids, *(id for seal, _ in books.seals[job_digest] for id in seal.requests)}
             erased = (books.requests[id].erased_class for id in sealed & books.requests.keys())
-            _merge(home, job, job_digest, order, [one.name for one in erased if one])
+            _merge(home, job, job_digest, order, list(filter(None, erased)))
         destroyed = tuple(home.checkpoints(job_digest).keep_only([model]))
         return home.journal.append(
             Sealed(job_digest=job_digest, requests=ids, model=model, destroyed=destroyed)
         )
 
 
-def _merge(home: Home, job: Job, digest: str, order: pb.Seal, classes: list[str]) -> None:
+def _merge(home: Home, job: Job, digest: str, order: pb.Seal, classes: list[ErasedClass]) -> None:
     """Make the new model here, so it need not be sent. A silo that cannot fetches it later."""
     network, named = outline(job.spec.model, job.spec.data, job.plan.shards), order.erasure.adapter
     close = partial(close_outputs, network, classes=job.outputs_of(classes))

@@ -5,7 +5,7 @@ sum over the silos that remain takes a departed silo out (Wu, Zhu and Mitra, 202
 is kept, as those would rebuild earlier models.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +24,23 @@ _MODEL = ""
 """In place of a run: the total that the served model holds."""
 
 
+class _Round(Document):
+    weight: float = 1.0
+    survivors: tuple[str, ...] | None = None
+    """As this silo signed for them. None if it had dropped out by then."""
+
+    def is_as_listed(self, listed: pb.Round) -> bool:
+        return self.weight == listed.weight and self.survivors in (
+            None,
+            tuple(sorted(listed.silos)),
+        )
+
+
 class _Total(Document):
     values: Hex32
     length: int
-    rounds: dict[Hex32, float]
-    """The weight of each, by its task."""
+    rounds: dict[Hex32, _Round]
+    """By task."""
 
 
 class _Index(Document):
@@ -48,9 +60,16 @@ class Totals:
         except (FileNotFoundError, ValueError):
             self._index = _Index()  # A total that lacks rounds is refused, so nothing goes wrong.
 
-    def hold(self, task: bytes, run: bytes, update: NDArray[np.float64]) -> None:
-        total = self._store(update.astype(np.float32), {task.hex(): 1.0})
+    def hold(self, task: bytes, run: bytes, update: Weights) -> None:
+        total = self._store(update, {task.hex(): _Round()})
         self._save(pending=(run.hex(), total))
+
+    def confirm(self, survivors: Collection[str]) -> None:
+        """Note who is in the pending update's sum. A list without one would single that one out."""
+        if pending := self._index.pending:
+            run, total = pending
+            rounds = dict.fromkeys(total.rounds, _Round(survivors=tuple(sorted(set(survivors)))))
+            self._save(pending=(run, total.model_copy(update={"rounds": rounds})))
 
     def settle(self, applied: pb.Round) -> None:
         """Count the pending update if it is this one, and otherwise drop it."""
@@ -61,13 +80,15 @@ class Totals:
         if applied.task.hex() in rounds and 1 <= applied.weight <= 2**48:
             total, earlier = self._load(totals.get(run), pending.length)
             total += np.float32(applied.weight) * update
-            totals[run] = self._store(total, earlier | {applied.task.hex(): applied.weight})
+            counted = rounds[applied.task.hex()].model_copy(update={"weight": applied.weight})
+            totals[run] = self._store(total, earlier | {applied.task.hex(): counted})
         self._save(pending=None, totals=totals)
 
-    def of_the_model(self, rounds: Mapping[str, float], length: int) -> NDArray[np.float64]:
-        """Return the total, if it is of exactly these rounds and weights."""
+    def of_the_model(self, rounds: Sequence[pb.Round], length: int) -> NDArray[np.float64]:
+        """Return the total, if it is of exactly these rounds."""
         total, held = self._load(self._index.totals.get(_MODEL), length)
-        if held != rounds:
+        same = sorted(held) == sorted(one.task.hex() for one in rounds)
+        if not (same and all(held[one.task.hex()].is_as_listed(one) for one in rounds)):
             raise RefusalError(pb.NO_RUNNING_TOTAL)
         return total.astype(np.float64)
 
@@ -92,7 +113,7 @@ class Totals:
         if self._path.exists():
             self._save(totals={}, pending=None)
 
-    def _load(self, total: _Total | None, length: int) -> tuple[Weights, dict[str, float]]:
+    def _load(self, total: _Total | None, length: int) -> tuple[Weights, dict[str, _Round]]:
         """A total that is missing, damaged or of another length counts as one of no rounds."""
         try:
             if total and (data := self._vectors.get(total.values)):
@@ -101,7 +122,7 @@ class Totals:
             pass
         return np.zeros(length, np.float32), {}
 
-    def _store(self, values: Weights, rounds: dict[str, float]) -> _Total:
+    def _store(self, values: Weights, rounds: dict[str, _Round]) -> _Total:
         digest = self._vectors.put(tensors.serialise(values, {"total": (len(values),)}))
         return _Total(values=digest, length=len(values), rounds=rounds)
 

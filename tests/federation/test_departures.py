@@ -12,7 +12,8 @@ from rescind_crypto.errors import InputError, RescindError
 from rescind_learning.models import first_weights
 from rescind_ledger.certificate import Certificate
 from rescind_ledger.coordinator_entries import Summed
-from rescind_ledger.silo_entries import Policy, Recounted, Refused
+from rescind_ledger.silo_entries import Policy, Recounted, Refused, Sealed
+from rescind_proto import pb
 from rescind_silo.totals import Totals
 from tests.support.data import SILOS, table_rows, table_spec, write_table, write_tables
 from tests.support.erasure import MLP, federation_of, predictions, stored_models, sum_of_totals
@@ -244,3 +245,106 @@ async def test_without_privacy_a_subtraction_that_costs_accuracy_gives_way_to_re
         (certificate,), model = await federation.certificates(), await federation.model()
     assert (certificate.method, predictions(model)) == ("retrain", [0, 1, 2])
     assert stored_models(federation) == [certificate.model_after] * 4
+
+
+async def test_no_list_of_rounds_singles_out_a_silo_that_remains(tmp_path, monkeypatch):
+    """bern is told that its updates were never applied, and the others that it was not there."""
+    rounds_in_the_model, last_applied = history.rounds_in_the_model, history.last_applied
+
+    def without_bern(job):
+        return [
+            pb.Round(task=r.task, weight=r.weight, silos=SILOS[1:])
+            for r in rounds_in_the_model(job)
+        ]
+
+    monkeypatch.setattr(history, "rounds_in_the_model", without_bern)
+    monkeypatch.setattr(history, "last_applied", lambda job: last_applied(job) | {"bern": None})
+    async with federation_of(tmp_path).running() as federation:
+        await federation.train()
+        await federation.file_silo("zug")
+        await federation.finish()
+    assert not any(entries(silo, Recounted) for silo in federation.silos.values())
+    assert entries(federation.silos["chur"], Refused)[0].code == "NO_RUNNING_TOTAL"
+
+
+async def test_a_silo_that_leaves_while_another_is_being_subtracted_does_not_cost_the_model(
+    tmp_path,
+):
+    federation = federation_of(tmp_path, silos=(*SILOS, "uri"), erasure={"runs": 1, "rounds": 1})
+    async with federation.running():
+        await federation.train()
+        await federation.file_person("bern", "who spends the reserve")
+        await federation.finish()
+        await federation.operator.submit(
+            table_spec(name="never approved"), federation.silos, "colours"
+        )
+    async with federation.running(absent=["uri"], absence=0.1):
+        await federation.file_silo("zug")
+        await federation.reach("waiting for silos", 3)
+        await federation.file_silo("uri", by=OTHERS)
+        await federation.finish()
+        audit = await federation.audit()
+    assert [c.guarantee for c in audit.certificates.values()] == [
+        "certified",
+        "approximate",
+        "approximate",
+    ]
+    assert audit.missing_ledgers == ["uri"]
+
+
+async def test_the_export_verifies_after_every_silo_has_left_and_their_persons_get_receipts(
+    tmp_path,
+):
+    federation = federation_of(tmp_path, silos=OTHERS, privacy="none")
+    federation.parties.allow(Policy(allow_pairs=True))
+    async with federation.running():
+        await federation.train()
+        await federation.file_silo("bern")
+        await federation.finish()
+        await asyncio.sleep(1)  # Certificates are dated to the second.
+        await federation.file_person("bern", "late")
+        for silo in OTHERS[1:]:
+            await federation.finish()
+            await federation.file_silo(silo)
+        await federation.finish()
+        audit = await federation.audit()
+    assert ([c.scope for c in audit.certificates.values()], audit.open_requests) == (
+        ["silo"] * 3,
+        0,
+    )
+    assert (
+        "What is guaranteed"
+        in federation.silos["bern"].requests("colours").receipt("late").read_text()
+    )
+
+
+async def test_the_wait_for_silos_starts_with_the_last_signature(tmp_path):
+    federation = federation_of(tmp_path)
+    async with federation.running():
+        await federation.train()
+        await federation.file_class("red", SILOS[:1])
+    await asyncio.sleep(5)
+    async with federation.running(absent=SILOS[:2], absence=0.1, repair=5):
+        await federation.file_class("red")
+        await federation.reach("waiting for silos", 2)
+        await asyncio.sleep(0.5)
+        for silo in SILOS[:2]:
+            federation.start_agent(silo)
+        await federation.finish()
+        assert [c.guarantee for c in await federation.certificates()] == ["approximate"]
+
+
+async def test_further_training_that_waits_for_silos_holds_up_no_request(tmp_path):
+    federation = federation_of(tmp_path, training={"rounds": 3, "spare_rounds": 1})
+    async with federation.running():
+        await federation.train()
+    async with federation.running(absent=SILOS[:2], absence=0.1):
+        await federation.operator.train_further(federation.job, 4)
+        await federation.reach("waiting for silos", 2)
+        await federation.file_person("zug", "somebody")
+        while not entries(federation.silos["zug"], Sealed):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        for silo in SILOS[:2]:
+            federation.start_agent(silo)
+        await federation.finish()
+    assert len(charges(federation.silos["zug"], "training")) == 4

@@ -6,9 +6,10 @@ import pytest
 from rescind_crypto.errors import InputError
 from rescind_ledger.accounting import bound_for
 from rescind_ledger.coordinator_entries import ModelMade, Summed
-from rescind_ledger.silo_entries import Policy
+from rescind_ledger.silo_entries import ErasedClass, Policy
 from rescind_silo.dataset import Dataset
 from tests.support.data import SILOS, person_id, table_spec, write_tables
+from tests.support.desk import Desk
 from tests.support.erasure import (
     MLP,
     assert_old_weights_are_gone,
@@ -281,3 +282,35 @@ async def test_a_class_whose_check_fails_is_repaired_further_but_not_with_the_la
         (certificate,) = await federation.certificates()
     assert (certificate.check.verdict, certificate.repair.rounds) == ("failed", rounds)
     assert len(charges(federation.silos["bern"], "check")) == rounds
+
+
+async def test_a_method_is_claimed_only_if_every_holder_took_part(tmp_path):
+    federation = federation_of(tmp_path, privacy="none")
+    async with federation.running():
+        await federation.train()
+    async with federation.running(absent=["zug"], absence=0.1):
+        async with federation.operator.holding_erasures(federation.job):
+            for silo in ("chur", "zug"):
+                await federation.file_person(silo, person_id(silo, 1), "scrub")
+        await federation.finish()
+    async with federation.running():
+        assert {c.method for c in await federation.certificates()} == {"retrain"}
+
+
+async def test_persons_leave_the_last_run_to_a_class_whatever_their_repair(tmp_path):
+    async with federation_of(tmp_path, erasure={"method": "scrub"}).running() as federation:
+        await federation.train()
+        for person in ("one", "two"):
+            await federation.file_person("chur", person)
+            await federation.finish()
+        await federation.file_class("red")
+        await federation.finish()
+        assert [c.method for c in await federation.certificates()] == ["scrub", "none", "scrub"]
+
+
+def test_a_class_of_another_column_closes_no_output_of_the_same_name(tmp_path):
+    job = Desk(tmp_path).start().job
+    red = {"name": "red", "values": ["red"], "other_values": []}
+    assert [
+        job.outputs_of([ErasedClass(column=column, **red)]) for column in ("Colour", "eyes")
+    ] == [[0], []]

@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 
 from rescind_coordinator import courses
+from rescind_coordinator.active_job import ActiveJob
+from rescind_coordinator.methods import WORKFLOWS
 from rescind_crypto.errors import InputError
 from rescind_crypto.hashing import bind
 from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_crypto.randomness import Keystream, SecureRandom
 from rescind_ledger.coordinator_entries import Summed
+from rescind_ledger.exported_chain import VerificationError
 from rescind_ledger.silo_entries import Refused
 from rescind_silo.gate import Gate
 from tests.support.data import person_id
@@ -168,3 +171,23 @@ async def test_a_class_retrains_every_shard_and_no_adapter_may_mix_them(tmp_path
     ]
     assert predictions(model)[1:] == [1, 2]
     assert model.probabilities(np.array([[-0.6, -0.4]], np.float32))[0, 0] == 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "problem"), [(SHARDED, "keeps a shard"), ({}, "not for a person in a sharded job")]
+)
+async def test_a_coordinator_that_claims_sisa_and_does_nothing_fails_verification(
+    tmp_path, monkeypatch, changes, problem
+):
+    async def nothing(job, run):
+        run.shards = job.row.shards
+        return True
+
+    monkeypatch.setitem(WORKFLOWS, "sisa", nothing)
+    monkeypatch.setattr(ActiveJob, "method_for", lambda job, request: "sisa")
+    async with federation_of(tmp_path, 100, **changes).running() as federation:
+        await federation.train()
+        await federation.file_person("chur", person_at(0, 1))
+        await federation.finish()
+        with pytest.raises(VerificationError, match=problem):
+            await federation.audit()

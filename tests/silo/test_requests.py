@@ -139,6 +139,8 @@ def test_a_receipt_is_written_only_for_a_certificate_that_the_silos_own_ledger_b
 
     for lie in (
         {"guarantee": "exact"},
+        {"guarantee": "exact", "method": "sisa"},
+        {"guarantee": "exact", "method": "retrain"},
         {"model_after": "2" * 64},
         {"request": "../x"},
         {"signer": Identity.generate()},
@@ -149,3 +151,39 @@ def test_a_receipt_is_written_only_for_a_certificate_that_the_silos_own_ledger_b
     take()
     text = " ".join(requests.receipt("somebody").read_text().split())
     assert "The model was not changed. Yet to confirm that they hold no old copy: zug." in text
+
+
+def test_rows_that_were_erased_before_a_job_are_never_opened_to_it(tmp_path):
+    desk = Desk(tmp_path, table_spec(privacy="none", data={"holdout": 0.9}))
+    desk.silo.requests("colours").erase_class(desk.spec.data, "red")
+    desk.submit()
+    old = desk.erasure()
+    assert desk.start().ask(check=old)[4:].sum() == 0
+
+
+def test_a_task_cannot_pass_for_a_fresh_start_or_take_a_loss_that_is_not_its_own(tmp_path):
+    desk = Desk(tmp_path, table_spec(privacy="none")).start()
+    desk.silo.requests("colours").erase_class(desk.spec.data, "red")
+    with_adapter = desk.erasure()
+    bare = pb.Erasure(requests=with_adapter.requests, seed=b"seed")
+    with_base = pb.Erasure(requests=bare.requests, seed=b"seed", base=desk.task().task.model)
+    for query in (
+        {"retraining": bare, "loss": "rule-out"},
+        {"retraining": with_base, "loss": "retrain"},
+        {"retraining": with_adapter, "loss": "retrain"},
+        {"training": NOTHING, "loss": "newton"},
+    ):
+        with pytest.raises(ProtocolError):
+            desk.ask(**query)
+    assert desk.ask(retraining=bare, loss="retrain").any()
+
+
+def test_one_departure_gets_the_totals_of_one_list_of_rounds(tmp_path):
+    desk = Desk(tmp_path, silos=("bern", "chur", "genf", "zug")).start()
+    desk.silos["zug"].approve(desk.submit(), digest=desk.digest)
+    desk.silos["zug"].requests("colours").erase_silo("zug")
+    query = {"subtraction": desk.erasure("zug"), "departures": erasure_of(desk, "zug")}
+    desk.ask(**query)
+    desk.ask(**query)
+    query["subtraction"].rounds.add(task=b"round", weight=1, silos=["chur", "genf", "zug"])
+    assert refusal(desk, **query) == "NO_RUNNING_TOTAL"

@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    op.add_column("statements", sa.Column("received", sa.Double))
     op.add_column(
         "jobs", sa.Column("wanted_rounds", sa.Integer, nullable=False, server_default="0")
     )
