@@ -140,8 +140,9 @@ class ActiveJob:
 
     def method_for(self, request: Signed[Requested]) -> Method:
         entry = request.entry
-        consented = entry.erased_silo in (None, *request.signed)
-        return methods.choose(self.approved.spec, entry.scope, entry.method, consented=consented)
+        return methods.choose(
+            self.approved.spec, entry.scope, entry.method, consented=request.consented
+        )
 
     def erasures(self) -> list[ErasureRow]:
         return self.store.rows(ErasureRow, job=self.digest, restricts=False)

@@ -113,15 +113,20 @@ def _is_better_retrained(job: ActiveJob, run: ErasureRow) -> bool:
 
 
 def _next_best(job: ActiveJob, run: ErasureRow) -> Method | None:
-    if run.method == "subtract":
-        return "retrain"
-    if run.method not in methods.REREADING.values():
-        return None
-    requests = job.requests()
-    choices = {
-        methods.automatic(job.approved.spec, requests[id].entry.scope) for id in run.requests
+    """After the named method comes auto's, and after a subtraction retraining. Each has one try."""
+    requests = [job.requests()[id] for id in run.requests]
+    named = {job.method_for(request) for request in requests}
+    auto = {
+        methods.automatic(job.approved.spec, r.entry.scope, consented=r.consented) for r in requests
     }
-    return choices.pop() if len(choices) == 1 else "retrain"
+    order: list[Method] = [
+        choice.pop() if len(choice) == 1 else "retrain" for choice in (named, auto)
+    ]
+    if "subtract" in order:
+        order.append("retrain")
+    order = list(dict.fromkeys(order))
+    later = order[order.index(run.method) + 1 :] if run.method in order else order
+    return later[0] if later else None
 
 
 async def _replace_model(job: ActiveJob, run: ErasureRow) -> None:

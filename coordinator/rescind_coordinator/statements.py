@@ -35,6 +35,11 @@ class Signed(Generic[R]):
         return next(iter(self.signed.items()))
 
     @property
+    def consented(self) -> bool:
+        """False for a silo that the others erase without its signature."""
+        return getattr(self.entry, "erased_silo", None) in (None, *self.signed)
+
+    @property
     def filed_at(self) -> datetime:
         return min(record.time for record in self.signed.values())
 

@@ -348,3 +348,14 @@ async def test_further_training_that_waits_for_silos_holds_up_no_request(tmp_pat
             federation.start_agent(silo)
         await federation.finish()
     assert len(charges(federation.silos["zug"], "training")) == 4
+
+
+@pytest.mark.parametrize("method", ["retrain", "fused", "scrub"])
+async def test_with_the_reserve_spent_a_silo_is_subtracted_whatever_it_named(tmp_path, method):
+    async with federation_of(tmp_path, erasure={"runs": 1}).running() as federation:
+        await federation.train()
+        await federation.file_class("red")
+        await federation.finish()
+        await federation.file_silo("zug", method=method)
+        await federation.finish()
+        assert [c.method for c in await federation.certificates()] == ["fused", "subtract"]
