@@ -15,7 +15,7 @@ from benchmarks.erasure.scenarios import SCENARIOS, backdoor
 from benchmarks.erasure.trials import CONTROLS, DISTILLED, job, trials
 from rescind.simulation.targets import Orders, Person
 
-SEEDS, SHADOWS = 3, 12
+SEEDS, SHADOWS = 3, 10
 BY_LOSS = ("fedquit", "scrub", "bad-teacher")
 METHODS = {
     "class": ("auto", *BY_LOSS, "retrain"),

@@ -22,6 +22,7 @@ _UPDATES = (Purpose.TRAINING, Purpose.RETRAINING, Purpose.REPAIR)
 # How many times training's step size a loss starts with.
 _PACE = {Loss.FEDQUIT: 2.0, Loss.SCRUB: 2.5, Loss.BAD_TEACHER: 1.5, Loss.RECOVER: 3.0}
 _LAST_STRIDE = 0.1
+_LAST_STRIDE_OF_PRIVATE_MENDING = 0.4  # It has far to go, in steps that clipping shortens.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +69,9 @@ class Recipe:
         if self.is_lesson or self.job.spec.erasure.learning_rate:
             return rate
         # A repair has few rounds, so it starts with long strides, and settles with short ones.
-        return rate * math.pow(_LAST_STRIDE, min(1, self.round / max(1, rounds - 1)))
+        private_mending = self.loss is Loss.MEND and self.job.plan.bound
+        last = _LAST_STRIDE_OF_PRIVATE_MENDING if private_mending else _LAST_STRIDE
+        return rate * math.pow(last, min(1, self.round / max(1, rounds - 1)))
 
     @property
     def grid(self) -> FixedPoint:
