@@ -22,7 +22,7 @@ _DONE = {
     "scrub": "The model was trained to unlearn the data, and to keep the rest.",
     "bad-teacher": "The model was trained to unlearn the data, and to keep the rest.",
     "newton": "The estimated influence of the data was taken out of the model.",
-    "subtract": "All that this organisation had added to the model was subtracted from it.",
+    "subtract": "All that the erased organisation had added to the model was subtracted from it.",
     "sisa": "Any part of the model that had learned from the data was set back to before it did.",
     "retrain": "The model was trained again from the start, without the data.",
     "none": "The model was not changed.",
