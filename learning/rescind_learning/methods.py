@@ -71,7 +71,7 @@ def objection(
     if reason := _reason(spec, scope, method, consented):
         return InputError(
             f"The method {method} does not fit a {scope} in the job {spec.name!r}: {reason}.",
-            "Leave the choice to auto, or name another method. docs/erasure-methods.md has a guide.",
+            "Leave the choice to auto, or pick another from docs/erasure-methods.md.",
         )
     return None
 
