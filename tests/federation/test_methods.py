@@ -97,7 +97,9 @@ async def test_a_persons_rows_are_read_again_only_for_a_method_that_their_reques
         return readable
 
     monkeypatch.setattr(Dataset, "persons", watched)
-    async with federation_of(tmp_path, data={"holdout": 0}, erasure={"runs": 5}).running() as federation:
+    async with federation_of(
+        tmp_path, data={"holdout": 0}, erasure={"runs": 5}
+    ).running() as federation:
         allow_alone(federation)
         await federation.train()
         await federation.file_person("chur", PATIENT, method)
