@@ -4,12 +4,12 @@ import json
 import sys
 
 from benchmarks.real_federation import tiny_job, train
-from rescind_learning.models import layer_sizes
+from rescind_learning.models import outline
 
 
 def measure(width: int, silos: int) -> dict[str, float]:
     spec = tiny_job({"kind": "mlp", "hidden": [width, width]}, rounds=2)
-    weights, trained = sum(layer_sizes(spec.model, spec.data)), train(spec, silos=silos)
+    weights, trained = outline(spec.model, spec.data).size, train(spec, silos=silos)
     figures = {
         "weights": weights,
         "silos": silos,

@@ -25,9 +25,9 @@ from rescind_learning.spec import Spec
 from rescind_ledger.coordinator_entries import Summed
 from rescind_ledger.verifier import verify
 from rescind_proto.channel import dial
-from rescind_silo.administration import describe_file
 from rescind_silo.agent import Agent, announce
 from rescind_silo.home import Home
+from rescind_silo.steward import describe_file
 
 _TICK_S = 0.01
 
@@ -58,7 +58,7 @@ def train(spec: Spec, *, silos: int) -> Trained:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         (rows := folder / "rows.csv").write_text("x,y\n0,0\n1,1\n0,0\n1,1\n")
         files = {f"silo{number}": describe_file(rows, spec.data) for number in range(silos)}
-        everyone = parties.set_up(folder, spec, files, cap=planner.plan(spec).bound)
+        everyone = parties.set_up(folder, spec, files, cap=planner.bound_of(spec))
         pipes = [stack.enter_context(_process(folder / "coordinator", None))]
         address = pipes[0].recv()
         pipes += [stack.enter_context(_process(folder / "silos" / name, address)) for name in files]

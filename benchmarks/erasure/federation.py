@@ -28,10 +28,10 @@ from rescind_ledger.certificate import Certificate
 from rescind_ledger.coordinator_entries import Summed
 from rescind_ledger.verifier import verify
 from rescind_proto.channel import dial
-from rescind_silo.administration import describe_file
 from rescind_silo.agent import Agent, announce
 from rescind_silo.dataset import Dataset
 from rescind_silo.home import Home
+from rescind_silo.steward import describe_file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +83,7 @@ class Federation:
     async def _run(self, orders: Orders, public: Images | None, absent: Collection[str]) -> Outcome:
         spec, state = self.spec, self.folder / "state"
         registrations = {name: describe_file(path, spec.data) for name, path in self._files.items()}
-        everyone = parties.set_up(state, spec, registrations, cap=planner.plan(spec).bound)
+        everyone = parties.set_up(state, spec, registrations, cap=planner.bound_of(spec))
         everyone.allow(checks.policy_for(spec, orders, threshold=3, remaining=len(self._files)))
         async with AsyncExitStack() as stack:
             patience = Patience(absence=math.inf, gone=frozenset(absent))

@@ -40,7 +40,7 @@ class Scenario:
 
 
 def accuracy(model: Bundle, images: Images) -> float:
-    return float((model.probabilities(images.inputs()).argmax(axis=1) == images.y).mean())
+    return float((model.outputs(images.inputs()).argmax(axis=1) == images.y).mean())
 
 
 def a_class(seed: int) -> Scenario:

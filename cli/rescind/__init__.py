@@ -1,1 +1,24 @@
-"""The `rescind` command, the simulation and the demo."""
+"""The `rescind` command, the simulation and the demo, and `load` for a trained model."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rescind_crypto.errors import RescindError
+
+if TYPE_CHECKING:
+    from rescind_learning.bundle import Bundle
+
+__all__ = ["RescindError", "load"]
+
+
+def load(
+    folder: str | os.PathLike[str],
+    *,
+    plugin: str | os.PathLike[str] | None = None,
+    signer: str | None = None,
+) -> "Bundle":
+    """Open a model's folder and check its signature. `signer` is the coordinator's fingerprint."""
+    from rescind_learning.bundle import Bundle  # Torch takes seconds to import.
+
+    return Bundle.load(Path(folder), plugin=Path(plugin) if plugin else None, signer=signer)

@@ -5,7 +5,11 @@ import sys
 
 import typer
 
+from rescind.commands.check import check
 from rescind.commands.demo import demo
+from rescind.commands.draft import draft
+from rescind.commands.export_onnx import export_onnx
+from rescind.commands.plan import plan
 from rescind.commands.predict import predict
 from rescind.commands.simulate import simulate
 from rescind.commands.verify import verify
@@ -26,5 +30,5 @@ def _survive_any_locale() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for command in (demo, simulate, predict, verify):
+for command in (demo, draft, check, plan, simulate, predict, export_onnx, verify):
     app.command()(command)

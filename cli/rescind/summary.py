@@ -5,12 +5,14 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+from rescind import statistics_summary
 from rescind.terminal import say, say_table
 from rescind_crypto.mechanism import Purpose
 from rescind_ledger.certificate import Certificate, Repair
 from rescind_ledger.coordinator_entries import Estimate, Evaluated, Restricted, Restricting, Summed
 from rescind_ledger.verifier import Verified
 
+_TRUSTED = {"peers": "its peers' noise", "coordinator": "the coordinator"}
 _METHODS = {
     "fused": "FUSED",
     "fedquit": "FedQUIT",
@@ -30,7 +32,8 @@ def as_json(audit: Verified) -> dict[str, Any]:
     return {
         "silos": spending_json(audit),
         "training": {"rounds": rounds, "upload_bytes_per_round": upload},
-        "evaluation": evaluation and evaluation.model_dump(include={"accuracy", "auroc"}),
+        "evaluation": evaluation and evaluation.model_dump(include={"accuracy", "auroc", "error"}),
+        "statistics": statistics_summary.as_json(audit),
         "erasures": [
             {
                 **certificate.model_dump(
@@ -40,6 +43,7 @@ def as_json(audit: Verified) -> dict[str, Any]:
                         "erased_silo",
                         "method",
                         "guarantee",
+                        "assumption",
                         "state",
                         "pending",
                         "check",
@@ -57,26 +61,34 @@ def as_json(audit: Verified) -> dict[str, Any]:
 
 
 def spending_json(audit: Verified) -> dict[str, Any]:
-    return {silo: vars(spending) for silo, spending in audit.spending.items()}
+    return {
+        silo: {"epsilon": s.epsilon, "delta": s.delta} | ({"trusts": s.trusts} if s.trusts else {})
+        for silo, s in audit.spending.items()
+    }
 
 
 def show(audit: Verified) -> None:
     rounds, upload = _training(audit)
+    statistics_summary.show(audit)
     say(f"Training: {rounds} rounds")
-    rows = [("upload a round", f"{upload:,} bytes from each silo")]
+    rows = [("upload a round", f"{upload:,} bytes from each silo")] if rounds else []
     if evaluation := _evaluation(audit):
-        rows.append(("holdout accuracy", _figure(evaluation.accuracy)))
+        if evaluation.error:
+            rows.append(("holdout mean absolute error", _figure(evaluation.error)))
+        else:
+            rows.append(("holdout accuracy", _figure(evaluation.accuracy)))
         if evaluation.auroc:
             rows.append(("holdout AUROC", _figure(evaluation.auroc)))
     say_table(*rows)
-    if evaluation and evaluation.accuracy and evaluation.accuracy.margin:
+    if (main := evaluation and (evaluation.accuracy or evaluation.error)) and main.margin:
         say("  A ± covers the privacy noise. Sampling error comes on top.")
     say("\nPrivacy spent so far")
     show_spending(audit)
     for certificate in audit.certificates.values():
         say(f"\nErasure of {subject(certificate)}: {certificate.state}")
         say_table(*_erasure_rows(certificate, upload))
-        say(textwrap.fill(certificate.meaning, 88, initial_indent="  ", subsequent_indent="  "))
+        words = f"{certificate.meaning} {certificate.assumption or ''}"
+        say(textwrap.fill(words, 88, initial_indent="  ", subsequent_indent="  "))
     show_restrictions(audit)
 
 
@@ -108,7 +120,11 @@ def is_withdrawn(audit: Verified) -> bool:
 def show_spending(audit: Verified) -> None:
     say_table(
         *(
-            (silo, "unbounded" if s.epsilon is None else f"ε = {s.epsilon:.2f} at δ = {s.delta:g}")
+            (
+                silo,
+                "unbounded" if s.epsilon is None else f"ε = {s.epsilon:.2f} at δ = {s.delta:g}",
+                "".join(f"trusting {_TRUSTED[party]} " for party in s.trusts),
+            )
             for silo, s in audit.spending.items()
         )
     )
@@ -131,6 +147,7 @@ def _erasure_rows(certificate: Certificate, training_upload: int) -> list[tuple[
         rows.append(("method", "none: no repair ran"))
     for name, before, after in (
         ("retained accuracy", check.retained_before, check.retained_after),
+        ("mean absolute error", check.error_before, check.error_after),
         (
             f"accuracy on {', '.join(check.forgotten_classes)}",
             check.forgotten_before,

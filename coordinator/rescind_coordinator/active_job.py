@@ -14,11 +14,12 @@ from rescind_coordinator.shelf import Shelf
 from rescind_coordinator.statements import Signed, Statements
 from rescind_coordinator.switchboard import Switchboard
 from rescind_coordinator.tables import ErasureRow, JobRow
+from rescind_crypto.errors import RescindError
 from rescind_crypto.mechanism import Method
 from rescind_learning import methods
 from rescind_learning.job import Job
-from rescind_learning.models import outline
-from rescind_learning.network import Network
+from rescind_learning.models import Parts, outline, starting_weights
+from rescind_learning.network import Network, Weights
 from rescind_ledger.silo_entries import Requested, Restriction
 from rescind_proto import pb
 
@@ -33,6 +34,7 @@ class ActiveJob:
         self.store = home.store
         self.shelf = Shelf(home, row.digest)
         self.public_inputs = home.public_inputs(row.digest)
+        self.starts, self._plugins = home.starts, home.plugins
         self.statements = statements
         self.switchboard = switchboard
         self.progress = pb.Progress()
@@ -48,13 +50,29 @@ class ActiveJob:
 
     @cached_property
     def network(self) -> Network:
-        spec = self.approved.spec
-        return outline(spec.model, spec.data, self.approved.plan.shards)
+        return self._outline(self.approved.plan.shards)
 
     @cached_property
     def member(self) -> Network:
         """One shard's part of the network: without shards, all of it."""
-        return outline(self.approved.spec.model, self.approved.spec.data)
+        return self._outline(1)
+
+    def _outline(self, shards: int) -> Network:
+        model, data = self.approved.spec.model, self.approved.spec.data
+        return outline(model, data, shards, Parts(code=self._plugins.code_for(model)))
+
+    def parts(self) -> Parts:
+        digest = self.approved.start
+        if (start := self.starts.get(digest) if digest else None) is None and digest:
+            raise RescindError(
+                f"The job's start {digest} is missing or damaged.",
+                "Put back the latest copy of the coordinator's folder starts/.",
+            )
+        return Parts(code=self._plugins.code_for(self.approved.spec.model), start=start)
+
+    def first_weights(self, seed: bytes, shard: int = 0) -> Weights:
+        spec = self.approved.spec
+        return starting_weights(spec.model, spec.data, self.parts(), seed, shard)
 
     def current(self, *, guests: Collection[str] = ()) -> Job:
         return self.approved.without(self._departures().keys() - set(guests))
@@ -75,11 +93,11 @@ class ActiveJob:
 
     def attempt(self, query: pb.Task, *, guests: Collection[str] = ()) -> pb.Task:
         """Make a query into a task that no earlier attempt equals."""
-        sizes = self.sizes
+        sizes, roster = self.sizes, query.sample or self.current(guests=guests).roster
         task = pb.Task(
             nonce=os.urandom(16),
             coordinator_head=pb.Head(**self.store.log[-1].head.model_dump()),
-            total_size=sum(sizes.get(silo, 0) for silo in self.current(guests=guests).roster),
+            total_size=sum(sizes.get(silo, 0) for silo in roster),
             departures=self.departures(guests=guests),
         )
         task.MergeFrom(query)

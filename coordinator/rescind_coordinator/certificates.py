@@ -7,7 +7,15 @@ from rescind_coordinator import runs
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.statements import Signed
 from rescind_coordinator.tables import ErasureRow
-from rescind_ledger.certificate import MEANINGS, Certificate, Check, Download, Repair, guarantee_for
+from rescind_ledger.certificate import (
+    MEANINGS,
+    Certificate,
+    Check,
+    Download,
+    Repair,
+    assumption_of,
+    guarantee_for,
+)
 from rescind_ledger.chain import Record
 from rescind_ledger.coordinator_entries import Downloaded
 from rescind_ledger.head import Head
@@ -81,6 +89,7 @@ def _draft(job: ActiveJob, run: ErasureRow, request: Signed[Requested]) -> Certi
         guarantee=guarantee,
         bound=bound if guarantee == "certified" else None,
         meaning=MEANINGS[guarantee],
+        assumption=assumption_of(job.approved.plan.allowances),
         model_before=run.model_before,
         model_after=run.model_after,
         repair=_repair(job, run) if run.method else None,

@@ -17,10 +17,16 @@ async def check(job: ActiveJob, run: ErasureRow) -> None:
     erasure.base = run.base or ""
     query = pb.Task(model=run.model_before or "", check=erasure)
     if total := await secure_sum(job, query, metrics.CHECK_LENGTH, optional=True):
-        figures = [estimate(figure) for figure in metrics.check(total.vector, total.noise)]
+        measured = metrics.check(total.vector, total.noise)
+        errors: list[metrics.Figure | None] = [None, None]
+        if range := job.approved.spec.data.label.range:
+            errors, measured = [metrics.as_error(one, range) for one in measured[:2]], [None] * 4
+        figures = [estimate(figure) for figure in measured]
         run.check = Check(
             retained_before=figures[0],
             retained_after=figures[1],
+            error_before=estimate(errors[0]),
+            error_after=estimate(errors[1]),
             forgotten_classes=tuple(erased.name for erased in runs.classes_of(job, run)),
             forgotten_before=figures[2],
             forgotten_after=figures[3],

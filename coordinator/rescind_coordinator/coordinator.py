@@ -1,13 +1,14 @@
 """The coordinator's state while it runs, and all that can be asked of it. It knows no gRPC."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from rescind_coordinator import planner, restriction, submission
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import failure
 from rescind_coordinator.home import Home
 from rescind_coordinator.link import Bulk
+from rescind_coordinator.model_card import model_card
 from rescind_coordinator.runner import Runner
 from rescind_coordinator.statements import Statements
 from rescind_coordinator.switchboard import Patience, Switchboard
@@ -16,10 +17,11 @@ from rescind_crypto.errors import InputError, RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.private_files import make_private_folder, write_private
-from rescind_learning import distillation
-from rescind_learning.bundle import bundle_files
+from rescind_learning import distillation, starts
+from rescind_learning.bundle_files import bundle_files
 from rescind_learning.spec import Spec
 from rescind_ledger import export
+from rescind_ledger.chain import Record
 from rescind_ledger.coordinator_entries import Downloaded, Exported, ModelMade, Restricted
 from rescind_ledger.head import Head
 from rescind_proto import pb
@@ -86,13 +88,24 @@ class Coordinator:
         if _servable(job) != state:  # A request may have come while the file was read.
             return await self.hand_out_model(digest, to=to)
         self.home.store.save(Downloaded(job_digest=digest, model=model, by=to))
-        lineage = [
-            {"time": record.time.isoformat(), **entry.model_dump(mode="json", exclude={"kind"})}
-            for record in self.home.store.log
-            if isinstance(entry := record.entry, ModelMade | Restricted)
-            and entry.job_digest == digest
-        ]
-        return bundle_files(job.approved.spec, weights, lineage, shards=job.approved.plan.shards)
+        own = [r for r in self.home.store.log if getattr(r.entry, "job_digest", None) == digest]
+        return await asyncio.to_thread(self._bundle, job, weights, own)
+
+    def _bundle(self, job: ActiveJob, weights: bytes, log: Sequence[Record]) -> dict[str, bytes]:
+        start, entries = job.parts().start, [record.entry for record in log]
+        return bundle_files(
+            job.approved.spec,
+            weights,
+            frozen=starts.frozen_part(job.member.module, start) if start else None,
+            shards=job.approved.plan.shards,
+            lineage=[
+                {"time": record.time.isoformat(), **entry.model_dump(mode="json", exclude={"kind"})}
+                for record in log
+                if isinstance(entry := record.entry, ModelMade | Restricted)
+            ],
+            card=model_card(job.approved, job.digest, entries, weights=job.network.size),
+            signer=self.home.identity,
+        )
 
     async def export_audit(self, *, to: str) -> dict[str, bytes]:
         store = self.home.store

@@ -9,16 +9,15 @@ from collections.abc import Collection
 import numpy as np
 
 from rescind_coordinator.active_job import ActiveJob
-from rescind_coordinator.secure_sum import secure_sum
+from rescind_coordinator.rounds import run_round
 from rescind_coordinator.tables import Course, ErasureRow, JobRow
-from rescind_learning.models import first_weights
 from rescind_proto import pb
 
 
 async def fresh(job: ActiveJob, seed: bytes) -> list[Course]:
     courses = []
     for shard in range(job.approved.plan.shards):
-        weights = await asyncio.to_thread(first_weights, job.member, seed, shard)
+        weights = await asyncio.to_thread(job.first_weights, seed, shard)
         digest = await job.shelf.keep(job.member, weights)
         courses.append(Course(round=0, weights=digest, openings=[digest]))
     return courses
@@ -45,15 +44,16 @@ async def teach(
                 stage, place * sharding.rounds + course["round"], len(shards) * sharding.rounds
             )
             query.model, query.shard, query.round = course["weights"], shard, course["round"]
-            if (total := await secure_sum(job, query, job.member.size)) is None:
+            if (done := await run_round(job, query, weights, course.get("state"))) is None:
                 break
-            await asyncio.to_thread(total.move, weights)
             course["weights"] = await job.shelf.keep(job.member, weights)
             course["round"] += 1
-            if sharding.opens_a_slice(course["round"]):
+            opens = sharding.opens_a_slice(course["round"])
+            course["state"] = None if opens or course["round"] == sharding.rounds else done.state
+            if opens:
                 course["openings"].append(course["weights"])
-            owner.count(total.entry)
-            job.store.save(owner, total.entry)
+            owner.count(done.entry)
+            job.store.save(owner, done.entry)
             await job.shelf.tidy()
     job.report(stage, len(shards) * sharding.rounds, len(shards) * sharding.rounds)
 

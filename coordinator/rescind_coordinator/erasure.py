@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 
 from rescind_coordinator import checking, runs, sealing
 from rescind_coordinator.active_job import ActiveJob
@@ -16,6 +15,7 @@ from rescind_ledger.chain import Entry
 from rescind_ledger.coordinator_entries import ModelMade
 
 _TOLERATED_LOSS = 0.01  # Of accuracy on the holdout.
+_TOLERATED_ERROR = 0.05  # For regression, as a share of the error before.
 
 log = logging.getLogger(__name__)
 
@@ -86,14 +86,9 @@ async def _repair(job: ActiveJob, run: ErasureRow) -> ErasureRow:
             if not _is_better_retrained(job, run):
                 return run
         log.warning("the method %s gives way to the next best", run.method)
-        run = ErasureRow(
-            job=run.job,
-            number=run.number,
-            requests=run.requests,
-            departed=run.departed,
-            model_before=run.model_before,
-            seed=os.urandom(32),
-            method=_next_best(job, run),
+        fresh = runs.new(job, run.requests, _next_best(job, run))
+        run = dataclasses.replace(
+            fresh, number=run.number, departed=run.departed, model_before=run.model_before
         )
         job.store.save(run)
     run.method = None
@@ -108,6 +103,8 @@ def _is_better_retrained(job: ActiveJob, run: ErasureRow) -> bool:
     )
     if run.method != "subtract" or named or job.approved.plan.bound:
         return False
+    if check.error_before and check.error_after:
+        return check.error_after.value > (1 + _TOLERATED_ERROR) * check.error_before.value
     before, after = check.retained_before, check.retained_after
     return bool(before and after and after.value < before.value - _TOLERATED_LOSS)
 
@@ -166,6 +163,6 @@ async def _replace_model(job: ActiveJob, run: ErasureRow) -> None:
     if run.model_after != run.model_before:
         # Their adapters were trained with the erased data, on the old base. They are made anew.
         changes += [dataclasses.replace(r, stage="dissolved") for r in job.restriction_runs()]
-    run.stage = "sealing"
+    run.stage, row.strategy_state = "sealing", None
     row.model, row.stage = run.model_after, "serving" if run.model_after else "withdrawn"
     job.store.save(run, row, *changes)

@@ -59,12 +59,10 @@ class FederationService(rpc.FederationServicer):
         silo, link = await self._linked(context)
         link.uploaded += wire_bytes(request)
         try:
-            job = self._coordinator.runner(request.job).job
-            path = (
-                job.shelf.checkpoints.path(request.digest)
-                if silo in job.current(guests=job.guests).roster
-                else None
-            )
+            job, path = self._coordinator.runner(request.job).job, None
+            if silo in job.current(guests=job.guests).roster:
+                is_start = request.digest == job.approved.start
+                path = (job.starts if is_start else job.shelf.checkpoints).path(request.digest)
         except RescindError:
             path = None
         if path is None:

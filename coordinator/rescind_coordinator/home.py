@@ -14,6 +14,7 @@ from rescind_crypto.identity import Identity, PublicIdentity
 from rescind_crypto.locks import locked
 from rescind_crypto.private_files import new_private_folder, write_private
 from rescind_learning.checkpoints import Checkpoints
+from rescind_learning.plugins import Plugins
 from rescind_ledger.coordinator_entries import Enrolled
 from rescind_ledger.export import require_silo_names
 from rescind_ledger.opening import Opened
@@ -28,6 +29,9 @@ class Home:
         self.authority = Authority(folder)
         (folder / _DATABASE).stat()  # SQLite would quietly start an empty one.
         self.store = Store(folder / _DATABASE, self.identity)
+        self.plugins = Plugins(folder / "plugins")
+        self.starts = Checkpoints(folder / "starts")
+        """Pretrained weights, and the jobs' starts. No erasure destroys them."""
 
     @classmethod
     @contextmanager

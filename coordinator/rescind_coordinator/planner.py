@@ -1,4 +1,4 @@
-"""From a job file to its plan: the defaults, and the noise that makes the whole job fit its ε.
+"""From a job file to its plan: the noise that makes the whole job fit its ε.
 
 Silos do not trust this arithmetic. Each one adds the plan up again before it approves.
 """
@@ -6,11 +6,14 @@ Silos do not trust this arithmetic. Each one adds the plan up again before it ap
 import math
 from typing import NamedTuple
 
+from rescind_coordinator.defaults import defaults_for
 from rescind_crypto.errors import InputError
-from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose
+from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose, Scope, Trust
+from rescind_learning import methods
 from rescind_learning.job import Plan, StepSize
-from rescind_learning.models import layer_sizes
-from rescind_learning.spec import DEFAULT_ROUNDS, Spec
+from rescind_learning.models import Parts, outline
+from rescind_learning.network import Network
+from rescind_learning.spec import Spec
 from rescind_ledger import accounting
 
 _LARGEST_MODEL = 200_000_000
@@ -22,30 +25,8 @@ _SHARDS, _SLICES = 5, 4
 _RANKING_SHARE = 0.1  # Of the reserve.
 _EVALUATION_SHARE = 0.6  # Of the holdout's budget. The erasures' checks have the rest.
 _DENSITY = 0.08
+_UPDATE_NORM = 0.5
 _SMALL_ADAPTER = 512
-
-
-class _Defaults(NamedTuple):
-    sample_rate: float
-    training: StepSize
-    class_repair: StepSize
-    person_repair: StepSize
-
-
-def _defaults(spec: Spec) -> _Defaults:
-    """A person's repair is gentle: their guarantee comes from DP, and it must do no harm."""
-    if spec.model.kind == "cnn":
-        rate, drift, repair_drift, sample_rate = (1.0 if spec.privacy else 0.3), 0.12, 0.1, 0.1
-    else:
-        rate, drift, repair_drift, sample_rate = (2.0 if spec.privacy else 1.0), 0.3, 0.3, 0.25
-    return _Defaults(
-        sample_rate=sample_rate,
-        training=StepSize(learning_rate=rate, drift=drift),
-        class_repair=StepSize(
-            learning_rate=1.0 if spec.model.kind == "cnn" else 2 * rate, drift=repair_drift
-        ),
-        person_repair=StepSize(learning_rate=rate / 4, drift=repair_drift / 4),
-    )
 
 
 class _Use(NamedTuple):
@@ -56,6 +37,7 @@ class _Use(NamedTuple):
     cohort: tuple[float, float]
     sample_rate: float = 1.0
     steps: int = 1
+    trust: tuple[Trust, int] = ("nobody", 0)
 
     def allowance(self, bound: Bound | None, budget: float) -> Allowance:
         noise = 0.0
@@ -71,49 +53,61 @@ class _Use(NamedTuple):
             sample_rate=self.sample_rate,
             steps=self.steps,
             cohort=self.cohort,
+            trusts=self.trust[0],
+            colluders=self.trust[1],
         )
         return Allowance(mechanism=mechanism, times=self.times if bound else None)
 
 
-def plan(spec: Spec, *, released_size_noise: float = math.inf) -> Plan:
+def bound_of(spec: Spec) -> Bound | None:
+    privacy = spec.privacy
+    return accounting.bound_for(epsilon=privacy.epsilon, delta=privacy.delta) if privacy else None
+
+
+def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = math.inf) -> Plan:
     """`released_size_noise` is the least with which a silo has already released its size."""
-    training, erasure, defaults = spec.training, spec.erasure, _defaults(spec)
-    layers = layer_sizes(spec.model, spec.data)
+    training, erasure, defaults = spec.training, spec.erasure, defaults_for(spec)
     shards = (erasure.shards or _SHARDS) if erasure.sharded else 1
-    if shards * sum(layers) > _LARGEST_MODEL:
-        raise InputError(
-            f"The model has {shards * sum(layers):,} weights, and the limit is {_LARGEST_MODEL:,}.",
-            "Make model.hidden, or the inputs, smaller.",
-        )
-    rounds, repair_rounds = training.rounds or DEFAULT_ROUNDS, erasure.rounds or _REPAIR_ROUNDS
+    network = outline(spec.model, spec.data, parts=Parts(code=code))
+    _require_within_limits(spec, network, shards)
+    rounds, repair_rounds = spec.rounds, erasure.rounds or _REPAIR_ROUNDS
     runs = erasure.runs or (1 if erasure.retrains else 3)
-    adapter_layers = min(len(layers), erasure.layers or (2 if len(layers) <= 3 else 3))
+    layers = len(network.layers)
+    adapter_layers = min(layers, erasure.layers or (2 if layers <= 3 else 3))
     holdout = spec.data.holdout
     trained, held_out = (holdout, 1), (0, holdout)
-    rate = training.sample_rate or defaults.sample_rate
-    steps = training.local_steps or (4 if spec.privacy else 8)
+    rate, steps = (
+        training.sample_rate or defaults.sample_rate,
+        training.local_steps or defaults.steps,
+    )
+    repair_rate = training.sample_rate or defaults.repair_sample_rate
     training_rounds = rounds + (training.spare_rounds or 0)
 
     # No person is in both cohorts, so the shares of each cohort add up to one.
     reserve = erasure.reserve or _RESERVE
     if erasure.retrains:  # Every round gets the same noise, so a replay is as good as the original.
         reserve = runs * rounds / (runs * rounds + training_rounds)
-    uses = {Purpose.TRAINING: _Use(1 - reserve, training_rounds, trained, rate, steps)}
+    a_round = {"local": (rate, steps), "distributed": (rate, 1), "central": (1.0, 1)}[spec.noise]
+    uses = {Purpose.TRAINING: _Use(1 - reserve, training_rounds, trained, *a_round, spec.trust)}
     if not (erasure.sharded or (erasure.retrains and spec.privacy)):
-        ranking = _RANKING_SHARE * reserve if adapter_layers < len(layers) else 0.0
+        ranking = _RANKING_SHARE * reserve if adapter_layers < layers else 0.0
         uses[Purpose.REPAIR] = _Use(
-            reserve - ranking, runs * repair_rounds, trained, rate, _REPAIR_STEPS
+            reserve - ranking, runs * repair_rounds, trained, repair_rate, _REPAIR_STEPS
         )
         if ranking:
-            uses[Purpose.RANKING] = _Use(ranking, runs, trained, rate)
+            uses[Purpose.RANKING] = _Use(ranking, runs, trained, repair_rate)
     if holdout:
         uses[Purpose.EVALUATION] = _Use(_EVALUATION_SHARE, 1, held_out)
         uses[Purpose.CHECK] = _Use(1 - _EVALUATION_SHARE, runs * shards, held_out)
+    if statistics := spec.statistics:  # They read both cohorts, and so come off the top.
+        rest = 1 - statistics.share
+        uses = {p: use._replace(share=rest * use.share) for p, use in uses.items() if rest}
+        uses[Purpose.STATISTICS] = _Use(statistics.share, 1, (0, 1))
 
-    bound = accounting.bound_for(**dict(spec.privacy)) if spec.privacy else None
+    bound, central = bound_of(spec), spec.noise == "central"
     size, budget = _size_and_rest(bound, released_size_noise)
     allowances = {purpose: use.allowance(bound, budget) for purpose, use in uses.items()}
-    if erasure.retrains or not bound:
+    if spec.trains and (erasure.retrains or not bound):
         times = runs * rounds if bound else None
         mechanism = allowances[Purpose.TRAINING].mechanism
         allowances[Purpose.RETRAINING] = Allowance(mechanism=mechanism, times=times)
@@ -123,6 +117,13 @@ def plan(spec: Spec, *, released_size_noise: float = math.inf) -> Plan:
         shards=shards,
         slices=(erasure.slices or min(_SLICES, rounds)) if erasure.sharded else 1,
         clip_norm=training.clip_norm or 1.0,
+        widest_clip_norm=None
+        if training.clip_norm or training.learning_rate
+        else defaults.widest_clip_norm,
+        unnoised_steps=Mechanism(noise_multiplier=0, sample_rate=rate, steps=steps)
+        if central
+        else None,
+        update_norm=(training.update_norm or _UPDATE_NORM) if central else None,
         rounds=rounds,
         training_step=_step(training.learning_rate, defaults.training),
         erasure_runs=runs,
@@ -130,7 +131,7 @@ def plan(spec: Spec, *, released_size_noise: float = math.inf) -> Plan:
         person_repair_step=_step(erasure.learning_rate, defaults.person_repair),
         class_repair_step=_step(erasure.learning_rate, defaults.class_repair),
         adapter_layers=adapter_layers,
-        adapter_weights=max(adapter_layers, _adapter_weights(sum(layers), erasure.density)),
+        adapter_weights=max(adapter_layers, _adapter_weights(network.size, erasure.density)),
     )
 
 
@@ -138,12 +139,25 @@ def require_rounds(spec: Spec, rounds: int) -> None:
     """Refuse to train a job to more rounds than it may have."""
     if spec.erasure.sharded:
         raise InputError("A job in shards cannot be trained further.", "Submit a new job.")
-    paid = (spec.training.rounds or DEFAULT_ROUNDS) + (spec.training.spare_rounds or 0)
+    paid = spec.rounds + (spec.training.spare_rounds or 0)
     if spec.privacy and rounds > paid:
         raise InputError(
             f"The job's ε pays for {paid} rounds, and not for {rounds}.",
             "To train further, a private job needs training.spare_rounds before it is approved.",
         )
+
+
+def _require_within_limits(spec: Spec, network: Network, shards: int) -> None:
+    if shards * network.size > _LARGEST_MODEL:
+        raise InputError(
+            f"The model has {shards * network.size:,} weights; the limit is {_LARGEST_MODEL:,}.",
+            "Make the model or its inputs smaller, or freeze layers.",
+        )
+    if spec.erasure.method != "auto":
+        scopes: tuple[Scope, ...] = ("person", "class", "silo")
+        objections = [methods.objection(spec, scope, spec.erasure.method) for scope in scopes]
+        if all(objections):
+            raise objections[-1]  # type: ignore[misc]
 
 
 def _size_and_rest(bound: Bound | None, released_noise: float) -> tuple[Mechanism, float]:

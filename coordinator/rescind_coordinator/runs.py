@@ -15,7 +15,7 @@ from rescind_ledger.silo_entries import ErasedClass, Requested, Restriction
 from rescind_proto import pb
 
 
-def new(job: ActiveJob, requests: list[str], method: Method) -> ErasureRow:
+def new(job: ActiveJob, requests: list[str], method: Method | None) -> ErasureRow:
     return ErasureRow(
         job=job.digest,
         number=len(job.store.rows(ErasureRow, job=job.digest)) + 1,

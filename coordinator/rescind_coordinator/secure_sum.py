@@ -1,13 +1,16 @@
 """The one primitive: each silo computes a vector, and the coordinator learns only the total."""
 
+import asyncio
 import logging
 import math
+import secrets
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_coordinator import history, sealing
+from rescind_coordinator import central_noise, history, sealing
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import Conversation, failure
 from rescind_coordinator.schemes.encrypted import encrypted_sum
@@ -68,10 +71,16 @@ async def secure_sum(
     suspects: set[str] = set()
     for _ in range(_ATTEMPTS):
         current = await _gather(job, purpose, holders, optional=optional)
-        quorum = current.quorum(purpose)
-        if len(current.roster) < quorum or not holders <= job.switchboard.links.keys():
+        if (
+            len(current.roster) < current.quorum(purpose)
+            or not holders <= job.switchboard.links.keys()
+        ):
             return None
         behind = await sealing.catch_up(job)
+        if purpose is Purpose.TRAINING:
+            query.sample[:] = _sample(job, current, unfit={*behind, *job.barred, *suspects})
+            current = current.among(query.sample)
+        quorum = current.quorum(purpose)
         async with job.switchboard.converse(current.roster, job.digest) as silos:
             silos.dropped |= {
                 s: why for s, why in (behind | job.barred).items() if s in current.roster
@@ -103,13 +112,25 @@ def _purpose(query: pb.Task) -> Purpose:
     return Purpose(str(query.WhichOneof("query")))
 
 
+def _sample(job: ActiveJob, current: Job, unfit: Collection[str]) -> list[str]:
+    """Draw a round's silos, from those that can answer first. An empty list means all."""
+    if current.sample_size == len(current.roster):
+        return []
+    drawn = secrets.SystemRandom().sample(list(current.roster), len(current.roster))
+    drawn.sort(key=lambda silo: silo in unfit or silo not in job.switchboard.links)
+    return sorted(drawn[: current.sample_size])
+
+
 async def _gather(
     job: ActiveJob, purpose: Purpose, guests: frozenset[str], *, optional: bool
 ) -> Job:
     """Wait for enough silos, of a roster that a departure may change meanwhile."""
     while True:
         current = job.current(guests=guests)
-        at_least = min(current.quorum(purpose), len(current.roster))
+        quorum = (
+            current.sample_threshold if purpose is Purpose.TRAINING else current.quorum(purpose)
+        )
+        at_least = min(quorum, len(current.roster))
         await job.gather(
             at_least=0 if optional or len(current.roster) < 2 else at_least, guests=guests
         )
@@ -123,7 +144,7 @@ async def _attempt(
     digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
     purpose, loss = _purpose(task), Loss(task.loss or Loss.RETAIN)
     recipe = Recipe(
-        job=job.current(guests=holders),
+        job=job.current(guests=holders).among(task.sample),
         purpose=purpose,
         total_size=task.total_size,
         loss=loss,
@@ -132,6 +153,8 @@ async def _attempt(
     )
     if len(recipe.job.roster) < 2:
         raise ProtocolError("a departure has left too few silos")
+    if recipe.is_update:
+        recipe.rounding(length)  # Where that is too coarse, this says so, and a silo could not.
     silos.drop(dict.fromkeys(silos.present - recipe.job.roster.keys(), "has left the job"))
     exchange = Exchange(
         silos=silos,
@@ -143,6 +166,8 @@ async def _attempt(
     words = await _SCHEMES[job.approved.spec.aggregation](exchange)
 
     survivors, sizes = exchange.charges.keys(), job.sizes
+    if recipe.is_update and recipe.mechanism.trusts == "coordinator":
+        words = await asyncio.to_thread(central_noise.noised, words, recipe, sizes)
     # Silos weight their parts for a full roster, but some may be missing, or have nothing to add.
     adding = (loss is Loss.FEDQUIT and survivors & holders) or survivors
     up, down = silos.traffic(survivors)

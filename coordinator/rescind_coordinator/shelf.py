@@ -7,6 +7,9 @@ from rescind_coordinator.tables import ErasureRow, JobRow
 from rescind_crypto.errors import RescindError
 from rescind_learning.adapter import Adapter
 from rescind_learning.network import Network, Weights
+from rescind_learning.strategies import ServerStep
+
+Layout = Network | Adapter | ServerStep
 
 
 class Shelf:
@@ -24,10 +27,10 @@ class Shelf:
             )
         return data
 
-    async def weights(self, layout: Network | Adapter, digest: str | None) -> Weights:
+    async def weights(self, layout: Layout, digest: str | None) -> Weights:
         return await asyncio.to_thread(layout.parse, await self.load(digest))
 
-    async def keep(self, layout: Network | Adapter, weights: Weights) -> str:
+    async def keep(self, layout: Layout, weights: Weights) -> str:
         return await asyncio.to_thread(lambda: self.checkpoints.put(layout.serialise(weights)))
 
     async def tidy(self, *, apart_from: ErasureRow | None = None) -> None:

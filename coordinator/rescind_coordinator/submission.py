@@ -11,7 +11,9 @@ from rescind_coordinator.tables import JobRow, SiloRow
 from rescind_crypto import threshold
 from rescind_crypto.errors import InputError
 from rescind_crypto.hashing import content_digest
-from rescind_learning.job import Job
+from rescind_learning.fitness import require_fit
+from rescind_learning.job import Job, sample_size, sample_threshold
+from rescind_learning.models import Parts, make_start
 from rescind_learning.spec import Spec
 from rescind_ledger.coordinator_entries import Submitted
 
@@ -28,7 +30,28 @@ def choose_threshold(spec: Spec, silos: int) -> int:
             f"A threshold of {chosen} is unsafe or impossible for {silos} silos.",
             f"Set threshold between {silos // 2 + 1} and {silos}, or leave it out.",
         )
+    size, needed = sample_size(spec, silos), sample_threshold(spec, silos, chosen)
+    if (colluders := spec.trust[1]) > threshold.tolerated_colluders(size, needed):
+        raise InputError(
+            f"Distributed noise cannot allow for {colluders} of {size} silos colluding, at a "
+            f"threshold of {needed}.",
+            "It needs twice the threshold above silos plus colluders, and a threshold at least 2 "
+            "above the colluders. Raise threshold, lower privacy.colluders, or use noise: local.",
+        )
     return chosen
+
+
+def make_parts(spec: Spec, code: bytes | None, pretrained: bytes | None) -> Parts:
+    """Make the job's start, and refuse a model that DP-SGD cannot train."""
+    model, data = spec.model, spec.data
+    if model.pretrained and pretrained is None:
+        raise InputError(
+            f"The coordinator does not have the pretrained weights {model.pretrained.file}.",
+            "Add them at the coordinator, and give their SHA-256 in model.pretrained.",
+        )
+    start = make_start(model, data, code, pretrained) if model.has_start else None
+    require_fit(model, data, parts := Parts(code=code, start=start))
+    return parts
 
 
 def submit(
@@ -48,13 +71,18 @@ def submit(
         raise InputError(f"{', '.join(unknown)}: not enrolled.", "Enrol every silo first.")
     roster = {name: keys[name] for name in sorted(silos)}
     noises = [size.noise_multiplier for size in statements.sizes(roster, dataset).values()]
+    code, named = home.plugins.code_for(spec.model), spec.model.pretrained
+    chosen = choose_threshold(spec, len(roster))
+    plan = planner.plan(spec, code, released_size_noise=min(noises, default=math.inf))
+    start = make_parts(spec, code, home.starts.get(named.sha256 or "") if named else None).start
     job = Job(
         spec=spec,
         dataset=dataset,
         coordinator=home.identity.public.key,
         roster=roster,
-        threshold=choose_threshold(spec, len(roster)),
-        plan=planner.plan(spec, released_size_noise=min(noises, default=math.inf)),
+        threshold=chosen,
+        plan=plan,
+        start=home.starts.put(start) if start else None,
         seed=secrets.token_hex(32),
     )
     document = job.model_dump_json(indent=2).encode()

@@ -1,7 +1,7 @@
 """What the coordinator stores. No table holds weights: sealing could not destroy them here."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from sqlalchemy import JSON, BigInteger, ForeignKey, LargeBinary, String
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column
@@ -20,10 +20,13 @@ class Course(TypedDict):
     weights: str
     openings: list[str]
     """The weights before each slice that it has reached."""
+    state: NotRequired[str | None]
+    """The strategy's. Each slice starts without one, so that a replay needs only the weights."""
 
 
-def _weights_in(courses: list[Course]) -> Iterator[str]:
-    return (digest for course in courses for digest in (course["weights"], *course["openings"]))
+def _weights_in(courses: list[Course]) -> Iterator[str | None]:
+    for course in courses:
+        yield from (course["weights"], *course["openings"], course.get("state"))
 
 
 class Row(MappedAsDataclass, DeclarativeBase):
@@ -74,12 +77,13 @@ class JobRow(Row):
     own_total: Mapped[str | None] = mapped_column(default=None)
     """The first weights and the coordinator's own steps. The silos' totals make up the model."""
     shards: Mapped[list[Course]] = mapped_column(JSON, default_factory=list)
+    strategy_state: Mapped[str | None] = mapped_column(default=None)
 
     def count(self, summed: Summed) -> None:
         self.rounds += 1
 
     def weights_named(self) -> list[str | None]:
-        return [self.model, self.own_total, *_weights_in(self.shards)]
+        return [self.model, self.own_total, self.strategy_state, *_weights_in(self.shards)]
 
 
 class ErasureRow(Row):

@@ -6,14 +6,14 @@ Each step saves where it got to, so a restart goes on from there.
 import asyncio
 from collections.abc import Callable
 
-from rescind_coordinator import courses, sealing
+from rescind_coordinator import courses, sealing, statistics
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import failure
+from rescind_coordinator.rounds import run_round
 from rescind_coordinator.secure_sum import secure_sum
 from rescind_crypto.errors import ProtocolError, RescindError
 from rescind_crypto.mechanism import Purpose
 from rescind_learning import metrics
-from rescind_learning.models import first_weights
 from rescind_learning.network import Weights
 from rescind_learning.recipe import Recipe
 from rescind_ledger.chain import Entry, read_record
@@ -23,11 +23,13 @@ from rescind_proto import pb
 
 
 async def train(job: ActiveJob) -> None:
-    row = job.row
+    row, spec = job.row, job.approved.spec
     if await _collect_sizes(job):
-        await (_train_shards if job.approved.spec.erasure.sharded else _train_whole)(job)
+        await statistics.describe(job)
+        if spec.trains:
+            await (_train_shards if spec.erasure.sharded else _train_whole)(job)
     if row.rounds == 0:
-        if not job.owed():
+        if spec.trains and not job.owed():
             raise RescindError(
                 "The silos have no budget left for even one round of this job.",
                 "Have them raise their caps, and submit it under a new name. In a simulation, name "
@@ -44,7 +46,7 @@ async def train(job: ActiveJob) -> None:
 
 async def train_further(job: ActiveJob, *, unless: Callable[[], bool]) -> None:
     """Run one more round of a model that is in service, unless a request comes first."""
-    await job.gather(at_least=job.current().threshold, unless=unless)
+    await job.gather(at_least=job.current().sample_threshold, unless=unless)
     if unless():
         return
     row, before = job.row, job.row.model
@@ -65,7 +67,7 @@ async def _train_whole(job: ActiveJob) -> None:
     if row.model is None:
         seed = bytes.fromhex(job.approved.seed or job.digest)
         row.model = await job.shelf.keep(
-            job.network, await asyncio.to_thread(first_weights, job.network, seed)
+            job.network, await asyncio.to_thread(job.first_weights, seed)
         )
         row.own_total = row.model if job.approved.keeps_totals else None
         job.store.save(row)
@@ -82,15 +84,13 @@ async def _train_whole(job: ActiveJob) -> None:
 async def _round(job: ActiveJob, weights: Weights, *, optional: bool = False) -> Summed | None:
     row = job.row
     query = pb.Task(model=row.model or "", training=pb.Empty())
-    total = await secure_sum(job, query, len(weights), optional=optional)
-    if total is None:
+    if (
+        done := await run_round(job, query, weights, row.strategy_state, optional=optional)
+    ) is None:
         return None
-    await asyncio.to_thread(total.move, weights)
-    summed = total.entry
-    del total  # It is as large as the model.
-    row.model = await job.shelf.keep(job.network, weights)
-    row.count(summed)
-    return summed
+    row.model, row.strategy_state = await job.shelf.keep(job.network, weights), done.state
+    row.count(done.entry)
+    return done.entry
 
 
 async def _train_shards(job: ActiveJob) -> None:
@@ -121,17 +121,25 @@ async def evaluate(job: ActiveJob) -> None:
         bins = Recipe(job=current, purpose=Purpose.EVALUATION, total_size=persons).score_bins
         query = pb.Task(model=row.model, evaluation=pb.Empty())
         if total := await secure_sum(job, query, metrics.quality_length(bins)):
-            accuracy, auroc = map(estimate, metrics.quality(total.vector, total.noise))
-            results = [
-                total.entry,
-                Evaluated(job_digest=job.digest, model=row.model, accuracy=accuracy, auroc=auroc),
-            ]
+            (accuracy, auroc), error = metrics.quality(total.vector, total.noise), None
+            if range := job.approved.spec.data.label.range:
+                accuracy, error = None, metrics.as_error(accuracy, range)
+            evaluated = Evaluated(
+                job_digest=job.digest,
+                model=row.model,
+                accuracy=estimate(accuracy),
+                auroc=estimate(auroc),
+                error=estimate(error),
+            )
+            results = [total.entry, evaluated]
     row.stage = "serving"
     job.store.save(row, *results)
 
 
 def estimate(figure: metrics.Figure | None) -> Estimate | None:
-    return figure and Estimate(value=round(figure.value, 4), margin=round(figure.margin, 4))
+    return figure and Estimate(
+        value=float(f"{figure.value:.4g}"), margin=float(f"{figure.margin:.4g}")
+    )
 
 
 async def _collect_sizes(job: ActiveJob) -> bool:

@@ -40,6 +40,10 @@ class FixedPoint:
         _, exponent = math.frexp((largest_word(self.parties) - 1) / self.limit)
         return math.ldexp(1.0, exponent - 1)
 
+    def rounding(self, length: int) -> float:
+        """Return how much rounding can add to the L2 distance between two vectors."""
+        return math.sqrt(length) / self.scale
+
     def encode(self, values: NDArray[np.float64]) -> Words:
         words, scratch, scale = np.empty(len(values), np.int32), np.empty(PIECE), self.scale
         for piece, target in zip(pieces_of(values), pieces_of(words), strict=True):

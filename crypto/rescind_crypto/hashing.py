@@ -8,8 +8,13 @@ from cryptography.hazmat.primitives import hashes
 
 def content_digest(data: bytes) -> str:
     """Return what `sha256sum` prints for these bytes."""
+    return stream_digest([data])
+
+
+def stream_digest(pieces: Iterable[bytes]) -> str:
     state = hashes.Hash(hashes.SHA256())
-    state.update(data)
+    for piece in pieces:
+        state.update(piece)
     return state.finalize().hex()
 
 

@@ -4,6 +4,7 @@ One object draws the batch, adds the noise and is written to the ledger, so what
 cannot drift from what was done.
 """
 
+import math
 from enum import StrEnum
 from typing import Literal, Self
 
@@ -15,6 +16,8 @@ from rescind_crypto.fixed_point import pieces_of
 from rescind_crypto.randomness import SecureRandom
 from rescind_crypto.schema import Document
 
+_NOISE_AT_ONCE = 8192  # Its intermediate values then stay in the cache.
+
 
 class Purpose(StrEnum):
     SIZE = "size"
@@ -24,10 +27,12 @@ class Purpose(StrEnum):
     REPAIR = "repair"
     CHECK = "check"
     RETRAINING = "retraining"
+    STATISTICS = "statistics"
     SUBTRACTION = "subtraction"
     """It reads no data and has no mechanism: it adds up updates that were paid for."""
 
 
+Trust = Literal["nobody", "peers", "coordinator"]
 Scope = Literal["person", "class", "silo"]
 Method = Literal[
     "fused", "fedquit", "subtract", "sisa", "retrain", "newton", "scrub", "bad-teacher"
@@ -41,6 +46,10 @@ class Mechanism(Document):
     steps: int = Field(default=1, ge=1, le=10**5)
     cohort: tuple[float, float] = (0.0, 1.0)
     """The half-open interval of positions whose persons may be read."""
+    trusts: Trust = "nobody"
+    """Who must add the noise: `peers` each add a share, and a `coordinator` adds all of it."""
+    colluders: int = Field(default=0, ge=0, le=100)
+    """How many of the peers may hold back their share, or disclose it."""
 
     @model_validator(mode="after")
     def _can_be_accounted_for(self) -> Self:
@@ -49,6 +58,13 @@ class Mechanism(Document):
             raise ValueError("a noise multiplier is zero, or at least 0.01")
         if not 0 <= self.cohort[0] < self.cohort[1] <= 1:
             raise ValueError("a cohort is a non-empty interval within [0, 1]")
+        if (self.trusts == "peers") != (self.colluders > 0):
+            raise ValueError("shared noise, and no other, allows for at least one colluder")
+        # A second step would start from a first that lacks the full noise.
+        if self.trusts != "nobody" and (self.steps > 1 or self.noise_multiplier == 0):
+            raise ValueError("noise that others add covers one step, and is not zero")
+        if self.trusts == "coordinator" and self.sample_rate < 1:
+            raise ValueError("sampling does not amplify noise on a whole update")
         return self
 
     def is_within(self, approved: "Mechanism") -> bool:
@@ -60,11 +76,19 @@ class Mechanism(Document):
         """Draw a Poisson batch: each person is in it independently of all others."""
         return np.flatnonzero(SecureRandom().uniform(persons) < self.sample_rate)
 
-    def add_noise(self, total: NDArray[np.float64], *, sensitivity: float) -> NDArray[np.float64]:
-        """Noise a sum that one person moves by at most `sensitivity` in the L2 norm."""
+    def add_noise(
+        self, total: NDArray[np.float64], *, sensitivity: float, shares: int = 1
+    ) -> NDArray[np.float64]:
+        """Noise a sum that one person moves by at most `sensitivity` in the L2 norm.
+
+        The noise of so many `shares` adds up to the mechanism's.
+        """
+        if shares != 1 and self.trusts != "peers":
+            raise ValueError("this mechanism's noise is not shared")
+        deviation = self.noise_multiplier * sensitivity / math.sqrt(shares)
         noised, random = total.astype(np.float64), SecureRandom()
-        for piece in pieces_of(noised):
-            piece += self.noise_multiplier * sensitivity * random.normal(len(piece))
+        for piece in pieces_of(noised, _NOISE_AT_ONCE):
+            piece += deviation * random.normal(len(piece))
         return noised
 
 

@@ -1,53 +1,39 @@
-"""A model as a folder that works with no federation: weights, encoding and lineage."""
+"""A trained model, loaded from its folder. It needs no federation."""
 
-import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from pydantic import Field, ValidationError
 
 from rescind_crypto.errors import InputError, ProtocolError
-from rescind_crypto.hashing import content_digest
-from rescind_crypto.schema import Document, Hex32
-from rescind_learning.encoding import Encoder, read_source
-from rescind_learning.models import build_network
+from rescind_learning import plugins, starts
+from rescind_learning.bundle_files import FROZEN, WEIGHTS, damaged, read_folder
+from rescind_learning.data_spec import Data
+from rescind_learning.encoding import Encoder
+from rescind_learning.models import Parts, build_network
 from rescind_learning.network import Network, Weights
-from rescind_learning.spec import Data, Model, Spec
-
-WEIGHTS = "weights.safetensors"
-ENCODING = "encoding.json"
-LINEAGE = "lineage.json"
-FILES = (WEIGHTS, ENCODING, LINEAGE)
-
-
-class _Encoding(Document):
-    format: Literal[1] = 1
-    job: str
-    data: Data
-    model: Model
-    shards: int | None = Field(default=None, ge=2, le=64)
-    weights: Hex32
+from rescind_learning.persons import in_parts
+from rescind_learning.sources import read_source
+from rescind_learning.sources.arrow import read_objects
+from rescind_learning.sources.grid import Wanted
+from rescind_learning.sources.npz import channels_first
+from rescind_learning.sources.source import Source
 
 
-def bundle_files(
-    spec: Spec, weights: bytes, lineage: Sequence[Mapping[str, object]], *, shards: int = 1
-) -> dict[str, bytes]:
-    encoding = _Encoding(
-        job=spec.name,
-        data=spec.data,
-        model=spec.model,
-        shards=shards if shards > 1 else None,
-        weights=content_digest(weights),
-    )
-    return {
-        WEIGHTS: weights,
-        ENCODING: encoding.model_dump_json(indent=2, exclude_none=True).encode(),
-        LINEAGE: json.dumps(lineage, indent=2).encode(),
-    }
+@dataclass(frozen=True, kw_only=True)
+class Predictions:
+    values: list[str] | list[float]
+    """For each row, its likeliest class; for regression, its value."""
+    classes: list[str]
+    probabilities: NDArray[np.float64]
+    """A column for each class, and so none for regression."""
+    notes: Sequence[str]
+    """What was tolerated in the rows, but may be a mistake."""
 
 
 @dataclass(frozen=True)
@@ -55,33 +41,70 @@ class Bundle:
     data: Data
     network: Network
     weights: Weights
+    signer: str | None = None
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, *, plugin: Path | None = None, signer: str | None = None) -> Self:
+        contents = read_folder(folder, signer=signer)
+        described, files = contents.encoding, contents.files
+        parts = Parts(code=plugins.read_code(described.model, plugin))
         try:
-            description, weights = ((folder / name).read_bytes() for name in (ENCODING, WEIGHTS))
-        except OSError as error:
-            raise InputError(
-                f"{folder} holds no model: cannot read {error.filename} ({error.strerror}).",
-                f"Name the folder that has {WEIGHTS} in it: model/, after a simulation.",
-            ) from None
-        try:
-            encoding = _Encoding.model_validate_json(description)
-            if content_digest(weights) != encoding.weights:
-                raise ProtocolError("the weights do not match their digest")
-            network = build_network(encoding.model, encoding.data, encoding.shards or 1)
-            return cls(encoding.data, network, network.parse(weights))
-        except (ValidationError, ProtocolError):
-            raise InputError(
-                f"The model in {folder} is damaged, or comes from a later version of Rescind.",
-                "Copy the whole folder again, or upgrade Rescind.",
-            ) from None
+            network = build_network(described.model, described.data, described.shards or 1, parts)
+            starts.load_frozen(network.members, files.get(FROZEN))
+            return cls(described.data, network, network.parse(files[WEIGHTS]), contents.signer)
+        except ProtocolError as error:
+            raise damaged(folder, str(error)) from None
 
-    def probabilities(self, inputs: NDArray[np.float32]) -> NDArray[np.float64]:
-        return self.network.logits(self.weights, inputs).double().softmax(dim=1).numpy()
+    def predict(self, rows: Any) -> Predictions:
+        """Take a file's path, a data frame, a list of dictionaries, or an array of images."""
+        source = self._source(rows)
+        encoder = Encoder(source, self.data)
+        outputs = np.concatenate([self.outputs(part) for part in in_parts(encoder.rows)])
+        notes, classes = encoder.notes, list(self.data.label.classes)
+        if source.gaps:
+            notes.append(
+                f"empty rows and headers get no prediction, such as line {source.gaps[0]}."
+            )
+        return Predictions(
+            values=[classes[best] for best in outputs.argmax(axis=1)]
+            if classes
+            else outputs[:, 0].tolist(),
+            classes=classes,
+            probabilities=outputs[:, : len(classes)],
+            notes=notes,
+        )
+
+    def encode(self, rows: Any) -> NDArray[np.float32]:
+        """Return the rows as the network, and its ONNX export, take them."""
+        return Encoder(self._source(rows), self.data).inputs()
+
+    def outputs(self, inputs: NDArray[np.float32]) -> NDArray[np.float64]:
+        """Return each class's probability, or for regression the value, in the label's unit."""
+        return as_answers(self.network.logits(self.weights, inputs).double(), self.data).numpy()
 
     def mark(self, file: Path) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """Return each row's label in a labelled file, and whether the model gets it right."""
+        """Return each row's class in a labelled file, and whether the model gets it right."""
         encoder = Encoder(read_source(file, self.data, [self.data.label_column]), self.data)
         labels = encoder.labels()
-        return labels, self.probabilities(encoder.inputs()).argmax(axis=1) == labels
+        return labels, self.outputs(encoder.inputs()).argmax(axis=1) == labels
+
+    def _source(self, rows: Any) -> Source:
+        if isinstance(rows, str | os.PathLike):
+            return read_source(Path(rows), self.data)
+        if image := self.data.image:
+            pixels = channels_first("the array", np.asarray(rows), image.shape)
+            return Source(path="The array", columns={}, lines=range(len(pixels)), pixels=pixels)
+        try:
+            return read_objects(rows, Wanted(names=self.data.input_columns))
+        except (TypeError, ValueError, AttributeError) as error:
+            raise InputError(
+                f"The rows are not a table: {error}",
+                "Pass a path, a data frame or a list of dictionaries, with one type in a column.",
+            ) from None
+
+
+def as_answers(logits: torch.Tensor, data: Data) -> torch.Tensor:
+    if data.label.range is None:
+        return logits.softmax(dim=1)
+    low, high = data.label.range
+    return low + (logits.clamp(-1, 1) + 1) * ((high - low) / 2)

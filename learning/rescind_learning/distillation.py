@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 
 from rescind_crypto.errors import InputError
-from rescind_learning.encoding import input_shape
+from rescind_learning.data_spec import Data
+from rescind_learning.losses import Lot
 from rescind_learning.network import Network, Weights
-from rescind_learning.spec import Data
 
 _PASSES = 5
 _BATCH = 128
@@ -28,7 +28,7 @@ def parse_inputs(data: bytes, description: Data) -> NDArray[np.float32]:
         inputs = safetensors.numpy.load(data)["inputs"]
     except (safetensors.SafetensorError, KeyError):
         inputs = np.zeros(0)
-    fits = inputs.dtype == np.float32 and inputs.shape[1:] == input_shape(description)
+    fits = inputs.dtype == np.float32 and inputs.shape[1:] == description.input_shape
     if not (fits and len(inputs) and np.isfinite(inputs).all()):
         raise InputError(
             "The public data is empty, or not encoded as the job's inputs.",
@@ -40,13 +40,14 @@ def parse_inputs(data: bytes, description: Data) -> NDArray[np.float32]:
 def distil(
     network: Network, *, teacher: Weights, student: Weights, inputs: NDArray[np.float32]
 ) -> Weights:
-    targets = network.logits(teacher, inputs).softmax(dim=1)
+    outputs = network.logits(teacher, inputs)
+    targets = outputs if outputs.shape[1] == 1 else outputs.softmax(dim=1)
     network.use(student)
-    optimiser = torch.optim.Adam(network.module.parameters(), lr=_LEARNING_RATE)
+    optimiser = torch.optim.Adam(network.parameters.values(), lr=_LEARNING_RATE)
     for _ in range(_PASSES):
         for rows in torch.randperm(len(inputs)).split(_BATCH):  # type: ignore[no-untyped-call]
+            lot = Lot(torch.from_numpy(inputs)[rows], targets[rows], torch.ones(len(rows)))
             optimiser.zero_grad()
-            logits = network.module(torch.from_numpy(inputs)[rows])
-            torch.nn.functional.cross_entropy(logits, targets[rows]).backward()  # type: ignore[no-untyped-call]
+            lot.losses(network.module(lot.inputs)).mean().backward()  # type: ignore[no-untyped-call]
             optimiser.step()
     return network.current()

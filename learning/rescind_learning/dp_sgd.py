@@ -1,17 +1,39 @@
 """DP-SGD (Abadi et al., CCS 2016) with the person as the unit."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from rescind_crypto.mechanism import Mechanism
-from rescind_learning import linear_gradients
-from rescind_learning.gradients import batch_gradient, example_gradients
-from rescind_learning.losses import Targets, true_labels
+from rescind_learning.gradients import GradientSum
+from rescind_learning.losses import Lot, Targets, true_labels
 from rescind_learning.network import Network, Weights
-from rescind_learning.persons import Examples, Persons
+from rescind_learning.persons import Persons
+
+Vector = NDArray[np.float64]
+AddUp = Callable[[GradientSum, Iterable[Lot], Vector], None]
+
+
+def add_up_alone(work: GradientSum, lots: Iterable[Lot], total: Vector) -> None:
+    for lot in lots:
+        work.add(lot, to=total)
+
+
+def clipped(vector: Vector, norm: float) -> Vector:
+    return vector * (norm / max(norm, float(np.sqrt(np.square(vector).sum()))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Share:
+    """How a silo adds its part of noise that is shared."""
+
+    of: int
+    """So many shares make up the whole noise."""
+    largest: float
+    """Each value of the sum is cut to this before the noise. That moves no two sums apart, and
+    afterwards a range check would speak of a vector that lacks the full noise."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,42 +48,47 @@ class LocalTraining:
     """The cohort's size by the released count. The true one would leak through the step size."""
     targets: Targets = true_labels
     trained: NDArray[np.intp] | None = None
+    emphasis: Sequence[float] = ()
+    """For each class, and at most 1."""
+    rounding: float = 0.0
+    """The part of the clip norm that is left for rounding to the grid."""
+    share: Share | None = None
+    proximal: float = 0.0
+    correction: Vector | None = None
+    """SCAFFOLD's, for the whole round. Like FedProx's pull, it reads no data."""
+    add_up: AddUp = add_up_alone
 
-    def update(self, start: Weights, persons: Persons) -> NDArray[np.float64]:
+    def update(self, start: Weights, persons: Persons) -> Vector:
         """Return how far the mechanism's steps move the trained weights."""
+        places = slice(None) if self.trained is None else self.trained
         weights = start.copy()
-        moved = np.zeros(len(weights[self._places]))
+        moved = np.zeros(len(weights[places]))
         for _ in range(self.mechanism.steps):
-            batch = persons.one_row_each(self.mechanism.sample(len(persons)))
-            moved -= self.learning_rate * self._gradient(weights, batch)
-            weights[self._places] = start[self._places] + moved
+            moved += self._step(weights, persons, len(moved))
+            if self.proximal:  # The proximal step in closed form, which no μ makes unstable.
+                moved /= 1 + self.learning_rate * self.proximal
+            if self.correction is not None:
+                moved += self.correction / self.mechanism.steps
+            weights[places] = start[places] + moved.astype(np.float32)
         return moved
 
-    def clipped_sum(self, weights: Weights, batch: Examples) -> NDArray[np.float64]:
-        """Sum the rows' gradients, each cut down to the clip norm."""
-        total = np.zeros(len(weights[self._places]))
-        arguments = (self.network, weights, batch, self.targets, self.trained)
-        if linear_gradients.applies(self.network):
-            for part in linear_gradients.example_factors(*arguments):
-                factors = self._clipping(part.squared_norms().sum(dim=1).sqrt())
-                total += part.weighted_sum(factors).numpy()[self._places]
-        else:
-            for rows in example_gradients(*arguments):
-                total += (self._clipping(rows.norm(dim=1)) @ rows).numpy()
-        return total
-
-    def _clipping(self, norms: torch.Tensor) -> torch.Tensor:
-        return self.clip_norm / norms.clamp(min=self.clip_norm)
-
-    def _gradient(self, weights: Weights, batch: Examples) -> NDArray[np.float64]:
-        if self.mechanism.noise_multiplier == 0:
+    def _step(self, weights: Weights, persons: Persons, length: int) -> Vector:
+        private, sample = self.mechanism.noise_multiplier > 0, self.mechanism.sample(len(persons))
+        work = GradientSum(
+            network=self.network,
+            weights=weights,
+            clip_norm=self.clip_norm - self.rounding if private else None,
+            trained=self.trained,
+        )
+        lots = (Lot.of(part, self.targets, self.emphasis) for part in persons.one_row_each(sample))
+        total = np.zeros(length)  # An empty batch is noised like any other.
+        self.add_up(work, lots, total)
+        if not private:
             # Clipping the batch as a whole keeps the update inside the fixed-point grid.
-            mean = batch_gradient(self.network, weights, batch, self.targets)[self._places]
-            return mean * float(self._clipping(torch.from_numpy(mean).norm()))
-        total = self.clipped_sum(weights, batch)  # An empty batch is noised like any other.
-        noised = self.mechanism.add_noise(total, sensitivity=self.clip_norm)
-        return noised / (self.mechanism.sample_rate * self.public_size)
-
-    @property
-    def _places(self) -> NDArray[np.intp] | slice:
-        return slice(None) if self.trained is None else self.trained
+            return -self.learning_rate * clipped(total / max(1, len(sample)), self.clip_norm)
+        if self.share:
+            total = total.clip(-self.share.largest, self.share.largest)
+        shares = self.share.of if self.share else 1
+        noised = self.mechanism.add_noise(total, sensitivity=self.clip_norm, shares=shares)
+        noised *= -self.learning_rate / (self.mechanism.sample_rate * self.public_size)
+        return noised

@@ -1,5 +1,6 @@
 """A job as silos approve it: spec, roster, threshold and plan, under one digest."""
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, Protocol, Self
 
@@ -7,21 +8,35 @@ from pydantic import Field, model_validator
 
 from rescind_crypto import threshold
 from rescind_crypto.attempt.terms import Terms
+from rescind_crypto.errors import ProtocolError
 from rescind_crypto.hashing import bind
 from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose
 from rescind_crypto.schema import Document, Hex32
 from rescind_learning.adapter import Adapter
 from rescind_learning.cells import fold
+from rescind_learning.fields import Count, Magnitude, Text
 from rescind_learning.methods import Loss
 from rescind_learning.network import Network
 from rescind_learning.sharding import Sharding
-from rescind_learning.spec import Count, Magnitude, Spec, Text
+from rescind_learning.spec import Spec
 
 
 def task_digest(job_digest: str, task: bytes) -> bytes:
     """Name one attempt at one task. Masks, signatures and charges all cover this."""
     return bind("task", job_digest.encode(), task)
+
+
+def sample_size(spec: Spec, silos: int) -> int:
+    """Return how many silos take part in a round of training: at least three, if there are."""
+    return min(silos, max(3, math.ceil(round((spec.training.silo_share or 1) * silos, 6))))
+
+
+def sample_threshold(spec: Spec, silos: int, of_all: int) -> int:
+    """A threshold that the job names holds for a sample too, as far as the sample goes."""
+    if (size := sample_size(spec, silos)) == silos:
+        return of_all
+    return min(size, spec.threshold or threshold.default_threshold(size))
 
 
 class NamedClass(Protocol):
@@ -58,6 +73,11 @@ class Plan(Document):
     adapter_weights: int = Field(ge=1)
     shards: int = Field(default=1, ge=1, le=64)
     slices: int = Field(default=1, ge=1, le=16)
+    widest_clip_norm: Magnitude | None = None
+    """If set, the clip norm grows up to this where the released sizes leave room for its noise."""
+    unnoised_steps: Mechanism | None = None
+    update_norm: Magnitude | None = None
+    """With central noise: how a silo trains, and the norm to which it then cuts its update."""
 
 
 class Job(Document):
@@ -72,6 +92,8 @@ class Job(Document):
     plan: Plan
     seed: Hex32 | None = None
     """Gives the first weights, and nothing else. A job of release 0.1.0 has none."""
+    start: Hex32 | None = None
+    """The digest of the first weights, for a model whose seed does not give them."""
 
     @model_validator(mode="after")
     def _plan_keeps_the_spec(self) -> Self:
@@ -94,6 +116,23 @@ class Job(Document):
             noise_multiplier=size.mechanism.noise_multiplier
         ):
             raise ValueError("the plan lacks a plain count of the dataset's size")
+        if self.spec.model.has_start != bool(self.start):
+            raise ValueError("the job's start is not its model's")
+        return self
+
+    @model_validator(mode="after")
+    def _noise_is_the_specs(self) -> Self:
+        """Only training may rely on others. Every other query carries the silo's full noise."""
+        plan, (_, colluders) = self.plan, self.spec.trust
+        for purpose, allowance in plan.allowances.items():
+            trains = purpose in (Purpose.TRAINING, Purpose.RETRAINING)
+            trust = allowance.mechanism.trusts, allowance.mechanism.colluders
+            if trust != (self.spec.trust if trains else ("nobody", 0)):
+                raise ValueError("the plan's noise is not the spec's")
+        if (self.spec.noise == "central") != bool(plan.unnoised_steps and plan.update_norm):
+            raise ValueError("the plan's noise is not the spec's")
+        if colluders > threshold.tolerated_colluders(self.sample_size, self.sample_threshold):
+            raise ValueError("the threshold is too low for the colluders")
         return self
 
     @property
@@ -128,6 +167,23 @@ class Job(Document):
         needed = min(len(roster), self.spec.threshold or threshold.default_threshold(len(roster)))
         return self.model_copy(update={"roster": roster, "threshold": max(2, needed)})
 
+    @property
+    def sample_size(self) -> int:
+        return sample_size(self.spec, len(self.roster))
+
+    @property
+    def sample_threshold(self) -> int:
+        return sample_threshold(self.spec, len(self.roster), self.threshold)
+
+    def among(self, sample: Collection[str]) -> "Job":
+        """Return the job as one round's sample of the silos runs it. No sample means all."""
+        if not sample:
+            return self
+        roster = {silo: key for silo, key in self.roster.items() if silo in sample}
+        if not len(roster) == len(sample) == self.sample_size:
+            raise ProtocolError("the round's silos are no sample of the roster")
+        return self.model_copy(update={"roster": roster, "threshold": self.sample_threshold})
+
     def rounds_of(self, loss: Loss) -> int:
         """What first sets the model back, and must then recover, takes the rounds of two runs."""
         return self.plan.repair_rounds * (1 if loss in (Loss.RETAIN, Loss.RULE_OUT) else 2)
@@ -145,4 +201,4 @@ class Job(Document):
     @property
     def keeps_totals(self) -> bool:
         """Say whether silos keep the running totals that a subtraction needs."""
-        return self.seed is not None and not self.spec.erasure.sharded
+        return self.seed is not None and self.spec.is_a_sum_of_updates

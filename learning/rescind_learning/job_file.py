@@ -1,66 +1,30 @@
-"""Reading a job file, with every problem reported at once."""
+"""Reading a job file, and the pretrained weights that it names."""
 
 from pathlib import Path
 
-import yaml
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
-
 from rescind_crypto.errors import InputError
+from rescind_crypto.hashing import content_digest
 from rescind_learning.reading import explained
 from rescind_learning.spec import Spec
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Leaves every scalar as text for the spec to read, so `no` is a word and `1e-5` a number."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:  # type: ignore[type-arg]
-        mapping = super().construct_mapping(node, deep)
-        seen = set()
-        for key, _ in node.value:
-            if key.value in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"the key {key.value!r} stands twice", problem_mark=key.start_mark
-                )
-            seen.add(key.value)
-        return mapping
+from rescind_learning.yaml_file import read_yaml
 
 
 def read_job_file(path: Path) -> Spec:
-    with explained(path), path.open(encoding="utf-8-sig") as file:
-        try:
-            content = yaml.load(file, _TextLoader)  # noqa: S506 - builds text, lists and maps only.
-        except yaml.YAMLError as error:
-            raise InputError(
-                f"{path} is not valid YAML: {error}",
-                "Correct that line. Indent with spaces, and quote a value that holds : ? # or ,",
-            ) from None
-    try:
-        return Spec.model_validate(content)
-    except ValidationError as error:
-        problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
+    return read_yaml(path, Spec, "job", "docs/job-file.md")
+
+
+def read_pretrained(spec: Spec, job_file: Path) -> tuple[Spec, bytes | None]:
+    """Return the weights, and the spec with their digest in it."""
+    if (named := spec.model.pretrained) is None:
+        return spec, None
+    path = job_file.parent / Path(named.file).expanduser()
+    with explained(path):
+        weights = path.read_bytes()
+    if named.sha256 not in (None, digest := content_digest(weights)):
         raise InputError(
-            f"{path} is not a valid job:{problems}",
-            "Correct these keys; docs/job-file.md describes each one.",
-        ) from None
-
-
-def _describe(problem: ErrorDetails) -> str:
-    place = ".".join(map(str, problem["loc"])) or "the file"
-    match problem["type"]:
-        case "extra_forbidden":
-            return f"{place}: unknown key; check its spelling and indentation, or remove it"
-        case "missing":
-            return f"{place}: required, but missing"
-        case "model_type":
-            return f"{place}: should hold keys with values, such as `key: value`"
-        case "tuple_type":
-            return f"{place}: should be a list, such as [a, b]"
-        case "too_short":
-            return f"{place}: should list at least {problem['ctx']['min_length']}"
-        case "too_long":
-            return f"{place}: should list at most {problem['ctx']['max_length']}"
-        case "value_error":
-            return f"{place}: {problem['ctx']['error']}"
-    found = f", not {problem['input']!r}" if isinstance(problem["input"], str) else ""
-    return f"{place}: {problem['msg'].removeprefix('Input ')}{found}"
+            f"{path} has the SHA-256 {digest}, and not that of model.pretrained.",
+            "Get the file again, or correct model.pretrained.sha256.",
+        )
+    pinned = named.model_copy(update={"sha256": digest})
+    model = spec.model.model_copy(update={"pretrained": pinned})
+    return spec.model_copy(update={"model": model}), weights

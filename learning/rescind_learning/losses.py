@@ -1,4 +1,4 @@
-"""What training aims at: a target for each row's outputs, met by cross-entropy.
+"""What training aims at: a target for each row's outputs, as a rule met by cross-entropy.
 
 Against a fixed teacher, cross-entropy and KL divergence have the same gradient, and a negated
 target turns descent into ascent. So one loss serves every method, on retained and forgotten rows
@@ -6,6 +6,7 @@ alike, and a person still yields one vector to clip.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import torch
 
@@ -13,6 +14,38 @@ from rescind_learning.network import Network, Weights
 from rescind_learning.persons import Examples
 
 Targets = Callable[[Examples], torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Lot:
+    """A part of a batch, with all that its gradients need."""
+
+    inputs: torch.Tensor
+    wanted: torch.Tensor
+    emphasis: torch.Tensor
+
+    @classmethod
+    def of(cls, batch: Examples, targets: Targets, by_class: Sequence[float] = ()) -> "Lot":
+        emphasis = torch.tensor(by_class)[batch.labels] if by_class else torch.ones(len(batch))
+        return cls(torch.from_numpy(batch.inputs), targets(batch), emphasis)
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def to(self, device: torch.device) -> "Lot":
+        return Lot(*(tensor.to(device) for tensor in vars(self).values()))
+
+    def split(self, rows: int) -> list["Lot"]:
+        if len(self) <= rows:
+            return [self]
+        columns = (torch.split(tensor, rows) for tensor in vars(self).values())
+        return [Lot(*part) for part in zip(*columns, strict=True)]
+
+    def losses(self, outputs: torch.Tensor) -> torch.Tensor:
+        """A single output is a value to be met, and several are a class's logits each."""
+        if outputs.shape[1] == 1:
+            return (outputs - self.wanted.view(-1, 1))[:, 0].square() / 2
+        return torch.nn.functional.cross_entropy(outputs, self.wanted, reduction="none")
 
 
 def true_labels(batch: Examples) -> torch.Tensor:
@@ -63,7 +96,7 @@ def bad_teacher(network: Network, base: Weights, untrained: Weights) -> Targets:
 
 
 def _one_hot(network: Network, batch: Examples) -> torch.Tensor:
-    (classes,) = network.shapes["output.bias"]
+    (classes,) = network.shapes[f"{network.heads[0]}.bias"]
     return torch.nn.functional.one_hot(true_labels(batch), classes).float()
 
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from rescind_crypto.errors import InputError
 from rescind_crypto.mechanism import Method, Scope
 from rescind_learning import newton
-from rescind_learning.models import layer_sizes
+from rescind_learning.models import outline
 from rescind_learning.spec import Spec
 
 EXACT: frozenset[Method] = frozenset({"retrain", "sisa"})
@@ -88,6 +88,8 @@ def _reason(spec: Spec, scope: Scope, method: Method, consented: bool) -> str | 
     if method == "subtract":
         if scope != "silo":
             return "only a silo has a running total to subtract"
+        if not spec.is_a_sum_of_updates:
+            return "it needs the strategy fedavg or fedprox, and each silo's full noise"
         if not (consented or spec.privacy):
             return "without privacy it discloses the silo's updates, so the silo must sign"
         return None
@@ -95,9 +97,15 @@ def _reason(spec: Spec, scope: Scope, method: Method, consented: bool) -> str | 
         return "the job keeps its whole reserve for retraining"
     if method in REREADING.values() and not consented:
         return "it needs the silo's own rows, so the silo must sign"
+    if method in REREADING.values() and not spec.data.label.classes:
+        return "it needs classes, and this job is a regression"
+    if method in SINGLING_OUT and spec.noise == "distributed":
+        return "a job with shared noise has no sum with one contributor"
     if method == "newton":
+        if spec.training.class_weights:
+            return "it does not allow for class weights"
         if spec.model.kind != "logistic":
             return "it needs a logistic model"
-        if sum(layer_sizes(spec.model, spec.data)) > newton.LARGEST_MODEL:
+        if outline(spec.model, spec.data).size > newton.LARGEST_MODEL:
             return f"its Hessian allows at most {newton.LARGEST_MODEL:,} weights"
     return None

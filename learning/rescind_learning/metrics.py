@@ -2,6 +2,9 @@
 
 A silo turns one row of each person into counts. The coordinator turns the total into figures,
 each with a margin of two standard deviations of the noise.
+
+In regression a row is wrong in part: by its error, as a share of the label's range. So the same
+counts give the mean absolute error.
 """
 
 import math
@@ -16,12 +19,6 @@ from rescind_learning.persons import Examples
 Counts = NDArray[np.float64]
 
 
-class Tally(NamedTuple):
-    counts: Counts
-    sensitivity: float
-    """The L2 norm of one person's counts."""
-
-
 class Figure(NamedTuple):
     value: float
     margin: float
@@ -34,15 +31,20 @@ def score_bins(*, classes: int, persons: float, noise: float) -> int:
     return min(1024, max(8, round(1.5 * math.sqrt(persons / noise)))) if noise else 1024
 
 
-def quality_tally(logits: torch.Tensor, batch: Examples, bins: int) -> Tally:
+def quality_tally(logits: torch.Tensor, batch: Examples, bins: int) -> Counts:
     """Count right and wrong answers, then, given bins, each class's scores."""
-    counts = np.bincount(_wrong(logits, batch), minlength=2).astype(np.float64)
+    counts: Counts = _right_and_wrong(logits, batch).sum(axis=0)
     if not bins:
-        return Tally(counts, 1.0)
+        return counts
     # Halving the log-odds spreads out the confident scores, where a rare class's all lie.
     scores = torch.sigmoid((logits[:, 1].double() - logits[:, 0].double()) / 2).numpy()
     cells = batch.labels * bins + np.minimum((scores * bins).astype(np.int64), bins - 1)
-    return Tally(np.concatenate([counts, np.bincount(cells, minlength=2 * bins)]), math.sqrt(2))
+    return np.concatenate([counts, np.bincount(cells, minlength=2 * bins)])
+
+
+def quality_sensitivity(bins: int) -> float:
+    """Return the L2 norm of one person's counts. In a check, it is 1."""
+    return math.sqrt(2) if bins else 1.0
 
 
 def quality_length(bins: int) -> int:
@@ -60,13 +62,14 @@ def quality(total: Counts, noise: float) -> tuple[Figure | None, Figure | None]:
 CHECK_LENGTH = 8
 
 
-def check_tally(before: torch.Tensor, after: torch.Tensor, batch: Examples) -> Tally:
+def check_tally(before: torch.Tensor, after: torch.Tensor, batch: Examples) -> Counts:
     """Count rows by three things: forgotten or not, wrong before the repair, and wrong after it.
 
     With one joint count, both accuracies share much of their noise, and their gap has less.
     """
-    cells = 4 * batch.forget + 2 * _wrong(before, batch) + _wrong(after, batch)
-    return Tally(np.bincount(cells, minlength=CHECK_LENGTH).astype(np.float64), 1.0)
+    answers = _right_and_wrong(before, batch), _right_and_wrong(after, batch)
+    joint = np.einsum("rf,rb,ra->fba", np.eye(2)[batch.forget.astype(np.intp)], *answers)
+    return np.asarray(joint).ravel()
 
 
 def check(total: Counts, noise: float) -> list[Figure | None]:
@@ -78,8 +81,19 @@ def check(total: Counts, noise: float) -> list[Figure | None]:
     ]
 
 
-def _wrong(logits: torch.Tensor, batch: Examples) -> NDArray[np.int64]:
-    return np.asarray(logits.argmax(dim=1).numpy() != batch.labels, np.int64)
+def as_error(accuracy: Figure | None, label: tuple[float, float]) -> Figure | None:
+    """Read an accuracy of regression as the mean absolute error, in the label's unit."""
+    width = label[1] - label[0]
+    return accuracy and Figure((1 - accuracy.value) * width, accuracy.margin * width)
+
+
+def _right_and_wrong(logits: torch.Tensor, batch: Examples) -> Counts:
+    """Return a pair for each row, which adds up to 1."""
+    if logits.shape[1] == 1:
+        wrong = np.abs(logits[:, 0].double().clamp(-1, 1).numpy() - batch.labels) / 2
+    else:
+        wrong = (logits.argmax(dim=1).numpy() != batch.labels).astype(np.float64)
+    return np.column_stack([1 - wrong, wrong])
 
 
 def _accuracy(pair: Counts, deviation: float) -> Figure | None:

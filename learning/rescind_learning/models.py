@@ -1,49 +1,97 @@
-"""The built-in architectures. No layer mixes examples, and none holds a buffer.
-
-Stored models name these layers, so an architecture that was released never changes.
-"""
+"""From a job's `model` section to a network, and to its first weights."""
 
 import math
-from collections import OrderedDict
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import nn
 
+from rescind_crypto.errors import InputError
 from rescind_crypto.fixed_point import pieces_of
 from rescind_crypto.hashing import bind
 from rescind_crypto.randomness import Keystream
-from rescind_learning.encoding import input_shape
+from rescind_learning import plugins, starts
+from rescind_learning.architectures import resnet, stacks, transformer
+from rescind_learning.data_spec import Data
+from rescind_learning.model_spec import Model
 from rescind_learning.network import Network, Weights
-from rescind_learning.spec import Data, Model
 
-_DEFAULT_HIDDEN = (32,)
+FIRST_TOKEN = 2
+"""The number of a vocabulary's first token. Padding is 0, and any unlisted token 1."""
 _CLOSED = -1000.0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Parts:
+    """The files that a job names by digest."""
+
+    code: bytes | None = None
+    start: bytes | None = None
+
+
+NO_PARTS = Parts()
+
+
 class Ensemble(nn.ModuleDict):
-    """The shards' models, with their probabilities averaged. A dropped one is all zero."""
+    """The shards' models, with their answers averaged. A dropped one is all zero."""
+
+    head: str
+
+    def voters(self) -> list[nn.Module]:
+        members = list(self.values())
+        return [
+            m for m in members if any(map(torch.any, m.get_submodule(self.head).parameters()))
+        ] or members
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        members = list(self.values())
-        voting = [m for m in members if m.get_parameter("output.weight").any()] or members
-        votes = torch.stack([member(inputs).log_softmax(dim=1) for member in voting])
-        return votes.logsumexp(dim=0) - math.log(len(voting))
+        return average([member(inputs) for member in self.voters()])
 
 
-def outline(model: Model, data: Data, shards: int = 1) -> Network:
-    """Return a network of shapes alone. It costs no memory, and cannot be run."""
-    with torch.device("meta"):
-        return build_network(model, data, shards)
+def average(outputs: list[torch.Tensor]) -> torch.Tensor:
+    """Average values for regression, and otherwise probabilities."""
+    votes = torch.stack(outputs)
+    if votes.shape[2] == 1:
+        return votes.mean(dim=0)
+    return votes.log_softmax(dim=2).logsumexp(dim=0) - math.log(len(outputs))
 
 
-def layer_sizes(model: Model, data: Data) -> list[int]:
-    return [len(layer) for layer in outline(model, data).layers.values()]
+def build_network(model: Model, data: Data, shards: int = 1, parts: Parts = NO_PARTS) -> Network:
+    members, heads = zip(*(_member(model, data, parts.code) for _ in range(shards)), strict=True)
+    if parts.start:
+        state = starts.parse(parts.start)
+        for member in members:
+            starts.load(member, state)
+    if shards == 1:
+        network = Network(members[0], heads)
+    else:
+        ensemble = Ensemble({f"shard{shard}": member for shard, member in enumerate(members)})
+        ensemble.head = heads[0]
+        network = Network(ensemble, [f"{name}.{ensemble.head}" for name in ensemble])
+    if parts.start:
+        network.origin = network.current()
+    return network
+
+
+def outline(model: Model, data: Data, shards: int = 1, parts: Parts = NO_PARTS) -> Network:
+    """Return a network for its shapes alone. For a built-in model, it costs no memory."""
+    with nullcontext() if model.plugin else torch.device("meta"):
+        return build_network(model, data, shards, Parts(code=parts.code))
+
+
+def make_start(model: Model, data: Data, code: bytes | None, pretrained: bytes | None) -> bytes:
+    module, head = _member(model, data, code)
+    if pretrained is not None:
+        starts.take_pretrained(module, head, pretrained)
+    return starts.serialise(module.state_dict())
 
 
 def first_weights(network: Network, seed: bytes, shard: int = 0) -> Weights:
     """Draw as torch does, within ±1/√fan-in, but so that every party gets the same bits."""
+    if network.origin is not None:
+        return network.origin.copy()
     weights = np.zeros(network.size, np.float32)
     if len(network.layers) == 1:  # With no symmetry to break, a random start would only add noise.
         return weights
@@ -56,47 +104,47 @@ def first_weights(network: Network, seed: bytes, shard: int = 0) -> Weights:
     return weights
 
 
+def starting_weights(model: Model, data: Data, parts: Parts, seed: bytes, shard: int) -> Weights:
+    """Return what a shard's training, and any retraining, begins with."""
+    make = build_network if model.has_start else outline
+    return first_weights(make(model, data, parts=parts), seed, shard)
+
+
 def close_outputs(
     network: Network, weights: Weights, classes: Sequence[int], *, bias: float = _CLOSED
 ) -> Weights:
     """Wipe the last layer's weights for these classes, so that no input can make them win."""
     closed = weights.copy()
-    for layer in network.layers:
-        if layer.rpartition(".")[2] == "output":
-            biases = closed[network.spans[f"{layer}.bias"]]
-            biases[list(classes)] = bias
-            closed[network.spans[f"{layer}.weight"]].reshape(len(biases), -1)[list(classes)] = 0
+    for layer in network.heads:
+        biases = closed[network.spans[f"{layer}.bias"]]
+        biases[list(classes)] = bias
+        closed[network.spans[f"{layer}.weight"]].reshape(len(biases), -1)[list(classes)] = 0
     return closed
 
 
-def build_network(model: Model, data: Data, shards: int = 1) -> Network:
-    if shards == 1:
-        return Network(_module(model, data))
-    return Network(Ensemble({f"shard{shard}": _module(model, data) for shard in range(shards)}))
+def _member(model: Model, data: Data, code: bytes | None) -> tuple[nn.Module, str]:
+    """Return one shard's module, and the name of its head."""
+    module = plugins.build(model.plugin, code, data) if model.plugin else _built_in(model, data)
+    starts.freeze(module, model.frozen or ())
+    if model.plugin:
+        return module, plugins.find_head(model.plugin, module, data)
+    if "output" in (model.frozen or ()):
+        raise InputError(
+            "The layer 'output' cannot be frozen: erasing a class has to change it.",
+            "Take it out of model.frozen.",
+        )
+    return module, "output"
 
 
-def _module(model: Model, data: Data) -> nn.Module:
-    shape = input_shape(data)
-    layers: OrderedDict[str, nn.Module] = OrderedDict()
-    width = math.prod(shape)
-    if model.kind == "cnn":
-        channels, *sides = shape
-        for index, filters in enumerate((16, 32), start=1):
-            layers[f"conv{index}"] = nn.Conv2d(channels, filters, kernel_size=3, padding=1)
-            layers[f"norm{index}"] = nn.GroupNorm(4, filters, affine=False)
-            layers[f"activation{index}"] = nn.Tanh()
-            if min(sides) >= 8:
-                layers[f"pool{index}"] = nn.MaxPool2d(2)
-                sides = [side // 2 for side in sides]
-            channels = filters
-        layers["grid"] = nn.AdaptiveAvgPool2d(4)
-        width = channels * 4 * 4
-    layers["flatten"] = nn.Flatten()
-    hidden = {"logistic": (), "mlp": model.hidden or _DEFAULT_HIDDEN, "cnn": (64,)}[model.kind]
-    for index, units in enumerate(hidden, start=1):
-        layers[f"hidden{index}"] = nn.Linear(width, units)
-        # Bounded activations keep gradients within the clip norm (Papernot et al., 2021).
-        layers[f"tanh{index}"] = nn.Tanh()
-        width = units
-    layers["output"] = nn.Linear(width, len(data.label.classes))
-    return nn.Sequential(layers)
+def _built_in(model: Model, data: Data) -> nn.Module:
+    if data.sequence:
+        return transformer.Transformer(
+            tokens=FIRST_TOKEN + len(data.sequence.vocabulary),
+            length=data.sequence.length,
+            outputs=data.outputs,
+            width=model.width or transformer.DEFAULT_WIDTH,
+            depth=model.depth or transformer.DEFAULT_DEPTH,
+        )
+    if model.kind == "resnet18":
+        return resnet.resnet18(data.input_shape[0], data.outputs)
+    return stacks.stack(model, data)

@@ -1,4 +1,12 @@
-"""An architecture, with its weights as one flat vector in memory and as safetensors outside."""
+"""An architecture, with its weights as one flat vector in memory and as safetensors outside.
+
+The vector has the trainable weights only. Frozen layers and buffers stay as the job's start set
+them, under every strategy, and so are never part of an update.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -8,38 +16,89 @@ from torch import nn
 from rescind_learning import tensors
 
 Weights = NDArray[np.float32]
-_BATCH = 512
+_INPUTS_AT_ONCE = 2**18
+_ROWS_AT_ONCE = 512
+
+
+def rows_at_once(shape: Sequence[int]) -> int:
+    """Return how many inputs of this shape to read and run together."""
+    return min(_ROWS_AT_ONCE, max(4, _INPUTS_AT_ONCE // math.prod(shape)))
 
 
 class Network:
-    def __init__(self, module: nn.Module) -> None:
-        self.module = module
+    def __init__(self, module: nn.Module, heads: Sequence[str] = ("output",)) -> None:
+        # A layer in training mode may keep statistics of a batch, so only dropout ever is.
+        self.module = module.eval()
+        self.heads = heads
+        """The linear layers that give the outputs: one for each shard."""
+        self.parameters = {n: p for n, p in module.named_parameters() if p.requires_grad}
+        self.shapes = {name: tuple(p.shape) for name, p in self.parameters.items()}
         self.spans: dict[str, slice] = {}
         """Where each parameter lies in the vector."""
         self.layers: dict[str, range] = {}
         """Where each layer lies: its weight and its bias together."""
         self.size = 0
-        for name, parameter in module.named_parameters():
+        for name, parameter in self.parameters.items():
             start, self.size = self.size, self.size + parameter.numel()
             self.spans[name] = slice(start, self.size)
             layer = name.rpartition(".")[0]
             first = self.layers[layer].start if layer in self.layers else start
             self.layers[layer] = range(first, self.size)
-        self.shapes = {name: tuple(p.shape) for name, p in module.named_parameters()}
+        self.origin: Weights | None = None
+        """The first weights, where the job's start gives them."""
+        self.dropouts = [
+            m for m in module.modules() if isinstance(m, nn.modules.dropout._DropoutNd)
+        ]
+        everywhere = list(module.named_parameters(remove_duplicate=False))
+        self.ties_weights = sum(p.requires_grad for _, p in everywhere) > len(self.parameters)
+
+    @property
+    def members(self) -> list[nn.Module]:
+        """Each shard's module."""
+        return list(self.module.children()) if len(self.heads) > 1 else [self.module]
+
+    @property
+    def device(self) -> torch.device:
+        return next(iter(self.parameters.values())).device
 
     def current(self) -> Weights:
         """Return the weights that the module holds."""
-        return nn.utils.parameters_to_vector(self.module.parameters()).detach().numpy()
+        return nn.utils.parameters_to_vector(self.parameters.values()).numpy(force=True)
 
     def use(self, weights: Weights) -> None:
-        nn.utils.vector_to_parameters(torch.tensor(weights), self.module.parameters())
+        vector = torch.tensor(weights, device=self.device)
+        nn.utils.vector_to_parameters(vector, self.parameters.values())
+
+    @contextmanager
+    def only_training(self, layers: Collection[str]) -> Iterator[list[nn.Parameter]]:
+        """Give these layers' parameters. Autograd then keeps nothing for those before them."""
+        trained = {name: name.rpartition(".")[0] in layers for name in self.parameters}
+        try:
+            for name, parameter in self.parameters.items():
+                parameter.requires_grad = trained[name]
+            yield [parameter for name, parameter in self.parameters.items() if trained[name]]
+        finally:
+            for parameter in self.parameters.values():
+                parameter.requires_grad = True
+
+    @contextmanager
+    def dropping_out(self) -> Iterator[None]:
+        try:
+            for layer in self.dropouts:
+                layer.train()
+            yield
+        finally:
+            for layer in self.dropouts:
+                layer.eval()
 
     def logits(self, weights: Weights, inputs: NDArray[np.float32]) -> torch.Tensor:
         """Return finite logits whatever the input: an error would tell who was there."""
         self.use(weights)
+        parts = torch.split(torch.from_numpy(inputs), rows_at_once(inputs.shape[1:]))
         with torch.no_grad():
-            parts = [self.module(part) for part in torch.split(torch.from_numpy(inputs), _BATCH)]
-        return torch.cat(parts).nan_to_num()
+            return torch.cat(
+                [self.module(part.to(self.device)).cpu() for part in parts]
+            ).nan_to_num()
 
     def serialise(self, weights: Weights) -> bytes:
         return tensors.serialise(weights, self.shapes)

@@ -5,6 +5,7 @@ bounds both, so each is scaled by its public bound and no clipping bends the ste
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,6 @@ from rescind_learning.persons import Examples, Persons
 Vector = NDArray[np.float64]
 LARGEST_MODEL = 2048
 _LEAST_DAMPING = 0.01  # Of the mean curvature. Early stopping left the flattest directions unfit.
-_ROWS_AT_ONCE = 256
 
 
 def length(network: Network) -> int:
@@ -59,14 +59,13 @@ def _bounds(network: Network) -> tuple[float, float]:
     return math.sqrt(2 * squared_norm), squared_norm / 2
 
 
-def _sums(network: Network, weights: Weights, batch: Examples) -> Vector:
+def _sums(network: Network, weights: Weights, batch: Iterable[Examples]) -> Vector:
     classes, inputs = network.shapes["output.weight"]
     gradient, hessian = np.zeros(network.size), np.zeros((network.size, network.size))
     # For each weight, its class and its input. The biases come last, with an input of one.
     of_class = np.concatenate([np.repeat(np.arange(classes), inputs), np.arange(classes)])
     of_input = np.concatenate([np.tile(np.arange(inputs), classes), np.full(classes, inputs)])
-    for start in range(0, len(batch), _ROWS_AT_ONCE):
-        rows = batch[start : start + _ROWS_AT_ONCE]
+    for rows in batch:
         x = np.column_stack([rows.inputs.reshape(len(rows), -1).clip(-1, 1), np.ones(len(rows))])
         p = network.logits(weights, rows.inputs).double().softmax(dim=1).numpy()
         errors = p - np.eye(classes)[rows.labels]

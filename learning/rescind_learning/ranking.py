@@ -10,9 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from rescind_crypto.mechanism import Mechanism
-from rescind_learning import linear_gradients
 from rescind_learning.gradients import example_gradients
-from rescind_learning.losses import Targets
+from rescind_learning.losses import Lot, Targets
 from rescind_learning.network import Network, Weights
 from rescind_learning.persons import Persons
 
@@ -21,21 +20,13 @@ def layer_scores(
     network: Network, weights: Weights, persons: Persons, targets: Targets, mechanism: Mechanism
 ) -> NDArray[np.float64]:
     """Return the noised sum of the votes, each of which has unit length or is zero."""
-    batch = persons.one_row_each(mechanism.sample(len(persons)))
-    sizes = [len(span) for span in network.layers.values()]
+    sizes = torch.tensor([len(span) for span in network.layers.values()])
     total = np.zeros(len(sizes))
-    if linear_gradients.applies(network):
-        parts = linear_gradients.example_factors(network, weights, batch, targets)
-        squares = (part.squared_norms() for part in parts)
-    else:
-        squares = (
-            torch.stack([layer.square().sum(dim=1) for layer in rows.split(sizes, dim=1)], dim=1)  # type: ignore[no-untyped-call]
-            for rows in example_gradients(network, weights, batch, targets)
-        )
-    for by_layer in squares:
-        # An adapter holds a fixed number of weights, so what counts is the gradient per weight.
-        per_weight = (by_layer / torch.tensor(sizes)).sqrt()
-        total += torch.nn.functional.normalize(per_weight).sum(dim=0).numpy()
+    for batch in persons.one_row_each(mechanism.sample(len(persons))):
+        for _, gradients in example_gradients(network, weights, Lot.of(batch, targets)):
+            # An adapter holds a fixed number of weights, so what counts is the gradient per weight.
+            per_weight = (gradients.squared_norms.cpu() / sizes).sqrt()
+            total += torch.nn.functional.normalize(per_weight).sum(dim=0).numpy()
     return mechanism.add_noise(total, sensitivity=1.0)
 
 

@@ -17,7 +17,4 @@ def explained(path: Path) -> Iterator[None]:
             "Check that the path names a file, and that you may read it.",
         ) from None
     except UnicodeDecodeError:
-        raise InputError(
-            f"{path} is not UTF-8 text.",
-            'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8"), uncompressed.',
-        ) from None
+        raise InputError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None

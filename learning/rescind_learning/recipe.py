@@ -5,22 +5,26 @@ lower the noise, or narrow the grid and read a silo's values from its refusals.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from rescind_crypto.errors import ProtocolError
+from rescind_crypto.errors import InputError, ProtocolError
 from rescind_crypto.fixed_point import FixedPoint
 from rescind_crypto.mechanism import Mechanism, Purpose
+from rescind_crypto.threshold import tolerated_colluders
 from rescind_learning import metrics
+from rescind_learning.census import Census
 from rescind_learning.job import Job, StepSize
 from rescind_learning.methods import Loss
 
 _MOST_PERSONS = 2**24
 _LARGEST_TOTAL = 1024.0  # That one silo has moved a weight by, over all rounds.
 _UPDATES = (Purpose.TRAINING, Purpose.RETRAINING, Purpose.REPAIR)
+_FORGETTING = (Loss.RULE_OUT, Loss.FEDQUIT, Loss.SCRUB, Loss.BAD_TEACHER)
 
 # How many times training's step size a loss starts with.
 _PACE = {Loss.FEDQUIT: 2.0, Loss.SCRUB: 2.5, Loss.BAD_TEACHER: 1.5, Loss.RECOVER: 3.0}
+_STEADY_RATE = 0.5  # For gradients that are not clipped, on inputs within [−1, 1].
 _LAST_STRIDE = 0.1
 _LAST_STRIDE_OF_PRIVATE_MENDING = 0.4  # It has far to go, in steps that clipping shortens.
 
@@ -44,6 +48,10 @@ class Recipe:
         """Say whether it trains one shard's own model, as opposed to repairing the whole."""
         return self.is_update and (self.purpose is not Purpose.REPAIR or self.loss is Loss.RETRAIN)
 
+    @property
+    def has_controls(self) -> bool:
+        return self.is_lesson and self.job.spec.training.strategy == "scaffold"
+
     @cached_property
     def mechanism(self) -> Mechanism:
         approved, sharding = self.job.mechanism(self.purpose), self.job.sharding
@@ -59,12 +67,60 @@ class Recipe:
         return size * (end - start)
 
     @property
+    def clip_norm(self) -> float:
+        """Clipping biases a model against its rare classes, so it is eased as far as noise allows.
+
+        The step size falls by the same factor, which leaves the noise in the model as it was.
+        Forgetting must move a sure model in few steps, and keeps the long ones.
+        """
+        plan = self.job.plan
+        if plan.widest_clip_norm is None or self.loss in _FORGETTING:
+            return plan.clip_norm
+        training = replace(self, purpose=Purpose.TRAINING, loss=Loss.RETAIN, shard=0, round=0)
+        eased = plan.clip_norm * training._stride / _STEADY_RATE
+        return min(plan.widest_clip_norm, max(plan.clip_norm, eased))
+
+    @property
     def learning_rate(self) -> float:
+        return self._stride * self.job.plan.clip_norm / self.clip_norm
+
+    @property
+    def shares(self) -> int:
+        """Return how many silos' noise makes up the mechanism's: the fewest honest ones in a sum.
+
+        If departures have left too few for the declared colluders, each adds all of it.
+        """
+        job, colluders = self.job, self.mechanism.colluders
+        if not 0 < colluders <= tolerated_colluders(len(job.roster), job.threshold):
+            return 1
+        return job.threshold - colluders
+
+    @property
+    def largest_sum(self) -> float:
+        """With shared noise: what one value of a silo's clipped sum is cut to."""
+        return self.clip_norm * (self._batch + 16)
+
+    def rounding(self, length: int) -> float:
+        """Return the part of the clip norm that rounding may take, where it precedes the noise."""
+        if self.mechanism.trusts != "peers":
+            return 0.0
+        needed = self.grid.rounding(length) * self._batch / self.learning_rate
+        if needed > self.clip_norm / 2:
+            raise InputError(
+                "The model and the batches are too large for distributed noise: rounding to 32 "
+                "bits would take up most of the clip norm.",
+                "Lower training.sample_rate, freeze layers, or use privacy.noise: local.",
+            )
+        return needed
+
+    @property
+    def _stride(self) -> float:
+        """Return the step size at the plan's own clip norm."""
         (step, rounds), mechanism = self._schedule, self.mechanism
-        draws = rounds * mechanism.steps * len(self.job.roster)
+        draws = rounds * mechanism.steps * len(self.job.roster) / self.shares
         noise = mechanism.noise_multiplier * self.job.plan.clip_norm * math.sqrt(draws)
         rate = step.learning_rate
-        if step.drift is not None and noise:
+        if step.drift is not None and noise and mechanism.trusts != "coordinator":
             rate = min(rate, step.drift * self._batch / noise)
         if self.is_lesson or self.job.spec.erasure.learning_rate:
             return rate
@@ -91,13 +147,20 @@ class Recipe:
         if self.purpose is Purpose.SUBTRACTION:
             return _LARGEST_TOTAL
         noise = self.mechanism.noise_multiplier
+        if self.purpose is Purpose.STATISTICS:
+            return _MOST_PERSONS + 16 * noise * Census(self.job.spec).sensitivity
         if self.purpose not in _UPDATES:
             return _MOST_PERSONS + 16 * noise
+        if self.mechanism.trusts == "coordinator":  # Its noise goes on the same grid.
+            return (self.job.plan.update_norm or 0) * (1 + 32 * noise)
+        if self.mechanism.trusts == "peers":
+            room = self.largest_sum + 16 * noise * self.clip_norm
+            return room * self.learning_rate / self._batch
         # Sixteen times the expected batch, and sixteen deviations of the noise.
         room = 16 * (1 + (noise + 1) / self._batch)
         if self.loss is Loss.NEWTON:
             return room * self.cohort_size(self.total_size)
-        return room * self.learning_rate * self.job.plan.clip_norm * self.mechanism.steps
+        return room * self.learning_rate * self.clip_norm * self.mechanism.steps
 
     @property
     def _schedule(self) -> tuple[StepSize, int]:

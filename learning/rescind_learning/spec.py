@@ -1,125 +1,22 @@
 """What a job file says. docs/job-file.md describes each key."""
 
-from collections import Counter
-from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from rescind_crypto.mechanism import Method
+from rescind_crypto.mechanism import Method, Trust
 from rescind_crypto.schema import Document
 from rescind_learning.cells import fold
+from rescind_learning.data_spec import Data
+from rescind_learning.fields import Count, Magnitude, Share, Text, require_distinct
+from rescind_learning.model_spec import Model
 
-DEFAULT_ROUNDS = 20
+Noise = Literal["local", "distributed", "central"]
+Strategy = Literal["fedavg", "fedprox", "scaffold", "fedavgm", "fedadam", "fedyogi"]
 
-
-def _printable(text: str) -> str:
-    if not text.strip() or not text.isprintable():
-        raise ValueError("must be printable text on one line")
-    return text
-
-
-def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
-    if pair[0] >= pair[1]:
-        raise ValueError("write [lowest, highest], with the first below the second")
-    return pair
-
-
-def _require_distinct(values: Iterable[str], what: str) -> None:
-    if repeated := [value for value, times in Counter(values).items() if times > 1]:
-        raise ValueError(f"{what} {repeated[0]!r} stands twice; keep it in one place")
-
-
-Text = Annotated[str, AfterValidator(_printable)]
-Values = Annotated[tuple[str, ...], Field(min_length=1)]
-Range = Annotated[tuple[float, float], AfterValidator(_ascending)]
-Count = Annotated[int, Field(ge=1, le=100_000)]
-Share = Annotated[float, Field(ge=1e-6, le=1)]
-Magnitude = Annotated[float, Field(ge=1e-6, le=1e6)]
-
-
-class Feature(Document):
-    range: Range | None = None
-    categories: Values | None = None
-    missing: tuple[str, ...] = ()
-
-    @model_validator(mode="after")
-    def _has_one_kind(self) -> Self:
-        if (self.range is None) == (self.categories is None):
-            raise ValueError("give either range: [lowest, highest] or categories: [...]")
-        _require_distinct(self.categories or (), "the category")
-        return self
-
-
-class Label(Document):
-    column: Text | None = None
-    classes: dict[Text, Values] = Field(min_length=2)
-    """Each class's name, and the cell values that stand for it."""
-
-    @field_validator("classes", mode="before")
-    @classmethod
-    def _name_classes_by_value(cls, classes: object) -> object:
-        if isinstance(classes, list) and all(isinstance(name, str | int) for name in classes):
-            _require_distinct(map(str, classes), "the class")
-            return {str(name): [name] for name in classes}
-        return classes
-
-    @model_validator(mode="after")
-    def _values_have_one_class(self) -> Self:
-        _require_distinct((v for values in self.classes.values() for v in values), "the value")
-        return self
-
-
-class Image(Document):
-    shape: tuple[Count, Count, Count]
-    """Channels, height, width."""
-    range: Range = (0, 255)
-
-
-class Data(Document):
-    person: Text | None = None
-    columns: tuple[Text, ...] | None = None
-    missing: tuple[str, ...] = ()
-    holdout: float = Field(default=0.2, ge=0, le=0.9)
-    label: Label
-    features: dict[Text, Feature] = {}
-    image: Image | None = None
-
-    @property
-    def label_column(self) -> str:
-        return self.label.column or "y"
-
-    @model_validator(mode="after")
-    def _is_a_table_or_images(self) -> Self:
-        if bool(self.features) == bool(self.image):
-            raise ValueError("give either features (for a table) or image")
-        if self.image:
-            if self.columns or self.label_column != "y" or self.person not in (None, "person"):
-                raise ValueError(
-                    "images come in the arrays x, y and person; "
-                    "leave out columns, person and label.column"
-                )
-            return self
-        if self.label.column is None:
-            raise ValueError("a table needs label.column")
-        used = [*filter(None, [self.person]), self.label.column, *self.features]
-        _require_distinct(map(fold, used), "among person, label and features, the column")
-        if self.columns:
-            _require_distinct(map(fold, self.columns), "in columns, the name")
-            if absent := [name for name in used if fold(name) not in map(fold, self.columns)]:
-                raise ValueError(f"columns lacks {', '.join(absent)}; list every column in order")
-        return self
-
-
-class Model(Document):
-    kind: Literal["logistic", "mlp", "cnn"]
-    hidden: tuple[Count, ...] | None = Field(default=None, min_length=1, max_length=32)
-
-    @model_validator(mode="after")
-    def _hidden_is_for_mlp(self) -> Self:
-        if self.hidden and self.kind != "mlp":
-            raise ValueError("hidden belongs to kind: mlp only")
-        return self
+_DEFAULT_ROUNDS: dict[Noise, int] = {"local": 20, "distributed": 200, "central": 10}
+_TRUST: dict[Noise, Trust] = {"local": "nobody", "distributed": "peers", "central": "coordinator"}
+_SERVER_OPTIMISERS = ("fedavgm", "fedadam", "fedyogi")
 
 
 class Training(Document):
@@ -131,11 +28,47 @@ class Training(Document):
     sample_rate: Share | None = None
     learning_rate: Magnitude | None = None
     clip_norm: Magnitude | None = None
+    update_norm: Magnitude | None = None
+    class_weights: dict[Text, Magnitude] = {}
+    silo_share: Share | None = None
+    strategy: Strategy = "fedavg"
+    proximal: Magnitude | None = None
+    server_learning_rate: Magnitude | None = None
+    momentum: float | None = Field(default=None, ge=0, le=0.999)
+
+    @property
+    def pull(self) -> float:
+        """FedProx's μ (Li et al., MLSys 2020), and zero for every other strategy."""
+        return (self.proximal or 0.01) if self.strategy == "fedprox" else 0.0
+
+    @model_validator(mode="after")
+    def _keys_fit_the_strategy(self) -> Self:
+        if self.proximal and self.strategy != "fedprox":
+            raise ValueError("proximal belongs to strategy: fedprox only")
+        for key in ("server_learning_rate", "momentum"):
+            if getattr(self, key) is not None and self.strategy not in _SERVER_OPTIMISERS:
+                raise ValueError(f"{key} needs the strategy fedavgm, fedadam or fedyogi")
+        return self
 
 
 class Privacy(Document):
     epsilon: float = Field(gt=0, le=1000)
     delta: float = Field(default=1e-5, ge=1e-30, le=0.01)
+    noise: Noise = "local"
+    colluders: Count | None = None
+
+    @model_validator(mode="after")
+    def _colluders_go_with_shared_noise(self) -> Self:
+        if self.colluders and self.noise != "distributed":
+            raise ValueError("colluders belongs to noise: distributed only")
+        return self
+
+
+class Statistics(Document):
+    share: float = Field(default=0.1, ge=0.001, le=1)
+    """Of the budget. With all of it, the job trains nothing."""
+    columns: tuple[Text, ...] | None = Field(default=None, min_length=1)
+    bins: int = Field(default=10, ge=1, le=1000)
 
 
 class Erasure(Document):
@@ -181,6 +114,38 @@ class Spec(Document):
     aggregation: Literal["masking", "ckks"] = "masking"
     threshold: int | None = None
     erasure: Erasure = Erasure()
+    statistics: Statistics | None = None
+
+    @property
+    def noise(self) -> Noise:
+        return self.privacy.noise if self.privacy else "local"
+
+    @property
+    def trust(self) -> tuple[Trust, int]:
+        """Whom a round's noise relies on, and how many colluding silos it allows for."""
+        declared = (self.privacy and self.privacy.colluders) or 1
+        return _TRUST[self.noise], declared if self.noise == "distributed" else 0
+
+    @property
+    def rounds(self) -> int:
+        return self.training.rounds or _DEFAULT_ROUNDS[self.noise]
+
+    @property
+    def emphasis(self) -> list[float]:
+        """Each class's weight, as a share of the largest, so that none exceeds the clip norm."""
+        given = self.training.class_weights
+        weights = [given.get(name, 1.0) for name in self.data.label.classes if given]
+        return [weight / max(weights) for weight in weights]
+
+    @property
+    def trains(self) -> bool:
+        return self.statistics is None or self.statistics.share < 1
+
+    @property
+    def is_a_sum_of_updates(self) -> bool:
+        """Say whether the model is the plain sum of updates that each carry the full noise."""
+        plain = self.training.strategy in ("fedavg", "fedprox")
+        return plain and self.noise == "local" and not self.erasure.sharded
 
     @field_validator("privacy", mode="before")
     @classmethod
@@ -192,17 +157,56 @@ class Spec(Document):
         return None
 
     @model_validator(mode="after")
-    def _cnn_has_images(self) -> Self:
-        if self.model.kind == "cnn" and not self.data.image:
-            raise ValueError("model.kind cnn needs data.image; for a table use logistic or mlp")
+    def _model_fits_the_data(self) -> Self:
+        kind, data = self.model.kind, self.data
+        if kind in ("cnn", "resnet18") and not data.image:
+            raise ValueError(f"model.kind {kind} needs data.image; for a table use logistic or mlp")
+        if kind != "plugin" and (kind == "transformer") != bool(data.sequence):
+            raise ValueError("model.kind transformer and data.sequence go together")
+        if unknown := self.training.class_weights.keys() - data.label.classes.keys():
+            raise ValueError(f"training.class_weights: data.label has no class {min(unknown)!r}")
+        return self
+
+    @model_validator(mode="after")
+    def _statistics_name_known_columns(self) -> Self:
+        named = (self.statistics and self.statistics.columns) or ()
+        require_distinct(named, "in statistics.columns, the name")
+        if unknown := set(named) - {*self.data.features, self.data.label_column}:
+            raise ValueError(
+                f"statistics.columns: {min(unknown)!r} is no feature and not the label"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _training_fits_the_noise(self) -> Self:
+        training = self.training
+        if training.update_norm and self.noise != "central":
+            raise ValueError("training.update_norm belongs to privacy.noise: central only")
+        if training.strategy == "scaffold" and self.noise != "local":
+            raise ValueError("scaffold's controls need each silo's full noise; use noise: local")
+        if self.noise != "distributed":
+            return self
+        if self.aggregation != "masking":
+            raise ValueError(
+                "with CKKS, a key's holder could read one silo's share of the noise; "
+                "use aggregation: masking, or noise: local"
+            )
+        if (training.local_steps or 1) > 1 or training.strategy == "fedprox":
+            raise ValueError(
+                "with distributed noise a round is one step; raise training.rounds, "
+                "and leave out local_steps and fedprox"
+            )
         return self
 
     @model_validator(mode="after")
     def _erasure_fits_the_job(self) -> Self:
-        if self.erasure.method == "newton" and self.model.kind != "logistic":
+        erasure, training = self.erasure, self.training
+        if erasure.method == "newton" and self.model.kind != "logistic":
             raise ValueError("erasure.method newton needs model.kind logistic")
-        if self.erasure.sharded and self.training.spare_rounds:
+        if erasure.sharded and training.spare_rounds:
             raise ValueError("a job in shards cannot be trained further; remove spare_rounds")
-        if (self.erasure.slices or 1) > (self.training.rounds or DEFAULT_ROUNDS):
+        if erasure.sharded and (training.silo_share or training.strategy == "scaffold"):
+            raise ValueError("a job in shards can have neither training.silo_share nor scaffold")
+        if (erasure.slices or 1) > self.rounds:
             raise ValueError("each slice needs a round; lower erasure.slices")
         return self

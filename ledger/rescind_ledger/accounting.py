@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from opacus.accountants import RDPAccountant
 from opacus.accountants.analysis.rdp import compute_rdp
@@ -21,23 +21,8 @@ _LEAST_COST = 1e-15  # Below this, Opacus's result is rounding error, and may be
 
 
 def cost(charges: Charges, order: float) -> float:
-    """Return the Rényi divergence for the worst-placed person.
-
-    Charges on disjoint cohorts do not add up, and the worst position is where a cohort starts.
-    """
-    return max(
-        (
-            sum(
-                times
-                * mechanism.steps
-                * _step_cost(mechanism.sample_rate, mechanism.noise_multiplier, order)
-                for mechanism, times in charges.items()
-                if mechanism.cohort[0] <= position < mechanism.cohort[1]
-            )
-            for position in {mechanism.cohort[0] for mechanism in charges}
-        ),
-        default=0.0,
-    )
+    """Return the Rényi divergence for the worst-placed person."""
+    return max((_added(part, order) for part in _by_position(charges)), default=0.0)
 
 
 def capacity(bound: Bound) -> float:
@@ -52,9 +37,11 @@ def fits(charges: Charges, bound: Bound | None) -> bool:
 
 def running_epsilon(charges: Charges, delta: float) -> float:
     """Return ε at the best order. It informs; only a bound's own order is a guarantee."""
-    if not charges:
-        return 0.0
-    return max(0.0, min(cost(charges, order) + _conversion(order, delta) for order in ORDERS))
+    at_best_order = (
+        min(_added(part, order) + _conversion(order, delta) for order in ORDERS)
+        for part in _by_position(charges)
+    )
+    return max([0.0, *at_best_order])
 
 
 def bound_for(*, epsilon: float, delta: float) -> Bound:
@@ -80,6 +67,19 @@ def calibrate(*, sample_rate: float, steps: int, order: int, budget: float) -> f
             low = middle
     places = 3 - math.floor(math.log10(high))
     return round((math.floor(high * 10.0**places) + 1) / 10.0**places, places)
+
+
+def _by_position(charges: Charges) -> Iterator[Charges]:
+    """Charges on disjoint cohorts do not add up, so the worst position is where one starts."""
+    for position in {mechanism.cohort[0] for mechanism in charges}:
+        yield {m: times for m, times in charges.items() if m.cohort[0] <= position < m.cohort[1]}
+
+
+def _added(charges: Charges, order: float) -> float:
+    return sum(
+        times * m.steps * _step_cost(m.sample_rate, m.noise_multiplier, order)
+        for m, times in charges.items()
+    )
 
 
 @functools.lru_cache(maxsize=2**16)

@@ -1,10 +1,11 @@
 """The erasure certificate: an entry of the coordinator's log, so signed and chained like any."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import AwareDatetime
 
-from rescind_crypto.mechanism import Bound, Method, Scope
+from rescind_crypto.mechanism import Allowance, Bound, Method, Purpose, Scope
 from rescind_crypto.schema import Document, Hex32
 from rescind_ledger.coordinator_entries import Estimate
 from rescind_ledger.head import Head
@@ -52,6 +53,22 @@ def guarantee_for(
     return "withdrawn" if method == "none" else "approximate"
 
 
+def assumption_of(allowances: Mapping[Purpose, Allowance]) -> str | None:
+    """Say what a job's ε rests on beyond the silo itself. These words belong to the format."""
+    mechanisms = [allowance.mechanism for allowance in allowances.values()]
+    if any(mechanism.trusts == "coordinator" for mechanism in mechanisms):
+        return (
+            "ε rests on trust in the coordinator, which saw the sums of updates without noise, "
+            "and was to add it. Against the coordinator there is no guarantee."
+        )
+    if colluders := min((m.colluders for m in mechanisms if m.colluders), default=0):
+        return (
+            "Each silo added only a share of the training noise. ε holds if no more than "
+            f"{colluders} of the other silos left out or disclosed theirs."
+        )
+    return None
+
+
 class Repair(Document):
     layers: tuple[str, ...]
     adapter_weights: int
@@ -73,6 +90,9 @@ class Check(Document):
 
     retained_before: Estimate | None = None
     retained_after: Estimate | None = None
+    error_before: Estimate | None = None
+    error_after: Estimate | None = None
+    """In place of those two for regression: the mean absolute error."""
     forgotten_classes: tuple[str, ...] = ()
     """All that were erased in the same run. The next two figures pool them."""
     forgotten_before: Estimate | None = None
@@ -81,7 +101,12 @@ class Check(Document):
 
     def of_the_retained(self) -> "Check":
         """A test of one person would be about that person, and a silo takes its rows along."""
-        return Check(retained_before=self.retained_before, retained_after=self.retained_after)
+        return Check(
+            retained_before=self.retained_before,
+            retained_after=self.retained_after,
+            error_before=self.error_before,
+            error_after=self.error_after,
+        )
 
     def judged(self) -> "Check":
         return self.model_copy(update={"verdict": self._verdict()})
@@ -121,6 +146,8 @@ class Certificate(Document):
     bound: Bound | None
     """The job's approved bound, if the guarantee is `certified`."""
     meaning: str
+    assumption: str | None = None
+    """Whom the job's noise relied on, if on anyone."""
     limits: str = LIMITS
     model_before: Hex32 | None
     model_after: Hex32 | None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from rescind_crypto.mechanism import Purpose
 from rescind_ledger import departures
-from rescind_ledger.certificate import MEANINGS, Certificate, guarantee_for
+from rescind_ledger.certificate import MEANINGS, Certificate, assumption_of, guarantee_for
 from rescind_ledger.coordinator_entries import ModelMade, Summed
 from rescind_ledger.exported_chain import ExportedChain
 from rescind_ledger.head import Head
@@ -168,6 +168,8 @@ def _claims(certificate: Certificate, ledgers: Ledgers) -> Iterator[str]:
         claimed = (certificate.guarantee, certificate.bound, certificate.meaning)
         if claimed != (holds, approved if holds == "certified" else None, MEANINGS[holds]):
             yield "claims more than holds"
+    if any(assumption_of(a.allowances) != certificate.assumption for a in approvals if a):
+        yield "does not say whom the noise relied on"
     if certificate.guarantee == "withdrawn" and not withdrawn:
         yield "keeps a withdrawn model"
     if certificate.check != certificate.check.judged():

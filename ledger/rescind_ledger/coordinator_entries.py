@@ -82,6 +82,24 @@ class Evaluated(Document):
     model: Hex32
     accuracy: Estimate | None
     auroc: Estimate | None
+    error: Estimate | None = None
+    """For regression: the mean absolute error."""
+
+
+class ColumnFigures(Document):
+    column: str
+    count: Estimate
+    missing: Estimate
+    mean: Estimate | None
+    histogram: tuple[tuple[str, Estimate], ...]
+
+
+class Described(Document):
+    """Statistics over one row of each person, at all silos in the sum."""
+
+    kind: Literal["statistics"] = "statistics"
+    job_digest: Hex32
+    columns: tuple[ColumnFigures, ...]
 
 
 class Downloaded(Document):
@@ -101,5 +119,13 @@ class Exported(Document):
 
 
 CoordinatorEntry = (
-    Enrolled | Submitted | Summed | ModelMade | Restricted | Evaluated | Downloaded | Exported
+    Enrolled
+    | Submitted
+    | Summed
+    | ModelMade
+    | Restricted
+    | Evaluated
+    | Described
+    | Downloaded
+    | Exported
 )

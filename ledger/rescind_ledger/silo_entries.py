@@ -20,6 +20,12 @@ class Policy(Document):
     """In a sum of two, each silo can work out the other's update."""
     allow_alone: bool = False
     """In FedQUIT's first round and the Newton step, a sum may hold this silo's part alone."""
+    allow_distributed_noise: bool = False
+    """The silo adds only a share of the noise, and trusts its peers for the rest."""
+    allow_central_noise: bool = False
+    """The silo adds no noise to its updates, and trusts the coordinator to."""
+    plugins: dict[str, Hex32] = {}
+    """The code that may run here, by name and digest."""
 
 
 class Pinned(Document):

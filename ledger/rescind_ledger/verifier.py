@@ -18,7 +18,7 @@ from pathlib import Path
 from rescind_crypto.errors import InputError, ProtocolError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import PublicIdentity
-from rescind_crypto.mechanism import Purpose
+from rescind_crypto.mechanism import Purpose, Trust
 from rescind_ledger import accounting, export
 from rescind_ledger.books import Books
 from rescind_ledger.certificate import Certificate
@@ -36,6 +36,8 @@ class Spending:
 
     epsilon: float | None
     delta: float | None
+    trusts: tuple[Trust, ...] = ()
+    """Whom any of the silo's charges relied on for its noise."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -214,4 +216,6 @@ def _spending(books: Books) -> Spending:
         for name, dataset in books.datasets.items()
     ]
     epsilon, delta = max(figures, default=(0.0, 0.0))
-    return Spending(None, None) if math.isinf(epsilon) else Spending(epsilon, delta)
+    relied_on = {mechanism.trusts for name in books.datasets for mechanism in books.spent(name)}
+    trusts = tuple(sorted(relied_on - {"nobody"}))
+    return Spending(None, None, trusts) if math.isinf(epsilon) else Spending(epsilon, delta, trusts)

@@ -1,38 +1,25 @@
 """What a silo's administrator does. The agent acts on nothing that was not decided here."""
 
-import secrets
 from collections.abc import Iterable
-from pathlib import Path
 
 from pydantic import ValidationError
 
 from rescind_crypto.errors import InputError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.mechanism import Bound
-from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_learning.cells import fold, trim
-from rescind_learning.images import has_persons
+from rescind_learning.data_spec import Data
+from rescind_learning.devices import find_device
+from rescind_learning.fitness import require_fit
 from rescind_learning.job import Job
-from rescind_learning.spec import Data
+from rescind_learning.models import Parts
 from rescind_ledger import accounting
 from rescind_ledger.books import Books
 from rescind_ledger.silo_entries import Approved, Pinned, Policy, Registered
-from rescind_silo.dataset import Dataset, file_digest
+from rescind_silo.dataset import Dataset
 from rescind_silo.filing import Filing
 from rescind_silo.home import Home, Registration
 from rescind_silo.policy import objection
-
-
-def describe_file(path: Path, data: Data) -> Registration:
-    """Draft the registration of a file that is laid out as `data` says."""
-    person = "person" if data.image and has_persons(path) else data.person
-    digest = None if person else file_digest(path)
-    return Registration(path=path.absolute(), person=person, columns=data.columns, digest=digest)
-
-
-def check_file(registration: Registration, data: Data) -> list[str]:
-    """Read a file as a job would, and return notes on what was tolerated. Nothing is stored."""
-    return Dataset(registration, data, Pseudonyms(secrets.token_bytes(32), "")).notes
 
 
 class Administrator:
@@ -50,6 +37,18 @@ class Administrator:
         with self._journal.open() as books:
             if books.policy != policy:
                 self._journal.append(policy)
+
+    def allow_plugin(self, name: str, code: bytes) -> None:
+        """Install a model's code, and let it run beside the data. The policy holds its digest."""
+        self.home.plugins.install(code)
+        policy = self.policy()
+        plugins = policy.plugins | {name: content_digest(code)}
+        self.set_policy(policy.model_copy(update={"plugins": plugins}))
+
+    def set_device(self, device: str) -> None:
+        find_device(device)
+        with self._journal.open():
+            self.home.change_settings(device=device)
 
     def pin(self, peer: str, fingerprint: str) -> None:
         """Trust a peer, by a fingerprint that came by some other way than the coordinator."""
@@ -83,7 +82,9 @@ class Administrator:
         with self._journal.open() as books:
             if new := digest not in books.approvals:
                 self._require_acceptable(job, approval, books)
-                self._read(job.dataset, job.spec.data)
+                model, data = job.spec.model, job.spec.data
+                require_fit(model, data, Parts(code=self.home.plugins.code_for(model)))
+                self._read(job.dataset, data).check()
             self.home.store_job(document)
             if new:
                 self._journal.append(approval)
@@ -150,15 +151,23 @@ def _parse(document: bytes, digest: str) -> Job:
 def _require_same_dataset(
     earlier: Registered, known: Registration, entry: Registered, registration: Registration
 ) -> None:
-    same_ids = fold(known.person or "") == fold(registration.person or "")
+    same_ids = _id_column(known) == _id_column(registration)
     if not (earlier.allows(entry) and same_ids and known.columns == registration.columns):
         raise InputError(
             f"The dataset {entry.dataset!r} is registered with another id column or kind of cap.",
             "Keep the id column, δ and order that it first had: its budget rests on them.",
         )
-    if known.digest != registration.digest:
+    if known.digest != registration.digest or (
+        known.digest and known.site.sheet != registration.site.sheet
+    ):
         raise InputError(
             f"{registration.path} is not the file that was registered as {entry.dataset!r}. Its "
             "persons are known by row number, so erasures would now hit other people.",
             "Use the registered file. To refresh a file over time, give it an id column.",
         )
+
+
+def _id_column(registration: Registration) -> tuple[str, str]:
+    """Return its name in the job, and at the site."""
+    person = registration.person or ""
+    return fold(person), fold(registration.site.name_of(person))

@@ -20,6 +20,7 @@ from rescind_silo.commands import Commands
 from rescind_silo.gate import Gate
 from rescind_silo.home import Home
 from rescind_silo.refusal import RefusalError
+from rescind_silo.team import Team
 from rescind_silo.transfers import Transfers
 
 _FIRST_RETRY_S = 0.1
@@ -40,10 +41,10 @@ async def announce(home: Home, address: str) -> None:
 
 
 class Agent:
-    def __init__(self, home: Home, address: str) -> None:
+    def __init__(self, home: Home, address: str, team: Team | None = None) -> None:
         self._home = home
         self._address = address
-        self._gate = Gate(home)
+        self._gate = Gate(home, team)
         self._ledger_behind = False
 
     async def run(self) -> NoReturn:

@@ -49,10 +49,10 @@ class Assignment:
 
     @property
     def weights_named(self) -> list[str]:
-        if self.purpose is Purpose.SUBTRACTION:
+        if self.purpose in (Purpose.SUBTRACTION, Purpose.STATISTICS):
             return []
         others = [self.erasure.base, self.erasure.adapter.values] if self.erasure else []
-        return [self.task.model, *filter(None, others)]
+        return [self.task.model, *filter(None, [*others, self.task.control])]
 
     @property
     def rounds_digest(self) -> str:

@@ -18,7 +18,7 @@ from rescind_silo.home import Home
 from rescind_silo.transfers import Transfers
 from rescind_silo.weights import JobWeights
 
-_PASSING = (Purpose.TRAINING, Purpose.RETRAINING, Purpose.SUBTRACTION)
+_PASSING = (Purpose.TRAINING, Purpose.RETRAINING, Purpose.SUBTRACTION, Purpose.STATISTICS)
 
 
 class Commands:
@@ -59,6 +59,7 @@ class Commands:
         if bare.purpose is Purpose.SIZE:
             raise ProtocolError("a size is not summed")
         await self._settle(command, store)
+        await store.fetch_start()
         # A round's model is of no use afterwards. Any other is a base for later adapters.
         passing = bare.purpose in _PASSING or bare.loss is Loss.RETRAIN
         weights = await store.fetch(bare.weights_named, keep=not passing)
@@ -92,6 +93,7 @@ class Commands:
 
     async def _seal(self, command: pb.Command) -> pb.Reply:
         self._attempts.pop(command.job, None)  # It holds the old weights in memory.
+        self._gate.forget(command.job)
         order, store = command.seal, self._weights(command)
         await self._settle(command, store)
         if store.checkpoints.path(order.base) and order.erasure.adapter.values:

@@ -9,8 +9,8 @@ from rescind_crypto.hashing import bind
 from rescind_crypto.mechanism import Method, Scope
 from rescind_learning import methods
 from rescind_learning.cells import trim
+from rescind_learning.data_spec import Data
 from rescind_learning.job import Job
-from rescind_learning.spec import Data
 from rescind_ledger.books import Books
 from rescind_ledger.silo_entries import (
     ErasedClass,

@@ -8,7 +8,6 @@ from rescind_crypto.attempt.terms import Terms
 from rescind_crypto.errors import InputError
 from rescind_crypto.fixed_point import OutOfRangeError, Words
 from rescind_crypto.mechanism import Purpose
-from rescind_learning.models import layer_sizes
 from rescind_ledger.chain import Record
 from rescind_ledger.silo_entries import Recounted, Spend
 from rescind_proto import pb
@@ -19,6 +18,8 @@ from rescind_silo.home import Home
 from rescind_silo.permit import Permit, permit_for
 from rescind_silo.queries import Vector, query_for
 from rescind_silo.refusal import RefusalError
+from rescind_silo.team import Team
+from rescind_silo.workshop import Workshop
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,9 @@ class Release:
 
 
 class Gate:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, team: Team | None = None) -> None:
         self._home = home
+        self._workshop = Workshop(home, team)
         self._journal = home.journal
         self._loaded: dict[str, tuple[object, Dataset]] = {}
 
@@ -41,7 +43,7 @@ class Gate:
         if assignment.purpose is Purpose.SUBTRACTION:
             length = len(self._running_total(assignment, permit))
         else:
-            length = query_for(assignment, permit).length
+            length = query_for(assignment, permit, self._workshop).length
             self._dataset(assignment, permit)
         return permit.job.terms(assignment.digest, assignment.purpose, length)
 
@@ -78,21 +80,29 @@ class Gate:
             self._home.totals(assignment.job_digest).hold(
                 assignment.digest, assignment.run, as_summed
             )
+        if permit.recipe.has_controls:
+            self._workshop.keep_control(assignment, permit, grid.decode(words[len(words) // 2 :]))
         return Release(charge, words)
+
+    def forget(self, job_digest: str) -> None:
+        """Drop what is held in memory from before an erasure."""
+        self._workshop.forget(job_digest)
 
     def _answer(self, assignment: Assignment, permit: Permit) -> Vector:
         if assignment.purpose is Purpose.SUBTRACTION:
             return self._running_total(assignment, permit)
         persons = self._dataset(assignment, permit).persons(
-            permit.recipe.mechanism.cohort, permit.access
+            permit.recipe.mechanism.cohort,
+            permit.access,
+            as_cells=assignment.purpose is Purpose.STATISTICS,
         )
-        return query_for(assignment, permit).answer(persons)
+        return query_for(assignment, permit, self._workshop).answer(persons)
 
     def _running_total(self, assignment: Assignment, permit: Permit) -> Vector:
         """Every silo signs the task, so all have checked their part of one list of rounds."""
-        rounds, spec = assignment.task.subtraction.rounds, permit.job.spec
+        rounds = assignment.task.subtraction.rounds
         own = [one for one in rounds if self._home.name in one.silos]
-        length = sum(layer_sizes(spec.model, spec.data))
+        length = self._home.outline(permit.job).size
         return self._home.totals(assignment.job_digest).of_the_model(own, length)
 
     def _dataset(self, assignment: Assignment, permit: Permit) -> Dataset:

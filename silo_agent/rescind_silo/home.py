@@ -4,14 +4,19 @@ import os
 from pathlib import Path
 from typing import Literal, Self
 
-from rescind_crypto.errors import RescindError
+from rescind_crypto.errors import ProtocolError, RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity
 from rescind_crypto.private_files import make_private_folder, new_private_folder, write_private
 from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_crypto.schema import Document, Hex32
 from rescind_learning.checkpoints import Checkpoints
+from rescind_learning.devices import find_device
 from rescind_learning.job import Job
+from rescind_learning.models import Parts, build_network, outline
+from rescind_learning.network import Network
+from rescind_learning.plugins import Plugins
+from rescind_learning.sources.site import Extract, Site
 from rescind_ledger.journal import Journal
 from rescind_proto.channel import Credentials
 from rescind_silo.totals import Totals
@@ -27,6 +32,12 @@ class Registration(Document):
     """The columns of a file with no header. They decide which one is the id."""
     digest: Hex32 | None
     """Pins the file whose row numbers are ids."""
+    site: Site = Site()
+    """The site file's settings, as they were at registration."""
+
+    @property
+    def extract(self) -> Extract:
+        return Extract(self.path, self.site)
 
 
 class Settings(Document):
@@ -39,6 +50,7 @@ class Settings(Document):
     """By dataset: the keyed hash of each erased person, and the id of their request."""
     restricted: dict[str, dict[Hex32, str]] = {}
     """The same for restrictions, from which a lift takes a person off again."""
+    device: str = "auto"
 
 
 class Home:
@@ -47,6 +59,10 @@ class Home:
         self.name = self.settings().name
         self.identity = Identity((folder / "identity.key").read_bytes())
         self.journal = Journal(folder / "ledger", self.identity)
+        self.plugins = Plugins(folder / "plugins")
+        self.starts = Checkpoints(folder / "starts")
+        """They are older than any training, so no erasure destroys them."""
+        self._outlines: dict[tuple[str, int], Network] = {}
 
     @classmethod
     def open_or_create(cls, folder: Path, name: str) -> Self:
@@ -87,6 +103,28 @@ class Home:
         if content_digest(document := path.read_bytes()) != digest:
             raise RescindError(f"{path} is not the approved job.", "Approve the job again.")
         return Job.model_validate_json(document)
+
+    def parts(self, job: Job) -> Parts:
+        start = self.starts.get(job.start) if job.start else None
+        if job.start and start is None:
+            raise ProtocolError("the job's start has not arrived")
+        return Parts(code=self.plugins.code_for(job.spec.model), start=start)
+
+    def network(self, job: Job, shards: int = 1, *, rank: int = 0) -> Network:
+        """Return one that can be run, on this silo's device."""
+        network = build_network(job.spec.model, job.spec.data, shards, self.parts(job))
+        network.module.to(find_device(self.settings().device, rank))
+        return network
+
+    def outline(self, job: Job, shards: int = 1) -> Network:
+        """Return the job's shapes. It is never given weights, so it may be kept."""
+        model, data = job.spec.model, job.spec.data
+        key = model.model_dump_json() + data.model_dump_json(), shards
+        if key not in self._outlines:
+            self._outlines[key] = outline(
+                model, data, shards, Parts(code=self.plugins.code_for(model))
+            )
+        return self._outlines[key]
 
     def checkpoints(self, job_digest: str) -> Checkpoints:
         return Checkpoints(self.folder / "jobs" / job_digest)

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.hashing import content_digest
-from rescind_learning.models import first_weights, outline
+from rescind_learning.models import starting_weights
 from rescind_learning.recipe import Recipe
 from rescind_ledger.books import Books
 from rescind_ledger.silo_entries import Opening, Request, Requested
 from rescind_proto import pb
 from rescind_silo.assignment import Assignment
+from rescind_silo.home import Home
 from rescind_silo.refusal import RefusalError
 
 
 def checked_opening(
-    assignment: Assignment, recipe: Recipe, requests: Sequence[Request], books: Books
+    assignment: Assignment, recipe: Recipe, requests: Sequence[Request], home: Home, books: Books
 ) -> Opening | None:
     """Return what the ledger must record, if this round takes in a new slice."""
     job, sharded = recipe.job, recipe.job.spec.erasure.sharded
@@ -23,12 +24,12 @@ def checked_opening(
     shard, slice = recipe.shard, job.sharding.slice_at(recipe.round)
     if not job.sharding.opens_a_slice(recipe.round):
         return None
+    if assignment.task.control:
+        raise ProtocolError("a fresh start has no control from earlier rounds")
     if slice == 0:
         seed = bytes.fromhex(job.seed or "") if sharded else assignment.run
-        network = outline(job.spec.model, job.spec.data)
-        if assignment.task.model != content_digest(
-            network.serialise(first_weights(network, seed, shard))
-        ):
+        first = starting_weights(job.spec.model, job.spec.data, home.parts(job), seed, shard)
+        if assignment.task.model != content_digest(home.outline(job).serialise(first)):
             raise ProtocolError("the first weights are not those of the seed")
     elif (shard, slice) == _first_place_in(shard, requests, assignment.job_digest):
         recorded = books.openings.get((assignment.job_digest, shard, slice))

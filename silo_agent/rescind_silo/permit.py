@@ -50,6 +50,9 @@ def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
     if assignment.digest.hex() in books.tasks:
         raise ProtocolError("this task was already answered")
     job, requests = _roster_and_requests(assignment, approval, approved, home, books)
+    if task.sample and purpose is not Purpose.TRAINING:
+        raise ProtocolError("only a round of training is for a sample of the silos")
+    job = job.among(task.sample)
     own = books.filed_after(digest)
     binding = [request for request in requests if request.request in own]
     allowed = access(job, purpose, assignment.loss, binding, home.settings(), books)
@@ -88,7 +91,7 @@ def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
         recipe=recipe,
         requests=requests,
         access=allowed,
-        opening=checked_opening(assignment, recipe, requests, books),
+        opening=checked_opening(assignment, recipe, requests, home, books),
         own_size=own_size,
         coordinator_head=Head.from_message(task.coordinator_head, PublicIdentity(job.coordinator)),
     )
@@ -99,8 +102,13 @@ def _require_fitting_parts(assignment: Assignment, recipe: Recipe) -> None:
     erasure = assignment.erasure or pb.Erasure()
     if recipe.loss not in _LOSSES.get(recipe.purpose, {Loss.RETAIN}):
         raise ProtocolError("the loss does not go with the task")
-    if recipe.loss is Loss.NEWTON and methods.objection(recipe.job.spec, "class", "newton"):
-        raise ProtocolError("the Newton step does not fit the model")
+    method = methods.REREADING.get(recipe.loss)
+    if method and methods.objection(recipe.job.spec, "class", method):
+        raise ProtocolError("the method does not fit the job")
+    if recipe.loss is Loss.RULE_OUT and not recipe.job.spec.data.label.classes:
+        raise ProtocolError("a regression has no class to rule out")
+    if assignment.task.control and not recipe.has_controls:
+        raise ProtocolError("the task names weights that it has no use for")
     if (erasure.base and recipe.purpose is not Purpose.CHECK) or (
         erasure.adapter.values and recipe.is_lesson
     ):
@@ -139,5 +147,5 @@ def _require_grounds_to_subtract(
     if not job.keeps_totals or (job.spec.privacy is None and not disclosed <= consenting):
         raise RefusalError(pb.NO_RUNNING_TOTAL)
     for one in rounds:
-        if len(approved.roster.keys() & set(one.silos)) < job.threshold:
+        if len(approved.roster.keys() & set(one.silos)) < job.sample_threshold:
             raise ProtocolError("a round has fewer silos than any sum had")

@@ -28,6 +28,23 @@ def objection(job: Job, home: Home, books: Books) -> InputError | None:
             f"The policy of {home.name} does not allow a job with privacy: none.",
             "Give the job an ε, or allow such jobs in the policy.",
         )
+    if job.spec.noise == "distributed" and not books.policy.allow_distributed_noise:
+        return InputError(
+            f"The policy of {home.name} does not allow distributed noise, with which its ε rests "
+            "on the other silos.",
+            "Use privacy.noise: local, or allow distributed noise in the policy.",
+        )
+    if job.spec.noise == "central" and not books.policy.allow_central_noise:
+        return InputError(
+            f"The policy of {home.name} does not allow central noise, with which its ε rests on "
+            "trust in the coordinator.",
+            "Use privacy.noise: local, or allow central noise in the policy.",
+        )
+    if (plugin := job.spec.model.plugin) and books.policy.plugins.get(plugin.name) != plugin.sha256:
+        return InputError(
+            f"{home.name} does not allow the plug-in {plugin.name!r} with the job's digest.",
+            "Get its file from its authors, read it, and allow it: it will run beside the data.",
+        )
     if job.threshold < 3 and not books.policy.allow_pairs:
         return InputError(
             f"The policy of {home.name} does not allow sums of two silos, in which each can work "

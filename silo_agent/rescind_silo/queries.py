@@ -1,18 +1,25 @@
 """The vector that each kind of task asks for, with its noise added. Only the gate runs these."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_crypto.mechanism import Purpose
+from rescind_crypto.mechanism import Mechanism, Purpose
 from rescind_learning import losses, metrics, newton, ranking
-from rescind_learning.dp_sgd import LocalTraining
+from rescind_learning.census import Census
+from rescind_learning.dp_sgd import LocalTraining, Share, clipped
 from rescind_learning.methods import Loss
-from rescind_learning.models import build_network, first_weights
+from rescind_learning.models import first_weights
+from rescind_learning.network import Network
 from rescind_learning.persons import Examples, Persons
+from rescind_learning.strategies import ServerStep
 from rescind_silo.assignment import Assignment
 from rescind_silo.permit import Permit
+from rescind_silo.workshop import Workshop
 
 Vector = NDArray[np.float64]
 
@@ -37,24 +44,39 @@ class SizeQuery:
         return np.rint(np.maximum(noised, max(1.0, self._mechanism.noise_multiplier)))
 
 
+class StatisticsQuery:
+    def __init__(self, permit: Permit) -> None:
+        self._mechanism, self._census = permit.recipe.mechanism, Census(permit.job.spec)
+        self.length = self._census.length
+
+    def answer(self, persons: Persons) -> Vector:
+        census = self._census
+        return _counted(persons, self._mechanism, census.tally, self.length, census.sensitivity)
+
+
 class ModelTask:
     """A task on a model, with the weights that it names."""
 
-    def __init__(self, assignment: Assignment, permit: Permit, own_size: int) -> None:
+    def __init__(self, assignment: Assignment, permit: Permit, workshop: Workshop) -> None:
         job, weights, erasure = permit.job, assignment.weights, assignment.erasure
-        self.recipe, self.access, self.own_size = permit.recipe, permit.access, own_size
+        self.assignment, self.permit, self.workshop = assignment, permit, workshop
+        self.recipe, self.access = permit.recipe, permit.access
         self.mechanism, self._run = self.recipe.mechanism, assignment.run
-        shards = 1 if self.recipe.is_lesson else job.plan.shards
-        self.network = build_network(job.spec.model, job.spec.data, shards)
-        self.base = self.current = self.network.parse(weights[assignment.task.model])
+        self._shards = 1 if self.recipe.is_lesson else job.plan.shards
+        self.outline = workshop.home.outline(job, self._shards)
+        self.base = self.current = self.outline.parse(weights[assignment.task.model])
         self.places: NDArray[np.intp] | None = None
         if erasure and erasure.base:
-            self.current = self.network.parse(weights[erasure.base])
+            self.current = self.outline.parse(weights[erasure.base])
         if erasure and erasure.adapter.values:
             named = erasure.adapter
-            adapter = job.adapter(self.network, named.layers, self._run, dense=named.dense)
+            adapter = job.adapter(self.outline, named.layers, self._run, dense=named.dense)
             self.places = None if adapter.is_dense else adapter.places
             self.current = adapter.merge(self.current, adapter.parse(weights[named.values]))
+
+    @cached_property
+    def network(self) -> Network:
+        return self.workshop.home.network(self.recipe.job, self._shards)
 
     @property
     def targets(self) -> losses.Targets:
@@ -68,42 +90,62 @@ class ModelTask:
                 return losses.bad_teacher(network, self.base, first_weights(network, self._run))
         return losses.true_labels
 
-    def sample(self, persons: Persons) -> Examples:
-        return persons.one_row_each(self.mechanism.sample(len(persons)))
-
-    def noised(self, tally: metrics.Tally) -> Vector:
-        return self.mechanism.add_noise(tally.counts, sensitivity=tally.sensitivity)
-
 
 class UpdateQuery:
     """A round of FedAvg, over the model or over an adapter, weighted by the released sizes."""
 
-    def __init__(self, task: ModelTask) -> None:
-        self._task = task
-        self.length = task.network.size if task.places is None else len(task.places)
+    def __init__(self, task: ModelTask, own_size: int) -> None:
+        self._task, self._own_size = task, own_size
+        self._size = task.outline.size if task.places is None else len(task.places)
+        self.length = self._size * (2 if task.recipe.has_controls else 1)
+        self._correction: Vector | None = None
+        if digest := task.assignment.task.control:
+            mean = ServerStep(task.recipe.job.spec, self._size).parse(
+                task.assignment.weights[digest]
+            )
+            if (own := task.workshop.control(task.assignment, task.permit)) is not None:
+                self._correction = mean - own
 
     def answer(self, persons: Persons) -> Vector:
-        task, recipe = self._task, self._task.recipe
+        task, recipe, plan = self._task, self._task.recipe, self._task.recipe.job.plan
         if task.access.only_forgotten and not task.access.forgets:
             return np.zeros(self.length)  # No request is this silo's, whatever its data holds.
-        training = LocalTraining(
+        training = self._training()
+        if task.mechanism.trusts == "coordinator" and plan.unnoised_steps and plan.update_norm:
+            unnoised = replace(training, mechanism=plan.unnoised_steps)
+            update = clipped(unnoised.update(task.current, persons), plan.update_norm)
+        else:
+            update = training.update(task.current, persons)
+        if recipe.has_controls:  # The new control is what the noised gradients alone did.
+            control = update if self._correction is None else update - self._correction
+            update = np.concatenate([update, control])
+        update *= self._own_size / recipe.total_size
+        return update
+
+    def _training(self) -> LocalTraining:
+        task, recipe, spec = self._task, self._task.recipe, self._task.recipe.job.spec
+        shared = task.mechanism.trusts == "peers"
+        return LocalTraining(
             network=task.network,
             mechanism=task.mechanism,
-            clip_norm=recipe.job.plan.clip_norm,
+            clip_norm=recipe.clip_norm,
             learning_rate=recipe.learning_rate,
-            public_size=recipe.cohort_size(task.own_size),
+            public_size=recipe.cohort_size(self._own_size),
             targets=task.targets,
             trained=task.places,
+            emphasis=spec.emphasis,
+            rounding=recipe.rounding(self.length),
+            share=Share(of=recipe.shares, largest=recipe.largest_sum) if shared else None,
+            proximal=spec.training.pull if recipe.is_lesson else 0.0,
+            correction=self._correction,
+            add_up=task.workshop.adding_up(task.assignment.job_digest),
         )
-        update = training.update(task.current, persons)
-        update *= task.own_size / recipe.total_size
-        return update
 
 
 class NewtonQuery:
     def __init__(self, task: ModelTask) -> None:
         self._task = task
-        self.length = newton.length(task.network)
+        self.length = newton.length(task.outline)
 
     def answer(self, persons: Persons) -> Vector:
         task = self._task
@@ -113,7 +155,7 @@ class NewtonQuery:
 class RankingQuery:
     def __init__(self, task: ModelTask) -> None:
         self._task = task
-        self.length = len(task.network.layers)
+        self.length = len(task.outline.layers)
 
     def answer(self, persons: Persons) -> Vector:
         task = self._task
@@ -127,9 +169,14 @@ class EvaluationQuery:
         self.length = metrics.quality_length(self._bins)
 
     def answer(self, persons: Persons) -> Vector:
-        task, batch = self._task, self._task.sample(persons)
-        logits = task.network.logits(task.base, batch.inputs)
-        return task.noised(metrics.quality_tally(logits, batch, self._bins))
+        task, bins = self._task, self._bins
+
+        def tally(batch: Examples) -> Vector:
+            return metrics.quality_tally(task.network.logits(task.base, batch.inputs), batch, bins)
+
+        return _counted(
+            persons, task.mechanism, tally, self.length, metrics.quality_sensitivity(bins)
+        )
 
 
 class CheckQuery:
@@ -139,16 +186,35 @@ class CheckQuery:
         self._task = task
 
     def answer(self, persons: Persons) -> Vector:
-        task, batch = self._task, self._task.sample(persons)
-        before, after = (task.network.logits(w, batch.inputs) for w in (task.base, task.current))
-        return task.noised(metrics.check_tally(before, after, batch))
+        task = self._task
+
+        def tally(batch: Examples) -> Vector:
+            before, after = (
+                task.network.logits(w, batch.inputs) for w in (task.base, task.current)
+            )
+            return metrics.check_tally(before, after, batch)
+
+        return _counted(persons, task.mechanism, tally, self.length, 1.0)
 
 
-def query_for(assignment: Assignment, permit: Permit) -> Query:
+def _counted(
+    persons: Persons,
+    mechanism: Mechanism,
+    tally: Callable[[Examples], Vector],
+    length: int,
+    sensitivity: float,
+) -> Vector:
+    parts = persons.one_row_each(mechanism.sample(len(persons)))
+    return mechanism.add_noise(sum(map(tally, parts), np.zeros(length)), sensitivity=sensitivity)
+
+
+def query_for(assignment: Assignment, permit: Permit, workshop: Workshop) -> Query:
     """Parse the weights that the task names. It reads no data."""
     if permit.own_size is None:
         return SizeQuery(permit)
-    task = ModelTask(assignment, permit, permit.own_size)
+    if assignment.purpose is Purpose.STATISTICS:
+        return StatisticsQuery(permit)
+    task = ModelTask(assignment, permit, workshop)
     match assignment.purpose:
         case Purpose.EVALUATION:
             return EvaluationQuery(task)
@@ -156,4 +222,6 @@ def query_for(assignment: Assignment, permit: Permit) -> Query:
             return RankingQuery(task)
         case Purpose.CHECK:
             return CheckQuery(task)
-    return NewtonQuery(task) if assignment.loss is Loss.NEWTON else UpdateQuery(task)
+    return (
+        NewtonQuery(task) if assignment.loss is Loss.NEWTON else UpdateQuery(task, permit.own_size)
+    )

@@ -10,7 +10,7 @@ from rescind_crypto.private_files import make_private_folder, write_private
 from rescind_learning import methods
 from rescind_learning.job import Job
 from rescind_ledger.books import Books
-from rescind_ledger.certificate import Certificate, guarantee_for
+from rescind_ledger.certificate import Certificate, assumption_of, guarantee_for
 from rescind_ledger.chain import read_record
 from rescind_ledger.silo_entries import Approved, Requested, departure_id
 from rescind_silo.authorisation import approved_job
@@ -138,3 +138,5 @@ def _of_one_model(certificate: Certificate, approval: Approved) -> Iterator[str]
     yield f"The model {approval.job!r}, on {certificate.sealed_at:%d %B %Y} (UTC): {done}"
     bound = dict(approval.bound) if approval.bound else {}
     yield "What is guaranteed: " + _GUARANTEED[certificate.guarantee].format(**bound)
+    if assumption := assumption_of(approval.allowances):
+        yield f"What that assumes: {assumption}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from rescind_crypto.errors import ProtocolError
 from rescind_learning.job import Job
-from rescind_learning.models import close_outputs, outline
+from rescind_learning.models import close_outputs
 from rescind_ledger.chain import Record
 from rescind_ledger.silo_entries import ErasedClass, Requested, Sealed
 from rescind_proto import pb
@@ -48,7 +48,7 @@ def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
 
 def _merge(home: Home, job: Job, digest: str, order: pb.Seal, classes: list[ErasedClass]) -> None:
     """Make the new model here, so it need not be sent. A silo that cannot fetches it later."""
-    network, named = outline(job.spec.model, job.spec.data, job.plan.shards), order.erasure.adapter
+    network, named = home.outline(job, job.plan.shards), order.erasure.adapter
     close = partial(close_outputs, network, classes=job.outputs_of(classes))
     adapter = None
     if named.values:

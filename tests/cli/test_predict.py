@@ -3,10 +3,9 @@ import csv
 import numpy as np
 import pytest
 
-from rescind_learning.bundle import bundle_files
-from rescind_learning.models import build_network
 from tests.support.command import rescind
 from tests.support.data import table_spec
+from tests.support.models import write_bundle
 
 
 @pytest.fixture
@@ -16,8 +15,8 @@ def predict(tmp_path):
     def predict(text, classes=("low", "high"), out="out.csv", spoil=None, **data):
         spec = table_spec(data={"label": {"column": "colour", "classes": list(classes)}, **data})
         weights = np.array([-5, 0, 5, 0, 0, 0], np.float32)
-        files = bundle_files(spec, build_network(spec.model, spec.data).serialise(weights), [])
-        for name, content in (files | (spoil or {})).items():
+        write_bundle(tmp_path, spec, weights)
+        for name, content in (spoil or {}).items():
             (tmp_path / name).write_bytes(content)
         (tmp_path / "in.csv").write_text(text)
         result = rescind("predict", tmp_path, tmp_path / "in.csv", "--out", tmp_path / out)

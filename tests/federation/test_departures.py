@@ -79,7 +79,7 @@ async def test_a_backdoor_leaves_with_its_silo_and_a_second_silo_can_follow(tmp_
     )
     async with Federation(tmp_path, spec, files).running() as federation:
         await federation.train()
-        assert (await federation.model()).probabilities(trigger).argmax() == 0
+        assert (await federation.model()).outputs(trigger).argmax() == 0
         if public:
             inputs = [row[1:3] for row in table_rows("public", 6000)]
             await federation.operator.supply_public_data(federation.job, np.float32(inputs))
@@ -87,7 +87,7 @@ async def test_a_backdoor_leaves_with_its_silo_and_a_second_silo_can_follow(tmp_
             await federation.file_silo(leaver)
             await federation.finish()
             model = await federation.model()
-            assert model.probabilities(trigger).argmax() != 0
+            assert model.outputs(trigger).argmax() != 0
             assert predictions(model) == [0, 1, 2]
             assert sum_of_totals(federation, model.network) == pytest.approx(
                 model.weights, abs=1e-3

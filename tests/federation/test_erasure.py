@@ -65,10 +65,10 @@ async def test_a_class_is_forgotten_and_the_others_are_kept(tmp_path, privacy, m
     centres = np.array(list(CENTRES.values()), np.float32)
     async with federation_of(tmp_path, persons=1500, **changes).running() as federation:
         await federation.train()
-        before = (await federation.model()).probabilities(centres).argmax(axis=1)
+        before = (await federation.model()).outputs(centres).argmax(axis=1)
         await federation.file_class("green")
         await federation.finish()
-        after = (await federation.model()).probabilities(centres).argmax(axis=1)
+        after = (await federation.model()).outputs(centres).argmax(axis=1)
         (certificate,) = await federation.certificates()
     assert before.tolist() == [0, 1, 2]
     assert (after[0], after[2]) == (0, 2)
@@ -291,7 +291,7 @@ async def test_a_class_whose_rows_are_already_gone_is_still_never_predicted(tmp_
         await federation.file_person("chur", PATIENT)
         await federation.finish()
         model, (certificate, last) = await federation.model(), await federation.certificates()
-    assert model.probabilities(np.array([CENTRES["blue"]], np.float32))[0, 2] == 0
+    assert model.outputs(np.array([CENTRES["blue"]], np.float32))[0, 2] == 0
     assert certificate.repair.closed_outputs == ("blue",)
     assert certificate.check.verdict != "passed"
     assert stored_models(federation) == [last.model_after] * 5

@@ -71,7 +71,9 @@ async def test_a_method_ends_in_a_certificate_and_the_old_weights_are_gone(tmp_p
 
 @pytest.mark.parametrize("method", ["fedquit", "scrub", "bad-teacher", "retrain"])
 async def test_the_repair_alone_forgets_a_class(tmp_path, method):
-    changes = {"privacy": "none", "training": {"rounds": 2}, "erasure": {"rounds": 4}}
+    # Bad Teaching aims at chance, a third here, and takes longer to get there.
+    rounds = 8 if method == "bad-teacher" else 4
+    changes = {"privacy": "none", "training": {"rounds": 2}, "erasure": {"rounds": rounds}}
     async with federation_of(tmp_path, 600, **changes).running() as federation:
         await federation.train()
         await federation.file_class("green", method=method)
@@ -79,7 +81,7 @@ async def test_the_repair_alone_forgets_a_class(tmp_path, method):
         (certificate,) = await federation.certificates()
     check = certificate.check
     assert check.forgotten_before.value > 0.9
-    assert check.forgotten_after.value < 0.6
+    assert check.forgotten_after.value < 0.5
     assert check.retained_after.value > 0.9
 
 
@@ -89,10 +91,13 @@ async def test_a_persons_rows_are_read_again_only_for_a_method_that_their_reques
 ):
     read, persons = [], Dataset.persons
 
-    def watched(self, cohort, access):
-        readable = persons(self, cohort, access)
+    def watched(self, cohort, access, **options):
+        readable = persons(self, cohort, access, **options)
         read.append(
-            any(self._places.get(tag) in self._owners[readable._rows] for tag in access.persons)
+            any(
+                np.isin(self._places.get(tag, []), self._owners[readable._rows]).any()
+                for tag in access.persons
+            )
         )
         return readable
 

@@ -170,7 +170,7 @@ async def test_a_class_retrains_every_shard_and_no_adapter_may_mix_them(tmp_path
         ("sisa", "exact", 2),
     ]
     assert predictions(model)[1:] == [1, 2]
-    assert model.probabilities(np.array([[-0.6, -0.4]], np.float32))[0, 0] == 0
+    assert model.outputs(np.array([[-0.6, -0.4]], np.float32))[0, 0] == 0
 
 
 @pytest.mark.parametrize(

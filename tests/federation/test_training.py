@@ -27,7 +27,7 @@ async def test_the_model_learns_and_the_holdout_shows_it(tmp_path):
         await federation.train()
         model, audit = await federation.model(), await federation.audit()
     centres = np.array(list(CENTRES.values()), np.float32)
-    assert model.probabilities(centres).argmax(axis=1).tolist() == [0, 1, 2]
+    assert model.outputs(centres).argmax(axis=1).tolist() == [0, 1, 2]
     assert logged(audit, Evaluated)[0].accuracy.value > 0.85
     assert [entry.charges.keys() for entry in rounds(audit)] == [set(SILOS)] * 3
 
@@ -47,7 +47,7 @@ async def test_a_round_is_the_weighted_average_of_the_survivors(
 
     def recorded(self, persons):
         task, update = self._task, answer(self, persons)
-        updates[task.own_size] = update * task.recipe.total_size / task.own_size
+        updates[self._own_size] = update * task.recipe.total_size / self._own_size
         return update
 
     monkeypatch.setattr(UpdateQuery, "answer", recorded)

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
-import torch
 
 from rescind_crypto.mechanism import Mechanism
 from rescind_learning import losses
 from rescind_learning.adapter import Adapter
+from rescind_learning.data_spec import Data
 from rescind_learning.dp_sgd import LocalTraining
-from rescind_learning.gradients import example_gradients
+from rescind_learning.model_spec import Model
 from rescind_learning.models import build_network
-from rescind_learning.persons import Examples, Persons
-from rescind_learning.spec import Data, Model
+from rescind_learning.persons import Examples
+from tests.support.gradients import part_of, persons_of, summed
 
 IMAGES = Data(image={"shape": [1, 8, 8]}, label={"classes": [0, 1, 2]})
 KINDS = ["logistic", "mlp", "cnn"]
@@ -23,10 +23,6 @@ def examples(count, seed=0, scale=1.0):
     return Examples(inputs=inputs, labels=labels, forget=labels == 2)
 
 
-def persons(rows, owners):
-    return Persons(rows, np.asarray(owners), np.ones(len(owners), bool))
-
-
 def training(network, **changes):
     defaults = {"clip_norm": CLIP, "learning_rate": 1.0, "public_size": 1.0}
     return LocalTraining(
@@ -37,7 +33,7 @@ def training(network, **changes):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("repair", [False, True])
 def test_a_person_with_1000_rows_moves_the_sum_by_at_most_the_clip_norm(kind, repair, monkeypatch):
-    monkeypatch.setattr(Mechanism, "add_noise", lambda self, total, sensitivity: total)
+    monkeypatch.setattr(Mechanism, "add_noise", lambda self, total, **_: total)
     network = build_network(Model(kind=kind), IMAGES)
     weights, rows = network.current(), examples(1020, scale=30)
     # With a rate, a size and a learning rate of one, an update is the sum before its noise.
@@ -45,40 +41,37 @@ def test_a_person_with_1000_rows_moves_the_sum_by_at_most_the_clip_norm(kind, re
     if repair:
         places = Adapter(network, list(network.layers)[-2:], b"seed", 150).places
         step = training(network, trained=places, targets=losses.forgetting(network, weights, [2]))
-    without = step.update(weights, persons(rows[:20], range(20)))
-    everyone = persons(rows, [*range(20), *[20] * 1000])
+    without = step.update(weights, persons_of(part_of(rows, slice(20))))
+    everyone = persons_of(rows, [*range(20), *[20] * 1000])
     moves = [np.linalg.norm(step.update(weights, everyone) - without) for _ in range(12)]
     assert 0.5 * CLIP < max(moves) <= CLIP * (1 + 1e-4)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_each_gradient_is_that_of_its_example_alone(kind):
-    network = build_network(Model(kind=kind), IMAGES)
-    weights, batch = network.current(), examples(5)
-    together = torch.cat(list(example_gradients(network, weights, batch, losses.true_labels)))
-    for row, gradient in enumerate(together):
-        logits = network.module(torch.from_numpy(batch.inputs[row : row + 1]))
-        loss = torch.nn.functional.cross_entropy(
-            logits, torch.from_numpy(batch.labels[row : row + 1])
+def test_a_class_weight_scales_its_rows_after_the_clipping():
+    network, rows = build_network(Model(kind="logistic"), IMAGES), examples(1, scale=300)
+    emphasis, weights = [0.25] * 3, np.zeros(network.size, np.float32)
+    total = summed(network, weights, losses.Lot.of(rows, losses.true_labels, emphasis), CLIP)
+    assert np.linalg.norm(total) == pytest.approx(CLIP / 4)
+
+
+def test_fedprox_holds_the_weights_near_the_rounds_start_at_any_strength():
+    network = build_network(Model(kind="logistic"), IMAGES)
+    steps, everyone = Mechanism(noise_multiplier=0, steps=20), persons_of(examples(30))
+    free, held, rigid = (
+        np.linalg.norm(
+            training(network, mechanism=steps, learning_rate=0.1, proximal=strength).update(
+                network.current(), everyone
+            )
         )
-        alone = torch.autograd.grad(loss, list(network.module.parameters()))
-        assert torch.allclose(gradient.float(), torch.cat([g.flatten() for g in alone]), atol=1e-5)
-
-
-def test_a_gradient_that_is_not_finite_counts_as_zero():
-    network = build_network(Model(kind="mlp"), IMAGES)
-    weights, batch = network.current(), examples(4)
-    batch.inputs[3] = np.inf
-    step = training(network)
-    assert step.clipped_sum(weights, batch) == pytest.approx(
-        step.clipped_sum(weights, batch[:3]), abs=1e-6
+        for strength in (0, 5, 1e6)
     )
+    assert rigid < 1e-6 < held < free / 2
 
 
 def test_an_empty_batch_is_noised_like_any_other():
     network = build_network(Model(kind="cnn"), IMAGES)
     mechanism = Mechanism(noise_multiplier=2, sample_rate=0.5, steps=4)
-    nobody = Persons(examples(1), np.zeros(1, np.intp), np.zeros(1, bool))
+    nobody = persons_of(examples(1), readable=[False])
     update = training(network, mechanism=mechanism, public_size=10).update(
         network.current(), nobody
     )
@@ -88,8 +81,8 @@ def test_an_empty_batch_is_noised_like_any_other():
 def test_each_of_a_persons_rows_can_be_drawn_and_no_other():
     rows = examples(5)
     rows.labels[:] = range(5)
-    group = Persons(rows, np.array([7, 3, 7, 3, 7]), np.array([True, True, True, True, False]))
-    drawn = {tuple(group.one_row_each(np.arange(2)).labels) for _ in range(200)}
+    group = persons_of(rows, [7, 3, 7, 3, 7], [True, True, True, True, False])
+    drawn = {tuple(next(group.one_row_each(np.arange(2))).labels) for _ in range(200)}
     assert drawn == {(1, 0), (1, 2), (3, 0), (3, 2)}
 
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from rescind_crypto.errors import InputError
-from rescind_learning.encoding import NO_LABEL, Encoder, read_source
-from rescind_learning.spec import Data
+from rescind_learning.data_spec import Data
+from rescind_learning.encoding import NO_LABEL, Encoder
+from rescind_learning.sources import read_source
 
 TABLE = {
     "missing": ["?"],

@@ -11,9 +11,10 @@ from rescind_crypto.mechanism import Mechanism, Purpose
 from rescind_learning.adapter import Adapter
 from rescind_learning.losses import true_labels
 from rescind_learning.network import Network
-from rescind_learning.persons import Examples, Persons
+from rescind_learning.persons import Examples
 from rescind_learning.ranking import layer_scores, ranked_layers
 from tests.support.data import table_spec
+from tests.support.gradients import persons_of
 
 
 def network_with_a_sensitive(layer):
@@ -31,7 +32,7 @@ def people(count):
     rows = Examples(
         inputs=inputs, labels=random.integers(0, 3, count), forget=np.zeros(count, bool)
     )
-    return Persons(rows, np.arange(count), np.ones(count, bool))
+    return persons_of(rows)
 
 
 @pytest.mark.parametrize("layer", ["first", "middle", "last"])

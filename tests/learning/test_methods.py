@@ -3,13 +3,12 @@ import pytest
 import torch
 
 from rescind_crypto.mechanism import Mechanism
-from rescind_learning import linear_gradients, losses, methods, newton
-from rescind_learning.adapter import Adapter
-from rescind_learning.gradients import example_gradients
+from rescind_learning import losses, methods, newton
 from rescind_learning.models import build_network, first_weights
-from rescind_learning.persons import Examples, Persons
+from rescind_learning.persons import Examples
 from rescind_learning.sharding import Sharding
 from tests.support.data import table_spec
+from tests.support.gradients import part_of, persons_of, summed
 
 EXACT = Mechanism(noise_multiplier=0)
 
@@ -26,10 +25,6 @@ def rows(count, forgotten=0):
         random.random(count) < 0.3
     ).astype(int)
     return Examples(inputs=inputs, labels=labels, forget=np.arange(count) < forgotten)
-
-
-def everyone(examples):
-    return Persons(examples, np.arange(len(examples)), np.ones(len(examples), bool))
 
 
 @pytest.mark.parametrize(
@@ -49,34 +44,11 @@ def test_the_method_for_a_person_a_class_a_silo_that_signs_and_one_that_does_not
     ] == chosen
 
 
-@pytest.mark.parametrize("sparse", [False, True])
-@pytest.mark.parametrize("model", [{"kind": "logistic"}, {"kind": "mlp", "hidden": [5, 4]}])
-def test_the_factors_give_opacuss_gradients(model, sparse):
-    network, batch = network_of(**model), rows(50, forgotten=20)
-    batch.inputs[3] = np.inf
-    weights = network.current()
-    trained = Adapter(network, list(network.layers)[-2:], b"seed", 7).places if sparse else None
-    arguments = (network, weights, batch, losses.scrub(network, 2 * weights), trained)
-    (oracle,), (factors,) = (
-        example_gradients(*arguments),
-        linear_gradients.example_factors(*arguments),
-    )
-    scales = torch.rand(50, dtype=torch.float64)
-    summed = factors.weighted_sum(scales).numpy()[slice(None) if trained is None else trained]
-    finite = np.arange(50) != 3
-    norms = factors.squared_norms().sum(dim=1)
-    assert norms[3] == 0
-    assert norms[finite].numpy() == pytest.approx(
-        oracle[finite].square().sum(dim=1).numpy(), rel=1e-5
-    )
-    assert summed == pytest.approx((scales[finite] @ oracle[finite]).numpy(), abs=1e-5)
-
-
 def test_scrub_climbs_the_divergence_on_forgotten_rows():
     network, batch = network_of(kind="logistic"), rows(1, forgotten=1)
     base = network.current()
     moved = base + np.linspace(0, 1, len(base), dtype=np.float32)
-    (gradient,) = next(example_gradients(network, moved, batch, losses.scrub(network, base)))
+    gradient = summed(network, moved, losses.Lot.of(batch, losses.scrub(network, base)), 100.0)
     teacher = network.logits(base, batch.inputs).softmax(dim=1)
     network.use(moved)
     student = network.module(torch.from_numpy(batch.inputs)).log_softmax(dim=1)
@@ -84,7 +56,7 @@ def test_scrub_climbs_the_divergence_on_forgotten_rows():
     descent = torch.cat(
         [g.flatten() for g in torch.autograd.grad(divergence, network.module.parameters())]
     )
-    assert gradient.numpy() == pytest.approx(-descent.numpy(), abs=1e-6)
+    assert gradient == pytest.approx(-descent.numpy(), abs=1e-6)
 
 
 def fitted(network, examples):
@@ -107,8 +79,8 @@ def fitted(network, examples):
 def test_the_newton_step_lands_near_the_fit_without_the_forgotten_rows():
     network, examples = network_of(kind="logistic"), rows(1000, forgotten=30)
     examples.labels[:30] = 2
-    before, target = fitted(network, examples), fitted(network, examples[30:])
-    total = newton.noised_sums(network, before, everyone(examples), EXACT)
+    before, target = fitted(network, examples), fitted(network, part_of(examples, slice(30, None)))
+    total = newton.noised_sums(network, before, persons_of(examples), EXACT)
     after = before + newton.step(network, total, deviation=0)
     assert np.linalg.norm(after - target) < 0.2 * np.linalg.norm(before - target)
 
@@ -120,7 +92,9 @@ def test_one_person_moves_the_newton_sums_by_at_most_one(forgotten):
         random, person = np.random.default_rng(seed), rows(1, forgotten)
         person.inputs[:] = random.choice([-50, 50], 2)
         weights = random.normal(0, 10.0 ** -(seed % 3), network.size).astype(np.float32)
-        norms.append(np.linalg.norm(newton.noised_sums(network, weights, everyone(person), EXACT)))
+        norms.append(
+            np.linalg.norm(newton.noised_sums(network, weights, persons_of(person), EXACT))
+        )
     assert 0.5 < max(norms) <= 1 + 1e-9
 
 

@@ -8,10 +8,10 @@ from rescind_crypto.identity import Identity
 from rescind_ledger.accounting import bound_for
 from rescind_ledger.silo_entries import Approved, Policy, Requested
 from rescind_proto import pb
-from rescind_silo.administration import check_file, describe_file
 from rescind_silo.gate import Gate
 from rescind_silo.home import Home
 from rescind_silo.refusal import RefusalError
+from rescind_silo.steward import check_file, describe_file
 from tests.support.data import person_id, table_rows, table_spec, write_table
 from tests.support.desk import Desk
 from tests.support.federation import charges, entries
@@ -35,7 +35,7 @@ def set_in(path, value):
     [
         (set_in("plan.allowances.training.mechanism.noise_multiplier", 1), "more than the ε"),
         (set_in("plan.allowances.training.mechanism.noise_multiplier", 0), "more than the ε"),
-        (set_in("plan.allowances.training.mechanism.steps", 8), "more than the ε"),
+        (set_in("plan.allowances.training.mechanism.steps", 40), "more than the ε"),
         (set_in("plan.allowances.training.times", None), "more than the ε"),
         (set_in("plan.allowances.evaluation.mechanism.cohort", [0, 1]), "more than the ε"),
         (set_in("plan.allowances.training.mechanism.noise_multiplier", 1e-160), "at least 0.01"),

@@ -14,6 +14,7 @@ from rescind_learning.bundle import Bundle
 from tests.support.command import rescind
 from tests.support.data import person_id, table_spec, write_tables
 from tests.support.federation import Federation, charges
+from tests.support.oracle import oracle_epsilon
 
 STORED = Path(__file__).parent / "format1"
 
@@ -21,11 +22,13 @@ STORED = Path(__file__).parent / "format1"
 def test_its_export_verifies():
     result = json.loads(rescind("verify", STORED / "audit", "--json").stdout)
     assert result["ok"]
-    assert result["silos"]["bern"] == {"epsilon": pytest.approx(3.521414), "delta": 1e-5}
+    independent = oracle_epsilon((STORED / "audit" / "ledgers" / "bern.jsonl").read_text(), 1e-5)
+    assert result["silos"]["bern"] == {"epsilon": pytest.approx(independent), "delta": 1e-5}
+    assert independent == pytest.approx(3.51932)
 
 
 def test_its_model_predicts_as_it_did():
-    probabilities = Bundle.load(STORED / "model").probabilities(np.array([[0.6, -0.4]], np.float32))
+    probabilities = Bundle.load(STORED / "model").outputs(np.array([[0.6, -0.4]], np.float32))
     assert probabilities[0] == pytest.approx([0, 0.98818779, 0.011812208], abs=1e-6)
 
 

@@ -19,7 +19,7 @@ def federation_of(folder, persons=300, silos=SILOS, **changes):
 
 def predictions(model):
     """Return the class that the model gives the centre of red, of green and of blue."""
-    return model.probabilities(np.array(list(CENTRES.values()), np.float32)).argmax(axis=1).tolist()
+    return model.outputs(np.array(list(CENTRES.values()), np.float32)).argmax(axis=1).tolist()
 
 
 def stored_models(federation, *parts):

@@ -3,7 +3,9 @@
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from rescind.simulation import parties
+from rescind.simulation import checks, parties
+from rescind.simulation.equipment import PLAIN
+from rescind.simulation.targets import Orders
 from rescind_coordinator import planner
 from rescind_coordinator.operator_client import Operator
 from rescind_coordinator.server import serve
@@ -11,20 +13,21 @@ from rescind_coordinator.switchboard import Patience
 from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle import Bundle
 from rescind_ledger.chain import read_chain
-from rescind_ledger.silo_entries import Policy, Spend
+from rescind_ledger.silo_entries import Spend
 from rescind_ledger.verifier import verify
 from rescind_proto import pb
 from rescind_proto.channel import dial
-from rescind_silo.administration import describe_file
 from rescind_silo.agent import Agent, announce
 from rescind_silo.commands import Commands
 from rescind_silo.refusal import RefusalError
+from rescind_silo.steward import describe_file
 
 
-def set_up(folder, spec, files, cap=None):
+def set_up(folder, spec, files, cap=None, equipment=PLAIN):
     registrations = {silo: describe_file(path, spec.data) for silo, path in files.items()}
-    everyone = parties.set_up(folder, spec, registrations, cap=cap or planner.plan(spec).bound)
-    everyone.allow(Policy(allow_no_privacy=spec.privacy is None))
+    cap = cap or planner.bound_of(spec)
+    everyone = parties.set_up(folder, spec, registrations, cap=cap, equipment=equipment)
+    everyone.allow(checks.policy_for(spec, Orders(), threshold=3, remaining=3))
     return everyone
 
 
@@ -39,9 +42,9 @@ def charges(silo, purpose=None):
 
 
 class Federation:
-    def __init__(self, folder, spec, files, cap=None):
+    def __init__(self, folder, spec, files, cap=None, equipment=PLAIN):
         self.folder, self.spec = folder, spec
-        self.parties = set_up(folder, spec, files, cap)
+        self.parties = set_up(folder, spec, files, cap, equipment)
         self.silos = self.parties.silos
         self.addresses = {}
         self._agents = {}
@@ -112,7 +115,8 @@ class Federation:
         folder.mkdir(exist_ok=True)
         for name, data in (await self.operator.download_model(self.job)).items():
             (folder / name).write_bytes(data)
-        return Bundle.load(folder)
+        plugin = next((self.folder / "coordinator").glob("plugins/*.py"), None)
+        return Bundle.load(folder, plugin=plugin)
 
     async def audit(self):
         return verify(await self.operator.export_audit())

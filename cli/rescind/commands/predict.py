@@ -1,56 +1,49 @@
 """`rescind predict`."""
 
 import csv
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rescind.commands.options import PluginOption, SignerOption, prepare_output
 from rescind.terminal import errors_explained, note, say
-from rescind_crypto.errors import InputError
 from rescind_learning.cells import number
+
+if TYPE_CHECKING:
+    from rescind_learning.bundle import Predictions
 
 
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL_DIR")],
     file: Annotated[Path, typer.Argument(metavar="FILE")],
     out: Annotated[Path, typer.Option(metavar="OUT.csv", help="Where to write the predictions.")],
+    plugin: PluginOption = None,
+    signer: SignerOption = None,
 ) -> None:
     """Predict each row of a file. It needs no federation and no label column."""
-    from rescind_learning.bundle import FILES, Bundle
-    from rescind_learning.encoding import Encoder, read_source
+    from rescind_learning.bundle import Bundle
+    from rescind_learning.bundle_files import FILES
+    from rescind_learning.sources.site import locate
 
     with errors_explained():
-        bundle = Bundle.load(model)
-        source = read_source(file, bundle.data)
-        encoder = Encoder(source, bundle.data)
-        probabilities = bundle.probabilities(encoder.inputs())
-        inputs = [path for path in (file, *(model / name for name in FILES)) if path.exists()]
-        if out.exists() and any(map(out.samefile, inputs)):
-            raise InputError(f"--out would overwrite the input {out}.", "Name another file.")
-        for text in encoder.notes:
+        predictions = Bundle.load(model, plugin=plugin, signer=signer).predict(file)
+        read = [file, locate(file).path, *(model / name for name in FILES), *filter(None, [plugin])]
+        prepare_output(out, read)
+        for text in predictions.notes:
             note(f"Note: {text}")
-        if source.gaps:
-            note(f"Note: empty rows and headers get no prediction, such as line {source.gaps[0]}.")
-
-        _write(out, list(bundle.data.label.classes), probabilities.tolist())
-    say(f"Wrote {len(probabilities):,} predictions to {out}.")
+        with out.open("w", encoding="utf-8", newline="") as stream:
+            csv.writer(stream).writerows(_rows(predictions))
+    say(f"Wrote {len(predictions.values):,} predictions to {out}.")
 
 
-def _write(out: Path, classes: list[str], probabilities: list[list[float]]) -> None:
-    cells = [_inert(name) for name in classes]
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        stream = out.open("w", encoding="utf-8", newline="")
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {out}: {error.strerror}.", "Give --out a file in a folder of yours."
-        ) from None
-    with stream:
-        writer = csv.writer(stream)
-        writer.writerow(["prediction", *(f"p_{name}" for name in classes)])
-        for row in probabilities:
-            writer.writerow([cells[row.index(max(row))], *(f"{p:.8g}" for p in row)])
+def _rows(predictions: "Predictions") -> Iterator[list[str]]:
+    cells = {name: _inert(name) for name in predictions.classes}
+    yield ["prediction", *(f"p_{name}" for name in cells)]
+    for value, row in zip(predictions.values, predictions.probabilities, strict=True):
+        first = cells[value] if isinstance(value, str) else f"{value:.8g}"
+        yield [first, *(f"{p:.8g}" for p in row.tolist())]
 
 
 def _inert(text: str) -> str:

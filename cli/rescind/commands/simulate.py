@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from rescind.commands.options import PluginOption, by_silo
 from rescind.simulation import launcher
+from rescind.simulation.equipment import Equipment
 from rescind.terminal import JsonOption, errors_explained, say, say_json
-from rescind_crypto.errors import InputError
 
 
 def simulate(
@@ -44,14 +45,25 @@ def simulate(
         int | None,
         typer.Option(metavar="ROUNDS", min=1, max=100_000, help="Train on to so many."),
     ] = None,
+    plugin: PluginOption = None,
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:0.")
+    ] = "auto",
+    processes: Annotated[
+        int, typer.Option(metavar="N", min=1, max=64, help="Run each silo under torchrun, as N.")
+    ] = 1,
     as_json: JsonOption = False,
 ) -> None:
     """Train and erase with a whole federation on this machine."""
     from rescind.simulation.targets import Orders, read_method, read_target
-    from rescind_learning.job_file import read_job_file
+    from rescind_learning.job_file import read_job_file, read_pretrained
 
     with errors_explained(as_json=as_json):
-        chosen, spec, files = read_method(method), read_job_file(job), _files_by_silo(silos)
+        chosen, (spec, pretrained) = read_method(method), read_pretrained(read_job_file(job), job)
+        # A shell leaves a ~ after the = as it is.
+        files = {
+            n: Path(file).expanduser() for n, file in by_silo(silos, "FILE", "zurich.csv").items()
+        }
         orders = Orders(
             erase=[read_target("--erase", text, spec, files) for text in erase or ()],
             restrict=[read_target("--restrict", text, spec, files) for text in restrict or ()],
@@ -63,26 +75,16 @@ def simulate(
         launcher.warm_up()
         from rescind import summary
         from rescind.simulation.run import run
+        from rescind_learning.plugins import read_code
 
-        audit = run(spec, files, folder, orders)
+        code = read_code(spec.model, plugin)
+        equipment = Equipment(code=code, pretrained=pretrained, device=device, processes=processes)
+        audit = run(spec, files, folder, orders, equipment)
 
     if as_json:
         say_json(summary.as_json(audit))
         return
     summary.show(audit)
     model = "withdrawn" if summary.is_withdrawn(audit) else folder / "model"
-    say(f"\nModel: {model}\nAudit: {folder / 'audit'}")
-
-
-def _files_by_silo(arguments: list[str]) -> dict[str, Path]:
-    files = {}
-    for argument in arguments:
-        name, _, file = argument.partition("=")
-        if not name or not file:
-            raise InputError(
-                f"--silo {argument} is not NAME=FILE.", "Write it as --silo zurich=zurich.csv."
-            )
-        if name in files:
-            raise InputError(f"Two silos are named {name!r}.", "Give each a name of its own.")
-        files[name] = Path(file).expanduser()  # A shell leaves a ~ after the = as it is.
-    return files
+    say(f"\nModel: {model if spec.trains else 'none, as the job is for statistics only'}")
+    say(f"Audit: {folder / 'audit'}")

@@ -11,7 +11,8 @@ from rescind.simulation.targets import Orders, Silo
 from rescind_coordinator import planner
 from rescind_crypto.errors import InputError
 from rescind_learning import methods
-from rescind_learning.encoding import Encoder, read_source
+from rescind_learning.encoding import Encoder
+from rescind_learning.sources import read_source
 from rescind_learning.spec import Spec
 from rescind_ledger.silo_entries import Policy
 
@@ -51,6 +52,8 @@ def policy_for(spec: Spec, orders: Orders, *, threshold: int, remaining: int) ->
         allow_no_privacy=spec.privacy is None,
         allow_pairs=threshold < 3 or remaining == 2,
         allow_alone=bool(chosen & methods.SINGLING_OUT),
+        allow_distributed_noise=spec.noise == "distributed",
+        allow_central_noise=spec.noise == "central",
     )
 
 
@@ -61,5 +64,12 @@ def warnings(spec: Spec, policy: Policy) -> Iterator[str]:
         yield "in a sum of two silos, each can work out the other's update."
     if policy.allow_alone:
         yield "with this method, one sum holds only what the filing silos have to forget."
+    if policy.allow_distributed_noise:
+        yield "with distributed noise, each silo's ε rests on the others adding their shares."
+    if policy.allow_central_noise:
+        yield (
+            "with central noise, ε rests on trust in the coordinator. It takes dozens of silos to "
+            "learn much: `rescind plan` shows the noise."
+        )
     if spec.aggregation == "ckks":
         yield "with CKKS, the coordinator and any one silo could together read each update."

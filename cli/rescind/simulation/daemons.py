@@ -4,6 +4,8 @@ import asyncio
 import logging
 import math
 import os
+import subprocess
+import sys
 import threading
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -32,11 +34,31 @@ def run_agent(log: Path, parent: Connection, address: str, threads: int) -> None
     asyncio.run(Agent(Home(log.parent), address).run())
 
 
-def _detach(log: Path, parent: Connection, *, threads: int) -> None:
-    """Write only to the party's own log, and end when the simulation does, however it does."""
+def run_team(log: Path, parent: Connection, address: str, threads: int, processes: int) -> None:
+    _write_to(log)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    options = ["--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
+    agent = ["-m", "rescind_silo", str(log.parent.absolute()), address]
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
+    with subprocess.Popen([*torchrun, *options, *agent], env=environment) as team:  # noqa: S603
+
+        def end_with_parent() -> None:
+            wait([parent])
+            team.terminate()  # Torchrun passes it on.
+
+        threading.Thread(target=end_with_parent, daemon=True).start()
+    sys.exit(team.returncode)
+
+
+def _write_to(log: Path) -> None:
     descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     for standard_stream in (1, 2):
         os.dup2(descriptor, standard_stream)
+
+
+def _detach(log: Path, parent: Connection, *, threads: int) -> None:
+    """Write only to the party's own log, and end when the simulation does, however it does."""
+    _write_to(log)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
     for package in ("rescind_coordinator", "rescind_silo"):
         logging.getLogger(package).setLevel(logging.INFO)

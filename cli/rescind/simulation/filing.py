@@ -120,7 +120,7 @@ class Administrators:
 
 def require_a_class_to_remain(spec: Spec, orders: Orders, earlier: Collection[Class] = ()) -> None:
     closed = {*orders.erase, *orders.restrict, *earlier}
-    if all(Class(name) in closed for name in spec.data.label.classes):
+    if (classes := spec.data.label.classes) and all(Class(name) in closed for name in classes):
         raise InputError(
             "Erasing these classes would leave none.", "To be rid of the model, delete the --dir."
         )

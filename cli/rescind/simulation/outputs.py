@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rescind_crypto.errors import InputError
 from rescind_crypto.private_files import make_private_folder, shred, write_private
-from rescind_learning import bundle
+from rescind_learning import bundle_files
 
 _OURS = ("coordinator", "silos", "model", "audit")
 
@@ -29,7 +29,7 @@ def claim(folder: Path) -> None:
 
 
 def destroy_model(folder: Path) -> None:
-    for name in bundle.FILES:
+    for name in bundle_files.FILES:
         for path in (folder / "model" / name, folder / "model" / f"{name}.partial"):
             if path.exists():
                 shred(path)
@@ -38,10 +38,10 @@ def destroy_model(folder: Path) -> None:
 
 
 def write_model(folder: Path, files: Mapping[str, bytes]) -> None:
-    weights = folder / "model" / bundle.WEIGHTS
-    if not weights.exists() or weights.read_bytes() != files.get(bundle.WEIGHTS):
+    weights = folder / "model" / bundle_files.WEIGHTS
+    if not weights.exists() or weights.read_bytes() != files.get(bundle_files.WEIGHTS):
         destroy_model(folder)
-    _write(folder / "model", {name: files[name] for name in bundle.FILES if name in files})
+    _write(folder / "model", {name: files[name] for name in bundle_files.FILES if name in files})
 
 
 def write_audit(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from rescind.simulation.equipment import PLAIN, Equipment
 from rescind_coordinator import home as coordinator_home
 from rescind_coordinator.authority import Role
 from rescind_coordinator.statements import Signed, Statements
@@ -43,6 +44,7 @@ def set_up(
     *,
     cap: Bound | None,
     leaving: Collection[str] = (),
+    equipment: Equipment = PLAIN,
 ) -> Parties:
     """Bring every party to where it can approve the job. What is already done is left alone."""
     roster = list(registrations)
@@ -62,6 +64,10 @@ def set_up(
         homes = {name: Home.open_or_create(folder / "silos" / name, name) for name in present}
         for home in homes.values():
             enrol(home, coordinator)
+        if equipment.code:
+            coordinator.plugins.install(equipment.code)
+        if equipment.pretrained:
+            coordinator.starts.put(equipment.pretrained)
         operator = coordinator.authority.credentials(Role.OPERATOR, "operator")
 
     silos = {name: Administrator(homes[name]) for name in registrations}
@@ -70,6 +76,9 @@ def set_up(
             if peer.name != name:
                 administrator.pin(peer.name, peer.identity.public.fingerprint)
         administrator.register(spec.name, registrations[name], cap=cap)
+        administrator.set_device(equipment.device)
+        if spec.model.plugin and equipment.code:
+            administrator.allow_plugin(spec.model.plugin.name, equipment.code)
     return Parties(operator, roster, silos, homes)
 
 

@@ -42,10 +42,13 @@ class Processes:
         except EOFError:
             raise daemon.death() from None
 
-    def start_agents(self, folders: Collection[Path], address: str) -> None:
-        threads = max(1, (os.cpu_count() or 1) // len(folders))
+    def start_agents(self, folders: Collection[Path], address: str, each: int = 1) -> None:
+        threads = max(1, (os.cpu_count() or 1) // (each * len(folders)))
         for folder in folders:
-            self._start(daemons.run_agent, folder / "agent.log", address, threads)
+            if each == 1:
+                self._start(daemons.run_agent, folder / "agent.log", address, threads)
+            else:
+                self._start(daemons.run_team, folder / "agent.log", address, threads, each)
 
     async def watch_over(self, work: Coroutine[None, None, T]) -> T:
         """Do the work, unless a daemon dies first: the work would then wait for it for ever."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescind.simulation import checks, outputs, parties
+from rescind.simulation.equipment import PLAIN, Equipment
 from rescind.simulation.filing import Administrators
 from rescind.simulation.processes import Processes
 from rescind.simulation.setbacks import setbacks
@@ -18,23 +19,31 @@ from rescind.simulation.targets import Orders, Silo
 from rescind.terminal import ShowProgress, live_progress, note
 from rescind_coordinator import planner
 from rescind_coordinator.operator_client import Operator
-from rescind_coordinator.submission import choose_threshold
+from rescind_coordinator.submission import choose_threshold, make_parts
 from rescind_crypto.errors import RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.locks import locked
+from rescind_learning.devices import find_device
 from rescind_learning.job import Job
 from rescind_learning.spec import Spec
 from rescind_ledger.export import require_silo_names
 from rescind_ledger.verifier import Verified, verify
 from rescind_proto.channel import dial
-from rescind_silo.administration import check_file, describe_file
 from rescind_silo.agent import announce
+from rescind_silo.steward import check_file, describe_file
 
 
-def run(spec: Spec, files: Mapping[str, Path], folder: Path, orders: Orders) -> Verified:
+def run(
+    spec: Spec,
+    files: Mapping[str, Path],
+    folder: Path,
+    orders: Orders,
+    equipment: Equipment = PLAIN,
+) -> Verified:
     """Train what is not trained, carry out the new orders, and return the verified export."""
     require_silo_names(files)
-    cap = planner.plan(spec).bound
+    find_device(equipment.device)
+    cap = planner.plan(spec, equipment.code).bound
     checks.require_orders_to_fit(spec, orders, files)
     registrations = {silo: describe_file(path, spec.data) for silo, path in files.items()}
     notes = [text for file in registrations.values() for text in check_file(file, spec.data)]
@@ -44,6 +53,7 @@ def run(spec: Spec, files: Mapping[str, Path], folder: Path, orders: Orders) -> 
         notes += tolerated
     if not (folder / "coordinator").exists():
         choose_threshold(spec, len(files))
+        make_parts(spec, equipment.code, equipment.pretrained)
         checks.require_known_silos(orders, files)
     for text in notes:
         note(f"Note: {text}")
@@ -51,7 +61,9 @@ def run(spec: Spec, files: Mapping[str, Path], folder: Path, orders: Orders) -> 
     outputs.claim(folder)
     with locked(folder, wait=False), closing(Processes()) as processes, live_progress() as show:
         show("starting", 0, 0)
-        everyone = parties.set_up(folder, spec, registrations, cap=cap, leaving=orders.leavers)
+        everyone = parties.set_up(
+            folder, spec, registrations, cap=cap, leaving=orders.leavers, equipment=equipment
+        )
         checks.require_known_silos(orders, everyone.roster)
         administrators = Administrators(spec, everyone.silos)
         administrators.require_possible(orders)
@@ -68,7 +80,9 @@ def run(spec: Spec, files: Mapping[str, Path], folder: Path, orders: Orders) -> 
 
         gone = frozenset(everyone.roster) - everyone.homes.keys()
         address = processes.start_coordinator(folder / "coordinator", gone)
-        processes.start_agents([home.folder for home in everyone.homes.values()], address)
+        processes.start_agents(
+            [home.folder for home in everyone.homes.values()], address, equipment.processes
+        )
         simulation = _Simulation(spec, folder, everyone, administrators, address, show)
         return asyncio.run(processes.watch_over(simulation.play(orders, public)))
 

@@ -5,12 +5,16 @@ from collections.abc import Iterator
 from rescind.simulation.targets import Orders
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.job import Job
-from rescind_ledger.coordinator_entries import Evaluated, ModelMade, Summed
+from rescind_ledger.coordinator_entries import Described, Evaluated, ModelMade, Summed
 from rescind_ledger.verifier import Verified
 
 
 def setbacks(job: Job, audit: Verified, orders: Orders) -> Iterator[str]:
     entries, plan = [record.entry for record in audit.log], job.plan
+    if job.spec.statistics and not any(isinstance(entry, Described) for entry in entries):
+        yield "there are no statistics. An interrupted attempt spent their budget."
+    if not job.spec.trains:
+        return
     made = [entry for entry in entries if isinstance(entry, ModelMade)]
     rounds = sum(entry.rounds for entry in made if not entry.requests)
     if rounds < (wanted := max(plan.rounds * plan.shards, orders.train_to or 0)):

@@ -83,7 +83,10 @@ def read_target(option: str, text: str, spec: Spec, silos: Collection[str]) -> T
         classes = list(spec.data.label.classes)
         if (index := Vocabulary([name] for name in classes).find(rest)) is None:
             raise InputError(
-                f"The job has no class {rest!r}.", f"Choose from {', '.join(classes)}."
+                f"The job has no class {rest!r}.",
+                f"Choose from {', '.join(classes)}."
+                if classes
+                else "It is a regression: erase persons.",
             )
         return Class(classes[index])
     if scope == "silo" and rest:

@@ -17,7 +17,7 @@ from rescind_proto import pb
 
 async def fused(job: ActiveJob, run: ErasureRow) -> bool:
     """Zhong et al., CVPR 2025. Only the sparse adapter's values cross the wire."""
-    if not runs.classes_of(job, run):
+    if not (runs.classes_of(job, run) and job.approved.spec.data.label.classes):
         return await sparse_repair(job, run, Loss.RETAIN)
     if not await sparse_repair(job, run, Loss.RULE_OUT):
         return False

@@ -48,7 +48,7 @@ async def _distil(job: ActiveJob, run: ErasureRow) -> None:
     teacher, student = [await job.shelf.weights(network, w) for w in (run.model_before, run.base)]
     distilled = await asyncio.to_thread(
         lambda: distillation.distil(
-            build_network(spec.model, spec.data),
+            build_network(spec.model, spec.data, parts=job.parts()),
             teacher=teacher,
             student=student,
             inputs=distillation.parse_inputs(job.public_inputs.read_bytes(), spec.data),

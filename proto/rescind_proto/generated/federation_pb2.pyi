@@ -240,6 +240,8 @@ class Task(_message.Message):
     LOSS_FIELD_NUMBER: _builtins.int
     SHARD_FIELD_NUMBER: _builtins.int
     ROUND_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
+    CONTROL_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
     TRAINING_FIELD_NUMBER: _builtins.int
     EVALUATION_FIELD_NUMBER: _builtins.int
@@ -248,21 +250,28 @@ class Task(_message.Message):
     CHECK_FIELD_NUMBER: _builtins.int
     RETRAINING_FIELD_NUMBER: _builtins.int
     SUBTRACTION_FIELD_NUMBER: _builtins.int
+    STATISTICS_FIELD_NUMBER: _builtins.int
     nonce: _builtins.bytes
     """Fresh for each attempt."""
     total_size: _builtins.int
-    """The sum of the roster's released sizes."""
+    """The sum of the released sizes of the roster, or of its sample."""
     model: _builtins.str
     loss: _builtins.str
     """For a repair: what it aims at. See `rescind_learning.methods.Loss`."""
     shard: _builtins.int
     """For retraining, and in a sharded job: whose round this is, and which. Both count from 0."""
     round: _builtins.int
+    control: _builtins.str
+    """With SCAFFOLD: the digest of the silos' mean control. Empty in a first round."""
     @_builtins.property
     def coordinator_head(self) -> Global___Head: ...
     @_builtins.property
     def departures(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]:
         """The signed requests of the silos that are out of the roster."""
+
+    @_builtins.property
+    def sample(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a round of training that only some silos take part in: those."""
 
     @_builtins.property
     def size(self) -> Global___Empty: ...
@@ -280,6 +289,8 @@ class Task(_message.Message):
     def retraining(self) -> Global___Erasure: ...
     @_builtins.property
     def subtraction(self) -> Global___Erasure: ...
+    @_builtins.property
+    def statistics(self) -> Global___Empty: ...
     def __init__(
         self,
         *,
@@ -291,6 +302,8 @@ class Task(_message.Message):
         loss: _builtins.str = ...,
         shard: _builtins.int = ...,
         round: _builtins.int = ...,
+        sample: _abc.Iterable[_builtins.str] | None = ...,
+        control: _builtins.str = ...,
         size: Global___Empty | None = ...,
         training: Global___Empty | None = ...,
         evaluation: Global___Empty | None = ...,
@@ -299,12 +312,13 @@ class Task(_message.Message):
         check: Global___Erasure | None = ...,
         retraining: Global___Erasure | None = ...,
         subtraction: Global___Erasure | None = ...,
+        statistics: Global___Empty | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "coordinator_head", b"coordinator_head", "evaluation", b"evaluation", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "size", b"size", "subtraction", b"subtraction", "training", b"training"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "coordinator_head", b"coordinator_head", "evaluation", b"evaluation", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "coordinator_head", b"coordinator_head", "departures", b"departures", "evaluation", b"evaluation", "loss", b"loss", "model", b"model", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "round", b"round", "shard", b"shard", "size", b"size", "subtraction", b"subtraction", "total_size", b"total_size", "training", b"training"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "departures", b"departures", "evaluation", b"evaluation", "loss", b"loss", "model", b"model", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "round", b"round", "sample", b"sample", "shard", b"shard", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "total_size", b"total_size", "training", b"training"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_query: _TypeAlias = _typing.Literal["size", "training", "evaluation", "ranking", "repair", "check", "retraining", "subtraction"]  # noqa: Y015
+    _WhichOneofReturnType_query: _TypeAlias = _typing.Literal["size", "training", "evaluation", "ranking", "repair", "check", "retraining", "subtraction", "statistics"]  # noqa: Y015
     _WhichOneofArgType_query: _TypeAlias = _typing.Literal["query", b"query"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_query) -> _WhichOneofReturnType_query | None: ...
 

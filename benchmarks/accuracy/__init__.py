@@ -1,0 +1,1 @@
+"""Accuracy under DP, beside pooled training without privacy and each site alone."""

@@ -1,0 +1,51 @@
+"""`rescind check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rescind.terminal import JsonOption, errors_explained, note, say, say_json, say_table
+
+
+def check(
+    job: Annotated[Path, typer.Argument(metavar="JOB.yaml")],
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    as_json: JsonOption = False,
+) -> None:
+    """Check a file against a job, column by column. It sends and stores nothing."""
+    from rescind_learning.job_file import read_job_file
+    from rescind_silo.steward import survey_file
+
+    with errors_explained(as_json=as_json):
+        survey = survey_file(file, read_job_file(job).data)
+    figures = {
+        name: {"missing": one.missing, "unknown": one.unknown, "out_of_range": one.outside}
+        for name, one in survey.columns.items()
+    }
+    refusal = survey.refusal
+    if as_json:
+        problem = {"error": refusal.cause, "remedy": refusal.remedy} if refusal else {}
+        counts = {"rows": survey.rows, "persons": survey.persons, "columns": figures}
+        say_json({"ok": not refusal, **counts, "notes": survey.notes, **problem})
+    else:
+        say(f"{file}: {survey.rows:,} rows of {survey.persons:,} persons")
+        say_table(
+            ("column", "missing", "unknown", "out of range", "first unknown"),
+            *(
+                (name, *(f"{n:,}" for n in figures[name].values()), _short(one.example))
+                for name, one in survey.columns.items()
+            ),
+        )
+        say("These counts are exact, so keep them at this site.")
+        for text in survey.notes:
+            note(f"Note: {text}")
+    if refusal:
+        note(f"Error: {refusal}")
+        raise typer.Exit(2)
+    if not as_json:
+        say("The job can use this file.")
+
+
+def _short(cell: str | None) -> str:
+    return "" if cell is None else repr(cell[:40])

@@ -1,0 +1,100 @@
+"""`rescind plan`."""
+
+import math
+import re
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rescind.commands.options import PluginOption, by_silo
+from rescind.terminal import JsonOption, errors_explained, say, say_json, say_table
+from rescind_crypto.errors import InputError
+
+if TYPE_CHECKING:
+    from rescind_coordinator.forecast import Forecast, Training
+
+
+def plan(
+    job: Annotated[Path, typer.Argument(metavar="JOB.yaml")],
+    silos: Annotated[
+        list[str],
+        typer.Option("--silo", metavar="NAME=PERSONS", help="A silo and its rough size. Repeat."),
+    ],
+    plugin: PluginOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a job's noise, budget and traffic, before anyone approves it. It reads no data."""
+    from rescind_coordinator.forecast import forecast
+    from rescind_learning.job_file import read_job_file, read_pretrained
+    from rescind_learning.plugins import read_code
+
+    with errors_explained(as_json=as_json):
+        spec, pretrained = read_pretrained(read_job_file(job), job)
+        sizes = {
+            name: _size(name, text) for name, text in by_silo(silos, "PERSONS", "1200").items()
+        }
+        found = forecast(spec, sizes, code=read_code(spec.model, plugin), pretrained=pretrained)
+    if as_json:
+        say_json(found.model_dump())
+        return
+    say(f"{spec.name}: {len(sizes)} silos, of which a sum needs {found.threshold}")
+    _show_budget(found)
+    if found.training:
+        _show_training(found.training, found.weights)
+        _show_erasure_and_bytes(found)
+
+
+def _size(silo: str, text: str) -> int:
+    if not re.fullmatch("[0-9]{1,8}", text) or int(text) == 0:
+        raise InputError(
+            f"--silo {silo}={text} gives no number of persons.",
+            f"Write it in plain digits, as --silo {silo}=1200. `rescind check` counts them.",
+        )
+    return int(text)
+
+
+def _show_budget(found: "Forecast") -> None:
+    if found.epsilon is None:
+        say("\nPrivacy: none, so nothing limits what the model reveals of a person")
+        return
+    say(f"\nPrivacy: ε = {found.epsilon:g} at δ = {found.delta:g}, with {found.noise} noise")
+    say_table(
+        ("for", "persons", "share", "ε alone", "noise multiplier"),
+        *(
+            (p.purpose, p.cohort, f"{p.share:.1%}", f"{p.epsilon:.2f}", f"{p.noise_multiplier:g}")
+            for p in found.split
+        ),
+    )
+    say("  No person is both trained on and held out. Shares add up, and values of ε do not.")
+    if found.assumption:
+        say(textwrap.fill(found.assumption, 88, initial_indent="  ", subsequent_indent="  "))
+
+
+def _show_training(training: "Training", weights: int) -> None:
+    say(f"\nTraining: {weights:,} weights")
+    say_table(
+        ("rounds", f"{training.rounds}, with {training.silos_per_round} silos in each"),
+        ("steps a round", f"{training.steps}, on {training.sample_rate:.3g} of the persons each"),
+        ("clip norm", f"{training.clip_norm:.3g}"),
+        ("learning rate", f"{training.learning_rate:.3g}"),
+        ("noise in a weight", f"{training.noise_per_weight:.3g}, over all rounds"),
+    )
+    if training.noise_per_weight * math.sqrt(weights) > training.reach:
+        say("  The noise will move the model further than the data can, so expect little of it.")
+        say(
+            "  Train fewer weights, or find more persons or ε. Central noise needs dozens of silos."
+        )
+
+
+def _show_erasure_and_bytes(found: "Forecast") -> None:
+    runs, moved = found.erasure_runs, found.bytes_per_round
+    say(f"\nErasure runs that the reserve covers: {'no limit' if runs is None else runs}")
+    say("\nBytes for one silo, without the few kB of keys and shares")
+    rows = [("a round of training", f"{moved.upload:,} up, {moved.download:,} down")]
+    if moved.adapter_upload:
+        rows.append(("a round of erasure", f"{moved.adapter_upload:,} up"))
+    if moved.start:
+        rows.append(("the first weights", f"{moved.start:,} down, once"))
+    say_table(*rows)

@@ -1,0 +1,42 @@
+"""One round of training: the secure sum of the updates, and the strategy's step with it."""
+
+import asyncio
+from typing import NamedTuple
+
+import numpy as np
+
+from rescind_coordinator.active_job import ActiveJob
+from rescind_coordinator.secure_sum import secure_sum
+from rescind_learning.network import Weights
+from rescind_learning.strategies import ServerStep, upload_length
+from rescind_ledger.coordinator_entries import Summed
+from rescind_proto import pb
+
+
+class Round(NamedTuple):
+    entry: Summed
+    state: str | None
+    """The digest of the strategy's state. It derives from the data, so an erasure destroys it."""
+
+
+async def run_round(
+    job: ActiveJob, query: pb.Task, weights: Weights, state: str | None, *, optional: bool = False
+) -> Round | None:
+    """Move the weights in place. Return None if the round could not run."""
+    spec = job.approved.spec
+    if spec.training.strategy == "scaffold":
+        query.control = state or ""
+    total = await secure_sum(job, query, upload_length(spec, len(weights)), optional=optional)
+    if total is None:
+        return None
+    step = ServerStep(spec, len(weights))
+    if not step.state_length:
+        await asyncio.to_thread(total.move, weights)
+        return Round(total.entry, None)
+    update = np.zeros(len(total.words), np.float32)
+    await asyncio.to_thread(total.move, update)
+    held = (
+        await job.shelf.weights(step, state) if state else np.zeros(step.state_length, np.float32)
+    )
+    await asyncio.to_thread(step.take, weights, update, held)
+    return Round(total.entry, await job.shelf.keep(step, held))

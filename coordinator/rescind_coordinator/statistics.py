@@ -1,0 +1,33 @@
+"""A job's statistics: one secure sum, before any training."""
+
+from rescind_coordinator.active_job import ActiveJob
+from rescind_coordinator.secure_sum import secure_sum
+from rescind_learning.census import Census
+from rescind_learning.metrics import Figure
+from rescind_ledger.coordinator_entries import ColumnFigures, Described, Estimate
+from rescind_proto import pb
+
+
+async def describe(job: ActiveJob) -> None:
+    logged = (record.entry for record in job.store.log)
+    done = any(isinstance(entry, Described) and entry.job_digest == job.digest for entry in logged)
+    if done or job.row.rounds or not job.approved.spec.statistics:
+        return
+    job.report("summing statistics")
+    census = Census(job.approved.spec)
+    if total := await secure_sum(job, pb.Task(statistics=pb.Empty()), census.length):
+        columns = tuple(
+            ColumnFigures(
+                column=one.column,
+                count=_count(one.count),
+                missing=_count(one.missing),
+                mean=one.mean and Estimate(value=one.mean.value, margin=one.mean.margin),
+                histogram=tuple((name, _count(count)) for name, count in one.histogram.items()),
+            )
+            for one in census.describe(total.vector, total.noise)
+        )
+        job.store.save(total.entry, Described(job_digest=job.digest, columns=columns))
+
+
+def _count(figure: Figure) -> Estimate:
+    return Estimate(value=max(0, round(figure.value)), margin=round(figure.margin, 1))

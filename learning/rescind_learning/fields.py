@@ -1,0 +1,32 @@
+"""The kinds of value that a job file holds."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+
+def _printable(text: str) -> str:
+    if not text.strip() or not text.isprintable():
+        raise ValueError("must be printable text on one line")
+    return text
+
+
+def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] >= pair[1]:
+        raise ValueError("write [lowest, highest], with the first below the second")
+    return pair
+
+
+def require_distinct(values: Iterable[str], what: str) -> None:
+    if repeated := [value for value, times in Counter(values).items() if times > 1]:
+        raise ValueError(f"{what} {repeated[0]!r} stands twice; keep it in one place")
+
+
+Text = Annotated[str, AfterValidator(_printable)]
+Values = Annotated[tuple[str, ...], Field(min_length=1)]
+Range = Annotated[tuple[float, float], AfterValidator(_ascending)]
+Count = Annotated[int, Field(ge=1, le=100_000)]
+Share = Annotated[float, Field(ge=1e-6, le=1)]
+Magnitude = Annotated[float, Field(ge=1e-6, le=1e6)]

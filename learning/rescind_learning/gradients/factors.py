@@ -1,0 +1,135 @@
+"""One layer's gradients for a few examples, in the form that is cheapest to hold.
+
+A linear layer's gradient is a sum of outer products of its inputs and the gradients at its
+outputs. Its norm follows from those without forming it (Goodfellow, 2015; Li et al., ICLR 2022).
+"""
+
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import torch
+from torch import Tensor
+
+Picks = dict[str, Tensor | None]
+"""The layers that are trained, each with its trained places, or None for all of them."""
+
+# Large terms that cancel leave a norm that is all rounding error. This share of their size is
+# added to it, so that such an example is clipped harder, and never less.
+_CANCELLATION = 1e-6
+
+
+class LayerGradients(Protocol):
+    def squared_norms(self) -> Tensor:
+        """Return one for each example, in float64."""
+
+    def weighted_sum(self, factors: Tensor) -> list[Tensor]:
+        """Return the flat vector in parts: the weight, and then the bias."""
+
+    def only(self, examples: Tensor) -> Self: ...
+
+
+@dataclass(frozen=True)
+class Formed:
+    rows: Tensor
+
+    def squared_norms(self) -> Tensor:
+        return _squares(self.rows)
+
+    def weighted_sum(self, factors: Tensor) -> list[Tensor]:
+        return [factors @ self.rows]
+
+    def only(self, examples: Tensor) -> "Formed":
+        return Formed(self.rows[examples])
+
+    def at(self, picked: Tensor | None) -> "Formed":
+        return self if picked is None else Formed(self.rows[:, picked])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Products:
+    inputs: Tensor
+    outputs: Tensor
+    """Both have the axes example, position and unit."""
+    bias: bool
+    picked: Tensor | None = None
+    """Only with a single position."""
+
+    def formed(self) -> Formed:
+        weight = (self.outputs.mT @ self.inputs).flatten(1)
+        return Formed(torch.cat([weight, self.outputs.sum(dim=1)], dim=1) if self.bias else weight)
+
+    def cheapest(self, picked: Tensor | None) -> LayerGradients:
+        (_, positions, inputs), outputs = self.inputs.shape, self.outputs.shape[2]
+        if positions == 1:
+            return replace(self, picked=picked)
+        if picked is None and 2 * positions * (inputs + outputs) < inputs * outputs:
+            return self
+        return self.formed().at(picked)
+
+    def squared_norms(self) -> Tensor:
+        if self.picked is not None:
+            inputs, outputs = self.inputs[:, 0].double(), self.outputs[:, 0].double()
+            units, weights = outputs.shape[1], outputs.shape[1] * inputs.shape[1]
+            mask = inputs.new_zeros(weights + units).index_fill_(0, self.picked, 1)
+            reach = inputs.square() @ mask[:weights].view(units, -1).T + mask[weights:]
+            return (outputs.square() * reach).sum(dim=1)
+        if self.inputs.shape[1] == 1:
+            return (_squares(self.inputs) + self.bias) * _squares(self.outputs)
+        return _norms_from_grams(_gram(self.inputs) + self.bias, _gram(self.outputs))
+
+    def weighted_sum(self, factors: Tensor) -> list[Tensor]:
+        scaled = (self.outputs * factors[:, None, None]).flatten(0, 1)
+        weight = (scaled.T @ self.inputs.flatten(0, 1)).flatten()
+        parts = [weight, scaled.sum(dim=0)] if self.bias else [weight]
+        return parts if self.picked is None else [torch.cat(parts)[self.picked]]
+
+    def only(self, examples: Tensor) -> "Products":
+        return replace(self, inputs=self.inputs[examples], outputs=self.outputs[examples])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lookups:
+    """An embedding's. It is a linear layer whose inputs are one-hot."""
+
+    tokens: Tensor
+    outputs: Tensor
+    entries: int
+
+    def formed(self) -> Formed:
+        examples, _, width = self.outputs.shape
+        places = self.tokens[:, :, None].expand_as(self.outputs)
+        table = self.outputs.new_zeros(examples, self.entries, width)
+        return Formed(table.scatter_add_(1, places, self.outputs).flatten(1))
+
+    def cheapest(self, picked: Tensor | None) -> LayerGradients:
+        large = self.entries > 4 * self.tokens.shape[1]
+        return self if picked is None and large else self.formed().at(picked)
+
+    def squared_norms(self) -> Tensor:
+        same = self.tokens[:, :, None] == self.tokens[:, None]
+        return _norms_from_grams(same.double(), _gram(self.outputs))
+
+    def weighted_sum(self, factors: Tensor) -> list[Tensor]:
+        scaled = (self.outputs * factors[:, None, None]).flatten(0, 1)
+        table = scaled.new_zeros(self.entries, scaled.shape[1])
+        return [table.index_add_(0, self.tokens.flatten(), scaled).flatten()]
+
+    def only(self, examples: Tensor) -> "Lookups":
+        return replace(self, tokens=self.tokens[examples], outputs=self.outputs[examples])
+
+
+def _squares(values: Tensor) -> Tensor:
+    norms: Tensor = torch.linalg.vector_norm(values.flatten(1), dim=1)
+    # A square may underflow to nothing, and its value still count when multiplied by a large one.
+    return norms.double().square() + values.shape[1:].numel() * torch.finfo(values.dtype).tiny
+
+
+def _gram(values: Tensor) -> Tensor:
+    precise = values.double()
+    return precise @ precise.mT
+
+
+def _norms_from_grams(inputs: Tensor, outputs: Tensor) -> Tensor:
+    products = inputs * outputs
+    terms = products.diagonal(dim1=1, dim2=2).sqrt().sum(dim=1).square()
+    return products.sum(dim=(1, 2)) + _CANCELLATION * terms

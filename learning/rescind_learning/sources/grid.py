@@ -1,0 +1,121 @@
+"""What all tables share: finding the header, and gathering the wanted columns below it."""
+
+from array import array
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rescind_crypto.errors import InputError
+from rescind_learning.cells import fold, number
+from rescind_learning.sources.source import Column, Source, require_few_enough
+
+TITLE_LINES = 30
+_ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wanted:
+    names: Collection[str]
+    headerless: Sequence[Sequence[str]] = ()
+    """The orders that a file with no header may have."""
+    and_all_others: bool = False
+
+    def absent_from(self, header: Sequence[str]) -> list[str]:
+        present = set(map(fold, header))
+        return [name for name in self.names if fold(name) not in present]
+
+    def places_in(self, path: Path | str, header: Sequence[str]) -> dict[str, int]:
+        if absent := self.absent_from(header):
+            raise InputError(
+                f"{path} has no column {', '.join(map(repr, absent))}. "
+                f"Its header is: {', '.join(header)}",
+                "Rename or add the column, or give its name at this site under `columns` in a "
+                "site file (docs/data.md).",
+            )
+        folded, asked = list(map(fold, header)), set(map(fold, self.names))
+        others = (name.strip() for name in header if fold(name) not in {"", *asked})
+        names = [*self.names, *(others if self.and_all_others else ())]
+        if twice := [name for name in names if folded.count(fold(name)) > 1]:
+            raise InputError(f"{path} has two columns named {twice[0]!r}.", "Rename or remove one.")
+        return {name: folded.index(fold(name)) for name in names}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    names: Sequence[str]
+    first_line: int
+    separator: str = ","
+
+    @property
+    def width(self) -> int:
+        return max(place for place, name in enumerate(self.names, start=1) if name.strip())
+
+
+def find_layout(path: Path, readings: Sequence[Layout], wanted: Wanted) -> Layout:
+    """Of the ways to read the top lines as a header, take the one with the most wanted names."""
+    if not readings:
+        raise InputError(f"{path} is empty.", "Export the table again.")
+    if not wanted.names:  # Then the header is the first line with the most words.
+        return max(
+            readings, key=lambda r: sum(bool(n.strip()) and number(n) is None for n in r.names)
+        )
+    header = min(readings, key=lambda reading: len(wanted.absent_from(reading.names)))
+    if len(wanted.absent_from(header.names)) < len(wanted.names):
+        wanted.places_in(path, header.names)
+        return header
+    if not wanted.headerless:
+        raise InputError(
+            f"{path} has no header with the columns {', '.join(map(repr, wanted.names))}.",
+            "Check that it is the right file. If its columns have other names, map them in a site "
+            "file (docs/data.md). If it has no header, list them in order under data.columns.",
+        )
+    top = (reading for reading in readings if reading.first_line == readings[0].first_line)
+    first = max(top, key=lambda reading: len(reading.names))
+    for names in wanted.headerless:
+        if fits(first.names, len(names)):
+            return Layout(names=names, first_line=1, separator=first.separator)
+    raise InputError(
+        f"The first row of {path} has {len(first.names)} cells, "
+        f"but data.columns lists {len(wanted.headerless[0])}.",
+        "List every column of the file in order, and remove any title above the rows.",
+    )
+
+
+def fits(row: Sequence[str], width: int) -> bool:
+    """Spreadsheets pad rows with empty cells, so those may stand past the last column."""
+    return len(row) >= width and not any(map(str.strip, row[width:]))
+
+
+def gather(
+    path: Path, layout: Layout, rows: Iterable[tuple[int, list[str]]], wanted: Wanted, unit: str
+) -> Source:
+    """Take each row with its line. An empty one comes with no cells."""
+    places = wanted.places_in(path, layout.names)
+    columns = {name: Column() for name in places}
+    lines, empty, header = array("I"), array("I"), list(layout.names)
+    held: list[list[str]] = []
+
+    def store() -> None:
+        for name, place in places.items():
+            columns[name].extend([row[place] for row in held])
+        held.clear()
+        require_few_enough(path, len(lines))
+
+    for line, row in rows:
+        if not row or row == header:  # Joined files repeat their header.
+            empty.append(line)
+            continue
+        lines.append(line)
+        held.append(row)
+        if len(held) == _ROWS_AT_ONCE:
+            store()
+    store()
+    return Source(
+        path=path,
+        columns=columns,
+        lines=lines,
+        unit=unit,
+        header=header,
+        gaps=[line for line in empty if lines and lines[0] < line < lines[-1]],
+        separator=layout.separator,
+    )

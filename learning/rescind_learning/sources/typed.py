@@ -1,0 +1,32 @@
+"""A typed value as the text that a CSV file of the same table would hold."""
+
+import math
+from decimal import Decimal
+
+import numpy as np
+
+_EXACT: dict[type, float] = {float: 1e15, np.float32: 2.0**24}
+"""Below these, a whole number has lost no digit. Spreadsheets keep fifteen."""
+
+
+def cell_text(value: object) -> str:
+    match value:
+        case str():
+            return value
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case float() | np.floating():
+            if math.isnan(value):
+                return ""
+            if abs(value) >= _EXACT.get(type(value), 1e15):  # As an id, this is then refused.
+                return np.format_float_scientific(value, trim="-")
+            return np.format_float_positional(value, trim="-")
+        case Decimal():
+            return "" if value.is_nan() else f"{value:f}"
+        case bytes():
+            return value.hex()
+        case list():
+            return " ".join(map(cell_text, value))
+    return str(value)

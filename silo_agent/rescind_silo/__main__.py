@@ -1,0 +1,34 @@
+"""An enrolled silo's agent, for torchrun: `torchrun ... -m rescind_silo FOLDER ADDRESS`."""
+
+import asyncio
+import logging
+import sys
+from pathlib import Path
+
+import torch.distributed as dist
+
+from rescind_crypto.errors import RescindError
+from rescind_silo import team
+from rescind_silo.agent import Agent
+from rescind_silo.home import Home
+
+
+def main(folder: str, address: str) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
+    logging.getLogger(__package__).setLevel(logging.INFO)
+    home = Home(Path(folder))
+    if team.join() == 0:
+        asyncio.run(Agent(home, address, team.Team()).run())
+    try:
+        team.help_the_agent(home)
+    except Exception as error:  # Its text may quote data.
+        sys.exit(f"A helper process ended with {type(error).__name__}.")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3 or not dist.is_torchelastic_launched():
+        sys.exit("Run: torchrun --standalone --nproc-per-node N -m rescind_silo FOLDER ADDRESS")
+    try:
+        main(*sys.argv[1:])
+    except RescindError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,38 @@
+"""Batches made by hand, and stock Opacus as the oracle for their gradients."""
+
+import copy
+
+import numpy as np
+import torch
+from opacus import GradSampleModule
+
+from rescind_learning.gradients import GradientSum
+from rescind_learning.losses import Lot, true_labels
+from rescind_learning.persons import Persons, Rows
+
+
+def persons_of(examples, owners=None, readable=None):
+    owners = np.arange(len(examples)) if owners is None else np.asarray(owners)
+    readable = np.ones(len(owners), bool) if readable is None else np.asarray(readable)
+    return Persons(Rows(**vars(examples)), owners, readable)
+
+
+def part_of(examples, rows):
+    return Rows(**vars(examples)).read(rows)
+
+
+def summed(network, weights, lot, clip_norm, trained=None):
+    lot = lot if isinstance(lot, Lot) else Lot.of(lot, true_labels)
+    total = np.zeros(network.size if trained is None else len(trained))
+    work = GradientSum(network=network, weights=weights, clip_norm=clip_norm, trained=trained)
+    work.add(lot, to=total)
+    return total
+
+
+def opacus_rows(network, weights, lot):
+    """Return a row for each example, over all trainable weights."""
+    network.use(weights)
+    hooked = GradSampleModule(copy.deepcopy(network.module).train(), loss_reduction="sum")
+    lot.losses(hooked(lot.inputs)).sum().backward()
+    rows = [p.grad_sample.flatten(1) for p in hooked.parameters() if p.requires_grad]
+    return torch.cat(rows, dim=1).double().numpy()

@@ -1,0 +1,50 @@
+"""Repeatable noise and sampling for parties inside the tests' process.
+
+The product takes no seed, so this replaces its sources from outside. A figure that a test holds
+to a threshold is then the same in every run. Daemons in other processes keep real randomness.
+"""
+
+import contextvars
+import functools
+import random
+from types import SimpleNamespace
+
+import torch
+
+from rescind_silo.gate import Gate
+
+_DRAWING = contextvars.ContextVar("drawing", default="the test")
+
+
+def seed_everything(monkeypatch, seed):
+    @functools.cache
+    def stream(name):
+        return random.Random(f"{seed}/{name}")
+
+    def replace(module, name):
+        source = SimpleNamespace(
+            urandom=lambda size: stream(name()).randbytes(size),
+            token_hex=lambda size: stream(name()).randbytes(size).hex(),
+            SystemRandom=lambda: stream(name()),
+        )
+        monkeypatch.setattr(module, source)
+
+    replace("rescind_crypto.randomness.os", _DRAWING.get)
+    for module in (
+        "rescind_silo.home.os",
+        "rescind_coordinator.runs.os",
+        "rescind_coordinator.submission.secrets",
+        "rescind_coordinator.secure_sum.secrets",
+    ):
+        replace(module, lambda module=module: module)
+    torch.manual_seed(stream("torch").getrandbits(32))
+
+    def release(self, assignment, release=Gate.release):
+        """Silos work in threads, in no fixed order, so each has a stream of its own."""
+        token = _DRAWING.set(self._home.name)
+        try:
+            return release(self, assignment)
+        finally:
+            _DRAWING.reset(token)
+
+    monkeypatch.setattr(Gate, "release", release)
