@@ -87,7 +87,8 @@ def show(audit: Verified) -> None:
     for certificate in audit.certificates.values():
         say(f"\nErasure of {subject(certificate)}: {certificate.state}")
         say_table(*_erasure_rows(certificate, upload))
-        words = f"{certificate.meaning} {certificate.assumption or ''}"
+        meaning = certificate.meaning if rounds else "There was no model to take it out of."
+        words = f"{meaning} {certificate.assumption or ''}"
         say(textwrap.fill(words, 88, initial_indent="  ", subsequent_indent="  "))
     show_restrictions(audit)
 

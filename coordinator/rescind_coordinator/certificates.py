@@ -89,7 +89,7 @@ def _draft(job: ActiveJob, run: ErasureRow, request: Signed[Requested]) -> Certi
         guarantee=guarantee,
         bound=bound if guarantee == "certified" else None,
         meaning=MEANINGS[guarantee],
-        assumption=assumption_of(job.approved.plan.allowances),
+        assumption=assumption_of(job.approved.plan.allowances, job.approved.start),
         model_before=run.model_before,
         model_after=run.model_after,
         repair=_repair(job, run) if run.method else None,

@@ -22,6 +22,7 @@ _REASONS = {
     pb.NO_RUNNING_TOTAL: "has no running total that it may give for these rounds",
     pb.HAS_LEFT: "has left the job",
     pb.UNKNOWN_START: "has no record of the checkpoint that the replay starts from",
+    pb.NO_CONTROL: "has no control from the round before",
     pb.TRANSFER_FAILED: "lost a transfer",
     pb.WRONG_SUM: "found that the sum does not match the tags that came with its parts",
 }

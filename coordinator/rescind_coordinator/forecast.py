@@ -11,11 +11,11 @@ from rescind_crypto.ckks.packing import Packing
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.mechanism import Allowance, Bound, Purpose
 from rescind_crypto.schema import Document
+from rescind_learning.fitness import splits_by_example
 from rescind_learning.job import Job
-from rescind_learning.models import outline
+from rescind_learning.models import Parts, build_network, outline
 from rescind_learning.recipe import Recipe
 from rescind_learning.spec import Spec
-from rescind_learning.strategies import upload_length
 from rescind_ledger import accounting
 from rescind_ledger.certificate import assumption_of
 
@@ -42,6 +42,8 @@ class Training(Document):
     noise_multiplier: float
     noise_per_weight: float
     """The standard deviation that all rounds' noise adds up to, before any server optimiser."""
+    one_at_a_time: bool
+    """Whether a plug-in must be run on each example alone, which is slow."""
     reach: float
     """How far all rounds could at most move the weights, in the L2 norm."""
 
@@ -85,20 +87,20 @@ def forecast(
         start=content_digest(parts.start) if parts.start else None,
     )
     weights, bound = outline(spec.model, spec.data, parts=parts).size, plan.bound
-    length, repairs = upload_length(spec, weights), Purpose.REPAIR in plan.allowances
+    repairs = Purpose.REPAIR in plan.allowances
     return Forecast(
         epsilon=bound.epsilon if bound else None,
         delta=bound.delta if bound else None,
         noise=spec.noise if bound else "none",
-        assumption=assumption_of(plan.allowances),
+        assumption=assumption_of(plan.allowances, job.start),
         threshold=threshold,
         weights=weights,
         split=list(_split(plan.allowances, bound)) if bound else [],
-        training=_training(job, sizes, weights) if spec.trains else None,
+        training=_training(job, sizes, weights, parts) if spec.trains else None,
         erasure_runs=plan.erasure_runs if bound else None,
         bytes_per_round=Bytes(
-            upload=_upload(spec, job.sample_size, length),
-            download=4 * length,
+            upload=_upload(spec, job.sample_size, weights),
+            download=4 * weights,
             adapter_upload=_upload(spec, len(sizes), plan.adapter_weights) if repairs else None,
             start=len(parts.start or b""),
         ),
@@ -126,7 +128,7 @@ def _split(allowances: Mapping[Purpose, Allowance], bound: Bound) -> Iterator[Pa
             )
 
 
-def _training(job: Job, sizes: Mapping[str, int], weights: int) -> Training:
+def _training(job: Job, sizes: Mapping[str, int], weights: int, parts: Parts) -> Training:
     """With a share of the silos in each round, it is worked out for those of middling size."""
     plan, skipped = job.plan, (len(sizes) - job.sample_size) // 2
     sample = sorted(sizes, key=sizes.__getitem__)[skipped : skipped + job.sample_size]
@@ -135,7 +137,8 @@ def _training(job: Job, sizes: Mapping[str, int], weights: int) -> Training:
         purpose=Purpose.TRAINING,
         total_size=sum(sizes[silo] for silo in sample),
     )
-    recipe.rounding(weights)
+    recipe.share(weights)
+    model, data = job.spec.model, job.spec.data
     local, noise = plan.unnoised_steps or recipe.mechanism, recipe.mechanism.noise_multiplier
     if plan.update_norm:
         a_round = plan.update_norm
@@ -153,6 +156,8 @@ def _training(job: Job, sizes: Mapping[str, int], weights: int) -> Training:
         silos_per_round=len(sample),
         noise_multiplier=noise,
         noise_per_weight=deviation * math.sqrt(plan.rounds),
+        one_at_a_time=bool(model.plugin and plan.bound)
+        and not splits_by_example(build_network(model, data, parts=parts), data),
         reach=a_round * plan.rounds,
     )
 

@@ -32,3 +32,10 @@ def last_applied(job: ActiveJob) -> dict[str, pb.Round]:
             applied = pb.Round(task=bytes.fromhex(entry.task), weight=entry.weight)
             latest = dict.fromkeys(entry.charges, applied) | latest
     return latest
+
+
+def latest_round(job: ActiveJob) -> bytes:
+    """Return the task of the job's latest update."""
+    entries = (record.entry for record in reversed(job.store.log))
+    own = (e for e in entries if isinstance(e, Summed) and e.job_digest == job.digest and e.weight)
+    return bytes.fromhex(next(own).task)

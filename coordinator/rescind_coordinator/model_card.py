@@ -73,16 +73,14 @@ def _quality(entries: Sequence[Entry]) -> Iterator[str]:
 
 
 def _privacy(job: Job) -> Iterator[str]:
-    if (bound := job.plan.bound) is None:
+    if bound := job.plan.bound:
+        person = "all rows with one id at one silo, or one row where there are no ids"
+        yield f"ε = {bound.epsilon:g} at δ = {bound.delta:g} for each person: {person}."
+        yield f"The noise was {job.spec.noise}."
+    else:
         yield "None. Nothing limits what this model reveals of a person."
-        return
-    unit = (
-        "with one id" if job.spec.data.person else "with one id, or each row where there is none,"
-    )
-    yield f"ε = {bound.epsilon:g} at δ = {bound.delta:g}, for all rows {unit} at one silo."
-    yield assumption_of(job.plan.allowances) or "Each silo added its full noise itself."
-    if job.spec.model.pretrained:
-        yield "Neither this nor an erasure covers the data behind the pretrained weights."
+    if assumption := assumption_of(job.plan.allowances, job.start):
+        yield assumption
 
 
 def _erasures(entries: Sequence[Entry]) -> Iterator[str]:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rescind_coordinator import history
 from rescind_coordinator.active_job import ActiveJob
-from rescind_coordinator.secure_sum import secure_sum
+from rescind_coordinator.secure_sum import purpose_of, secure_sum
 from rescind_learning.network import Weights
-from rescind_learning.strategies import ServerStep, upload_length
+from rescind_learning.strategies import ServerStep
 from rescind_ledger.coordinator_entries import Summed
 from rescind_proto import pb
 
@@ -24,9 +25,10 @@ async def run_round(
 ) -> Round | None:
     """Move the weights in place. Return None if the round could not run."""
     spec = job.approved.spec
-    if spec.training.strategy == "scaffold":
-        query.control = state or ""
-    total = await secure_sum(job, query, upload_length(spec, len(weights)), optional=optional)
+    query.ClearField("control")
+    if state and job.approved.has_controls(purpose_of(query)):
+        query.control.CopyFrom(pb.Control(mean=state, task=history.latest_round(job)))
+    total = await secure_sum(job, query, len(weights), optional=optional)
     if total is None:
         return None
     step = ServerStep(spec, len(weights))

@@ -65,12 +65,14 @@ async def secure_sum(
     An `optional` sum also gives None where another would wait for silos, or stall the job. So does
     every sum once an erasure is overdue. `holders` have the rows to forget, and must all be in it.
     """
-    purpose = _purpose(query)
+    purpose = purpose_of(query)
     if purpose not in (*job.approved.plan.allowances, Purpose.SUBTRACTION):
         return None
     suspects: set[str] = set()
+    failed: set[str] = set()
+    spent: set[str] = set()
     for _ in range(_ATTEMPTS):
-        current = await _gather(job, purpose, holders, optional=optional)
+        current = everyone = await _gather(job, purpose, holders, optional=optional)
         if (
             len(current.roster) < current.quorum(purpose)
             or not holders <= job.switchboard.links.keys()
@@ -78,7 +80,9 @@ async def secure_sum(
             return None
         behind = await sealing.catch_up(job)
         if purpose is Purpose.TRAINING:
-            query.sample[:] = _sample(job, current, unfit={*behind, *job.barred, *suspects})
+            query.sample[:] = _sample(
+                job, current, unfit={*behind, *job.barred, *suspects, *failed}
+            )
             current = current.among(query.sample)
         quorum = current.quorum(purpose)
         async with job.switchboard.converse(current.roster, job.digest) as silos:
@@ -101,14 +105,17 @@ async def secure_sum(
         job.barred |= silos.barred
         suspects = silos.suspects
         final = _FINAL | ({pb.OUT_OF_RANGE} if purpose is Purpose.SUBTRACTION else set())
-        if len(current.roster) - sum(code in final for code in silos.refusals.values()) < quorum:
+        spent |= {silo for silo, code in silos.refusals.items() if code in final}
+        if len(everyone.roster.keys() - spent) < quorum:
             return None
+        failed |= silos.dropped.keys()
+        query.ClearField("control")  # A failed attempt has replaced some silos' controls.
     if optional or job.patience_left <= 0:
         return None
     raise stall
 
 
-def _purpose(query: pb.Task) -> Purpose:
+def purpose_of(query: pb.Task) -> Purpose:
     return Purpose(str(query.WhichOneof("query")))
 
 
@@ -127,9 +134,8 @@ async def _gather(
     """Wait for enough silos, of a roster that a departure may change meanwhile."""
     while True:
         current = job.current(guests=guests)
-        quorum = (
-            current.sample_threshold if purpose is Purpose.TRAINING else current.quorum(purpose)
-        )
+        samples = purpose is Purpose.TRAINING and current.sample_size < len(current.roster)
+        quorum = current.sample_threshold if samples else current.quorum(purpose)
         at_least = min(quorum, len(current.roster))
         await job.gather(
             at_least=0 if optional or len(current.roster) < 2 else at_least, guests=guests
@@ -142,7 +148,7 @@ async def _attempt(
     job: ActiveJob, silos: Conversation, task: pb.Task, length: int, holders: frozenset[str]
 ) -> Total:
     digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
-    purpose, loss = _purpose(task), Loss(task.loss or Loss.RETAIN)
+    purpose, loss = purpose_of(task), Loss(task.loss or Loss.RETAIN)
     recipe = Recipe(
         job=job.current(guests=holders).among(task.sample),
         purpose=purpose,
@@ -154,7 +160,7 @@ async def _attempt(
     if len(recipe.job.roster) < 2:
         raise ProtocolError("a departure has left too few silos")
     if recipe.is_update:
-        recipe.rounding(length)  # Where that is too coarse, this says so, and a silo could not.
+        recipe.share(length)  # Where the grid is too coarse, this says so, and a silo could not.
     silos.drop(dict.fromkeys(silos.present - recipe.job.roster.keys(), "has left the job"))
     exchange = Exchange(
         silos=silos,

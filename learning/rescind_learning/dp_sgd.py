@@ -1,5 +1,6 @@
 """DP-SGD (Abadi et al., CCS 2016) with the person as the unit."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -32,8 +33,17 @@ class Share:
     of: int
     """So many shares make up the whole noise."""
     largest: float
-    """Each value of the sum is cut to this before the noise. That moves no two sums apart, and
-    afterwards a range check would speak of a vector that lacks the full noise."""
+    step: float
+    """Of the fixed-point grid."""
+
+    def rounding(self, length: int) -> float:
+        """Return how much `on_the_grid` can add to the distance between two sums."""
+        return self.step * math.sqrt(length)
+
+    def on_the_grid(self, total: Vector) -> Vector:
+        """Cut and round before the noise. Afterwards, either would act on too little of it."""
+        steps: Vector = np.rint(total.clip(-self.largest, self.largest) / self.step)
+        return steps * self.step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +60,6 @@ class LocalTraining:
     trained: NDArray[np.intp] | None = None
     emphasis: Sequence[float] = ()
     """For each class, and at most 1."""
-    rounding: float = 0.0
-    """The part of the clip norm that is left for rounding to the grid."""
     share: Share | None = None
     proximal: float = 0.0
     correction: Vector | None = None
@@ -74,10 +82,11 @@ class LocalTraining:
 
     def _step(self, weights: Weights, persons: Persons, length: int) -> Vector:
         private, sample = self.mechanism.noise_multiplier > 0, self.mechanism.sample(len(persons))
+        rounding = self.share.rounding(length) if self.share else 0.0
         work = GradientSum(
             network=self.network,
             weights=weights,
-            clip_norm=self.clip_norm - self.rounding if private else None,
+            clip_norm=self.clip_norm - rounding if private else None,
             trained=self.trained,
         )
         lots = (Lot.of(part, self.targets, self.emphasis) for part in persons.one_row_each(sample))
@@ -87,7 +96,7 @@ class LocalTraining:
             # Clipping the batch as a whole keeps the update inside the fixed-point grid.
             return -self.learning_rate * clipped(total / max(1, len(sample)), self.clip_norm)
         if self.share:
-            total = total.clip(-self.share.largest, self.share.largest)
+            total = self.share.on_the_grid(total)
         shares = self.share.of if self.share else 1
         noised = self.mechanism.add_noise(total, sensitivity=self.clip_norm, shares=shares)
         noised *= -self.learning_rate / (self.mechanism.sample_rate * self.public_size)

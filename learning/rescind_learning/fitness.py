@@ -16,11 +16,10 @@ from rescind_learning.gradients import GradientSum
 from rescind_learning.losses import Lot
 from rescind_learning.model_spec import Model
 from rescind_learning.models import FIRST_TOKEN, Parts, build_network
-from rescind_learning.network import Network
+from rescind_learning.network import Network, Weights
 
 _ROWS = 3
 _UNCLIPPED = 1e30
-_RECURRENT = "Opacus cannot split its gradient by example. Use its counterpart from opacus.layers"
 
 
 def require_fit(model: Model, data: Data, parts: Parts) -> None:
@@ -43,6 +42,26 @@ def require_fit(model: Model, data: Data, parts: Parts) -> None:
         )
 
 
+def splits_by_example(network: Network, data: Data) -> bool:
+    """Say whether whole batches give each example the gradient that it has alone."""
+    weights, dropouts = _unsettled(network), network.dropouts
+    try:
+        for rows in (2, _ROWS):  # An axis that is not the batch's may have one of these lengths.
+            lot = _made_up_lot(data, rows)
+            network.dropouts = dropouts
+            _summed(network, weights, lot, _UNCLIPPED)
+            network.dropouts = []
+            ours, true = (_summed(network, weights, lot, clip) for clip in (_UNCLIPPED, None))
+            for span in network.spans.values():
+                if (ours - true)[span].norm() > 1e-3 * true[span].norm() + 1e-6 * true.norm():
+                    return False
+    except Exception:
+        return False
+    finally:
+        network.dropouts = dropouts
+    return True
+
+
 def made_up_inputs(data: Data, rows: int) -> torch.Tensor:
     if data.sequence:
         tokens = FIRST_TOKEN + len(data.sequence.vocabulary)
@@ -58,8 +77,6 @@ def _by_kind(network: Network, model: Model) -> Iterator[tuple[str, str]]:
         fixed = tracks and model.pretrained and not trained
         if (batch_norm or tracks) and not fixed:
             yield name, "it mixes examples. Use GroupNorm, or freeze it with pretrained weights"
-        elif trained and isinstance(layer, nn.RNNBase | nn.MultiheadAttention):
-            yield name, _RECURRENT
         elif getattr(layer, "max_norm", None):
             yield name, "with max_norm, one example changes the weights for the others"
         elif any(p.dtype != torch.float32 for p in layer.parameters(recurse=False)):
@@ -67,40 +84,53 @@ def _by_kind(network: Network, model: Model) -> Iterator[tuple[str, str]]:
 
 
 def _by_trial(network: Network, data: Data) -> Iterator[tuple[str, str]]:
-    # Weights of zero would hide what comes before them.
-    weights = network.current() + 0.02 * torch.randn(network.size).numpy()
-    network.use(weights)
-    inputs, others = made_up_inputs(data, _ROWS), made_up_inputs(data, _ROWS - 1)
+    network.use(weights := _unsettled(network))
+    lot = _made_up_lot(data, _ROWS)
     before = {name: tensor.clone() for name, tensor in network.module.named_buffers()}
-    first = _first_rows(network, inputs)
-    beside_others = _first_rows(network, torch.cat([inputs[:1], others]))
+    together = _layer_outputs(network, lot.inputs)
     for name, tensor in network.module.named_buffers():
         if not torch.equal(tensor, before[name]):
             yield name.rpartition(".")[0], "it keeps statistics of the examples that it has seen"
-    differing = [n for n in first if not torch.allclose(first[n], beside_others[n], atol=1e-5)]
-    if "" in differing:
-        yield differing[0], "its output for one example depends on the others, or on chance"
-        return
+    for row, example in enumerate(lot.split(1)):
+        alone = _layer_outputs(network, example.inputs)
+        if (shape := network.module(example.inputs).shape) != (1, data.outputs):
+            raise TypeError(f"for 1 row it gives the shape {tuple(shape)}")
+        differing = [
+            name
+            for name, output in together.items()
+            if name in alone and output.shape[1:] == alone[name].shape[1:]
+            if (output[row] - alone[name][0]).norm() > 1e-4 * (1 + output[row].norm())
+        ]
+        if "" in differing:
+            yield differing[0], "its output for one example depends on the others, or on chance"
+            return
+    _summed(network, weights, example, None)
 
-    wanted = torch.randint(data.outputs, (_ROWS,)) if data.label.classes else torch.rand(_ROWS)
-    lot, network.dropouts = Lot(inputs, wanted, torch.arange(1.0, _ROWS + 1)), []
-    by_example, plain = torch.zeros(2, network.size, dtype=torch.float64)
-    for clip_norm, total in ((_UNCLIPPED, by_example), (None, plain)):
-        work = GradientSum(network=network, weights=weights, clip_norm=clip_norm)
-        work.add(lot, to=total.numpy())
-    for name, span in network.layers.items():
-        ours, true = by_example[span.start : span.stop], plain[span.start : span.stop]
-        if (ours - true).norm() > 1e-2 * true.norm() + 1e-5 * plain.norm():
-            yield name, "its gradient cannot be split by example. Call it as a layer, batch first"
+
+def _unsettled(network: Network) -> Weights:
+    """Weights of zero would hide what comes before them."""
+    return (torch.from_numpy(network.current()) + 0.02 * torch.randn(network.size)).numpy()
 
 
-def _first_rows(network: Network, inputs: torch.Tensor) -> dict[str, torch.Tensor]:
-    """Return each layer's output for the first example, in the order in which they end."""
-    rows: dict[str, torch.Tensor] = {}
+def _made_up_lot(data: Data, rows: int) -> Lot:
+    wanted = torch.randint(data.outputs, (rows,)) if data.label.classes else torch.rand(rows)
+    return Lot(made_up_inputs(data, rows), wanted, torch.arange(1.0, rows + 1))
+
+
+def _summed(network: Network, weights: Weights, lot: Lot, clip_norm: float | None) -> torch.Tensor:
+    total = torch.zeros(network.size, dtype=torch.float64)
+    GradientSum(network=network, weights=weights, clip_norm=clip_norm).add(lot, to=total.numpy())
+    return total
+
+
+def _layer_outputs(network: Network, inputs: torch.Tensor) -> dict[str, torch.Tensor]:
+    """Return those that have a row for each example, in the order in which the layers end."""
+    outputs: dict[str, torch.Tensor] = {}
 
     def note(name: str, _: nn.Module, __: object, output: object) -> None:
+        output = output[0] if isinstance(output, tuple) else output
         if isinstance(output, torch.Tensor) and output.shape[:1] == inputs.shape[:1]:
-            rows[name] = output[0].clone()
+            outputs[name] = output.double().clone()
 
     layers = network.module.named_modules()
     hooks = [layer.register_forward_hook(partial(note, name)) for name, layer in layers]
@@ -108,4 +138,4 @@ def _first_rows(network: Network, inputs: torch.Tensor) -> dict[str, torch.Tenso
         network.module(inputs)
     for hook in hooks:
         hook.remove()
-    return rows
+    return outputs

@@ -151,9 +151,16 @@ class Job(Document):
     def mechanism(self, purpose: Purpose) -> Mechanism:
         return self.plan.allowances[purpose].mechanism
 
+    def has_controls(self, purpose: Purpose) -> bool:
+        trains = purpose in (Purpose.TRAINING, Purpose.RETRAINING)
+        return trains and self.spec.training.strategy == "scaffold"
+
     def quorum(self, purpose: Purpose) -> int:
-        """A subtraction without one silo would disclose that silo's total."""
-        return max(2, len(self.roster)) if purpose is Purpose.SUBTRACTION else self.threshold
+        """A running total and a control hold earlier updates. A sum of those that lacked one silo
+        would disclose that silo's.
+        """
+        needs_all = purpose is Purpose.SUBTRACTION or self.has_controls(purpose)
+        return max(2, len(self.roster)) if needs_all else self.threshold
 
     def terms(self, task: bytes, purpose: Purpose, length: int) -> Terms:
         quorum = self.quorum(purpose)

@@ -4,6 +4,7 @@ The vector has the trainable weights only. Frozen layers and buffers stay as the
 them, under every strategy, and so are never part of an update.
 """
 
+import logging
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,11 +19,14 @@ from rescind_learning import tensors
 Weights = NDArray[np.float32]
 _INPUTS_AT_ONCE = 2**18
 _ROWS_AT_ONCE = 512
+_DROPPING_OUT = (nn.modules.dropout._DropoutNd, nn.RNNBase, nn.MultiheadAttention)
+
+log = logging.getLogger(__name__)
 
 
 def rows_at_once(shape: Sequence[int]) -> int:
     """Return how many inputs of this shape to read and run together."""
-    return min(_ROWS_AT_ONCE, max(4, _INPUTS_AT_ONCE // math.prod(shape)))
+    return min(_ROWS_AT_ONCE, max(4, _INPUTS_AT_ONCE // max(1, math.prod(shape))))
 
 
 class Network:
@@ -46,9 +50,11 @@ class Network:
             self.layers[layer] = range(first, self.size)
         self.origin: Weights | None = None
         """The first weights, where the job's start gives them."""
-        self.dropouts = [
-            m for m in module.modules() if isinstance(m, nn.modules.dropout._DropoutNd)
-        ]
+        self.dropouts = [layer for layer in module.modules() if isinstance(layer, _DROPPING_OUT)]
+        self.splits_by_example = True
+        """Whether a batch's gradient can be split by example, as that of any built-in model can."""
+        self.forgiving = False
+        """At a silo, a row on which the module fails counts as zero: an error would tell of it."""
         everywhere = list(module.named_parameters(remove_duplicate=False))
         self.ties_weights = sum(p.requires_grad for _, p in everywhere) > len(self.parameters)
 
@@ -85,20 +91,35 @@ class Network:
     def dropping_out(self) -> Iterator[None]:
         try:
             for layer in self.dropouts:
-                layer.train()
+                layer.training = True
             yield
         finally:
             for layer in self.dropouts:
-                layer.eval()
+                layer.training = False
 
     def logits(self, weights: Weights, inputs: NDArray[np.float32]) -> torch.Tensor:
         """Return finite logits whatever the input: an error would tell who was there."""
         self.use(weights)
         parts = torch.split(torch.from_numpy(inputs), rows_at_once(inputs.shape[1:]))
         with torch.no_grad():
-            return torch.cat(
-                [self.module(part.to(self.device)).cpu() for part in parts]
-            ).nan_to_num()
+            return torch.cat([self._outputs(part) for part in parts]).nan_to_num()
+
+    def _outputs(self, inputs: torch.Tensor) -> torch.Tensor:
+        with self.forgiving_errors():
+            outputs: torch.Tensor = self.module(inputs.to(self.device))
+            return outputs.cpu()
+        if len(inputs) > 1:
+            return torch.cat([self._outputs(row) for row in torch.split(inputs, 1)])
+        return torch.zeros(1, *self.shapes[f"{self.heads[0]}.bias"])
+
+    @contextmanager
+    def forgiving_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self.forgiving:
+                raise
+            log.warning("the model raised %s on some rows", type(error).__name__)
 
     def serialise(self, weights: Weights) -> bytes:
         return tensors.serialise(weights, self.shapes)

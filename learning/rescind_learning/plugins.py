@@ -3,7 +3,8 @@
 import functools
 import sys
 import types
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,15 +31,23 @@ class Plugins:
         make_private_folder(self._folder)
         write_private(self._folder / f"{content_digest(code)}.py", code)
 
+    def keep_only(self, digests: Collection[str]) -> None:
+        for path in self._folder.glob("*.py"):
+            if path.stem not in digests:
+                path.unlink()
+
+    def can_build(self, model: Model) -> bool:
+        return model.plugin is None or (self._folder / f"{model.plugin.sha256}.py").exists()
+
     def code_for(self, model: Model) -> bytes | None:
         if model.plugin is None:
             return None
-        if not (path := self._folder / f"{model.plugin.sha256}.py").exists():
+        if not self.can_build(model):
             raise InputError(
                 f"The plug-in {model.plugin.name!r} is not installed with the job's digest.",
                 "Get its file from its authors, read it, and install it.",
             )
-        return read_code(model, path)
+        return read_code(model, self._folder / f"{model.plugin.sha256}.py")
 
 
 def read_code(model: Model, path: Path | None) -> bytes | None:
@@ -80,10 +89,12 @@ def build(plugin: Plugin, code: bytes | None, data: Data) -> nn.Module:
 def find_head(plugin: Plugin, module: nn.Module, data: Data) -> str:
     """Name the layer in which an erased class can be closed. A module without one is given one."""
     given: dict[str, torch.Tensor] = {}
+    uses = Counter(id(p) for _, p in module.named_parameters(remove_duplicate=False))
     hooks = [
         layer.register_forward_hook(lambda _, __, output, name=name: given.update({name: output}))
         for name, layer in module.named_modules()
-        if type(layer) is nn.Linear and sum(p.requires_grad for p in layer.parameters()) == 2
+        if type(layer) is nn.Linear and layer.bias is not None
+        if all(p.requires_grad and uses[id(p)] == 1 for p in (layer.weight, layer.bias))
     ]
     with blamed(plugin), torch.no_grad():
         logits = module(torch.zeros(2, *data.input_shape))
@@ -116,8 +127,8 @@ def blamed(plugin: Plugin) -> Iterator[None]:
     except Exception as error:
         raise InputError(
             f"The plug-in {plugin.name!r} failed: {type(error).__name__}: {error}",
-            "It needs a function build(shape, outputs) that returns a torch module, and all that "
-            "it imports. See docs/models.md.",
+            "Its build(shape, outputs) must return a torch module that maps any number of rows to "
+            "as many rows of outputs, and all that it imports must be installed (docs/models.md).",
         ) from None
 
 

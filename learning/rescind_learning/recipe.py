@@ -14,6 +14,7 @@ from rescind_crypto.mechanism import Mechanism, Purpose
 from rescind_crypto.threshold import tolerated_colluders
 from rescind_learning import metrics
 from rescind_learning.census import Census
+from rescind_learning.dp_sgd import Share
 from rescind_learning.job import Job, StepSize
 from rescind_learning.methods import Loss
 
@@ -50,7 +51,7 @@ class Recipe:
 
     @property
     def has_controls(self) -> bool:
-        return self.is_lesson and self.job.spec.training.strategy == "scaffold"
+        return self.job.has_controls(self.purpose)
 
     @cached_property
     def mechanism(self) -> Mechanism:
@@ -74,7 +75,8 @@ class Recipe:
         Forgetting must move a sure model in few steps, and keeps the long ones.
         """
         plan = self.job.plan
-        if plan.widest_clip_norm is None or self.loss in _FORGETTING:
+        given = self.job.spec.erasure.learning_rate and not self.is_lesson
+        if plan.widest_clip_norm is None or self.loss in _FORGETTING or given:
             return plan.clip_norm
         training = replace(self, purpose=Purpose.TRAINING, loss=Loss.RETAIN, shard=0, round=0)
         eased = plan.clip_norm * training._stride / _STEADY_RATE
@@ -95,23 +97,22 @@ class Recipe:
             return 1
         return job.threshold - colluders
 
-    @property
-    def largest_sum(self) -> float:
-        """With shared noise: what one value of a silo's clipped sum is cut to."""
-        return self.clip_norm * (self._batch + 16)
-
-    def rounding(self, length: int) -> float:
-        """Return the part of the clip norm that rounding may take, where it precedes the noise."""
+    def share(self, length: int) -> Share | None:
+        """Return how a silo adds its part, if the noise is shared."""
         if self.mechanism.trusts != "peers":
-            return 0.0
-        needed = self.grid.rounding(length) * self._batch / self.learning_rate
-        if needed > self.clip_norm / 2:
+            return None
+        step = self._batch / (self.learning_rate * self.grid.scale)
+        if step * math.sqrt(length) > self.clip_norm / 2:
             raise InputError(
                 "The model and the batches are too large for distributed noise: rounding to 32 "
                 "bits would take up most of the clip norm.",
                 "Lower training.sample_rate, freeze layers, or use privacy.noise: local.",
             )
-        return needed
+        return Share(of=self.shares, largest=self._largest_sum, step=step)
+
+    @property
+    def _largest_sum(self) -> float:
+        return self.clip_norm * (self._batch + 16)
 
     @property
     def _stride(self) -> float:
@@ -154,7 +155,7 @@ class Recipe:
         if self.mechanism.trusts == "coordinator":  # Its noise goes on the same grid.
             return (self.job.plan.update_norm or 0) * (1 + 32 * noise)
         if self.mechanism.trusts == "peers":
-            room = self.largest_sum + 16 * noise * self.clip_norm
+            room = self._largest_sum + 16 * noise * self.clip_norm
             return room * self.learning_rate / self._batch
         # Sixteen times the expected batch, and sixteen deviations of the noise.
         room = 16 * (1 + (noise + 1) / self._batch)

@@ -43,6 +43,8 @@ class Training(Document):
 
     @model_validator(mode="after")
     def _keys_fit_the_strategy(self) -> Self:
+        if self.silo_share and self.strategy == "scaffold":
+            raise ValueError("scaffold needs every silo in every round; leave out silo_share")
         if self.proximal and self.strategy != "fedprox":
             raise ValueError("proximal belongs to strategy: fedprox only")
         for key in ("server_learning_rate", "momentum"):
@@ -184,13 +186,13 @@ class Spec(Document):
             raise ValueError("training.update_norm belongs to privacy.noise: central only")
         if training.strategy == "scaffold" and self.noise != "local":
             raise ValueError("scaffold's controls need each silo's full noise; use noise: local")
-        if self.noise != "distributed":
-            return self
-        if self.aggregation != "masking":
+        if self.noise != "local" and self.aggregation != "masking":
             raise ValueError(
-                "with CKKS, a key's holder could read one silo's share of the noise; "
+                "with CKKS, silos could read updates or sums that lack the full noise; "
                 "use aggregation: masking, or noise: local"
             )
+        if self.noise != "distributed":
+            return self
         if (training.local_steps or 1) > 1 or training.strategy == "fedprox":
             raise ValueError(
                 "with distributed noise a round is one step; raise training.rounds, "

@@ -15,11 +15,6 @@ _ADAPTIVE_RATE_OF_OTHERS = 0.003
 _VECTORS: dict[Strategy, int] = {"fedavgm": 1, "scaffold": 1, "fedadam": 2, "fedyogi": 2}
 
 
-def upload_length(spec: Spec, weights: int) -> int:
-    """With SCAFFOLD, a silo's new control follows its update."""
-    return weights * (2 if spec.training.strategy == "scaffold" else 1)
-
-
 @dataclass(frozen=True)
 class ServerStep:
     spec: Spec
@@ -32,9 +27,9 @@ class ServerStep:
     def take(self, weights: Weights, update: Weights, state: Weights) -> None:
         """Move the weights and the state in place. A fresh state is all zero."""
         training = self.spec.training
-        if training.strategy == "scaffold":  # Karimireddy et al., 2020: the silos' mean control.
-            weights += update[: self.size]
-            state[:] = update[self.size :]
+        if training.strategy == "scaffold":  # Karimireddy et al., 2020.
+            weights += update
+            state[:] = update  # The corrections cancel, so this is the silos' mean control.
         elif training.strategy == "fedavgm":  # Hsu, Qi and Brown, 2019.
             momentum = 0.7 if training.momentum is None else training.momentum
             state[:] = momentum * state + update

@@ -30,6 +30,10 @@ MEANINGS: dict[Guarantee, str] = {
     ),
     "withdrawn": "No repair could run, so the model is out of service and destroyed.",
 }
+_START = (
+    "Training began from weights that the coordinator supplied. Whatever data those had already "
+    "learnt from is covered neither by ε nor by an erasure."
+)
 LIMITS = (
     "Backups and downloaded copies are out of reach, and the source system holds the rows until "
     "its steward deletes them. This certificate claims no legal sufficiency."
@@ -53,8 +57,15 @@ def guarantee_for(
     return "withdrawn" if method == "none" else "approximate"
 
 
-def assumption_of(allowances: Mapping[Purpose, Allowance]) -> str | None:
-    """Say what a job's ε rests on beyond the silo itself. These words belong to the format."""
+def assumption_of(allowances: Mapping[Purpose, Allowance], start: str | None) -> str | None:
+    """Say what a job's guarantees rest on beyond the silo. These words belong to the format."""
+    sentences = [_trust(allowances), start and _START]
+    if Purpose.STATISTICS in allowances:
+        sentences.append("Statistics that the job has released stay as they are.")
+    return " ".join(filter(None, sentences)) or None
+
+
+def _trust(allowances: Mapping[Purpose, Allowance]) -> str | None:
     mechanisms = [allowance.mechanism for allowance in allowances.values()]
     if any(mechanism.trusts == "coordinator" for mechanism in mechanisms):
         return (
@@ -147,7 +158,7 @@ class Certificate(Document):
     """The job's approved bound, if the guarantee is `certified`."""
     meaning: str
     assumption: str | None = None
-    """Whom the job's noise relied on, if on anyone."""
+    """What the guarantee rests on or leaves out in this job, such as noise that others added."""
     limits: str = LIMITS
     model_before: Hex32 | None
     model_after: Hex32 | None

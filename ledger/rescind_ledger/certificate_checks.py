@@ -168,8 +168,8 @@ def _claims(certificate: Certificate, ledgers: Ledgers) -> Iterator[str]:
         claimed = (certificate.guarantee, certificate.bound, certificate.meaning)
         if claimed != (holds, approved if holds == "certified" else None, MEANINGS[holds]):
             yield "claims more than holds"
-    if any(assumption_of(a.allowances) != certificate.assumption for a in approvals if a):
-        yield "does not say whom the noise relied on"
+    if any(assumption_of(a.allowances, a.start) != certificate.assumption for a in approvals if a):
+        yield "does not state what its job assumes"
     if certificate.guarantee == "withdrawn" and not withdrawn:
         yield "keeps a withdrawn model"
     if certificate.check != certificate.check.judged():

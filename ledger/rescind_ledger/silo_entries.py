@@ -54,6 +54,8 @@ class Approved(Document):
     job_digest: Hex32
     bound: Bound | None
     allowances: dict[Purpose, Allowance]
+    start: Hex32 | None = None
+    """The digest of the first weights, where they come as a file and not from a seed."""
 
 
 class Opening(Document):

@@ -37,13 +37,14 @@ class Administrator:
         with self._journal.open() as books:
             if books.policy != policy:
                 self._journal.append(policy)
+            self.home.plugins.keep_only(policy.plugins.values())  # What is revoked cannot run.
 
     def allow_plugin(self, name: str, code: bytes) -> None:
         """Install a model's code, and let it run beside the data. The policy holds its digest."""
-        self.home.plugins.install(code)
         policy = self.policy()
         plugins = policy.plugins | {name: content_digest(code)}
         self.set_policy(policy.model_copy(update={"plugins": plugins}))
+        self.home.plugins.install(code)
 
     def set_device(self, device: str) -> None:
         find_device(device)
@@ -78,6 +79,7 @@ class Administrator:
             job_digest=digest,
             bound=job.plan.bound,
             allowances=job.plan.allowances,
+            start=job.start,
         )
         with self._journal.open() as books:
             if new := digest not in books.approvals:

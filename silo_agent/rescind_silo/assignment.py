@@ -52,7 +52,7 @@ class Assignment:
         if self.purpose in (Purpose.SUBTRACTION, Purpose.STATISTICS):
             return []
         others = [self.erasure.base, self.erasure.adapter.values] if self.erasure else []
-        return [self.task.model, *filter(None, [*others, self.task.control])]
+        return [self.task.model, *filter(None, [*others, self.task.control.mean])]
 
     @property
     def rounds_digest(self) -> str:

@@ -15,6 +15,7 @@ from rescind_silo.assignment import Assignment
 from rescind_silo.attempts import Attempt
 from rescind_silo.gate import Gate
 from rescind_silo.home import Home
+from rescind_silo.refusal import RefusalError
 from rescind_silo.transfers import Transfers
 from rescind_silo.weights import JobWeights
 
@@ -59,6 +60,8 @@ class Commands:
         if bare.purpose is Purpose.SIZE:
             raise ProtocolError("a size is not summed")
         await self._settle(command, store)
+        if not self._home.plugins.can_build(store.job.spec.model):
+            raise RefusalError(pb.POLICY_FORBIDS)
         await store.fetch_start()
         # A round's model is of no use afterwards. Any other is a base for later adapters.
         passing = bare.purpose in _PASSING or bare.loss is Loss.RETRAIN
@@ -96,7 +99,8 @@ class Commands:
         self._gate.forget(command.job)
         order, store = command.seal, self._weights(command)
         await self._settle(command, store)
-        if store.checkpoints.path(order.base) and order.erasure.adapter.values:
+        can_merge = self._home.plugins.can_build(store.job.spec.model)
+        if can_merge and store.checkpoints.path(order.base) and order.erasure.adapter.values:
             await store.fetch([order.base, order.erasure.adapter.values], keep=True)
         confirmation = await asyncio.to_thread(sealing.seal, self._home, command.job, order)
         return pb.Reply(statement=confirmation.line)

@@ -81,7 +81,7 @@ class Gate:
                 assignment.digest, assignment.run, as_summed
             )
         if permit.recipe.has_controls:
-            self._workshop.keep_control(assignment, permit, grid.decode(words[len(words) // 2 :]))
+            self._workshop.keep_control(assignment, permit, grid.decode(words))
         return Release(charge, words)
 
     def forget(self, job_digest: str) -> None:

@@ -12,6 +12,7 @@ from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_crypto.schema import Document, Hex32
 from rescind_learning.checkpoints import Checkpoints
 from rescind_learning.devices import find_device
+from rescind_learning.fitness import splits_by_example
 from rescind_learning.job import Job
 from rescind_learning.models import Parts, build_network, outline
 from rescind_learning.network import Network
@@ -63,6 +64,7 @@ class Home:
         self.starts = Checkpoints(folder / "starts")
         """They are older than any training, so no erasure destroys them."""
         self._outlines: dict[tuple[str, int], Network] = {}
+        self._splits: dict[str, bool] = {}
 
     @classmethod
     def open_or_create(cls, folder: Path, name: str) -> Self:
@@ -112,14 +114,25 @@ class Home:
 
     def network(self, job: Job, shards: int = 1, *, rank: int = 0) -> Network:
         """Return one that can be run, on this silo's device."""
-        network = build_network(job.spec.model, job.spec.data, shards, self.parts(job))
+        model, data, parts = job.spec.model, job.spec.data, self.parts(job)
+        if (
+            model.plugin and _architecture(job) not in self._splits
+        ):  # Each silo finds this out for itself.
+            self._splits[_architecture(job)] = splits_by_example(
+                build_network(model, data, 1, parts), data
+            )
+        network = build_network(model, data, shards, parts)
+        network.splits_by_example, network.forgiving = (
+            self._splits.get(_architecture(job), True),
+            True,
+        )
         network.module.to(find_device(self.settings().device, rank))
         return network
 
     def outline(self, job: Job, shards: int = 1) -> Network:
         """Return the job's shapes. It is never given weights, so it may be kept."""
         model, data = job.spec.model, job.spec.data
-        key = model.model_dump_json() + data.model_dump_json(), shards
+        key = _architecture(job), shards
         if key not in self._outlines:
             self._outlines[key] = outline(
                 model, data, shards, Parts(code=self.plugins.code_for(model))
@@ -138,3 +151,7 @@ class Home:
             certificate=(self.folder / "tls.pem").read_bytes(),
             key=(self.folder / "tls.key").read_bytes(),
         )
+
+
+def _architecture(job: Job) -> str:
+    return job.spec.model_dump_json(include={"model", "data"})

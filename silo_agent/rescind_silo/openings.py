@@ -24,7 +24,7 @@ def checked_opening(
     shard, slice = recipe.shard, job.sharding.slice_at(recipe.round)
     if not job.sharding.opens_a_slice(recipe.round):
         return None
-    if assignment.task.control:
+    if assignment.task.control.mean:
         raise ProtocolError("a fresh start has no control from earlier rounds")
     if slice == 0:
         seed = bytes.fromhex(job.seed or "") if sharded else assignment.run

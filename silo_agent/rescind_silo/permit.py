@@ -107,7 +107,7 @@ def _require_fitting_parts(assignment: Assignment, recipe: Recipe) -> None:
         raise ProtocolError("the method does not fit the job")
     if recipe.loss is Loss.RULE_OUT and not recipe.job.spec.data.label.classes:
         raise ProtocolError("a regression has no class to rule out")
-    if assignment.task.control and not recipe.has_controls:
+    if assignment.task.control.mean and not recipe.has_controls:
         raise ProtocolError("the task names weights that it has no use for")
     if (erasure.base and recipe.purpose is not Purpose.CHECK) or (
         erasure.adapter.values and recipe.is_lesson

@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from rescind_crypto.mechanism import Mechanism, Purpose
 from rescind_learning import losses, metrics, newton, ranking
 from rescind_learning.census import Census
-from rescind_learning.dp_sgd import LocalTraining, Share, clipped
+from rescind_learning.dp_sgd import LocalTraining, clipped
 from rescind_learning.methods import Loss
 from rescind_learning.models import first_weights
 from rescind_learning.network import Network
 from rescind_learning.persons import Examples, Persons
-from rescind_learning.strategies import ServerStep
 from rescind_silo.assignment import Assignment
 from rescind_silo.permit import Permit
 from rescind_silo.workshop import Workshop
@@ -96,15 +95,9 @@ class UpdateQuery:
 
     def __init__(self, task: ModelTask, own_size: int) -> None:
         self._task, self._own_size = task, own_size
-        self._size = task.outline.size if task.places is None else len(task.places)
-        self.length = self._size * (2 if task.recipe.has_controls else 1)
-        self._correction: Vector | None = None
-        if digest := task.assignment.task.control:
-            mean = ServerStep(task.recipe.job.spec, self._size).parse(
-                task.assignment.weights[digest]
-            )
-            if (own := task.workshop.control(task.assignment, task.permit)) is not None:
-                self._correction = mean - own
+        self.length = task.outline.size if task.places is None else len(task.places)
+        self._share = task.recipe.share(self.length)
+        self._correction = task.workshop.correction(task.assignment, task.permit)
 
     def answer(self, persons: Persons) -> Vector:
         task, recipe, plan = self._task, self._task.recipe, self._task.recipe.job.plan
@@ -116,15 +109,11 @@ class UpdateQuery:
             update = clipped(unnoised.update(task.current, persons), plan.update_norm)
         else:
             update = training.update(task.current, persons)
-        if recipe.has_controls:  # The new control is what the noised gradients alone did.
-            control = update if self._correction is None else update - self._correction
-            update = np.concatenate([update, control])
         update *= self._own_size / recipe.total_size
         return update
 
     def _training(self) -> LocalTraining:
         task, recipe, spec = self._task, self._task.recipe, self._task.recipe.job.spec
-        shared = task.mechanism.trusts == "peers"
         return LocalTraining(
             network=task.network,
             mechanism=task.mechanism,
@@ -134,8 +123,7 @@ class UpdateQuery:
             targets=task.targets,
             trained=task.places,
             emphasis=spec.emphasis,
-            rounding=recipe.rounding(self.length),
-            share=Share(of=recipe.shares, largest=recipe.largest_sum) if shared else None,
+            share=self._share,
             proximal=spec.training.pull if recipe.is_lesson else 0.0,
             correction=self._correction,
             add_up=task.workshop.adding_up(task.assignment.job_digest),

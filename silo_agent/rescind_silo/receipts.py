@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.identity import PublicIdentity
+from rescind_crypto.mechanism import Purpose
 from rescind_crypto.private_files import make_private_folder, write_private
 from rescind_learning import methods
 from rescind_learning.job import Job
@@ -126,6 +127,9 @@ def _paragraphs(
 
 
 def _of_one_model(certificate: Certificate, approval: Approved) -> Iterator[str]:
+    if Purpose.TRAINING not in approval.allowances:
+        yield f"The job {approval.job!r} trained no model. Its statistics stay as they are."
+        return
     done = _DONE[certificate.method] if certificate.model_after else "The model was destroyed."
     if certificate.model_after not in (None, certificate.model_before):
         done += " The version before it was destroyed."
@@ -138,5 +142,5 @@ def _of_one_model(certificate: Certificate, approval: Approved) -> Iterator[str]
     yield f"The model {approval.job!r}, on {certificate.sealed_at:%d %B %Y} (UTC): {done}"
     bound = dict(approval.bound) if approval.bound else {}
     yield "What is guaranteed: " + _GUARANTEED[certificate.guarantee].format(**bound)
-    if assumption := assumption_of(approval.allowances):
+    if assumption := assumption_of(approval.allowances, approval.start):
         yield f"What that assumes: {assumption}"

@@ -34,7 +34,7 @@ def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
                 return record  # The first confirmation was lost on the way.
         authorisation.require_unused(requests, approval, books)
 
-        if model is None:
+        if model is None or not home.plugins.can_build(job.spec.model):
             home.totals(job_digest).destroy()
         elif order.history != pb.Seal.HISTORY_UNCHANGED:
             sealed = {*ids, *(id for seal, _ in books.seals[job_digest] for id in seal.requests)}

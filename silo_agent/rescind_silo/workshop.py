@@ -3,17 +3,20 @@
 from functools import partial
 from typing import NamedTuple
 
+from rescind_crypto.errors import ProtocolError
 from rescind_learning.dp_sgd import AddUp, Vector, add_up_alone
-from rescind_silo.access import Access
+from rescind_learning.strategies import ServerStep
+from rescind_proto import pb
 from rescind_silo.assignment import Assignment
 from rescind_silo.home import Home
 from rescind_silo.permit import Permit
+from rescind_silo.refusal import RefusalError
 from rescind_silo.team import Team
 
 
 class _Control(NamedTuple):
-    run: bytes
-    access: Access
+    task: bytes
+    setting: object
     values: Vector
 
 
@@ -29,13 +32,27 @@ class Workshop:
     def keep_control(self, assignment: Assignment, permit: Permit, released: Vector) -> None:
         """Take it from the words that were released, so that it holds nothing un-noised."""
         values = released * (permit.recipe.total_size / (permit.own_size or 1))
-        self._controls[assignment.job_digest] = _Control(assignment.run, permit.access, values)
+        if (correction := self.correction(assignment, permit)) is not None:
+            values -= correction
+        control = _Control(assignment.digest, _setting(assignment, permit), values)
+        self._controls[assignment.job_digest] = control
 
-    def control(self, assignment: Assignment, permit: Permit) -> Vector | None:
-        """One from another run, or from rows that have since been suppressed, is not used."""
-        held = self._controls.get(assignment.job_digest)
-        same = held and (held.run, held.access) == (assignment.run, permit.access)
-        return held.values if held and same else None
+    def correction(self, assignment: Assignment, permit: Permit) -> Vector | None:
+        """All silos correct by controls from one round, or none does: only then do they cancel."""
+        named, held = assignment.task.control, self._controls.get(assignment.job_digest)
+        if not named.mean:
+            return None
+        if not held or (held.task, held.setting) != (named.task, _setting(assignment, permit)):
+            raise RefusalError(pb.NO_CONTROL)
+        mean = ServerStep(permit.job.spec, len(held.values)).parse(assignment.weights[named.mean])
+        if abs(mean).max() > permit.recipe.grid.limit / 2:  # Or a refusal would test the update.
+            raise ProtocolError("the mean control is larger than any round gives")
+        return mean - held.values
 
     def forget(self, job_digest: str) -> None:
         self._controls.pop(job_digest, None)
+
+
+def _setting(assignment: Assignment, permit: Permit) -> object:
+    """A control is of no use in another run, roster or weighting, nor once rows are suppressed."""
+    return assignment.run, permit.job.roster, permit.recipe.total_size, permit.access

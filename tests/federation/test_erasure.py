@@ -61,7 +61,8 @@ async def test_a_person_is_erased_and_certified_and_leaves_no_trace(tmp_path, ca
 @pytest.mark.parametrize("model", [MLP, {"kind": "logistic"}])
 @pytest.mark.parametrize("privacy", [{"epsilon": 8}, "none"])
 async def test_a_class_is_forgotten_and_the_others_are_kept(tmp_path, privacy, model):
-    changes = {"model": model, "privacy": privacy, "training": {"rounds": 6}, "erasure": {}}
+    training = {"rounds": 6, "local_steps": None, "sample_rate": None}
+    changes = {"model": model, "privacy": privacy, "training": training, "erasure": {}}
     centres = np.array(list(CENTRES.values()), np.float32)
     async with federation_of(tmp_path, persons=1500, **changes).running() as federation:
         await federation.train()

@@ -52,6 +52,7 @@ async def test_frozen_layers_travel_once_and_every_scope_can_be_erased(tmp_path,
         ("fused", "approximate"),
         ("retrain", "exact"),
     ]
+    assert all("coordinator supplied" in c.assumption for c in audit.certificates.values())
     assert 1 not in predictions(model)
     assert model.network.module[0].weight.equal(stem["0.weight"])
     assert sum(size > 1000 for size in fetched) == len(SILOS)
@@ -66,6 +67,21 @@ async def test_a_silo_runs_only_the_plugin_that_it_allows_by_name_and_digest(tmp
             bern.set_policy(Policy(plugins=allowed))
             with pytest.raises(InputError, match="does not allow the plug-in 'ours'"):
                 await federation.submit()
+
+
+async def test_a_revoked_plugin_never_runs_again_and_its_weights_are_still_destroyed(tmp_path):
+    federation, _ = pretrained_plugin(tmp_path)
+    async with federation.running():
+        await federation.train()
+        (bern := federation.silos["bern"]).set_policy(Policy())
+        await federation.file_person("bern", "somebody")
+        await federation.finish()
+        (certificate,) = await federation.certificates()
+    assert (certificate.method, certificate.pending, charges(bern, "repair")) == ("fused", (), [])
+    assert not [
+        *bern.home.folder.glob("plugins/*"),
+        *bern.home.folder.glob("jobs/**/*.safetensors"),
+    ]
 
 
 async def test_an_unfit_layer_is_refused_at_submission_and_nothing_is_spent(tmp_path):
@@ -134,7 +150,9 @@ async def test_fused_works_on_the_transformer(tmp_path):
         "sequence": tokens,
         "label": {"column": "y", "classes": ["a", "b", "c"]},
     }
-    spec = table_spec(data=data, model={"kind": "transformer", "width": 32, "depth": 1}, **QUICK)
+    spec = table_spec(
+        data=data, model={"kind": "transformer", "width": 32, "depth": 1}, statistics={}, **QUICK
+    )
     model = await erased_by_fused(Federation(tmp_path, spec, dict.fromkeys(SILOS[:3], file)), "b")
     assert model.predict(file).probabilities[:, 1].max() == 0
 

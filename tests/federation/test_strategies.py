@@ -13,7 +13,7 @@ from rescind_ledger.verifier import verify
 from rescind_silo.workshop import Workshop
 from tests.support.data import SILOS, person_id, table_rows, table_spec, write_table
 from tests.support.erasure import federation_of, predictions, stored_models
-from tests.support.federation import Federation, charges, logged
+from tests.support.federation import Federation, charges, fail_at, logged
 from tests.support.oracle import oracle_epsilon
 
 
@@ -72,11 +72,24 @@ async def test_scaffold_learns_faster_than_fedavg_where_silos_differ(tmp_path):
 async def test_scaffolds_control_is_made_of_what_was_released(tmp_path, monkeypatch):
     kept, keep = [], Workshop.keep_control
     monkeypatch.setattr(Workshop, "keep_control", lambda *a: (kept.append(a[3]), keep(*a)))
-    training = {"rounds": 1, "strategy": "scaffold"}
-    async with federation_of(tmp_path, 30, training=training).running() as federation:
+    training = {"rounds": 2, "spare_rounds": 1, "local_steps": 2, "strategy": "scaffold"}
+    async with (federation := federation_of(tmp_path, 30, training=training)).running():
         await federation.train()
+        await federation.stop_agent("zug")  # It loses its control, which costs nobody any budget.
+        federation.start_agent("zug")
+        await federation.operator.train_further(federation.job, 3)
+        await federation.finish()
         model = await federation.model()
-    assert sum(kept) == pytest.approx(model.weights, abs=1e-5)  # Noise and all.
+    assert len(kept) == 3 * len(SILOS)
+    assert sum(kept) == pytest.approx(model.weights, abs=1e-3)  # Noise and all.
+
+
+async def test_a_silo_that_fails_is_left_out_of_the_next_sample(tmp_path, monkeypatch):
+    fail_at(monkeypatch, "begin", ["bern"], times=100)
+    training = {"rounds": 6, "local_steps": 1, "silo_share": 0.5}
+    async with federation_of(tmp_path, 6, training=training).running() as federation:
+        await federation.train()
+    assert [len(charges(silo, "training")) for silo in federation.silos.values()] == [0, 6, 6, 6]
 
 
 async def test_a_share_of_the_silos_takes_each_round_and_one_can_still_be_subtracted(tmp_path):

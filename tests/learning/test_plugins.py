@@ -7,9 +7,12 @@ from torch import nn
 from rescind_coordinator.submission import make_parts
 from rescind_crypto.errors import InputError, ProtocolError
 from rescind_learning import starts
+from rescind_learning.fitness import splits_by_example
+from rescind_learning.losses import Lot
 from rescind_learning.models import Parts, build_network, close_outputs
 from rescind_learning.plugins import read_code
 from tests.support.data import table_spec
+from tests.support.gradients import summed
 from tests.support.models import plugin
 
 PRETRAINED = {"file": "old.safetensors"}
@@ -32,6 +35,30 @@ class Around(nn.Module):
         self.inner = nn.Linear(4, 4)
     def forward(self, x):
         return self.inner(x) @ self.inner.weight
+
+class AlongTheBatch(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = nn.GRU(4, 4).requires_grad_(False)
+    def forward(self, x):
+        return self.inner(x[:, None])[0][:, 0]
+
+class Sequences(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner, self.places = inner, nn.Embedding(2, 2)
+    def forward(self, x):
+        out = self.inner(x.view(-1, 2, 2) + self.places(torch.arange(2)))
+        return (out[0] if isinstance(out, tuple) else out).flatten(1)
+
+class Squeezed(nn.Module):
+    def forward(self, x):
+        return x.squeeze()
+
+class Touchy(nn.Module):
+    def forward(self, x):
+        assert x.abs().max() < 100
+        return x
 
 class Gain(nn.Module):
     def __init__(self):
@@ -65,8 +92,7 @@ def prepared(middle, last="nn.Linear(4, outputs)"):
         ("nn.Softmax(dim=0)", r"1 \(Softmax\): its output for one example depends on the others"),
         ("Centred()", r"1 \(Centred\)"),
         ("Counting()", r"1 \(Counting\): it keeps statistics"),
-        ("Around()", r"1.inner \(Linear\): its gradient cannot be split"),
-        ("nn.TransformerEncoderLayer(4, 1)", r"1.self_attn \(MultiheadAttention\).*opacus.layers"),
+        ("AlongTheBatch()", r"1.inner \(GRU\): its output for one example depends on the others"),
     ],
 )
 def test_a_layer_that_dp_cannot_handle_is_refused_by_name(layer, named):
@@ -74,9 +100,37 @@ def test_a_layer_that_dp_cannot_handle_is_refused_by_name(layer, named):
         prepared(layer)
 
 
-@pytest.mark.parametrize("layer", ["nn.ReLU(inplace=True)", "Residual()", "Gain()", "nn.Dropout()"])
-def test_in_place_and_home_made_layers_pass_the_trial(layer):
-    assert prepared(layer).heads == ("2",)
+@pytest.mark.parametrize(
+    ("layer", "splits"),
+    [
+        ("nn.ReLU(inplace=True)", True),
+        ("Residual()", True),
+        ("Gain()", True),
+        ("Around()", False),
+        ("Sequences(nn.Identity())", False),
+        ("Sequences(nn.LSTM(2, 2, batch_first=True))", False),
+        ("Sequences(nn.TransformerEncoderLayer(2, 1, 4, 0.0, batch_first=True))", False),
+    ],
+)
+def test_any_other_module_has_each_examples_own_gradient_clipped(layer, splits):
+    network = prepared(layer)
+    network.splits_by_example = splits_by_example(network, table_spec().data)
+    assert network.splits_by_example == splits
+    weights, lot = network.current(), Lot(torch.rand(2, 2), torch.tensor([0, 2]), torch.ones(2))
+    alone = [summed(network, weights, example, None) for example in lot.split(1)]
+    expected = sum(0.01 * gradient / np.linalg.norm(gradient) for gradient in alone)
+    assert summed(network, weights, lot, 0.01) == pytest.approx(expected, abs=1e-6)
+
+
+def test_at_a_silo_a_row_on_which_the_module_fails_counts_as_zero_and_alone():
+    network, inputs = prepared("Touchy()"), torch.tensor([[0.1, 0.2], [1e9, 1e9]])
+    weights, lot = network.current(), Lot(inputs, torch.tensor([0, 2]), torch.ones(2))
+    with pytest.raises(AssertionError):
+        network.logits(weights, inputs.numpy())
+    network.forgiving = True
+    assert network.logits(weights, inputs.numpy()).any(dim=1).tolist() == [True, False]
+    good = summed(network, weights, lot.split(1)[0], 1.0)
+    assert summed(network, weights, lot, 1.0) == pytest.approx(good, abs=1e-6)
 
 
 @pytest.mark.parametrize("last", ["nn.Linear(4, outputs)", "nn.Linear(4, outputs), nn.Tanh()"])
@@ -91,11 +145,11 @@ def test_a_class_can_be_closed_whatever_the_last_layer(last):
     [
         ("1 / 0", "ZeroDivisionError"),
         ("3", "returned a int"),
-        ("nn.Linear(2, 7)", r"shape \(2, 7\)"),
+        ("nn.Sequential(nn.Linear(2, 3), Squeezed())", "for 1 row it gives the shape"),
     ],
 )
 def test_a_broken_plugin_is_explained(returns, cause):
-    code, model = plugin(returns)
+    code, model = plugin(returns, MODULES)
     with pytest.raises(InputError, match=cause):
         make_parts(table_spec(model=model), code, None)
 

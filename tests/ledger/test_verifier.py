@@ -84,8 +84,8 @@ def test_no_line_can_be_edited_moved_repeated_removed_or_cut_off(real, file):
 @pytest.mark.parametrize(
     "edit",
     [
-        lambda text: text.replace(b'"steps":20', b'"steps":1', 1),
-        lambda text: text.replace(b'"steps":20', b'"steps":1,"steps":20', 1),
+        lambda text: text.replace(b'"steps":4', b'"steps":1', 1),
+        lambda text: text.replace(b'"steps":4', b'"steps":1,"steps":4', 1),
         lambda text: text[:-30],
         lambda text: text + b"\xff\n",
         lambda text: text + b"[]\n",

@@ -11,8 +11,10 @@ from rescind_crypto.hashing import content_digest
 from rescind_crypto.mechanism import Mechanism, Purpose
 from rescind_learning import methods
 from rescind_learning.recipe import Recipe
+from rescind_learning.strategies import ServerStep
 from rescind_ledger.silo_entries import Policy
 from rescind_proto import pb
+from rescind_silo.refusal import RefusalError
 from tests.support.data import SILOS, table_rows, table_spec, write_table
 from tests.support.desk import Desk, refusal
 from tests.support.federation import charges
@@ -60,8 +62,9 @@ def test_one_person_moves_the_rounded_share_by_at_most_the_clip_norm(tmp_path, m
     desk.size = 500_000  # The grid is then coarse enough to matter.
     moved = np.linalg.norm(desk.ask(training=NOTHING)) * desk.size
     recipe = Recipe(job=desk.job, purpose=Purpose.TRAINING, total_size=desk.size)
-    assert recipe.rounding(desk.network.size) > 0.001
-    assert moved == pytest.approx(0.01 - recipe.rounding(desk.network.size), rel=0.05)
+    rounding = recipe.share(desk.network.size).rounding(desk.network.size)
+    assert rounding > 0.001
+    assert moved == pytest.approx(0.01 - rounding, rel=0.05)
     desk.size = 5_000_000
     with pytest.raises(InputError, match="too large for distributed noise"):
         desk.ask(training=NOTHING)
@@ -125,6 +128,7 @@ def test_a_task_with_one_contributor_is_refused(tmp_path):
     "changes",
     [
         {"aggregation": "ckks"},
+        {"aggregation": "ckks", "privacy": shared(noise="central")},
         {"training": {"local_steps": 2}},
         {"training": {"strategy": "scaffold"}},
         {"training": {"strategy": "fedprox"}},
@@ -165,3 +169,27 @@ def test_a_sample_has_the_approved_size_and_is_for_training_only(tmp_path, query
         desk.gate.admit(desk.task(**query))
     terms = desk.gate.admit(desk.task(training=NOTHING, sample=["bern", "chur", "wil"]))
     assert (list(terms.roster), terms.threshold) == (["bern", "chur", "wil"], 3)
+
+
+def test_a_scaffold_sum_needs_every_silo_and_the_control_of_one_named_round(tmp_path):
+    desk = Desk(tmp_path, table_spec(training={"strategy": "scaffold"}), silos=FIVE).start()
+    first = desk.task(training=NOTHING)
+    assert (desk.job.threshold, desk.gate.admit(first).threshold) == (4, 5)
+    desk.gate.release(first)
+
+    def admit(task, size=0.0):
+        mean = ServerStep(desk.spec, desk.network.size).serialise(np.full(9, size, np.float32))
+        asked = desk.task(
+            training=NOTHING, control=pb.Control(mean=content_digest(mean), task=task)
+        )
+        asked.weights[content_digest(mean)] = mean
+        return desk.gate.admit(asked)
+
+    assert admit(first.digest).length == desk.network.size
+    with pytest.raises(RefusalError, match="NO_CONTROL"):
+        admit(b"another round")
+    with pytest.raises(ProtocolError, match="larger than any round"):
+        admit(first.digest, 1e6)
+    desk.silo.requests("colours").erase_person("somebody")
+    with pytest.raises(RefusalError, match="NO_CONTROL"):
+        admit(first.digest)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rescind_learning.spec import Spec
+from rescind_learning.spec import Spec, Training
 
 SILOS = ("bern", "chur", "genf", "zug")
 CENTRES = {"red": (-0.6, -0.4), "green": (0.6, -0.4), "blue": (0.0, 0.6)}
@@ -14,7 +14,7 @@ def table_spec(**changes):
         "label": {"column": "colour", "classes": list(CENTRES)},
         "features": {"u": {"range": [-1, 1]}, "v": {"range": [-1, 1]}},
     }
-    return Spec.model_validate(
+    spec = Spec.model_validate(
         {
             "name": "colours",
             "model": {"kind": "logistic"},
@@ -25,6 +25,11 @@ def table_spec(**changes):
             "data": data | changes.get("data", {}),
         }
     )
+    if spec.privacy is None or spec.noise != "local":
+        return spec
+    # The default of 20 steps a round would take most of the tests' time. `None` asks for it.
+    quick = {"local_steps": 4, "sample_rate": 0.25} | spec.training.model_dump(exclude_unset=True)
+    return spec.model_copy(update={"training": Training(**quick)})
 
 
 def person_id(silo, number):

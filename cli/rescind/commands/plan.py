@@ -81,6 +81,8 @@ def _show_training(training: "Training", weights: int) -> None:
         ("learning rate", f"{training.learning_rate:.3g}"),
         ("noise in a weight", f"{training.noise_per_weight:.3g}, over all rounds"),
     )
+    if training.one_at_a_time:
+        say("  Opacus cannot split this module's gradient, so it runs on one example at a time.")
     if training.noise_per_weight * math.sqrt(weights) > training.reach:
         say("  The noise will move the model further than the data can, so expect little of it.")
         say(

@@ -1,6 +1,7 @@
 """Each example's own gradient: its norm, and sums with a factor for each example.
 
 Common layers take one backward pass (`one_pass`), and every other goes through Opacus (`hooks`).
+A module that neither can split by example is run on one at a time (`singly`).
 """
 
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rescind_learning.gradients import hooks, one_pass
+from rescind_learning.gradients import hooks, one_pass, singly
 from rescind_learning.gradients.factors import LayerGradients, Picks
 from rescind_learning.losses import Lot
 from rescind_learning.network import Network, Weights
@@ -34,6 +35,8 @@ class ExampleGradients:
 
     def weighted_sum(self, factors: torch.Tensor) -> torch.Tensor:
         factors = (factors if self._finite is None else factors[self._finite]).float()
+        # Below this, float32 may round a factor up by half or more.
+        factors = factors.where(factors >= torch.finfo(torch.float32).tiny, 0)
         return torch.cat([part for layer in self._layers for part in layer.weighted_sum(factors)])
 
 
@@ -48,9 +51,19 @@ def example_gradients(
     if fast:
         formed = one_pass.most_formed(network, picks)
     for part in lot.to(network.device).split(max(1, _VALUES_AT_ONCE // max(1, formed))):
-        with network.dropping_out():
-            layers = (one_pass if fast else hooks).layer_gradients(network, part, picks)
-        yield part, ExampleGradients(layers)
+        together = None
+        if network.splits_by_example:
+            with network.forgiving_errors(), network.dropping_out():
+                together = (one_pass if fast else hooks).layer_gradients(network, part, picks)
+        if together is not None:
+            yield part, ExampleGradients(together)
+            continue
+        for example in part.split(1):  # So that one on which the module fails takes no other along.
+            alone = None
+            with network.forgiving_errors(), network.dropping_out():
+                alone = singly.layer_gradients(network, example, picks)
+            if alone is not None:
+                yield example, ExampleGradients(alone)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,14 +89,9 @@ class GradientSum:
     def _plain(self, lot: Lot) -> NDArray[np.float32]:
         network = self.network
         network.use(self.weights)
-        picks = _picks(network, self.trained)
-        with network.only_training(picks) as parameters, network.dropping_out():
-            loss = lot.losses(network.module(lot.inputs)) @ lot.emphasis
-            gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
-        sizes = [len(network.layers[name]) for name in picks]
-        layers = torch.cat([one.flatten() for one in gradients]).split_with_sizes(sizes)
-        picked = (g if p is None else g[p] for g, p in zip(layers, picks.values(), strict=True))
-        return torch.cat(list(picked)).nan_to_num(0, 0, 0).numpy(force=True)
+        with network.dropping_out():
+            layers = singly.summed(network, lot, _picks(network, self.trained), lot.emphasis)
+        return torch.cat(layers).nan_to_num(0, 0, 0).numpy(force=True)
 
 
 def _picks(network: Network, trained: NDArray[np.intp] | None) -> Picks:

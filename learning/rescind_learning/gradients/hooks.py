@@ -11,6 +11,7 @@ from rescind_learning.network import Network
 
 # Opacus's hooks read the gradient of a layer's output, which is just what torch warns of.
 warnings.filterwarnings("ignore", "Full backward hook is firing", UserWarning)
+warnings.filterwarnings("ignore", "There is a performance drop because", UserWarning)
 
 
 def layer_gradients(network: Network, lot: Lot, picks: Picks) -> list[LayerGradients]:

@@ -20,7 +20,9 @@ def cell_text(value: object) -> str:
         case float() | np.floating():
             if math.isnan(value):
                 return ""
-            if abs(value) >= _EXACT.get(type(value), 1e15):  # As an id, this is then refused.
+            if abs(float(value)) >= _EXACT.get(
+                type(value), 1e15
+            ):  # As an id, this is then refused.
                 return np.format_float_scientific(value, trim="-")
             return np.format_float_positional(value, trim="-")
         case Decimal():

@@ -42,6 +42,7 @@ class _RefusalEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Refusal.Value
     NO_RUNNING_TOTAL: _Refusal.ValueType  # 12
     HAS_LEFT: _Refusal.ValueType  # 13
     UNKNOWN_START: _Refusal.ValueType  # 14
+    NO_CONTROL: _Refusal.ValueType  # 15
 
 class Refusal(_Refusal, metaclass=_RefusalEnumTypeWrapper):
     """All that a silo says of a failure. There is no free text, so no cell, id or count can leave."""
@@ -61,6 +62,7 @@ WRONG_SUM: Refusal.ValueType  # 11
 NO_RUNNING_TOTAL: Refusal.ValueType  # 12
 HAS_LEFT: Refusal.ValueType  # 13
 UNKNOWN_START: Refusal.ValueType  # 14
+NO_CONTROL: Refusal.ValueType  # 15
 Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 
 @_typing.final
@@ -261,8 +263,6 @@ class Task(_message.Message):
     shard: _builtins.int
     """For retraining, and in a sharded job: whose round this is, and which. Both count from 0."""
     round: _builtins.int
-    control: _builtins.str
-    """With SCAFFOLD: the digest of the silos' mean control. Empty in a first round."""
     @_builtins.property
     def coordinator_head(self) -> Global___Head: ...
     @_builtins.property
@@ -272,6 +272,10 @@ class Task(_message.Message):
     @_builtins.property
     def sample(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For a round of training that only some silos take part in: those."""
+
+    @_builtins.property
+    def control(self) -> Global___Control:
+        """With SCAFFOLD. Unset in a round that makes no correction, such as the first."""
 
     @_builtins.property
     def size(self) -> Global___Empty: ...
@@ -303,7 +307,7 @@ class Task(_message.Message):
         shard: _builtins.int = ...,
         round: _builtins.int = ...,
         sample: _abc.Iterable[_builtins.str] | None = ...,
-        control: _builtins.str = ...,
+        control: Global___Control | None = ...,
         size: Global___Empty | None = ...,
         training: Global___Empty | None = ...,
         evaluation: Global___Empty | None = ...,
@@ -314,7 +318,7 @@ class Task(_message.Message):
         subtraction: Global___Erasure | None = ...,
         statistics: Global___Empty | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "coordinator_head", b"coordinator_head", "evaluation", b"evaluation", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "training", b"training"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "evaluation", b"evaluation", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
     _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "departures", b"departures", "evaluation", b"evaluation", "loss", b"loss", "model", b"model", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "round", b"round", "sample", b"sample", "shard", b"shard", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "total_size", b"total_size", "training", b"training"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
@@ -323,6 +327,30 @@ class Task(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_query) -> _WhichOneofReturnType_query | None: ...
 
 Global___Task: _TypeAlias = Task  # noqa: Y015
+
+@_typing.final
+class Control(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEAN_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    mean: _builtins.str
+    """The digest of the silos' mean control."""
+    task: _builtins.bytes
+    """The round that it is of. Every silo must hold its own control from the same."""
+    def __init__(
+        self,
+        *,
+        mean: _builtins.str = ...,
+        task: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mean", b"mean", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Control: _TypeAlias = Control  # noqa: Y015
 
 @_typing.final
 class Erasure(_message.Message):
