@@ -25,7 +25,8 @@ from rescind_learning.spec import Spec
 from rescind_ledger.coordinator_entries import Summed
 from rescind_ledger.verifier import verify
 from rescind_proto.channel import dial
-from rescind_silo.agent import Agent, announce
+from rescind_silo.agent import Agent
+from rescind_silo.calls import announce
 from rescind_silo.home import Home
 from rescind_silo.steward import describe_file
 

@@ -114,7 +114,6 @@ async def measure(scheme: str, *, weights: int, silos: int, dropouts: int = 0) -
                 silos=conversation,
                 task=pb.Task(),
                 terms=terms,
-                witness=lambda charges: None,
             )
             total = await SCHEMES[scheme][1](exchange)
             grid.add_decoded(total, to=mean, factor=1 / len(exchange.charges))

@@ -20,7 +20,6 @@ from rescind_coordinator import planner
 from rescind_coordinator.operator_client import Operator
 from rescind_coordinator.server import serve
 from rescind_coordinator.switchboard import Patience
-from rescind_crypto.errors import RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle import Bundle
 from rescind_learning.spec import Spec
@@ -28,7 +27,8 @@ from rescind_ledger.certificate import Certificate
 from rescind_ledger.coordinator_entries import Summed
 from rescind_ledger.verifier import verify
 from rescind_proto.channel import dial
-from rescind_silo.agent import Agent, announce
+from rescind_silo.agent import Agent
+from rescind_silo.calls import announce
 from rescind_silo.dataset import Dataset
 from rescind_silo.home import Home
 from rescind_silo.steward import describe_file
@@ -111,9 +111,6 @@ class Federation:
             seconds = time.process_time() - start
             outputs.write_model(state, await operator.download_model(job))
 
-            await stack.enter_async_context(_agents([homes[s] for s in absent], address))
-            while absent and not await _can_export(operator):  # noqa: ASYNC110
-                await asyncio.sleep(0.05)
             audit = verify(await operator.export_audit())
         entries = [record.entry for record in audit.log[self._logged :]]
         self._logged = len(audit.log)
@@ -135,11 +132,3 @@ async def _agents(homes: Collection[Home], address: str) -> AsyncIterator[None]:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-
-
-async def _can_export(operator: Operator) -> bool:
-    try:
-        await operator.export_audit()
-    except RescindError:
-        return False
-    return True

@@ -3,24 +3,18 @@
 import io
 import sys
 
-import typer
-
+from rescind.commands import coordinator, operator, silo
 from rescind.commands.check import check
 from rescind.commands.demo import demo
 from rescind.commands.draft import draft
 from rescind.commands.export_onnx import export_onnx
+from rescind.commands.options import group
 from rescind.commands.plan import plan
 from rescind.commands.predict import predict
 from rescind.commands.simulate import simulate
 from rescind.commands.verify import verify
 
-app = typer.Typer(
-    help="Federated learning that can be taken back.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = group("Federated learning that can be taken back.")
 
 
 @app.callback()
@@ -32,3 +26,5 @@ def _survive_any_locale() -> None:
 
 for command in (demo, draft, check, plan, simulate, predict, export_onnx, verify):
     app.command()(command)
+for name, party in (("coordinator", coordinator), ("operator", operator), ("silo", silo)):
+    app.add_typer(party.app, name=name)

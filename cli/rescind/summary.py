@@ -1,29 +1,19 @@
 """What an export shows, for people and for programs. Every figure comes from a verified entry."""
 
 import statistics
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
 from rescind import statistics_summary
-from rescind.terminal import say, say_table
+from rescind.terminal import say, say_paragraph, say_table
 from rescind_crypto.mechanism import Purpose
+from rescind_ledger import words
+from rescind_ledger.budget import Budget
 from rescind_ledger.certificate import Certificate, Repair
-from rescind_ledger.coordinator_entries import Estimate, Evaluated, Restricted, Restricting, Summed
+from rescind_ledger.coordinator_entries import Evaluated, Restricted, Restricting, Summed
 from rescind_ledger.verifier import Verified
 
 _TRUSTED = {"peers": "its peers' noise", "coordinator": "the coordinator"}
-_METHODS = {
-    "fused": "FUSED",
-    "fedquit": "FedQUIT",
-    "subtract": "subtraction",
-    "distillation": "distillation",
-    "sisa": "SISA",
-    "retrain": "retraining",
-    "newton": "a Newton step",
-    "scrub": "SCRUB",
-    "bad-teacher": "Bad Teaching",
-}
 
 
 def as_json(audit: Verified) -> dict[str, Any]:
@@ -74,23 +64,35 @@ def show(audit: Verified) -> None:
     rows = [("upload a round", f"{upload:,} bytes from each silo")] if rounds else []
     if evaluation := _evaluation(audit):
         if evaluation.error:
-            rows.append(("holdout mean absolute error", _figure(evaluation.error)))
+            rows.append(("holdout mean absolute error", words.figure(evaluation.error)))
         else:
-            rows.append(("holdout accuracy", _figure(evaluation.accuracy)))
+            rows.append(("holdout accuracy", words.figure(evaluation.accuracy)))
         if evaluation.auroc:
-            rows.append(("holdout AUROC", _figure(evaluation.auroc)))
+            rows.append(("holdout AUROC", words.figure(evaluation.auroc)))
     say_table(*rows)
     if (main := evaluation and (evaluation.accuracy or evaluation.error)) and main.margin:
         say("  A ± covers the privacy noise. Sampling error comes on top.")
     say("\nPrivacy spent so far")
     show_spending(audit)
     for certificate in audit.certificates.values():
-        say(f"\nErasure of {subject(certificate)}: {certificate.state}")
-        say_table(*_erasure_rows(certificate, upload))
-        meaning = certificate.meaning if rounds else "There was no model to take it out of."
-        words = f"{meaning} {certificate.assumption or ''}"
-        say(textwrap.fill(words, 88, initial_indent="  ", subsequent_indent="  "))
+        say()
+        show_certificate(certificate, upload, trained=rounds > 0)
     show_restrictions(audit)
+
+
+def show_certificate(certificate: Certificate, upload: int = 0, *, trained: bool = True) -> None:
+    """`upload` is that of a round of training, to compare with."""
+    say(f"Erasure of {words.subject_of(certificate)}: {certificate.state}")
+    say_table(*_erasure_rows(certificate, upload))
+    meaning = certificate.meaning if trained else "There was no model to take it out of."
+    say_paragraph(f"{meaning} {certificate.assumption or ''}")
+
+
+def budget_line(budget: Budget) -> str:
+    if budget.cap is None:
+        return f"{budget.dataset}: unbounded"
+    shares = f"{budget.spent:.0%} spent, {budget.reserved:.0%} reserved, {budget.left:.0%} left"
+    return f"{budget.dataset}: ε = {budget.epsilon:.2f} of {budget.cap.epsilon:g}; {shares}"
 
 
 def show_restrictions(audit: Verified) -> None:
@@ -108,8 +110,7 @@ def show_restrictions(audit: Verified) -> None:
 
 
 def restrictions(audit: Verified) -> tuple[Restricting, ...]:
-    entries = [r.entry for r in audit.log if isinstance(r.entry, Restricted)]
-    latest = {entry.job_digest: entry for entry in entries}
+    latest = {entry.job_digest: entry for _, entry in audit.evidence.logged(Restricted)}
     withdrawn = {c.job_digest for c in audit.certificates.values() if c.model_after is None}
     return tuple(one for job, e in latest.items() if job not in withdrawn for one in e.restrictions)
 
@@ -131,14 +132,6 @@ def show_spending(audit: Verified) -> None:
     )
 
 
-def subject(certificate: Certificate) -> str:
-    if certificate.scope == "class":
-        return f"the class {certificate.erased_class!r}"
-    if certificate.scope == "silo":
-        return f"the silo {certificate.erased_silo}"
-    return f"a person at {', '.join(certificate.signed_requests)}"
-
-
 def _erasure_rows(certificate: Certificate, training_upload: int) -> list[tuple[str, str]]:
     rows: list[tuple[str, str]] = []
     check = certificate.check
@@ -146,17 +139,7 @@ def _erasure_rows(certificate: Certificate, training_upload: int) -> list[tuple[
         rows += _repair_rows(certificate.method, repair, training_upload)
     else:
         rows.append(("method", "none: no repair ran"))
-    for name, before, after in (
-        ("retained accuracy", check.retained_before, check.retained_after),
-        ("mean absolute error", check.error_before, check.error_after),
-        (
-            f"accuracy on {', '.join(check.forgotten_classes)}",
-            check.forgotten_before,
-            check.forgotten_after,
-        ),
-    ):
-        if before or after:
-            rows.append((name, f"{_figure(before)} before, {_figure(after)} after"))
+    rows += [(name, f"{old} before, {new} after") for name, old, new in words.checked(check)]
     if certificate.scope == "class":
         rows.append(("check of the repair", check.verdict))
     if repair and certificate.erased_class in repair.closed_outputs:
@@ -171,7 +154,7 @@ def _erasure_rows(certificate: Certificate, training_upload: int) -> list[tuple[
 
 def _repair_rows(method: str, repair: Repair, training_upload: int) -> Iterator[tuple[str, str]]:
     sparse = 0 < repair.adapter_weights < repair.model_weights
-    steps = [_METHODS[name] for name in (method, repair.followed_by) if name]
+    steps = [words.METHODS[name] for name in (method, repair.followed_by) if name]
     yield "method", ", then ".join(steps) + sparse * f", on the layers {', '.join(repair.layers)}"
     if sparse:
         yield "adapter", f"{repair.adapter_weights:,} of {repair.model_weights:,} weights"
@@ -180,7 +163,11 @@ def _repair_rows(method: str, repair: Repair, training_upload: int) -> Iterator[
     if repair.rounds:
         upload = repair.upload_bytes_per_round
         yield "rounds", str(repair.rounds)
-        yield "upload a round", f"{upload:,} bytes, beside {training_upload:,} for the model"
+        yield (
+            "upload a round",
+            f"{upload:,} bytes"
+            + f", beside {training_upload:,} for the model" * bool(training_upload),
+        )
 
 
 def _training(audit: Verified) -> tuple[int, int]:
@@ -194,9 +181,3 @@ def _training(audit: Verified) -> tuple[int, int]:
 
 def _evaluation(audit: Verified) -> Evaluated | None:
     return next((r.entry for r in audit.log if isinstance(r.entry, Evaluated)), None)
-
-
-def _figure(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return "lost in the noise"
-    return f"{estimate.value:.3f}" + (f" ± {estimate.margin:.3f}" if estimate.margin else "")

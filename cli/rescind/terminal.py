@@ -2,6 +2,7 @@
 
 import json
 import sys
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Annotated
@@ -22,14 +23,35 @@ def say(text: str = "") -> None:
     print(_plain(text))
 
 
+def say_paragraph(text: str) -> None:
+    say(
+        textwrap.fill(
+            text,
+            88,
+            initial_indent="  ",
+            subsequent_indent="  ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    )
+
+
 def say_json(result: Mapping[str, object]) -> None:
     print(json.dumps(result, allow_nan=False))
 
 
 def say_table(*rows: Sequence[str]) -> None:
+    rows = tuple([_plain(cell) for cell in row] for row in rows)
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         say("  " + "   ".join(map(set_cell_size, row, widths)).rstrip())
+
+
+def say_section(title: str, rows: Sequence[Sequence[str]]) -> None:
+    """Say nothing of an empty one."""
+    if rows:
+        say(f"\n{title}")
+        say_table(*rows)
 
 
 def note(text: str) -> None:
@@ -89,4 +111,4 @@ def live_progress() -> Iterator[ShowProgress]:
 
 def _plain(text: str) -> str:
     """A file's cells reach messages, and must not reach the terminal as its escape codes."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c in "\n\u200c\u200d" else ascii(c)[1:-1] for c in text)

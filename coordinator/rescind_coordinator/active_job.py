@@ -10,8 +10,10 @@ from functools import cached_property
 from rescind_coordinator.bell import Bell
 from rescind_coordinator.conversation import Conversation
 from rescind_coordinator.home import Home
+from rescind_coordinator.ledgers import Ledgers
 from rescind_coordinator.shelf import Shelf
 from rescind_coordinator.statements import Signed, Statements
+from rescind_coordinator.steering import HaltedError, Steering
 from rescind_coordinator.switchboard import Switchboard
 from rescind_coordinator.tables import ErasureRow, JobRow
 from rescind_crypto.errors import RescindError
@@ -26,7 +28,12 @@ from rescind_proto import pb
 
 class ActiveJob:
     def __init__(
-        self, row: JobRow, home: Home, statements: Statements, switchboard: Switchboard
+        self,
+        row: JobRow,
+        home: Home,
+        statements: Statements,
+        ledgers: Ledgers,
+        switchboard: Switchboard,
     ) -> None:
         self.row = row
         self.digest = row.digest
@@ -36,11 +43,13 @@ class ActiveJob:
         self.public_inputs = home.public_inputs(row.digest)
         self.starts, self._plugins = home.starts, home.plugins
         self.statements = statements
+        self.ledgers = ledgers
         self.switchboard = switchboard
+        self.steering = Steering(home.store, row.digest)
+        self.stopping = False
+        """The coordinator is about to end, so no new sum begins."""
         self.progress = pb.Progress()
         self.changed = Bell()
-        self.barred: dict[str, str] = {}
-        """Silos that spoiled a sum, and how. They stay out until the coordinator restarts."""
         self.guests: frozenset[str] = frozenset()
         """Departed silos that are in the sum under way, to have their own rows forgotten."""
 
@@ -116,9 +125,22 @@ class ActiveJob:
             roster,
             at_least=lambda: at_least if self.patience_left > 0 else 0,
             waiting=lambda present: self.report("waiting for silos", present, len(roster)),
-            give_up=lambda: unless() or self.current(guests=guests).roster != roster,
+            give_up=lambda: (
+                self.must_halt or unless() or self.current(guests=guests).roster != roster
+            ),
         )
         self.report(before.stage, before.done, before.total)
+        if self.must_halt:
+            raise HaltedError
+
+    @property
+    def must_halt(self) -> bool:
+        """A pause holds up training only, and only until an erasure behind it is overdue."""
+        paused = self.steering.paused and self.row.stage == "training" and self.patience_left > 0
+        return self.stopping or self.steering.cancelled or paused
+
+    def withdrawn_silos(self) -> set[str]:
+        return self.statements.closed(self.approved, self.digest, "withdrawn")
 
     @asynccontextmanager
     async def converse(self) -> AsyncIterator[Conversation]:
@@ -133,6 +155,8 @@ class ActiveJob:
 
     def owed(self) -> list[str]:
         """Return the requests that have no certificate yet."""
+        if self.steering.cancelled or not self.requests():
+            return []
         done = {id for run in self.erasures() if run.stage == "sealed" for id in run.requests}
         return [request for request in self.requests() if request not in done]
 

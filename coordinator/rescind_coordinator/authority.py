@@ -1,87 +1,177 @@
 """The federation's certificate authority. Its certificates protect the transport, and no more."""
 
-import ipaddress
+import functools
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
-from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from rescind_crypto import tls_keys
-from rescind_crypto.errors import ProtocolError
+from rescind_crypto.errors import InputError, ProtocolError
 from rescind_crypto.private_files import write_private
+from rescind_proto.address import Address
 from rescind_proto.channel import Credentials
 
+CERTIFICATE_LIFE = timedelta(days=30)
 _AUTHORITY_LIFE = timedelta(days=20 * 365)
-_CERTIFICATE_LIFE = timedelta(days=90)
 _CLOCK_SKEW = timedelta(hours=1)
+_PEM = serialization.Encoding.PEM
+
+SigningKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
 
 class Role(StrEnum):
     SERVER = "server"
     SILO = "silo"
+    INVITEE = "invitee"
     OPERATOR = "operator"
 
 
-def holder(certificate: bytes) -> tuple[Role, str]:
-    """Return the role and the name in a certificate that TLS has already checked."""
-    subject = x509.load_pem_x509_certificate(certificate).subject
-    (role,) = subject.get_attributes_for_oid(NameOID.ORGANIZATIONAL_UNIT_NAME)
-    (name,) = subject.get_attributes_for_oid(NameOID.COMMON_NAME)
-    return Role(str(role.value)), str(name.value)
+class Holder(NamedTuple):
+    role: Role
+    name: str
+    generation: int
+    certificate: str
+    """Its digest."""
+
+
+@dataclass(frozen=True)
+class OwnAuthority:
+    """An organisation's issuing CA, in PEM: its certificate first, then any above it."""
+
+    certificates: bytes
+    key: bytes = field(repr=False)
 
 
 class Authority:
     def __init__(self, folder: Path) -> None:
         self.certificate = (folder / "authority.pem").read_bytes()
-        self._name = x509.load_pem_x509_certificate(self.certificate).subject
-        self._key = tls_keys.parse((folder / "authority.key").read_bytes())
+        self._own, self._key = _parse(
+            OwnAuthority(self.certificate, (folder / "authority.key").read_bytes())
+        )
+        self.expires = self._own.not_valid_after_utc
+        self._mark = f"Rescind {digest_of(self.certificate)[:32]}"
+        self.holder = functools.lru_cache(maxsize=1024)(self._holder)
 
     @staticmethod
-    def create(folder: Path) -> None:
-        key = tls_keys.generate()
-        name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Rescind federation")])
-        draft = _draft(name, name, key.public_key(), _AUTHORITY_LIFE)
-        draft = draft.add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-        write_private(folder / "authority.key", tls_keys.serialise(key))
-        write_private(folder / "authority.pem", _sign(draft, key))
+    def create(folder: Path, own: OwnAuthority | None = None) -> None:
+        if own is None:
+            key = tls_keys.generate()
+            name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Rescind federation")])
+            draft = _draft(name, name, key.public_key(), _AUTHORITY_LIFE)
+            draft = draft.add_extension(x509.BasicConstraints(True, path_length=0), critical=True)
+            own = OwnAuthority(_sign(draft, key), tls_keys.serialise(key))
+        _parse(own)
+        # Written anew, so that a key in the same file cannot reach the silos.
+        chain = x509.load_pem_x509_certificates(own.certificates)
+        write_private(folder / "authority.key", own.key)
+        write_private(folder / "authority.pem", b"".join(c.public_bytes(_PEM) for c in chain))
 
-    def sign_request(self, request: bytes, silo: str) -> bytes:
+    def require_to_be(self, own: OwnAuthority) -> None:
+        if _parse(own)[0] != self._own:
+            raise InputError(
+                "This coordinator was made with another CA, which its silos have pinned.",
+                "Leave --ca out. To change the CA, replace authority.pem and authority.key in its "
+                "folder, and invite every silo again.",
+            )
+
+    def sign_request(self, request: bytes, silo: str, generation: int) -> bytes:
         """Certify a silo's key. Nothing else in the request is believed, least of all a name."""
-        parsed = x509.load_pem_x509_csr(request)
-        if not parsed.is_signature_valid:
-            raise ProtocolError("the request is not signed by its own key")
-        return self._issue(parsed.public_key(), Role.SILO, silo)
+        try:
+            parsed = x509.load_pem_x509_csr(request)
+            key = parsed.public_key() if parsed.is_signature_valid else None
+        except Exception:  # The parser has errors of several families.
+            key = None
+        if not isinstance(key, ec.EllipticCurvePublicKey):
+            raise ProtocolError("the request is not signed by an elliptic-curve key of its own")
+        return self._issue(key, Role.SILO, silo, CERTIFICATE_LIFE, generation=generation)
 
-    def credentials(self, role: Role, name: str) -> Credentials:
-        """Make a key and its certificate, for use in memory at the coordinator's own site."""
+    def credentials(
+        self,
+        role: Role,
+        name: str,
+        life: timedelta | None = None,
+        addresses: Collection[Address] = (),
+    ) -> Credentials:
+        """Make a key and its certificate: for the coordinator's own site, or for an invitation."""
         key = tls_keys.generate()
+        certificate = self._issue(key.public_key(), role, name, life or CERTIFICATE_LIFE, addresses)
         return Credentials(
-            authority=self.certificate,
-            certificate=self._issue(key.public_key(), role, name),
-            key=tls_keys.serialise(key),
+            authority=self.certificate, certificate=certificate, key=tls_keys.serialise(key)
         )
 
-    def _issue(self, key: CertificatePublicKeyTypes, role: Role, name: str) -> bytes:
+    def _holder(self, pem: bytes) -> Holder | None:
+        """TLS has checked it, but an organisation's CA also signs for others."""
+        certificate = x509.load_pem_x509_certificate(pem)
+        try:
+            certificate.verify_directly_issued_by(self._own)
+        except (ValueError, TypeError, InvalidSignature):
+            return None
+        said = {attribute.oid: str(attribute.value) for attribute in certificate.subject}
+        if said.get(NameOID.ORGANIZATION_NAME) != self._mark:
+            return None
+        return Holder(
+            Role(said[NameOID.ORGANIZATIONAL_UNIT_NAME]),
+            said[NameOID.COMMON_NAME],
+            int(said[NameOID.GENERATION_QUALIFIER]),
+            digest_of(pem),
+        )
+
+    def _issue(
+        self,
+        key: CertificatePublicKeyTypes,
+        role: Role,
+        name: str,
+        life: timedelta,
+        addresses: Collection[Address] = (),
+        *,
+        generation: int = 0,
+    ) -> bytes:
         subject = x509.Name(
             [
+                x509.NameAttribute(NameOID.ORGANIZATION_NAME, self._mark),
                 x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, role),
                 x509.NameAttribute(NameOID.COMMON_NAME, name),
+                x509.NameAttribute(NameOID.GENERATION_QUALIFIER, str(generation)),
             ]
         )
-        draft = _draft(subject, self._name, key, _CERTIFICATE_LIFE)
+        draft = _draft(subject, self._own.subject, key, life)
         draft = draft.add_extension(x509.BasicConstraints(False, None), critical=True)
         usage = ExtendedKeyUsageOID.CLIENT_AUTH  # So that no silo can pose as the server.
         if role is Role.SERVER:
             usage = ExtendedKeyUsageOID.SERVER_AUTH
-            address = x509.IPAddress(ipaddress.ip_address(name))
-            draft = draft.add_extension(x509.SubjectAlternativeName([address]), critical=False)
+            names = [x509.IPAddress(a.ip) if a.ip else x509.DNSName(a.host) for a in addresses]
+            draft = draft.add_extension(x509.SubjectAlternativeName(names), critical=False)
         return _sign(draft.add_extension(x509.ExtendedKeyUsage([usage]), critical=True), self._key)
+
+
+def digest_of(pem: bytes) -> str:
+    return x509.load_pem_x509_certificate(pem).fingerprint(hashes.SHA256()).hex()
+
+
+def _parse(own: OwnAuthority) -> tuple[x509.Certificate, SigningKey]:
+    try:
+        certificate = x509.load_pem_x509_certificate(own.certificates)
+        key = serialization.load_pem_private_key(own.key, password=None)
+        if not certificate.extensions.get_extension_for_class(x509.BasicConstraints).value.ca:
+            raise ValueError("the certificate is not a CA's")
+        if not isinstance(key, SigningKey) or key.public_key() != certificate.public_key():
+            raise ValueError("the key is not the first certificate's RSA or ECDSA key")
+    except (ValueError, TypeError, x509.ExtensionNotFound) as error:
+        raise InputError(
+            f"The CA cannot be used: {error}.",
+            "Give an issuing CA's certificate and its unencrypted key, both in PEM.",
+        ) from None
+    return certificate, key
 
 
 def _draft(
@@ -93,10 +183,10 @@ def _draft(
         subject_name=subject,
         public_key=key,
         serial_number=x509.random_serial_number(),
-        not_valid_before=now - _CLOCK_SKEW,
+        not_valid_before=now - min(_CLOCK_SKEW, life),
         not_valid_after=now + life,
     )
 
 
-def _sign(draft: x509.CertificateBuilder, key: ec.EllipticCurvePrivateKey) -> bytes:
-    return draft.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
+def _sign(draft: x509.CertificateBuilder, key: SigningKey) -> bytes:
+    return draft.sign(key, hashes.SHA256()).public_bytes(_PEM)

@@ -1,18 +1,52 @@
 """Who is calling. The answer comes from the TLS certificate, never from a message."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import grpc
 
-from rescind_coordinator.authority import Role, holder
+from rescind_coordinator.authority import Holder, Role
+from rescind_coordinator.home import Home
+from rescind_coordinator.tables import SiloRow
+from rescind_coordinator.throttle import Throttle
+from rescind_crypto.errors import InputError, ProtocolError, RescindError
+from rescind_proto.channel import REMEDY
 
 Context = grpc.aio.ServicerContext[Any, Any]
+_DENIED = grpc.StatusCode.PERMISSION_DENIED
 
 
-async def caller(context: Context, role: Role) -> str:
-    """Return the caller's name, or end the call if they have another role."""
-    (certificate,) = context.auth_context()["x509_pem_cert"]
-    actual, name = holder(certificate)
-    if actual is not role:
-        await context.abort(grpc.StatusCode.PERMISSION_DENIED, f"this call is for the role {role}")
-    return name
+class Callers:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._throttle = Throttle(burst=500, per_second=200)
+
+    @asynccontextmanager
+    async def admit(self, context: Context, role: Role) -> AsyncIterator[Holder]:
+        """End the call unless the caller has the role. Pass an error on with its remedy."""
+        (certificate,) = context.auth_context()["x509_pem_cert"]
+        holder = self._home.authority.holder(certificate)
+        if holder is None or holder.role is not role:
+            await context.abort(_DENIED, f"this call is for the role {role}")
+        if not self._throttle.admits((role, holder.name)):
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many calls a second")
+        if role is Role.SILO:
+            if not (found := self._home.store.rows(SiloRow, name=holder.name)):
+                await context.abort(_DENIED, "this silo is not enrolled")
+            if found[0].revoked or found[0].generation > holder.generation:
+                await context.abort(_DENIED, "this silo's certificate is revoked")
+        try:
+            yield holder
+        except ProtocolError as error:
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        except RescindError as error:
+            code = grpc.StatusCode.FAILED_PRECONDITION
+            if isinstance(error, InputError):
+                code = grpc.StatusCode.INVALID_ARGUMENT
+            # gRPC drops trailers above 8 KB, and the cause with them.
+            await context.abort(code, _cut(error.cause), ((REMEDY, error.remedy.encode()),))
+
+
+def _cut(text: str) -> str:
+    return text.encode()[:2000].decode(errors="ignore")

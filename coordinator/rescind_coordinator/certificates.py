@@ -1,6 +1,5 @@
 """Writing the certificates of a sealed erasure, one for each request."""
 
-import calendar
 from datetime import UTC, datetime
 
 from rescind_coordinator import runs
@@ -15,6 +14,7 @@ from rescind_ledger.certificate import (
     Repair,
     assumption_of,
     guarantee_for,
+    one_month_after,
 )
 from rescind_ledger.chain import Record
 from rescind_ledger.coordinator_entries import Downloaded
@@ -64,12 +64,6 @@ def _issued(job: ActiveJob) -> dict[str, Record]:
     }
 
 
-def one_month_after(moment: datetime) -> datetime:
-    """The same day of the next month, or its last day if it has no such day."""
-    year, month = moment.year + moment.month // 12, moment.month % 12 + 1
-    return moment.replace(year, month, min(moment.day, calendar.monthrange(year, month)[1]))
-
-
 def _draft(job: ActiveJob, run: ErasureRow, request: Signed[Requested]) -> Certificate:
     entry, bound, method = request.entry, job.approved.plan.bound, run.method or "none"
     guarantee = guarantee_for(
@@ -81,7 +75,7 @@ def _draft(job: ActiveJob, run: ErasureRow, request: Signed[Requested]) -> Certi
         job=job.row.name,
         job_digest=job.digest,
         scope=entry.scope,
-        erased_class=entry.erased_class and entry.erased_class.name,
+        erased_class=entry.class_name,
         erased_silo=entry.erased_silo,
         departed=tuple(silo for silo in run.departed if silo != entry.erased_silo),
         signed_requests={silo: record.head for silo, record in request.signed.items()},

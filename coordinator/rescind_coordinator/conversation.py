@@ -18,7 +18,9 @@ _REASONS = {
     pb.DATA_UNREADABLE: "cannot read its data file as the job describes it",
     pb.PROTOCOL_BROKEN: "found the coordinator's message wrong",
     pb.OUT_OF_RANGE: "reached values too large to sum",
-    pb.LEDGER_BEHIND: "has a ledger that lacks entries, and needs its latest copy put back",
+    pb.LEDGER_BEHIND: "has a ledger that lacks entries, and must be reconciled",
+    pb.CANNOT_WRITE: "cannot write to its disk, which may be full",
+    pb.WITHDRAWN: "has withdrawn from the job",
     pb.NO_RUNNING_TOTAL: "has no running total that it may give for these rounds",
     pb.HAS_LEFT: "has left the job",
     pb.UNKNOWN_START: "has no record of the checkpoint that the replay starts from",
@@ -33,7 +35,7 @@ log = logging.getLogger(__name__)
 class Conversation:
     def __init__(self, links: Mapping[str, Link | None], *, job: str, timeout: float) -> None:
         self._links = {silo: link for silo, link in links.items() if link}
-        self._job = job
+        self.job = job
         self._timeout = timeout
         self._counted = {
             silo: (link.uploaded, link.downloaded) for silo, link in self._links.items()
@@ -44,6 +46,10 @@ class Conversation:
         """Those on whose word alone another silo was dropped."""
         self.barred: dict[str, str] = {}
         """Those who provably spoiled the attempt, and how."""
+        self.paying: set[str] = set()
+        """Those who were asked for their vectors, and so for a charge."""
+        self.step = ""
+        self.awaited: set[str] = set()
 
     async def ask(
         self,
@@ -59,8 +65,9 @@ class Conversation:
         """
 
         async def ask_one(silo: str) -> None:
-            own = pb.Command(job=self._job)
+            own = pb.Command(job=self.job)
             own.MergeFrom(command if isinstance(command, pb.Command) else command(silo))
+            self.step = str(own.WhichOneof("order"))
             try:
                 async with asyncio.timeout(self._timeout):
                     reply = await self._links[silo].ask(own, bulk(silo))
@@ -77,8 +84,10 @@ class Conversation:
                 self.drop({silo: f"failed a transfer ({error})"})
             except ProtocolError as error:
                 self.drop({silo: f"broke the protocol ({error})"})
+            self.awaited.discard(silo)
 
         asked = [s for s in self._links if s not in self.dropped and only in (None, s)]
+        self.awaited = set(asked)
         tasks = [asyncio.create_task(ask_one(silo)) for silo in asked]
         try:
             await asyncio.gather(*tasks)
@@ -118,6 +127,6 @@ def failure(what: str, dropped: Mapping[str, str]) -> RescindError:
     reasons = "".join(f"\n  {silo} {reason}" for silo, reason in sorted(dropped.items()))
     return RescindError(
         f"{what}:{reasons}" if reasons else f"{what}.",
-        "Put that right at the silo, whose agent.log has more, and start it again. "
-        "The job goes on from where it stopped.",
+        "Put that right at the silo, whose log has more. Then start its agent again, or resume "
+        "the job. It goes on from where it stopped.",
     )

@@ -2,18 +2,18 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator
 
 import grpc
 
+from rescind_coordinator import membership, proposals
 from rescind_coordinator.authority import Role
-from rescind_coordinator.callers import Context, caller
+from rescind_coordinator.callers import Callers, Context
 from rescind_coordinator.coordinator import Coordinator
 from rescind_coordinator.link import Link
-from rescind_coordinator.tables import SiloRow
-from rescind_crypto.errors import ProtocolError, RescindError
-from rescind_crypto.identity import PublicIdentity
-from rescind_ledger.chain import read_record
+from rescind_crypto.errors import RescindError
+from rescind_ledger.coordinator_entries import Submitted
 from rescind_proto import chunks, pb, rpc
 from rescind_proto.channel import wire_bytes
 
@@ -23,37 +23,69 @@ log = logging.getLogger(__name__)
 
 
 class FederationService(rpc.FederationServicer):
-    def __init__(self, coordinator: Coordinator) -> None:
+    def __init__(self, coordinator: Coordinator, callers: Callers) -> None:
         self._coordinator = coordinator
         self._switchboard = coordinator.switchboard
+        self._admit = callers.admit
+
+    async def Join(self, request: pb.CertificateRequest, context: Context) -> pb.Certificate:
+        async with self._admit(context, Role.INVITEE) as invitee:
+            certificate = membership.join(self._coordinator.home, invitee, request)
+        log.info("%s has joined", invitee.name)
+        return pb.Certificate(pem=certificate)
+
+    async def Renew(self, request: pb.CertificateRequest, context: Context) -> pb.Certificate:
+        async with self._admit(context, Role.SILO) as silo:
+            return pb.Certificate(pem=membership.enrol(self._coordinator.home, silo.name, request))
+
+    async def Announce(self, request: pb.Lines, context: Context) -> pb.Copy:
+        ledgers = self._coordinator.ledgers
+        async with self._admit(context, Role.SILO) as silo:
+            self._coordinator.take_lines(silo.name, request)
+        head = ledgers.furthest(silo.name)
+        return pb.Copy(
+            lines=ledgers.length(silo.name),
+            head=pb.Head(**head.model_dump()) if head else None,
+            time=time.time(),
+        )
 
     async def Connect(
         self, request_iterator: AsyncIterator[pb.Reply], context: Context
     ) -> AsyncIterator[pb.Command]:
-        silo, link = await self._silo(context), Link()
-        if silo.head:
-            link.tell(pb.Command(recall=pb.Head(**silo.head)))
-        self._switchboard.connect(silo.name, link)
-        self._coordinator.wake_jobs_of(silo.name)
+        async with self._admit(context, Role.SILO) as silo:
+            link = self._coordinator.connect(silo.name)
         log.info("%s has connected", silo.name)
         listening = asyncio.create_task(link.take_replies(request_iterator))
         try:
+            await context.send_initial_metadata(())  # The agent then knows that it is in.
             async for command in link.commands():
                 yield command
         finally:
             listening.cancel()
-            self._switchboard.disconnect(silo.name, link)
+            self._coordinator.disconnect(silo.name, link)
             log.info("%s has left", silo.name)
 
-    async def Announce(self, request: pb.Statements, context: Context) -> pb.Empty:
-        silo = await self._silo(context)
-        records = (read_record(line, PublicIdentity(silo.key)) for line in request.lines)
-        try:
-            if self._coordinator.statements.accept(silo.name, records):
-                self._coordinator.wake_jobs_of(silo.name)
-        except ProtocolError as error:
-            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-        return pb.Empty()
+    async def ListInbox(self, request: pb.Empty, context: Context) -> pb.Inbox:
+        silo, inbox = await self._silo(context), pb.Inbox()
+        for job in (runner.job for runner in self._coordinator.runners.values()):
+            if silo in job.approved.roster and not job.steering.cancelled:
+                inbox.lines.extend(r.line for r, _ in job.store.entries(Submitted, job.digest))
+                asked = proposals.open_proposals(job)
+                inbox.lines.extend(r.line for r, p in asked if silo in proposals.awaited(job, p))
+        return inbox
+
+    async def GetJob(self, request: pb.JobRef, context: Context) -> pb.JobDocument:
+        silo, runner = await self._silo(context), self._coordinator.runners.get(request.job)
+        if runner is None or silo not in runner.job.approved.roster:
+            await context.abort(grpc.StatusCode.NOT_FOUND, "no job of yours has this digest")
+        return pb.JobDocument(document=runner.job.row.document)
+
+    async def DownloadLedger(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
+        lines = self._coordinator.ledgers.lines(await self._silo(context))
+        for chunk in chunks.frame(
+            piece for line in lines for piece in chunks.cut(f"{line}\n".encode())
+        ):
+            yield chunk
 
     async def Download(self, request: pb.WeightsRef, context: Context) -> AsyncIterator[pb.Chunk]:
         silo, link = await self._linked(context)
@@ -95,14 +127,12 @@ class FederationService(rpc.FederationServicer):
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         return pb.Empty()
 
-    async def _silo(self, context: Context) -> SiloRow:
-        name = await caller(context, Role.SILO)
-        if not (found := self._coordinator.home.store.rows(SiloRow, name=name)):
-            await context.abort(grpc.StatusCode.PERMISSION_DENIED, "this silo is not enrolled")
-        return found[0]
+    async def _silo(self, context: Context) -> str:
+        async with self._admit(context, Role.SILO) as silo:
+            return silo.name
 
     async def _linked(self, context: Context) -> tuple[str, Link]:
-        silo = await caller(context, Role.SILO)
+        silo = await self._silo(context)
         if (link := self._switchboard.links.get(silo)) is None:
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "this silo is not connected")
         return silo, link

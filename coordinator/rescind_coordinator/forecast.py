@@ -70,11 +70,25 @@ class Forecast(Document):
     """None if there is no limit."""
     bytes_per_round: Bytes
 
+    @property
+    def is_drowned(self) -> bool:
+        """Say whether the noise will move the model further than the data can."""
+        training = self.training
+        return bool(
+            training and training.noise_per_weight * math.sqrt(self.weights) > training.reach
+        )
+
 
 def forecast(
-    spec: Spec, sizes: Mapping[str, int], *, code: bytes | None, pretrained: bytes | None
+    spec: Spec,
+    sizes: Mapping[str, int],
+    *,
+    code: bytes | None,
+    pretrained: bytes | None,
+    released_size_noise: float = math.inf,
 ) -> Forecast:
-    threshold, plan = choose_threshold(spec, len(sizes)), planner.plan(spec, code)
+    threshold = choose_threshold(spec, len(sizes))
+    plan = planner.plan(spec, code, released_size_noise=released_size_noise)
     parts = make_parts(spec, code, pretrained)
     job = Job(
         spec=spec,

@@ -1,4 +1,4 @@
-"""The coordinator's whole state: one folder that only its owner can read."""
+"""The coordinator's whole state: one folder that only its owner can read, and any database."""
 
 import os
 from collections.abc import Iterator
@@ -6,58 +6,44 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Self
 
-from rescind_coordinator.authority import Authority
+from rescind_coordinator.authority import Authority, OwnAuthority
 from rescind_coordinator.store import Store
-from rescind_coordinator.tables import SiloRow
 from rescind_crypto.errors import InputError
-from rescind_crypto.identity import Identity, PublicIdentity
+from rescind_crypto.identity import Identity
 from rescind_crypto.locks import locked
-from rescind_crypto.private_files import new_private_folder, write_private
+from rescind_crypto.private_files import keep_private, new_private_folder, write_private
 from rescind_learning.checkpoints import Checkpoints
 from rescind_learning.plugins import Plugins
-from rescind_ledger.coordinator_entries import Enrolled
-from rescind_ledger.export import require_silo_names
 from rescind_ledger.opening import Opened
 
-_DATABASE = "state.sqlite"
+SQLITE = "state.sqlite"
 
 
 class Home:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, database: str | None = None) -> None:
         self.folder = folder
         self.identity = Identity((folder / "identity.key").read_bytes())
         self.authority = Authority(folder)
-        (folder / _DATABASE).stat()  # SQLite would quietly start an empty one.
-        self.store = Store(folder / _DATABASE, self.identity)
+        self.store = _open_store(folder, database, self.identity)
         self.plugins = Plugins(folder / "plugins")
         self.starts = Checkpoints(folder / "starts")
         """Pretrained weights, and the jobs' starts. No erasure destroys them."""
 
     @classmethod
     @contextmanager
-    def open_or_create(cls, folder: Path) -> Iterator[Self]:
+    def open_or_create(
+        cls, folder: Path, database: str | None = None, authority: OwnAuthority | None = None
+    ) -> Iterator[Self]:
         """Hold the folder for this process alone."""
-        if not folder.exists():
-            _create(folder)
+        if not (folder / "identity.key").exists():
+            _create(folder, database, authority)
         with locked(folder, wait=False):
-            home = cls(folder)
+            keep_private(folder)
+            home = cls(folder, database)
             with closing(home.store):
+                if authority:
+                    home.authority.require_to_be(authority)
                 yield home
-
-    def enrol(self, silo: str, identity: PublicIdentity, request: bytes) -> bytes:
-        """Bind a name to an identity for good, and return a fresh TLS certificate for it."""
-        known = {row.name: row.key for row in self.store.rows(SiloRow)}
-        if silo not in known:
-            require_silo_names([*known, silo])
-            self.store.save(
-                SiloRow(name=silo, key=identity.key), Enrolled(silo=silo, key=identity.key)
-            )
-        elif known[silo] != identity.key:
-            raise InputError(
-                f"{silo} is enrolled with another identity.",
-                "Put back that silo's folder: it holds the ledger of what its data has spent.",
-            )
-        return self.authority.sign_request(request, silo)
 
     def checkpoints(self, job_digest: str) -> Checkpoints:
         return Checkpoints(self.folder / "jobs" / job_digest)
@@ -66,12 +52,32 @@ class Home:
         return self.folder / "public" / f"{job_digest}.safetensors"
 
 
-def _create(folder: Path) -> None:
+def _open_store(folder: Path, database: str | None, identity: Identity) -> Store:
+    """An empty database must never pass for this coordinator's, which would forget everything."""
+    if (folder / SQLITE).exists() != (database is None):
+        raise InputError(
+            f"{folder} {'has its own' if database else 'has no'} {SQLITE}.",
+            "Give the same --database as when it was made, or none if it had none. "
+            "To change the database, back up and restore.",
+        )
+    store = Store(database or folder / SQLITE, identity)
+    if not store.log:
+        store.close()
+        raise InputError(
+            f"The database of {folder} is empty.", "Check --database, or restore the latest backup."
+        )
+    return store
+
+
+def _create(folder: Path, database: str | None, authority: OwnAuthority | None) -> None:
     with new_private_folder(folder) as draft:
-        secret = os.urandom(32)
-        write_private(draft / "identity.key", secret)
-        write_private(draft / _DATABASE, b"")
-        Authority.create(draft)
-        identity = Identity(secret)
-        with closing(Store(draft / _DATABASE, identity)) as store:
-            store.save(Opened(name="coordinator", key=identity.public.key))
+        Authority.create(draft, authority)
+        if not (draft / "identity.key").exists():  # After a crash, the database may know it.
+            write_private(draft / "identity.key", os.urandom(32))
+        identity = Identity((draft / "identity.key").read_bytes())
+        (draft / SQLITE).unlink(missing_ok=True)
+        if database is None:
+            write_private(draft / SQLITE, b"")
+        with closing(Store(database or draft / SQLITE, identity)) as store:
+            if not store.log:
+                store.save(Opened(name="coordinator", key=identity.public.key))

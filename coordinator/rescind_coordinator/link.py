@@ -44,7 +44,8 @@ class _Question:
 
 
 class Link:
-    def __init__(self) -> None:
+    def __init__(self, take_lines: Callable[[pb.Lines], object] = lambda lines: None) -> None:
+        self._take_lines = take_lines
         self.uploaded = 0
         self.downloaded = 0
         """Both count every message's bytes, as the silo sees them."""
@@ -53,17 +54,13 @@ class Link:
         self._open: dict[int, _Question] = {}
         self._closed = False
 
-    def tell(self, command: pb.Command) -> None:
-        """Send a command whose reply is of no interest."""
-        self._outbox.put_nowait(command)
-
     async def ask(self, command: pb.Command, bulk: Bulk) -> pb.Reply:
         if self._closed:
             raise NoAnswerError
         numbered = pb.Command(id=next(_command_ids))
         numbered.MergeFrom(command)
         question = self._open[numbered.id] = _Question(bulk)
-        self.tell(numbered)
+        self._outbox.put_nowait(numbered)
         try:
             outcome = await question.outcome
         finally:
@@ -84,7 +81,16 @@ class Link:
         try:
             async for reply in replies:
                 self.uploaded += wire_bytes(reply)
-                if question := self._open.get(reply.command):
+                question = self._open.get(reply.command)
+                try:
+                    if reply.HasField("ledger"):
+                        self._take_lines(reply.ledger)
+                        reply.ClearField("ledger")
+                except Exception as error:  # The copy now has a gap, which a new link fills.
+                    if question:
+                        question.settle(error)
+                    return
+                if question:
                     question.settle(reply)
         finally:
             self.close()
@@ -129,7 +135,8 @@ class Link:
             self.downloaded += piece_bytes(piece)
             return piece
 
-        return chunks.frame(map(counted, pieces))
+        framed = chunks.frame(map(counted, pieces))
+        return itertools.takewhile(lambda _: not self._closed, framed)  # As after a revocation.
 
     def end_download(self) -> None:
         self.open_downloads -= 1

@@ -1,42 +1,58 @@
-"""The calls that the operator makes."""
+"""The calls that the command line makes. Each is one of `Operations`."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import grpc
-from pydantic import ValidationError
+from google.protobuf.json_format import MessageToDict
+from pydantic import TypeAdapter, ValidationError
 
 from rescind_coordinator.authority import Role
-from rescind_coordinator.callers import Context, caller
+from rescind_coordinator.callers import Callers, Context
 from rescind_coordinator.coordinator import Coordinator
-from rescind_crypto.errors import InputError, RescindError
+from rescind_coordinator.operations import Operations
+from rescind_coordinator.proposals import Wish
+from rescind_coordinator.tables import UserRole
+from rescind_crypto.errors import InputError
 from rescind_learning.spec import Spec
+from rescind_ledger.coordinator_entries import Selection, Steering
 from rescind_proto import chunks, pb, rpc
 
-REMEDY = "remedy-bin"
-"""The trailing metadata that goes with an error's cause."""
 _LARGEST_PUBLIC_DATA = 1 << 30
 
 
 class OperatorService(rpc.OperatorServicer):
-    def __init__(self, coordinator: Coordinator) -> None:
+    def __init__(self, coordinator: Coordinator, callers: Callers) -> None:
         self._coordinator = coordinator
+        self._callers = callers
+
+    async def Look(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
+        async with self._operator(context) as operations:
+            standing = await operations.look()
+        for chunk in chunks.frame(chunks.cut(standing.model_dump_json().encode())):
+            yield chunk
+
+    async def Invite(self, request: pb.Invitee, context: Context) -> pb.Invitation:
+        async with self._operator(context) as operations:
+            return operations.invite(request.silo, request.hours)
+
+    async def Revoke(self, request: pb.Invitee, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.revoke(request.silo)
+        return pb.Empty()
 
     async def Submit(self, request: pb.Submission, context: Context) -> pb.JobDocument:
-        async with _operator(context):
-            try:
-                spec = Spec.model_validate_json(request.spec)
-                document = self._coordinator.submit(spec, request.silos, request.dataset)
-            except ValidationError as error:
-                raise InputError(
-                    f"The job is not valid: {error.errors()[0]['msg']}.",
-                    "Check it against docs/job-file.md.",
-                ) from None
-        return pb.JobDocument(document=document)
+        async with self._operator(context) as operations:
+            spec = Spec.model_validate_json(request.spec)
+            return pb.JobDocument(document=operations.submit(spec, request.silos, request.dataset))
+
+    async def Steer(self, request: pb.Steering, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.steer(request.job, TypeAdapter(Steering).validate_python(request.action))
+        return pb.Empty()
 
     async def HoldErasures(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Empty]:
-        async with _operator(context):
+        async with self._operator(context):
             release = self._coordinator.runner(request.job).hold_erasures()
         # The hold ends with the call, so an operator who crashes cannot block erasures.
         context.add_done_callback(lambda _: release())  # type: ignore[arg-type]
@@ -44,14 +60,14 @@ class OperatorService(rpc.OperatorServicer):
         await asyncio.Event().wait()
 
     async def TrainFurther(self, request: pb.Rounds, context: Context) -> pb.Empty:
-        async with _operator(context):
-            self._coordinator.train_further(request.job, request.rounds)
+        async with self._operator(context) as operations:
+            operations.train_further(request.job, request.rounds)
         return pb.Empty()
 
     async def SupplyPublicData(
         self, request_iterator: AsyncIterator[pb.Chunk], context: Context
     ) -> pb.Empty:
-        async with _operator(context):
+        async with self._operator(context) as operations:
             try:
                 files = await chunks.join_folder(
                     aiter(request_iterator), limit=_LARGEST_PUBLIC_DATA
@@ -61,35 +77,69 @@ class OperatorService(rpc.OperatorServicer):
                     f"The public data did not arrive: {error}.", "Supply at most 1 GiB of inputs."
                 ) from None
             for job, inputs in files.items():
-                await asyncio.to_thread(self._coordinator.supply_public_data, job, inputs)
+                await operations.supply_public_data(job, inputs)
         return pb.Empty()
 
     async def Follow(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Progress]:
-        async with _operator(context):
+        async with self._operator(context):
             async for progress in self._coordinator.runner(request.job).follow():
                 yield progress
 
+    async def Propose(self, request: pb.Proposal, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.propose(Wish(**MessageToDict(request)))
+        return pb.Empty()
+
+    async def Retract(self, request: pb.ProposalRef, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.retract(request.number)
+        return pb.Empty()
+
+    async def SetUser(self, request: pb.User, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            await operations.set_user(
+                request.name,
+                TypeAdapter(UserRole).validate_python(request.role) if request.role else None,
+                request.password if request.HasField("password") else None,
+                single_sign_on=request.single_sign_on,
+            )
+        return pb.Empty()
+
+    async def RemoveUser(self, request: pb.User, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.remove_user(request.name)
+        return pb.Empty()
+
     async def DownloadModel(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Chunk]:
-        async with _operator(context) as name:
-            files = await self._coordinator.hand_out_model(request.job, to=name)
+        async with self._operator(context) as operations:
+            files = await operations.download_model(request.job)
         for chunk in chunks.frame_folder(files):
             yield chunk
 
-    async def ExportAudit(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
-        async with _operator(context) as name:
-            files = await self._coordinator.export_audit(to=name)
+    async def ExportAudit(self, request: pb.Selection, context: Context) -> AsyncIterator[pb.Chunk]:
+        async with self._operator(context) as operations:
+            if request.job_digest:
+                request.job_digest = self._coordinator.runner(request.job_digest).job.digest
+            fields = MessageToDict(request, preserving_proto_field_name=True)
+            files = await operations.export(Selection(**fields))
         for chunk in chunks.frame_folder(files):
             yield chunk
 
+    async def BackUp(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
+        async with self._operator(context) as operations:
+            files = await operations.back_up()
+        for chunk in chunks.frame_folder(files):
+            yield chunk
 
-@asynccontextmanager
-async def _operator(context: Context) -> AsyncIterator[str]:
-    """Admit only an operator, and pass an error on with its remedy."""
-    name = await caller(context, Role.OPERATOR)
-    try:
-        yield name
-    except RescindError as error:
-        code = grpc.StatusCode.FAILED_PRECONDITION
-        if isinstance(error, InputError):
-            code = grpc.StatusCode.INVALID_ARGUMENT
-        await context.abort(code, error.cause, ((REMEDY, error.remedy.encode()),))
+    @asynccontextmanager
+    async def _operator(self, context: Context) -> AsyncIterator[Operations]:
+        async with self._callers.admit(context, Role.OPERATOR) as operator:
+            try:
+                yield Operations(self._coordinator, operator.name)
+            except ValidationError as error:
+                problem = error.errors()[0]
+                raise InputError(
+                    f"{'.'.join(map(str, problem['loc'])) or 'A value'} is not valid: "
+                    f"{problem['msg']}.",
+                    "The command's --help lists what it takes.",
+                ) from None

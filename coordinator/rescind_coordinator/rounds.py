@@ -28,17 +28,17 @@ async def run_round(
     query.ClearField("control")
     if state and job.approved.has_controls(purpose_of(query)):
         query.control.CopyFrom(pb.Control(mean=state, task=history.latest_round(job)))
+    step = ServerStep(spec, len(weights))
+    held = (
+        await job.shelf.weights(step, state) if state else np.zeros(step.state_length, np.float32)
+    )
     total = await secure_sum(job, query, len(weights), optional=optional)
     if total is None:
         return None
-    step = ServerStep(spec, len(weights))
     if not step.state_length:
         await asyncio.to_thread(total.move, weights)
         return Round(total.entry, None)
     update = np.zeros(len(total.words), np.float32)
     await asyncio.to_thread(total.move, update)
-    held = (
-        await job.shelf.weights(step, state) if state else np.zeros(step.state_length, np.float32)
-    )
     await asyncio.to_thread(step.take, weights, update, held)
     return Round(total.entry, await job.shelf.keep(step, held))

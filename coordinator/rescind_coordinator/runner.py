@@ -7,12 +7,21 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from rescind_coordinator import certificates, erasure, restriction, sealing, training
+from sqlalchemy.exc import OperationalError
+
+from rescind_coordinator import certificates, ending, erasure, restriction, sealing, training
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import failure
+from rescind_coordinator.shelf import LostWeightsError
+from rescind_coordinator.steering import HaltedError
 from rescind_coordinator.tables import JobRow
 from rescind_crypto.errors import RescindError
+from rescind_ledger.coordinator_entries import Steered
 from rescind_proto import pb
+
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 15.0, 3600.0
+_PASSING = (RescindError, OSError, OperationalError)
+"""Stalls that are tried again unasked. Steering bounds what the tries can cost."""
 
 log = logging.getLogger(__name__)
 
@@ -20,14 +29,15 @@ log = logging.getLogger(__name__)
 class Runner:
     def __init__(self, job: ActiveJob) -> None:
         self.job = job
+        self.idle = asyncio.Event()
         self._woken = asyncio.Event()
         self._holds = 0
         self._finished = False
-        self._stalled: RescindError | None = None
+        self.stalled: RescindError | None = None
 
     def wake(self) -> None:
         """Something changed that may give the job work, or end what stalled it."""
-        self._finished, self._stalled = False, None
+        self._finished, self.stalled = False, None
         self._woken.set()
 
     def hold_erasures(self) -> Callable[[], None]:
@@ -45,34 +55,69 @@ class Runner:
         while True:
             change = self.job.changed.next_ring
             yield self.job.progress
-            if self._stalled:
-                raise self._stalled
+            if self.stalled:
+                raise self.stalled
             if self._finished and not change.is_set():
                 return
             await change.wait()
 
     async def run(self) -> NoReturn:
+        error: Exception | None = None
+        retry = _FIRST_RETRY_S
         while True:
             self._woken.clear()
-            finished, stalled = False, None
-            try:
-                finished = await self._advance()
-            except Exception as error:
-                log.exception("the job %s has stalled", self.job.digest)
-                stalled = _explained(error)
-                # What was changed and not saved does not count.
-                (self.job.row,) = self.job.store.rows(JobRow, digest=self.job.digest)
-            if not self._woken.is_set():
-                self._finished, self._stalled = finished, stalled
-                self.job.changed.ring()
-            # A request must end even if the silos that stall it never mend.
-            left = self.job.patience_left if stalled else math.inf
+            self.idle.clear()
+            error = await self._try(after=error)
+            self.idle.set()
+            delay = retry if isinstance(error, _PASSING) else math.inf
+            retry = min(2 * retry, _LONGEST_RETRY_S) if error else _FIRST_RETRY_S
+            with suppress(OperationalError):
+                # A request must end even if nobody mends what stalls its job, or ends its pause.
+                if (error or self.job.steering.paused) and (left := self.job.patience_left) > 0:
+                    delay = min(delay, left)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), left if 0 < left < math.inf else None)
+                await asyncio.wait_for(self._woken.wait(), delay if delay < math.inf else None)
+
+    async def _try(self, *, after: Exception | None) -> Exception | None:
+        job, finished, error = self.job, False, None
+        try:
+            self._forget_what_is_not_saved()
+            if isinstance(after, OSError):  # Or each try would pay for a round that it cannot keep.
+                await job.shelf.require_room(job.network.size)
+            if isinstance(after, LostWeightsError) and job.patience_left <= 0:
+                ending.give_up_lost_weights(job)
+            finished = await self._advance()
+        except HaltedError:
+            if not job.stopping:
+                self._woken.set()
+        except Exception as raised:
+            error = raised
+            unknown = not isinstance(error, _PASSING)
+            log.error("the job %s has stalled: %s", job.digest, error, exc_info=unknown)
+            with suppress(OperationalError):
+                self._forget_what_is_not_saved()
+        if not self._woken.is_set():
+            self._finished, self.stalled = finished, _explained(error) if error else None
+            job.changed.ring()
+        return error
+
+    def _forget_what_is_not_saved(self) -> None:
+        (self.job.row,) = self.job.store.rows(JobRow, digest=self.job.digest)
 
     async def _advance(self) -> bool:
         """Do all that can be done now, and say whether that is everything."""
         job, roster = self.job, self.job.approved.roster
+        if job.stopping:
+            return False
+        if not job.steering.cancelled and ending.is_from_before_an_erasure(job):
+            job.store.save(Steered(job_digest=job.digest, action="cancel", by=None))
+        if job.steering.cancelled:
+            await ending.cancel(job)
+            job.report("")
+            return True
+        if job.must_halt:
+            job.report("paused", job.row.rounds, job.approved.plan.rounds)
+            return False
         if (approvals := len(job.statements.approvals(job.approved, job.digest))) < len(roster):
             job.report("waiting for approval", approvals, len(roster))
             return False
@@ -82,6 +127,8 @@ class Runner:
             await training.evaluate(job)
         await sealing.catch_up(job)
         while _has_requests(job) or _wants_rounds(job):
+            if job.must_halt or ending.is_from_before_an_erasure(job):
+                raise HaltedError
             if self._holds:
                 job.report("gathering erasure requests")
                 return False
@@ -90,7 +137,9 @@ class Runner:
             elif restriction.is_behind(job):
                 await restriction.catch_up(job)
             else:
-                await training.train_further(job, unless=lambda: _has_requests(job))
+                await training.train_further(
+                    job, unless=lambda: not _wants_rounds(job) or _has_requests(job)
+                )
         behind = await sealing.catch_up(job)
         await certificates.deliver(job)
         if refusing := {
@@ -106,13 +155,19 @@ def _has_requests(job: ActiveJob) -> bool:
 
 
 def _wants_rounds(job: ActiveJob) -> bool:
-    return job.row.stage == "serving" and job.row.rounds < job.row.wanted_rounds
+    wanted = job.row.stage == "serving" and job.row.rounds < job.row.wanted_rounds
+    return wanted and not job.steering.paused
 
 
 def _explained(error: Exception) -> RescindError:
     if isinstance(error, RescindError):
         return error
+    if isinstance(error, OSError):
+        return RescindError(
+            f"The coordinator cannot use its folder: {error.strerror or error}.",
+            "Free some space, or mend the disk. The job then goes on from where it stopped.",
+        )
     return RescindError(
         f"The coordinator failed: {type(error).__name__}: {error}",
-        "Its coordinator.log has more. Start it again, and the job goes on from where it stopped.",
+        "Its log has more. Resume the job or start it again, and it goes on from where it stopped.",
     )

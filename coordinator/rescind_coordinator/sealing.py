@@ -59,8 +59,8 @@ async def _order(job: ActiveJob, run: ErasureRow, behind: Mapping[str, str]) -> 
             silo in run.departed or done.model != run.model_after
         ):
             raise ProtocolError("the confirmation is for another model")
+        job.ledgers.entry(silo, record.head)
         run.confirmations[silo] = record.head.model_dump()
-        job.store.witness({silo: record.head})
 
     async with job.switchboard.converse(pending, job.digest) as silos:
         await silos.ask(

@@ -23,12 +23,15 @@ from rescind_learning.job import Job, task_digest
 from rescind_learning.methods import Loss
 from rescind_learning.network import Weights
 from rescind_learning.recipe import Recipe
-from rescind_ledger.coordinator_entries import Summed
+from rescind_ledger.books import ENDED_BY_WITHDRAWAL
+from rescind_ledger.coordinator_entries import Failed, Summed
+from rescind_ledger.head import Head
+from rescind_ledger.log_checks import pays_for
 from rescind_proto import pb
 
 _SCHEMES = {"masking": masked_sum, "ckks": encrypted_sum}
 _ATTEMPTS = 3
-_FINAL = {pb.BUDGET_SPENT, pb.NO_RUNNING_TOTAL, pb.UNKNOWN_START}
+_FINAL = {pb.BUDGET_SPENT, pb.NO_RUNNING_TOTAL, pb.UNKNOWN_START, pb.WITHDRAWN}
 """Refusals that no waiting would end."""
 
 log = logging.getLogger(__name__)
@@ -76,19 +79,19 @@ async def secure_sum(
         if (
             len(current.roster) < current.quorum(purpose)
             or not holders <= job.switchboard.links.keys()
+            or (purpose is Purpose.TRAINING and job.steering.paused)
         ):
             return None
-        behind = await sealing.catch_up(job)
+        out = await sealing.catch_up(job) | job.steering.barred
+        if purpose in ENDED_BY_WITHDRAWAL:
+            spent |= job.withdrawn_silos()
+            out |= dict.fromkeys(job.withdrawn_silos(), "has withdrawn from the job")
         if purpose is Purpose.TRAINING:
-            query.sample[:] = _sample(
-                job, current, unfit={*behind, *job.barred, *suspects, *failed}
-            )
+            query.sample[:] = _sample(job, current, unfit={*out, *suspects, *failed})
             current = current.among(query.sample)
         quorum = current.quorum(purpose)
         async with job.switchboard.converse(current.roster, job.digest) as silos:
-            silos.dropped |= {
-                s: why for s, why in (behind | job.barred).items() if s in current.roster
-            }
+            silos.dropped |= {silo: why for silo, why in out.items() if silo in current.roster}
             if len(current.roster.keys() - silos.dropped.keys() - suspects) >= quorum:
                 silos.drop(dict.fromkeys(suspects, "accused another in an attempt that failed"))
             job.guests = holders
@@ -102,7 +105,8 @@ async def secure_sum(
                 stall = failure(f"The sum for {purpose} failed, as {error}", silos.dropped)
             finally:
                 job.guests = frozenset()
-        job.barred |= silos.barred
+        if silos.paying:
+            _record_failure(job, purpose, silos)
         suspects = silos.suspects
         final = _FINAL | ({pb.OUT_OF_RANGE} if purpose is Purpose.SUBTRACTION else set())
         spent |= {silo for silo, code in silos.refusals.items() if code in final}
@@ -113,6 +117,19 @@ async def secure_sum(
     if optional or job.patience_left <= 0:
         return None
     raise stall
+
+
+def _record_failure(job: ActiveJob, purpose: Purpose, silos: Conversation) -> None:
+    """Where nobody can be named, all are, so that the job still stops before its budget is gone."""
+    dropped = silos.paying & silos.dropped.keys() or silos.paying
+    job.store.save(
+        Failed(
+            job_digest=job.digest,
+            purpose=purpose,
+            dropped=tuple(sorted(dropped)),
+            spoiled_by=tuple(silos.barred),
+        )
+    )
 
 
 def purpose_of(query: pb.Task) -> Purpose:
@@ -162,11 +179,17 @@ async def _attempt(
     if recipe.is_update:
         recipe.share(length)  # Where the grid is too coarse, this says so, and a silo could not.
     silos.drop(dict.fromkeys(silos.present - recipe.job.roster.keys(), "has left the job"))
+
+    def check_charge(silo: str, head: Head) -> None:
+        """Or one silo could make every export fail to verify."""
+        if not pays_for(job.ledgers.entry(silo, head), job.digest, purpose, digest.hex()):
+            raise ProtocolError("the charge is not for this sum")
+
     exchange = Exchange(
         silos=silos,
         task=task,
         terms=recipe.job.terms(digest, purpose, length),
-        witness=job.store.witness,
+        check_charge=check_charge,
         applied=history.last_applied(job),
     )
     words = await _SCHEMES[job.approved.spec.aggregation](exchange)

@@ -1,32 +1,73 @@
-"""The coordinator's daemon."""
+"""The coordinator's gRPC server."""
 
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from rescind_coordinator.authority import Role
+from grpc_health.v1 import health, health_pb2_grpc
+
+from rescind_coordinator.authority import Authority, Role
+from rescind_coordinator.callers import Callers
 from rescind_coordinator.coordinator import Coordinator
 from rescind_coordinator.federation_service import FederationService
 from rescind_coordinator.home import Home
 from rescind_coordinator.operator_service import OperatorService
+from rescind_coordinator.shell import ENDPOINT
 from rescind_coordinator.switchboard import Patience
+from rescind_crypto import tls_keys
+from rescind_crypto.errors import RescindError
+from rescind_crypto.private_files import write_private
 from rescind_proto import rpc
-from rescind_proto.channel import listen
+from rescind_proto.address import Address
+from rescind_proto.channel import Credentials, listen
 
-_HOST = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
 
 
 @asynccontextmanager
 async def serve(folder: Path, patience: Patience, *, port: int = 0) -> AsyncIterator[str]:
     """Run on loopback for as long as the block lasts, and give the address."""
     with Home.open_or_create(folder) as home:
-        server, port = listen(f"{_HOST}:{port}", home.authority.credentials(Role.SERVER, _HOST))
-        coordinator = Coordinator(home, patience)
-        rpc.add_FederationServicer_to_server(FederationService(coordinator), server)
-        rpc.add_OperatorServicer_to_server(OperatorService(coordinator), server)
+        async with serving(home, patience, Address(LOOPBACK, port)) as coordinator:
+            yield coordinator.address
+
+
+@asynccontextmanager
+async def serving(
+    home: Home, patience: Patience, bind: Address, public: Address | None = None
+) -> AsyncIterator[Coordinator]:
+    """`public` is what silos dial, if that is not `bind`. The end is as sudden as a crash."""
+    local = bind._replace(host=LOOPBACK) if bind.is_wildcard else bind
+    try:
+        server, port = listen(str(bind), _renewing(home.authority, {local, public or local}))
+    except RuntimeError:
+        raise RescindError(
+            f"Cannot listen on {bind}.",
+            "Check that it is this machine's, and that the port is free.",
+        ) from None
+    local = local._replace(port=port)
+    coordinator, callers = Coordinator(home, patience, str(public or local)), Callers(home)
+    rpc.add_FederationServicer_to_server(FederationService(coordinator, callers), server)
+    rpc.add_OperatorServicer_to_server(OperatorService(coordinator, callers), server)
+    health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
+    try:
         await server.start()
-        try:
-            yield f"{_HOST}:{port}"
-        finally:
-            await coordinator.stop()
-            await server.stop(grace=None)
+        write_private(home.folder / ENDPOINT, str(local).encode())
+        yield coordinator
+    finally:
+        (home.folder / ENDPOINT).unlink(missing_ok=True)
+        await coordinator.stop()
+        await server.stop(grace=None)
+
+
+def _renewing(authority: Authority, addresses: set[Address]) -> Callable[[], Credentials]:
+    current: Credentials | None = None
+
+    def credentials() -> Credentials:
+        nonlocal current
+        if current is None or tls_keys.is_due(current.certificate, time.time()):
+            current = authority.credentials(Role.SERVER, "coordinator", addresses=addresses)
+        return current
+
+    return credentials

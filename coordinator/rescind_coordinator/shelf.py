@@ -12,6 +12,10 @@ from rescind_learning.strategies import ServerStep
 Layout = Network | Adapter | ServerStep
 
 
+class LostWeightsError(RescindError):
+    pass
+
+
 class Shelf:
     def __init__(self, home: Home, job_digest: str) -> None:
         self.checkpoints = home.checkpoints(job_digest)
@@ -21,9 +25,10 @@ class Shelf:
     async def load(self, digest: str | None) -> bytes:
         data = await asyncio.to_thread(self.checkpoints.get, digest) if digest else None
         if data is None:
-            raise RescindError(
+            raise LostWeightsError(
                 f"The coordinator's weights {digest} are missing or damaged.",
-                f"Put back the latest copy of its folder jobs/{self._job}.",
+                f"Put that file back into its folder jobs/{self._job}, from a backup or from a "
+                "silo's folder of that name, and resume the job. Or cancel it, if it is training.",
             )
         return data
 
@@ -33,8 +38,18 @@ class Shelf:
     async def keep(self, layout: Layout, weights: Weights) -> str:
         return await asyncio.to_thread(lambda: self.checkpoints.put(layout.serialise(weights)))
 
+    async def require_room(self, weights: int) -> None:
+        """Raise unless a round's files could be written."""
+        try:
+            await asyncio.to_thread(self.checkpoints.put, bytes(3 * 4 * weights + 4096))
+        finally:
+            await self.tidy()
+
     async def tidy(self, *, apart_from: ErasureRow | None = None) -> None:
         """Destroy all weights that neither the job nor an open run names, as they are saved."""
+        await asyncio.to_thread(self.checkpoints.keep_only, self.in_use(apart_from))
+
+    def in_use(self, apart_from: ErasureRow | None = None) -> set[str]:
         rows: list[JobRow | ErasureRow] = [*self._store.rows(JobRow, digest=self._job)]
         rows += [
             run
@@ -42,5 +57,4 @@ class Shelf:
             if run.stage not in ("sealed", "dissolved")
             and not (apart_from and run.number == apart_from.number)
         ]
-        live = {digest for row in rows for digest in row.weights_named()}
-        await asyncio.to_thread(self.checkpoints.keep_only, live)
+        return {digest for row in rows for digest in row.weights_named() if digest}

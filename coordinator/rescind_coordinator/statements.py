@@ -1,4 +1,4 @@
-"""What silos have signed and handed over: approvals, requests, lifts and released sizes."""
+"""The entries of the silos' ledgers that jobs act on."""
 
 import math
 import time
@@ -9,17 +9,26 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from rescind_coordinator.store import Store
-from rescind_coordinator.tables import SiloRow, StatementRow
-from rescind_crypto.errors import ProtocolError
+from rescind_coordinator.tables import Row, SiloRow, StatementRow
 from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.job import Job
 from rescind_ledger import departures
 from rescind_ledger.certificate import Certificate
-from rescind_ledger.chain import Record, read_record
-from rescind_ledger.silo_entries import Approved, Lifted, Request, Requested, Restriction, Spend
+from rescind_ledger.chain import Entry, Record, read_record
+from rescind_ledger.silo_entries import (
+    Approved,
+    Closed,
+    Lifted,
+    Request,
+    Requested,
+    Restriction,
+    Sealed,
+    Spend,
+)
 
 R = TypeVar("R", bound=Request)
+_LONGEST_NAME = 100
 
 
 @dataclass(frozen=True)
@@ -58,23 +67,34 @@ class Statements:
                 row.received or record.time.timestamp(),
             )
 
-    def accept(self, silo: str, records: Iterable[Record]) -> bool:
+    def accept(self, silo: str, records: Iterable[Record], *also: Row | Entry) -> bool:
         """Store what is new, and say if anything was. A silo's first word on a subject stands."""
         new: dict[tuple[str, str, str], Record] = {}
         for record in records:
-            if (key := (silo, record.entry.kind, _subject(record))) not in self._records:
+            subject = _subject(record)
+            if subject and (key := (silo, record.entry.kind, subject)) not in self._records:
                 new.setdefault(key, record)
         now = time.time()
-        self._store.save(
-            *(
-                StatementRow(silo=silo, kind=kind, subject=subject, line=record.line, received=now)
-                for (_, kind, subject), record in new.items()
-            )
+        rows = (
+            StatementRow(silo=silo, kind=kind, subject=subject, line=record.line, received=now)
+            for (_, kind, subject), record in new.items()
         )
-        self._records |= new
-        self._received |= dict.fromkeys(new, now)
-        self._binding.clear()
+        self._store.save(*rows, *also)
+        if new:
+            self._records |= new
+            self._received |= dict.fromkeys(new, now)
+            self._binding.clear()
         return bool(new)
+
+    def has(self, silo: str, kind: str, subject: str) -> bool:
+        return (silo, kind, subject) in self._records
+
+    def closed(self, job: Job, digest: str, reason: str) -> set[str]:
+        return {silo for silo in job.roster if self.has(silo, "close", f"{digest} {reason}")}
+
+    def seals(self, job: Job, digest: str) -> list[Sealed]:
+        entries = (r.entry for (silo, _, _), r in self._records.items() if silo in job.roster)
+        return [e for e in entries if isinstance(e, Sealed) and e.job_digest == digest]
 
     def approvals(self, job: Job, digest: str) -> dict[str, Record]:
         found = ((silo, self._records.get((silo, "approve", digest))) for silo in job.roster)
@@ -87,7 +107,7 @@ class Statements:
     def requests(self, job: Job, digest: str) -> dict[str, Signed[Requested]]:
         """Return the erasure requests that bind a job and have all their signatures."""
         if digest not in self._binding:
-            filed = self._filed(Requested, job, digest)
+            filed = self.filed(Requested, job, digest)
             asked = {s: r.signed.keys() for r in filed.values() if (s := r.entry.erased_silo)}
             departed = departures.authorised(job.roster, asked)
             remaining = job.roster.keys() - departed
@@ -101,13 +121,13 @@ class Statements:
 
     def restrictions(self, job: Job, digest: str) -> dict[str, Signed[Restriction]]:
         """Return all that were ever filed."""
-        return self._filed(Restriction, job, digest)
+        return self.filed(Restriction, job, digest)
 
     def has_lifted(self, silo: str, request: str) -> bool:
-        return (silo, "lift", request) in self._records
+        return self.has(silo, "lift", request)
 
-    def _filed(self, kind: type[R], job: Job, digest: str) -> dict[str, Signed[R]]:
-        """Return the requests that bind an approved job, the oldest first."""
+    def filed(self, kind: type[R], job: Job, digest: str) -> dict[str, Signed[R]]:
+        """Return the requests on an approved job, the oldest first, whoever has yet to sign."""
         approvals = self.approvals(job, digest)
         entries: dict[str, R] = {}
         signed: defaultdict[str, dict[str, Record]] = defaultdict(dict)
@@ -140,13 +160,17 @@ class Statements:
         }
 
 
-def _subject(record: Record) -> str:
+def _subject(record: Record) -> str | None:
     match record.entry:
         case Approved(job_digest=subject) | Request(request=subject) | Lifted(request=subject):
             return subject
-        case Spend(purpose=Purpose.SIZE, size=int(), dataset=subject):
-            return subject
-    raise ProtocolError("the line is no approval, request, lift or size")
+        case Spend(purpose=Purpose.SIZE, size=int(), dataset=name):
+            return name if name.isprintable() and len(name) <= _LONGEST_NAME else None
+        case Closed(job_digest=job, reason=reason):
+            return f"{job} {reason}"
+        case Sealed():
+            return record.head.digest
+    return None
 
 
 def _age(item: tuple[tuple[str, str, str], Record]) -> tuple[float, int]:

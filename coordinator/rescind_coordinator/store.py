@@ -1,42 +1,57 @@
 """The coordinator's database. A change of state and its log entries commit together."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TypeVar
 
-from alembic import command
-from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, create_engine, event, select
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import func, insert, select
+from sqlalchemy.exc import DatabaseError, IntegrityError, OperationalError
 from sqlalchemy.orm import Session
 
-from rescind_coordinator.tables import LogRow, Row, SiloRow
+from rescind_coordinator import database
+from rescind_coordinator.tables import LedgerRow, LogRow, Row
 from rescind_crypto.errors import ProtocolError, RescindError
 from rescind_crypto.identity import Identity
 from rescind_ledger.chain import Entry, Record, read_chain, sign_next
 from rescind_ledger.head import Head
 
 R = TypeVar("R", bound=Row)
+E = TypeVar("E")
+_PAGE = 2000  # A long read would keep SQLite's writers waiting.
+
+
+@dataclass(frozen=True)
+class Removal:
+    row: Row
 
 
 class Store:
-    def __init__(self, path: Path, identity: Identity) -> None:
+    def __init__(self, place: Path | str, identity: Identity) -> None:
         self._identity = identity
-        self._engine = create_engine(URL.create("sqlite", database=str(path)))
-        event.listen(self._engine, "begin", _begin)
+        self._engine = database.engine_for(place)
+        self._claim = None
+        self._in_doubt = False
         try:
-            self._migrate()
-            lines = "\n".join(row.line for row in self.rows(LogRow))
-            self.log: list[Record] = list(read_chain(lines.encode(), identity.public))
+            self._claim = database.claim(self._engine)
+            database.migrate(self._engine)
+            self.log: list[Record] = self._read_log()
+        except RescindError:
+            self.close()
+            raise
         except (DatabaseError, CommandError, ProtocolError) as error:
+            self.close()
             raise RescindError(
-                f"{path} is damaged, or from a later version of Rescind: "
+                f"{place if isinstance(place, Path) else 'The database'} is damaged, or from a "
+                "later version of Rescind or another coordinator: "
                 f"{getattr(error, 'orig', error)}.",
-                "Put back its latest copy, or upgrade Rescind.",
+                "Restore the latest backup, or upgrade Rescind.",
             ) from None
 
     def close(self) -> None:
+        if self._claim:
+            self._claim.invalidate()
         self._engine.dispose()
 
     def rows(self, table: type[R], **equal: object) -> list[R]:
@@ -45,38 +60,73 @@ class Store:
         with Session(self._engine) as session:
             return list(session.scalars(query))
 
-    def save(self, *changes: Row | Entry) -> None:
-        """Write rows, and sign entries into the log: all of them or none."""
+    def entries(self, kind: type[E], job: str | None = None) -> Iterator[tuple[Record, E]]:
+        for record in self.log:
+            entry = record.entry
+            if isinstance(entry, kind) and job in (None, getattr(entry, "job_digest", None)):
+                yield record, entry
+
+    def holds(self, head: Head) -> bool:
+        return head.seq <= len(self.log) and self.log[head.seq - 1].head == head
+
+    def ledger(self, silo: str, *, after: int = 0, until: int) -> Iterator[str]:
+        """Yield lines of a copy. They never change, so any thread may ask."""
+        for start in range(after, until, _PAGE):
+            page = LedgerRow.seq.between(start + 1, min(until, start + _PAGE))
+            query = select(LedgerRow.line).where(LedgerRow.silo == silo, page)
+            with self._engine.connect() as connection:
+                lines = connection.scalars(query.order_by(LedgerRow.seq)).all()
+            yield from lines
+
+    def extent(self, silo: str) -> tuple[int, int]:
+        """Return a copy's lines and bytes."""
+        query = select(func.max(LedgerRow.seq), func.sum(func.length(LedgerRow.line)))
+        with self._engine.connect() as connection:
+            lines, size = connection.execute(query.where(LedgerRow.silo == silo)).one()
+        return lines or 0, size or 0
+
+    def save(self, *changes: Row | Removal | Entry) -> None:
+        """Write and remove rows, and sign entries into the log: all of them or none."""
+        try:
+            if self._in_doubt:  # A server may have committed what it could no longer confirm.
+                self.log, self._in_doubt = self._read_log(), False
+            records = self._write(changes)
+        except OperationalError as error:
+            self._in_doubt = True
+            raise RescindError(
+                f"The coordinator cannot write to its database: {error.orig}.",
+                "Free some space, or bring the database back. It goes on by itself.",
+            ) from None
+        self.log += records
+
+    def fill(self, rows: Iterable[Row]) -> None:
+        """Copy rows into an empty store, each after the rows that it refers to."""
+        try:
+            with self._engine.begin() as connection:
+                for row in rows:
+                    values = {field.name: getattr(row, field.name) for field in fields(row)}
+                    connection.execute(insert(type(row)), values)
+        except IntegrityError:
+            raise RescindError("The database is not empty.", "Name a new one.") from None
+        self.log = self._read_log()
+
+    def _write(self, changes: Iterable[Row | Removal | Entry]) -> list[Record]:
         records = self.log[-1:]
         known = len(records)
         with Session(self._engine) as session, session.begin():
             for change in changes:
-                if isinstance(change, Row):
+                if isinstance(change, LedgerRow):
+                    session.add(change)
+                elif isinstance(change, Row):
                     session.merge(change)
+                elif isinstance(change, Removal):
+                    session.delete(session.merge(change.row))
                 else:
                     last = records[-1].head if records else None
                     records.append(sign_next(change, last, self._identity))
                     session.add(LogRow(seq=records[-1].head.seq, line=records[-1].line))
-        self.log += records[known:]
+        return records[known:]
 
-    def witness(self, heads: Mapping[str, Head]) -> None:
-        """Keep each silo's furthest head, to show it to the silo when it next connects."""
-        advanced = []
-        for silo in self.rows(SiloRow):
-            head = heads.get(silo.name)
-            if head and (silo.head is None or silo.head["seq"] < head.seq):
-                silo.head = head.model_dump()
-                advanced.append(silo)
-        self.save(*advanced)
-
-    def _migrate(self) -> None:
-        config = Config()
-        config.set_main_option("script_location", f"{__package__}:migrations")
-        with self._engine.begin() as connection:
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
-
-
-def _begin(connection: Connection) -> None:
-    """Python's sqlite3 starts no transaction for a schema change, so a crash could halve one."""
-    connection.exec_driver_sql("BEGIN")
+    def _read_log(self) -> list[Record]:
+        lines = "\n".join(row.line for row in self.rows(LogRow))
+        return list(read_chain(lines.encode(), self._identity.public))

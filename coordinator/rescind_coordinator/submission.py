@@ -17,6 +17,8 @@ from rescind_learning.models import Parts, make_start
 from rescind_learning.spec import Spec
 from rescind_ledger.coordinator_entries import Submitted
 
+_LARGEST_DOCUMENT = 3_000_000
+
 
 def choose_threshold(spec: Spec, silos: int) -> int:
     if not 2 <= silos <= threshold.LARGEST_ROSTER:
@@ -55,7 +57,12 @@ def make_parts(spec: Spec, code: bytes | None, pretrained: bytes | None) -> Part
 
 
 def submit(
-    home: Home, statements: Statements, spec: Spec, silos: Collection[str], dataset: str
+    home: Home,
+    statements: Statements,
+    spec: Spec,
+    silos: Collection[str],
+    dataset: str,
+    by: str | None = None,
 ) -> JobRow:
     """Plan and record a job. Submitting the same again returns it as it was planned then."""
     for row in home.store.rows(JobRow, name=spec.name):
@@ -66,9 +73,18 @@ def submit(
             )
         return row
 
-    keys = {silo.name: silo.key for silo in home.store.rows(SiloRow)}
+    keys = {silo.name: silo.key for silo in home.store.rows(SiloRow, revoked=False)}
     if unknown := sorted(set(silos) - keys.keys()):
-        raise InputError(f"{', '.join(unknown)}: not enrolled.", "Enrol every silo first.")
+        raise InputError(
+            f"{', '.join(unknown)}: not enrolled.", "Enrol every silo first, with an invitation."
+        )
+    if not (dataset.strip() and dataset.isprintable() and len(dataset) <= 100):
+        raise InputError("The dataset has no fit name.", "Give the one that the silos registered.")
+    if strangers := sorted(spec.governance.silos.keys() - set(silos)):
+        raise InputError(
+            f"governance.silos names {strangers[0]!r}, which is not in the job.",
+            f"Use the silos' own names: {', '.join(sorted(silos))}.",
+        )
     roster = {name: keys[name] for name in sorted(silos)}
     noises = [size.noise_multiplier for size in statements.sizes(roster, dataset).values()]
     code, named = home.plugins.code_for(spec.model), spec.model.pretrained
@@ -86,6 +102,13 @@ def submit(
         seed=secrets.token_hex(32),
     )
     document = job.model_dump_json(indent=2).encode()
+    if len(document) > _LARGEST_DOCUMENT:
+        raise InputError(
+            f"The job takes {len(document):,} bytes; the limit is {_LARGEST_DOCUMENT:,}.",
+            "List fewer features, categories or tokens.",
+        )
     row = JobRow(digest=content_digest(document), name=spec.name, document=document)
-    home.store.save(row, Submitted(job=spec.name, job_digest=row.digest, roster=tuple(roster)))
+    home.store.save(
+        row, Submitted(job=spec.name, job_digest=row.digest, roster=tuple(roster), by=by)
+    )
     return row

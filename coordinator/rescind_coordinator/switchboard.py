@@ -32,6 +32,7 @@ class Switchboard:
     def __init__(self, patience: Patience) -> None:
         self.links: dict[str, Link] = {}
         self.patience = patience
+        self.conversation: Conversation | None = None
         self._started = time.monotonic()
         self._left: dict[str, float] = {}
         self._changed = Bell()
@@ -50,6 +51,14 @@ class Switchboard:
             del self.links[silo]
             self._left[silo] = time.monotonic()
             self._changed.ring()
+
+    def hang_up(self, silo: str) -> None:
+        if link := self.links.get(silo):
+            self.disconnect(silo, link)
+
+    async def wait_for_returns(self, silos: Collection[str]) -> None:
+        """Just after a start, give these the usual time to connect, and so to bring their news."""
+        await self.gather(set(silos) - self._left.keys())
 
     async def gather(
         self,
@@ -78,4 +87,8 @@ class Switchboard:
         """Talk to these silos while all other jobs wait, as a silo does one thing at a time."""
         async with self._turn:
             links = {silo: self.links.get(silo) for silo in silos}
-            yield Conversation(links, job=job, timeout=self.patience.answer)
+            self.conversation = Conversation(links, job=job, timeout=self.patience.answer)
+            try:
+                yield self.conversation
+            finally:
+                self.conversation = None

@@ -9,8 +9,10 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_co
 from rescind_crypto.mechanism import Method
 from rescind_ledger.coordinator_entries import Summed
 
-JobStage = Literal["training", "evaluating", "serving", "withdrawn"]
+JobStage = Literal["training", "evaluating", "serving", "withdrawn", "cancelled"]
 ErasureStage = Literal["repairing", "sealing", "sealed", "restricted", "dissolved"]
+UserRole = Literal["auditor", "operator", "administrator"]
+"""Each may do all that the one before may."""
 
 
 class Course(TypedDict):
@@ -46,11 +48,49 @@ class SiloRow(Row):
     name: Mapped[str] = mapped_column(primary_key=True)
     key: Mapped[str] = mapped_column(unique=True)
     head: Mapped[dict[str, Any] | None] = mapped_column(JSON, default=None)
-    """The latest entry of its ledger that the silo has shown."""
+    """The latest entry of its ledger that it showed to release 0.1.0, which kept no copy."""
+    generation: Mapped[int] = mapped_column(default=0)
+    """Its certificates carry this number, and a revocation raises it."""
+    revoked: Mapped[bool] = mapped_column(default=False)
+    certified_until: Mapped[float | None] = mapped_column(default=None)
+    last_seen: Mapped[float | None] = mapped_column(default=None)
+    """Both in seconds since 1970."""
+
+
+class InvitationRow(Row):
+    """A silo's latest invitation. A new one voids the one before."""
+
+    __tablename__ = "invitations"
+
+    silo: Mapped[str] = mapped_column(primary_key=True)
+    certificate: Mapped[str]
+    """The digest of its certificate."""
+    expires: Mapped[float]
+    used_by: Mapped[str | None] = mapped_column(default=None)
+    """The identity that used it. That one may ask again, in case the answer was lost."""
+
+
+class UserRow(Row):
+    __tablename__ = "users"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    role: Mapped[UserRole] = mapped_column(String)
+    password: Mapped[str | None]
+    """An Argon2id hash, or None for a user of single sign-on."""
+
+
+class LedgerRow(Row):
+    """A line of the coordinator's copy of a silo's ledger."""
+
+    __tablename__ = "ledger_lines"
+
+    silo: Mapped[str] = mapped_column(ForeignKey("silos.name"), primary_key=True)
+    seq: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    line: Mapped[str]
 
 
 class StatementRow(Row):
-    """A signed line of a silo's ledger: an approval, a request, a lift or a released size."""
+    """A line that jobs act on: an approval, a request, a lift, a seal, a size or a job's end."""
 
     __tablename__ = "statements"
 

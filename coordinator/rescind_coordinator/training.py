@@ -31,9 +31,9 @@ async def train(job: ActiveJob) -> None:
     if row.rounds == 0:
         if spec.trains and not job.owed():
             raise RescindError(
-                "The silos have no budget left for even one round of this job.",
-                "Have them raise their caps, and submit it under a new name. In a simulation, name "
-                "a new --dir.",
+                "Too few silos are left with budget for even one round of this job.",
+                "Cancel it. Have them raise their caps, and submit it under a new name. In a "
+                "simulation, name a new --dir.",
             )
         row.stage, row.model, row.own_total, row.shards = "withdrawn", None, None, []
         job.store.save(row)  # So that the requests end.
@@ -55,7 +55,7 @@ async def train_further(job: ActiveJob, *, unless: Callable[[], bool]) -> None:
         made = ModelMade(job_digest=job.digest, model=row.model, parent=before, rounds=1)
         job.store.save(row, summed, made)
         await job.shelf.tidy()
-    else:
+    elif not job.steering.paused:
         row.wanted_rounds = row.rounds
         job.store.save(row)
     if row.rounds >= row.wanted_rounds:
@@ -150,8 +150,7 @@ async def _collect_sizes(job: ActiveJob) -> bool:
         record = read_record(reply.statement, approved.identities[silo])
         if not isinstance(record.entry, Spend) or record.entry.dataset != approved.dataset:
             raise ProtocolError("the line is not this dataset's size")
-        job.statements.accept(silo, [record])
-        job.store.witness({silo: record.head})
+        job.ledgers.entry(silo, record.head)  # It came with the reply, or before.
 
     while (roster := job.current().roster).keys() - job.sizes.keys():
         job.report("collecting noised sizes")

@@ -9,6 +9,10 @@ from pathlib import Path
 from rescind_crypto.errors import RescindError
 
 
+class InUseError(RescindError):
+    pass
+
+
 @contextmanager
 def locked(folder: Path, *, wait: bool) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
@@ -16,7 +20,7 @@ def locked(folder: Path, *, wait: bool) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
-            raise RescindError(
+            raise InUseError(
                 f"Another process is using {folder}.", "Let it finish, or stop it, and try again."
             ) from None
         yield

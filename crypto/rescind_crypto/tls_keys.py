@@ -1,5 +1,6 @@
 """P-256 keys for TLS, in PEM. They are apart from the Ed25519 identities."""
 
+from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
@@ -14,8 +15,13 @@ def serialise(key: ec.EllipticCurvePrivateKey) -> bytes:
     )
 
 
-def parse(pem: bytes) -> ec.EllipticCurvePrivateKey:
-    key = serialization.load_pem_private_key(pem, password=None)
-    if not isinstance(key, ec.EllipticCurvePrivateKey):
-        raise ValueError("the key is not an elliptic-curve key")
-    return key
+def validity(certificate: bytes) -> tuple[float, float]:
+    """Return its start and its end, in seconds since 1970."""
+    parsed = x509.load_pem_x509_certificate(certificate)
+    return parsed.not_valid_before_utc.timestamp(), parsed.not_valid_after_utc.timestamp()
+
+
+def is_due(certificate: bytes, now: float) -> bool:
+    """Renew after a third of the life, so that a party may be off for the other two."""
+    start, end = validity(certificate)
+    return now > start + (end - start) / 3

@@ -29,11 +29,11 @@ _RARE = 5  # A value that so few rows hold may point at a person.
 
 def draft(extract: Extract, *, label: str | None, person: str | None) -> str:
     """Return it as YAML, with a comment wherever the steward has to decide."""
-    source, site = _read(extract, [name for name in (label, person) if name]), extract.site
+    source, site = read_all(extract, [name for name in (label, person) if name]), extract.site
     job_names = {fold(own): name for name, own in site.columns.items()}
     columns = {job_names.get(fold(own), own): cells for own, cells in source.columns.items()}
     columns = {name: cells.recoded(site.recoding(name)) for name, cells in columns.items()}
-    image = _image_shape(extract, source)
+    image = image_shape(extract, source)
     if image:
         person = person or next((n for n in columns if fold(n) == DEFAULT_IMAGE_ID), None)
     label, person = (job_names.get(fold(name or ""), name) for name in (label, person))
@@ -61,7 +61,7 @@ def draft(extract: Extract, *, label: str | None, person: str | None) -> str:
     return "\n".join(lines)
 
 
-def _read(extract: Extract, names: Sequence[str]) -> Source:
+def read_all(extract: Extract, names: Sequence[str]) -> Source:
     path, site = extract
     wanted = Wanted(
         names=[site.name_of(name) for name in names] or (site.header or ())[:1],
@@ -80,7 +80,7 @@ def _read(extract: Extract, names: Sequence[str]) -> Source:
     return source
 
 
-def _image_shape(extract: Extract, source: Source) -> tuple[int, ...] | None:
+def image_shape(extract: Extract, source: Source) -> tuple[int, ...] | None:
     if source.pixels is not None:
         sides = source.pixels[np.zeros(1, np.intp)].shape[1:]
         channels_last = len(sides) == 3 and sides[2] < sides[0]

@@ -8,7 +8,8 @@ from pydantic import AfterValidator, Field
 
 
 def _printable(text: str) -> str:
-    if not text.strip() or not text.isprintable():
+    # Persian and the scripts of India need the two joiners to spell their words.
+    if not text.strip() or not text.translate({0x200C: None, 0x200D: None}).isprintable():
         raise ValueError("must be printable text on one line")
     return text
 
@@ -25,6 +26,9 @@ def require_distinct(values: Iterable[str], what: str) -> None:
 
 
 Text = Annotated[str, AfterValidator(_printable)]
+Prose = Annotated[
+    str, Field(max_length=4000), AfterValidator(lambda text: _printable(" ".join(text.split())))
+]
 Values = Annotated[tuple[str, ...], Field(min_length=1)]
 Range = Annotated[tuple[float, float], AfterValidator(_ascending)]
 Count = Annotated[int, Field(ge=1, le=100_000)]

@@ -6,11 +6,15 @@ from rescind_crypto.errors import InputError
 from rescind_crypto.hashing import content_digest
 from rescind_learning.reading import explained
 from rescind_learning.spec import Spec
-from rescind_learning.yaml_file import read_yaml
+from rescind_learning.yaml_file import parse_yaml, read_yaml
 
 
 def read_job_file(path: Path) -> Spec:
     return read_yaml(path, Spec, "job", "docs/job-file.md")
+
+
+def parse_job(text: str) -> Spec:
+    return parse_yaml(text, "The job file", Spec, "job", "docs/job-file.md")
 
 
 def read_pretrained(spec: Spec, job_file: Path) -> tuple[Spec, bytes | None]:

@@ -8,7 +8,7 @@ from rescind_crypto.mechanism import Method, Trust
 from rescind_crypto.schema import Document
 from rescind_learning.cells import fold
 from rescind_learning.data_spec import Data
-from rescind_learning.fields import Count, Magnitude, Share, Text, require_distinct
+from rescind_learning.fields import Count, Magnitude, Prose, Share, Text, require_distinct
 from rescind_learning.model_spec import Model
 
 Noise = Literal["local", "distributed", "central"]
@@ -107,6 +107,22 @@ class Erasure(Document):
         return self
 
 
+class Party(Document):
+    name: Text | None = None
+    """The organisation's own."""
+    role: Text | None = None
+
+
+class Governance(Document):
+    """What the parties declare. Silos approve it with the job, and nothing checks it."""
+
+    purpose: Prose | None = None
+    legal_basis: Prose | None = None
+    contact: Prose | None = None
+    coordinator: Party = Party()
+    silos: dict[Text, Party] = {}
+
+
 class Spec(Document):
     name: Text = Field(max_length=100)
     data: Data
@@ -117,6 +133,7 @@ class Spec(Document):
     threshold: int | None = None
     erasure: Erasure = Erasure()
     statistics: Statistics | None = None
+    governance: Governance = Governance()
 
     @property
     def noise(self) -> Noise:

@@ -2,7 +2,8 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from datetime import datetime
 
 from rescind_crypto.mechanism import Mechanism, Purpose
 from rescind_ledger import accounting
@@ -11,6 +12,7 @@ from rescind_ledger.chain import Record
 from rescind_ledger.head import Head
 from rescind_ledger.silo_entries import (
     Approved,
+    Closed,
     Departed,
     ErasedClass,
     Lifted,
@@ -27,6 +29,9 @@ from rescind_ledger.silo_entries import (
 )
 
 Cohort = tuple[float, float]
+ENDED_BY_WITHDRAWAL = frozenset(
+    {Purpose.SIZE, Purpose.STATISTICS, Purpose.TRAINING, Purpose.EVALUATION}
+)
 
 
 class Books:
@@ -36,11 +41,12 @@ class Books:
         self.pins: dict[str, str] = {}
         self.datasets: dict[str, Registered] = {}
         self.approvals: dict[str, Approved] = {}
+        self.closed: dict[str, Closed] = {}
         self.requests: dict[str, Requested] = {}
         self.restrictions: dict[str, Restriction] = {}
         self.lifted: set[str] = set()
         self.statements: list[Record] = []
-        """The approvals, requests and lifts again, signed, for the coordinator."""
+        """The approvals, requests and lifts again, in order."""
         self.departed: defaultdict[str, set[str]] = defaultdict(set)
         """By job."""
         self.openings: dict[tuple[str, int, int], str] = {}
@@ -51,6 +57,9 @@ class Books:
         self.tasks: set[str] = set()
         """The digests of those that were charged."""
         self.seals: defaultdict[str, list[tuple[Sealed, Record]]] = defaultdict(list)
+        self.history: defaultdict[str, list[tuple[datetime, Mechanism]]] = defaultdict(list)
+        """By dataset: each charge."""
+        self._within_bound: dict[str, bool] = {}
         self._uses: defaultdict[tuple[str, Purpose], Counter[Cohort]] = defaultdict(Counter)
         self._by_dataset: defaultdict[str, Counter[Mechanism]] = defaultdict(Counter)
 
@@ -66,6 +75,10 @@ class Books:
             case Approved():
                 self.approvals[entry.job_digest] = entry
                 self.statements.append(record)
+                self._within_bound.clear()
+            case Closed():
+                if not self.is_cancelled(entry.job_digest):
+                    self.closed[entry.job_digest] = entry
             case Requested():
                 self.requests[entry.request] = entry
                 self.statements.append(record)
@@ -88,8 +101,10 @@ class Books:
                 if opening := entry.opening:
                     self.openings[entry.job_digest, opening.shard, opening.slice] = opening.weights
                 self._by_dataset[entry.dataset][entry.mechanism] += 1
+                self.history[entry.dataset].append((record.time, entry.mechanism))
                 if entry.purpose is Purpose.SIZE:
                     self.sizes[entry.dataset] = (entry, record)
+                    self._within_bound.clear()
 
     def holds(self, head: Head) -> bool:
         return head.seq <= len(self.heads) and self.heads[head.seq - 1] == head
@@ -112,6 +127,18 @@ class Books:
     def has_erased(self, dataset: str, silo: str) -> bool:
         return departure_id(dataset, silo) in self.requests
 
+    def is_cancelled(self, job_digest: str) -> bool:
+        return job_digest in self.closed and self.closed[job_digest].reason == "cancelled"
+
+    def serves(self, job_digest: str, purpose: Purpose) -> bool:
+        closed = self.closed.get(job_digest)
+        return not closed or (closed.reason == "withdrawn" and purpose not in ENDED_BY_WITHDRAWAL)
+
+    def promised(self, dataset: str, *further: Approved) -> Charges:
+        """Return what was spent, and all that approved jobs may still spend."""
+        approvals = [one for one in self.approvals.values() if one.dataset == dataset]
+        return self._in_full([*approvals, *further], self.serves)
+
     def spent(self, dataset: str) -> Charges:
         return Counter(self._by_dataset[dataset])
 
@@ -120,29 +147,34 @@ class Books:
         allowance = approval.allowances.get(purpose)
         if allowance is None or not mechanism.is_within(allowance.mechanism):
             return False
+        if not self.serves(approval.job_digest, purpose):
+            return False
         uses = self._uses[approval.job_digest, purpose] + Counter([mechanism.cohort])
         # The person who was read most often is at the start of some cohort.
         most = max(sum(n for c, n in uses.items() if c[0] <= start < c[1]) for start, _ in uses)
         if allowance.times is not None and most > allowance.times:
             return False
-        after = self._by_dataset[approval.dataset] + Counter([mechanism])
-        return self.keeps_its_bound(approval) and accounting.fits(
+        if approval.job_digest not in self._within_bound:
+            self._within_bound[approval.job_digest] = self.keeps_its_bound(approval)
+        after = self._by_dataset[approval.dataset].copy()
+        after[mechanism] += 1
+        return self._within_bound[approval.job_digest] and accounting.fits(
             after, self.datasets[approval.dataset].cap
         )
 
     def keeps_its_bound(self, approval: Approved) -> bool:
         """Say whether a job that uses every allowance stays within its own ε."""
-        return accounting.fits(self._in_full([approval]), approval.bound)
+        return accounting.fits(self._in_full([approval], lambda *_: True), approval.bound)
 
     def has_room_for(self, approval: Approved) -> bool:
         """Say whether the cap covers this job in full, beside all that was promised before."""
-        earlier = [other for other in self.approvals.values() if other.dataset == approval.dataset]
-        return accounting.fits(
-            self._in_full([*earlier, approval]), self.datasets[approval.dataset].cap
-        )
+        dataset = approval.dataset
+        return accounting.fits(self.promised(dataset, approval), self.datasets[dataset].cap)
 
-    def _in_full(self, approvals: Iterable[Approved]) -> Charges:
-        """Total the allowances of jobs on one dataset.
+    def _in_full(
+        self, approvals: Iterable[Approved], is_open: Callable[[str, Purpose], bool]
+    ) -> Charges:
+        """Total the allowances of jobs on one dataset. One that is closed counts as it was used.
 
         The size is released once, and every job's model depends on it. So it counts once, at the
         noise that it really had, whichever job released it.
@@ -151,12 +183,16 @@ class Books:
         sizes = []
         for approval in approvals:
             for purpose, allowance in approval.allowances.items():
-                if purpose is not Purpose.SIZE:
-                    total[allowance.mechanism] += allowance.times or float("inf")
-                elif released := self.sizes.get(approval.dataset):
+                mechanism, job = allowance.mechanism, approval.job_digest
+                if purpose is Purpose.SIZE and (released := self.sizes.get(approval.dataset)):
                     sizes.append(released[0].mechanism)
+                elif not is_open(job, purpose):
+                    for cohort, times in self._uses[job, purpose].items():
+                        total[mechanism.model_copy(update={"cohort": cohort})] += times
+                elif purpose is Purpose.SIZE:
+                    sizes.append(mechanism)
                 else:
-                    sizes.append(allowance.mechanism)
+                    total[mechanism] += allowance.times or float("inf")
         if sizes:
             total[min(sizes, key=lambda size: size.noise_multiplier)] += 1
         return total

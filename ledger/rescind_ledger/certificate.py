@@ -1,6 +1,8 @@
 """The erasure certificate: an entry of the coordinator's log, so signed and chained like any."""
 
+import calendar
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Literal
 
 from pydantic import AwareDatetime
@@ -42,6 +44,12 @@ LIMITS = (
 
 _FORGOTTEN = 0.1
 """The accuracy on a class at or below which a check counts it as forgotten."""
+
+
+def one_month_after(moment: datetime) -> datetime:
+    """The same day of the next month, or its last day if it has no such day."""
+    year, month = moment.year + moment.month // 12, moment.month % 12 + 1
+    return moment.replace(year, month, min(moment.day, calendar.monthrange(year, month)[1]))
 
 
 def guarantee_for(

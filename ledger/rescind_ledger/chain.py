@@ -26,7 +26,10 @@ _START = "0" * 64
 class _Envelope(Document):
     seq: int = Field(ge=1, strict=True)
     previous: Hex32
-    time: AwareDatetime
+    time: Annotated[
+        AwareDatetime,
+        Field(gt=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC)),
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +77,11 @@ def read_record(line: str | bytes, signer: PublicIdentity | None) -> Record:
     if isinstance(entry, Opened) != (head.seq == 1):
         raise ProtocolError("a chain starts with its opening entry, and has only one")
     return Record(entry=entry, head=head, previous=envelope.previous, time=envelope.time, line=text)
+
+
+def read_pretty_record(text: bytes, signer: PublicIdentity) -> Record:
+    """Check an entry that was laid out for reading."""
+    return read_record(_canonical(json.loads(text)), signer)
 
 
 def read_chain(

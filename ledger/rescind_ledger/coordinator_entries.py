@@ -1,5 +1,6 @@
 """What the coordinator's log records, besides certificates."""
 
+from datetime import date, datetime
 from typing import Literal
 
 from rescind_crypto.mechanism import Method, Purpose, Scope
@@ -18,6 +19,29 @@ class Submitted(Document):
     job: str
     job_digest: Hex32
     roster: tuple[str, ...]
+    by: str | None = None
+
+
+Steering = Literal["pause", "resume", "cancel"]
+
+
+class Steered(Document):
+    kind: Literal["steer"] = "steer"
+    job_digest: Hex32
+    action: Steering
+    by: str | None
+    """None where the coordinator cancels a job, as its backup holds a model since erased."""
+
+
+class Failed(Document):
+    """An attempt at a sum that cost silos a charge, and gave nothing."""
+
+    kind: Literal["failure"] = "failure"
+    job_digest: Hex32
+    purpose: Purpose
+    dropped: tuple[str, ...]
+    spoiled_by: tuple[str, ...] = ()
+    """Those of them who provably dealt bad shares."""
 
 
 class Summed(Document):
@@ -109,23 +133,84 @@ class Downloaded(Document):
     by: str
 
 
+Proposing = Literal["erase", "restrict", "lift"]
+
+
+class Proposed(Document):
+    """The operator asks silos to file a request. By itself it changes nothing."""
+
+    kind: Literal["proposal"] = "proposal"
+    job_digest: Hex32
+    action: Proposing
+    request: str
+    """The id that the request has, or will have. For a person, that of their restriction."""
+    erased_class: str | None = None
+    erased_silo: str | None = None
+    method: Method | None = None
+    silos: tuple[str, ...]
+    """Who is asked."""
+    by: str
+
+
+class Acted(Document):
+    """What a user did, where no other entry says so."""
+
+    kind: Literal["action"] = "action"
+    by: str
+    action: str
+    subject: str | None = None
+
+
+class Restored(Document):
+    """The coordinator went back to a backup. Silos may cite the entries that it lost."""
+
+    kind: Literal["restore"] = "restore"
+    lost_from: int
+    by: str | None
+    """None if a silo's ledger revealed it."""
+
+
+class Selection(Document):
+    """What an export's tables and report are about. Its chains are always whole."""
+
+    job_digest: Hex32 | None = None
+    since: date | None = None
+    until: date | None = None
+    """Both are days in UTC, and are included."""
+
+    def has_job(self, digest: str | None) -> bool:
+        return self.job_digest in (None, digest)
+
+    def has_time(self, time: datetime) -> bool:
+        return (self.since or date.min) <= time.date() <= (self.until or date.max)
+
+
 class Exported(Document):
-    """An export's manifest. It is the last entry of the log inside that export."""
+    """The last entry of the log inside an export."""
 
     kind: Literal["export"] = "export"
+    format: Literal[1, 2] = 1
     by: str
     heads: dict[str, Head]
     """The end of each silo's ledger."""
+    selection: Selection = Selection()
+    absent: tuple[str, ...] = ()
+    """Silos that were not connected, and whose ledgers may have gone on."""
 
 
 CoordinatorEntry = (
     Enrolled
     | Submitted
+    | Steered
     | Summed
+    | Failed
     | ModelMade
     | Restricted
     | Evaluated
     | Described
     | Downloaded
+    | Proposed
+    | Acted
+    | Restored
     | Exported
 )

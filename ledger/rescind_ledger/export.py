@@ -1,17 +1,16 @@
-"""The layout of the compliance export. Every file in it is signed, or named by a signed digest."""
+"""The layout of the compliance export, and whose ledgers it must hold."""
 
-import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from rescind_crypto.errors import InputError
-from rescind_crypto.hashing import content_digest
 from rescind_ledger.certificate import Certificate
-from rescind_ledger.chain import Record
-from rescind_ledger.coordinator_entries import Submitted, Summed
+from rescind_ledger.chain import Entry, Record
+from rescind_ledger.coordinator_entries import Exported, Selection, Submitted, Summed
+from rescind_ledger.head import Head
 
 COORDINATOR_LOG = "coordinator.jsonl"
-PATTERNS = (COORDINATOR_LOG, "ledgers/*.jsonl", "jobs/*.json", "certificates/*.json")
+REPORT = "report.pdf"
 
 
 def require_silo_names(names: Iterable[str]) -> None:
@@ -38,6 +37,24 @@ def erased_silos(log: Sequence[Record]) -> set[str]:
     return {silo for _, silo in places} - {silo for _, silo in places - left}
 
 
+def cited(entry: Entry) -> Iterable[tuple[str, Head]]:
+    """Return the entries of silos that an entry of the coordinator rests on."""
+    match entry:
+        case Exported(heads=heads) | Summed(charges=heads):
+            return heads.items()
+        case Certificate():
+            return [*entry.signed_requests.items(), *entry.confirmations.items()]
+    return ()
+
+
+def needed_ledgers(log: Sequence[Record], selection: Selection) -> set[str]:
+    """Return the silos that the selected jobs rest on, but for those erased from all of theirs."""
+    entries = (record.entry for record in log)
+    own = (e for e in entries if isinstance(e, Summed | Certificate))
+    silos = {silo for e in own if selection.has_job(e.job_digest) for silo, _ in cited(e)}
+    return silos - erased_silos(log)
+
+
 def ledger_file(silo: str) -> str:
     return f"ledgers/{silo}.jsonl"
 
@@ -48,25 +65,3 @@ def job_file(digest: str) -> str:
 
 def certificate_file(certificate: Certificate) -> str:
     return f"certificates/{certificate.job_digest[:8]}-{certificate.request}.json"
-
-
-def certificate_files(log: Sequence[Record]) -> dict[str, bytes]:
-    """Lay out the latest issue of each certificate for reading, with its signature."""
-    return {
-        certificate_file(record.entry): (
-            json.dumps(json.loads(record.line), indent=2, ensure_ascii=False) + "\n"
-        ).encode()
-        for record in log
-        if isinstance(record.entry, Certificate)
-    }
-
-
-def assemble(
-    log: Sequence[Record], ledgers: Mapping[str, bytes], jobs: Sequence[bytes]
-) -> dict[str, bytes]:
-    return {
-        COORDINATOR_LOG: "".join(f"{record.line}\n" for record in log).encode(),
-        **{ledger_file(silo): ledger for silo, ledger in ledgers.items()},
-        **{job_file(content_digest(document)): document for document in jobs},
-        **certificate_files(log),
-    }

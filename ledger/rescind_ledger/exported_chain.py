@@ -35,6 +35,9 @@ class ExportedChain:
     def entries(self, kind: type[E]) -> Iterator[tuple[Head, E]]:
         return ((r.head, r.entry) for r in self.records if isinstance(r.entry, kind))
 
+    def holds(self, head: Head) -> bool:
+        return head.seq <= len(self.records) and self.records[head.seq - 1].head == head
+
     def witnessed(self, head: Head, kind: type[E]) -> E:
         """Return the entry that the other side saw."""
         self.require(head.seq <= len(self.records), head, "it is gone, but the other side saw it")

@@ -1,6 +1,8 @@
 """What a silo's ledger records. It is exported, so no entry holds an id or a hash of one."""
 
-from typing import Annotated, Literal, Self
+import functools
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -58,6 +60,15 @@ class Approved(Document):
     """The digest of the first weights, where they come as a file and not from a seed."""
 
 
+class Closed(Document):
+    """The end of a silo's part in a job. What the job can no longer spend is free for others."""
+
+    kind: Literal["close"] = "close"
+    job_digest: Hex32
+    reason: Literal["refused", "withdrawn", "cancelled"]
+    """A silo that has withdrawn still serves erasures. A cancelled job has no model to serve."""
+
+
 class Opening(Document):
     """The weights with which a shard took in a slice. A replay must start from the same."""
 
@@ -82,7 +93,15 @@ class Spend(Mechanism):
 
     @property
     def mechanism(self) -> Mechanism:
-        return Mechanism(**{name: getattr(self, name) for name in Mechanism.model_fields})
+        return _mechanism(*(getattr(self, name) for name in _MECHANISM_FIELDS))
+
+
+_MECHANISM_FIELDS = tuple(Mechanism.model_fields)
+
+
+@functools.lru_cache(maxsize=4096)  # A ledger repeats a few mechanisms thousands of times.
+def _mechanism(*values: Any) -> Mechanism:
+    return Mechanism(**dict(zip(_MECHANISM_FIELDS, values, strict=True)))
 
 
 class ErasedClass(Document):
@@ -93,6 +112,18 @@ class ErasedClass(Document):
     values: tuple[str, ...]
     other_values: tuple[str, ...]
     """Those of the other classes, in case two differ only in spelling."""
+
+    @classmethod
+    def among(cls, classes: Mapping[str, tuple[str, ...]], name: str, column: str) -> Self:
+        others = (value for other in classes if other != name for value in classes[other])
+        return cls(name=name, column=column, values=classes[name], other_values=tuple(others))
+
+    def restriction_id(self, dataset: str, is_lifted: Callable[[str], bool]) -> str:
+        """Return that of the restriction in force, or of the next. Silos in step agree on it."""
+        request = self.request_id(dataset)
+        while is_lifted(request := bind("restriction", request.encode())[:16].hex()):
+            pass
+        return request
 
     def request_id(self, dataset: str) -> str:
         """Return an id that every silo arrives at for itself."""
@@ -106,6 +137,10 @@ class Request(Document):
     request: RequestId
     dataset: str
     erased_class: ErasedClass | None = None
+
+    @property
+    def class_name(self) -> str | None:
+        return self.erased_class.name if self.erased_class else None
 
     @property
     def scope(self) -> Scope:
@@ -201,6 +236,7 @@ SiloEntry = (
     | Pinned
     | Registered
     | Approved
+    | Closed
     | Spend
     | Recounted
     | Requested

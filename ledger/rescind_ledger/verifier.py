@@ -1,33 +1,36 @@
 """The offline verifier. It needs the export and nothing else, and makes these checks in order:
 
 1. Each chain is whole: every line is signed, and follows the one before.
-2. Each ledger is signed by the key that was enrolled for that silo. Only a silo that was erased
-   from all its jobs may lack one, and then what is cited from it must bear its signature.
+2. Each ledger is signed by the key that was enrolled for that silo, and none is missing that the
+   selected jobs rest on. What is cited from a ledger that is not there bears its silo's signature.
 3. Each chain holds the heads that the other side witnessed, so none was cut or rewritten.
 4. Each charge was approved, and stayed within its job's ε and its dataset's cap.
-5. Each sum has the charge of every silo in it.
+5. Each round has its sum, and each sum has a charge of its own at every silo in it.
 6. Each certificate has its signed requests, its repair and its confirmations, and claims no more.
-7. The other files are the ones that the log names, and there are no more.
+7. The jobs, tables and certificates are what the chains give, and the manifest signs every file.
+
+A silo's own export has no log, so it takes checks 1, 4 and 7.
 """
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from datetime import datetime
 
-from rescind_crypto.errors import InputError, ProtocolError
-from rescind_crypto.hashing import content_digest
+from rescind_crypto.errors import ProtocolError
 from rescind_crypto.identity import PublicIdentity
-from rescind_crypto.mechanism import Purpose, Trust
-from rescind_ledger import accounting, export
+from rescind_crypto.mechanism import Trust
+from rescind_ledger import export, log_checks, replay, tables
 from rescind_ledger.books import Books
+from rescind_ledger.budget import budget_of
 from rescind_ledger.certificate import Certificate
 from rescind_ledger.certificate_checks import check_certificate
-from rescind_ledger.chain import Entry, Record
-from rescind_ledger.coordinator_entries import Enrolled, Exported, Submitted, Summed
+from rescind_ledger.chain import Record, read_pretty_record
+from rescind_ledger.coordinator_entries import Enrolled, Steered, Submitted
+from rescind_ledger.evidence import Evidence
 from rescind_ledger.exported_chain import ExportedChain, VerificationError
-from rescind_ledger.head import Head
-from rescind_ledger.silo_entries import Approved, Recounted, Registered, Requested, Spend
+from rescind_ledger.manifest import MANIFEST, Manifest, file_digest
+from rescind_ledger.silo_entries import Approved, Requested
 
 
 @dataclass(frozen=True)
@@ -42,180 +45,185 @@ class Spending:
 
 @dataclass(frozen=True, kw_only=True)
 class Verified:
-    log: Sequence[Record]
+    evidence: Evidence
+    time: datetime
     spending: Mapping[str, Spending]
-    certificates: Mapping[str, Certificate]
-    """By file name."""
-    missing_ledgers: Sequence[str]
-    """Erased silos whose spending this export does not show."""
-    open_requests: int
-    """Erasure requests that bind a job, and have no certificate for it yet."""
-    coordinator_fingerprint: str
-    fingerprints: Mapping[str, str]
+    orphaned_charges: int
+    """Those for rounds that the coordinator lost when it went back to a backup."""
 
+    @property
+    def log(self) -> Sequence[Record]:
+        return self.evidence.log.records if self.evidence.log else ()
 
-def verify_folder(folder: Path) -> Verified:
-    paths = [path for pattern in export.PATTERNS for path in folder.glob(pattern)]
-    if not paths:
-        raise InputError(
-            f"{folder} holds no Rescind export.",
-            f"Name the folder that has {export.COORDINATOR_LOG} in it: audit/, after a simulation.",
-        )
-    return verify({path.relative_to(folder).as_posix(): path.read_bytes() for path in paths})
+    @property
+    def certificates(self) -> dict[str, Certificate]:
+        """By file name."""
+        return {export.certificate_file(c): c for _, c in self.evidence.certificates()}
+
+    @property
+    def missing_ledgers(self) -> list[str]:
+        """Silos of the selected jobs whose spending this export does not show."""
+        silos = {silo for _, job in self.evidence.logged(Submitted) for silo in job.roster}
+        return sorted(silos - self.evidence.ledgers.keys())
+
+    @property
+    def open_requests(self) -> int:
+        return len(open_requests(self.evidence))
+
+    @property
+    def coordinator_fingerprint(self) -> str | None:
+        return self.evidence.log.signer.fingerprint if self.evidence.log else None
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {silo: ledger.signer.fingerprint for silo, ledger in self.evidence.ledgers.items()}
 
 
 def verify(files: Mapping[str, bytes]) -> Verified:
-    log = ExportedChain(files, export.COORDINATOR_LOG)
-    keys = {entry.silo: entry.key for _, entry in log.entries(Enrolled)}
-    rosters = _rosters(log, keys)
-    missing = {s for s in export.erased_silos(log.records) if export.ledger_file(s) not in files}
-    ledgers = {s: ExportedChain(files, export.ledger_file(s)) for s in keys if s not in missing}
-    for silo, ledger in ledgers.items():
-        if (ledger.name, ledger.signer.key) != (silo, keys[silo]):
-            raise VerificationError(ledger.file, "it is not signed by the enrolled silo")
-    _check_heads(log, ledgers, keys)
-    books = {silo: _replay(ledger) for silo, ledger in ledgers.items()}
-    _check_sums(log, ledgers, rosters)
-    for head, certificate in log.entries(Certificate):
-        roster = rosters.get(certificate.job_digest, set())
-        check_certificate(log, head, certificate, roster, ledgers)
-    _check_files(files, log, ledgers)
+    manifest = _manifest(files)
+    evidence = read_evidence(files, manifest.silo if manifest else None)
+    books, orphans = check_chains(evidence)
     return Verified(
-        log=log.records,
-        spending={silo: _spending(books[silo]) for silo in ledgers},
-        certificates={export.certificate_file(c): c for _, c in log.entries(Certificate)},
-        missing_ledgers=sorted(missing),
-        open_requests=_open_requests(log, ledgers),
-        coordinator_fingerprint=log.signer.fingerprint,
-        fingerprints={silo: ledger.signer.fingerprint for silo, ledger in ledgers.items()},
+        evidence=evidence,
+        time=_check_files(files, evidence, manifest),
+        spending={silo: _spending(own) for silo, own in books.items()},
+        orphaned_charges=orphans,
     )
 
 
-def _check_heads(
-    log: ExportedChain, ledgers: Mapping[str, ExportedChain], keys: Mapping[str, str]
-) -> None:
-    last = log.records[-1]
-    if not isinstance(last.entry, Exported) or last.entry.heads.keys() != ledgers.keys():
+def read_evidence(files: Mapping[str, bytes], silo: str | None = None) -> Evidence:
+    """Make check 1. `silo` says whose own export it is."""
+    if silo is not None:
+        ledger = ExportedChain(files, export.ledger_file(silo))
+        jobs = _jobs(files, [approval.job_digest for _, approval in ledger.entries(Approved)])
+        given = [_received(files, name, jobs) for name in files if name.startswith("certificates/")]
+        return Evidence(log=None, ledgers={silo: ledger}, jobs=jobs, received=given)
+    log = ExportedChain(files, export.COORDINATOR_LOG)
+    if (exported := Evidence(log=log, ledgers={}, jobs={}).exported) is None:
         raise VerificationError(log.file, "it does not end with the export's own entry")
+    digests = [job.job_digest for _, job in log.entries(Submitted)]
+    return Evidence(
+        log=log,
+        ledgers={s: ExportedChain(files, export.ledger_file(s)) for s in exported.heads},
+        jobs=_jobs(files, list(filter(exported.selection.has_job, digests))),
+    )
+
+
+def check_chains(evidence: Evidence) -> tuple[dict[str, Books], int]:
+    """Make checks 2 to 6. Return each silo's books, and the number of orphaned charges."""
+    log, ledgers, exported = evidence.log, evidence.ledgers, evidence.exported
+    keys = {entry.silo: entry.key for _, entry in evidence.logged(Enrolled)}
     for silo, ledger in ledgers.items():
-        ledger.witnessed(last.entry.heads[silo], object)
-        end = ledger.records[-1].head
-        ledger.require(end == last.entry.heads[silo], end, "it is not part of this export")
-        for record in ledger.records:
-            if isinstance(record.entry, Spend | Recounted):
-                log.witnessed(record.entry.coordinator_head, object)
-    for record in log.records:
-        for silo, seen in _cited(record.entry):
-            log.require(silo in keys, record.head, "it names an unknown silo")
-            if silo in ledgers:
-                ledgers[silo].witnessed(seen, object)
-                continue
-            try:
-                seen.verify(PublicIdentity(keys[silo]))
-            except ProtocolError:
-                log.require(False, record.head, f"it cites what {silo} did not sign")
-
-
-def _cited(entry: Entry) -> Iterable[tuple[str, Head]]:
-    match entry:
-        case Exported(heads=heads) | Summed(charges=heads):
-            return heads.items()
-        case Certificate():
-            return [*entry.signed_requests.items(), *entry.confirmations.items()]
-    return ()
-
-
-def _replay(ledger: ExportedChain) -> Books:
-    """Put each charge to the same test as the gate did."""
-    books = Books()
-    for record in ledger.records:
-        entry, at = record.entry, record.head
-        if isinstance(entry, Registered) and (earlier := books.datasets.get(entry.dataset)):
-            ledger.require(earlier.allows(entry), at, "it changes what was fixed at registration")
-        if isinstance(entry, Spend):
-            approval = books.approvals.get(entry.job_digest)
-            if approval is None or not approval.dataset == entry.dataset in books.datasets:
-                raise VerificationError(ledger.file, f"line {at.seq}: its job was not approved")
-            allowance, mechanism = approval.allowances.get(entry.purpose), entry.mechanism
-            approved = allowance and mechanism.is_within(allowance.mechanism)
-            ledger.require(approved, at, "it is not the approved mechanism")
-            affordable = books.affords(approval, entry.purpose, mechanism)
-            ledger.require(affordable, at, "it is over budget")
-            again = entry.purpose is Purpose.SIZE and entry.dataset in books.sizes
-            ledger.require(not again, at, "it releases the size a second time")
-        books.add(record)
-    return books
-
-
-def _rosters(log: ExportedChain, keys: Mapping[str, str]) -> dict[str, set[str]]:
+        if ledger.name != silo or (log and ledger.signer.key != keys.get(silo)):
+            raise VerificationError(ledger.file, "it is not signed by the enrolled silo")
+    if log is None or exported is None:
+        return {silo: _replay(ledger) for silo, ledger in ledgers.items()}, 0
+    if missing := sorted(export.needed_ledgers(log.records, exported.selection) - ledgers.keys()):
+        raise VerificationError(export.ledger_file(missing[0]), "the file is missing")
     rosters = {}
     for head, job in log.entries(Submitted):
         log.require(set(job.roster) <= keys.keys(), head, "it names an unknown silo")
         rosters[job.job_digest] = set(job.roster)
-    return rosters
+
+    orphans = log_checks.check_heads(log, exported, ledgers, keys)
+    books = {silo: _replay(ledger) for silo, ledger in ledgers.items()}
+    log_checks.check_sums(log, ledgers, rosters)
+    for record, certificate in evidence.logged(Certificate):
+        roster = rosters.get(certificate.job_digest, set())
+        check_certificate(log, record.head, certificate, roster, ledgers)
+    return books, orphans
 
 
-def _check_sums(
-    log: ExportedChain, ledgers: Mapping[str, ExportedChain], rosters: Mapping[str, set[str]]
-) -> None:
-    for head, summed in log.entries(Summed):
-        roster = rosters.get(summed.job_digest, set())
-        log.require(
-            summed.charges and summed.charges.keys() <= roster, head, "its silos are not the job's"
-        )
-        for silo in summed.charges.keys() & ledgers.keys():
-            entry: Spend | Recounted
-            if summed.purpose is Purpose.SUBTRACTION:
-                entry = ledgers[silo].witnessed(summed.charges[silo], Recounted)
-            else:
-                entry = ledgers[silo].witnessed(summed.charges[silo], Spend)
-            purpose = entry.purpose if isinstance(entry, Spend) else Purpose.SUBTRACTION
-            log.require(
-                (entry.job_digest, purpose, entry.task)
-                == (summed.job_digest, summed.purpose, summed.task),
-                head,
-                f"{silo} was not charged for this sum",
-            )
+def open_requests(evidence: Evidence) -> dict[tuple[str, str], tuple[str, Record]]:
+    """Return by job and id the erasure requests with no certificate, each with its first signer."""
+    certificates = [certificate for _, certificate in evidence.logged(Certificate)]
+    served = {(c.job_digest, c.request) for c in certificates}
+    erased = {(c.job_digest, c.erased_silo) for c in certificates}  # That covers all its rows.
+    cancelled = {s.job_digest for _, s in evidence.logged(Steered) if s.action == "cancel"}
+    owed: dict[tuple[str, str], tuple[str, Record]] = {}
+    for silo in evidence.ledgers:
+        requests = list(evidence.recorded(silo, Requested))
+        for approved, approval in evidence.recorded(silo, Approved):
+            if (job := approval.job_digest) in cancelled or (job, silo) in erased:
+                continue
+            for filed, request in requests:
+                binds = request.dataset == approval.dataset and filed.head.seq > approved.head.seq
+                if binds and (job, request.request) not in served:
+                    owed.setdefault((job, request.request), (silo, filed))
+    return owed
+
+
+def _manifest(files: Mapping[str, bytes]) -> Manifest | None:
+    try:
+        return Manifest.model_validate_json(files[MANIFEST]) if MANIFEST in files else None
+    except ValueError:
+        raise VerificationError(MANIFEST, "it is damaged, or from a later version") from None
+
+
+def _jobs(files: Mapping[str, bytes], digests: Sequence[str]) -> dict[str, bytes]:
+    for digest in digests:
+        if (name := export.job_file(digest)) not in files:
+            raise VerificationError(name, "the file is missing")
+        if file_digest(name, files[name]) != digest:
+            raise VerificationError(name, "it is not the job that was approved")
+    return {digest: files[export.job_file(digest)] for digest in digests}
+
+
+def _received(files: Mapping[str, bytes], name: str, jobs: Mapping[str, bytes]) -> Record:
+    try:
+        job = json.loads(jobs[json.loads(files[name])["job_digest"]])
+        return read_pretty_record(files[name], PublicIdentity(job["coordinator"]))
+    except (ProtocolError, ValueError, KeyError, TypeError, RecursionError):
+        raise VerificationError(name, "it is not signed by its job's coordinator") from None
+
+
+def _replay(ledger: ExportedChain) -> Books:
+    books = Books()
+    for record in ledger.records:
+        problem = replay.objection(books, record.entry)
+        ledger.require(problem is None, record.head, str(problem))
+        books.add(record)
+    return books
 
 
 def _check_files(
-    files: Mapping[str, bytes], log: ExportedChain, ledgers: Mapping[str, ExportedChain]
-) -> None:
-    expected = {
-        file: content_digest(data) for file, data in export.certificate_files(log.records).items()
-    }
-    for _, job in log.entries(Submitted):
-        expected[export.job_file(job.job_digest)] = job.job_digest
-    chains = {log.file, *(ledger.file for ledger in ledgers.values())}
-    for file in sorted((files.keys() | expected.keys()) - chains):
-        if file not in files:
-            raise VerificationError(file, "the file is missing")
-        if content_digest(files[file]) != expected.get(file):
-            raise VerificationError(file, "the file is not one that the coordinator's log names")
+    files: Mapping[str, bytes], evidence: Evidence, manifest: Manifest | None
+) -> datetime:
+    """Return the export's time."""
+    signer = evidence.log or next(iter(evidence.ledgers.values()))
+    checked = {signer.file, *map(export.job_file, evidence.jobs)}
+    checked |= {ledger.file for ledger in evidence.ledgers.values()}
+    if evidence.exported and evidence.exported.format == 1:
+        manifest, expected = None, tables.certificate_files(signer.records)
+    elif manifest is None:
+        raise VerificationError(MANIFEST, "the file is missing")
+    else:
+        expected = tables.files_for_reading(evidence)
+        checked |= {MANIFEST, export.REPORT}
 
-
-def _open_requests(log: ExportedChain, ledgers: Mapping[str, ExportedChain]) -> int:
-    erased = {(c.job_digest, c.erased_silo) for _, c in log.entries(Certificate)}
-    owed = {
-        (approval.job_digest, request.request)
-        for silo, ledger in ledgers.items()
-        for approved, approval in ledger.entries(Approved)
-        for filed, request in ledger.entries(Requested)
-        if request.dataset == approval.dataset
-        and filed.seq > approved.seq
-        and (approval.job_digest, silo) not in erased  # Its own certificate covers all its rows.
-    }
-    return len(owed - {(c.job_digest, c.request) for _, c in log.entries(Certificate)})
+    for name in sorted(files.keys() | expected.keys() | checked):
+        if name not in files:
+            raise VerificationError(name, "the file is missing")
+        if name not in checked and name not in expected:
+            raise VerificationError(name, "the file is not part of this export")
+        if name in expected and file_digest(name, files[name]) != file_digest(name, expected[name]):
+            raise VerificationError(name, "it is not what the signed entries give")
+    if manifest is None:
+        return signer.records[-1].time
+    try:
+        manifest.verify(signer.signer)
+    except ProtocolError:
+        raise VerificationError(MANIFEST, "its signature is wrong") from None
+    for name in sorted((files.keys() | manifest.files.keys()) - {MANIFEST}):
+        if name not in files or file_digest(name, files[name]) != manifest.files.get(name):
+            raise VerificationError(name, "it is not the file that the manifest signs")
+    return manifest.time
 
 
 def _spending(books: Books) -> Spending:
-    figures = [
-        (accounting.running_epsilon(books.spent(name), dataset.cap.delta), dataset.cap.delta)
-        if dataset.cap
-        else (math.inf, 0.0)
-        for name, dataset in books.datasets.items()
-    ]
-    epsilon, delta = max(figures, default=(0.0, 0.0))
-    relied_on = {mechanism.trusts for name in books.datasets for mechanism in books.spent(name)}
-    trusts = tuple(sorted(relied_on - {"nobody"}))
-    return Spending(None, None, trusts) if math.isinf(epsilon) else Spending(epsilon, delta, trusts)
+    budgets = [budget_of(books, dataset) for dataset in books.datasets]
+    trusts = tuple(sorted({party for budget in budgets for party in budget.trusts}))
+    if not all(budget.cap for budget in budgets):
+        return Spending(None, None, trusts)
+    figures = ((budget.epsilon, budget.cap.delta) for budget in budgets if budget.cap)
+    return Spending(*max(figures, default=(0.0, 0.0)), trusts)

@@ -1,23 +1,22 @@
 """How both ends set up gRPC. There is no plaintext mode."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import grpc
 from google.protobuf.message import Message
 
+from rescind_proto.address import Address
+
+LARGEST_MESSAGE = 4 << 20
+LINES_AT_ONCE = 200
+"""Of a ledger, in one message."""
+REMEDY = "remedy-bin"
+"""The trailing metadata that goes with an error's cause."""
 _PING_MS = 20_000
+_CALLS_AT_ONCE = 32
 _MESSAGE_PREFIX_BYTES = 5
 _CHUNK_FIELDS_BYTES = 6
-
-# One setting for both ends: pings keep idle links through firewalls, and the server must allow
-# them more often than the client sends them, or it hangs up.
-_KEEPALIVE = (
-    ("grpc.keepalive_time_ms", _PING_MS),
-    ("grpc.keepalive_timeout_ms", _PING_MS),
-    ("grpc.keepalive_permit_without_calls", 1),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.http2.min_ping_interval_without_data_ms", _PING_MS // 2),
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,25 +28,59 @@ class Credentials:
     key: bytes = field(repr=False)
 
 
-def dial(address: str, credentials: Credentials) -> grpc.aio.Channel:
+def dial(
+    address: str, credentials: Credentials, proxy: str | None = None, *, direct: bool = False
+) -> grpc.aio.Channel:
+    """Without `proxy`, gRPC takes one from `https_proxy`, unless `no_proxy` names the host."""
     tls = grpc.ssl_channel_credentials(
         credentials.authority, credentials.key, credentials.certificate
     )
-    # A proxy named in the environment cannot reach this machine's loopback.
-    proxied = not address.startswith("127.0.0.1:")
-    options = [*_KEEPALIVE, ("grpc.enable_http_proxy", int(proxied))]
+    options: list[tuple[str, int | str]] = [*_options(), ("grpc.use_local_subchannel_pool", 1)]
+    if proxy:
+        options.append(("grpc.http_proxy", proxy))
+    elif direct or Address.parse(address).is_loopback:  # No proxy can reach this machine's own.
+        options.append(("grpc.enable_http_proxy", 0))
     return grpc.aio.secure_channel(address, tls, options)
 
 
-def listen(address: str, credentials: Credentials) -> tuple[grpc.aio.Server, int]:
-    """Return a server, not yet started, that demands a client certificate, and its port."""
-    server = grpc.aio.server(options=[*_KEEPALIVE, ("grpc.so_reuseport", 0)])
-    tls = grpc.ssl_server_credentials(
-        [(credentials.key, credentials.certificate)],
-        credentials.authority,
-        require_client_auth=True,
+def listen(address: str, credentials: Callable[[], Credentials]) -> tuple[grpc.aio.Server, int]:
+    """Return a server, not yet started, that demands a client certificate, and its port.
+
+    `credentials` is asked at each handshake, so a new certificate needs no restart.
+    """
+    shown = credentials()
+
+    def configuration() -> grpc.ServerCertificateConfiguration:
+        return grpc.ssl_server_certificate_configuration(
+            [(shown.key, shown.certificate)], shown.authority
+        )
+
+    def if_changed() -> grpc.ServerCertificateConfiguration | None:
+        nonlocal shown
+        earlier, shown = shown, credentials()
+        return None if shown == earlier else configuration()
+
+    limits = [("grpc.so_reuseport", 0), ("grpc.max_concurrent_streams", _CALLS_AT_ONCE)]
+    server = grpc.aio.server(options=[*_options(), *limits])
+    tls = grpc.dynamic_ssl_server_credentials(
+        configuration(),
+        if_changed,  # type: ignore[arg-type]
+        require_client_authentication=True,
     )
     return server, server.add_secure_port(address, tls)
+
+
+def _options() -> list[tuple[str, int]]:
+    """Pings keep idle links through firewalls. The server must allow them, or it hangs up."""
+    return [
+        ("grpc.keepalive_time_ms", _PING_MS),
+        ("grpc.keepalive_timeout_ms", _PING_MS),
+        ("grpc.http2.ping_timeout_ms", _PING_MS),
+        ("grpc.keepalive_permit_without_calls", 1),
+        ("grpc.http2.max_pings_without_data", 0),
+        ("grpc.http2.min_ping_interval_without_data_ms", _PING_MS // 2),
+        ("grpc.max_receive_message_length", LARGEST_MESSAGE),
+    ]
 
 
 def wire_bytes(message: Message) -> int:

@@ -59,7 +59,7 @@ def cut(data: bytes | memoryview) -> Iterator[bytes]:
     return (bytes(view[start : start + CHUNK_BYTES]) for start in range(0, len(view), CHUNK_BYTES))
 
 
-async def join(chunks: AsyncIterable[pb.Chunk], *, limit: int) -> bytes:
+async def join(chunks: AsyncIterable[pb.Chunk], *, limit: float) -> bytes:
     return b"".join([piece async for piece in unframe(chunks, limit=limit)])
 
 
@@ -68,7 +68,7 @@ def frame_folder(files: Mapping[str, bytes]) -> Iterator[pb.Chunk]:
         yield from frame(cut(data))
 
 
-async def join_folder(chunks: AsyncIterator[pb.Chunk], *, limit: int) -> dict[str, bytes]:
+async def join_folder(chunks: AsyncIterator[pb.Chunk], *, limit: float) -> dict[str, bytes]:
     files = {}
     for path in pb.Folder.FromString(await join(chunks, limit=limit)).paths:
         files[path] = await join(chunks, limit=limit)

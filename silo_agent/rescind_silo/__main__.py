@@ -1,4 +1,4 @@
-"""An enrolled silo's agent, for torchrun: `torchrun ... -m rescind_silo FOLDER ADDRESS`."""
+"""An enrolled silo's agent, for torchrun: `torchrun ... -m rescind_silo FOLDER [ADDRESS]`."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ from rescind_silo.agent import Agent
 from rescind_silo.home import Home
 
 
-def main(folder: str, address: str) -> None:
+def main(folder: str, address: str | None = None) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
     logging.getLogger(__package__).setLevel(logging.INFO)
     home = Home(Path(folder))
@@ -26,8 +26,8 @@ def main(folder: str, address: str) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3 or not dist.is_torchelastic_launched():
-        sys.exit("Run: torchrun --standalone --nproc-per-node N -m rescind_silo FOLDER ADDRESS")
+    if len(sys.argv) not in (2, 3) or not dist.is_torchelastic_launched():
+        sys.exit("Run: torchrun --standalone --nproc-per-node N -m rescind_silo FOLDER [ADDRESS]")
     try:
         main(*sys.argv[1:])
     except RescindError as error:

@@ -39,6 +39,7 @@ def access(
 ) -> Access:
     """`requests` are those of the task that this silo filed itself, after it approved the job."""
     erased = settings.suppressed.get(job.dataset, {})
+    restricted = settings.restricted.get(job.dataset, {})
     method = methods.REREADING.get(loss) if purpose is Purpose.REPAIR else None
     # A person's or a silo's rows are read again only if this silo's own request says so.
     reread = [
@@ -54,7 +55,9 @@ def access(
     aims_at_classes = method or purpose is Purpose.CHECK or loss is Loss.RULE_OUT
     ids = {request.request for request in reread}
     return Access(
-        persons=frozenset([*erased, *settings.restricted.get(job.dataset, ())]),
+        persons=frozenset(
+            [*erased, *(t for t, id in restricted.items() if id not in books.lifted)]
+        ),
         classes=tuple(books.suppressed_classes(job.dataset)),
         forgotten_persons=frozenset(tag for tag, request in erased.items() if request in ids),
         forgotten_classes=tuple(
@@ -63,3 +66,12 @@ def access(
         forgets_everyone=any(request.erased_silo for request in reread),
         only_forgotten=method == "fedquit",
     )
+
+
+def unmatched(settings: Settings, books: Books, dataset: str) -> list[str]:
+    """Return the requests whose person a restore has lost. Any row might be theirs."""
+    erased = set(settings.suppressed.get(dataset, {}).values())
+    either = erased | set(settings.restricted.get(dataset, {}).values())
+    persons = (request for request in books.in_force(dataset) if request.scope == "person")
+    lost = (r for r in persons if r.request not in (erased if isinstance(r, Requested) else either))
+    return list(dict.fromkeys(request.request for request in lost))

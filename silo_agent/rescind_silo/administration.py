@@ -1,6 +1,7 @@
 """What a silo's administrator does. The agent acts on nothing that was not decided here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from pydantic import ValidationError
 
@@ -15,11 +16,11 @@ from rescind_learning.job import Job
 from rescind_learning.models import Parts
 from rescind_ledger import accounting
 from rescind_ledger.books import Books
-from rescind_ledger.silo_entries import Approved, Pinned, Policy, Registered
+from rescind_ledger.silo_entries import Approved, Closed, Pinned, Policy, Registered
 from rescind_silo.dataset import Dataset
 from rescind_silo.filing import Filing
 from rescind_silo.home import Home, Registration
-from rescind_silo.policy import objection
+from rescind_silo.policy import objection, unpinned
 
 
 class Administrator:
@@ -65,31 +66,43 @@ class Administrator:
         with self._journal.open() as books:
             datasets = self.home.settings().datasets
             if earlier := books.datasets.get(dataset):
-                _require_same_dataset(earlier, datasets[dataset], entry, registration)
+                known = datasets.get(dataset, registration)  # A restore may have lost it.
+                _require_same_dataset(earlier, known, entry, registration)
             self.home.change_settings(datasets=datasets | {dataset: registration})
             if earlier != entry:
                 self._journal.append(entry)
 
-    def approve(self, document: bytes, *, digest: str) -> bool:
-        """Approve the job with this digest, if it fits. It spends nothing."""
-        job = _parse(document, digest)
-        approval = Approved(
-            dataset=job.dataset,
-            job=job.spec.name,
-            job_digest=digest,
-            bound=job.plan.bound,
-            allowances=job.plan.allowances,
-            start=job.start,
-        )
+    def approve(self, document: bytes, *, digest: str, pin: bool = False) -> bool:
+        """Approve the job with this digest, if it fits. It spends nothing.
+
+        `pin` says that the other silos have confirmed the digest, and so the keys in its roster.
+        """
+        job = parse_job(document, digest)
+        approval = approval_of(job, digest)
         with self._journal.open() as books:
+            peers = unpinned(job, self.home, books) if pin else {}
             if new := digest not in books.approvals:
-                self._require_acceptable(job, approval, books)
+                self.require_acceptable(job, approval, books, peers)
                 model, data = job.spec.model, job.spec.data
                 require_fit(model, data, Parts(code=self.home.plugins.code_for(model)))
                 self._read(job.dataset, data).check()
             self.home.store_job(document)
             if new:
+                for peer, fingerprint in peers.items():
+                    self._journal.append(Pinned(peer=peer, fingerprint=fingerprint))
                 self._journal.append(approval)
+        return new
+
+    def leave(self, digest: str, reason: Literal["refused", "withdrawn"]) -> bool:
+        """Refuse a job, or take an approval back. Either is final."""
+        with self._journal.open() as books:
+            if (digest in books.approvals) != (reason == "withdrawn"):
+                raise InputError(
+                    f"{self.home.name} has {'not ' * (reason == 'withdrawn')}approved this job.",
+                    "Withdraw from a job that is approved, and refuse one that is not.",
+                )
+            if new := digest not in books.closed:
+                self._journal.append(Closed(job_digest=digest, reason=reason))
         return new
 
     def requests(self, dataset: str) -> Filing:
@@ -103,10 +116,16 @@ class Administrator:
     def holds_class(self, dataset: str, data: Data, name: str) -> bool:
         return self._read(dataset, data).has_class(list(data.label.classes).index(name))
 
-    def _require_acceptable(self, job: Job, approval: Approved, books: Books) -> None:
+    def require_acceptable(
+        self, job: Job, approval: Approved, books: Books, new_pins: Mapping[str, str]
+    ) -> None:
         name, dataset = self.home.name, approval.dataset
+        if approval.job_digest in books.closed:
+            raise InputError(
+                f"{name} has refused this job.", "Ask the operator to submit it under a new name."
+            )
         self._registration(dataset)
-        if refused := objection(job, self.home, books):
+        if refused := objection(job, self.home, books, new_pins):
             raise refused
         if erased := [silo for silo in job.roster if books.has_erased(dataset, silo)]:
             raise InputError(
@@ -129,13 +148,27 @@ class Administrator:
     def _registration(self, dataset: str) -> Registration:
         if registration := self.home.settings().datasets.get(dataset):
             return registration
-        raise InputError(f"{self.home.name} has no dataset {dataset!r}.", "Register it first.")
+        raise InputError(
+            f"{self.home.name} has no dataset {dataset!r}.",
+            "Register it first, with `rescind silo register`.",
+        )
 
     def _read(self, dataset: str, data: Data) -> Dataset:
         return Dataset(self._registration(dataset), data, self.home.pseudonyms(dataset))
 
 
-def _parse(document: bytes, digest: str) -> Job:
+def approval_of(job: Job, digest: str) -> Approved:
+    return Approved(
+        dataset=job.dataset,
+        job=job.spec.name,
+        job_digest=digest,
+        bound=job.plan.bound,
+        allowances=job.plan.allowances,
+        start=job.start,
+    )
+
+
+def parse_job(document: bytes, digest: str) -> Job:
     if content_digest(document) != digest:
         raise InputError(
             "The job does not have the digest that you approved.",

@@ -9,7 +9,7 @@ from rescind_crypto.masking import MaskingSilo
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.methods import Loss
 from rescind_ledger.head import Head
-from rescind_proto import chunks, pb
+from rescind_proto import pb
 from rescind_silo import receipts, sealing
 from rescind_silo.assignment import Assignment
 from rescind_silo.attempts import Attempt
@@ -30,8 +30,20 @@ class Commands:
         self._gate = gate
         self._transfers = transfers
         self._attempts: dict[str, Attempt] = {}
+        self._busy = False
+
+    @property
+    def in_a_sum(self) -> bool:
+        return self._busy or bool(self._attempts)
 
     async def answer(self, command: pb.Command) -> pb.Reply:
+        self._busy = True
+        try:
+            return await self._dispatch(command)
+        finally:
+            self._busy = False
+
+    async def _dispatch(self, command: pb.Command) -> pb.Reply:
         match command.WhichOneof("order"):
             case "count":
                 return await self._count(command)
@@ -43,8 +55,8 @@ class Commands:
                 return await self._seal(command)
             case "certify":
                 return await self._certify(command)
-            case "send_ledger":
-                return await self._send_ledger(command)
+            case "close":
+                return await self._close(command)
         return await self._continue(command)
 
     async def _count(self, command: pb.Command) -> pb.Reply:
@@ -55,7 +67,7 @@ class Commands:
         return pb.Reply(statement=release.charge.line)
 
     async def _begin(self, command: pb.Command) -> pb.Reply:
-        self._attempts.pop(command.job, None)
+        self._attempts.clear()  # One sum at a time: an earlier one that is still open has failed.
         store, bare = self._weights(command), Assignment(command.job, command.begin)
         if bare.purpose is Purpose.SIZE:
             raise ProtocolError("a size is not summed")
@@ -105,11 +117,11 @@ class Commands:
         confirmation = await asyncio.to_thread(sealing.seal, self._home, command.job, order)
         return pb.Reply(statement=confirmation.line)
 
-    async def _send_ledger(self, command: pb.Command) -> pb.Reply:
-        with self._home.journal.open() as books:
-            text, head = self._home.journal.text(), books.heads[-1]
-        await self._transfers.upload(chunks.frame(chunks.cut(text), command.id))
-        return pb.Reply(head=pb.Head(**head.model_dump()))
+    async def _close(self, command: pb.Command) -> pb.Reply:
+        self._attempts.pop(command.job, None)
+        self._gate.forget(command.job)
+        await asyncio.to_thread(sealing.close, self._home, command.job, command.close)
+        return pb.Reply()
 
     async def _certify(self, command: pb.Command) -> pb.Reply:
         await asyncio.to_thread(receipts.take_certificate, self._home, command.job, command.certify)

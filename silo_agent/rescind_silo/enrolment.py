@@ -1,31 +1,135 @@
-"""The silo's half of enrolment. Its private keys never leave it."""
+"""The silo's half of enrolment and renewal. Its private keys never leave it."""
+
+import re
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
+from google.protobuf import json_format
 
 from rescind_crypto import tls_keys
-from rescind_crypto.errors import InputError
-from rescind_crypto.private_files import write_private
-from rescind_silo.home import Home
+from rescind_crypto.errors import InputError, ProtocolError
+from rescind_learning.reading import explained
+from rescind_ledger.export import require_silo_names
+from rescind_proto import pb, rpc
+from rescind_proto.address import Address
+from rescind_silo import calls, doctor
+from rescind_silo.home import Connection, Home
 
 
-def request_certificate(home: Home) -> bytes:
-    """Make a new TLS key, and return a signing request for it."""
+def request_certificate(home: Home) -> tuple[bytes, pb.CertificateRequest]:
+    """Return a new TLS key, and a request for it that the silo's identity has signed."""
     key = tls_keys.generate()
-    write_private(home.folder / "tls.key", tls_keys.serialise(key))
-    request = x509.CertificateSigningRequestBuilder().subject_name(x509.Name([]))
-    return request.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    draft = x509.CertificateSigningRequestBuilder().subject_name(x509.Name([]))
+    request = draft.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    return tls_keys.serialise(key), pb.CertificateRequest(
+        identity=home.identity.public.key,
+        signature=home.identity.sign("certificate request", request),
+        request=request,
+    )
 
 
-def install_certificate(
-    home: Home, *, certificate: bytes, authority: bytes, coordinator: str
-) -> None:
-    with home.journal.open():
-        if home.settings().coordinator not in (None, coordinator):
-            raise InputError(
-                f"{home.name} is enrolled with another coordinator.",
-                "Put back that coordinator's folder, or make a new silo for this one.",
-            )
-        home.change_settings(coordinator=coordinator)
-    write_private(home.folder / "authority.pem", authority)
-    write_private(home.folder / "tls.pem", certificate)
+def pin_coordinator(home: Home, coordinator: str) -> None:
+    if (pinned := home.settings().coordinator) not in (None, coordinator):
+        raise InputError(
+            f"{home.name} is enrolled with another coordinator.",
+            "Put back that coordinator's folder, or make a new silo for this one.",
+        )
+    if pinned is None:
+        with home.journal.open():
+            home.change_settings(coordinator=coordinator)
+
+
+def read_invitation(path: Path) -> pb.Invitation:
+    with explained(path), path.open(encoding="utf-8-sig") as file:
+        text = file.read(1 << 20)
+    try:
+        invitation = json_format.Parse(text, pb.Invitation())
+        Address.parse(invitation.address)
+        x509.load_pem_x509_certificates(invitation.authority.encode())
+        serialization.load_pem_private_key(invitation.key.encode(), password=None)
+        _, expires = tls_keys.validity(invitation.certificate.encode())
+        if not re.fullmatch("[0-9a-f]{64}", invitation.coordinator):
+            raise ValueError
+    except (json_format.ParseError, ValueError, TypeError, x509.InvalidVersion):
+        raise InputError(
+            f"{path} is no invitation, or was changed on its way.",
+            "Use the file from `rescind operator invite`, as it was written.",
+        ) from None
+    if expires < time.time():
+        raise InputError(
+            "The invitation expired on "
+            f"{time.strftime('%Y-%m-%d %H:%M', time.gmtime(expires))} UTC.",
+            "Ask the operator for a new one. If that time is yet to come, set this "
+            "machine's clock.",
+        )
+    require_silo_names([invitation.silo])
+    return invitation
+
+
+async def join(folder: Path, invitation: pb.Invitation, proxy: str | None, anchor: Path) -> Home:
+    """Make the silo if it is new. One that exists gets a new certificate, and keeps all else."""
+    require_proxy(proxy)
+    require_outside(anchor, folder)
+    home = Home.open_or_create(folder, invitation.silo, anchor)
+    if home.name != invitation.silo:
+        raise InputError(
+            f"The invitation is for {invitation.silo}, and {folder} is the silo {home.name}.",
+            "Name another --dir, or ask for an invitation under this silo's name.",
+        )
+    pin_coordinator(home, invitation.coordinator)
+    if proxy is None and (folder / "connection.json").exists():
+        proxy = home.connection().proxy
+    invited = Connection(
+        address=invitation.address,
+        proxy=proxy or None,
+        authority=invitation.authority.encode(),
+        certificate=invitation.certificate.encode(),
+        key=invitation.key.encode(),
+    )
+    key, request = request_certificate(home)
+    try:
+        async with calls.calling(invited) as stub:
+            issued = await stub.Join(request, timeout=calls.TIMEOUT_S)
+            _install(home, invited, key, issued)
+    except calls.CallError as error:
+        raise doctor.fault_on_the_way(invited) or error from None
+    return home
+
+
+async def renew_if_due(home: Home, stub: rpc.FederationStub) -> bool:
+    """The open channel goes on as it is, and the next one takes the new certificate."""
+    connection = home.connection()
+    if due := tls_keys.is_due(connection.certificate, time.time()):
+        key, request = request_certificate(home)
+        _install(home, connection, key, await stub.Renew(request, timeout=calls.TIMEOUT_S))
+    return due
+
+
+def require_proxy(proxy: str | None) -> None:
+    try:
+        if proxy and not ((url := urlsplit(proxy)).scheme == "http" and url.hostname and url.port):
+            raise ValueError
+    except ValueError:
+        raise InputError(
+            "--proxy is no HTTP proxy's address.",
+            "Write http://HOST:PORT or http://USER:PASSWORD@HOST:PORT.",
+        ) from None
+
+
+def require_outside(anchor: Path, folder: Path) -> None:
+    if anchor.resolve().is_relative_to(folder.resolve()):
+        raise InputError(
+            f"The anchor {anchor} lies in the silo's folder, so a restore would set it back too.",
+            "Give --anchor a folder that no backup covers.",
+        )
+
+
+def _install(home: Home, connection: Connection, key: bytes, issued: pb.Certificate) -> None:
+    try:
+        tls_keys.validity(issued.pem)
+    except ValueError:
+        raise ProtocolError("the certificate is malformed") from None
+    home.set_connection(connection.model_copy(update={"key": key, "certificate": issued.pem}))

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rescind_crypto.errors import InputError
-from rescind_crypto.hashing import bind
 from rescind_crypto.mechanism import Method, Scope
 from rescind_learning import methods
 from rescind_learning.cells import trim
@@ -21,6 +20,7 @@ from rescind_ledger.silo_entries import (
     departure_id,
 )
 from rescind_silo import receipts
+from rescind_silo.access import unmatched
 from rescind_silo.home import Home
 
 
@@ -37,17 +37,42 @@ class Filing:
 
     def erase_person(self, person: str, method: Method | None = None) -> bool:
         """The request says nothing of who they are, but for their shard and slice."""
-        tag, position = self._tag(person), self._pseudonyms.position(trim(person))
+        return self._erase(self._tag(person), self._pseudonyms.position(trim(person)), method)
+
+    def erase_restricted(self, request: str, method: Method | None = None) -> bool:
+        """Seal a person's restriction, which is known by its id."""
+        return self._erase(self._tag_of(request), None, method)
+
+    def lift_restricted(self, request: str) -> bool:
+        return self._lift_tag(self._tag_of(request))
+
+    def match(self, request: str, person: str) -> None:
+        """Say again whom a request was for, after a restore has lost that."""
+        with self._journal.open() as books:
+            if request not in unmatched(self._home.settings(), books, self._dataset):
+                raise InputError(
+                    f"No request {request} of {self._dataset!r} lacks its person.",
+                    "`rescind silo status` lists those that do.",
+                )
+            name = "suppressed" if request in books.requests else "restricted"
+            if self._tag(person) in self._listed(name):
+                raise InputError("That person has another request.", "Check the steward's records.")
+            self._list(name, self._tag(person), request)
+
+    def _erase(self, tag: str, position: float | None, method: Method | None) -> bool:
         with self._journal.open() as books:
             self._require_fit("person", method, books)
+            sharded = {d: job for d, job in self._jobs(books) if job.spec.erasure.sharded}
+            if sharded and position is None:
+                raise InputError(
+                    "A job in shards needs to know which shard the person is in.",
+                    "Run `rescind silo erase --person` with their id.",
+                )
             # With a restriction's id, the request takes its place.
             known = self._listed("suppressed").get(tag) or self._restriction_of(tag, books)
             self._list("suppressed", tag, request := known or secrets.token_hex(16))
-            places = {
-                digest: place
-                for digest, job in self._jobs(books)
-                if job.spec.erasure.sharded and (place := job.sharding.place(position))
-            }
+            found = {digest: job.sharding.place(position or 0) for digest, job in sharded.items()}
+            places = {digest: place for digest, place in found.items() if place}
             entry = Requested(request=request, dataset=self._dataset, method=method, places=places)
             return self._file(entry, books)
 
@@ -94,7 +119,9 @@ class Filing:
             return self._file(self._class_restriction(data, name, books), books)
 
     def lift_person(self, person: str) -> bool:
-        tag = self._tag(person)
+        return self._lift_tag(self._tag(person))
+
+    def _lift_tag(self, tag: str) -> bool:
         with self._journal.open() as books:
             self._require_not_erased(tag in self._listed("suppressed"))
             lifted = self._lift(self._restriction_of(tag, books), books)
@@ -119,12 +146,10 @@ class Filing:
             return receipts.write(self._home, request, books) if request else None
 
     def _class_restriction(self, data: Data, name: str, books: Books) -> Restriction:
-        """Return the one in force, or the next. Silos that act in step arrive at the same id."""
+        """Return the one in force, or the next."""
         erased = _described(data, name)
-        request = erased.request_id(self._dataset)
-        self._require_not_erased(request in books.requests)
-        while (request := bind("restriction", request.encode())[:16].hex()) in books.lifted:
-            pass
+        self._require_not_erased(erased.request_id(self._dataset) in books.requests)
+        request = erased.restriction_id(self._dataset, books.lifted.__contains__)
         return Restriction(request=request, dataset=self._dataset, erased_class=erased)
 
     def _restriction_of(self, tag: str, books: Books) -> str | None:
@@ -169,11 +194,19 @@ class Filing:
 
     def _jobs(self, books: Books) -> Iterator[tuple[str, Job]]:
         for digest, approval in books.approvals.items():
-            if approval.dataset == self._dataset:
+            if approval.dataset == self._dataset and self._home.has_job(digest):
                 yield digest, self._home.job(digest)
 
     def _tag(self, person: str) -> str:
+        if not trim(person):
+            raise InputError("The person's id is empty.", "Give it as the dataset has it.")
         return self._pseudonyms.tag(trim(person))
+
+    def _tag_of(self, request: str) -> str:
+        for tag, listed in self._listed("restricted").items():
+            if listed == request:
+                return tag
+        raise InputError(f"No person is restricted under {request}.", "Look at the list again.")
 
     def _listed(self, name: str) -> dict[str, str]:
         return dict(getattr(self._home.settings(), name).get(self._dataset, {}))
@@ -185,10 +218,4 @@ class Filing:
 
 
 def _described(data: Data, name: str) -> ErasedClass:
-    classes = data.label.classes
-    return ErasedClass(
-        name=name,
-        column=data.label_column,
-        values=classes[name],
-        other_values=tuple(value for other in classes if other != name for value in classes[other]),
-    )
+    return ErasedClass.among(data.label.classes, name, data.label_column)

@@ -1,10 +1,13 @@
 """A silo's whole state: one folder that only its owner can read. It holds no rows."""
 
+import functools
 import os
 from pathlib import Path
 from typing import Literal, Self
 
-from rescind_crypto.errors import ProtocolError, RescindError
+from pydantic import Field
+
+from rescind_crypto.errors import InputError, ProtocolError, RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity
 from rescind_crypto.private_files import make_private_folder, new_private_folder, write_private
@@ -52,6 +55,22 @@ class Settings(Document):
     restricted: dict[str, dict[Hex32, str]] = {}
     """The same for restrictions, from which a lift takes a person off again."""
     device: str = "auto"
+    anchor: Path | None = None
+    """A folder outside the backups, with a copy of the ledger and of these settings."""
+
+
+class Connection(Document):
+    """One file, so that a crash cannot part a key from its certificate."""
+
+    address: str | None = None
+    proxy: str | None = Field(default=None, repr=False)
+    authority: bytes
+    certificate: bytes
+    key: bytes = Field(repr=False)
+
+    @property
+    def credentials(self) -> Credentials:
+        return Credentials(authority=self.authority, certificate=self.certificate, key=self.key)
 
 
 class Home:
@@ -59,7 +78,7 @@ class Home:
         self.folder = folder
         self.name = self.settings().name
         self.identity = Identity((folder / "identity.key").read_bytes())
-        self.journal = Journal(folder / "ledger", self.identity)
+        self.journal = Journal(folder / "ledger", self.identity, self._anchored("jsonl"))
         self.plugins = Plugins(folder / "plugins")
         self.starts = Checkpoints(folder / "starts")
         """They are older than any training, so no erasure destroys them."""
@@ -67,13 +86,25 @@ class Home:
         self._splits: dict[str, bool] = {}
 
     @classmethod
-    def open_or_create(cls, folder: Path, name: str) -> Self:
-        if not folder.exists():
+    def open(cls, folder: Path) -> Self:
+        if not (folder / "pseudonym.key").exists():
+            raise InputError(
+                f"{folder} is no silo's folder.",
+                "Name it with --dir or RESCIND_DIR. `rescind silo join` makes one.",
+            )
+        return cls(folder)
+
+    @classmethod
+    def open_or_create(cls, folder: Path, name: str, anchor: Path | None = None) -> Self:
+        if not (folder / "pseudonym.key").exists():
             with new_private_folder(folder) as draft:
-                secret = os.urandom(32)
+                secret, settings = (
+                    os.urandom(32),
+                    Settings(name=name, anchor=anchor and anchor.absolute()),
+                )
                 write_private(draft / "identity.key", secret)
                 write_private(draft / "pseudonym.key", os.urandom(32))
-                write_private(draft / "silo.json", Settings(name=name).model_dump_json().encode())
+                write_private(draft / "silo.json", settings.model_dump_json().encode())
                 Journal(draft / "ledger", Identity(secret)).start(name)
         return cls(folder)
 
@@ -90,7 +121,18 @@ class Home:
     def change_settings(self, **changes: object) -> None:
         """Call it with the journal open, which keeps other writers out."""
         settings = self.settings().model_copy(update=changes)
-        write_private(self.folder / "silo.json", settings.model_dump_json(indent=2).encode())
+        # The anchor's copy comes first, so it never lacks a suppression that the ledger has.
+        for path in filter(None, (self._anchored("json"), self.folder / "silo.json")):
+            make_private_folder(path.parent)
+            write_private(path, settings.model_dump_json(indent=2).encode())
+
+    def anchored_settings(self) -> Settings | None:
+        path = self._anchored("json")
+        return Settings.model_validate_json(path.read_bytes()) if path and path.exists() else None
+
+    def _anchored(self, suffix: str) -> Path | None:
+        anchor = self.settings().anchor
+        return anchor and anchor / f"{self.identity.public.fingerprint[:16]}.{suffix}"
 
     def pseudonyms(self, dataset: str) -> Pseudonyms:
         return Pseudonyms((self.folder / "pseudonym.key").read_bytes(), dataset)
@@ -100,11 +142,20 @@ class Home:
         make_private_folder(folder)
         write_private(folder / "job.json", document)
 
+    def has_job(self, digest: str) -> bool:
+        return (self.folder / "jobs" / digest / "job.json").exists()
+
     def job(self, digest: str) -> Job:
+        return _parsed(self.job_document(digest))
+
+    def job_document(self, digest: str) -> bytes:
         path = self.folder / "jobs" / digest / "job.json"
-        if content_digest(document := path.read_bytes()) != digest:
-            raise RescindError(f"{path} is not the approved job.", "Approve the job again.")
-        return Job.model_validate_json(document)
+        if not path.exists() or content_digest(document := path.read_bytes()) != digest:
+            raise RescindError(
+                f"{path} is missing, or is not the approved job.",
+                "Remove it, stop the agent, and run `rescind silo reconcile`.",
+            )
+        return document
 
     def parts(self, job: Job) -> Parts:
         start = self.starts.get(job.start) if job.start else None
@@ -145,12 +196,24 @@ class Home:
     def totals(self, job_digest: str) -> Totals:
         return Totals(self.folder / "jobs" / job_digest / "totals")
 
+    def connection(self) -> Connection:
+        try:
+            return Connection.model_validate_json((self.folder / "connection.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            raise RescindError(
+                f"{self.name} has no certificate.", "Run `rescind silo join` with an invitation."
+            ) from None
+
+    def set_connection(self, connection: Connection) -> None:
+        write_private(self.folder / "connection.json", connection.model_dump_json().encode())
+
     def credentials(self) -> Credentials:
-        return Credentials(
-            authority=(self.folder / "authority.pem").read_bytes(),
-            certificate=(self.folder / "tls.pem").read_bytes(),
-            key=(self.folder / "tls.key").read_bytes(),
-        )
+        return self.connection().credentials
+
+
+@functools.lru_cache(maxsize=16)  # Every command names its job.
+def _parsed(document: bytes) -> Job:
+    return Job.model_validate_json(document)
 
 
 def _architecture(job: Job) -> str:

@@ -14,7 +14,7 @@ from rescind_ledger.head import Head
 from rescind_ledger.silo_entries import Approved, Opening, Request
 from rescind_proto import pb
 from rescind_silo import authorisation
-from rescind_silo.access import Access, access
+from rescind_silo.access import Access, access, unmatched
 from rescind_silo.assignment import Assignment
 from rescind_silo.home import Home
 from rescind_silo.openings import checked_opening
@@ -49,13 +49,18 @@ def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
     approval, approved = authorisation.approved_job(home, books, digest)
     if assignment.digest.hex() in books.tasks:
         raise ProtocolError("this task was already answered")
+    if not books.serves(digest, purpose):
+        raise RefusalError(pb.WITHDRAWN)
+    settings = home.settings()
+    if approval.dataset not in settings.datasets or unmatched(settings, books, approval.dataset):
+        raise RefusalError(pb.LEDGER_BEHIND)
     job, requests = _roster_and_requests(assignment, approval, approved, home, books)
     if task.sample and purpose is not Purpose.TRAINING:
         raise ProtocolError("only a round of training is for a sample of the silos")
     job = job.among(task.sample)
     own = books.filed_after(digest)
     binding = [request for request in requests if request.request in own]
-    allowed = access(job, purpose, assignment.loss, binding, home.settings(), books)
+    allowed = access(job, purpose, assignment.loss, binding, settings, books)
     has_left = home.name in books.departed[digest] or books.has_erased(job.dataset, home.name)
     if home.name not in job.roster or (has_left and not allowed.forgets_everyone):
         raise RefusalError(pb.HAS_LEFT)

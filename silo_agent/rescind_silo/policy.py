@@ -1,12 +1,23 @@
 """Whether a silo's policy admits a job. It is asked at approval, and again at every task."""
 
+from collections.abc import Mapping
+
 from rescind_crypto.errors import InputError
 from rescind_learning.job import Job
 from rescind_ledger.books import Books
 from rescind_silo.home import Home
 
 
-def objection(job: Job, home: Home, books: Books) -> InputError | None:
+def unpinned(job: Job, home: Home, books: Books) -> dict[str, str]:
+    """Return the fingerprints of the peers that this silo has never pinned."""
+    peers = job.roster.keys() - books.pins.keys() - {home.name}
+    return {peer: job.identities[peer].fingerprint for peer in sorted(peers)}
+
+
+def objection(
+    job: Job, home: Home, books: Books, new_pins: Mapping[str, str] = {}
+) -> InputError | None:
+    pins = {**new_pins, **books.pins}
     if job.coordinator != home.settings().coordinator:
         return InputError(
             f"The job names a coordinator that {home.name} is not enrolled with.",
@@ -18,10 +29,11 @@ def objection(job: Job, home: Home, books: Books) -> InputError | None:
             "Ask the operator to submit it again with this silo.",
         )
     for peer, identity in job.identities.items():
-        if peer != home.name and books.pins.get(peer) != identity.fingerprint:
+        if peer != home.name and pins.get(peer) != identity.fingerprint:
             return InputError(
                 f"{home.name} has not pinned {peer} with the fingerprint {identity.fingerprint}.",
-                f"Confirm the fingerprint with {peer} directly, and pin it.",
+                f"Confirm the fingerprint with {peer} directly, and pin it with "
+                "`rescind silo pin`.",
             )
     if job.spec.privacy is None and not books.policy.allow_no_privacy:
         return InputError(

@@ -12,7 +12,7 @@ from rescind_learning import methods
 from rescind_learning.job import Job
 from rescind_ledger.books import Books
 from rescind_ledger.certificate import Certificate, assumption_of, guarantee_for
-from rescind_ledger.chain import read_record
+from rescind_ledger.chain import Record, read_record
 from rescind_ledger.silo_entries import Approved, Requested, departure_id
 from rescind_silo.authorisation import approved_job
 from rescind_silo.home import Home
@@ -61,19 +61,24 @@ def take_certificate(home: Home, job_digest: str, line: str) -> None:
         write(home, books.requests[certificate.request], books)
 
 
+def certificates_in(home: Home, request: str = "*") -> list[Record]:
+    coordinator = PublicIdentity(home.settings().coordinator or "")
+    files = sorted((home.folder / "receipts").glob(f"{request}.*.json"))
+    return [read_record(file.read_bytes(), coordinator) for file in files]
+
+
 def write(home: Home, request: Requested, books: Books) -> Path | None:
-    """Return None while no certificate has come. One for this whole silo covers its persons."""
-    folder, coordinator = (
-        home.folder / "receipts",
-        PublicIdentity(home.settings().coordinator or ""),
-    )
+    """Return None while no job has ended it. A certificate for this silo covers its persons."""
+    folder = home.folder / "receipts"
     ids = [departure_id(request.dataset, home.name)] * (request.scope == "person") + [
         request.request
     ]
-    files = (file for id in ids for file in folder.glob(f"{id}.*.json"))
-    entries = (read_record(file.read_bytes(), coordinator).entry for file in files)
-    if not (certificates := {c.job_digest: c for c in entries if isinstance(c, Certificate)}):
+    entries = (record.entry for id in ids for record in certificates_in(home, id))
+    certificates = {c.job_digest: c for c in entries if isinstance(c, Certificate)}
+    cancelled = filter(books.is_cancelled, books.approvals)
+    if not certificates and not any(request.request in books.filed_after(j) for j in cancelled):
         return None
+    make_private_folder(folder)
     paragraphs = map(textwrap.fill, _paragraphs(home.name, request, certificates, books))
     write_private(
         path := folder / f"{request.request}.txt", "\n\n".join([*paragraphs, ""]).encode()
@@ -121,6 +126,11 @@ def _paragraphs(
     for approval in earlier:
         if certificate := certificates.get(approval.job_digest):
             yield from _of_one_model(certificate, approval)
+        elif books.is_cancelled(approval.job_digest):
+            yield (
+                f"The job {approval.job!r} was cancelled, and {silo} has destroyed its "
+                "copies of it."
+            )
         else:
             yield f"The model {approval.job!r}: the erasure is not finished yet."
     yield "What this does not cover: " + _NOT_COVERED.format(silo=silo)

@@ -1,4 +1,4 @@
-"""The silo's part of sealing an erasure: merge, destroy, and sign that it did."""
+"""Destroying a job's weights, for an erasure or a cancellation, and signing that it was done."""
 
 import re
 from functools import partial
@@ -6,12 +6,14 @@ from functools import partial
 import numpy as np
 
 from rescind_crypto.errors import ProtocolError
+from rescind_crypto.identity import PublicIdentity
 from rescind_learning.job import Job
 from rescind_learning.models import close_outputs
-from rescind_ledger.chain import Record
-from rescind_ledger.silo_entries import ErasedClass, Requested, Sealed
+from rescind_ledger.chain import Record, read_record
+from rescind_ledger.coordinator_entries import Steered
+from rescind_ledger.silo_entries import Closed, ErasedClass, Requested, Sealed
 from rescind_proto import pb
-from rescind_silo import authorisation
+from rescind_silo import authorisation, receipts
 from rescind_silo.home import Home
 from rescind_silo.refusal import RefusalError
 
@@ -44,6 +46,29 @@ def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
         return home.journal.append(
             Sealed(job_digest=job_digest, requests=ids, model=model, destroyed=destroyed)
         )
+
+
+def close(home: Home, job_digest: str, line: str) -> None:
+    """End a job that the coordinator has cancelled. Its signature is on record as the reason."""
+    with home.journal.open() as books:
+        approval, job = authorisation.approved_job(home, books, job_digest)
+        order = read_record(line, PublicIdentity(job.coordinator)).entry
+        if not isinstance(order, Steered) or (order.job_digest, order.action) != (
+            job_digest,
+            "cancel",
+        ):
+            raise ProtocolError("the line does not cancel this job")
+        destroy_weights(home, job_digest)
+        if not books.is_cancelled(job_digest):
+            home.journal.append(Closed(job_digest=job_digest, reason="cancelled"))
+        for id in books.filed_after(job_digest) & books.requests.keys():
+            if books.requests[id].dataset == approval.dataset:
+                receipts.write(home, books.requests[id], books)
+
+
+def destroy_weights(home: Home, job_digest: str) -> None:
+    home.totals(job_digest).destroy()
+    home.checkpoints(job_digest).keep_only([])
 
 
 def _merge(home: Home, job: Job, digest: str, order: pb.Seal, classes: list[ErasedClass]) -> None:

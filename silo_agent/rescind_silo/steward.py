@@ -6,19 +6,42 @@ from pathlib import Path
 
 from rescind_crypto.errors import InputError
 from rescind_crypto.pseudonyms import Pseudonyms
-from rescind_learning.cells import trim
+from rescind_learning.cells import fold, trim
 from rescind_learning.data_spec import Data
+from rescind_learning.drafting import image_shape, read_all
 from rescind_learning.readings import Reading, read_column
-from rescind_learning.sources import id_column, read_source
-from rescind_learning.sources.site import locate
+from rescind_learning.sources import DEFAULT_IMAGE_ID, id_column, read_source
+from rescind_learning.sources.site import Extract, locate
 from rescind_silo.dataset import Dataset, file_digest
 from rescind_silo.home import Registration
 
 
 def describe_file(path: Path, data: Data) -> Registration:
     """Draft the registration of a data file, or a site file, that is laid out as `data` says."""
-    file, site = extract = locate(path)
-    person = id_column(extract, data)
+    extract = locate(path)
+    return _registration(path, extract, id_column(extract, data), data.columns)
+
+
+def describe_without_a_job(
+    path: Path, person: str | None, columns: tuple[str, ...] | None
+) -> Registration:
+    """Make sure that the id column is there, as no later job can change it."""
+    extract = locate(path)
+    headed = extract.site.model_copy(update={"header": extract.site.header or columns})
+    source = read_all(extract._replace(site=headed), [person] if person else [])
+    if (
+        person is None
+        and image_shape(extract, source)
+        and DEFAULT_IMAGE_ID in map(fold, source.header)
+    ):
+        person = DEFAULT_IMAGE_ID
+    return _registration(path, extract, person, columns)
+
+
+def _registration(
+    path: Path, extract: Extract, person: str | None, columns: tuple[str, ...] | None
+) -> Registration:
+    file, site = extract
     if site.query and not person:
         raise InputError(
             f"The rows of the query in {path} have no fixed numbers, so nobody could be erased.",
@@ -26,7 +49,7 @@ def describe_file(path: Path, data: Data) -> Registration:
         )
     digest = None if person else file_digest(file)
     return Registration(
-        path=file.absolute(), person=person, columns=data.columns, digest=digest, site=site
+        path=file.absolute(), person=person, columns=columns, digest=digest, site=site
     )
 
 

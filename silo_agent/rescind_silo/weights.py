@@ -8,6 +8,7 @@ from rescind_crypto.hashing import content_digest
 from rescind_proto import pb
 from rescind_silo.authorisation import approved_job
 from rescind_silo.home import Home
+from rescind_silo.refusal import RefusalError
 from rescind_silo.transfers import Transfers
 
 _HEADER_BYTES, _ENTRY_BYTES = 1 << 16, 1 << 9
@@ -17,6 +18,8 @@ class JobWeights:
     def __init__(self, home: Home, transfers: Transfers, job_digest: str) -> None:
         with home.journal.open() as books:
             _, self.job = approved_job(home, books, job_digest)
+            if books.is_cancelled(job_digest):
+                raise RefusalError(pb.WITHDRAWN)
             self._destroyed = {d for seal, _ in books.seals[job_digest] for d in seal.destroyed}
         self._job_digest = job_digest
         self._home = home

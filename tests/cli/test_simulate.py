@@ -228,8 +228,8 @@ def test_it_erases_a_silo_that_signs_and_then_one_that_is_gone(simulation, tmp_p
     last = simulation.run("--erase", "silo:genf")["erasures"][-1]
     assert (last["method"], last["pending"]) == ("subtract", ["genf"])
     verified = json.loads(rescind("verify", simulation.dir / "audit", "--json").stdout)
-    assert (verified["ok"], verified["missing_ledgers"]) == (True, ["genf"])
-    assert (simulation.dir / "audit" / "ledgers" / "genf.jsonl.earlier").exists()
+    assert (verified["ok"], verified["absent"]) == (True, ["genf"])
+    assert verified["silos"]["genf"]["epsilon"] > 3
 
 
 def test_a_sharded_model_is_erased_exactly_and_predicts(simulation, tmp_path):

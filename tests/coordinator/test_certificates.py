@@ -2,8 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from rescind_coordinator.certificates import one_month_after
-from rescind_ledger.certificate import Check
+from rescind_ledger.certificate import Check, one_month_after
 from rescind_ledger.coordinator_entries import Estimate
 
 

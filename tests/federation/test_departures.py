@@ -110,15 +110,14 @@ async def test_a_silo_that_is_gone_for_good_is_erased_by_all_the_others(tmp_path
         await federation.file_silo("zug", by=OTHERS[:2])
         await federation.finish()
         assert stored_models(federation, "coordinator") == stored_models(federation, "silos/bern")
-        with pytest.raises(RescindError, match="zug is not connected"):
-            await federation.audit()
+        assert (await federation.audit()).evidence.exported.absent == ("zug",)
         await federation.file_silo("zug", by=OTHERS)
         await federation.file_class("red")
         await federation.finish()
         audit = await federation.audit()
     of_silo, of_class = sorted(audit.certificates.values(), key=lambda c: c.scope, reverse=True)
     assert (of_silo.method, of_silo.pending, of_class.pending) == (method, ("zug",), ())
-    assert audit.missing_ledgers == ["zug"]
+    assert audit.spending.keys() == set(SILOS)  # Its ledger stays, as far as it was handed over.
 
 
 async def test_a_silo_that_was_erased_in_its_absence_destroys_its_copy_and_gets_no_new_one(
@@ -289,7 +288,7 @@ async def test_a_silo_that_leaves_while_another_is_being_subtracted_does_not_cos
         "approximate",
         "approximate",
     ]
-    assert audit.missing_ledgers == ["uri"]
+    assert audit.evidence.exported.absent == ("uri",)
 
 
 async def test_the_export_verifies_after_every_silo_has_left_and_their_persons_get_receipts(

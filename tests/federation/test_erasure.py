@@ -174,10 +174,9 @@ async def test_an_offline_silo_is_pending_until_it_returns_and_destroys_its_copy
             await federation.finish()
         (old,) = stored_models(federation, "silos/zug")
         assert old not in stored_models(federation, "coordinator", "silos/bern")
-        with pytest.raises(RescindError, match="zug is not connected"):
-            await federation.audit()
+        assert [one.pending for one in await federation.certificates()] == [("zug",)] * 2
     async with federation.running():
-        await federation.audit()  # This waits for everyone to connect.
+        await federation.connected()
         await federation.finish()
         issues = logged(await federation.audit(), Certificate)
     assert [certificate.pending for certificate in issues] == [("zug",), ("zug",), (), ()]

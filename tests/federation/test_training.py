@@ -181,13 +181,13 @@ async def test_a_silo_restored_from_an_old_copy_releases_nothing(tmp_path):
     silo = federation.silos["bern"]
     ledger = silo.home.folder / "ledger" / "ledger.jsonl"
     ledger.write_bytes(b"".join(ledger.read_bytes().splitlines(keepends=True)[:-2]))
-    federation.silos["bern"] = silo = type(silo)(Home(silo.home.folder))
-    before = charges(silo)
+    federation.silos["bern"] = type(silo)(Home(silo.home.folder))
+    before = ledger.read_bytes()
     async with federation.running():
         await federation.file_person("chur", "somebody")
         with pytest.raises(RescindError, match="bern has a ledger that lacks entries"):
             await federation.finish()
-    assert charges(silo) == before
+    assert ledger.read_bytes() == before
 
 
 async def test_a_bad_submission_comes_back_with_its_remedy(tmp_path):

@@ -114,10 +114,10 @@ async def test_only_a_certificate_of_this_federation_gets_in(tmp_path):
             dial(address, dataclasses.replace(ours, authority=foreign.authority)),
         ):
             async with channel:
-                call = rpc.FederationStub(channel).Announce(pb.Statements())
+                call = rpc.FederationStub(channel).Announce(pb.Lines())
                 assert await status(call) == "UNAVAILABLE"
         async with dial(address, ours) as channel:
-            assert await rpc.FederationStub(channel).Announce(pb.Statements()) == pb.Empty()
+            assert (await rpc.FederationStub(channel).Announce(pb.Lines())).time > 0
 
 
 async def test_a_caller_has_the_role_and_the_name_in_its_certificate(tmp_path):
@@ -125,7 +125,7 @@ async def test_a_caller_has_the_role_and_the_name_in_its_certificate(tmp_path):
         await federation.train()
         bern, job = federation.silos["bern"].home, pb.JobRef(job=federation.job)
         with federation.silos["chur"].home.journal.open() as books:
-            of_chur = pb.Statements(lines=[books.statements[0].line])
+            of_chur = pb.Lines(after=len(books.heads), lines=[books.statements[0].line])
         async with dial(federation.address, bern.credentials()) as channel:
             operator = rpc.OperatorStub(channel)
             for call in (
@@ -133,7 +133,17 @@ async def test_a_caller_has_the_role_and_the_name_in_its_certificate(tmp_path):
                 operator.HoldErasures(job),
                 operator.Follow(job),
                 operator.DownloadModel(job),
-                operator.ExportAudit(pb.Empty()),
+                operator.ExportAudit(pb.Selection()),
+                operator.Look(pb.Empty()),
+                operator.BackUp(pb.Empty()),
+                operator.Invite(pb.Invitee(silo="uri", hours=1)),
+                operator.Revoke(pb.Invitee(silo="chur")),
+                operator.Steer(pb.Steering()),
+                operator.Propose(pb.Proposal()),
+                operator.Retract(pb.ProposalRef()),
+                operator.SetUser(pb.User()),
+                operator.RemoveUser(pb.User()),
+                operator.TrainFurther(pb.Rounds()),
             ):
                 assert await status(call) == "PERMISSION_DENIED"
             assert await status(rpc.FederationStub(channel).Announce(of_chur)) == "INVALID_ARGUMENT"

@@ -1,16 +1,18 @@
 import asyncio
+from datetime import UTC, datetime
 
 import pytest
 
 from rescind_crypto.identity import Identity
-from rescind_ledger import export
 from rescind_ledger.certificate import MEANINGS, Certificate
 from rescind_ledger.chain import read_chain, sign_next
 from rescind_ledger.coordinator_entries import Exported, Summed
 from rescind_ledger.exported_chain import VerificationError
+from rescind_ledger.manifest import MANIFEST, with_manifest
 from rescind_ledger.opening import Opened
 from rescind_ledger.silo_entries import Spend
-from rescind_ledger.verifier import verify
+from rescind_ledger.tables import files_for_reading
+from rescind_ledger.verifier import read_evidence, verify
 from tests.support.data import SILOS, table_spec, write_tables
 from tests.support.federation import Federation
 
@@ -47,9 +49,15 @@ class Export:
 
         append(file, entry)
         heads = self.last(LOG, Exported).heads | {"bern": chains[LEDGER][-1].head}
-        append(LOG, Exported(by="operator", heads=heads))
+        append(LOG, Exported(format=2, by="operator", heads=heads))
         texts = {name: "".join(f"{r.line}\n" for r in chains[name]).encode() for name in chains}
-        return self.files | texts | export.certificate_files(chains[LOG])
+        return self.signed(
+            self.files | texts | files_for_reading(read_evidence(self.files | texts))
+        )
+
+    def signed(self, files):
+        listed = {name: data for name, data in files.items() if name != MANIFEST}
+        return with_manifest(listed, self.keys[LOG], datetime.now(UTC))
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +109,7 @@ def test_no_file_can_be_missing_changed_or_added(real):
         with pytest.raises(VerificationError, match=name):
             verify({other: data for other, data in real.files.items() if other != name})
         with pytest.raises(VerificationError, match=name):
-            verify(real.files | {name: real.files[name].replace(b"colours", b"colors")})
+            verify(real.files | {name: real.files[name].replace(b"1", b"2")})
     with pytest.raises(VerificationError, match="ghost"):
         verify(real.files | {"ledgers/ghost.jsonl": real.files[LEDGER]})
 

@@ -17,7 +17,8 @@ from rescind_ledger.silo_entries import Spend
 from rescind_ledger.verifier import verify
 from rescind_proto import pb
 from rescind_proto.channel import dial
-from rescind_silo.agent import Agent, announce
+from rescind_silo.agent import Agent
+from rescind_silo.calls import announce
 from rescind_silo.commands import Commands
 from rescind_silo.refusal import RefusalError
 from rescind_silo.steward import describe_file
@@ -81,6 +82,18 @@ class Federation:
         for silo in self.silos.values():
             silo.approve(document, digest=self.job)
             await announce(silo.home, self.address)
+
+    async def until(self, holds):
+        """Return the coordinator's standing, once something holds of it."""
+        while not holds(standing := await self.operator.look()):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        return standing
+
+    async def connected(self):
+        def states(standing):
+            return {silo.state for silo in standing.silos if silo.name in self._agents}
+
+        await self.until(lambda standing: states(standing) == {"connected"})
 
     async def finish(self):
         return [progress async for progress in self.operator.follow(self.job)]

@@ -69,7 +69,6 @@ class Liar:
             silos=Conversation(links, job=job.digest, timeout=60),
             task=task,
             terms=seen.terms,
-            witness=lambda heads: None,
         )
         with suppress(*[ProtocolError] * bool(until)):
             seen.total = await SCHEMES[self.scheme][1](exchange)

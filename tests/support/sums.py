@@ -116,9 +116,7 @@ class Sum:
     async def _run(self):
         self.silos = Conversation({m.name: m.link for m in self.members}, job="", timeout=60)
         self.dropped = self.silos.dropped
-        exchange = Exchange(
-            silos=self.silos, task=pb.Task(), terms=self.terms, witness=lambda charges: None
-        )
+        exchange = Exchange(silos=self.silos, task=pb.Task(), terms=self.terms)
         self.survivors = exchange.charges.keys()
         attempts = {m: Attempt(self.machines[m.name], m, m.release) for m in self.members}
         tasks = [m.link.take_replies(m.replies(attempt)) for m, attempt in attempts.items()]

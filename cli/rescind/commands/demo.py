@@ -1,5 +1,6 @@
 """`rescind demo`."""
 
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,7 +9,15 @@ from typing import Annotated
 import typer
 
 from rescind.simulation import launcher
-from rescind.terminal import JsonOption, errors_explained, note, say, say_json
+from rescind.terminal import (
+    JsonOption,
+    errors_explained,
+    note,
+    say,
+    say_json,
+    say_paragraph,
+    say_table,
+)
 
 _INTRODUCTION = """\
 Four hospitals train one model on scikit-learn's breast-cancer patients (Wolberg, Street and
@@ -16,33 +25,59 @@ Mangasarian), and then one patient asks to be erased. The feature ranges in the 
 and highest values of that public dataset. With private data, take them from what is known
 beforehand, and never from the data.
 """
+_SHOWROOM = (
+    "The hospitals' caps are now ε = {cap}, and their administrators approve and sign whatever "
+    "fits. To try another job, submit {job} under a new name, for the dataset breast-cancer. "
+    "Ctrl-C ends it."
+)
 
 
 def demo(
     folder: Annotated[
         Path | None, typer.Option("--dir", metavar="DIR", help="Keep data, model and audit here.")
     ] = None,
+    console: Annotated[
+        bool, typer.Option("--console", help="Then leave it running, and print a login.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Train across four hospitals and erase a patient. It needs no download."""
     note(_INTRODUCTION)
     launcher.warm_up()
     from rescind import hospitals, summary
+    from rescind.simulation import showroom
     from rescind.simulation.run import run
     from rescind.simulation.targets import Orders
 
+    def ready(login: showroom.Login) -> None:
+        if as_json:
+            say_json(result | {"console": login._asdict()})
+        else:
+            say(f"\nThe console is at {login.url}")
+            say_table(("name", login.name), ("password", login.password))
+            say_paragraph(_SHOWROOM.format(cap=showroom.CAP, job=place / "demo-data" / "job.yaml"))
+        sys.stdout.flush()
+
+    result: dict[str, object] = {}
     with errors_explained(as_json=as_json), ExitStack() as stack:
         place = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rescind-")))
         scenario = hospitals.prepare(place / "demo-data")
-        audit = run(scenario.spec, scenario.files, place, Orders(erase=[scenario.patient]))
-        accuracy = hospitals.accuracy(place / "model", scenario.unseen)
-
-    if as_json:
-        say_json(summary.as_json(audit) | {"accuracy": accuracy})
-        return
-    summary.show(audit)
-    say(f"\nAccuracy after the erasure: {accuracy:.3f}, on {hospitals.UNSEEN} unseen patients")
-    if folder:
-        say(f"Check the ledgers and the certificate with: rescind verify {folder / 'audit'}")
-    else:
-        say("To keep the model, the ledgers and the certificate: rescind demo --dir DIR")
+        if not (console and (place / "audit").exists()):
+            audit = run(scenario.spec, scenario.files, place, Orders(erase=[scenario.patient]))
+            accuracy = hospitals.accuracy(place / "model", scenario.unseen)
+            result = summary.as_json(audit) | {"accuracy": accuracy}
+            if not as_json:
+                summary.show(audit)
+                say(
+                    f"\nAccuracy after the erasure: {accuracy:.3f}, on {hospitals.UNSEEN} "
+                    "unseen patients"
+                )
+        if console:
+            showroom.keep_running(place, scenario.files, ready)
+        elif as_json:
+            say_json(result)
+        elif folder:
+            say(f"Check the ledgers and the certificate with: rescind verify {folder / 'audit'}")
+        else:
+            say("To keep the model, the ledgers and the certificate: rescind demo --dir DIR")
+            say("To see it all in a browser: rescind demo --console")

@@ -1,11 +1,18 @@
 """Options that several commands share."""
 
+import os
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rescind_crypto.errors import InputError
+from rescind.terminal import note
+from rescind_crypto.archive import zipped
+from rescind_crypto.errors import InputError, RescindError
+from rescind_crypto.private_files import write_files, write_private
+from rescind_proto.address import Address
 
 PluginOption = Annotated[
     Path | None, typer.Option(metavar="FILE.py", help="The model's plug-in. Naming it runs it.")
@@ -14,6 +21,64 @@ SignerOption = Annotated[
     str | None,
     typer.Option(metavar="FINGERPRINT", help="Refuse a model that this coordinator did not sign."),
 ]
+OutOption = Annotated[Path, typer.Option(metavar="FOLDER", help="A new folder, or a FILE.zip.")]
+YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+MetricsOption = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", envvar="RESCIND_METRICS", help="Serve Prometheus metrics."),
+]
+StateOption = Annotated[
+    Path, typer.Option("--dir", metavar="DIR", envvar="RESCIND_DIR", help="This party's state.")
+]
+_STATE = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "rescind"  # noqa: PTH111
+COORDINATOR_DIR, SILO_DIR = _STATE / "coordinator", _STATE / "silo"
+
+
+def group(help: str) -> typer.Typer:
+    return typer.Typer(
+        help=help,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def address_of(option: str, text: str) -> Address:
+    try:
+        return Address.parse(text)
+    except ValueError as error:
+        raise InputError(f"{option}: {error}.", "Write it as 127.0.0.1:7443, say.") from None
+
+
+def confirm(question: str, *, yes: bool, option: str = "--yes") -> None:
+    """Ask before what cannot be undone."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise InputError(
+            f"{question} Nobody is here to answer.", f"To say so beforehand, pass {option}."
+        )
+    note(question)
+    if not typer.confirm("Go on?", err=True):
+        raise RescindError("Nothing was done.", "Run it again when you are sure.")
+
+
+def require_new(out: Path) -> None:
+    """Make the folder that it will lie in."""
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(
+            f"{out} exists already.", "Name a new --out, so that nothing is overwritten."
+        )
+    out.parent.mkdir(parents=True, exist_ok=True)
+
+
+def write_out(out: Path, files: Mapping[str, bytes]) -> None:
+    """Write a folder, or a ZIP file if the name says so."""
+    if out.suffix.lower() == ".zip":
+        write_private(out, zipped(files))
+    else:
+        write_files(out, files)
 
 
 def by_silo(arguments: list[str], what: str, example: str) -> dict[str, str]:

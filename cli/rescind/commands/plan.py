@@ -1,15 +1,13 @@
 """`rescind plan`."""
 
-import math
 import re
-import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rescind.commands.options import PluginOption, by_silo
-from rescind.terminal import JsonOption, errors_explained, say, say_json, say_table
+from rescind.terminal import JsonOption, errors_explained, say, say_json, say_paragraph, say_table
 from rescind_crypto.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,7 +40,7 @@ def plan(
     say(f"{spec.name}: {len(sizes)} silos, of which a sum needs {found.threshold}")
     _show_budget(found)
     if found.training:
-        _show_training(found.training, found.weights)
+        _show_training(found.training, found)
         _show_erasure_and_bytes(found)
 
 
@@ -69,11 +67,11 @@ def _show_budget(found: "Forecast") -> None:
     )
     say("  No person is both trained on and held out. Shares add up, and values of ε do not.")
     if found.assumption:
-        say(textwrap.fill(found.assumption, 88, initial_indent="  ", subsequent_indent="  "))
+        say_paragraph(found.assumption)
 
 
-def _show_training(training: "Training", weights: int) -> None:
-    say(f"\nTraining: {weights:,} weights")
+def _show_training(training: "Training", found: "Forecast") -> None:
+    say(f"\nTraining: {found.weights:,} weights")
     say_table(
         ("rounds", f"{training.rounds}, with {training.silos_per_round} silos in each"),
         ("steps a round", f"{training.steps}, on {training.sample_rate:.3g} of the persons each"),
@@ -83,7 +81,7 @@ def _show_training(training: "Training", weights: int) -> None:
     )
     if training.one_at_a_time:
         say("  Opacus cannot split this module's gradient, so it runs on one example at a time.")
-    if training.noise_per_weight * math.sqrt(weights) > training.reach:
+    if found.is_drowned:
         say("  The noise will move the model further than the data can, so expect little of it.")
         say(
             "  Train fewer weights, or find more persons or ε. Central noise needs dozens of silos."

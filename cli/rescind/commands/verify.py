@@ -9,15 +9,35 @@ from rescind.terminal import JsonOption, errors_explained, say, say_json, say_ta
 
 
 def verify(
-    folder: Annotated[Path, typer.Argument(metavar="AUDIT_DIR")], as_json: JsonOption = False
+    export: Annotated[Path, typer.Argument(metavar="AUDIT_DIR", help="Or the export's ZIP file.")],
+    trust: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]FINGERPRINT", help="Fail on any other signer. Repeat."),
+    ] = None,
+    trust_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The same, with one on each line.")
+    ] = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Check a compliance export offline, and recompute each silo's ε."""
     from rescind import summary
-    from rescind_ledger.verifier import verify_folder
+    from rescind_learning.reading import explained
+    from rescind_ledger import verifier, words
+    from rescind_ledger.coordinator_entries import Restored
+    from rescind_ledger.export_files import read_export
+    from rescind_ledger.trust import COORDINATOR, read_trusted, require_trusted
 
     with errors_explained(as_json=as_json):
-        audit = verify_folder(folder)
-    exported = audit.log[-1].time
+        trusted = read_trusted(trust or (), "--trust number")
+        if trust_file:
+            with explained(trust_file):
+                lines = trust_file.read_text("utf-8-sig").splitlines()
+            trusted |= read_trusted(lines, f"{trust_file}, line")
+        audit = verifier.verify(read_export(export))
+        if checks_signers := trust is not None or trust_file is not None:
+            require_trusted(audit, trusted)
+    exported, restored = audit.time, any(audit.evidence.logged(Restored))
+    absent = audit.evidence.exported.absent if audit.evidence.exported else ()
     if as_json:
         signers = {"coordinator": audit.coordinator_fingerprint, "silos": audit.fingerprints}
         say_json(
@@ -27,12 +47,20 @@ def verify(
                 "exported_at": exported.isoformat(),
                 "open_requests": audit.open_requests,
                 "missing_ledgers": audit.missing_ledgers,
+                "absent": absent,
+                "restored": restored,
+                "orphaned_charges": audit.orphaned_charges,
                 "fingerprints": signers,
+                "trusted": checks_signers,
             }
         )
         return
     say("Verified: the chains are whole, and every charge was approved and within its cap.")
     say(f"It shows what had happened by {exported:%Y-%m-%d %H:%M} UTC.")
+    if not audit.log:
+        say("It is one silo's own export, so nothing shows that its ledger was not cut short.")
+    if job := audit.evidence.selection.job_digest:
+        say(f"It is about the job {job}. Other jobs' certificates were not checked.")
     say("\nPrivacy spent, recomputed from the charges")
     summary.show_spending(audit)
     if certificates := audit.certificates.values():
@@ -40,7 +68,8 @@ def verify(
         say_table(
             *(
                 (
-                    summary.subject(c),
+                    c.job,
+                    words.subject_of(c),
                     c.guarantee + (f", check {c.check.verdict}" if c.scope == "class" else ""),
                     f"sealed {c.sealed_at:%Y-%m-%d}",
                     _pending(c.pending),
@@ -50,11 +79,26 @@ def verify(
         )
     summary.show_restrictions(audit)
     if audit.missing_ledgers:
-        say(f"\nNot checked, as erased and without a ledger: {', '.join(audit.missing_ledgers)}")
+        say(
+            "\nNot checked, as the export has no ledger of theirs: "
+            f"{', '.join(audit.missing_ledgers)}"
+        )
+    if absent:
+        say(f"\nNot connected, so their ledgers may have later entries: {', '.join(absent)}")
+    if restored:
+        say("\nThe coordinator was restored from a backup, so its log may lack entries.")
+        say(f"Charges for rounds that it lost: {audit.orphaned_charges}")
     if audit.open_requests:
         say(f"\nErasure requests with no certificate yet: {audit.open_requests}")
-    say("\nSigners. Confirm these fingerprints with each party, or all of it could be forged.")
-    say_table(("(coordinator)", audit.coordinator_fingerprint), *audit.fingerprints.items())
+    if checks_signers:
+        say("\nSigners, all of them trusted")
+    else:
+        say(
+            "\nSigners. Confirm these with each party and pass --trust, or all of it "
+            "could be forged."
+        )
+    everyone = {COORDINATOR: audit.coordinator_fingerprint, **audit.fingerprints}
+    say_table(*((name, fingerprint) for name, fingerprint in everyone.items() if fingerprint))
 
 
 def _pending(silos: tuple[str, ...]) -> str:

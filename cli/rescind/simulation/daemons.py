@@ -12,8 +12,10 @@ from pathlib import Path
 
 import torch
 
-from rescind_coordinator.server import serve
+from rescind_coordinator.home import Home as CoordinatorHome
+from rescind_coordinator.server import LOOPBACK, serve, serving
 from rescind_coordinator.switchboard import Patience
+from rescind_proto.address import Address
 from rescind_silo.agent import Agent
 from rescind_silo.home import Home
 
@@ -24,6 +26,24 @@ def run_coordinator(log: Path, parent: Connection, gone: frozenset[str]) -> None
         async with serve(log.parent, Patience(absence=math.inf, gone=gone)) as address:
             parent.send_bytes(address.encode())
             await asyncio.Event().wait()
+
+    _detach(log, parent, threads=1)
+    asyncio.run(run())
+
+
+def run_coordinator_with_console(log: Path, parent: Connection) -> None:
+    from rescind_coordinator.console.app import serving_console  # No simulation waits for it.
+    from rescind_coordinator.console.settings import ConsoleSettings
+
+    async def run() -> None:
+        anywhere = Address(LOOPBACK, 0)
+        with CoordinatorHome.open_or_create(log.parent) as home:
+            async with (
+                serving(home, Patience(), anywhere) as coordinator,
+                serving_console(coordinator, ConsoleSettings(bind=anywhere)) as url,
+            ):
+                parent.send_bytes(f"{coordinator.address} {url}".encode())
+                await asyncio.Event().wait()
 
     _detach(log, parent, threads=1)
     asyncio.run(run())

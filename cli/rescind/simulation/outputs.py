@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rescind_crypto.errors import InputError
-from rescind_crypto.private_files import make_private_folder, shred, write_private
+from rescind_crypto.private_files import make_private_folder, shred, write_files
 from rescind_learning import bundle_files
 
 _OURS = ("coordinator", "silos", "model", "audit")
@@ -41,20 +41,13 @@ def write_model(folder: Path, files: Mapping[str, bytes]) -> None:
     weights = folder / "model" / bundle_files.WEIGHTS
     if not weights.exists() or weights.read_bytes() != files.get(bundle_files.WEIGHTS):
         destroy_model(folder)
-    _write(folder / "model", {name: files[name] for name in bundle_files.FILES if name in files})
+    write_files(folder / "model", {n: files[n] for n in bundle_files.FILES if n in files})
 
 
 def write_audit(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Give it verified files only: their names become paths."""
-    _write(folder / "audit", files)
+    write_files(folder / "audit", files)
     for ledger in (folder / "audit").glob("ledgers/*.jsonl"):
         if (
             f"ledgers/{ledger.name}" not in files
         ):  # Of a silo that is gone. It may be the last copy.
-            ledger.rename(ledger.with_suffix(".jsonl.earlier"))
-
-
-def _write(folder: Path, files: Mapping[str, bytes]) -> None:
-    for name, data in files.items():
-        make_private_folder((folder / name).parent)
-        write_private(folder / name, data)
+            ledger.rename(folder / f"earlier-ledger-{ledger.name}")

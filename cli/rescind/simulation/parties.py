@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rescind.simulation.equipment import PLAIN, Equipment
 from rescind_coordinator import home as coordinator_home
+from rescind_coordinator import membership
 from rescind_coordinator.authority import Role
 from rescind_coordinator.statements import Signed, Statements
 from rescind_coordinator.tables import JobRow
@@ -18,7 +19,7 @@ from rescind_ledger.silo_entries import Policy, Requested
 from rescind_proto.channel import Credentials
 from rescind_silo import enrolment
 from rescind_silo.administration import Administrator
-from rescind_silo.home import Home, Registration
+from rescind_silo.home import Connection, Home, Registration
 
 
 @dataclass(frozen=True)
@@ -83,13 +84,11 @@ def set_up(
 
 
 def enrol(silo: Home, coordinator: coordinator_home.Home) -> None:
-    request = enrolment.request_certificate(silo)
-    enrolment.install_certificate(
-        silo,
-        certificate=coordinator.enrol(silo.name, silo.identity.public, request),
-        authority=coordinator.authority.certificate,
-        coordinator=coordinator.identity.public.key,
-    )
+    enrolment.pin_coordinator(silo, coordinator.identity.public.key)
+    key, request = enrolment.request_certificate(silo)
+    certificate = membership.enrol(coordinator, silo.name, request)
+    authority = coordinator.authority.certificate
+    silo.set_connection(Connection(authority=authority, certificate=certificate, key=key))
 
 
 def _require_same_job(folder: Path, job: Job, spec: Spec, silos: Collection[str]) -> None:

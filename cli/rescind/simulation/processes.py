@@ -21,6 +21,12 @@ class _Daemon:
     lifeline: Connection
     log: Path
 
+    def first_words(self) -> str:
+        try:
+            return self.lifeline.recv_bytes().decode()
+        except EOFError:
+            raise self.death() from None
+
     def death(self) -> RescindError:
         self.process.join()
         return RescindError(
@@ -36,11 +42,12 @@ class Processes:
 
     def start_coordinator(self, folder: Path, gone: frozenset[str]) -> str:
         """Return its address."""
-        daemon = self._start(daemons.run_coordinator, folder / "coordinator.log", gone)
-        try:
-            return daemon.lifeline.recv_bytes().decode()
-        except EOFError:
-            raise daemon.death() from None
+        return self._start(daemons.run_coordinator, folder / "coordinator.log", gone).first_words()
+
+    def start_coordinator_with_console(self, folder: Path) -> list[str]:
+        """Return its address, and the console's."""
+        daemon = self._start(daemons.run_coordinator_with_console, folder / "coordinator.log")
+        return daemon.first_words().split()
 
     def start_agents(self, folders: Collection[Path], address: str, each: int = 1) -> None:
         threads = max(1, (os.cpu_count() or 1) // (each * len(folders)))

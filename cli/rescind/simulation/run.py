@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import grpc
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,7 +19,6 @@ from rescind.terminal import ShowProgress, live_progress, note
 from rescind_coordinator import planner
 from rescind_coordinator.operator_client import Operator
 from rescind_coordinator.submission import choose_threshold, make_parts
-from rescind_crypto.errors import RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.locks import locked
 from rescind_learning.devices import find_device
@@ -29,7 +27,7 @@ from rescind_learning.spec import Spec
 from rescind_ledger.export import require_silo_names
 from rescind_ledger.verifier import Verified, verify
 from rescind_proto.channel import dial
-from rescind_silo.agent import announce
+from rescind_silo.calls import announce
 from rescind_silo.steward import check_file, describe_file
 
 
@@ -101,6 +99,7 @@ class _Simulation:
             operator = Operator(channel)
             document = await operator.submit(self.spec, self.everyone.roster, self.spec.name)
             job = content_digest(document)
+            await operator.steer(job, "resume")  # Whoever runs it again has mended what failed.
             new = [silo.approve(document, digest=job) for silo in self.everyone.silos.values()]
             if any(new):  # A new job trains on everyone. Once it has begun, requests do not wait.
                 await self._announce()
@@ -125,14 +124,8 @@ class _Simulation:
         return audit
 
     async def _announce(self) -> None:
-        for name, silo in self.everyone.silos.items():
-            try:
-                await announce(silo.home, self.address)
-            except grpc.aio.AioRpcError as error:
-                raise RescindError(
-                    f"{name} could not reach the coordinator: {error.details()}",
-                    "Run the same command again to go on from where it stopped.",
-                ) from None
+        for silo in self.everyone.silos.values():
+            await announce(silo.home, self.address)
 
     async def _follow(self, operator: Operator, job: str) -> None:
         async for progress in operator.follow(job):

@@ -19,8 +19,7 @@ class Exchange:
     silos: Conversation
     task: pb.Task
     terms: Terms
-    witness: Callable[[Mapping[str, Head]], None]
-    """Is told of the charges at once, as they stand even if the sum then fails."""
+    check_charge: Callable[[str, Head], None] = lambda silo, charge: None
     applied: Mapping[str, pb.Round] = field(default_factory=dict)
     """What each silo is told of its latest update."""
     charges: dict[str, Head] = field(default_factory=dict)
@@ -46,11 +45,12 @@ class Exchange:
 
         def take(silo: str, reply: pb.Reply) -> None:
             charge = Head.from_message(reply.input.charge, self.terms.roster[silo])
+            self.check_charge(silo, charge)
             finish(silo, reply.input)
             self.charges[silo] = charge
 
+        self.silos.paying = self.silos.present
         await self.silos.ask(command, take, bulk=bulk)
-        self.witness(self.charges)
         while inputs.spoiled:
             inputs.start_over()
             self.charges.clear()

@@ -36,8 +36,5 @@ async def masked_sum(exchange: Exchange) -> Words:
     try:
         return await asyncio.to_thread(masking.unmask)
     except BadDealerError as error:  # This has cost everyone a charge, and must not do so again.
-        silos.bar(
-            error.dealer,
-            "dealt shares that do not give its secret, and is out until the coordinator restarts",
-        )
+        silos.bar(error.dealer, "dealt shares that do not give its secret")
         raise

@@ -43,6 +43,8 @@ class _RefusalEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Refusal.Value
     HAS_LEFT: _Refusal.ValueType  # 13
     UNKNOWN_START: _Refusal.ValueType  # 14
     NO_CONTROL: _Refusal.ValueType  # 15
+    WITHDRAWN: _Refusal.ValueType  # 16
+    CANNOT_WRITE: _Refusal.ValueType  # 17
 
 class Refusal(_Refusal, metaclass=_RefusalEnumTypeWrapper):
     """All that a silo says of a failure. There is no free text, so no cell, id or count can leave."""
@@ -63,6 +65,8 @@ NO_RUNNING_TOTAL: Refusal.ValueType  # 12
 HAS_LEFT: Refusal.ValueType  # 13
 UNKNOWN_START: Refusal.ValueType  # 14
 NO_CONTROL: Refusal.ValueType  # 15
+WITHDRAWN: Refusal.ValueType  # 16
+CANNOT_WRITE: Refusal.ValueType  # 17
 Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 
 @_typing.final
@@ -79,6 +83,114 @@ class Empty(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Empty: _TypeAlias = Empty  # noqa: Y015
+
+@_typing.final
+class CertificateRequest(_message.Message):
+    """---- Joining"""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDENTITY_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
+    identity: _builtins.str
+    """The silo's Ed25519 key, and its signature on the request."""
+    signature: _builtins.bytes
+    request: _builtins.bytes
+    """PKCS #10, in PEM. Only its key is believed."""
+    def __init__(
+        self,
+        *,
+        identity: _builtins.str = ...,
+        signature: _builtins.bytes = ...,
+        request: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity", "request", b"request", "signature", b"signature"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CertificateRequest: _TypeAlias = CertificateRequest  # noqa: Y015
+
+@_typing.final
+class Certificate(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PEM_FIELD_NUMBER: _builtins.int
+    pem: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        pem: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pem", b"pem"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Certificate: _TypeAlias = Certificate  # noqa: Y015
+
+@_typing.final
+class Invitation(_message.Message):
+    """It travels as a file, in protobuf's JSON, by some way that the coordinator does not control."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SILO_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    COORDINATOR_FIELD_NUMBER: _builtins.int
+    AUTHORITY_FIELD_NUMBER: _builtins.int
+    CERTIFICATE_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    silo: _builtins.str
+    address: _builtins.str
+    coordinator: _builtins.str
+    """The coordinator's Ed25519 key."""
+    authority: _builtins.str
+    certificate: _builtins.str
+    """Both in PEM, and good for one `Join`."""
+    key: _builtins.str
+    def __init__(
+        self,
+        *,
+        silo: _builtins.str = ...,
+        address: _builtins.str = ...,
+        coordinator: _builtins.str = ...,
+        authority: _builtins.str = ...,
+        certificate: _builtins.str = ...,
+        key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "authority", b"authority", "certificate", b"certificate", "coordinator", b"coordinator", "key", b"key", "silo", b"silo"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Invitation: _TypeAlias = Invitation  # noqa: Y015
+
+@_typing.final
+class Inbox(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LINES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Lines of the coordinator's log: the submissions of this silo's jobs, and its open proposals."""
+
+    def __init__(
+        self,
+        *,
+        lines: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lines", b"lines"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Inbox: _TypeAlias = Inbox  # noqa: Y015
 
 @_typing.final
 class Chunk(_message.Message):
@@ -181,24 +293,57 @@ class Head(_message.Message):
 Global___Head: _TypeAlias = Head  # noqa: Y015
 
 @_typing.final
-class Statements(_message.Message):
+class Lines(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    AFTER_FIELD_NUMBER: _builtins.int
     LINES_FIELD_NUMBER: _builtins.int
+    after: _builtins.int
+    """How many lines of the ledger come before these."""
     @_builtins.property
     def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
+        after: _builtins.int = ...,
         lines: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lines", b"lines"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "lines", b"lines"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Statements: _TypeAlias = Statements  # noqa: Y015
+Global___Lines: _TypeAlias = Lines  # noqa: Y015
+
+@_typing.final
+class Copy(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LINES_FIELD_NUMBER: _builtins.int
+    HEAD_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    lines: _builtins.int
+    time: _builtins.float
+    """The coordinator's clock, in seconds since 1970."""
+    @_builtins.property
+    def head(self) -> Global___Head:
+        """The furthest head that the coordinator has seen. A silo that lacks it has lost entries."""
+
+    def __init__(
+        self,
+        *,
+        lines: _builtins.int = ...,
+        head: Global___Head | None = ...,
+        time: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["head", b"head"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["head", b"head", "lines", b"lines", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Copy: _TypeAlias = Copy  # noqa: Y015
 
 @_typing.final
 class Relayed(_message.Message):
@@ -473,9 +618,8 @@ class Command(_message.Message):
     COUNT_FIELD_NUMBER: _builtins.int
     KEEP_MODEL_FIELD_NUMBER: _builtins.int
     SEAL_FIELD_NUMBER: _builtins.int
-    SEND_LEDGER_FIELD_NUMBER: _builtins.int
     CERTIFY_FIELD_NUMBER: _builtins.int
-    RECALL_FIELD_NUMBER: _builtins.int
+    CLOSE_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     job: _builtins.str
     encrypt: _builtins.str
@@ -484,6 +628,8 @@ class Command(_message.Message):
     """-> nothing"""
     certify: _builtins.str
     """a certificate's line, for the receipt -> nothing"""
+    close: _builtins.str
+    """the log's line that cancels the job -> nothing"""
     @_builtins.property
     def applied(self) -> Global___Round:
         """With begin and seal: the latest round that holds an update of this silo, for its running total."""
@@ -546,14 +692,6 @@ class Command(_message.Message):
     def seal(self) -> Global___Seal:
         """-> statement: the signed confirmation"""
 
-    @_builtins.property
-    def send_ledger(self) -> Global___Empty:
-        """-> an upload, then head"""
-
-    @_builtins.property
-    def recall(self) -> Global___Head:
-        """the silo's head as the coordinator last saw it -> nothing"""
-
     def __init__(
         self,
         *,
@@ -575,15 +713,14 @@ class Command(_message.Message):
         count: Global___Task | None = ...,
         keep_model: _builtins.str = ...,
         seal: Global___Seal | None = ...,
-        send_ledger: Global___Empty | None = ...,
         certify: _builtins.str = ...,
-        recall: Global___Head | None = ...,
+        close: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "applied", b"applied", "begin", b"begin", "certify", b"certify", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "recall", b"recall", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "send_ledger", b"send_ledger", "share", b"share"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "applied", b"applied", "begin", b"begin", "certify", b"certify", "close", b"close", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "share", b"share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "applied", b"applied", "begin", b"begin", "certify", b"certify", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "id", b"id", "job", b"job", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "recall", b"recall", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "send_ledger", b"send_ledger", "share", b"share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "applied", b"applied", "begin", b"begin", "certify", b"certify", "close", b"close", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "id", b"id", "job", b"job", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "share", b"share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_order: _TypeAlias = _typing.Literal["begin", "resend", "share", "open", "mask", "confirm", "reveal", "make_key", "open_key", "encrypt", "agree", "decrypt", "count", "keep_model", "seal", "send_ledger", "certify", "recall"]  # noqa: Y015
+    _WhichOneofReturnType_order: _TypeAlias = _typing.Literal["begin", "resend", "share", "open", "mask", "confirm", "reveal", "make_key", "open_key", "encrypt", "agree", "decrypt", "count", "keep_model", "seal", "certify", "close"]  # noqa: Y015
     _WhichOneofArgType_order: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_order) -> _WhichOneofReturnType_order | None: ...
 
@@ -594,11 +731,11 @@ class Reply(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     COMMAND_FIELD_NUMBER: _builtins.int
+    LEDGER_FIELD_NUMBER: _builtins.int
     REFUSAL_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
     BY_SILO_FIELD_NUMBER: _builtins.int
     SIGNATURE_FIELD_NUMBER: _builtins.int
-    HEAD_FIELD_NUMBER: _builtins.int
     STATEMENT_FIELD_NUMBER: _builtins.int
     COMPLAINTS_FIELD_NUMBER: _builtins.int
     INPUT_FIELD_NUMBER: _builtins.int
@@ -610,11 +747,13 @@ class Reply(_message.Message):
     statement: _builtins.str
     sum_digest: _builtins.bytes
     @_builtins.property
+    def ledger(self) -> Global___Lines:
+        """What the ledger has gained, so that the coordinator holds every entry that it cites."""
+
+    @_builtins.property
     def keys(self) -> Global___Keys: ...
     @_builtins.property
     def by_silo(self) -> Global___BySilo: ...
-    @_builtins.property
-    def head(self) -> Global___Head: ...
     @_builtins.property
     def complaints(self) -> Global___Silos:
         """The dealers whose shares are bad."""
@@ -627,22 +766,22 @@ class Reply(_message.Message):
         self,
         *,
         command: _builtins.int = ...,
+        ledger: Global___Lines | None = ...,
         refusal: Global___Refusal.ValueType = ...,
         keys: Global___Keys | None = ...,
         by_silo: Global___BySilo | None = ...,
         signature: _builtins.bytes = ...,
-        head: Global___Head | None = ...,
         statement: _builtins.str = ...,
         complaints: Global___Silos | None = ...,
         input: Global___Input | None = ...,
         made_key: Global___MadeKey | None = ...,
         sum_digest: _builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "complaints", b"complaints", "head", b"head", "input", b"input", "keys", b"keys", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "complaints", b"complaints", "input", b"input", "keys", b"keys", "ledger", b"ledger", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "command", b"command", "complaints", b"complaints", "head", b"head", "input", b"input", "keys", b"keys", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "command", b"command", "complaints", b"complaints", "input", b"input", "keys", b"keys", "ledger", b"ledger", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_answer: _TypeAlias = _typing.Literal["refusal", "keys", "by_silo", "signature", "head", "statement", "complaints", "input", "made_key", "sum_digest"]  # noqa: Y015
+    _WhichOneofReturnType_answer: _TypeAlias = _typing.Literal["refusal", "keys", "by_silo", "signature", "statement", "complaints", "input", "made_key", "sum_digest"]  # noqa: Y015
     _WhichOneofArgType_answer: _TypeAlias = _typing.Literal["answer", b"answer"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_answer) -> _WhichOneofReturnType_answer | None: ...
 
@@ -1027,9 +1166,181 @@ class Seal(_message.Message):
 Global___Seal: _TypeAlias = Seal  # noqa: Y015
 
 @_typing.final
-class Submission(_message.Message):
+class Invitee(_message.Message):
     """---- The operator's messages"""
 
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SILO_FIELD_NUMBER: _builtins.int
+    HOURS_FIELD_NUMBER: _builtins.int
+    silo: _builtins.str
+    hours: _builtins.int
+    """For how long an invitation holds."""
+    def __init__(
+        self,
+        *,
+        silo: _builtins.str = ...,
+        hours: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hours", b"hours", "silo", b"silo"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Invitee: _TypeAlias = Invitee  # noqa: Y015
+
+@_typing.final
+class Steering(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    action: _builtins.str
+    """pause, resume or cancel."""
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        action: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "job", b"job"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Steering: _TypeAlias = Steering  # noqa: Y015
+
+@_typing.final
+class Proposal(_message.Message):
+    """See `rescind_coordinator.proposals.Wish`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    METHOD_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    action: _builtins.str
+    scope: _builtins.str
+    subject: _builtins.str
+    method: _builtins.str
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        action: _builtins.str = ...,
+        scope: _builtins.str = ...,
+        subject: _builtins.str = ...,
+        method: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_method", b"_method", "method", b"method"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_method", b"_method", "action", b"action", "job", b"job", "method", b"method", "scope", b"scope", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__method: _TypeAlias = _typing.Literal["method"]  # noqa: Y015
+    _WhichOneofArgType__method: _TypeAlias = _typing.Literal["_method", b"_method"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__method) -> _WhichOneofReturnType__method | None: ...
+
+Global___Proposal: _TypeAlias = Proposal  # noqa: Y015
+
+@_typing.final
+class ProposalRef(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ProposalRef: _TypeAlias = ProposalRef  # noqa: Y015
+
+@_typing.final
+class User(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    PASSWORD_FIELD_NUMBER: _builtins.int
+    SINGLE_SIGN_ON_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    role: _builtins.str
+    password: _builtins.str
+    single_sign_on: _builtins.bool
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        role: _builtins.str | None = ...,
+        password: _builtins.str | None = ...,
+        single_sign_on: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_password", b"_password", "_role", b"_role", "password", b"password", "role", b"role"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_password", b"_password", "_role", b"_role", "name", b"name", "password", b"password", "role", b"role", "single_sign_on", b"single_sign_on"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__password: _TypeAlias = _typing.Literal["password"]  # noqa: Y015
+    _WhichOneofArgType__password: _TypeAlias = _typing.Literal["_password", b"_password"]  # noqa: Y015
+    _WhichOneofReturnType__role: _TypeAlias = _typing.Literal["role"]  # noqa: Y015
+    _WhichOneofArgType__role: _TypeAlias = _typing.Literal["_role", b"_role"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__password) -> _WhichOneofReturnType__password | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__role) -> _WhichOneofReturnType__role | None: ...
+
+Global___User: _TypeAlias = User  # noqa: Y015
+
+@_typing.final
+class Selection(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_DIGEST_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    job_digest: _builtins.str
+    since: _builtins.str
+    """Days, as 2027-01-31."""
+    until: _builtins.str
+    def __init__(
+        self,
+        *,
+        job_digest: _builtins.str | None = ...,
+        since: _builtins.str | None = ...,
+        until: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_job_digest", b"_job_digest", "_since", b"_since", "_until", b"_until", "job_digest", b"job_digest", "since", b"since", "until", b"until"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_job_digest", b"_job_digest", "_since", b"_since", "_until", b"_until", "job_digest", b"job_digest", "since", b"since", "until", b"until"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__job_digest: _TypeAlias = _typing.Literal["job_digest"]  # noqa: Y015
+    _WhichOneofArgType__job_digest: _TypeAlias = _typing.Literal["_job_digest", b"_job_digest"]  # noqa: Y015
+    _WhichOneofReturnType__since: _TypeAlias = _typing.Literal["since"]  # noqa: Y015
+    _WhichOneofArgType__since: _TypeAlias = _typing.Literal["_since", b"_since"]  # noqa: Y015
+    _WhichOneofReturnType__until: _TypeAlias = _typing.Literal["until"]  # noqa: Y015
+    _WhichOneofArgType__until: _TypeAlias = _typing.Literal["_until", b"_until"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__job_digest) -> _WhichOneofReturnType__job_digest | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__since) -> _WhichOneofReturnType__since | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__until) -> _WhichOneofReturnType__until | None: ...
+
+Global___Selection: _TypeAlias = Selection  # noqa: Y015
+
+@_typing.final
+class Submission(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SPEC_FIELD_NUMBER: _builtins.int

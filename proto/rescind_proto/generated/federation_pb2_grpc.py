@@ -35,15 +35,25 @@ class FederationStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.Join = channel.unary_unary(
+                '/rescind.v1.Federation/Join',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.CertificateRequest.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Certificate.FromString,
+                _registered_method=True)
+        self.Renew = channel.unary_unary(
+                '/rescind.v1.Federation/Renew',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.CertificateRequest.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Certificate.FromString,
+                _registered_method=True)
+        self.Announce = channel.unary_unary(
+                '/rescind.v1.Federation/Announce',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Lines.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Copy.FromString,
+                _registered_method=True)
         self.Connect = channel.stream_stream(
                 '/rescind.v1.Federation/Connect',
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Reply.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Command.FromString,
-                _registered_method=True)
-        self.Announce = channel.unary_unary(
-                '/rescind.v1.Federation/Announce',
-                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Statements.SerializeToString,
-                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
                 _registered_method=True)
         self.Download = channel.unary_stream(
                 '/rescind.v1.Federation/Download',
@@ -60,21 +70,49 @@ class FederationStub:
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
                 _registered_method=True)
+        self.ListInbox = channel.unary_unary(
+                '/rescind.v1.Federation/ListInbox',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Inbox.FromString,
+                _registered_method=True)
+        self.GetJob = channel.unary_unary(
+                '/rescind.v1.Federation/GetJob',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobDocument.FromString,
+                _registered_method=True)
+        self.DownloadLedger = channel.unary_stream(
+                '/rescind.v1.Federation/DownloadLedger',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
+                _registered_method=True)
 
 
 class FederationServicer:
     """What a silo calls. Silos only dial out.
     """
 
-    def Connect(self, request_iterator, context):
-        """Stays open: the coordinator pushes commands, and the silo answers each one.
+    def Join(self, request, context):
+        """With an invitation's certificate. It is the only call that one is good for.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Renew(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Announce(self, request, context):
-        """Hands over approvals, requests and lifts, as lines of the silo's ledger.
+        """Hands over the ledger's next lines, or none, and learns how far the coordinator's copy goes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Connect(self, request_iterator, context):
+        """Stays open: the coordinator pushes commands, and the silo answers each one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -100,18 +138,48 @@ class FederationServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListInbox(self, request, context):
+        """What there is for the silo's administrator to look at. None of it is an order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetJob(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DownloadLedger(self, request, context):
+        """The coordinator's copy of the caller's ledger, for a silo that has lost entries.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FederationServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'Join': grpc.unary_unary_rpc_method_handler(
+                    servicer.Join,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.CertificateRequest.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Certificate.SerializeToString,
+            ),
+            'Renew': grpc.unary_unary_rpc_method_handler(
+                    servicer.Renew,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.CertificateRequest.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Certificate.SerializeToString,
+            ),
+            'Announce': grpc.unary_unary_rpc_method_handler(
+                    servicer.Announce,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Lines.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Copy.SerializeToString,
+            ),
             'Connect': grpc.stream_stream_rpc_method_handler(
                     servicer.Connect,
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Reply.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Command.SerializeToString,
-            ),
-            'Announce': grpc.unary_unary_rpc_method_handler(
-                    servicer.Announce,
-                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Statements.FromString,
-                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
             ),
             'Download': grpc.unary_stream_rpc_method_handler(
                     servicer.Download,
@@ -128,6 +196,21 @@ def add_FederationServicer_to_server(servicer, server):
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
             ),
+            'ListInbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListInbox,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Inbox.SerializeToString,
+            ),
+            'GetJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetJob,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobDocument.SerializeToString,
+            ),
+            'DownloadLedger': grpc.unary_stream_rpc_method_handler(
+                    servicer.DownloadLedger,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'rescind.v1.Federation', rpc_method_handlers)
@@ -141,7 +224,7 @@ class Federation:
     """
 
     @staticmethod
-    def Connect(request_iterator,
+    def Join(request,
             target,
             options=(),
             channel_credentials=None,
@@ -151,12 +234,39 @@ class Federation:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.stream_stream(
-            request_iterator,
+        return grpc.experimental.unary_unary(
+            request,
             target,
-            '/rescind.v1.Federation/Connect',
-            rescind__proto_dot_generated_dot_federation__pb2.Reply.SerializeToString,
-            rescind__proto_dot_generated_dot_federation__pb2.Command.FromString,
+            '/rescind.v1.Federation/Join',
+            rescind__proto_dot_generated_dot_federation__pb2.CertificateRequest.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Certificate.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Renew(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Federation/Renew',
+            rescind__proto_dot_generated_dot_federation__pb2.CertificateRequest.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Certificate.FromString,
             options,
             channel_credentials,
             insecure,
@@ -182,8 +292,35 @@ class Federation:
             request,
             target,
             '/rescind.v1.Federation/Announce',
-            rescind__proto_dot_generated_dot_federation__pb2.Statements.SerializeToString,
-            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            rescind__proto_dot_generated_dot_federation__pb2.Lines.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Copy.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Connect(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/rescind.v1.Federation/Connect',
+            rescind__proto_dot_generated_dot_federation__pb2.Reply.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Command.FromString,
             options,
             channel_credentials,
             insecure,
@@ -275,9 +412,90 @@ class Federation:
             metadata,
             _registered_method=True)
 
+    @staticmethod
+    def ListInbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Federation/ListInbox',
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Inbox.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Federation/GetJob',
+            rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.JobDocument.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DownloadLedger(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/rescind.v1.Federation/DownloadLedger',
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
 
 class OperatorStub:
-    """What the coordinator's operator calls.
+    """What the coordinator's operator calls. The console offers the same through the same code.
     """
 
     def __init__(self, channel):
@@ -286,10 +504,30 @@ class OperatorStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.Look = channel.unary_stream(
+                '/rescind.v1.Operator/Look',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
+                _registered_method=True)
+        self.Invite = channel.unary_unary(
+                '/rescind.v1.Operator/Invite',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Invitee.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Invitation.FromString,
+                _registered_method=True)
+        self.Revoke = channel.unary_unary(
+                '/rescind.v1.Operator/Revoke',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Invitee.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
         self.Submit = channel.unary_unary(
                 '/rescind.v1.Operator/Submit',
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Submission.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobDocument.FromString,
+                _registered_method=True)
+        self.Steer = channel.unary_unary(
+                '/rescind.v1.Operator/Steer',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Steering.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
                 _registered_method=True)
         self.HoldErasures = channel.unary_stream(
                 '/rescind.v1.Operator/HoldErasures',
@@ -311,6 +549,26 @@ class OperatorStub:
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Progress.FromString,
                 _registered_method=True)
+        self.Propose = channel.unary_unary(
+                '/rescind.v1.Operator/Propose',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Proposal.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
+        self.Retract = channel.unary_unary(
+                '/rescind.v1.Operator/Retract',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.ProposalRef.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
+        self.SetUser = channel.unary_unary(
+                '/rescind.v1.Operator/SetUser',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.User.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
+        self.RemoveUser = channel.unary_unary(
+                '/rescind.v1.Operator/RemoveUser',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.User.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
         self.DownloadModel = channel.unary_stream(
                 '/rescind.v1.Operator/DownloadModel',
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
@@ -318,16 +576,46 @@ class OperatorStub:
                 _registered_method=True)
         self.ExportAudit = channel.unary_stream(
                 '/rescind.v1.Operator/ExportAudit',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Selection.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
+                _registered_method=True)
+        self.BackUp = channel.unary_stream(
+                '/rescind.v1.Operator/BackUp',
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
                 _registered_method=True)
 
 
 class OperatorServicer:
-    """What the coordinator's operator calls.
+    """What the coordinator's operator calls. The console offers the same through the same code.
     """
 
+    def Look(self, request, context):
+        """Streams a `rescind_coordinator.standing.Standing`, as JSON.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Invite(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Revoke(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Submit(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Steer(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -361,8 +649,32 @@ class OperatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Propose(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Retract(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetUser(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveUser(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DownloadModel(self, request, context):
-        """Both stream a Folder, and then each of its files, as transfers of their own.
+        """These stream a Folder, and then each of its files, as transfers of their own.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -374,13 +686,39 @@ class OperatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BackUp(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OperatorServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'Look': grpc.unary_stream_rpc_method_handler(
+                    servicer.Look,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
+            ),
+            'Invite': grpc.unary_unary_rpc_method_handler(
+                    servicer.Invite,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Invitee.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Invitation.SerializeToString,
+            ),
+            'Revoke': grpc.unary_unary_rpc_method_handler(
+                    servicer.Revoke,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Invitee.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
             'Submit': grpc.unary_unary_rpc_method_handler(
                     servicer.Submit,
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Submission.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobDocument.SerializeToString,
+            ),
+            'Steer': grpc.unary_unary_rpc_method_handler(
+                    servicer.Steer,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Steering.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
             ),
             'HoldErasures': grpc.unary_stream_rpc_method_handler(
                     servicer.HoldErasures,
@@ -402,6 +740,26 @@ def add_OperatorServicer_to_server(servicer, server):
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Progress.SerializeToString,
             ),
+            'Propose': grpc.unary_unary_rpc_method_handler(
+                    servicer.Propose,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Proposal.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'Retract': grpc.unary_unary_rpc_method_handler(
+                    servicer.Retract,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.ProposalRef.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'SetUser': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetUser,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.User.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'RemoveUser': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveUser,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.User.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
             'DownloadModel': grpc.unary_stream_rpc_method_handler(
                     servicer.DownloadModel,
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.FromString,
@@ -409,6 +767,11 @@ def add_OperatorServicer_to_server(servicer, server):
             ),
             'ExportAudit': grpc.unary_stream_rpc_method_handler(
                     servicer.ExportAudit,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Selection.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
+            ),
+            'BackUp': grpc.unary_stream_rpc_method_handler(
+                    servicer.BackUp,
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
             ),
@@ -421,8 +784,89 @@ def add_OperatorServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Operator:
-    """What the coordinator's operator calls.
+    """What the coordinator's operator calls. The console offers the same through the same code.
     """
+
+    @staticmethod
+    def Look(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/rescind.v1.Operator/Look',
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Invite(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/Invite',
+            rescind__proto_dot_generated_dot_federation__pb2.Invitee.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Invitation.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Revoke(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/Revoke',
+            rescind__proto_dot_generated_dot_federation__pb2.Invitee.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def Submit(request,
@@ -441,6 +885,33 @@ class Operator:
             '/rescind.v1.Operator/Submit',
             rescind__proto_dot_generated_dot_federation__pb2.Submission.SerializeToString,
             rescind__proto_dot_generated_dot_federation__pb2.JobDocument.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Steer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/Steer',
+            rescind__proto_dot_generated_dot_federation__pb2.Steering.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
             options,
             channel_credentials,
             insecure,
@@ -560,6 +1031,114 @@ class Operator:
             _registered_method=True)
 
     @staticmethod
+    def Propose(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/Propose',
+            rescind__proto_dot_generated_dot_federation__pb2.Proposal.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Retract(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/Retract',
+            rescind__proto_dot_generated_dot_federation__pb2.ProposalRef.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetUser(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/SetUser',
+            rescind__proto_dot_generated_dot_federation__pb2.User.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveUser(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/RemoveUser',
+            rescind__proto_dot_generated_dot_federation__pb2.User.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def DownloadModel(request,
             target,
             options=(),
@@ -601,6 +1180,33 @@ class Operator:
             request,
             target,
             '/rescind.v1.Operator/ExportAudit',
+            rescind__proto_dot_generated_dot_federation__pb2.Selection.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BackUp(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/rescind.v1.Operator/BackUp',
             rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
             rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
             options,

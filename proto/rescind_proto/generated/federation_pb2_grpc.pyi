@@ -18,18 +18,49 @@ class FederationStub:
     """What a silo calls. Silos only dial out."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    Join: _aio.UnaryUnaryMultiCallable[_federation_pb2.CertificateRequest, _federation_pb2.Certificate]
+    """With an invitation's certificate. It is the only call that one is good for."""
+    Renew: _aio.UnaryUnaryMultiCallable[_federation_pb2.CertificateRequest, _federation_pb2.Certificate]
+    Announce: _aio.UnaryUnaryMultiCallable[_federation_pb2.Lines, _federation_pb2.Copy]
+    """Hands over the ledger's next lines, or none, and learns how far the coordinator's copy goes."""
     Connect: _aio.StreamStreamMultiCallable[_federation_pb2.Reply, _federation_pb2.Command]
     """Stays open: the coordinator pushes commands, and the silo answers each one."""
-    Announce: _aio.UnaryUnaryMultiCallable[_federation_pb2.Statements, _federation_pb2.Empty]
-    """Hands over approvals, requests and lifts, as lines of the silo's ledger."""
     Download: _aio.UnaryStreamMultiCallable[_federation_pb2.WeightsRef, _federation_pb2.Chunk]
     DownloadSum: _aio.UnaryStreamMultiCallable[_federation_pb2.CommandRef, _federation_pb2.Chunk]
     """The encrypted sum that an open `decrypt` command is about, a ciphertext a chunk."""
     Upload: _aio.StreamUnaryMultiCallable[_federation_pb2.Chunk, _federation_pb2.Empty]
     """Carries the bulk of a reply, so that no large transfer holds up the commands."""
+    ListInbox: _aio.UnaryUnaryMultiCallable[_federation_pb2.Empty, _federation_pb2.Inbox]
+    """What there is for the silo's administrator to look at. None of it is an order."""
+    GetJob: _aio.UnaryUnaryMultiCallable[_federation_pb2.JobRef, _federation_pb2.JobDocument]
+    DownloadLedger: _aio.UnaryStreamMultiCallable[_federation_pb2.Empty, _federation_pb2.Chunk]
+    """The coordinator's copy of the caller's ledger, for a silo that has lost entries."""
 
 class FederationServicer(metaclass=_abc_1.ABCMeta):
     """What a silo calls. Silos only dial out."""
+
+    @_abc_1.abstractmethod
+    def Join(
+        self,
+        request: _federation_pb2.CertificateRequest,
+        context: _aio.ServicerContext[_federation_pb2.CertificateRequest, _abc.Awaitable[_federation_pb2.Certificate]],
+    ) -> _abc.Awaitable[_federation_pb2.Certificate]:
+        """With an invitation's certificate. It is the only call that one is good for."""
+
+    @_abc_1.abstractmethod
+    def Renew(
+        self,
+        request: _federation_pb2.CertificateRequest,
+        context: _aio.ServicerContext[_federation_pb2.CertificateRequest, _abc.Awaitable[_federation_pb2.Certificate]],
+    ) -> _abc.Awaitable[_federation_pb2.Certificate]: ...
+
+    @_abc_1.abstractmethod
+    def Announce(
+        self,
+        request: _federation_pb2.Lines,
+        context: _aio.ServicerContext[_federation_pb2.Lines, _abc.Awaitable[_federation_pb2.Copy]],
+    ) -> _abc.Awaitable[_federation_pb2.Copy]:
+        """Hands over the ledger's next lines, or none, and learns how far the coordinator's copy goes."""
 
     @_abc_1.abstractmethod
     def Connect(
@@ -38,14 +69,6 @@ class FederationServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_abc.AsyncIterator[_federation_pb2.Reply], _abc.AsyncIterator[_federation_pb2.Command]],
     ) -> _abc.AsyncIterator[_federation_pb2.Command]:
         """Stays open: the coordinator pushes commands, and the silo answers each one."""
-
-    @_abc_1.abstractmethod
-    def Announce(
-        self,
-        request: _federation_pb2.Statements,
-        context: _aio.ServicerContext[_federation_pb2.Statements, _abc.Awaitable[_federation_pb2.Empty]],
-    ) -> _abc.Awaitable[_federation_pb2.Empty]:
-        """Hands over approvals, requests and lifts, as lines of the silo's ledger."""
 
     @_abc_1.abstractmethod
     def Download(
@@ -70,13 +93,41 @@ class FederationServicer(metaclass=_abc_1.ABCMeta):
     ) -> _abc.Awaitable[_federation_pb2.Empty]:
         """Carries the bulk of a reply, so that no large transfer holds up the commands."""
 
+    @_abc_1.abstractmethod
+    def ListInbox(
+        self,
+        request: _federation_pb2.Empty,
+        context: _aio.ServicerContext[_federation_pb2.Empty, _abc.Awaitable[_federation_pb2.Inbox]],
+    ) -> _abc.Awaitable[_federation_pb2.Inbox]:
+        """What there is for the silo's administrator to look at. None of it is an order."""
+
+    @_abc_1.abstractmethod
+    def GetJob(
+        self,
+        request: _federation_pb2.JobRef,
+        context: _aio.ServicerContext[_federation_pb2.JobRef, _abc.Awaitable[_federation_pb2.JobDocument]],
+    ) -> _abc.Awaitable[_federation_pb2.JobDocument]: ...
+
+    @_abc_1.abstractmethod
+    def DownloadLedger(
+        self,
+        request: _federation_pb2.Empty,
+        context: _aio.ServicerContext[_federation_pb2.Empty, _abc.AsyncIterator[_federation_pb2.Chunk]],
+    ) -> _abc.AsyncIterator[_federation_pb2.Chunk]:
+        """The coordinator's copy of the caller's ledger, for a silo that has lost entries."""
+
 def add_FederationServicer_to_server(servicer: FederationServicer, server: _aio.Server) -> None: ...
 
 class OperatorStub:
-    """What the coordinator's operator calls."""
+    """What the coordinator's operator calls. The console offers the same through the same code."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    Look: _aio.UnaryStreamMultiCallable[_federation_pb2.Empty, _federation_pb2.Chunk]
+    """Streams a `rescind_coordinator.standing.Standing`, as JSON."""
+    Invite: _aio.UnaryUnaryMultiCallable[_federation_pb2.Invitee, _federation_pb2.Invitation]
+    Revoke: _aio.UnaryUnaryMultiCallable[_federation_pb2.Invitee, _federation_pb2.Empty]
     Submit: _aio.UnaryUnaryMultiCallable[_federation_pb2.Submission, _federation_pb2.JobDocument]
+    Steer: _aio.UnaryUnaryMultiCallable[_federation_pb2.Steering, _federation_pb2.Empty]
     HoldErasures: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Empty]
     """Sends one message and stays open. Until the call ends, erasure requests gather for one run."""
     TrainFurther: _aio.UnaryUnaryMultiCallable[_federation_pb2.Rounds, _federation_pb2.Empty]
@@ -85,12 +136,39 @@ class OperatorStub:
     """Takes a Folder with one file, named by a job: public inputs for distillation, as safetensors."""
     Follow: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Progress]
     """Reports progress, and ends when the job has nothing left to do."""
+    Propose: _aio.UnaryUnaryMultiCallable[_federation_pb2.Proposal, _federation_pb2.Empty]
+    Retract: _aio.UnaryUnaryMultiCallable[_federation_pb2.ProposalRef, _federation_pb2.Empty]
+    SetUser: _aio.UnaryUnaryMultiCallable[_federation_pb2.User, _federation_pb2.Empty]
+    RemoveUser: _aio.UnaryUnaryMultiCallable[_federation_pb2.User, _federation_pb2.Empty]
     DownloadModel: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Chunk]
-    """Both stream a Folder, and then each of its files, as transfers of their own."""
-    ExportAudit: _aio.UnaryStreamMultiCallable[_federation_pb2.Empty, _federation_pb2.Chunk]
+    """These stream a Folder, and then each of its files, as transfers of their own."""
+    ExportAudit: _aio.UnaryStreamMultiCallable[_federation_pb2.Selection, _federation_pb2.Chunk]
+    BackUp: _aio.UnaryStreamMultiCallable[_federation_pb2.Empty, _federation_pb2.Chunk]
 
 class OperatorServicer(metaclass=_abc_1.ABCMeta):
-    """What the coordinator's operator calls."""
+    """What the coordinator's operator calls. The console offers the same through the same code."""
+
+    @_abc_1.abstractmethod
+    def Look(
+        self,
+        request: _federation_pb2.Empty,
+        context: _aio.ServicerContext[_federation_pb2.Empty, _abc.AsyncIterator[_federation_pb2.Chunk]],
+    ) -> _abc.AsyncIterator[_federation_pb2.Chunk]:
+        """Streams a `rescind_coordinator.standing.Standing`, as JSON."""
+
+    @_abc_1.abstractmethod
+    def Invite(
+        self,
+        request: _federation_pb2.Invitee,
+        context: _aio.ServicerContext[_federation_pb2.Invitee, _abc.Awaitable[_federation_pb2.Invitation]],
+    ) -> _abc.Awaitable[_federation_pb2.Invitation]: ...
+
+    @_abc_1.abstractmethod
+    def Revoke(
+        self,
+        request: _federation_pb2.Invitee,
+        context: _aio.ServicerContext[_federation_pb2.Invitee, _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
 
     @_abc_1.abstractmethod
     def Submit(
@@ -98,6 +176,13 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
         request: _federation_pb2.Submission,
         context: _aio.ServicerContext[_federation_pb2.Submission, _abc.Awaitable[_federation_pb2.JobDocument]],
     ) -> _abc.Awaitable[_federation_pb2.JobDocument]: ...
+
+    @_abc_1.abstractmethod
+    def Steer(
+        self,
+        request: _federation_pb2.Steering,
+        context: _aio.ServicerContext[_federation_pb2.Steering, _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
 
     @_abc_1.abstractmethod
     def HoldErasures(
@@ -132,15 +217,50 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
         """Reports progress, and ends when the job has nothing left to do."""
 
     @_abc_1.abstractmethod
+    def Propose(
+        self,
+        request: _federation_pb2.Proposal,
+        context: _aio.ServicerContext[_federation_pb2.Proposal, _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
+
+    @_abc_1.abstractmethod
+    def Retract(
+        self,
+        request: _federation_pb2.ProposalRef,
+        context: _aio.ServicerContext[_federation_pb2.ProposalRef, _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
+
+    @_abc_1.abstractmethod
+    def SetUser(
+        self,
+        request: _federation_pb2.User,
+        context: _aio.ServicerContext[_federation_pb2.User, _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
+
+    @_abc_1.abstractmethod
+    def RemoveUser(
+        self,
+        request: _federation_pb2.User,
+        context: _aio.ServicerContext[_federation_pb2.User, _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
+
+    @_abc_1.abstractmethod
     def DownloadModel(
         self,
         request: _federation_pb2.JobRef,
         context: _aio.ServicerContext[_federation_pb2.JobRef, _abc.AsyncIterator[_federation_pb2.Chunk]],
     ) -> _abc.AsyncIterator[_federation_pb2.Chunk]:
-        """Both stream a Folder, and then each of its files, as transfers of their own."""
+        """These stream a Folder, and then each of its files, as transfers of their own."""
 
     @_abc_1.abstractmethod
     def ExportAudit(
+        self,
+        request: _federation_pb2.Selection,
+        context: _aio.ServicerContext[_federation_pb2.Selection, _abc.AsyncIterator[_federation_pb2.Chunk]],
+    ) -> _abc.AsyncIterator[_federation_pb2.Chunk]: ...
+
+    @_abc_1.abstractmethod
+    def BackUp(
         self,
         request: _federation_pb2.Empty,
         context: _aio.ServicerContext[_federation_pb2.Empty, _abc.AsyncIterator[_federation_pb2.Chunk]],

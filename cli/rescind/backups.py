@@ -1,0 +1,36 @@
+"""A backup's file: a party's files in a ZIP, beside a note of whose they are."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from rescind_crypto.archive import opened, zipped
+from rescind_crypto.errors import InputError
+from rescind_crypto.private_files import write_private
+
+Party = Literal["coordinator", "silo"]
+_NOTE = "backup.json"
+
+
+def write_backup(path: Path, party: Party, files: Mapping[str, bytes]) -> None:
+    write_private(
+        path, zipped({_NOTE: json.dumps({"format": 1, "party": party}).encode(), **files})
+    )
+
+
+def read_backup(path: Path, party: Party) -> dict[str, bytes]:
+    with opened(path, f"Name a file from `rescind {party} backup`.") as archive:
+        files = {name: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
+        if json.loads(files.pop(_NOTE, b"null")) != {"format": 1, "party": party}:
+            raise zipfile.BadZipFile(f"it is no backup of a {party}, or is from a later version")
+    return files
+
+
+def require_no_state(folder: Path) -> None:
+    if (folder / "identity.key").exists():
+        raise InputError(
+            f"{folder} holds a party's state, which a restore would overwrite.",
+            "Stop its daemon and move the folder away, or name another --dir.",
+        )

@@ -1,0 +1,42 @@
+"""One call to the coordinator that runs from a folder on this machine."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from rescind_crypto.errors import InputError
+
+if TYPE_CHECKING:
+    from rescind_coordinator.operator_client import Operator
+    from rescind_coordinator.standing import JobView, Standing
+
+T = TypeVar("T")
+JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="Its name or digest.")]
+
+
+def call(folder: Path, action: "Callable[[Operator], Awaitable[T]]") -> T:
+    from rescind_coordinator.operator_client import Operator
+    from rescind_coordinator.shell import dial_own
+
+    async def connected() -> T:
+        async with dial_own(folder) as channel:
+            return await action(Operator(channel))
+
+    return asyncio.run(connected())
+
+
+def look(folder: Path) -> "Standing":
+    return call(folder, lambda operator: operator.look())
+
+
+def find_job(standing: "Standing", name: str) -> "JobView":
+    for job in standing.jobs:
+        if name in (job.name, job.digest):
+            return job
+    known = ", ".join(job.name for job in standing.jobs)
+    raise InputError(
+        f"No job is named {name!r}.", f"Choose from {known}." if known else "Submit one."
+    )

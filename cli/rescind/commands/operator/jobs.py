@@ -1,0 +1,119 @@
+"""Submitting and steering jobs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rescind.commands.operator.calling import JobArgument, call, look
+from rescind.commands.options import COORDINATOR_DIR, PluginOption, StateOption, YesOption, confirm
+from rescind.terminal import JsonOption, errors_explained, live_progress, note, say, say_json
+from rescind_crypto.hashing import content_digest
+
+if TYPE_CHECKING:
+    from rescind_coordinator.operator_client import Operator
+
+
+def submit(
+    job: Annotated[Path, typer.Argument(metavar="JOB.yaml")],
+    silos: Annotated[
+        list[str] | None, typer.Option("--silo", metavar="NAME", help="Repeat. By default, all.")
+    ] = None,
+    dataset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="As registered. By default, the job's name.")
+    ] = None,
+    plugin: PluginOption = None,
+    folder: StateOption = COORDINATOR_DIR,
+    as_json: JsonOption = False,
+) -> None:
+    """Submit a job for the silos to approve. `rescind plan` previews its cost."""
+    from rescind_learning.checkpoints import Checkpoints
+    from rescind_learning.job_file import read_job_file, read_pretrained
+    from rescind_learning.plugins import Plugins, read_code
+
+    with errors_explained(as_json=as_json):
+        spec, pretrained = read_pretrained(read_job_file(job), job)
+        code, known = read_code(spec.model, plugin), look(folder).silos
+        roster = sorted(
+            set(silos or (s.name for s in known if s.state in ("connected", "offline")))
+        )
+        if code:
+            Plugins(folder / "plugins").install(code)
+        if pretrained:
+            Checkpoints(folder / "starts").put(pretrained)
+        document = call(
+            folder, lambda operator: operator.submit(spec, roster, dataset or spec.name)
+        )
+    if as_json:
+        say_json({"ok": True, "digest": content_digest(document), "silos": roster})
+        return
+    say(f"Submitted {spec.name} to {', '.join(roster)}. It starts once they have all approved it.")
+    say(f"Digest: {content_digest(document)}")
+
+
+def follow(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
+    """Show a job's progress until it has nothing left to do. If it stalls, say why."""
+
+    async def watch(operator: "Operator") -> None:
+        with live_progress() as show:
+            async for progress in operator.follow(job):
+                if progress.stage:
+                    show(progress.stage, progress.done, progress.total)
+
+    with errors_explained():
+        call(folder, watch)
+    say(f"{job} has nothing left to do.")
+
+
+def pause(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
+    """Stop training after the round under way."""
+    _steer(folder, job, "pause", "pauses after this round")
+
+
+def resume(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
+    """Go on after a pause or a stall, also with silos that were barred for failing."""
+    _steer(folder, job, "resume", "goes on")
+
+
+def cancel(job: JobArgument, yes: YesOption = False, folder: StateOption = COORDINATOR_DIR) -> None:
+    """End a job that is not in service, destroy its weights, and free its unspent budget."""
+    with errors_explained():
+        confirm(f"{job} cannot be resumed afterwards, and what it has spent stays spent.", yes=yes)
+    _steer(folder, job, "cancel", "is cancelled")
+
+
+def train(
+    job: JobArgument,
+    rounds: Annotated[
+        int, typer.Option("--to", metavar="ROUNDS", min=1, max=100_000, help="In all.")
+    ],
+    folder: StateOption = COORDINATOR_DIR,
+) -> None:
+    """Train a model that is in service further. A private job needs training.spare_rounds."""
+    with errors_explained():
+        call(folder, lambda operator: operator.train_further(job, rounds))
+    say(f"{job} trains on to {rounds} rounds.")
+
+
+def public_data(
+    job: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="As it was submitted.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    folder: StateOption = COORDINATOR_DIR,
+) -> None:
+    """Give a job unlabelled public data, to distil on after a silo is erased."""
+    from rescind.simulation.checks import public_inputs
+    from rescind_learning.job_file import read_job_file
+
+    with errors_explained():
+        spec = read_job_file(job)
+        inputs, notes = public_inputs(spec, file)
+        for text in notes:
+            note(f"Note: {text}")
+        call(folder, lambda operator: operator.supply_public_data(spec.name, inputs))
+    say(f"{spec.name} has {len(inputs):,} public rows.")
+
+
+def _steer(folder: Path, job: str, action: str, done: str) -> None:
+    with errors_explained():
+        call(folder, lambda operator: operator.steer(job, action))
+    say(f"{job} {done}.")

@@ -1,0 +1,82 @@
+"""Silos and users."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rescind.commands.operator.calling import call
+from rescind.commands.options import COORDINATOR_DIR, StateOption, YesOption, confirm
+from rescind.terminal import errors_explained, say
+from rescind_crypto.private_files import write_private
+
+
+def invite(
+    silos: Annotated[list[str], typer.Argument(metavar="NAME...")],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="For each NAME.invitation.")] = Path(),
+    hours: Annotated[int, typer.Option(min=1, help="For how long each holds.")] = 72,
+    folder: StateOption = COORDINATOR_DIR,
+) -> None:
+    """Write a one-use invitation for each silo. A new one voids that silo's last."""
+    from google.protobuf.json_format import MessageToJson
+
+    from rescind_coordinator.operator_client import Operator
+
+    with errors_explained():
+        out.mkdir(parents=True, exist_ok=True)
+        for silo in dict.fromkeys(silos):
+            invitation = call(folder, partial(Operator.invite, silo=silo, hours=hours))
+            write_private(path := out / f"{silo}.invitation", MessageToJson(invitation).encode())
+            say(f"Wrote {path}, with which {silo} can join at {invitation.address}.")
+    say("Each works once, for whoever holds it, so pass it on privately.")
+
+
+def revoke(
+    silo: Annotated[str, typer.Argument(metavar="NAME")],
+    yes: YesOption = False,
+    folder: StateOption = COORDINATOR_DIR,
+) -> None:
+    """Cut a silo off at once. What it added to a model stays until it is erased."""
+    with errors_explained():
+        confirm(f"{silo} will need a new invitation to return.", yes=yes)
+        call(folder, lambda operator: operator.revoke(silo))
+    say(f"{silo} is revoked.")
+
+
+def set_user(
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    role: Annotated[
+        str | None,
+        typer.Option("--role", metavar="ROLE", help="auditor, operator or administrator."),
+    ] = None,
+    sso: Annotated[bool, typer.Option("--sso", help="Single sign-on, and no password.")] = False,
+    keep_password: Annotated[
+        bool, typer.Option("--keep-password", help="Change the role only.")
+    ] = False,
+    folder: StateOption = COORDINATOR_DIR,
+) -> None:
+    """Add or change a user of the console. It asks for the password, or reads a line."""
+    from rescind_proto import pb
+
+    with errors_explained():
+        password = None if sso or keep_password else _password()
+        user = pb.User(name=name, role=role, password=password, single_sign_on=sso)
+        call(folder, lambda operator: operator.set_user(user))
+    say(f"{name} is saved.")
+
+
+def remove_user(
+    name: Annotated[str, typer.Argument(metavar="NAME")], folder: StateOption = COORDINATOR_DIR
+) -> None:
+    """Remove a user of the console, and end their sessions."""
+    with errors_explained():
+        call(folder, lambda operator: operator.remove_user(name))
+    say(f"{name} is removed.")
+
+
+def _password() -> str:
+    if sys.stdin.isatty():
+        return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    return sys.stdin.readline().rstrip("\r\n")

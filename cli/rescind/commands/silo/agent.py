@@ -1,0 +1,75 @@
+"""Running the agent, and finding out what ails it."""
+
+import asyncio
+from typing import Annotated
+
+import typer
+
+from rescind import daemon
+from rescind.commands.options import SILO_DIR, MetricsOption, StateOption, address_of
+from rescind.terminal import JsonOption, errors_explained, note, say, say_json
+from rescind_crypto.errors import RescindError
+
+
+def run(folder: StateOption = SILO_DIR, metrics: MetricsOption = None) -> None:
+    """Run the agent. It dials out, and does only what this silo has approved."""
+    daemon.end_quietly_until_started()
+    from rescind import metrics as prometheus
+    from rescind_silo.agent import Agent
+    from rescind_silo.home import Home
+
+    async def main(stop: asyncio.Event) -> None:
+        with prometheus.serving(scraped, lambda: prometheus.of_an_agent(agent, home)):
+            running, stopping = asyncio.create_task(agent.run()), asyncio.create_task(stop.wait())
+            await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
+            if running.done():
+                stopping.cancel()
+                running.result()
+            await agent.drain(daemon.DRAIN_S)
+            running.cancel()
+            await asyncio.wait([running])
+
+    with errors_explained():
+        scraped = address_of("--metrics", metrics) if metrics else None
+        home = Home.open(folder)
+        home.connection()
+        agent = Agent(home)
+        daemon.run_until_signalled(main)
+
+
+def health(
+    connected: Annotated[bool, typer.Option("--connected", help="Also require its link.")] = False,
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Say whether the agent runs. The status is 0 if it does."""
+    from rescind_silo.pulse import Pulse
+
+    with errors_explained():
+        if (pulse := Pulse.read(folder)) is None:
+            raise RescindError(f"No agent runs from {folder}.", "Start it with `rescind silo run`.")
+        if connected and pulse.problem:
+            raise RescindError("The agent runs, but cannot answer the coordinator.", pulse.problem)
+    say(f"The agent runs. {pulse.problem or 'It is connected.'}")
+
+
+def doctor(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
+    """Find out why this silo cannot work with its coordinator."""
+    from rescind_silo.doctor import Fault, examine
+    from rescind_silo.home import Home
+
+    async def go_through() -> None:
+        async for finding in examine(Home.open(folder)):
+            (note if as_json else say)(finding)
+
+    with errors_explained(as_json=as_json):
+        try:
+            asyncio.run(go_through())
+        except Fault as fault:
+            if not as_json:
+                raise
+            say_json(
+                {"ok": False, "fault": fault.kind, "error": fault.cause, "remedy": fault.remedy}
+            )
+            raise typer.Exit(1) from None
+    if as_json:
+        say_json({"ok": True})

@@ -1,0 +1,144 @@
+"""Reading, exporting, backing up and restoring a silo's records."""
+
+import asyncio
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rescind import backups
+from rescind.commands.options import SILO_DIR, OutOption, StateOption, require_new, write_out
+from rescind.commands.silo import desk
+from rescind.terminal import errors_explained, say, say_table
+from rescind_crypto.errors import InputError
+
+if TYPE_CHECKING:
+    from rescind_ledger.chain import Entry
+    from rescind_silo.home import Home
+
+_SHOWN = ("dataset", "job", "purpose", "reason", "peer", "silo", "request", "command", "code")
+Backup = Annotated[Path, typer.Argument(metavar="FILE.zip")]
+
+
+def ledger(
+    last: Annotated[int, typer.Option(metavar="N", min=1, help="How many entries.")] = 50,
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Show the ledger's latest entries. `export` gives all of it, with a report."""
+    from rescind_ledger.chain import read_record
+
+    with errors_explained():
+        home = desk.administrator(folder).home
+        with home.journal.open() as books:
+            lines = home.journal.text(after=max(0, len(books.heads) - last)).splitlines()
+    records = (read_record(line, home.identity.public) for line in lines)
+    say_table(
+        *(
+            (str(r.head.seq), f"{r.time:%Y-%m-%d %H:%M:%S}", r.entry.kind, _details(r.entry))
+            for r in records
+        )
+    )
+
+
+def export(out: OutOption, folder: StateOption = SILO_DIR) -> None:
+    """Write this silo's own signed export. It needs no coordinator."""
+    from rescind_coordinator.report import completed
+    from rescind_ledger import export as layout
+    from rescind_ledger.tables import certificate_files
+    from rescind_silo import receipts
+
+    with errors_explained():
+        require_new(out)
+        home = desk.administrator(folder).home
+        with home.journal.open() as books:
+            files = {layout.ledger_file(home.name): home.journal.text()}
+            files |= {layout.job_file(job): home.job_document(job) for job in books.approvals}
+            files |= certificate_files(receipts.certificates_in(home))
+        now = datetime.now(UTC).replace(microsecond=0)
+        write_out(out, completed(files, home.identity, now, home.name))
+    say(f"Wrote {out}. Its report is report.pdf, and `rescind verify` checks it all.")
+
+
+def backup(out: Backup, folder: StateOption = SILO_DIR) -> None:
+    """Write this silo's state to one file, while the agent runs or is stopped."""
+    from rescind_silo import recovery
+
+    with errors_explained():
+        require_new(out)
+        backups.write_backup(out, "silo", recovery.back_up(desk.administrator(folder).home))
+    say(f"Wrote {out}. It holds this silo's private keys, and no rows.")
+
+
+def restore(
+    file: Backup,
+    anchor: Annotated[Path | None, typer.Option(metavar="FOLDER", help="If it has moved.")] = None,
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Make a new state folder from a backup, and win back what happened after it."""
+    from rescind_silo import recovery
+
+    with errors_explained():
+        backups.require_no_state(folder)
+        _reconcile(recovery.restore(backups.read_backup(file, "silo"), folder, anchor))
+
+
+def reconcile(
+    request: Annotated[
+        str | None, typer.Option(metavar="ID", help="A request that lacks its person.")
+    ] = None,
+    person: Annotated[str | None, typer.Option(metavar="ID", help="Whom it was for.")] = None,
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Take back the entries that a restore has lost, from the anchor and the coordinator.
+
+    If the anchor is lost too, give each request its person again, with --request and --person.
+    """
+    from rescind_silo.filing import Filing
+
+    with errors_explained():
+        home = desk.administrator(folder).home
+        if request is None and person is None:
+            _reconcile(home)
+            return
+        with home.journal.open() as books:
+            filed = books.requests.get(request or "") or books.restrictions.get(request or "")
+        if not (filed and person):
+            raise InputError(
+                "--request needs the id of a request, and --person.",
+                "`rescind silo status` lists them.",
+            )
+        Filing(home, filed.dataset).match(filed.request, person)
+        _show_what_is_frozen(home)
+
+
+def _reconcile(home: "Home") -> None:
+    from rescind_silo import recovery
+
+    done = asyncio.run(recovery.reconcile(home))
+    say(f"Entries won back: {done.entries}. No charge is refunded.")
+    if not done.asked_the_coordinator:
+        say("The coordinator could not be asked. If it holds more, the agent will stop and say so.")
+    _show_what_is_frozen(home)
+
+
+def _show_what_is_frozen(home: "Home") -> None:
+    from rescind_silo.access import unmatched
+
+    settings = home.settings()
+    with home.journal.open() as books:
+        for dataset in books.datasets:
+            if dataset not in settings.datasets:
+                say(f"{dataset} is frozen until you register it again, with the same id column.")
+            for request in unmatched(settings, books, dataset):
+                say(
+                    f"{dataset} is frozen until you run: rescind silo reconcile --request "
+                    f"{request} --person ID"
+                )
+
+
+def _details(entry: "Entry") -> str:
+    fields = [str(value) for name in _SHOWN if (value := getattr(entry, name, None))]
+    if entry.kind == "spend":
+        fields.append(f"σ = {entry.noise_multiplier:g}, {entry.steps} × rate {entry.sample_rate:g}")
+    return ", ".join(fields)

@@ -1,0 +1,215 @@
+"""Filing erasures and restrictions. No message repeats a person's id."""
+
+import asyncio
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from rescind.commands.options import SILO_DIR, StateOption, YesOption, confirm
+from rescind.commands.silo import desk
+from rescind.terminal import errors_explained, note, say
+from rescind_crypto.errors import InputError, RescindError
+
+if TYPE_CHECKING:
+    from rescind_crypto.mechanism import Method
+    from rescind_learning.data_spec import Data
+    from rescind_silo.administration import Administrator
+
+Persons = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--person", metavar="ID", help="Repeat. With -, ids are read from standard input."
+    ),
+]
+Class = Annotated[str | None, typer.Option("--class", metavar="LABEL", help="As a job names it.")]
+JobOption = Annotated[
+    str | None, typer.Option("--job", metavar="NAME", help="Whose class, if jobs differ on it.")
+]
+_FINAL = "An erasure cannot be undone."
+
+
+def erase(
+    persons: Persons = None,
+    label: Class = None,
+    silo: Annotated[
+        str | None, typer.Option(metavar="NAME", help="This one, or one that is gone.")
+    ] = None,
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help="See docs/erasure-methods.md.")
+    ] = "auto",
+    dataset: desk.DatasetOption = None,
+    job: JobOption = None,
+    yes: YesOption = False,
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Take persons, a class or a silo out of every model of a dataset."""
+    from rescind.simulation.targets import read_method
+
+    with errors_explained():
+        if [bool(persons), label is not None, silo is not None].count(True) != 1:
+            raise InputError(
+                "It is not clear what to erase.", "Give one of --person, --class and --silo."
+            )
+        chosen, own = read_method(method), desk.administrator(folder)
+        dataset = desk.the_dataset(own.home, dataset)
+        if silo is None:
+            _file(own, dataset, "erase", persons, label, job, chosen, yes=yes)
+            return
+        confirm(f"{_FINAL} {silo} leaves every job on {dataset} for good.", yes=yes)
+        _conclude(own, [own.requests(dataset).erase_silo(silo, chosen)])
+
+
+def restrict(
+    persons: Persons = None,
+    label: Class = None,
+    dataset: desk.DatasetOption = None,
+    job: JobOption = None,
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Take persons or a class out of use, so that it can be lifted. `erase` seals it."""
+    with errors_explained():
+        own = desk.administrator(folder)
+        _file(own, desk.the_dataset(own.home, dataset), "restrict", persons, label, job)
+
+
+def lift(
+    persons: Persons = None,
+    label: Class = None,
+    dataset: desk.DatasetOption = None,
+    job: JobOption = None,
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Undo a restriction."""
+    with errors_explained():
+        own = desk.administrator(folder)
+        _file(own, desk.the_dataset(own.home, dataset), "lift", persons, label, job)
+
+
+def accept(
+    id: Annotated[str, typer.Argument(metavar="ID", help="As `status` shows it.")],
+    yes: YesOption = False,
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Sign the request that the operator has proposed."""
+    from rescind_silo import inbox
+
+    with errors_explained():
+        own = desk.administrator(folder)
+        if (proposal := asyncio.run(inbox.fetch(own.home)).proposals.get(id)) is None:
+            raise InputError(
+                f"No open proposal has the id {id}.", "`rescind silo status` lists them."
+            )
+        final = f" {_FINAL}" * (proposal.action == "erase")
+        confirm(f"This will {inbox.describe(own.home, proposal)}.{final}", yes=yes)
+        _conclude(own, [inbox.accept(own.home, proposal)])
+
+
+def receipt(
+    persons: Persons = None, dataset: desk.DatasetOption = None, folder: StateOption = SILO_DIR
+) -> None:
+    """Print the receipt to pass to an erased person."""
+    with errors_explained():
+        own, ids = desk.administrator(folder), _ids(persons)
+        filing = own.requests(desk.the_dataset(own.home, dataset))
+        if len(ids) != 1 or not filing.is_erased(ids[0]):
+            raise InputError(
+                "No erasure was filed for that one person.", "Give --person once, and check the id."
+            )
+        if (path := filing.receipt(ids[0])) is None:
+            raise RescindError(
+                "The person's rows are out of use, but no model has been certified yet.",
+                "Try again later. If no job was approved before the request, no model had them.",
+            )
+    say(path.read_text("utf-8").strip())
+
+
+def _file(
+    own: "Administrator",
+    dataset: str,
+    action: Literal["erase", "restrict", "lift"],
+    persons: list[str] | None,
+    label: str | None,
+    job: str | None,
+    method: "Method | None" = None,
+    *,
+    yes: bool = True,
+) -> None:
+    if bool(persons) == (label is not None):
+        raise InputError(f"It is not clear what to {action}.", "Give either --person or --class.")
+    filing, layouts = own.requests(dataset), _layouts(own, dataset, job)
+    if label is not None:
+        data, name = _class(layouts, label)
+        confirm(f"{_FINAL} It takes the class {name!r} out once every silo has filed it.", yes=yes)
+        by_class = {"restrict": filing.restrict_class, "lift": filing.lift_class}.get(action)
+        _conclude(
+            own, [by_class(data, name) if by_class else filing.erase_class(data, name, method)]
+        )
+        return
+    ids = _ids(persons)
+    try:
+        unknown = set(own.unknown_persons(dataset, layouts[-1], ids)) if layouts else set()
+    except InputError as error:  # A request must not wait for a file.
+        unknown = set()
+        note(f"Note: the ids could not be checked. {error.cause}")
+    for position in (n for n, id in enumerate(ids, start=1) if id in unknown):
+        note(f"Note: the data has nobody with id number {position}, so check its spelling.")
+    confirm(f"{_FINAL} Persons to be erased: {len(ids)}.", yes=yes)
+    by_person = {"restrict": filing.restrict_person, "lift": filing.lift_person}.get(action)
+    _conclude(own, [by_person(id) if by_person else filing.erase_person(id, method) for id in ids])
+
+
+def _conclude(own: "Administrator", new: list[bool]) -> None:
+    desk.hand_over(own.home)
+    old = f" {new.count(False)} changed nothing, as that was so before." * (not all(new))
+    say(f"Filed: {sum(new)}.{old}")
+
+
+def _ids(persons: list[str] | None) -> list[str]:
+    """From standard input, they reach neither the shell's history nor the list of processes."""
+    if persons == ["-"]:
+        try:
+            persons = sys.stdin.buffer.read().decode("utf-8-sig").splitlines()
+        except UnicodeDecodeError:
+            raise InputError(
+                "The ids are not UTF-8 text.", "Save them as UTF-8, one on each line."
+            ) from None
+    ids = [id for id in persons or () if id.strip()]
+    if not ids or not all(id.replace("\t", "").replace("\xa0", "").isprintable() for id in ids):
+        raise InputError(
+            "There is no id, or one holds a character that cannot be seen.",
+            "Give one on each line, as UTF-8 text.",
+        )
+    return ids
+
+
+def _layouts(own: "Administrator", dataset: str, job: str | None) -> "list[Data]":
+    with own.home.journal.open() as books:
+        jobs = [
+            d
+            for d, one in books.approvals.items()
+            if one.dataset == dataset and job in (None, one.job)
+        ]
+    return [own.home.job(digest).spec.data for digest in jobs if own.home.has_job(digest)]
+
+
+def _class(layouts: "list[Data]", label: str) -> "tuple[Data, str]":
+    from rescind_learning.cells import Vocabulary
+
+    found = {}
+    for data in layouts:
+        names = list(data.label.classes)
+        if (index := Vocabulary([name] for name in names).find(label)) is not None:
+            found[data.label_column, names[index], data.label.classes[names[index]]] = (
+                data,
+                names[index],
+            )
+    if len(found) != 1:
+        known = ", ".join(sorted({name for data in layouts for name in data.label.classes}))
+        raise InputError(
+            f"Approved jobs differ on the class {label!r}."
+            if found
+            else f"No approved job has a class {label!r}.",
+            "Name one with --job." if found else f"Choose from: {known or 'none'}.",
+        )
+    return found.popitem()[1]

@@ -1,0 +1,184 @@
+"""Joining, registering data, and setting the policy."""
+
+import asyncio
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rescind.commands.options import SILO_DIR, StateOption
+from rescind.commands.silo import desk
+from rescind.terminal import errors_explained, say, say_table
+from rescind_crypto.errors import InputError
+
+_SWITCHES = {
+    "no-privacy": "jobs with no noise at all",
+    "pairs": "sums of two silos, in which each can work out the other's update",
+    "alone": "erasure methods in which a sum holds this silo's part alone",
+    "distributed-noise": "an ε that rests on the other silos' noise",
+    "central-noise": "an ε that rests on trust in the coordinator",
+}
+Switches = Annotated[
+    list[str] | None, typer.Option(metavar="WHAT", help=", ".join(_SWITCHES) + ".")
+]
+
+
+def join(
+    invitation: Annotated[Path, typer.Argument(metavar="FILE.invitation")],
+    proxy: Annotated[
+        str | None,
+        typer.Option(metavar="URL", envvar="RESCIND_PROXY", help="An HTTP CONNECT proxy."),
+    ] = None,
+    anchor: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            envvar="RESCIND_ANCHOR",
+            help="Outside backups. DIR-anchor by default.",
+        ),
+    ] = None,
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Make this silo's keys, and get its certificate. The keys never leave it."""
+    from rescind_crypto.identity import PublicIdentity
+    from rescind_silo import enrolment
+
+    with errors_explained():
+        invited, folder = enrolment.read_invitation(invitation), folder.resolve()
+        anchor = anchor or folder.with_name(f"{folder.name}-anchor")
+        home = asyncio.run(enrolment.join(folder, invited, proxy, anchor))
+        desk.hand_over(home)
+    say(f"{home.name} has joined the coordinator at {invited.address}.")
+    say_table(
+        ("this silo's fingerprint", home.identity.public.fingerprint),
+        ("the coordinator's", PublicIdentity(invited.coordinator).fingerprint),
+        ("state", str(folder)),
+        ("anchor, to keep out of backups", str(home.settings().anchor)),
+    )
+
+
+def register(
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="The same name at every silo.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The data, or a site file.")],
+    person: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The id column. It is final.")
+    ] = None,
+    rows: Annotated[
+        bool, typer.Option("--rows", help="Each row is a person, known by its number.")
+    ] = False,
+    epsilon: Annotated[float | None, typer.Option(help="The cap, over all jobs.")] = None,
+    delta: Annotated[float | None, typer.Option(help="1e-5 by default. It is final.")] = None,
+    unbounded: Annotated[bool, typer.Option("--unbounded", help="No cap. It is final.")] = False,
+    columns: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="The job's data.columns, if it has them.")
+    ] = None,
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Register a dataset with its privacy cap. Run it again for a new file or a new ε."""
+    from rescind_ledger.accounting import bound_for
+    from rescind_silo.steward import describe_without_a_job
+
+    with errors_explained():
+        if bool(person) == rows:
+            raise InputError(
+                "It is not clear who a person is.", "Give either --person COLUMN or --rows."
+            )
+        if (epsilon is None) != unbounded or not 0 < (1 if epsilon is None else epsilon) <= 1000:
+            raise InputError(
+                "The dataset needs one cap.",
+                "Give --epsilon above 0 and up to 1000, or --unbounded.",
+            )
+        if delta is not None and not 1e-30 <= delta <= 0.01:
+            raise InputError(
+                f"δ cannot be {delta:g}.", "Keep it well below one over the number of persons."
+            )
+        if not (dataset.strip() and dataset.isprintable() and len(dataset) <= 100):
+            raise InputError(
+                "That cannot be a dataset's name.", "Use up to 100 printable characters."
+            )
+        silo = desk.administrator(folder)
+        with silo.home.journal.open() as books:
+            earlier = books.datasets[dataset].cap if dataset in books.datasets else None
+        cap = (
+            bound_for(epsilon=epsilon, delta=delta or (earlier.delta if earlier else 1e-5))
+            if epsilon
+            else None
+        )
+        if cap and earlier:  # The filter holds only at the order that it began with.
+            cap = cap.model_copy(update={"order": earlier.order})
+        header = tuple(map(str.strip, columns.split(","))) if columns else None
+        silo.register(dataset, describe_without_a_job(file, person, header), cap=cap)
+        desk.hand_over(silo.home)
+    limit = f"a cap of ε = {cap.epsilon:g} at δ = {cap.delta:g}" if cap else "no cap"
+    say(f"{dataset} is registered, with {limit}. Nothing is read from it until you approve a job.")
+
+
+def policy(
+    allow: Switches = None,
+    forbid: Switches = None,
+    allow_plugin: Annotated[
+        str | None, typer.Option(metavar="NAME=FILE.py", help="Let this code run beside the data.")
+    ] = None,
+    forbid_plugin: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Remove it again.")
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:0.")
+    ] = None,
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Show or change what this silo allows. By default it allows none of these."""
+    from rescind_learning.reading import explained
+
+    with errors_explained():
+        changes = dict.fromkeys(allow or (), True) | dict.fromkeys(forbid or (), False)
+        if unknown := changes.keys() - _SWITCHES.keys():
+            raise InputError(
+                f"There is no setting {min(unknown)!r}.", f"Choose from {', '.join(_SWITCHES)}."
+            )
+        silo = desk.administrator(folder)
+        plugins = dict(silo.policy().plugins)
+        if forbid_plugin and plugins.pop(forbid_plugin, None) is None:
+            raise InputError(
+                f"No plug-in {forbid_plugin!r} is allowed.", "Check the name's spelling."
+            )
+        name, _, path = (allow_plugin or "").partition("=")
+        if allow_plugin and not (name and path):
+            raise InputError(
+                "--allow-plugin is not NAME=FILE.", "Use the name that the job gives it."
+            )
+        with explained(file := Path(path).expanduser()):
+            code = file.read_bytes() if allow_plugin else None
+        if device:
+            silo.set_device(device)
+        update = {_field(switch): on for switch, on in changes.items()}
+        silo.set_policy(silo.policy().model_copy(update=update | {"plugins": plugins}))
+        if code is not None:
+            silo.allow_plugin(name, code)
+        now = silo.policy()
+    say_table(
+        *(
+            (s, "allowed" if getattr(now, _field(s)) else "forbidden", what)
+            for s, what in _SWITCHES.items()
+        ),
+        *((f"plug-in {plugin}", "allowed", digest) for plugin, digest in now.plugins.items()),
+        ("device", silo.home.settings().device, ""),
+    )
+
+
+def pin(
+    peer: Annotated[str, typer.Argument(metavar="SILO")],
+    fingerprint: Annotated[str, typer.Argument(metavar="FINGERPRINT")],
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Trust a peer by a fingerprint that you have from it directly."""
+    with errors_explained():
+        if not re.fullmatch("[0-9a-f]{64}", fingerprint := "".join(fingerprint.lower().split())):
+            raise InputError("That is no fingerprint.", "Give its 64 hexadecimal digits.")
+        desk.administrator(folder).pin(peer, fingerprint)
+    say(f"{peer} is pinned.")
+
+
+def _field(switch: str) -> str:
+    return "allow_" + switch.replace("-", "_")

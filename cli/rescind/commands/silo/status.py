@@ -1,0 +1,89 @@
+"""`rescind silo status`."""
+
+import asyncio
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from rescind.commands.options import SILO_DIR, StateOption
+from rescind.terminal import JsonOption, errors_explained, say, say_json, say_section, say_table
+from rescind_crypto.errors import RescindError
+
+if TYPE_CHECKING:
+    from rescind_ledger.books import Books
+    from rescind_silo.home import Home
+
+
+def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
+    """Show the agent, the budgets, the jobs, and what awaits your answer."""
+    from rescind.summary import budget_line
+    from rescind_crypto import tls_keys
+    from rescind_ledger.budget import budget_of
+    from rescind_silo import inbox
+    from rescind_silo.home import Home
+    from rescind_silo.pulse import Pulse
+
+    with errors_explained(as_json=as_json):
+        home, pulse, unreachable = Home.open(folder), Pulse.read(folder), None
+        try:
+            waiting = asyncio.run(inbox.fetch(home))
+        except RescindError as error:
+            waiting, unreachable = inbox.Inbox({}, {}), str(error)
+        with home.journal.open() as books:
+            budgets = [budget_of(books, dataset) for dataset in books.datasets]
+            jobs, requests = _jobs(home, books), _requests(home, books)
+        expires = datetime.fromtimestamp(tls_keys.validity(home.connection().certificate)[1], UTC)
+        found: dict[str, Any] = {
+            "silo": home.name,
+            "fingerprint": home.identity.public.fingerprint,
+            "agent": "stopped" if pulse is None else pulse.problem or "connected",
+            "coordinator": unreachable or home.connection().address,
+            "certificate_until": f"{expires:%Y-%m-%d}",
+        }
+        jobs += [(name, "awaits your review", digest) for digest, name in waiting.jobs.items()]
+        proposals = [(id, inbox.describe(home, one)) for id, one in waiting.proposals.items()]
+    if as_json:
+        found["datasets"] = [one.model_dump(mode="json") | {"left": one.left} for one in budgets]
+        found["jobs"] = [dict(zip(("name", "state", "digest"), job, strict=True)) for job in jobs]
+        found["requests"] = [dict(zip(("id", "what", "state"), r, strict=True)) for r in requests]
+        say_json(found | {"proposals": dict(proposals)})
+        return
+    say_table(*((name.replace("_", " "), " ".join(text.split())) for name, text in found.items()))
+    say_section("Datasets", [(budget_line(budget),) for budget in budgets])
+    say_section("Jobs", jobs)
+    say_section("Requests", requests)
+    say_section("The operator proposes these. Sign one with `rescind silo accept ID`", proposals)
+    if not budgets:
+        say("\nNo dataset is registered yet: run `rescind silo register`.")
+
+
+def _jobs(home: "Home", books: "Books") -> list[tuple[str, str, str]]:
+    def state(digest: str) -> str:
+        if closed := books.closed.get(digest):
+            return closed.reason
+        return "approved" if home.has_job(digest) else "lost in a restore: reconcile again"
+
+    return [(approval.job, state(digest), digest) for digest, approval in books.approvals.items()]
+
+
+def _requests(home: "Home", books: "Books") -> list[tuple[str, str, str]]:
+    from rescind_ledger import words
+    from rescind_ledger.silo_entries import Requested
+    from rescind_silo.access import unmatched
+
+    settings, rows = home.settings(), []
+    for dataset in books.datasets:
+        lost = unmatched(settings, books, dataset)
+        for request in books.in_force(dataset):
+            id, erases = request.request, isinstance(request, Requested)
+            if not erases and getattr(request, "erasure", None) in books.requests:
+                continue
+            what = words.subject(
+                request.class_name, getattr(request, "erased_silo", None), [home.name]
+            )
+            state = "in force"
+            if id in lost:
+                state = "lacks its person, so the dataset is frozen: see `reconcile --help`"
+            elif erases and (home.folder / "receipts" / f"{id}.txt").exists():
+                state = "has a receipt"
+            rows.append((id, f"{'erase' if erases else 'restrict'} {what}, in {dataset}", state))
+    return rows

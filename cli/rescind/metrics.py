@@ -1,0 +1,89 @@
+"""Prometheus metrics. They tell of links, jobs and deadlines, and hold nothing from any row."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from rescind_coordinator.coordinator import Coordinator
+from rescind_coordinator.survey.jobs import state_of
+from rescind_coordinator.tables import SiloRow
+from rescind_crypto import tls_keys
+from rescind_crypto.errors import RescindError
+from rescind_ledger.certificate import one_month_after
+from rescind_proto.address import Address
+from rescind_silo.agent import Agent
+from rescind_silo.home import Home
+
+
+class _InTheLoop(Collector):
+    """The server answers from a thread, and a daemon's state belongs to its loop."""
+
+    def __init__(self, measure: Callable[[], Iterable[Metric]]) -> None:
+        self._measure, self._loop = measure, asyncio.get_running_loop()
+
+    def collect(self) -> Iterable[Metric]:
+        async def measure() -> list[Metric]:
+            return list(self._measure())
+
+        return asyncio.run_coroutine_threadsafe(measure(), self._loop).result(timeout=10)
+
+
+@contextmanager
+def serving(bind: Address | None, measure: Callable[[], Iterable[Metric]]) -> Iterator[None]:
+    if bind is None:
+        yield
+        return
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_InTheLoop(measure))
+    try:
+        server, _ = start_http_server(bind.port, bind.host, registry)
+    except OSError as error:
+        raise RescindError(
+            f"The metrics cannot listen on {bind}: {error.strerror}.",
+            "Give --metrics another port.",
+        ) from None
+    try:
+        yield
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+def of_the_coordinator(coordinator: Coordinator) -> Iterator[Metric]:
+    connected = _gauge("silo_connected", "Whether the silo's agent is connected.", "silo")
+    expiry = _gauge("silo_certificate_expiry_seconds", "When its certificate expires.", "silo")
+    for silo in coordinator.home.store.rows(SiloRow, revoked=False):
+        connected.add_metric([silo.name], silo.name in coordinator.switchboard.links)
+        if silo.certified_until:
+            expiry.add_metric([silo.name], silo.certified_until)
+    state = _gauge("job_state", "One for the state that the job is in.", "name", "state")
+    rounds = _gauge("job_rounds", "Rounds of training that are done.", "name")
+    deadline = _gauge(
+        "erasure_deadline_seconds", "The nearest deadline of an open erasure.", "name"
+    )
+    for runner in coordinator.runners.values():
+        job, name = runner.job, runner.job.row.name
+        state.add_metric([name, state_of(runner)[0]], 1)
+        rounds.add_metric([name], job.row.rounds)
+        if filed := [job.requests()[id].filed_at for id in job.owed()]:
+            deadline.add_metric([name], one_month_after(min(filed)).timestamp())
+    yield from (connected, expiry, state, rounds, deadline)
+
+
+def of_an_agent(agent: Agent, home: Home) -> Iterator[Metric]:
+    _, expires = tls_keys.validity(home.connection().certificate)
+    commands = CounterMetricFamily("rescind_agent_commands", "Commands received.", labels=["kind"])
+    for kind, count in agent.answered.items():
+        commands.add_metric([kind], count)
+    yield commands
+    yield GaugeMetricFamily("rescind_agent_ready", "Whether it can answer.", agent.problem is None)
+    yield GaugeMetricFamily("rescind_agent_certificate_expiry_seconds", "When it expires.", expires)
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"rescind_{name}", meaning, labels=labels)

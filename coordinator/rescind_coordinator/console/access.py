@@ -1,0 +1,174 @@
+"""Who may do what. Every route but the way in takes a `Visit`, and so passes through here."""
+
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Annotated, get_args
+from urllib.parse import quote
+
+from fastapi import Depends, Request
+from starlette.datastructures import FormData
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from rescind_coordinator.console import pages
+from rescind_coordinator.console.sessions import Session, Sessions
+from rescind_coordinator.coordinator import Coordinator
+from rescind_coordinator.operations import Operations
+from rescind_coordinator.standing import JobView
+from rescind_coordinator.tables import UserRole
+from rescind_coordinator.throttle import Throttle
+from rescind_crypto.errors import InputError, RescindError
+
+LARGEST_FORM = 4 << 20
+
+
+class RefusedError(RescindError):
+    def __init__(self, status: int, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.status = status
+
+
+class SignInFirstError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Site:
+    coordinator: Coordinator
+    origin: str
+    sessions: Sessions
+    throttle: Throttle = field(default_factory=lambda: Throttle(burst=200, per_second=20))
+    guesses: Throttle = field(default_factory=lambda: Throttle(burst=5, per_second=1 / 180))
+    """At a password, by the user's name."""
+
+    @property
+    def is_secure(self) -> bool:
+        return self.origin.startswith("https:")
+
+    def cookie(self, purpose: str) -> str:
+        """Cookies ignore ports, so two consoles on one host need names of their own."""
+        port = self.origin.rpartition(":")[2]
+        return f"{'__Host-' * self.is_secure}rescind-{purpose}{f'-{port}' * port.isdigit()}"
+
+    def set_cookie(self, response: Response, purpose: str, value: str, seconds: int) -> None:
+        response.set_cookie(
+            self.cookie(purpose),
+            value,
+            seconds,
+            secure=self.is_secure,
+            httponly=True,
+            samesite="lax",
+        )
+
+
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+async def read_form(request: Request, token: str | None) -> FormData:
+    """Refuse what another site could have made the browser send."""
+    same_origin = request.headers.get("origin") in (None, site_of(request).origin)
+    form = await request.form(max_files=1, max_fields=200, max_part_size=LARGEST_FORM)
+    given = form.get("csrf")
+    if not (same_origin and token and isinstance(given, str) and is_same(given, token)):
+        raise RefusedError(
+            403,
+            "This form has expired, or came from another site.",
+            "Go back, load the page again, and repeat it.",
+        )
+    return form
+
+
+def is_same(first: str, second: str) -> bool:
+    return secrets.compare_digest(first.encode(errors="replace"), second.encode(errors="replace"))
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    session: Session
+    form: FormData
+    operations: Operations
+
+    def may(self, role: UserRole) -> bool:
+        return _may(self.session, role)
+
+    def text(self, name: str) -> str:
+        return value if isinstance(value := self.form.get(name), str) else ""
+
+    def number(self, name: str) -> int:
+        if (
+            not (text := self.text(name).strip()).isdecimal()
+            or not 0 < len(text) < 10
+            or not int(text)
+        ):
+            raise InputError(
+                f"The field {name!r} needs a whole number above 0.", "Write it in digits."
+            )
+        return int(text)
+
+    async def job(self, digest: str) -> JobView:
+        for job in (await self.operations.look()).jobs:
+            if job.digest == digest:
+                return job
+        raise RefusedError(404, "There is no such job.", "Choose one from the list of jobs.")
+
+    def page(self, template: str, status: int = 200, **values: object) -> HTMLResponse:
+        notice = None
+        if not _is_a_poll(self.request):
+            notice, self.session.notice = self.session.notice, None
+        return pages.render(template, status, visit=self, notice=notice, **values)
+
+    def done(self, notice: str, then: str) -> Response:
+        self.session.notice = notice
+        return RedirectResponse(then, 303)
+
+    def ask_first(self, question: str, warning: str, button: str, back: str) -> Response | None:
+        """Return the page that asks, unless this request is its answer."""
+        if self.text("confirmed"):
+            return None
+        fields = [(n, v) for n, v in self.form.multi_items() if n != "csrf" and isinstance(v, str)]
+        return self.page(
+            "confirm", question=question, warning=warning, button=button, back=back, fields=fields
+        )
+
+
+def attachment(name: str, data: bytes) -> Response:
+    disposition = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
+    return Response(data, 200, {"Content-Disposition": disposition}, "application/octet-stream")
+
+
+def _may(session: Session, role: UserRole) -> bool:
+    roles = get_args(UserRole)
+    return roles.index(session.user.role) >= roles.index(role)
+
+
+def _is_a_poll(request: Request) -> bool:
+    return "x-poll" in request.headers
+
+
+def _needing(role: UserRole) -> Callable[[Request], Awaitable[Visit]]:
+    async def visit(request: Request) -> Visit:
+        site = site_of(request)
+        session = site.sessions.find(request.cookies.get(site.cookie("session"), ""))
+        if session is None:
+            raise SignInFirstError
+        operations = Operations(site.coordinator, session.user.name)
+        request.state.visit = Visit(request, session, FormData(), operations)  # For error pages.
+        if not site.throttle.admits(session.user.name):
+            raise RefusedError(429, "There are too many requests.", "Wait a few seconds.")
+        if not _may(session, role):
+            raise RefusedError(403, f"This needs the role {role}.", "Ask an administrator.")
+        if not _is_a_poll(request):  # A page that is left open does not keep its session alive.
+            session.active = time.time()
+        form = FormData() if request.method == "GET" else await read_form(request, session.csrf)
+        return Visit(request, session, form, operations)
+
+    return visit
+
+
+AsAuditor = Annotated[Visit, Depends(_needing("auditor"))]
+AsOperator = Annotated[Visit, Depends(_needing("operator"))]
+AsAdministrator = Annotated[Visit, Depends(_needing("administrator"))]

@@ -1,0 +1,53 @@
+"""Turning templates into pages. Jinja escapes every value, and a page loads nothing else."""
+
+import base64
+import hashlib
+from datetime import datetime
+from importlib import resources
+
+import jinja2
+from markupsafe import Markup
+from starlette.responses import HTMLResponse
+
+from rescind_ledger import words
+
+# Both stand in each page, so that no route at all is open to strangers but the way in.
+_STYLE, _SCRIPT = (
+    resources.files(__package__).joinpath(f"templates/console.{kind}").read_text("utf-8")
+    for kind in ("css", "js")
+)
+
+
+def _allowed(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+POLICY = (
+    f"default-src 'none'; style-src {_allowed(_STYLE)}; script-src {_allowed(_SCRIPT)}; "
+    "connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+def _moment(time: datetime) -> str:
+    return f"{time.day} {time:%b %Y, %H:%M} UTC"
+
+
+def _day(time: datetime) -> str:
+    return f"{time.day} {time:%b %Y}"
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {"moment": _moment, "day": _day}
+_TEMPLATES.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "words": words}  # noqa: S704
+
+
+def render(template: str, status: int = 200, **values: object) -> HTMLResponse:
+    text = _TEMPLATES.get_template(f"{template}.html").render(values)
+    return HTMLResponse(text.encode(errors="replace"), status)

@@ -1,0 +1,25 @@
+"""The ledgers, the export, and who did what."""
+
+import asyncio
+
+from fastapi import APIRouter
+from starlette.responses import Response
+
+from rescind_coordinator.console.access import AsAuditor, attachment
+from rescind_crypto.archive import zipped
+from rescind_ledger.coordinator_entries import Selection
+
+router = APIRouter()
+
+
+@router.get("/compliance")
+async def compliance(visit: AsAuditor) -> Response:
+    return visit.page("compliance", standing=await visit.operations.look())
+
+
+@router.post("/compliance/export")
+async def export(visit: AsAuditor) -> Response:
+    """An auditor may export too. That changes nothing but the log."""
+    selection = Selection.model_validate({n: visit.text(n) or None for n in Selection.model_fields})
+    files = await visit.operations.export(selection)
+    return attachment("rescind-export.zip", await asyncio.to_thread(zipped, files))

@@ -1,0 +1,130 @@
+"""Submitting, watching and steering jobs."""
+
+import asyncio
+from typing import Any
+
+from fastapi import APIRouter
+from markupsafe import Markup
+from starlette.datastructures import UploadFile
+from starlette.responses import Response
+
+from rescind_coordinator import charts
+from rescind_coordinator.console.access import AsAuditor, AsOperator, Visit, site_of
+from rescind_coordinator.standing import JobView
+from rescind_crypto.errors import InputError
+from rescind_crypto.hashing import content_digest
+from rescind_learning.job_file import parse_job
+from rescind_ledger.coordinator_entries import Steering
+
+router = APIRouter()
+_DONE = {"pause": "pauses after this round", "resume": "goes on", "cancel": "is cancelled"}
+
+
+@router.get("/jobs")
+async def jobs(visit: AsAuditor) -> Response:
+    return visit.page("jobs", jobs=(await visit.operations.look()).jobs)
+
+
+@router.get("/jobs/new")
+async def new(visit: AsOperator) -> Response:
+    return await _form(visit, "", None)
+
+
+@router.post("/jobs/new")
+async def preview_or_submit(visit: AsOperator) -> Response:
+    text, chosen = visit.text("job"), [str(silo) for silo in visit.form.getlist("silo")]
+    try:
+        text = await _uploaded(visit) or text
+        spec = await asyncio.to_thread(parse_job, text)
+        dataset = visit.text("dataset").strip() or spec.name
+        plan = await visit.operations.preview(spec, chosen, dataset, guess=visit.number("persons"))
+        # Only the very job whose plan was shown can be submitted.
+        shown = content_digest(repr((spec, sorted(chosen), dataset)).encode())
+        if visit.text("submit") != shown:
+            return await _form(visit, text, chosen, plan=plan, shown=shown)
+        digest = content_digest(visit.operations.submit(spec, chosen, dataset))
+    except InputError as error:
+        return await _form(visit, text, chosen, status=400, error=error)
+    return visit.done("The job is submitted. Each silo must now approve it.", f"/jobs/{digest}")
+
+
+@router.get("/jobs/{digest}")
+async def job(visit: AsAuditor, digest: str) -> Response:
+    found = await visit.job(digest)
+    figures = [(one.label, one.figure) for one in found.quality]
+    quality = Markup(charts.quality(figures, found.metric)) if figures else None  # noqa: S704
+    return visit.page("job", job=found, quality=quality, **await _spending(visit, found))
+
+
+@router.post("/jobs/{digest}/train")
+async def train_further(visit: AsOperator, digest: str) -> Response:
+    found, rounds = await visit.job(digest), visit.number("rounds")
+    warning = "The budget that these rounds spend cannot be won back."
+    if question := visit.ask_first(
+        f"Train on to {rounds} rounds?", warning, "Train", f"/jobs/{digest}"
+    ):
+        return question
+    visit.operations.train_further(digest, rounds)
+    return visit.done(f"{found.name} trains on.", f"/jobs/{digest}")
+
+
+@router.post("/jobs/{digest}/{action}")
+async def steer(visit: AsOperator, digest: str, action: Steering) -> Response:
+    found = await visit.job(digest)
+    warning = (
+        "Its weights are destroyed here and at every silo, and it cannot be resumed. What it has "
+        "spent stays spent. The rest of its budget is free for other jobs."
+    )
+    if action == "cancel" and (
+        question := visit.ask_first(
+            f"Cancel {found.name}?", warning, "Cancel the job", f"/jobs/{digest}"
+        )
+    ):
+        return question
+    visit.operations.steer(digest, action)
+    return visit.done(f"{found.name} {_DONE[action]}.", f"/jobs/{digest}")
+
+
+async def _uploaded(visit: Visit) -> str | None:
+    if not isinstance(file := visit.form.get("file"), UploadFile):
+        return None
+    try:
+        return (await file.read()).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("The file is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
+async def _form(
+    visit: Visit, text: str, chosen: list[str] | None, status: int = 200, **found: Any
+) -> Response:
+    silos = (await visit.operations.look()).silos
+    lines = text.splitlines()
+    problems = [
+        (number, lines[number - 1][:200] if number <= len(lines) else "", problem)
+        for number, problem in getattr(found.get("error"), "problems", ())
+    ]
+    return visit.page(
+        "new_job",
+        status,
+        text=text,
+        silos=[silo.name for silo in silos if silo.state in ("connected", "offline")],
+        chosen=chosen,
+        problems=problems,
+        **{"plan": None, "error": None} | found,
+    )
+
+
+async def _spending(visit: Visit, job: JobView) -> dict[str, Any]:
+    """Chart the silos that are nearest to their caps."""
+    bookkeeper = site_of(visit.request).coordinator.bookkeeper
+    budgets = {
+        silo: budget
+        for silo, account in (await bookkeeper.accounts()).items()
+        for budget in account.budgets
+        if silo in job.approvals and budget.dataset == job.dataset and budget.epsilon
+    }
+    shown = sorted(sorted(budgets, key=lambda silo: -budgets[silo].spent)[: len(charts.COLOURS)])
+    curves = [[(n, e) for n, _, e in await bookkeeper.curve(silo, job.dataset)] for silo in shown]
+    caps = [cap.epsilon for silo in shown if (cap := budgets[silo].cap)]
+    chart = Markup(charts.spending(curves, min(caps))) if caps else None  # noqa: S704
+    return {"spending": chart, "legend": [(silo, budgets[silo]) for silo in shown]}

@@ -1,0 +1,26 @@
+"""Lineage and downloads."""
+
+import asyncio
+
+from fastapi import APIRouter
+from starlette.responses import Response
+
+from rescind_coordinator.console.access import AsAuditor, AsOperator, attachment
+from rescind_crypto.archive import zipped
+from rescind_crypto.errors import RescindError
+
+router = APIRouter()
+
+
+@router.get("/models")
+async def models(visit: AsAuditor) -> Response:
+    jobs = (await visit.operations.look()).jobs
+    return visit.page("models", jobs=[job for job in jobs if job.versions])
+
+
+@router.post("/models/{digest}")
+async def download(visit: AsOperator, digest: str) -> Response:
+    job = await visit.job(digest)
+    if not (files := await visit.operations.download_model(digest)):
+        raise RescindError("The model is withdrawn.", "Submit a new job.")
+    return attachment(f"{job.name}-model.zip", await asyncio.to_thread(zipped, files))

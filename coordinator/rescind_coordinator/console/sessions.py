@@ -1,0 +1,49 @@
+"""Who is signed in. Sessions live in memory, so a restart ends them all."""
+
+import secrets
+import time
+from dataclasses import dataclass, field
+
+from rescind_coordinator.store import Store
+from rescind_coordinator.tables import UserRow
+
+IDLE_S, LONGEST_S = 30 * 60, 8 * 3600
+
+
+@dataclass
+class Session:
+    user: UserRow
+    csrf: str = field(default_factory=secrets.token_urlsafe)
+    begun: float = field(default_factory=time.time)
+    active: float = field(default_factory=time.time)
+    notice: str | None = None
+    """For the next page to show."""
+
+    @property
+    def has_expired(self) -> bool:
+        return time.time() > min(self.begun + LONGEST_S, self.active + IDLE_S)
+
+
+class Sessions:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._open: dict[str, Session] = {}
+
+    def begin(self, user: UserRow) -> str:
+        """Return the cookie's value."""
+        self._open = {token: one for token, one in self._open.items() if not one.has_expired}
+        self._open[token := secrets.token_urlsafe(32)] = Session(user)
+        return token
+
+    def find(self, token: str) -> Session | None:
+        """Any change to a user ends their sessions: a new role, a new password, or removal."""
+        session = self._open.get(token)
+        if session and (
+            session.has_expired
+            or self._store.rows(UserRow, name=session.user.name) != [session.user]
+        ):
+            self.end(token)
+        return self._open.get(token)
+
+    def end(self, token: str) -> None:
+        self._open.pop(token, None)

@@ -1,0 +1,62 @@
+"""Where the console listens, and how its users sign in."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from rescind_crypto.errors import InputError
+from rescind_proto.address import Address
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provider:
+    """Of OpenID Connect."""
+
+    issuer: str
+    client_id: str
+    client_secret: str = field(repr=False)
+
+    def __post_init__(self) -> None:
+        _require_secure(self.issuer, "--oidc-issuer")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConsoleSettings:
+    bind: Address
+    url: str | None = None
+    """What browsers open, if that is not `bind`."""
+    tls: tuple[Path, Path] | None = None
+    """The certificate and its key."""
+    provider: Provider | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.bind.is_loopback or self.tls):
+            raise InputError(
+                f"The console would listen on {self.bind} without TLS.",
+                "Give --console-certificate and --console-key, or keep it on 127.0.0.1.",
+            )
+        if self.bind.is_wildcard and not self.url:
+            raise InputError(
+                "The console does not know its own name.", "Give --console-url https://NAME:PORT."
+            )
+        if self.url:
+            _require_secure(self.url, "--console-url")
+            if urlsplit(self.url).path.strip("/"):
+                raise InputError("--console-url has a path.", "Give the console a host of its own.")
+
+    def origin(self, port: int) -> str:
+        """Spell it as a browser does."""
+        url = urlsplit(self.url or f"http{'s' * bool(self.tls)}://{self.bind._replace(port=port)}")
+        usual = ":443" if url.scheme == "https" else ":80"
+        return f"{url.scheme}://{url.netloc.lower().removesuffix(usual)}"
+
+
+def _require_secure(url: str, option: str) -> None:
+    try:
+        parts = urlsplit(url)
+        local = parts.scheme == "http" and Address(parts.hostname or "", 0).is_loopback
+        secure = local or (parts.scheme == "https" and parts.hostname)
+    except ValueError:
+        secure = False
+    if not secure:
+        raise InputError(f"{option} is no https:// address.", "Only loopback may go without TLS.")

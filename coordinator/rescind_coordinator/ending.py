@@ -1,0 +1,58 @@
+"""The ways in which a job loses its model, other than an erasure that finds no repair."""
+
+import dataclasses
+
+from rescind_coordinator.active_job import ActiveJob
+from rescind_coordinator.tables import JobRow, JobStage
+from rescind_ledger.coordinator_entries import Restored, Steered
+from rescind_proto import pb
+
+
+async def cancel(job: ActiveJob) -> None:
+    """Destroy all weights, and have each silo do so and free its budget, now or on its return."""
+    if job.row.stage != "cancelled":
+        dissolved = [
+            dataclasses.replace(run, stage="dissolved")
+            for run in (*job.erasures(), *job.restriction_runs())
+            if run.stage != "sealed"
+        ]
+        job.store.save(_without_a_model(job, "cancelled"), *dissolved)
+    await job.shelf.tidy()
+    order = next(r for r, s in job.store.entries(Steered, job.digest) if s.action == "cancel")
+    due = job.statements.approvals(job.approved, job.digest).keys() & job.switchboard.links.keys()
+    if due := due - job.statements.closed(job.approved, job.digest, "cancelled"):
+        async with job.switchboard.converse(due, job.digest) as silos:
+            await silos.ask(pb.Command(close=order.line), lambda *_: None)
+
+
+def give_up_lost_weights(job: ActiveJob) -> None:
+    """An overdue request waits no longer for a damaged file. It ends as `withdrawn`."""
+    begun = [run for run in job.erasures() if run.stage == "repairing"]
+    job.store.save(
+        _without_a_model(job, "withdrawn"),
+        *(dataclasses.replace(run, model_before=None) for run in begun),
+        *(dataclasses.replace(run, stage="dissolved") for run in job.restriction_runs()),
+    )
+
+
+def is_from_before_an_erasure(job: ActiveJob) -> bool:
+    """Say whether silos have sealed an erasure that this coordinator lost in a restore."""
+    seals = job.statements.seals(job.approved, job.digest)
+    if not seals or next(job.store.entries(Restored), None) is None:
+        return False
+    runs = [run for run in job.erasures() if run.stage != "repairing"]
+    return not all(
+        (seal.model and seal.model == job.row.model)
+        or any(
+            set(seal.requests) <= set(run.requests) and seal.model in (None, run.model_after)
+            for run in runs
+        )
+        for seal in seals
+    )
+
+
+def _without_a_model(job: ActiveJob, stage: JobStage) -> JobRow:
+    row = job.row
+    row.stage, row.shards = stage, []
+    row.model = row.own_total = row.strategy_state = None
+    return row

@@ -1,0 +1,51 @@
+"""Making the compliance export, from the log and the copies of the ledgers."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+
+from rescind_coordinator.coordinator import Coordinator
+from rescind_coordinator.report import completed
+from rescind_coordinator.tables import JobRow, SiloRow
+from rescind_crypto.errors import InputError, RescindError
+from rescind_ledger import export
+from rescind_ledger.coordinator_entries import Exported, Selection
+from rescind_ledger.head import Head
+
+
+async def export_audit(
+    coordinator: Coordinator, selection: Selection, *, to: str
+) -> dict[str, bytes]:
+    store = coordinator.home.store
+    if selection.since and selection.until and selection.since > selection.until:
+        raise InputError("The period ends before it begins.", "Swap its two days.")
+    silos = [row.name for row in store.rows(SiloRow)]
+    if selection.job_digest:
+        silos = list(coordinator.runner(selection.job_digest).job.approved.roster)
+    heads = _whole_copies(coordinator, silos)
+    if lacking := sorted(export.needed_ledgers(store.log, selection) - heads.keys()):
+        raise RescindError(
+            f"The coordinator has no whole copy of the ledger of {', '.join(lacking)}.",
+            "Have each of them connect once, and export again.",
+        )
+    absent = tuple(silo for silo in heads if silo not in coordinator.switchboard.links)
+    store.save(Exported(format=2, by=to, heads=heads, selection=selection, absent=absent))
+    chains: dict[str, Iterable[str]] = {export.COORDINATOR_LOG: [r.line for r in store.log]}
+    chains |= {export.ledger_file(silo): coordinator.ledgers.lines(silo) for silo in heads}
+    jobs = {
+        export.job_file(row.digest): row.document
+        for row in store.rows(JobRow)
+        if selection.has_job(row.digest)
+    }
+    time, signer = store.log[-1].time, coordinator.home.identity
+    return await asyncio.to_thread(lambda: completed(_joined(chains) | jobs, signer, time))
+
+
+def _whole_copies(coordinator: Coordinator, silos: Iterable[str]) -> dict[str, Head]:
+    heads = {silo: coordinator.ledgers.head(silo) for silo in silos}
+    return {
+        s: head for s, head in heads.items() if head and head == coordinator.ledgers.furthest(s)
+    }
+
+
+def _joined(chains: Mapping[str, Iterable[str]]) -> dict[str, bytes]:
+    return {name: "".join(f"{line}\n" for line in lines).encode() for name, lines in chains.items()}

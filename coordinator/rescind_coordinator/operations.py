@@ -1,0 +1,161 @@
+"""All that a user can ask of the coordinator. The command line and the console both come here."""
+
+import asyncio
+import math
+from collections.abc import Collection
+
+from rescind_coordinator import (
+    backup,
+    exporting,
+    handing_out,
+    membership,
+    planner,
+    proposals,
+    submission,
+    survey,
+    users,
+)
+from rescind_coordinator.coordinator import Coordinator
+from rescind_coordinator.forecast import Forecast, forecast
+from rescind_coordinator.standing import Standing
+from rescind_coordinator.store import Removal
+from rescind_coordinator.tables import JobRow, UserRole, UserRow
+from rescind_crypto.errors import InputError
+from rescind_crypto.private_files import make_private_folder, write_private
+from rescind_learning import distillation
+from rescind_learning.spec import Spec
+from rescind_ledger.coordinator_entries import Acted, Selection, Steered, Steering
+from rescind_proto import pb
+
+
+class Operations:
+    """Each action is in the log under `user`, together with what it changes."""
+
+    def __init__(self, coordinator: Coordinator, user: str) -> None:
+        self._coordinator = coordinator
+        self._home, self._store = coordinator.home, coordinator.home.store
+        self._user = user
+
+    async def look(self) -> Standing:
+        return await survey.standing(self._coordinator)
+
+    def note(self, action: str, subject: str | None = None) -> None:
+        self._store.save(self._acted(action, subject))
+
+    def invite(self, silo: str, hours: int) -> pb.Invitation:
+        return membership.invite(self._home, silo, hours, self._coordinator.address, by=self._user)
+
+    def revoke(self, silo: str) -> None:
+        membership.revoke(self._home, silo, by=self._user)
+        self._coordinator.switchboard.hang_up(silo)
+
+    async def preview(
+        self, spec: Spec, silos: Collection[str], dataset: str, *, guess: int
+    ) -> Forecast:
+        """`guess` stands for each size that has not been released. Nothing is stored."""
+        released = self._coordinator.statements.sizes(silos, dataset)
+        named = spec.model.pretrained
+        return await asyncio.to_thread(
+            forecast,
+            spec,
+            dict.fromkeys(silos, guess) | {s: one.size or guess for s, one in released.items()},
+            code=self._home.plugins.code_for(spec.model),
+            pretrained=self._home.starts.get(named.sha256 or "") if named else None,
+            released_size_noise=min(
+                (one.noise_multiplier for one in released.values()), default=math.inf
+            ),
+        )
+
+    def submit(self, spec: Spec, silos: Collection[str], dataset: str) -> bytes:
+        """Return the job's document, for the silos to approve."""
+        statements = self._coordinator.statements
+        row = submission.submit(self._home, statements, spec, silos, dataset, self._user)
+        if row.digest not in self._coordinator.runners:
+            self._coordinator.start(row)
+        return row.document
+
+    def steer(self, name: str, action: Steering) -> None:
+        """To resume a job is also to try again, with any silo that was barred from it."""
+        runner = self._coordinator.runner(name)
+        job = runner.job
+        if job.steering.cancelled:
+            raise InputError(f"The job {job.row.name!r} is cancelled.", "Submit a new one.")
+        if action not in survey.ways_to_steer(runner) | {"resume"}:
+            raise InputError(
+                f"The job {job.row.name!r} cannot take a {action} now.",
+                "Only training can be paused, and only a job with no model in service cancelled.",
+            )
+        if action != "resume" or job.steering.paused or job.steering.barred or runner.stalled:
+            self._store.save(Steered(job_digest=job.digest, action=action, by=self._user))
+        runner.wake()
+
+    def train_further(self, name: str, rounds: int) -> None:
+        """Have a job train on until it has run so many rounds in all."""
+        runner = self._coordinator.runner(name)
+        job = runner.job
+        planner.require_rounds(job.approved.spec, rounds)
+        (stored,) = self._store.rows(JobRow, digest=job.digest)  # The job's may be mid-step.
+        job.row.wanted_rounds = stored.wanted_rounds = rounds
+        self._store.save(
+            stored, self._acted("train-further", f"{job.row.name}, to {rounds} rounds")
+        )
+        runner.wake()
+
+    async def supply_public_data(self, name: str, inputs: bytes) -> None:
+        """From now on, distillation follows a subtraction in this job, in place of FUSED."""
+        job = self._coordinator.runner(name).job
+        await asyncio.to_thread(distillation.parse_inputs, inputs, job.approved.spec.data)
+        make_private_folder(job.public_inputs.parent)
+        await asyncio.to_thread(write_private, job.public_inputs, inputs)
+        self.note("supply-public-data", job.row.name)
+
+    async def download_model(self, name: str) -> dict[str, bytes]:
+        job = self._coordinator.runner(name).job
+        return await handing_out.hand_out(job, self._home.identity, to=self._user)
+
+    def propose(self, wish: proposals.Wish) -> None:
+        job = self._coordinator.runner(wish.job).job
+        self._store.save(proposals.draft(job, wish, by=self._user))
+
+    def retract(self, number: int) -> None:
+        """What silos have already signed stands."""
+        jobs = (runner.job for runner in self._coordinator.runners.values())
+        if number not in (r.head.seq for job in jobs for r, _ in proposals.open_proposals(job)):
+            raise InputError(
+                f"No open proposal has the number {number}.", "Look at the list again."
+            )
+        self.note(proposals.RETRACT, str(number))
+
+    async def export(self, selection: Selection) -> dict[str, bytes]:
+        return await exporting.export_audit(self._coordinator, selection, to=self._user)
+
+    async def back_up(self) -> dict[str, bytes]:
+        return await asyncio.to_thread(backup.snapshot(self._home, by=self._user))
+
+    async def set_user(
+        self, name: str, role: UserRole | None, password: str | None, *, single_sign_on: bool
+    ) -> None:
+        """Add a user, or change what is given."""
+        name = users.require_name(name)
+        hashed = (
+            None if password is None else await asyncio.to_thread(users.hash_password, password)
+        )
+        known = next(iter(self._store.rows(UserRow, name=name)), None)
+        role = role or (known.role if known else None)
+        if role is None or not (known or hashed or single_sign_on) or (hashed and single_sign_on):
+            raise InputError(
+                f"{name} needs a role, and either a password or single sign-on.", "Give both."
+            )
+        if known and not (hashed or single_sign_on):
+            hashed = known.password
+        how = ", with a new password" if password else ", by single sign-on" * single_sign_on
+        acted = self._acted("change-user" if known else "add-user", f"{name}, as {role}{how}")
+        self._store.save(UserRow(name=name, role=role, password=hashed), acted)
+
+    def remove_user(self, name: str) -> None:
+        if not (found := self._store.rows(UserRow, name=users.normal_name(name))):
+            raise InputError(f"No user is named {name!r}.", "Check the name's spelling.")
+        self._store.save(Removal(found[0]), self._acted("remove-user", found[0].name))
+
+    def _acted(self, action: str, subject: str | None) -> Acted:
+        return Acted(by=self._user, action=action, subject=subject)

@@ -1,0 +1,74 @@
+"""The report on erasures and restrictions."""
+
+from collections.abc import Iterator, Mapping
+
+from rescind_coordinator.report.pdf import Block
+from rescind_learning.job import Job
+from rescind_ledger import words
+from rescind_ledger.certificate import LIMITS, Certificate, one_month_after
+from rescind_ledger.evidence import Evidence
+from rescind_ledger.silo_entries import Lifted, Requested, Restriction
+from rescind_ledger.verifier import open_requests
+
+
+def section(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[Block]:
+    yield Block(kind="section", text="Erasures")
+    certificates = [certificate for _, certificate in evidence.certificates()]
+    yield Block(kind="text", text=LIMITS if certificates else "None was completed in this period.")
+    for certificate in certificates:
+        yield Block(kind="subsection", text=f"{certificate.job}: {words.subject_of(certificate)}")
+        yield Block(kind="facts", rows=list(_facts(certificate)))
+    if waiting := list(_open(evidence, jobs)):
+        yield Block(kind="subsection", text="Requests with no certificate yet")
+        header = ("Job", "Of", "Requested", "Deadline")
+        yield Block(kind="table", rows=[header, *waiting], widths=(1.5, 2, 1, 1))
+    if restricted := list(_restrictions(evidence, jobs)):
+        yield Block(kind="subsection", text="Restrictions")
+        header = ("Silo", "Of", "Filed", "Ended")
+        yield Block(kind="table", rows=[header, *restricted], widths=(1, 2, 1, 1.5))
+
+
+def _facts(one: Certificate) -> Iterator[tuple[str, str]]:
+    late = ", which was missed" if one.sealed_at > one.deadline else ""
+    dates = f"Requested on {one.requested_at:%Y-%m-%d}, and sealed on {one.sealed_at:%Y-%m-%d}"
+    yield "Dates", f"{dates}. The deadline was {one.deadline:%Y-%m-%d}{late}."
+    yield "Method", words.METHODS[one.method]
+    bound = f", at ε = {one.bound.epsilon:g} and δ = {one.bound.delta:g}" if one.bound else ""
+    yield "Guarantee", f"{one.guarantee.capitalize()}{bound}. {one.meaning} {one.assumption or ''}"
+    for name, before, after in words.checked(one.check):
+        yield name[0].upper() + name[1:], f"{before} before, and {after} after"
+    if one.scope == "class":
+        yield "Check of the repair", one.check.verdict.capitalize()
+    pending = f". Yet to confirm: {', '.join(one.pending)}" if one.pending else ""
+    yield "Confirmed by", (", ".join(one.confirmations) or "Nobody") + pending
+    holders = sorted({download.by for download in one.earlier_downloads})
+    yield "Earlier downloads", ", ".join(holders) or "None is logged"
+    yield "Request", one.request
+
+
+def _open(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[tuple[str, ...]]:
+    until = evidence.selection.until
+    for (job, _), (silo, record) in open_requests(evidence).items():
+        request, late = record.entry, until and record.time.date() > until
+        if isinstance(request, Requested) and not late:
+            yield (
+                jobs[job].spec.name if job in jobs else "Unknown to the coordinator",
+                words.subject(request.class_name, request.erased_silo, [silo]),
+                f"{record.time:%Y-%m-%d}",
+                f"{one_month_after(record.time):%Y-%m-%d}",
+            )
+
+
+def _restrictions(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[tuple[str, ...]]:
+    datasets, until = {job.dataset for job in jobs.values()}, evidence.selection.until
+    for silo in evidence.ledgers:
+        ends = {
+            e.request: f"Lifted on {r.time:%Y-%m-%d}" for r, e in evidence.recorded(silo, Lifted)
+        }
+        erased = {e.request: r.time for r, e in evidence.recorded(silo, Requested)}
+        for record, entry in evidence.recorded(silo, Restriction):
+            if entry.dataset in datasets and not (until and record.time.date() > until):
+                end = erased.get(entry.erasure)
+                ended = ends.get(entry.request) or (end and f"Erased on {end:%Y-%m-%d}")
+                named = words.subject(entry.class_name, None, [silo])
+                yield silo, named, f"{record.time:%Y-%m-%d}", ended or "In force"

@@ -1,0 +1,148 @@
+"""How the federation stands, as the console and the command line show it."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from rescind_coordinator.tables import UserRole
+from rescind_crypto.mechanism import Bound, Scope
+from rescind_crypto.schema import Document
+from rescind_ledger.budget import Budget
+from rescind_ledger.certificate import Certificate
+from rescind_ledger.coordinator_entries import Estimate, Proposing, Steering
+
+JobState = Literal[
+    "awaiting approval",
+    "training",
+    "paused",
+    "waiting",
+    "stalled",
+    "erasing",
+    "in service",
+    "finished",
+    "withdrawn",
+    "cancelled",
+]
+Approval = Literal["approved", "awaited", "refused", "withdrawn", "erased"]
+
+
+class SiloView(Document):
+    name: str
+    state: Literal["connected", "offline", "revoked", "invited"]
+    fingerprint: str | None = None
+    last_seen: AwareDatetime | None = None
+    valid_until: AwareDatetime | None = None
+    """Of its certificate, or of its invitation."""
+    budgets: list[Budget] = []
+    ledger_lines: int = 0
+    ledger_problem: str | None = None
+
+
+class Quality(Document):
+    label: str
+    figure: Estimate
+
+
+class Version(Document):
+    """A step in a model's lineage."""
+
+    time: AwareDatetime
+    model: str
+    made_by: str
+    state: Literal["current", "held back", "replaced", "withdrawn"]
+
+
+class Download(Document):
+    time: AwareDatetime
+    model: str
+    by: str
+
+
+class RequestView(Document):
+    id: str
+    restricts: bool
+    scope: Scope
+    name: str | None
+    """Of the class or the silo."""
+    subject: str
+    state: Literal["awaiting signatures", "queued", "under way", "sealed", "in force", "ended"]
+    signed: list[str]
+    awaited: list[str]
+    filed_at: AwareDatetime
+    deadline: AwareDatetime
+    certificate: Certificate | None
+
+
+class ProposalView(Document):
+    number: int
+    time: AwareDatetime
+    by: str
+    action: Proposing
+    subject: str
+    awaited: list[str]
+
+
+class JobView(Document):
+    name: str
+    digest: str
+    dataset: str
+    submitted_at: AwareDatetime
+    submitted_by: str | None
+    state: JobState
+    why: str | None
+    """What it waits for or has stalled on, and what to do."""
+    stage: str
+    done: int
+    total: int
+    step: str | None
+    """Of the protocol, with who has yet to answer."""
+    rounds: int
+    further_rounds: int | None
+    """To how many rounds it can be trained on. None if it cannot."""
+    bound: Bound | None
+    threshold: int
+    classes: list[str]
+    approvals: dict[str, Approval]
+    can: list[Steering]
+    runs_left: int | None
+    """Of repair, in the reserve. None without a limit."""
+    metric: str
+    quality: list[Quality]
+    versions: list[Version]
+    downloads: list[Download]
+    obstacle: str | None
+    """Why the model is not handed out."""
+    requests: list[RequestView]
+    proposals: list[ProposalView]
+
+
+class Concern(Document):
+    urgent: bool
+    topic: Literal["silos", "jobs", "erasures", "compliance"]
+    job: str | None = None
+    text: str
+
+
+class UserView(Document):
+    name: str
+    role: UserRole
+    single_sign_on: bool
+
+
+class Activity(Document):
+    time: AwareDatetime
+    by: str
+    what: str
+
+
+class Standing(Document):
+    address: str
+    fingerprint: str
+    log_lines: int
+    concerns: list[Concern]
+    silos: list[SiloView]
+    jobs: list[JobView]
+    """The newest first."""
+    users: list[UserView]
+    activity: list[Activity]
+    """The latest of what users did, the newest first."""

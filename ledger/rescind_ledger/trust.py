@@ -1,0 +1,46 @@
+"""Whom the reader of an export trusts. Anyone can sign a whole export with keys of their own."""
+
+import re
+from collections.abc import Iterable
+
+from rescind_crypto.errors import InputError
+from rescind_ledger.exported_chain import VerificationError
+from rescind_ledger.verifier import Verified
+
+COORDINATOR = "(coordinator)"
+"""No silo can have this name."""
+
+Trusted = set[tuple[str | None, str]]
+"""Fingerprints, each with the one name that it may sign under, if that was given."""
+
+_LINE = re.compile(r"(?:(.*?)[\s=:,;]+)?([0-9a-fA-F]{64})")
+
+
+def read_trusted(lines: Iterable[str], source: str) -> Trusted:
+    trusted: Trusted = set()
+    for number, line in enumerate(map(str.strip, lines), start=1):
+        if found := None if line.startswith("#") else _LINE.fullmatch(line):
+            trusted.add((found[1] or None, found[2].lower()))
+        elif line and not line.startswith("#"):
+            raise InputError(
+                f"{source} {number} is no fingerprint.",
+                f"Write its 64 hexadecimal digits, after the silo's name or {COORDINATOR} "
+                "if you like.",
+            )
+    return trusted
+
+
+def require_trusted(audit: Verified, trusted: Trusted) -> None:
+    chains = {COORDINATOR: audit.evidence.log, **audit.evidence.ledgers}
+    seen = set()
+    for name, chain in chains.items():
+        if chain is None:
+            continue
+        fingerprint = chain.signer.fingerprint
+        if not {(name, fingerprint), (None, fingerprint)} & trusted:
+            raise VerificationError(
+                chain.file, f"its signer {fingerprint} is not trusted as {name}"
+            )
+        if fingerprint in seen:
+            raise VerificationError(chain.file, "its signer has also signed as another party")
+        seen.add(fingerprint)

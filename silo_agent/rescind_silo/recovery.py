@@ -1,0 +1,82 @@
+"""Backing a silo up, restoring it, and winning back what a restore has lost."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from rescind_crypto.errors import RescindError
+from rescind_crypto.locks import locked
+from rescind_crypto.private_files import new_private_folder, write_files, write_private
+from rescind_ledger.chain import Record
+from rescind_ledger.silo_entries import Closed, Sealed
+from rescind_silo import calls, enrolment, sealing
+from rescind_silo.home import Home, Settings
+
+# Not a job's model, which the coordinator sends again, and which an erasure could not reach here.
+_FILES = (
+    *("*.key", "silo.json", "connection.json", "ledger/ledger.jsonl", "receipts/*", "plugins/*.py"),
+    *("jobs/*/job.json", "jobs/*/totals/index.json", "jobs/*/totals/*.safetensors"),
+)
+
+
+@dataclass(frozen=True)
+class Reconciled:
+    entries: int
+    asked_the_coordinator: bool
+
+
+def back_up(home: Home) -> dict[str, bytes]:
+    files = {}
+    with home.journal.open():
+        for path in (path for pattern in _FILES for path in home.folder.glob(pattern)):
+            with suppress(FileNotFoundError):  # A running total that a round has just replaced.
+                files[path.relative_to(home.folder).as_posix()] = path.read_bytes()
+    return files
+
+
+def restore(files: Mapping[str, bytes], folder: Path, anchor: Path | None) -> Home:
+    settings = Settings.model_validate_json(files["silo.json"])
+    if anchor:
+        enrolment.require_outside(anchor, folder)
+        settings = settings.model_copy(update={"anchor": anchor.absolute()})
+    with new_private_folder(folder) as draft:
+        write_files(draft, files)
+        write_private(draft / "silo.json", settings.model_dump_json(indent=2).encode())
+    return Home(folder)
+
+
+async def reconcile(home: Home) -> Reconciled:
+    """Both witnesses can only return what this silo signed, so neither needs to be trusted."""
+    with locked(home.folder, wait=False):
+        copies = []
+        with suppress(RescindError):
+            async with calls.calling(home.connection()) as stub:
+                copies.append(await calls.ledger_copy(stub))
+        recovered = home.journal.recover(copies, lambda lost: _make_up_for(home, lost))
+        with home.journal.open() as books:
+            lacking = [digest for digest in books.approvals if not home.has_job(digest)]
+        for digest in lacking if copies else ():
+            with suppress(RescindError):  # `status` names what is still missing.
+                async with calls.calling(home.connection()) as stub:
+                    home.store_job(await calls.job_document(stub, digest))
+    return Reconciled(len(recovered), asked_the_coordinator=bool(copies))
+
+
+def _make_up_for(home: Home, lost: Sequence[Record]) -> None:
+    for entry in (record.entry for record in lost):
+        if isinstance(entry, Sealed) or (isinstance(entry, Closed) and entry.reason == "cancelled"):
+            sealing.destroy_weights(home, entry.job_digest)
+    if anchored := home.anchored_settings():
+        own = home.settings()
+        home.change_settings(
+            datasets=own.datasets | anchored.datasets,
+            suppressed=_both(own.suppressed, anchored.suppressed),
+            restricted=_both(own.restricted, anchored.restricted),
+        )
+
+
+def _both(
+    first: Mapping[str, dict[str, str]], second: Mapping[str, dict[str, str]]
+) -> dict[str, dict[str, str]]:
+    return {name: first.get(name, {}) | second.get(name, {}) for name in {*first, *second}}
