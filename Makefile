@@ -5,7 +5,7 @@ CONTRACT := rescind_proto/generated/federation.proto=proto/rescind_proto/federat
 STUBS := proto
 FLOWER := .venv/flower
 
-.PHONY: demo install test lint stubs check-stubs check-wheel
+.PHONY: demo install test chaos lint stubs check-stubs check-wheel
 
 demo: .venv/installed
 	$(BIN)/rescind demo
@@ -14,6 +14,10 @@ install: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+# As root, or where users may make namespaces. SEED=N gives other faults.
+chaos: .venv/installed-dev
+	unshare --map-root-user --net --mount $(BIN)/python -m tests.chaos
 
 lint: .venv/installed-dev check-stubs
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Callable, Collection, Mapping
 
 from rescind_coordinator.link import Bulk, Link, NoAnswerError
@@ -28,6 +29,8 @@ _REASONS = {
     pb.TRANSFER_FAILED: "lost a transfer",
     pb.WRONG_SUM: "found that the sum does not match the tags that came with its parts",
 }
+_QUICK_STEPS = dict.fromkeys(("share", "open", "reveal", "open_key"), 120.0)
+"""These read no data and move no weights, so they get only so many seconds."""
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +51,8 @@ class Conversation:
         """Those who provably spoiled the attempt, and how."""
         self.paying: set[str] = set()
         """Those who were asked for their vectors, and so for a charge."""
+        self.late: set[str] = set()
+        """Those who kept all others waiting for as long as they may."""
         self.step = ""
         self.awaited: set[str] = set()
 
@@ -69,7 +74,9 @@ class Conversation:
             own.MergeFrom(command if isinstance(command, pb.Command) else command(silo))
             self.step = str(own.WhichOneof("order"))
             try:
-                async with asyncio.timeout(self._timeout):
+                async with asyncio.timeout(
+                    min(self._timeout, _QUICK_STEPS.get(self.step, math.inf))
+                ):
                     reply = await self._links[silo].ask(own, bulk(silo))
                 if reply.HasField("refusal"):
                     self._refused(silo, reply.refusal)
@@ -79,6 +86,7 @@ class Conversation:
                 self.drop({silo: "lost its connection"})
             except TimeoutError:
                 self._links[silo].close()  # Or every later command would wait for it as long.
+                self.late.add(silo)
                 self.drop({silo: "did not answer in time"})
             except TransferError as error:
                 self.drop({silo: f"failed a transfer ({error})"})

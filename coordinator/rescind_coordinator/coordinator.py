@@ -2,17 +2,19 @@
 
 import asyncio
 import time
+from collections.abc import Coroutine
 from contextlib import suppress
 
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.bookkeeper import Bookkeeper
+from rescind_coordinator.hindsight import close_lost_jobs
 from rescind_coordinator.home import Home
 from rescind_coordinator.ledgers import Ledgers
 from rescind_coordinator.link import Link
 from rescind_coordinator.runner import Runner
 from rescind_coordinator.statements import Statements
 from rescind_coordinator.switchboard import Patience, Switchboard
-from rescind_coordinator.tables import JobRow, SiloRow
+from rescind_coordinator.tables import ErasureRow, JobRow, SiloRow
 from rescind_crypto.errors import InputError, RescindError
 from rescind_proto import pb
 
@@ -27,14 +29,14 @@ class Coordinator:
         self.bookkeeper = Bookkeeper(home, self.ledgers)
         self.switchboard = Switchboard(patience)
         self.runners: dict[str, Runner] = {}
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tasks: set[asyncio.Task[None]] = set()
         for row in home.store.rows(JobRow):
             self.start(row)
 
     def start(self, row: JobRow) -> None:
         job = ActiveJob(row, self.home, self.statements, self.ledgers, self.switchboard)
         self.runners[row.digest] = Runner(job)
-        self._tasks.append(asyncio.create_task(self.runners[row.digest].run()))
+        self._spawn(self.runners[row.digest].run())
 
     async def drain(self, seconds: float) -> None:
         """Let the sum under way end, as its charges are already paid, and begin no other."""
@@ -66,12 +68,24 @@ class Coordinator:
         self._note_seen(silo)
         self.switchboard.connect(silo, link := Link(lambda lines: self.take_lines(silo, lines)))
         self._wake_jobs_of(silo)
+        self._spawn(close_lost_jobs(silo, self.home.store, self.statements, self.switchboard))
         return link
 
     def disconnect(self, silo: str, link: Link) -> None:
         self.switchboard.disconnect(silo, link)
         with suppress(RescindError):
             self._note_seen(silo)
+
+    def deliver_again(self, silo: str) -> None:
+        """Send a silo its certificates anew, as it has lost some of its state."""
+        runs = [run for run in self.home.store.rows(ErasureRow) if silo in run.receipts]
+        for run in runs:
+            run.receipts = [other for other in run.receipts if other != silo]
+        self.home.store.save(*runs)
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
 
     def _note_seen(self, silo: str) -> None:
         (row,) = self.home.store.rows(SiloRow, name=silo)

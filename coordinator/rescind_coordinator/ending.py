@@ -4,7 +4,7 @@ import dataclasses
 
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.tables import JobRow, JobStage
-from rescind_ledger.coordinator_entries import Restored, Steered
+from rescind_ledger.coordinator_entries import Steered
 from rescind_proto import pb
 
 
@@ -32,22 +32,6 @@ def give_up_lost_weights(job: ActiveJob) -> None:
         _without_a_model(job, "withdrawn"),
         *(dataclasses.replace(run, model_before=None) for run in begun),
         *(dataclasses.replace(run, stage="dissolved") for run in job.restriction_runs()),
-    )
-
-
-def is_from_before_an_erasure(job: ActiveJob) -> bool:
-    """Say whether silos have sealed an erasure that this coordinator lost in a restore."""
-    seals = job.statements.seals(job.approved, job.digest)
-    if not seals or next(job.store.entries(Restored), None) is None:
-        return False
-    runs = [run for run in job.erasures() if run.stage != "repairing"]
-    return not all(
-        (seal.model and seal.model == job.row.model)
-        or any(
-            set(seal.requests) <= set(run.requests) and seal.model in (None, run.model_after)
-            for run in runs
-        )
-        for seal in seals
     )
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 
-from rescind_coordinator import checking, runs, sealing
+from rescind_coordinator import checking, hindsight, runs, sealing
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.methods import WORKFLOWS
 from rescind_coordinator.tables import ErasureRow, Row
@@ -36,7 +36,7 @@ async def erase(job: ActiveJob) -> None:
 def _next_run(job: ActiveJob) -> ErasureRow:
     """Batch what is owed and takes one method. Silos go first, as they change the roster."""
     requests = job.requests()
-    owed = {id: requests[id] for id in job.owed()}
+    owed = {id: requests[id] for id in hindsight.batch_already_sealed(job) or job.owed()}
     chosen = {id: job.method_for(request) for id, request in owed.items()}
     silos = {id for id, request in owed.items() if request.entry.scope == "silo"}
     first = min(owed, key=lambda id: (id not in silos, chosen[id] != "retrain"))

@@ -81,7 +81,8 @@ class FederationService(rpc.FederationServicer):
         return pb.JobDocument(document=runner.job.row.document)
 
     async def DownloadLedger(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
-        lines = self._coordinator.ledgers.lines(await self._silo(context))
+        self._coordinator.deliver_again(silo := await self._silo(context))
+        lines = self._coordinator.ledgers.lines(silo)
         for chunk in chunks.frame(
             piece for line in lines for piece in chunks.cut(f"{line}\n".encode())
         ):

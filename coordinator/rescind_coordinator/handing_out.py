@@ -3,17 +3,16 @@
 import asyncio
 from collections.abc import Sequence
 
-from rescind_coordinator import ending, restriction
+from rescind_coordinator import hindsight, restriction
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.model_card import model_card
-from rescind_coordinator.tables import SiloRow
 from rescind_crypto.errors import RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity
 from rescind_learning import starts
 from rescind_learning.bundle_files import bundle_files
 from rescind_ledger.chain import Record
-from rescind_ledger.coordinator_entries import Downloaded, ModelMade, Restored, Restricted
+from rescind_ledger.coordinator_entries import Downloaded, ModelMade, Restricted
 
 
 async def hand_out(job: ActiveJob, signer: Identity, *, to: str) -> dict[str, bytes]:
@@ -32,8 +31,10 @@ async def hand_out(job: ActiveJob, signer: Identity, *, to: str) -> dict[str, by
 
 
 def obstacle(job: ActiveJob) -> RescindError | None:
-    if job.steering.cancelled or ending.is_from_before_an_erasure(job):
+    if job.steering.cancelled:
         return RescindError("The job is cancelled, and its model destroyed.", "Submit a new job.")
+    if error := hindsight.objection(job):
+        return error
     if job.row.stage == "training":
         return RescindError("The model is not trained yet.", "Wait for the job to finish.")
     if job.owed() or restriction.is_behind(job):
@@ -41,7 +42,7 @@ def obstacle(job: ActiveJob) -> RescindError | None:
             "The model still owes an erasure or a restriction, so it is not handed out.",
             "Wait until that has been carried out.",
         )
-    if job.row.model and (unheard := _unheard_since_a_restore(job)):
+    if job.row.model and (unheard := hindsight.unheard(job)):
         return RescindError(
             "The coordinator was restored from a backup, and may have lost an erasure. It has not "
             f"heard since from {', '.join(unheard)}.",
@@ -56,17 +57,6 @@ def _require_clean(job: ActiveJob) -> tuple[str, list[int]] | None:
         raise error
     runs = [run.number for run in job.restriction_runs()]
     return (job.row.model, runs) if job.row.model else None
-
-
-def _unheard_since_a_restore(job: ActiveJob) -> list[str]:
-    if not (restores := [record.time.timestamp() for record, _ in job.store.entries(Restored)]):
-        return []
-    return [
-        silo.name
-        for silo in job.store.rows(SiloRow, revoked=False)
-        if silo.name in job.current().roster.keys() - job.switchboard.links.keys()
-        and (silo.last_seen or 0) < restores[-1]
-    ]
 
 
 def _bundle(

@@ -74,11 +74,7 @@ class Ledgers:
             raise ProtocolError("a line is not one line")
         records = list(read_chain("\n".join(new).encode(), copy.signer, self.head(silo)))
         rows = [LedgerRow(silo=silo, seq=record.head.seq, line=record.line) for record in records]
-        try:
-            concerns = self._statements.accept(silo, records, *rows, *self._losses(records))
-        except Exception:
-            del self._copies[silo]  # Only the database knows how far that got.
-            raise
+        concerns = self._statements.accept(silo, records, *rows, *self._losses(records))
         copy.size, copy.last = size, records[-1]
         return concerns
 

@@ -9,7 +9,15 @@ from typing import NoReturn
 
 from sqlalchemy.exc import OperationalError
 
-from rescind_coordinator import certificates, ending, erasure, restriction, sealing, training
+from rescind_coordinator import (
+    certificates,
+    ending,
+    erasure,
+    hindsight,
+    restriction,
+    sealing,
+    training,
+)
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import failure
 from rescind_coordinator.shelf import LostWeightsError
@@ -109,12 +117,16 @@ class Runner:
         job, roster = self.job, self.job.approved.roster
         if job.stopping:
             return False
-        if not job.steering.cancelled and ending.is_from_before_an_erasure(job):
+        if hindsight.unheard(job):
+            await job.switchboard.wait_for_returns(roster)
+        if not job.steering.cancelled and hindsight.is_disowned(job):
             job.store.save(Steered(job_digest=job.digest, action="cancel", by=None))
         if job.steering.cancelled:
             await ending.cancel(job)
             job.report("")
             return True
+        if error := hindsight.objection(job):
+            raise error
         if job.must_halt:
             job.report("paused", job.row.rounds, job.approved.plan.rounds)
             return False
@@ -127,7 +139,7 @@ class Runner:
             await training.evaluate(job)
         await sealing.catch_up(job)
         while _has_requests(job) or _wants_rounds(job):
-            if job.must_halt or ending.is_from_before_an_erasure(job):
+            if job.must_halt or hindsight.objection(job):
                 raise HaltedError
             if self._holds:
                 job.report("gathering erasure requests")

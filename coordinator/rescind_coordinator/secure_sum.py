@@ -99,14 +99,16 @@ async def secure_sum(
                 total = await _attempt(
                     job, silos, job.attempt(query, guests=holders), length, holders
                 )
+                _record_failure(job, purpose, silos.late)
                 return total if holders <= total.entry.charges.keys() else None
             except ProtocolError as error:
                 log.warning("a sum for %s failed: %s", purpose, error)
                 stall = failure(f"The sum for {purpose} failed, as {error}", silos.dropped)
             finally:
                 job.guests = frozenset()
-        if silos.paying:
-            _record_failure(job, purpose, silos)
+        # Where nobody can be named, all are, so that the job stops before its budget is gone.
+        costly = silos.paying & silos.dropped.keys() or silos.paying
+        _record_failure(job, purpose, costly | silos.late, spoiled_by=silos.barred)
         suspects = silos.suspects
         final = _FINAL | ({pb.OUT_OF_RANGE} if purpose is Purpose.SUBTRACTION else set())
         spent |= {silo for silo, code in silos.refusals.items() if code in final}
@@ -119,17 +121,12 @@ async def secure_sum(
     raise stall
 
 
-def _record_failure(job: ActiveJob, purpose: Purpose, silos: Conversation) -> None:
-    """Where nobody can be named, all are, so that the job still stops before its budget is gone."""
-    dropped = silos.paying & silos.dropped.keys() or silos.paying
-    job.store.save(
-        Failed(
-            job_digest=job.digest,
-            purpose=purpose,
-            dropped=tuple(sorted(dropped)),
-            spoiled_by=tuple(silos.barred),
-        )
-    )
+def _record_failure(
+    job: ActiveJob, purpose: Purpose, dropped: Collection[str], spoiled_by: Collection[str] = ()
+) -> None:
+    if dropped:
+        silos = {"dropped": tuple(sorted(dropped)), "spoiled_by": tuple(spoiled_by)}
+        job.store.save(Failed(job_digest=job.digest, purpose=purpose, **silos))
 
 
 def purpose_of(query: pb.Task) -> Purpose:

@@ -19,12 +19,14 @@ from rescind_ledger.chain import Entry, Record, read_record
 from rescind_ledger.silo_entries import (
     Approved,
     Closed,
+    ErasedClass,
     Lifted,
     Request,
     Requested,
     Restriction,
     Sealed,
     Spend,
+    departure_id,
 )
 
 R = TypeVar("R", bound=Request)
@@ -92,9 +94,14 @@ class Statements:
     def closed(self, job: Job, digest: str, reason: str) -> set[str]:
         return {silo for silo in job.roster if self.has(silo, "close", f"{digest} {reason}")}
 
-    def seals(self, job: Job, digest: str) -> list[Sealed]:
-        entries = (r.entry for (silo, _, _), r in self._records.items() if silo in job.roster)
-        return [e for e in entries if isinstance(e, Sealed) and e.job_digest == digest]
+    def seals(self, digest: str) -> list[tuple[str, Sealed]]:
+        entries = ((silo, record.entry) for (silo, _, _), record in self._records.items())
+        return [(s, e) for s, e in entries if isinstance(e, Sealed) and e.job_digest == digest]
+
+    def open_jobs(self, silo: str) -> list[str]:
+        """Return those that the silo has approved, and has not closed as cancelled."""
+        approved = (job for s, kind, job in self._records if (s, kind) == (silo, "approve"))
+        return [job for job in approved if not self.has(silo, "close", f"{job} cancelled")]
 
     def approvals(self, job: Job, digest: str) -> dict[str, Record]:
         found = ((silo, self._records.get((silo, "approve", digest))) for silo in job.roster)
@@ -132,10 +139,12 @@ class Statements:
         entries: dict[str, R] = {}
         signed: defaultdict[str, dict[str, Record]] = defaultdict(dict)
         received: defaultdict[str, float] = defaultdict(float)
-        sealed_out = self._sealed_out(digest)
+        sealed_out, owners = self._sealed_out(digest), self._owners(job)
         for (silo, name, subject), record in sorted(self._records.items(), key=_age):
             entry = record.entry
             if not (isinstance(entry, kind) and entry.dataset == job.dataset and silo in approvals):
+                continue
+            if entry.scope == "person" and owners[subject] != silo:
                 continue
             # Once a silo is sealed out, its certificate covers all its rows, and it has no say.
             if (arrived := self._received[silo, name, subject]) >= sealed_out.get(silo, math.inf):
@@ -150,6 +159,25 @@ class Statements:
             subject: Signed(entry, signed[subject], received[subject])
             for subject, entry in entries.items()
         }
+
+    def _owners(self, job: Job) -> dict[str, str | None]:
+        """Say whose each person's request is. An id that a class or a silo could have is nobody's.
+
+        A request is served once. With another's id, a silo could have that one count as served.
+        """
+        data, dataset = job.spec.data, job.dataset
+        classes = [
+            ErasedClass.among(data.label.classes, c, data.label_column) for c in data.label.classes
+        ]
+        derived = [departure_id(dataset, silo) for silo in job.roster]
+        derived += [erased.request_id(dataset) for erased in classes]
+        owners: dict[str, str | None] = {}
+        for key in sorted(self._records, key=self._received.__getitem__):
+            if isinstance(entry := self._records[key].entry, Request):
+                owners.setdefault(entry.request, key[0])
+                if isinstance(entry, Requested) and entry.scope != "person":
+                    derived.append(entry.request)
+        return owners | dict.fromkeys(derived)
 
     def _sealed_out(self, digest: str) -> dict[str, float]:
         """Return when each erased silo's first certificate was issued, to the next second."""

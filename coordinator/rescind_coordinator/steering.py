@@ -40,7 +40,7 @@ class Steering:
         """Return who is out until the job is resumed, and why. Each failure costs the others ε."""
         self._catch_up()
         failing = (silo for silo, n in self._strikes.items() if n > _STRIKES - _FAILURE)
-        reasons = dict.fromkeys(failing, "failed in three sums that had cost the others a charge")
+        reasons = dict.fromkeys(failing, "has cost the others a charge or a timeout three times")
         reasons |= dict.fromkeys(self._spoilers, "dealt shares that do not give its secret")
         return {
             silo: f"{why}, and is out until the job is resumed" for silo, why in reasons.items()

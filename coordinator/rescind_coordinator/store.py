@@ -115,9 +115,7 @@ class Store:
         known = len(records)
         with Session(self._engine) as session, session.begin():
             for change in changes:
-                if isinstance(change, LedgerRow):
-                    session.add(change)
-                elif isinstance(change, Row):
+                if isinstance(change, Row):
                     session.merge(change)
                 elif isinstance(change, Removal):
                     session.delete(session.merge(change.row))

@@ -107,6 +107,6 @@ class Bound(Document):
     (Feldman and Zrnic, 2021).
     """
 
-    epsilon: float = Field(gt=0)
+    epsilon: float = Field(gt=0, le=1e9)
     delta: float = Field(gt=0, lt=1)
     order: int = Field(ge=2, le=1024)

@@ -59,6 +59,8 @@ class Books:
         self.seals: defaultdict[str, list[tuple[Sealed, Record]]] = defaultdict(list)
         self.history: defaultdict[str, list[tuple[datetime, Mechanism]]] = defaultdict(list)
         """By dataset: each charge."""
+        self.widest_caps: dict[str, float] = {}
+        """By dataset: the highest ε that was its cap at any charge."""
         self._within_bound: dict[str, bool] = {}
         self._uses: defaultdict[tuple[str, Purpose], Counter[Cohort]] = defaultdict(Counter)
         self._by_dataset: defaultdict[str, Counter[Mechanism]] = defaultdict(Counter)
@@ -102,6 +104,9 @@ class Books:
                     self.openings[entry.job_digest, opening.shard, opening.slice] = opening.weights
                 self._by_dataset[entry.dataset][entry.mechanism] += 1
                 self.history[entry.dataset].append((record.time, entry.mechanism))
+                if (registered := self.datasets.get(entry.dataset)) and registered.cap:
+                    widest = max(registered.cap.epsilon, self.widest_caps.get(entry.dataset, 0))
+                    self.widest_caps[entry.dataset] = widest
                 if entry.purpose is Purpose.SIZE:
                     self.sizes[entry.dataset] = (entry, record)
                     self._within_bound.clear()

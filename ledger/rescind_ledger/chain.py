@@ -66,6 +66,8 @@ def read_record(line: str | bytes, signer: PublicIdentity | None) -> Record:
         # One spelling only: with a repeated key, another parser could read another value.
         if not isinstance(fields, dict) or text != _canonical(fields):
             raise ProtocolError("the line is not in canonical form")
+        if "\\ud" in text:  # JSON can spell half a character, which nothing can print or store.
+            json.dumps(fields, ensure_ascii=False).encode()
         signature = fields.pop("signature")
         digest = content_digest(_canonical(fields).encode())
         head = Head(seq=fields["seq"], digest=digest, signature=signature)

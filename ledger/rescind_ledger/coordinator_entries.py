@@ -30,11 +30,11 @@ class Steered(Document):
     job_digest: Hex32
     action: Steering
     by: str | None
-    """None where the coordinator cancels a job, as its backup holds a model since erased."""
+    """None where a restored coordinator cancels a job that it has lost, or that has moved on."""
 
 
 class Failed(Document):
-    """An attempt at a sum that cost silos a charge, and gave nothing."""
+    """Silos that cost the others a charge for nothing, or kept them waiting until a timeout."""
 
     kind: Literal["failure"] = "failure"
     job_digest: Hex32

@@ -33,10 +33,13 @@ def _from_archive(path: Path, archive: zipfile.ZipFile) -> dict[str, bytes]:
     roots = {name.parent for name in names if name.name in (MANIFEST, COORDINATOR_LOG)}
     if len(roots) != 1:
         raise _no_export(path)
+    root = roots.pop()
+    if not all(name.is_relative_to(root) and ".." not in name.parts for name in names):
+        raise zipfile.BadZipFile("it holds a file outside the export's folder")
     if len(set(names)) < len(names) or sum(member.file_size for member in members) > _LARGEST:
         raise zipfile.BadZipFile("it holds a name twice, or more than 4 GiB")
-    prefix = f"{roots.pop()}/"
-    return {member.filename.removeprefix(prefix): archive.read(member) for member in members}
+    pairs = zip(names, members, strict=True)
+    return {name.relative_to(root).as_posix(): archive.read(member) for name, member in pairs}
 
 
 def _is_litter(name: str) -> bool:

@@ -137,7 +137,7 @@ def check_chains(evidence: Evidence) -> tuple[dict[str, Books], int]:
 def open_requests(evidence: Evidence) -> dict[tuple[str, str], tuple[str, Record]]:
     """Return by job and id the erasure requests with no certificate, each with its first signer."""
     certificates = [certificate for _, certificate in evidence.logged(Certificate)]
-    served = {(c.job_digest, c.request) for c in certificates}
+    served = {(c.job_digest, c.request, c.scope) for c in certificates}
     erased = {(c.job_digest, c.erased_silo) for c in certificates}  # That covers all its rows.
     cancelled = {s.job_digest for _, s in evidence.logged(Steered) if s.action == "cancel"}
     owed: dict[tuple[str, str], tuple[str, Record]] = {}
@@ -148,7 +148,7 @@ def open_requests(evidence: Evidence) -> dict[tuple[str, str], tuple[str, Record
                 continue
             for filed, request in requests:
                 binds = request.dataset == approval.dataset and filed.head.seq > approved.head.seq
-                if binds and (job, request.request) not in served:
+                if binds and (job, request.request, request.scope) not in served:
                     owed.setdefault((job, request.request), (silo, filed))
     return owed
 

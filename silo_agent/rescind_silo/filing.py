@@ -20,7 +20,6 @@ from rescind_ledger.silo_entries import (
     departure_id,
 )
 from rescind_silo import receipts
-from rescind_silo.access import unmatched
 from rescind_silo.home import Home
 
 
@@ -47,17 +46,24 @@ class Filing:
         return self._lift_tag(self._tag_of(request))
 
     def match(self, request: str, person: str) -> None:
-        """Say again whom a request was for, after a restore has lost that."""
+        """Say again whom a request was for, after a restore has lost that. It can be corrected."""
+        tag = self._tag(person)
         with self._journal.open() as books:
-            if request not in unmatched(self._home.settings(), books, self._dataset):
+            if request not in (
+                r.request for r in books.in_force(self._dataset) if r.scope == "person"
+            ):
                 raise InputError(
-                    f"No request {request} of {self._dataset!r} lacks its person.",
-                    "`rescind silo status` lists those that do.",
+                    f"No person's request {request} is in force.",
+                    "`rescind silo status` lists them.",
                 )
-            name = "suppressed" if request in books.requests else "restricted"
-            if self._tag(person) in self._listed(name):
-                raise InputError("That person has another request.", "Check the steward's records.")
-            self._list(name, self._tag(person), request)
+            if request in books.requests:
+                # If the person has been erased again meanwhile, that entry already keeps them out.
+                taken = self._listed("suppressed").get(tag, request) != request
+                self._list("suppressed", self._tag(f"{request} {tag}") if taken else tag, request)
+            elif self._restriction_of(tag, books) in (None, request):
+                self._list("restricted", tag, request)
+            else:
+                self._lift(request, books)  # Their newer restriction covers it.
 
     def _erase(self, tag: str, position: float | None, method: Method | None) -> bool:
         with self._journal.open() as books:

@@ -73,6 +73,10 @@ class Connection(Document):
         return Credentials(authority=self.authority, certificate=self.certificate, key=self.key)
 
 
+def anchor_file(settings: Settings, identity: Identity, suffix: str) -> Path | None:
+    return settings.anchor and settings.anchor / f"{identity.public.fingerprint[:16]}.{suffix}"
+
+
 class Home:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -131,8 +135,7 @@ class Home:
         return Settings.model_validate_json(path.read_bytes()) if path and path.exists() else None
 
     def _anchored(self, suffix: str) -> Path | None:
-        anchor = self.settings().anchor
-        return anchor and anchor / f"{self.identity.public.fingerprint[:16]}.{suffix}"
+        return anchor_file(self.settings(), self.identity, suffix)
 
     def pseudonyms(self, dataset: str) -> Pseudonyms:
         return Pseudonyms((self.folder / "pseudonym.key").read_bytes(), dataset)

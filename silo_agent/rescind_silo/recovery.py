@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rescind_crypto.errors import RescindError
+from rescind_crypto.errors import InputError, RescindError
+from rescind_crypto.identity import Identity
 from rescind_crypto.locks import locked
 from rescind_crypto.private_files import new_private_folder, write_files, write_private
 from rescind_ledger.chain import Record
 from rescind_ledger.silo_entries import Closed, Sealed
 from rescind_silo import calls, enrolment, sealing
-from rescind_silo.home import Home, Settings
+from rescind_silo.home import Home, Settings, anchor_file
 
 # Not a job's model, which the coordinator sends again, and which an erasure could not reach here.
 _FILES = (
@@ -35,11 +36,19 @@ def back_up(home: Home) -> dict[str, bytes]:
     return files
 
 
-def restore(files: Mapping[str, bytes], folder: Path, anchor: Path | None) -> Home:
+def restore(
+    files: Mapping[str, bytes], folder: Path, anchor: Path | None, *, anchor_lost: bool = False
+) -> Home:
     settings = Settings.model_validate_json(files["silo.json"])
     if anchor:
         enrolment.require_outside(anchor, folder)
         settings = settings.model_copy(update={"anchor": anchor.absolute()})
+    held = anchor_file(settings, Identity(files["identity.key"]), "jsonl")
+    if held and not held.exists() and not anchor_lost:
+        raise InputError(
+            f"The anchor {held} is not there, so nothing here shows what the backup lacks.",
+            "Name its folder with --anchor. If it is gone for good, pass --anchor-lost.",
+        )
     with new_private_folder(folder) as draft:
         write_files(draft, files)
         write_private(draft / "silo.json", settings.model_dump_json(indent=2).encode())

@@ -1,6 +1,4 @@
-import asyncio
 import dataclasses
-from contextlib import asynccontextmanager, suppress
 
 import grpc
 import numpy as np
@@ -15,31 +13,7 @@ from rescind_proto import pb, rpc
 from rescind_proto.channel import dial
 from tests.support.data import SILOS, table_spec, write_tables
 from tests.support.federation import Federation, logged
-
-
-@asynccontextmanager
-async def metered(address):
-    """Relay TCP to the test's own coordinator, and count the bytes up and down."""
-    counts, writers = np.zeros(2, int), []
-
-    async def pump(reader, writer, direction):
-        writers.append(writer)
-        with suppress(ConnectionError):
-            while data := await reader.read(1 << 16):
-                counts[direction] += len(data)
-                writer.write(data)
-        writer.close()
-
-    async def relay(reader, writer):
-        far_reader, far_writer = await asyncio.open_connection(*address.split(":"))
-        await asyncio.gather(pump(reader, far_writer, 0), pump(far_reader, writer, 1))
-
-    async with await asyncio.start_server(relay, "127.0.0.1", 0) as server:
-        try:
-            yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}", counts
-        finally:
-            for writer in writers:
-                writer.close()
+from tests.support.relay import Relay
 
 
 async def test_an_adapter_round_on_the_cnn_moves_at_most_12_percent(tmp_path, monkeypatch):
@@ -56,22 +30,22 @@ async def test_an_adapter_round_on_the_cnn_moves_at_most_12_percent(tmp_path, mo
     moved = {purpose: [] for purpose in Purpose}
 
     async def measured(job, silos, task, *rest):
-        before = counts.copy()
+        before = np.array(relay.counts)
         total = await _attempt(job, silos, task, *rest)
-        moved[total.entry.purpose].append(counts - before)
+        moved[total.entry.purpose].append(relay.counts - before)
         return total
 
     monkeypatch.setattr("rescind_coordinator.secure_sum._attempt", measured)
     async with (
         Federation(tmp_path, spec, files).running(absent=["zug"]) as federation,
-        metered(federation.address) as (address, counts),
+        Relay(federation.address).listening() as relay,
     ):
-        federation.start_agent("zug", address)
+        federation.start_agent("zug", relay.address)
         await federation.train()
-        trained = counts.copy()
+        trained = np.array(relay.counts)
         await federation.file_class("3")
         await federation.finish()
-        whole_erasure = counts - trained
+        whole_erasure = relay.counts - trained
         audit = await federation.audit()
 
     training, repair = np.min(moved["training"], axis=0), np.max(moved["repair"], axis=0)

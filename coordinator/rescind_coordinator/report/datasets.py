@@ -63,7 +63,9 @@ def section(
             charges = sum(selection.has_time(time) for time, _ in history)
             counts = ("Charges", f"{len(history):,}, of which {charges:,} are in the period")
             yield Block(kind="subsection", text=f"{dataset}, at {silo}")
-            yield Block(kind="facts", rows=[*_facts(budget), counts])
+            yield Block(
+                kind="facts", rows=[*_facts(budget, own.widest_caps.get(dataset, 0)), counts]
+            )
             if budget.cap and history:
                 curve = [(number, epsilon) for number, _, epsilon in spending_curve(own, dataset)]
                 yield Block(kind="chart", text=charts.spending([curve], budget.cap.epsilon))
@@ -76,12 +78,17 @@ def _until(day: date, ledger: ExportedChain) -> Books:
     return books
 
 
-def _facts(budget: Budget) -> Iterator[tuple[str, str]]:
+def _facts(budget: Budget, widest_cap: float) -> Iterator[tuple[str, str]]:
     yield "Unit of privacy", _UNITS[budget.unit]
     if (cap := budget.cap) is None:
         yield "Cap", "None. The dataset is unbounded, and has no guarantee across its jobs."
         return
     yield "Cap", f"ε = {cap.epsilon:g}, δ = {cap.delta:g}, at the Rényi order {cap.order}"
+    if widest_cap > cap.epsilon:
+        yield (
+            "Earlier cap",
+            f"ε = {widest_cap:g}. Charges were made under it, so it is the guarantee.",
+        )
     shares = f"{budget.spent:.0%} of the cap is spent, and {budget.reserved:.0%} reserved"
     yield "Running ε", f"{budget.epsilon:.2f}. {shares}."
     yield "Trust model", " ".join(_TRUST[party] for party in budget.trusts) or _LOCAL

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator
 
-from rescind_coordinator import handing_out
+from rescind_coordinator import handing_out, hindsight
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.runner import Runner
 from rescind_coordinator.standing import Approval, Download, JobState, JobView
@@ -78,7 +78,7 @@ def ways_to_steer(runner: Runner) -> set[Steering]:
     ways: dict[Steering, bool] = {
         "pause": (job.row.stage == "training" or further) and not steering.paused,
         "resume": bool(steering.paused or steering.barred or runner.stalled),
-        "cancel": job.row.stage in ("training", "evaluating"),
+        "cancel": job.row.stage in ("training", "evaluating") or bool(hindsight.objection(job)),
     }
     return {way for way, possible in ways.items() if possible and not steering.cancelled}
 
@@ -86,7 +86,9 @@ def ways_to_steer(runner: Runner) -> set[Steering]:
 def state_of(runner: Runner) -> tuple[JobState, str | None]:
     job, last = runner.job, runner.job.steering.last
     if last and last.action == "cancel":
-        restored = "The coordinator was restored from a backup that is older than an erasure."
+        restored = (
+            "The coordinator was restored from a backup that is older than its erasure or its end."
+        )
         return "cancelled", f"{last.by} cancelled it." if last.by else restored
     if runner.stalled:
         return "stalled", str(runner.stalled)

@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rescind import backups
-from rescind.commands.options import SILO_DIR, OutOption, StateOption, require_new, write_out
-from rescind.commands.silo import desk
+from rescind.commands.options import (
+    SILO_DIR,
+    OutOption,
+    StateOption,
+    YesOption,
+    confirm,
+    require_new,
+    write_out,
+)
+from rescind.commands.silo import desk, requests
 from rescind.terminal import errors_explained, say, say_table
 from rescind_crypto.errors import InputError
 
@@ -73,6 +81,9 @@ def backup(out: Backup, folder: StateOption = SILO_DIR) -> None:
 def restore(
     file: Backup,
     anchor: Annotated[Path | None, typer.Option(metavar="FOLDER", help="If it has moved.")] = None,
+    lost: Annotated[
+        bool, typer.Option("--anchor-lost", help="Go by the coordinator's word.")
+    ] = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Make a new state folder from a backup, and win back what happened after it."""
@@ -80,7 +91,10 @@ def restore(
 
     with errors_explained():
         backups.require_no_state(folder)
-        _reconcile(recovery.restore(backups.read_backup(file, "silo"), folder, anchor))
+        files = backups.read_backup(file, "silo")
+        _reconcile(recovery.restore(files, folder, anchor, anchor_lost=lost))
+    if lost:
+        say("This rests on the coordinator's word. Check the steward's records for later erasures.")
 
 
 def reconcile(
@@ -88,16 +102,16 @@ def reconcile(
         str | None, typer.Option(metavar="ID", help="A request that lacks its person.")
     ] = None,
     person: Annotated[str | None, typer.Option(metavar="ID", help="Whom it was for.")] = None,
+    yes: YesOption = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Take back the entries that a restore has lost, from the anchor and the coordinator.
 
     If the anchor is lost too, give each request its person again, with --request and --person.
     """
-    from rescind_silo.filing import Filing
-
     with errors_explained():
-        home = desk.administrator(folder).home
+        own = desk.administrator(folder)
+        home = own.home
         if request is None and person is None:
             _reconcile(home)
             return
@@ -108,7 +122,9 @@ def reconcile(
                 "--request needs the id of a request, and --person.",
                 "`rescind silo status` lists them.",
             )
-        Filing(home, filed.dataset).match(filed.request, person)
+        if requests.unknown_persons(own, filed.dataset, [person]) != set():
+            confirm("If the id is wrong, the real person's rows are used again.", yes=yes)
+        own.requests(filed.dataset).match(filed.request, person)
         _show_what_is_frozen(home)
 
 
@@ -116,7 +132,7 @@ def _reconcile(home: "Home") -> None:
     from rescind_silo import recovery
 
     done = asyncio.run(recovery.reconcile(home))
-    say(f"Entries won back: {done.entries}. No charge is refunded.")
+    say(f"Entries won back: {done.entries}.")
     if not done.asked_the_coordinator:
         say("The coordinator could not be asked. If it holds more, the agent will stop and say so.")
     _show_what_is_frozen(home)

@@ -124,6 +124,19 @@ def receipt(
     say(path.read_text("utf-8").strip())
 
 
+def unknown_persons(own: "Administrator", dataset: str, ids: list[str]) -> set[str] | None:
+    """Say which ids the data lacks. Return None if it cannot be read: a request must not wait."""
+    try:
+        layouts = _layouts(own, dataset, None)
+        unknown = set(own.unknown_persons(dataset, layouts[-1], ids)) if layouts else None
+    except InputError as error:
+        note(f"Note: the ids could not be checked. {error.cause}")
+        return None
+    for position in (n for n, id in enumerate(ids, start=1) if id in (unknown or ())):
+        note(f"Note: the data has nobody with id number {position}, so check its spelling.")
+    return unknown
+
+
 def _file(
     own: "Administrator",
     dataset: str,
@@ -137,9 +150,9 @@ def _file(
 ) -> None:
     if bool(persons) == (label is not None):
         raise InputError(f"It is not clear what to {action}.", "Give either --person or --class.")
-    filing, layouts = own.requests(dataset), _layouts(own, dataset, job)
+    filing = own.requests(dataset)
     if label is not None:
-        data, name = _class(layouts, label)
+        data, name = _class(_layouts(own, dataset, job), label)
         confirm(f"{_FINAL} It takes the class {name!r} out once every silo has filed it.", yes=yes)
         by_class = {"restrict": filing.restrict_class, "lift": filing.lift_class}.get(action)
         _conclude(
@@ -147,13 +160,7 @@ def _file(
         )
         return
     ids = _ids(persons)
-    try:
-        unknown = set(own.unknown_persons(dataset, layouts[-1], ids)) if layouts else set()
-    except InputError as error:  # A request must not wait for a file.
-        unknown = set()
-        note(f"Note: the ids could not be checked. {error.cause}")
-    for position in (n for n, id in enumerate(ids, start=1) if id in unknown):
-        note(f"Note: the data has nobody with id number {position}, so check its spelling.")
+    unknown_persons(own, dataset, ids)
     confirm(f"{_FINAL} Persons to be erased: {len(ids)}.", yes=yes)
     by_person = {"restrict": filing.restrict_person, "lift": filing.lift_person}.get(action)
     _conclude(own, [by_person(id) if by_person else filing.erase_person(id, method) for id in ids])

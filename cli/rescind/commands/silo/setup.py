@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rescind.commands.options import SILO_DIR, StateOption
+from rescind.commands.options import SILO_DIR, StateOption, YesOption, confirm
 from rescind.commands.silo import desk
 from rescind.terminal import errors_explained, say, say_table
 from rescind_crypto.errors import InputError
@@ -73,10 +73,11 @@ def register(
     columns: Annotated[
         str | None, typer.Option(metavar="A,B,...", help="The job's data.columns, if it has them.")
     ] = None,
+    yes: YesOption = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Register a dataset with its privacy cap. Run it again for a new file or a new ε."""
-    from rescind_ledger.accounting import bound_for
+    from rescind_ledger.accounting import bound_for, fits
     from rescind_silo.steward import describe_without_a_job
 
     with errors_explained():
@@ -100,6 +101,7 @@ def register(
         silo = desk.administrator(folder)
         with silo.home.journal.open() as books:
             earlier = books.datasets[dataset].cap if dataset in books.datasets else None
+            promised = books.promised(dataset)
         cap = (
             bound_for(epsilon=epsilon, delta=delta or (earlier.delta if earlier else 1e-5))
             if epsilon
@@ -107,6 +109,8 @@ def register(
         )
         if cap and earlier:  # The filter holds only at the order that it began with.
             cap = cap.model_copy(update={"order": earlier.order})
+            if cap.epsilon < earlier.epsilon and not fits(promised, cap):
+                confirm("That cap stops approved jobs, and their erasures' repairs too.", yes=yes)
         header = tuple(map(str.strip, columns.split(","))) if columns else None
         silo.register(dataset, describe_without_a_job(file, person, header), cap=cap)
         desk.hand_over(silo.home)

@@ -1,0 +1,114 @@
+"""A daemon as its command starts it, but wired so that the harness can strike at an exact point.
+
+The product has no hooks for this. They are put in from outside, in the daemon's own process.
+"""
+
+import ctypes
+import functools
+import os
+import sys
+import threading
+from pathlib import Path
+
+import torch
+
+import rescind.metrics  # noqa: F401 - imported once, before the daemons are forked.
+from rescind.main import app
+from rescind_coordinator import planner, runner
+from rescind_coordinator.console import app as console  # noqa: F401
+from rescind_coordinator.conversation import Conversation
+from rescind_coordinator.store import Store
+from rescind_ledger.accounting import running_epsilon
+from rescind_silo.attempts import Attempt
+from rescind_silo.commands import Commands
+from tests.support.data import table_spec
+
+_PLUMBING = ("private_files", "journal", "checkpoints", "store", "shelf", "tripwire")
+_CLONE_NEWNET = 0x40000000
+
+
+def spec_for(scheme):
+    model = {"kind": "mlp", "hidden": [140, 140]}  # 80 kB, so that a transfer has a middle.
+    return table_spec(model=model, training={"rounds": 5, "local_steps": 1}, aggregation=scheme)
+
+
+def warm_up():
+    """Fill the accountant's cache, which each daemon would otherwise fill for itself."""
+    allowances = planner.plan(spec_for("masking")).allowances.values()
+    running_epsilon({allowance.mechanism: 1 for allowance in allowances}, 1e-5)
+
+
+class Tripwire:
+    def __init__(self, pipe):
+        self._pipe, self._lock = pipe, threading.Lock()
+
+    def passing(self, point):
+        """The harness answers once it has done what it wanted to do here."""
+        with self._lock:
+            self._pipe.send(point)
+            self._pipe.recv()
+
+    def around_write(self, owner, name):
+        write = getattr(owner, name)
+
+        @functools.wraps(write)
+        def tripping(*arguments):
+            place = _writer()
+            if place:
+                self.passing(f"before {name.strip('_')} in {place}")
+            result = write(*arguments)
+            if place:
+                self.passing(f"after {name.strip('_')} in {place}")
+            return result
+
+        setattr(owner, name, tripping)
+
+
+def _writer():
+    """Name the product's function that is writing, and the plumbing that it uses."""
+    frame, means = sys._getframe(2), None
+    while frame:
+        path = Path(frame.f_code.co_filename)
+        if path.parent.name.startswith("rescind") or path.parent.parent.name.startswith("rescind_"):
+            name = f"{path.stem}.{frame.f_code.co_name}"
+            means = means or name
+            if path.stem not in _PLUMBING:
+                return None if path.stem in ("pulse", "server") else f"{name}, by {means}"
+        frame = frame.f_back
+    return means and f"a thread, by {means}"
+
+
+def run(arguments, log, namespace, pipe):
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+    if namespace and ctypes.CDLL(None).setns(os.open(namespace, os.O_RDONLY), _CLONE_NEWNET):
+        sys.exit("cannot enter the network namespace")
+    torch.set_num_threads(1)
+    runner._FIRST_RETRY_S = 1
+    wire = Tripwire(pipe)
+    wire.around_write(os, "fsync")
+    wire.around_write(Store, "_write")
+    answer, ask, send = Commands.answer, Conversation.ask, Attempt._send
+
+    async def answering(self, command):
+        wire.passing(f"before {(order := command.WhichOneof('order'))}")
+        reply = await answer(self, command)
+        wire.passing(f"after {order}")
+        return reply
+
+    async def asking(self, command, take, **options):
+        def taking(silo, reply):
+            wire.passing(f"during {self.step}")
+            take(silo, reply)
+
+        await ask(self, command, taking, **options)
+        wire.passing(f"after {self.step}")
+
+    async def sending(self, command):
+        wire.passing(("release", self._input.charge.signature))
+        return await send(self, command)
+
+    Commands.answer, Conversation.ask, Attempt._send = answering, asking, sending
+    app(list(map(str, arguments)))
+
+
+warm_up()
