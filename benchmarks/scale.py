@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import math
 import multiprocessing
 import os
@@ -111,7 +112,7 @@ def _daemons(folders: list[Path], address: str | None, silos: int, pipe: Connect
             pipe.send(own_address)
             await asyncio.Event().wait()
 
-    sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115 - each dropout is a warning.
+    logging.disable(logging.WARNING)  # Each dropout is one.
     torch.set_num_threads(1)
     if silos >= 10:
         _drop_a_tenth()

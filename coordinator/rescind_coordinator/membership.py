@@ -28,8 +28,9 @@ def invite(home: Home, silo: str, hours: int, address: str, *, by: str) -> pb.In
         )
     credentials = home.authority.credentials(Role.INVITEE, silo, timedelta(hours=hours))
     _, expires = tls_keys.validity(credentials.certificate)
+    digest = digest_of(credentials.certificate)
     store.save(
-        InvitationRow(silo=silo, certificate=digest_of(credentials.certificate), expires=expires),
+        InvitationRow(silo=silo, certificate=digest, expires=expires, used_by=None),
         Acted(by=by, action="invite", subject=silo),
     )
     return pb.Invitation(

@@ -66,7 +66,7 @@ class InvitationRow(Row):
     certificate: Mapped[str]
     """The digest of its certificate."""
     expires: Mapped[float]
-    used_by: Mapped[str | None] = mapped_column(default=None)
+    used_by: Mapped[str | None]
     """The identity that used it. That one may ask again, in case the answer was lost."""
 
 

@@ -1,5 +1,6 @@
 """Finding out why a silo cannot reach its coordinator, one layer at a time."""
 
+import asyncio
 import base64
 import http.client
 import os
@@ -39,7 +40,7 @@ async def examine(home: Home) -> AsyncIterator[str]:
         f"This silo's certificate expired on {time.strftime('%Y-%m-%d', time.gmtime(end))}.",
         "Ask the operator for a new invitation, and run `rescind silo join` with it.",
     )
-    if connection.address and (fault := fault_on_the_way(connection)):
+    if connection.address and (fault := await asyncio.to_thread(fault_on_the_way, connection)):
         raise fault
     try:
         async with calls.calling(connection) as stub:

@@ -1,5 +1,6 @@
 """The silo's half of enrolment and renewal. Its private keys never leave it."""
 
+import asyncio
 import re
 import time
 from pathlib import Path
@@ -95,7 +96,7 @@ async def join(folder: Path, invitation: pb.Invitation, proxy: str | None, ancho
             issued = await stub.Join(request, timeout=calls.TIMEOUT_S)
             _install(home, invited, key, issued)
     except calls.CallError as error:
-        raise doctor.fault_on_the_way(invited) or error from None
+        raise await asyncio.to_thread(doctor.fault_on_the_way, invited) or error from None
     return home
 
 

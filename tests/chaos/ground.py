@@ -87,7 +87,7 @@ class Namespaces:
 
 
 def _has_a_route():
-    return bool(subprocess.run(["ip", "route"], capture_output=True).stdout)  # noqa: S607
+    return bool(subprocess.run(["ip", "route"], capture_output=True).stdout)
 
 
 def _run(*commands):

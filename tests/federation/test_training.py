@@ -148,7 +148,7 @@ async def test_below_the_threshold_a_job_waits_and_spends_nothing(tmp_path):
 async def test_nothing_is_spent_until_every_silo_has_approved(tmp_path):
     async with Federation(tmp_path, table_spec(), write_tables(tmp_path)).running() as federation:
         late = federation.silos["zug"]
-        late.approve = lambda document, digest: None
+        late.approve = lambda *_, **__: None
         await federation.submit()
         await federation.reach("waiting for approval", 3)
         assert charges(federation.silos["bern"]) == []

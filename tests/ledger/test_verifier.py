@@ -6,7 +6,7 @@ import pytest
 from rescind_crypto.identity import Identity
 from rescind_ledger.certificate import MEANINGS, Certificate
 from rescind_ledger.chain import read_chain, sign_next
-from rescind_ledger.coordinator_entries import Exported, Summed
+from rescind_ledger.coordinator_entries import Acted, Exported, ModelMade, Summed
 from rescind_ledger.exported_chain import VerificationError
 from rescind_ledger.manifest import MANIFEST, with_manifest
 from rescind_ledger.opening import Opened
@@ -178,3 +178,20 @@ def test_a_signed_certificate_cannot_claim_more_than_the_entries_show(real, chan
 def test_only_an_erased_silos_ledger_may_be_missing(real):
     with pytest.raises(VerificationError, match="the file is missing"):
         verify({name: data for name, data in real.files.items() if name != LEDGER})
+
+
+def test_a_charge_pays_for_one_sum_and_a_round_needs_its_sum(real):
+    with pytest.raises(VerificationError, match="paid for an earlier sum"):
+        verify(real.extended(LOG, real.last(LOG, Summed)))
+    made = real.last(LOG, ModelMade).model_copy(update={"requests": (), "rounds": 1})
+    with pytest.raises(VerificationError, match="rounds that have no sum"):
+        verify(real.extended(LOG, made))
+
+
+def test_a_charge_for_a_task_that_the_log_lacks_fails(real):
+    lost = sign_next(
+        Acted(by="nobody", action="lost"), real.last(LEDGER, Spend).coordinator_head, real.keys[LOG]
+    )
+    charge = real.last(LEDGER, Spend).model_copy(update={"coordinator_head": lost.head})
+    with pytest.raises(VerificationError, match="not the line that the other side saw"):
+        verify(real.extended(LEDGER, charge))

@@ -7,8 +7,9 @@ from rescind.simulation import checks, parties
 from rescind.simulation.equipment import PLAIN
 from rescind.simulation.targets import Orders
 from rescind_coordinator import planner
+from rescind_coordinator.home import Home
 from rescind_coordinator.operator_client import Operator
-from rescind_coordinator.server import serve
+from rescind_coordinator.server import serving
 from rescind_coordinator.switchboard import Patience
 from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle import Bundle
@@ -16,7 +17,9 @@ from rescind_ledger.chain import read_chain
 from rescind_ledger.silo_entries import Spend
 from rescind_ledger.verifier import verify
 from rescind_proto import pb
+from rescind_proto.address import Address
 from rescind_proto.channel import dial
+from rescind_silo import inbox
 from rescind_silo.agent import Agent
 from rescind_silo.calls import announce
 from rescind_silo.commands import Commands
@@ -47,7 +50,7 @@ class Federation:
         self.folder, self.spec = folder, spec
         self.parties = set_up(folder, spec, files, cap, equipment)
         self.silos = self.parties.silos
-        self.addresses = {}
+        self.database = None
         self._agents = {}
 
     @asynccontextmanager
@@ -55,13 +58,17 @@ class Federation:
         """Start everyone. Leaving the block stops them all wherever they are, like a power cut."""
         async with AsyncExitStack() as stack:
             patience = Patience(absence=absence, answer=answer, repair=repair)
-            self.address = await stack.enter_async_context(
-                serve(self.folder / "coordinator", patience, port=port)
+            home = stack.enter_context(
+                Home.open_or_create(self.folder / "coordinator", self.database)
             )
+            self.coordinator = await stack.enter_async_context(
+                serving(home, patience, Address("127.0.0.1", port))
+            )
+            self.address = self.coordinator.address
             channel = await stack.enter_async_context(dial(self.address, self.parties.operator))
             self.operator = Operator(channel)
+            stack.push_async_callback(self._stop_agents)
             for name in self.silos:
-                stack.push_async_callback(self.stop_agent, name)
                 if name not in absent:
                     self.start_agent(name)
             yield self
@@ -75,12 +82,16 @@ class Federation:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
 
+    async def _stop_agents(self):
+        for name in list(self._agents):
+            await self.stop_agent(name)
+
     async def submit(self, spec=None):
         """Submit the job, and have every silo approve it."""
         document = await self.operator.submit(spec or self.spec, self.silos, self.spec.name)
         self.job = content_digest(document)
         for silo in self.silos.values():
-            silo.approve(document, digest=self.job)
+            silo.approve(document, digest=self.job, pin=True)
             await announce(silo.home, self.address)
 
     async def until(self, holds):
@@ -88,6 +99,21 @@ class Federation:
         while not holds(standing := await self.operator.look()):  # noqa: ASYNC110
             await asyncio.sleep(0.02)
         return standing
+
+    async def view(self, state=None):
+        """Return the job as the operator sees it, once it is in this state."""
+
+        def own(standing):
+            return next(job for job in standing.jobs if job.digest == self.job)
+
+        return own(await self.until(lambda standing: state in (None, own(standing).state)))
+
+    async def accept_proposals(self, silos=None):
+        for name in silos or self.silos:
+            home = self.silos[name].home
+            for proposal in (await inbox.fetch(home, self.address)).proposals.values():
+                inbox.accept(home, proposal)
+            await announce(home, self.address)
 
     async def connected(self):
         def states(standing):

@@ -4,9 +4,11 @@ import os
 import shutil
 import subprocess
 import tempfile
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+import psycopg
 import pytest
 
 _DEBIAN = sorted(Path("/usr/lib/postgresql").glob("*/bin"))[-1:]
@@ -33,3 +35,10 @@ def running_server():
             yield f"postgresql://test@/postgres?host={folder}"
         finally:
             control("stop", "-m", "immediate")
+
+
+def new_database(url):
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(url, autocommit=True) as server:
+        server.execute(f"CREATE DATABASE {name}")
+    return url.replace("/postgres?", f"/{name}?")

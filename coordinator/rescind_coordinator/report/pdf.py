@@ -38,7 +38,7 @@ def typeset(blocks: Iterable[Block], time: datetime) -> bytes:
                 font_paths=_fonts(),
                 sys_inputs={"blocks": text},
                 pdf_standards=["a-2b"],
-                timestamp=time,
+                timestamp=int(time.timestamp()),
             )
         except typst.TypstError as error:
             missing = {c for c in _unescaped(error.message) if not c.isascii() and c in text}

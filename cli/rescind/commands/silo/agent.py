@@ -1,17 +1,27 @@
 """Running the agent, and finding out what ails it."""
 
 import asyncio
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rescind import daemon
 from rescind.commands.options import SILO_DIR, MetricsOption, StateOption, address_of
+from rescind.commands.silo import setup
 from rescind.terminal import JsonOption, errors_explained, note, say, say_json
 from rescind_crypto.errors import RescindError
 
 
-def run(folder: StateOption = SILO_DIR, metrics: MetricsOption = None) -> None:
+def run(
+    invitation: Annotated[
+        Path | None, typer.Option("--join", metavar="FILE", help="Join first, if it never has.")
+    ] = None,
+    proxy: setup.ProxyOption = None,
+    anchor: setup.AnchorOption = None,
+    metrics: MetricsOption = None,
+    folder: StateOption = SILO_DIR,
+) -> None:
     """Run the agent. It dials out, and does only what this silo has approved."""
     daemon.end_quietly_until_started()
     from rescind import metrics as prometheus
@@ -29,6 +39,8 @@ def run(folder: StateOption = SILO_DIR, metrics: MetricsOption = None) -> None:
             running.cancel()
             await asyncio.wait([running])
 
+    if invitation and not (folder / "connection.json").exists():
+        setup.join(invitation, proxy, anchor, folder)
     with errors_explained():
         scraped = address_of("--metrics", metrics) if metrics else None
         home = Home.open(folder)

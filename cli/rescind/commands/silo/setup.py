@@ -22,22 +22,19 @@ _SWITCHES = {
 Switches = Annotated[
     list[str] | None, typer.Option(metavar="WHAT", help=", ".join(_SWITCHES) + ".")
 ]
+ProxyOption = Annotated[
+    str | None, typer.Option(metavar="URL", envvar="RESCIND_PROXY", help="Join through this proxy.")
+]
+AnchorOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FOLDER", envvar="RESCIND_ANCHOR", help="Not backed up. Else DIR-anchor."),
+]
 
 
 def join(
     invitation: Annotated[Path, typer.Argument(metavar="FILE.invitation")],
-    proxy: Annotated[
-        str | None,
-        typer.Option(metavar="URL", envvar="RESCIND_PROXY", help="An HTTP CONNECT proxy."),
-    ] = None,
-    anchor: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FOLDER",
-            envvar="RESCIND_ANCHOR",
-            help="Outside backups. DIR-anchor by default.",
-        ),
-    ] = None,
+    proxy: ProxyOption = None,
+    anchor: AnchorOption = None,
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Make this silo's keys, and get its certificate. The keys never leave it."""

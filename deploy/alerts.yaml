@@ -1,0 +1,29 @@
+# Example rules for Prometheus. They expect the scrape jobs' names to begin with "rescind".
+groups:
+  - name: rescind
+    rules:
+      - alert: RescindDown
+        expr: up{job=~"rescind.*"} == 0
+        for: 5m
+        annotations: {summary: "{{ $labels.instance }} does not answer."}
+      - alert: RescindSiloOffline
+        expr: rescind_silo_connected == 0
+        for: 30m
+        annotations: {summary: "{{ $labels.silo }} is offline."}
+      - alert: RescindJobStalled
+        expr: rescind_job_state{state="stalled"} == 1
+        for: 15m
+        annotations: {summary: "{{ $labels.name }} has stalled. The console says why."}
+      - alert: RescindErasureNearItsDeadline
+        expr: rescind_erasure_deadline_seconds - time() < 14 * 86400
+        annotations: {summary: "An erasure in {{ $labels.name }} is due within two weeks."}
+      - alert: RescindCertificateNotRenewed
+        expr: rescind_silo_certificate_expiry_seconds - time() < 10 * 86400
+        annotations: {summary: "The certificate of {{ $labels.silo }} expires within ten days."}
+      - alert: RescindAgentNotReady
+        expr: rescind_agent_ready == 0
+        for: 15m
+        annotations: {summary: "The agent cannot answer. Run `rescind silo doctor`."}
+      - alert: RescindAgentCertificateNotRenewed
+        expr: rescind_agent_certificate_expiry_seconds - time() < 10 * 86400
+        annotations: {summary: "This silo's certificate expires within ten days."}

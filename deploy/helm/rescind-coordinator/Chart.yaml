@@ -1,0 +1,4 @@
+apiVersion: v2
+name: rescind-coordinator
+description: Rescind's coordinator and console
+version: 0.1.0

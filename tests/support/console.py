@@ -1,0 +1,61 @@
+"""The real console on loopback, and a client that fills in its forms."""
+
+import functools
+import re
+from contextlib import asynccontextmanager
+
+import httpx2
+
+from rescind_coordinator import users
+from rescind_coordinator.console.app import serving_console
+from rescind_coordinator.console.settings import ConsoleSettings
+from rescind_coordinator.tables import UserRow
+from rescind_proto.address import Address
+
+PASSWORD = "correct horse battery"
+ROLES = ("auditor", "operator", "administrator")
+_hashed = functools.cache(users.hash_password)
+
+
+class Browser(httpx2.AsyncClient):
+    csrf = ""
+
+    async def send_form(self, path, **fields):
+        return await self.post(path, data={"csrf": self.csrf} | fields)
+
+    async def sign_in(self, name, password=PASSWORD):
+        await self.take_token("/sign-in")
+        answer = await self.send_form("/sign-in", name=name, password=password)
+        if answer.status_code == 303:
+            await self.take_token("/account")
+        return answer
+
+    async def take_token(self, path):
+        self.csrf = re.search(r'name="csrf" value="(.*?)"', (await self.get(path)).text)[1]
+
+    async def read(self, path):
+        answer = await self.get(path)
+        assert answer.status_code == 200, answer.text
+        return answer.text.partition("<main")[2].partition("</main>")[0]
+
+
+@asynccontextmanager
+async def console_of(federation, verify=True, **settings):
+    """Give a function that opens a browser, as nobody or as the user who is named for a role."""
+    store = federation.coordinator.home.store
+    store.save(*(UserRow(name=role, role=role, password=_hashed(PASSWORD)) for role in ROLES))
+    settings = ConsoleSettings(bind=Address("127.0.0.1", 0), **settings)
+    async with serving_console(federation.coordinator, settings) as url:
+        opened = []
+
+        async def browser(name=None):
+            opened.append(Browser(base_url=url, trust_env=False, verify=verify, timeout=60))
+            if name:
+                assert (await opened[-1].sign_in(name)).status_code == 303
+            return opened[-1]
+
+        try:
+            yield browser
+        finally:
+            for one in opened:
+                await one.aclose()

@@ -1,0 +1,37 @@
+"""A federation whose silos join by invitation, as they do in a deployment."""
+
+from rescind_coordinator import planner
+from rescind_silo import enrolment
+from rescind_silo.administration import Administrator
+from rescind_silo.home import Home
+from rescind_silo.steward import describe_file
+from tests.support.data import table_spec, write_tables
+from tests.support.federation import Federation
+
+
+class Site(Federation):
+    """It keeps its port across restarts, so the address in each invitation stays true."""
+
+    def __init__(self, folder, cap=None, **changes):
+        super().__init__(folder, table_spec(**changes), {})
+        self.cap, self.address = cap or planner.bound_of(self.spec), "127.0.0.1:0"
+
+    def running(self, **options):
+        return super().running(port=int(self.address.partition(":")[2]), **options)
+
+    async def join(self, *names, proxy=None):
+        for name, file in write_tables(self.folder, names, 30).items():
+            invitation = await self.operator.invite(name, 1)
+            home = await enrolment.join(
+                self.folder / "silos" / name, invitation, proxy, self.folder / "anchors" / name
+            )
+            self.silos[name] = Administrator(home)
+            self.silos[name].register(
+                self.spec.name, describe_file(file, self.spec.data), cap=self.cap
+            )
+            await self.stop_agent(name)
+            self.start_agent(name)
+
+    def reopen(self, name):
+        self.silos[name] = Administrator(Home(self.folder / "silos" / name))
+        return self.silos[name].home
