@@ -6,6 +6,7 @@ cannot drift from what was done.
 
 import math
 from enum import StrEnum
+from types import ModuleType
 from typing import Literal, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from rescind_crypto.fixed_point import pieces_of
 from rescind_crypto.randomness import SecureRandom
 from rescind_crypto.schema import Document
 
-_NOISE_AT_ONCE = 8192  # Its intermediate values then stay in the cache.
+_NOISE_AT_ONCE = 15_000  # Its intermediate values then stay in the cache.
 
 
 class Purpose(StrEnum):
@@ -77,7 +78,12 @@ class Mechanism(Document):
         return np.flatnonzero(SecureRandom().uniform(persons) < self.sample_rate)
 
     def add_noise(
-        self, total: NDArray[np.float64], *, sensitivity: float, shares: int = 1
+        self,
+        total: NDArray[np.float64],
+        *,
+        sensitivity: float,
+        shares: int = 1,
+        maths: ModuleType = np,
     ) -> NDArray[np.float64]:
         """Noise a sum that one person moves by at most `sensitivity` in the L2 norm.
 
@@ -88,7 +94,9 @@ class Mechanism(Document):
         deviation = self.noise_multiplier * sensitivity / math.sqrt(shares)
         noised, random = total.astype(np.float64), SecureRandom()
         for piece in pieces_of(noised, _NOISE_AT_ONCE):
-            piece += deviation * random.normal(len(piece))
+            noise = random.normal(len(piece), maths)
+            noise *= deviation
+            piece += noise
         return noised
 
 

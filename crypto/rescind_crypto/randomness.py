@@ -1,6 +1,7 @@
 """Randomness from AES-256 in counter mode. Torch's generator keeps only 32 bits of a seed."""
 
 import os
+from types import ModuleType
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
@@ -20,7 +21,9 @@ class Keystream:
     def uniform(self, count: int) -> NDArray[np.float64]:
         """Draw from [0, 1), with all 53 bits of a float64."""
         bits = self.words(2 * count).view("<u8") >> np.uint64(11)
-        return np.asarray(bits * 2.0**-53)
+        values = bits.view(np.int64).astype(np.float64)  # Signed integers convert much faster.
+        values *= 2.0**-53
+        return values
 
 
 class SecureRandom(Keystream):
@@ -29,13 +32,18 @@ class SecureRandom(Keystream):
     def __init__(self) -> None:
         super().__init__(os.urandom(32))
 
-    def normal(self, count: int) -> NDArray[np.float64]:
+    def normal(self, count: int, maths: ModuleType = np) -> NDArray[np.float64]:
         """Draw standard Gaussian values by the Box-Muller transform.
 
-        Sine and cosine come from the tangent of half the angle, which takes a third of the time.
+        `maths` may be torch, whose float64 functions are vectorised on more processors.
         """
-        radii, angles = self.uniform(2 * ((count + 1) // 2)).reshape(2, -1)
-        tangents = np.tan(np.pi * (angles - 0.5))
-        squares = np.square(tangents)
-        scale = np.sqrt(-2.0 * np.log(1 - radii)) / (1 + squares)
-        return np.concatenate([scale * (1 - squares), 2 * scale * tangents])[:count]
+        uniform = self.uniform(2 * ((count + 1) // 2)).reshape(2, -1)
+        radii, angles = maths.asarray(1 - uniform[0]), maths.asarray(2 * np.pi * uniform[1])
+        maths.log(radii, out=radii)
+        radii *= -2
+        maths.sqrt(radii, out=radii)
+        values = np.empty_like(uniform)
+        maths.cos(angles, out=maths.asarray(values[0]))
+        maths.sin(angles, out=maths.asarray(values[1]))
+        values *= np.asarray(radii)
+        return values.reshape(-1)[:count]

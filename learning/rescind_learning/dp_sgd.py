@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from rescind_crypto.mechanism import Mechanism
@@ -98,6 +99,8 @@ class LocalTraining:
         if self.share:
             total = self.share.on_the_grid(total)
         shares = self.share.of if self.share else 1
-        noised = self.mechanism.add_noise(total, sensitivity=self.clip_norm, shares=shares)
+        noised = self.mechanism.add_noise(
+            total, sensitivity=self.clip_norm, shares=shares, maths=torch
+        )
         noised *= -self.learning_rate / (self.mechanism.sample_rate * self.public_size)
         return noised

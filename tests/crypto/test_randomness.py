@@ -29,8 +29,9 @@ def test_no_seed_reaches_the_noise():
     assert not np.isin(draw(), draw()).any()
 
 
-def test_the_noise_is_standard_gaussian_and_uncorrelated():
-    noise = SecureRandom().normal(200_000)
+@pytest.mark.parametrize("maths", [np, torch])
+def test_the_noise_is_standard_gaussian_and_uncorrelated(maths):
+    noise = SecureRandom().normal(200_000, maths)
     assert stats.kstest(noise, "norm").pvalue > 1e-7
     assert abs(np.corrcoef(*noise.reshape(2, -1))[0, 1]) < 0.02
 

@@ -77,7 +77,9 @@ def test_the_noise_in_counts_has_the_scale_that_the_ledger_records(tmp_path, pur
 def test_the_size_counts_persons_with_the_recorded_noise_and_is_released_once(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("rescind_crypto.randomness.SecureRandom.normal", lambda _, n: np.ones(n))
+    monkeypatch.setattr(
+        "rescind_crypto.randomness.SecureRandom.normal", lambda _, n, maths: np.ones(n)
+    )
     desk = Desk(tmp_path, rows=table_rows("bern", 100) * 5).start()
     (charge,) = charges(desk.silo)
     assert charge.size == round(100 + charge.noise_multiplier) > 100
