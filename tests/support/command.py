@@ -22,8 +22,8 @@ privacy: {epsilon: 4, delta: 1e-5}
 """
 
 
-def rescind(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+def rescind(*arguments, **options):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
 
 
 def start(*arguments, **environment):

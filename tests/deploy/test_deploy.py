@@ -1,0 +1,159 @@
+"""Checks the files in deploy/ with their own tools, and runs their commands as plain processes."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx2
+import pytest
+import yaml
+
+from tests.support.command import JOB, RESCIND, rescind
+from tests.support.daemons import daemon, eventually, free_port
+from tests.support.data import write_tables
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
+IMAGE = dict(re.findall(r"(RESCIND_\w+)=(\S+)", DOCKERFILE))
+
+
+def tool(name, *arguments):
+    if shutil.which(name) is None:
+        pytest.skip(f"{name} is not installed")
+    done = subprocess.run([name, *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr + done.stdout
+    return done.stdout + done.stderr
+
+
+class Machine:
+    """Stands in for a container or a host: its paths lie in a folder, and its ports on loopback."""
+
+    def __init__(self, root, ports, environment):
+        self.root, self.ports = root, ports
+        root.mkdir(parents=True, exist_ok=True)
+        self.environment = {name: self.here(value) for name, value in environment.items()}
+
+    def here(self, word):
+        word = re.sub(r"^/invitation|(?<==)/invitation", f"{self.root.parent}/invitation", word)
+        word = re.sub(r"^/var/lib", f"{self.root}/var/lib", word)
+        return re.sub(r"[\w.]+:(\d{4})$", lambda found: f"127.0.0.1:{self.ports[found[1]]}", word)
+
+    def start(self, stack, arguments):
+        # The console's default port may be taken on this machine.
+        environment = {"RESCIND_CONSOLE": f"127.0.0.1:{free_port()}"} | self.environment
+        stack.enter_context(daemon(map(self.here, arguments), environment, self.root / "log"))
+
+    def run(self, *arguments):
+        return eventually(*map(self.here, map(str, arguments)), env=self.environment).stdout
+
+    def metrics(self):
+        return httpx2.get(f"http://127.0.0.1:{self.ports['9464']}/metrics", trust_env=False).text
+
+
+def test_the_image_runs_the_command_as_a_user_who_is_not_root():
+    assert re.findall(r"^USER (.*)", DOCKERFILE, re.MULTILINE) == ["10001:10001"]
+    entry, default = (
+        json.loads(re.search(f"^{key} (.*)", DOCKERFILE, re.MULTILINE)[1])
+        for key in ("ENTRYPOINT", "CMD")
+    )
+    assert entry == [RESCIND.name]
+    assert "silo" in rescind(*default).stdout
+
+
+def test_the_systemd_units(tmp_path):
+    ports, machines, commands = {"7443": free_port()}, {}, {}
+    for party in ("coordinator", "silo"):
+        text = (DEPLOY / "systemd" / f"rescind-{party}.service").read_text()
+        (unit := tmp_path / f"rescind-{party}.service").write_text(
+            text.replace("/opt/rescind/bin/rescind", str(RESCIND))
+        )
+        assert unit.name not in tool("systemd-analyze", "verify", unit)
+        tool("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+        environment = dict(re.findall(r"^Environment=(\w+)=(.*)", text, re.MULTILINE))
+        machines[party] = Machine(
+            tmp_path / party, ports, environment | {"RESCIND_ADDRESS": "host:7443"}
+        )
+        commands[party] = shlex.split(re.search("^ExecStart=(.*)", text, re.MULTILINE)[1])[1:]
+    with ExitStack() as stack:
+        machines["coordinator"].start(stack, commands["coordinator"])
+        machines["coordinator"].run("operator", "invite", "north", "--out", "/invitation")
+        machines["silo"].run("silo", "join", "/invitation/north.invitation")
+        machines["silo"].start(stack, commands["silo"])
+        assert "connected" in machines["silo"].run("silo", "health", "--connected")
+
+
+def test_the_compose_file_makes_a_federation_that_trains(tmp_path):
+    composed = tool(
+        "docker-compose", "--file", DEPLOY / "compose.yaml", "config", "--format", "json"
+    )
+    services, ports = json.loads(composed)["services"], {"7443": free_port()}
+    silos = sorted(services.keys() - {"coordinator", "invite"})
+    machines = {name: Machine(tmp_path / name, ports, IMAGE) for name in ("coordinator", *silos)}
+    (job := tmp_path / "job.yaml").write_text(JOB)
+    with ExitStack() as stack:
+        for name, machine in machines.items():
+            machine.start(stack, services[name]["command"])
+            machine.run(*services[name]["healthcheck"]["test"][2:])
+            if name == "coordinator":
+                machine.run(*services["invite"]["command"])
+        digest = machines["coordinator"].run("operator", "submit", job).split()[-1]
+        for silo, file in write_tables(tmp_path, silos, 30).items():
+            machines[silo].run(
+                "silo", "register", "colours", file, "--person", "id", "--epsilon", 8
+            )
+            machines[silo].run("silo", "approve", "colours", "--digest", digest)
+        machines["coordinator"].run("operator", "follow", "colours")
+        assert "in service" in machines["coordinator"].run("operator", "status", "colours")
+
+
+def rendered(chart, *values):
+    tool("helm", "lint", "--strict", DEPLOY / "helm" / chart, *values)
+    documents = list(
+        yaml.safe_load_all(tool("helm", "template", "release", DEPLOY / "helm" / chart, *values))
+    )
+    kinds = {document["kind"]: document["spec"] for document in documents}
+    pod = kinds["StatefulSet"]["template"]
+    (container,) = pod["spec"]["containers"]
+    volumes = [
+        *pod["spec"]["volumes"],
+        *(claim["metadata"] for claim in kinds["StatefulSet"]["volumeClaimTemplates"]),
+    ]
+    assert {mount["name"] for mount in container["volumeMounts"]} == {
+        volume["name"] for volume in volumes
+    }
+    assert kinds["NetworkPolicy"]["podSelector"]["matchLabels"] == pod["metadata"]["labels"]
+    assert pod["spec"]["securityContext"]["runAsNonRoot"]
+    return container
+
+
+def test_the_charts_their_probes_and_the_metrics_that_the_alerts_name(tmp_path):
+    secrets = (
+        "console.tlsSecret=a,console.url=https://console.invalid,filesSecret=b,environmentSecret=c"
+    )
+    assert (
+        "--console-key=/etc/rescind-console/tls.key"
+        in rendered("rescind-coordinator", "--set", secrets)["args"]
+    )
+    grpc, metrics = free_port(), ""
+    with ExitStack() as stack:
+        for party, values in (("coordinator", ()), ("silo", ("--set", "dataClaim=data"))):
+            container = rendered(f"rescind-{party}", *values)
+            machine = Machine(tmp_path / party, {"7443": grpc, "9464": free_port()}, IMAGE)
+            machine.start(stack, container["args"])
+            for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
+                machine.run(*container[probe]["exec"]["command"][1:])
+            if party == "coordinator":
+                machine.run("operator", "invite", "north", "--out", "/invitation")
+                (tmp_path / "invitation" / "north.invitation").rename(
+                    tmp_path / "invitation" / "invitation"
+                )
+                coordinator = machine
+        metrics = coordinator.metrics() + machine.metrics()
+    assert 'rescind_silo_connected{silo="north"} 1.0' in metrics
+    rules = yaml.safe_load((DEPLOY / "alerts.yaml").read_text())["groups"][0]["rules"]
+    named = {name for rule in rules for name in re.findall(r"rescind_\w+", rule["expr"])}
+    assert named <= set(re.findall(r"# TYPE (\w+)", metrics))

@@ -1,0 +1,57 @@
+"""Exports of format 2, and the state and backups of their release. Never remake these files."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from rescind import backups
+from rescind_coordinator import backup, users
+from rescind_coordinator.authority import Authority
+from rescind_coordinator.tables import UserRow
+from rescind_silo import recovery
+from rescind_silo.home import Home
+from tests.support.command import rescind
+from tests.support.console import PASSWORD
+from tests.support.data import SILOS, person_id, table_spec, write_tables
+from tests.support.federation import Federation, charges
+from tests.support.oracle import oracle_epsilon
+
+STORED = Path(__file__).parent / "format2"
+
+
+@pytest.mark.parametrize("export", ["audit", "silo-audit"])
+def test_its_exports_verify(export):
+    result = json.loads(rescind("verify", STORED / export, "--json").stdout)
+    independent = oracle_epsilon((STORED / export / "ledgers" / "bern.jsonl").read_text(), 1e-5)
+    assert result["silos"]["bern"]["epsilon"] == pytest.approx(independent, rel=1e-3)
+
+
+@pytest.mark.parametrize("source", ["state", "backups"])
+async def test_its_state_opens_and_goes_on_erasing(tmp_path, source):
+    """It has trained, erased a person and restricted another. Its keys serve this test alone."""
+    if source == "state":
+        shutil.copytree(STORED / "state", tmp_path, dirs_exist_ok=True)
+        assert Home(tmp_path / "silos" / "bern").connection().key == b"left out"
+    else:
+        files = backups.read_backup(STORED / "backups" / "coordinator.zip", "coordinator")
+        backup.restore(files, tmp_path / "coordinator", None, by="test")
+        for silo in SILOS[:3]:
+            files = backups.read_backup(STORED / "backups" / f"{silo}.zip", "silo")
+            recovery.restore(files, tmp_path / "silos" / silo, None)
+    Authority.create(tmp_path / "coordinator")  # No TLS key is kept in the repository.
+    federation = Federation(tmp_path, table_spec(), write_tables(tmp_path, SILOS[:3], persons=60))
+    async with federation.running():
+        await federation.train()
+        await federation.connected()
+        await federation.file(["chur"], "lift_person", person_id("chur", 1))
+        await federation.file_class("red")
+        await federation.finish()
+        first, second = await federation.certificates()
+        (user,) = federation.coordinator.home.store.rows(UserRow)
+        assert (await federation.model()).weights.any()
+    assert (first.scope, second.model_before) == ("person", first.model_after)
+    assert len(charges(federation.silos["bern"], "training")) == 3
+    assert users.is_password(PASSWORD, user.password)
+    assert federation.silos["bern"].requests("colours").receipt(person_id("bern", 1))
