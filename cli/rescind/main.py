@@ -1,6 +1,7 @@
 """The `rescind` command."""
 
 import io
+import os
 import sys
 
 from rescind.commands import coordinator, operator, silo
@@ -18,8 +19,9 @@ app = group("Federated learning that can be taken back.")
 
 
 @app.callback()
-def _survive_any_locale() -> None:
-    """A result that holds an ε must not be lost to a terminal that cannot show one."""
+def _prepare_the_output() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its core's lines would break the JSON logs.
+    # A result that holds an ε must not be lost to a terminal that cannot show one.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

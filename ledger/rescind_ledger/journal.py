@@ -25,7 +25,8 @@ class LedgerBehindError(RescindError):
     def __init__(self, witness: str) -> None:
         super().__init__(
             f"The ledger lacks entries that {witness} holds, as after a restore from a backup.",
-            "Stop the agent, and run `rescind silo reconcile`. Until then nothing is released.",
+            "Stop the agent and run `rescind silo reconcile`, or put back the latest copy of the "
+            "silo's folder. Until then nothing is released.",
         )
 
 
@@ -158,8 +159,8 @@ class Journal:
         except (ProtocolError, FileNotFoundError) as error:
             raise RescindError(
                 f"The ledger {self._path} is damaged: {error}.",
-                "Stop the agent, move the file away, and run `rescind silo reconcile`. "
-                "Until then nothing is released.",
+                "Put back its latest whole copy. Or stop the agent, move the file away, and run "
+                "`rescind silo reconcile`. Until then nothing is released.",
             ) from None
 
     def _add(self, record: Record) -> None:

@@ -2,13 +2,15 @@ import asyncio
 
 import pytest
 
+from rescind_coordinator.link import Link
 from rescind_crypto.errors import InputError, RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_ledger.accounting import bound_for
-from rescind_ledger.coordinator_entries import ModelMade
+from rescind_ledger.coordinator_entries import Failed, ModelMade, Summed
 from rescind_ledger.silo_entries import Registered, Requested, departure_id
 from rescind_silo.calls import announce
 from rescind_silo.commands import Commands
+from rescind_silo.gate import Gate, Release
 from tests.support.data import SILOS, person_id, table_spec, write_tables
 from tests.support.erasure import federation_of, stored_models
 from tests.support.federation import Federation, charges, fail_at, logged
@@ -167,6 +169,51 @@ async def test_after_sigterm_the_sum_under_way_ends_and_no_other_begins(tmp_path
     async with federation.running():
         await federation.finish()
         assert (await federation.view()).rounds == 12
+
+
+async def test_an_agent_that_is_told_to_stop_stays_for_the_sum_under_way(tmp_path, monkeypatch):
+    async def signalled():
+        draining.set_result(asyncio.create_task(federation.agents["bern"].drain(30)))
+
+    federation, draining = federation_of(tmp_path, 30, SILOS[:3], **LONG), asyncio.Future()
+    at_round(monkeypatch, 3, signalled)
+    async with federation.running():
+        await federation.submit()
+        await (await draining)
+        await federation.stop_agent("bern")
+        assert ((await federation.view("waiting")).rounds, spent(federation)) == (3, 3)
+
+
+async def test_a_silo_that_keeps_the_others_waiting_is_left_out(tmp_path, monkeypatch):
+    async def asking(self, command, bulk, ask=Link.ask):
+        if command.HasField("share") and self is federation.coordinator.switchboard.links.get(
+            "zug"
+        ):
+            raise TimeoutError
+        return await ask(self, command, bulk)
+
+    monkeypatch.setattr(Link, "ask", asking)
+    async with federation_of(tmp_path, 30, **LONG).running() as federation:
+        await federation.train()
+        assert [failed.dropped for failed in logged(await federation.audit(), Failed)] == [
+            ("zug",)
+        ] * 3
+        assert "zug has cost the others" in (await federation.view()).why
+
+
+async def test_a_silo_whose_charge_is_for_another_sum_is_dropped(tmp_path, monkeypatch):
+    def citing_an_old_charge(self, assignment, release=Gate.release):
+        released = release(self, assignment)
+        first.setdefault(self._home.name, released.charge)
+        return Release(first["zug"], released.words) if self._home.name == "zug" else released
+
+    first = {}
+    monkeypatch.setattr(Gate, "release", citing_an_old_charge)
+    async with federation_of(tmp_path, 30).running() as federation:
+        await federation.train()
+        assert {tuple(sorted(s.charges)) for s in logged(await federation.audit(), Summed)} == {
+            SILOS[:3]
+        }
 
 
 async def test_an_erasure_ends_even_if_the_coordinators_weights_stay_damaged(tmp_path):

@@ -51,7 +51,7 @@ class Federation:
         self.parties = set_up(folder, spec, files, cap, equipment)
         self.silos = self.parties.silos
         self.database = None
-        self._agents = {}
+        self.agents, self._agents = {}, {}
 
     @asynccontextmanager
     async def running(self, *, absent=(), absence=10.0, answer=60.0, repair=3600.0, port=0):
@@ -74,7 +74,7 @@ class Federation:
             yield self
 
     def start_agent(self, name, address=None):
-        agent = Agent(self.silos[name].home, address or self.address)
+        agent = self.agents[name] = Agent(self.silos[name].home, address or self.address)
         self._agents[name] = asyncio.create_task(agent.run())
 
     async def stop_agent(self, name):
