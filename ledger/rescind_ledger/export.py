@@ -1,6 +1,7 @@
 """The layout of the compliance export, and whose ledgers it must hold."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from rescind_crypto.errors import InputError
@@ -17,10 +18,13 @@ def require_silo_names(names: Iterable[str]) -> None:
     """A silo's name becomes a file's, on systems that ignore letter case too."""
     seen = set()
     for name in names:
-        if not re.fullmatch(r"\w[\w .-]*(?<![ .])", name) or len(name.encode()) > 64:
+        letters = "".join(c for c in name if unicodedata.category(c) not in ("Mn", "Mc"))
+        fits = re.fullmatch(r"\w[\w .-]*(?<![ .])", letters) and len(name.encode()) <= 64
+        if not fits or not unicodedata.is_normalized("NFC", name):
             raise InputError(
                 f"{name!r} cannot be a silo's name.",
-                "Use up to 64 letters and digits, with spaces, dots or hyphens between them.",
+                "Use up to 64 bytes of letters and digits, with spaces, dots or hyphens "
+                "between them.",
             )
         if name.casefold() in seen:
             raise InputError(f"Two silos are named {name!r}.", "Give each a name of its own.")

@@ -1,5 +1,6 @@
 """Reading an export from its folder or its ZIP file."""
 
+import unicodedata
 import zipfile
 from pathlib import Path, PurePosixPath
 
@@ -22,14 +23,16 @@ def read_export(path: Path) -> dict[str, bytes]:
         found = [file for file in path.rglob("*") if file.is_file()]
     elif not (found := [file for pattern in _FORMAT_1 for file in path.glob(pattern)]):
         raise _no_export(path)
-    named = {file.relative_to(path).as_posix(): file for file in found}
+    named = {_as_written(file.relative_to(path).as_posix()): file for file in found}
+    if len(named) < len(found):
+        raise InputError(f"Two files in {path} have one name.", "Copy the export again.")
     return {name: file.read_bytes() for name, file in named.items() if not _is_litter(name)}
 
 
 def _from_archive(path: Path, archive: zipfile.ZipFile) -> dict[str, bytes]:
     """A folder that was packed anew has its own name before each file's."""
     members = [m for m in archive.infolist() if not m.is_dir() and not _is_litter(m.filename)]
-    names = [PurePosixPath(member.filename) for member in members]
+    names = [PurePosixPath(_as_written(member.filename)) for member in members]
     roots = {name.parent for name in names if name.name in (MANIFEST, COORDINATOR_LOG)}
     if len(roots) != 1:
         raise _no_export(path)
@@ -40,6 +43,11 @@ def _from_archive(path: Path, archive: zipfile.ZipFile) -> dict[str, bytes]:
         raise zipfile.BadZipFile("it holds a name twice, or more than 4 GiB")
     pairs = zip(names, members, strict=True)
     return {name.relative_to(root).as_posix(): archive.read(member) for name, member in pairs}
+
+
+def _as_written(name: str) -> str:
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _is_litter(name: str) -> bool:

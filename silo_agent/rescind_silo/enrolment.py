@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+import unicodedata
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -66,6 +67,7 @@ def read_invitation(path: Path) -> pb.Invitation:
             "Ask the operator for a new one. If that time is yet to come, set this "
             "machine's clock.",
         )
+    invitation.silo = unicodedata.normalize("NFC", invitation.silo)
     require_silo_names([invitation.silo])
     return invitation
 
