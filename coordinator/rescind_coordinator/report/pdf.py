@@ -17,6 +17,7 @@ _FONTS = (
 )
 """Packages of Noto fonts. Their files are read, and none of their code is imported."""
 _MOST_MISSING = 200
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
 class Block(TypedDict, total=False):
@@ -29,8 +30,7 @@ class Block(TypedDict, total=False):
 def typeset(blocks: Iterable[Block], time: datetime) -> bytes:
     """PDF/A refuses a character that no font has. Such a one is spelt out, and never dropped."""
     source = resources.files(__package__).joinpath("report.typ").read_bytes()
-    text, spelt = json.dumps(list(blocks), ensure_ascii=False), 0
-    text = re.sub(r"[\x7f-\x9f\ud800-\udfff\ufeff\ufffe\uffff]", "\ufffd", text)
+    text, spelt = json.dumps(_without_controls(list(blocks)), ensure_ascii=False), 0
     while True:
         try:
             return typst.compile(
@@ -47,6 +47,14 @@ def typeset(blocks: Iterable[Block], time: datetime) -> bytes:
             if not missing:
                 raise
             text = text.translate({ord(c): f"[U+{ord(c):04X}]" for c in missing})
+
+
+def _without_controls(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without_controls(one) for key, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_controls(one) for one in value]
+    return _CONTROLS.sub("\ufffd", value) if isinstance(value, str) else value
 
 
 def _unescaped(message: str) -> str:
