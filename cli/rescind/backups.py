@@ -1,7 +1,6 @@
 """A backup's file: a party's files in a ZIP, beside a note of whose they are."""
 
 import json
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
@@ -21,10 +20,13 @@ def write_backup(path: Path, party: Party, files: Mapping[str, bytes]) -> None:
 
 
 def read_backup(path: Path, party: Party) -> dict[str, bytes]:
-    with opened(path, f"Name a file from `rescind {party} backup`.") as archive:
+    remedy = f"Name a file from `rescind {party} backup`."
+    with opened(path, remedy) as archive:
         files = {name: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
         if json.loads(files.pop(_NOTE, b"null")) != {"format": 1, "party": party}:
-            raise zipfile.BadZipFile(f"it is no backup of a {party}, or is from a later version")
+            raise InputError(
+                f"{path} is no backup of a {party}, or is from a later version of Rescind.", remedy
+            )
     return files
 
 

@@ -13,6 +13,7 @@ from rescind_ledger.certificate import Certificate, Repair
 from rescind_ledger.coordinator_entries import Evaluated, Restricted, Restricting, Summed
 from rescind_ledger.verifier import Verified
 
+BUDGETS = "Budgets. Shares add up, and values of ε do not"
 _TRUSTED = {"peers": "its peers' noise", "coordinator": "the coordinator"}
 
 
@@ -140,6 +141,8 @@ def _erasure_rows(certificate: Certificate, training_upload: int) -> list[tuple[
     else:
         rows.append(("method", "none: no repair ran"))
     rows += [(name, f"{old} before, {new} after") for name, old, new in words.checked(check)]
+    if repair and not any(words.checked(check)):
+        rows.append(("check", "nothing was measured"))
     if certificate.scope == "class":
         rows.append(("check of the repair", check.verdict))
     if repair and certificate.erased_class in repair.closed_outputs:

@@ -14,7 +14,7 @@ from rescind_proto.chunks import TransferError
 _REASONS = {
     pb.NOT_APPROVED: "has not approved the job",
     pb.POLICY_FORBIDS: "has a policy that forbids the job",
-    pb.BUDGET_SPENT: "has spent its budget",
+    pb.BUDGET_SPENT: "has spent its budget for this part of the job",
     pb.NOT_REQUESTED: "knows no open erasure request of that kind",
     pb.DATA_UNREADABLE: "cannot read its data file as the job describes it",
     pb.PROTOCOL_BROKEN: "found the coordinator's message wrong",

@@ -85,7 +85,7 @@ async def _repair(job: ActiveJob, run: ErasureRow) -> ErasureRow:
                 await checking.check(job, run)
             if not _is_better_retrained(job, run):
                 return run
-        log.warning("the method %s gives way to the next best", run.method)
+        log.warning("in %s, the method %s gives way to the next best", job.row.name, run.method)
         fresh = runs.new(job, run.requests, _next_best(job, run))
         run = dataclasses.replace(
             fresh, number=run.number, departed=run.departed, model_before=run.model_before

@@ -34,6 +34,8 @@ class SiloView(Document):
     valid_until: AwareDatetime | None = None
     """Of its certificate, or of its invitation."""
     budgets: list[Budget] = []
+    contested: bool = False
+    """Its link keeps being replaced while it is still open."""
     ledger_lines: int = 0
     ledger_problem: str | None = None
 
@@ -103,6 +105,8 @@ class JobView(Document):
     threshold: int
     classes: list[str]
     approvals: dict[str, Approval]
+    rounds_of: dict[str, int]
+    """How many rounds of training each silo was in."""
     can: list[Steering]
     runs_left: int | None
     """Of repair, in the reserve. None without a limit."""

@@ -24,7 +24,7 @@ def choose_threshold(spec: Spec, silos: int) -> int:
     if not 2 <= silos <= threshold.LARGEST_ROSTER:
         raise InputError(
             f"A job needs 2 to {threshold.LARGEST_ROSTER} silos, and this one has {silos}.",
-            "Name three or more: a sum hides a silo's update only among others.",
+            "Name three or more, once they have joined: a sum hides an update only among others.",
         )
     chosen = threshold.default_threshold(silos) if spec.threshold is None else spec.threshold
     if not threshold.is_safe(silos, chosen):

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ class Switchboard:
         self.conversation: Conversation | None = None
         self._started = time.monotonic()
         self._left: dict[str, float] = {}
+        self._replaced: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=4))
         self._changed = Bell()
         self._turn = asyncio.Lock()
 
@@ -42,6 +44,7 @@ class Switchboard:
         """A new connection replaces the old, which may be dead without anyone knowing."""
         if old := self.links.get(silo):
             old.close()
+            self._replaced[silo].append(time.monotonic())
         self.links[silo] = link
         self._changed.ring()
 
@@ -51,6 +54,10 @@ class Switchboard:
             del self.links[silo]
             self._left[silo] = time.monotonic()
             self._changed.ring()
+
+    def is_contested(self, silo: str) -> bool:
+        times = self._replaced[silo]
+        return len(times) == times.maxlen and time.monotonic() - times[0] < 120
 
     def hang_up(self, silo: str) -> None:
         if link := self.links.get(silo):

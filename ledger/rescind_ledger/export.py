@@ -27,7 +27,11 @@ def require_silo_names(names: Iterable[str]) -> None:
                 "between them.",
             )
         if name.casefold() in seen:
-            raise InputError(f"Two silos are named {name!r}.", "Give each a name of its own.")
+            raise InputError(
+                f"Two silos are named {name!r}.",
+                "Give each a name of its own. Letter case does not count, and an invitation holds "
+                "its name until it is revoked.",
+            )
         seen.add(name.casefold())
 
 

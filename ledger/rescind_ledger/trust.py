@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from rescind_crypto.errors import InputError
+from rescind_crypto.errors import InputError, RescindError
 from rescind_ledger.exported_chain import VerificationError
 from rescind_ledger.verifier import Verified
 
@@ -31,15 +31,21 @@ def read_trusted(lines: Iterable[str], source: str) -> Trusted:
 
 
 def require_trusted(audit: Verified, trusted: Trusted) -> None:
+    if not trusted:
+        raise InputError("The list of trusted signers is empty.", "Put a fingerprint on each line.")
     chains = {COORDINATOR: audit.evidence.log, **audit.evidence.ledgers}
     seen = set()
     for name, chain in chains.items():
         if chain is None:
             continue
         fingerprint = chain.signer.fingerprint
-        if not {(name, fingerprint), (None, fingerprint)} & trusted:
-            raise VerificationError(
-                chain.file, f"its signer {fingerprint} is not trusted as {name}"
+        plain = name.strip("()") if name.strip("()") not in chains else name
+        if not {(name, fingerprint), (plain, fingerprint), (None, fingerprint)} & trusted:
+            raise RescindError(
+                f"Verification failed at {chain.file}: your list does not trust its signer "
+                f"{fingerprint} as {name}.",
+                "Confirm that fingerprint and name with the party itself. If they are not its own, "
+                "the export is forged.",
             )
         if fingerprint in seen:
             raise VerificationError(chain.file, "its signer has also signed as another party")

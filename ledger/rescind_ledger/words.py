@@ -29,6 +29,17 @@ def subject_of(certificate: Certificate) -> str:
     return subject(certificate.erased_class, certificate.erased_silo, certificate.signed_requests)
 
 
+def method_of(certificate: Certificate) -> str:
+    repair = certificate.repair
+    if repair is None:
+        return "no repair, as the reserve was spent or kept back, or too few silos could take part"
+    if repair.followed_by:
+        return f"{METHODS[certificate.method]}, then {METHODS[repair.followed_by]}"
+    return METHODS[certificate.method] + ", with no mending after it" * (
+        certificate.method == "subtract"
+    )
+
+
 def figure(estimate: Estimate | None) -> str:
     if estimate is None:
         return "lost in the noise"

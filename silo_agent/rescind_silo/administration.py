@@ -17,7 +17,7 @@ from rescind_learning.models import Parts
 from rescind_ledger import accounting
 from rescind_ledger.books import Books
 from rescind_ledger.silo_entries import Approved, Closed, Pinned, Policy, Registered
-from rescind_silo.dataset import Dataset
+from rescind_silo.dataset import Dataset, ids_in
 from rescind_silo.filing import Filing
 from rescind_silo.home import Home, Registration
 from rescind_silo.policy import objection, unpinned
@@ -66,7 +66,10 @@ class Administrator:
         with self._journal.open() as books:
             datasets = self.home.settings().datasets
             if earlier := books.datasets.get(dataset):
-                known = datasets.get(dataset, registration)  # A restore may have lost it.
+                # Nothing rests on its ids yet if it is unused. And a restore may have lost them.
+                approved = any(one.dataset == dataset for one in books.approvals.values())
+                used = approved or books.in_force(dataset)
+                known = datasets.get(dataset, registration) if used else registration
                 _require_same_dataset(earlier, known, entry, registration)
             self.home.change_settings(datasets=datasets | {dataset: registration})
             if earlier != entry:
@@ -113,6 +116,11 @@ class Administrator:
         rows, pseudonyms = self._read(dataset, data), self.home.pseudonyms(dataset)
         return [person for person in persons if not rows.knows(pseudonyms.tag(trim(person)))]
 
+    def absent_ids(self, dataset: str, persons: Iterable[str]) -> list[str]:
+        """The same, without a job to say how the rest is read."""
+        known = ids_in(self._registration(dataset))
+        return [person for person in persons if trim(person) not in known]
+
     def holds_class(self, dataset: str, data: Data, name: str) -> bool:
         return self._read(dataset, data).has_class(list(data.label.classes).index(name))
 
@@ -148,9 +156,10 @@ class Administrator:
     def _registration(self, dataset: str) -> Registration:
         if registration := self.home.settings().datasets.get(dataset):
             return registration
+        known = ", ".join(self.home.settings().datasets) or "none"
         raise InputError(
-            f"{self.home.name} has no dataset {dataset!r}.",
-            "Register it first, with `rescind silo register`.",
+            f"{self.home.name} has no dataset {dataset!r}. It has: {known}.",
+            "Register it with `rescind silo register`, or have the job submitted with --dataset.",
         )
 
     def _read(self, dataset: str, data: Data) -> Dataset:

@@ -32,7 +32,9 @@ class CallError(RescindError):
             )
         else:
             super().__init__(
-                f"The call to the coordinator failed: {error.details()}",
+                "The coordinator cannot be reached."
+                if error.code() is grpc.StatusCode.UNAVAILABLE
+                else f"The call to the coordinator failed: {error.details()}",
                 "`rescind silo doctor` finds the cause.",
             )
 

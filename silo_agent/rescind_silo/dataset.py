@@ -17,10 +17,12 @@ from rescind_crypto.hashing import stream_digest
 from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_learning.cells import Vocabulary, fold, trim
 from rescind_learning.data_spec import Data
+from rescind_learning.drafting import read_all
 from rescind_learning.encoding import Encoder, has_label
 from rescind_learning.persons import Inputs, Persons, Rows
 from rescind_learning.reading import explained
 from rescind_learning.sources import read_source
+from rescind_learning.sources.site import Extract
 from rescind_learning.sources.source import Column, Source
 from rescind_ledger.silo_entries import ErasedClass
 from rescind_silo.access import Access
@@ -157,10 +159,30 @@ def _require_same_persons(registration: Registration, data: Data) -> None:
         return  # Images say for themselves whether they have ids.
     if identification(registration) != identification(data):
         raise InputError(
-            f"{registration.path} is registered with the id column {registration.person!r} and the "
-            f"columns {registration.columns}; the job has {data.person!r} and {data.columns}.",
-            "Change data.person and data.columns to match. A job cannot change who is a person.",
+            f"{registration.path} is registered with {_naming(registration)}, and the job has "
+            f"{_naming(data)}.",
+            "A job cannot change who is a person. Correct its data.person and data.columns. Or, if "
+            "no job was approved on this dataset, register it again with the job's names.",
         )
+
+
+def _naming(source: Registration | Data) -> str:
+    ids = f"the id column {source.person!r}" if source.person else "no id column"
+    return ids + (f" among the columns {', '.join(source.columns)}" if source.columns else "")
+
+
+def read_with_its_header(registration: Registration) -> Source:
+    """Read every column, where no job says which are needed."""
+    path, site = registration.extract
+    headed = site.model_copy(update={"header": site.header or registration.columns})
+    return read_all(Extract(path, headed), [registration.person] if registration.person else [])
+
+
+def ids_in(registration: Registration) -> set[str]:
+    """Return each spelling by which a request would find somebody."""
+    source, person = read_with_its_header(registration), registration.person
+    ids = _ids(source, person and registration.site.name_of(person), registration.site.missing)
+    return {spelling for id in map(trim, ids.texts) for spelling in (id, _as_shown(id))}
 
 
 def _as_shown(id: str) -> str:

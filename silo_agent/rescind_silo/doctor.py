@@ -73,6 +73,13 @@ async def examine(home: Home) -> AsyncIterator[str]:
                 "TLS works, but gRPC does not. Let HTTP/2 through unchanged.",
             )
         ) from None
+    for name, dataset in home.settings().datasets.items():
+        if not os.access(dataset.path, os.R_OK):
+            cause = f"{dataset.path}, the data of {name}, is missing or may not be read."
+            raise Fault(
+                "data", cause, "Put it back, or register the dataset again with its new path."
+            )
+    yield "Each dataset's file is there."
 
 
 def fault_on_the_way(connection: Connection) -> Fault | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 import time
 import unicodedata
 from pathlib import Path
@@ -76,7 +77,7 @@ async def join(folder: Path, invitation: pb.Invitation, proxy: str | None, ancho
     """Make the silo if it is new. One that exists gets a new certificate, and keeps all else."""
     require_proxy(proxy)
     require_outside(anchor, folder)
-    home = Home.open_or_create(folder, invitation.silo, anchor)
+    home = _home_for(invitation, folder, anchor)
     if home.name != invitation.silo:
         raise InputError(
             f"The invitation is for {invitation.silo}, and {folder} is the silo {home.name}.",
@@ -128,6 +129,23 @@ def require_outside(anchor: Path, folder: Path) -> None:
             f"The anchor {anchor} lies in the silo's folder, so a restore would set it back too.",
             "Give --anchor a folder that no backup covers.",
         )
+
+
+def _home_for(invitation: pb.Invitation, folder: Path, anchor: Path) -> Home:
+    """What a failed attempt with another invitation has left is only unused keys."""
+    home = Home.open_or_create(folder, invitation.silo, anchor)
+    settings = home.settings()
+    same = settings.name == invitation.silo and settings.coordinator in (
+        None,
+        invitation.coordinator,
+    )
+    if same or (folder / "connection.json").exists():
+        return home
+    with home.journal.open() as books:
+        unused = len(books.heads) == 1
+    if unused:
+        shutil.rmtree(folder)
+    return Home.open_or_create(folder, invitation.silo, anchor)
 
 
 def _install(home: Home, connection: Connection, key: bytes, issued: pb.Certificate) -> None:

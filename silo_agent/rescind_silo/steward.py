@@ -8,11 +8,11 @@ from rescind_crypto.errors import InputError
 from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_learning.cells import fold, trim
 from rescind_learning.data_spec import Data
-from rescind_learning.drafting import image_shape, read_all
+from rescind_learning.drafting import image_shape
 from rescind_learning.readings import Reading, read_column
 from rescind_learning.sources import DEFAULT_IMAGE_ID, id_column, read_source
 from rescind_learning.sources.site import Extract, locate
-from rescind_silo.dataset import Dataset, file_digest
+from rescind_silo.dataset import Dataset, file_digest, read_with_its_header
 from rescind_silo.home import Registration
 
 
@@ -27,15 +27,14 @@ def describe_without_a_job(
 ) -> Registration:
     """Make sure that the id column is there, as no later job can change it."""
     extract = locate(path)
-    headed = extract.site.model_copy(update={"header": extract.site.header or columns})
-    source = read_all(extract._replace(site=headed), [person] if person else [])
-    if (
-        person is None
-        and image_shape(extract, source)
-        and DEFAULT_IMAGE_ID in map(fold, source.header)
-    ):
-        person = DEFAULT_IMAGE_ID
-    return _registration(path, extract, person, columns)
+    in_the_job = {fold(own): name for name, own in extract.site.columns.items()}
+    if person and fold(person) not in map(fold, extract.site.columns):
+        person = in_the_job.get(fold(person), person)
+    source = read_with_its_header(draft := _registration(path, extract, person, columns))
+    has_ids = image_shape(extract, source) and DEFAULT_IMAGE_ID in map(fold, source.header)
+    return (
+        _registration(path, extract, DEFAULT_IMAGE_ID, columns) if has_ids and not person else draft
+    )
 
 
 def _registration(

@@ -107,6 +107,11 @@ def refusals(folder):
         ),
         (["register", "other", "heart.csv", "--epsilon", 1], "--person COLUMN or --rows"),
         (["erase", "--person", "P-1042"], "pass --yes"),
+        (["erase", "--person", "P-1042", "--person", "1043", "--yes"], "places of your list: 2"),
+        (
+            ["register", "again", "heart.csv", "--person", "patient_id", "--epsilon", 1],
+            "second cap",
+        ),
         (["join", "heart.csv"], "is no invitation"),
         (["join", "east.invitation"], "is for east"),
     ):

@@ -60,6 +60,8 @@ async def test_an_invitation_works_once_for_one_name_and_for_nothing_else(tmp_pa
         )
         with pytest.raises(RescindError, match="has expired"):
             await join("late", late)
+        monkeypatch.undo()
+        assert (await join("late", await site.operator.invite("genf", 1))).name == "genf"
     secrets = [home.connection().key, (home.folder / "identity.key").read_bytes()]
     assert not any(
         secret in data for secret in secrets for data in site.files("coordinator").values()

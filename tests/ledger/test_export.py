@@ -149,13 +149,14 @@ def test_a_list_of_trusted_signers_exposes_an_export_that_others_signed(made, tm
     prints = [line.split()[-1] for line in listed]
     for given, status in (
         (prints, 0),
+        ([*prints[1:], f"coordinator={prints[0]}"], 0),
         (prints[:-1], 1),
         ([*prints[1:], f"zug={prints[0]}"], 1),
         (["f" * 63], 2),
     ):
         assert verified(tmp_path, {}, *(f"--trust={one}" for one in given)).exit_code == status
     trusted.write_text("")
-    assert verified(tmp_path, {}, "--trust-file", trusted).exit_code == 1
+    assert verified(tmp_path, {}, "--trust-file", trusted).exit_code == 2
 
 
 def test_a_copy_as_people_make_it_verifies_and_an_added_file_does_not(made, tmp_path):

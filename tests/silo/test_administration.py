@@ -8,10 +8,11 @@ from rescind_crypto.identity import Identity
 from rescind_ledger.accounting import bound_for
 from rescind_ledger.silo_entries import Approved, Policy, Requested
 from rescind_proto import pb
+from rescind_silo.dataset import ids_in
 from rescind_silo.gate import Gate
 from rescind_silo.home import Home
 from rescind_silo.refusal import RefusalError
-from rescind_silo.steward import check_file, describe_file
+from rescind_silo.steward import check_file, describe_file, describe_without_a_job
 from tests.support.data import person_id, table_rows, table_spec, write_table
 from tests.support.desk import Desk
 from tests.support.federation import charges, entries
@@ -130,3 +131,10 @@ def test_keys_and_state_are_for_their_owner_only(tmp_path):
     for party in (tmp_path / "coordinator", tmp_path / "silos" / "bern"):
         files = [path for path in party.rglob("*") if path.is_file()]
         assert [path for path in (party, *files) if path.stat().st_mode & 0o077] == []
+
+
+def test_the_id_column_may_be_given_by_the_sites_own_name(tmp_path):
+    (tmp_path / "a.csv").write_text("Nr,u\n007,1\n")
+    (site := tmp_path / "site.yaml").write_text("file: a.csv\ncolumns: {id: Nr}\n")
+    assert describe_without_a_job(site, "nr", None) == describe_without_a_job(site, "id", None)
+    assert ids_in(describe_without_a_job(site, "nr", None)) == {"007"}

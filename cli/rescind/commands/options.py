@@ -68,7 +68,7 @@ def require_new(out: Path) -> None:
     """Make the folder that it will lie in."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(
-            f"{out} exists already.", "Name a new --out, so that nothing is overwritten."
+            f"{out} exists already.", "Give a new name, so that nothing is overwritten."
         )
     out.parent.mkdir(parents=True, exist_ok=True)
 

@@ -14,7 +14,12 @@ from rescind_ledger.verifier import open_requests
 def section(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[Block]:
     yield Block(kind="section", text="Erasures")
     certificates = [certificate for _, certificate in evidence.certificates()]
-    yield Block(kind="text", text=LIMITS if certificates else "None was completed in this period.")
+    yield Block(
+        kind="text",
+        text=LIMITS.replace("This certificate", "A certificate")
+        if certificates
+        else "None was completed in this period.",
+    )
     for certificate in certificates:
         yield Block(kind="subsection", text=f"{certificate.job}: {words.subject_of(certificate)}")
         yield Block(kind="facts", rows=list(_facts(certificate)))
@@ -32,16 +37,18 @@ def _facts(one: Certificate) -> Iterator[tuple[str, str]]:
     late = ", which was missed" if one.sealed_at > one.deadline else ""
     dates = f"Requested on {one.requested_at:%Y-%m-%d}, and sealed on {one.sealed_at:%Y-%m-%d}"
     yield "Dates", f"{dates}. The deadline was {one.deadline:%Y-%m-%d}{late}."
-    yield "Method", words.METHODS[one.method]
+    yield "Method", (method := words.method_of(one))[0].upper() + method[1:]
     bound = f", at ε = {one.bound.epsilon:g} and δ = {one.bound.delta:g}" if one.bound else ""
     yield "Guarantee", f"{one.guarantee.capitalize()}{bound}. {one.meaning} {one.assumption or ''}"
     for name, before, after in words.checked(one.check):
         yield name[0].upper() + name[1:], f"{before} before, and {after} after"
+    if not any(words.checked(one.check)):
+        yield "Check", "Nothing was measured."
     if one.scope == "class":
         yield "Check of the repair", one.check.verdict.capitalize()
     pending = f". Yet to confirm: {', '.join(one.pending)}" if one.pending else ""
     yield "Confirmed by", (", ".join(one.confirmations) or "Nobody") + pending
-    holders = sorted({download.by for download in one.earlier_downloads})
+    holders = dict.fromkeys(f"{taken.by} on {taken.at:%Y-%m-%d}" for taken in one.earlier_downloads)
     yield "Earlier downloads", ", ".join(holders) or "None is logged"
     yield "Request", one.request
 

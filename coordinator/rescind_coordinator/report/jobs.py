@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from rescind_coordinator.report.pdf import Block
+from rescind_crypto.mechanism import Purpose
 from rescind_learning.disclosure import caveats, disclosures
 from rescind_learning.job import Job
 from rescind_learning.spec import Party
-from rescind_ledger.certificate import assumption_of
-from rescind_ledger.coordinator_entries import Downloaded, Steered
+from rescind_ledger.certificate import Certificate, assumption_of
+from rescind_ledger.coordinator_entries import Downloaded, Steered, Summed
 from rescind_ledger.evidence import Evidence
 from rescind_ledger.silo_entries import Approved, Closed
 
@@ -22,7 +23,7 @@ def section(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[Block]:
     for digest, job in jobs.items():
         yield Block(kind="subsection", text=job.spec.name)
         yield Block(kind="facts", rows=list(_facts(evidence, digest, job)))
-        header = ("Party", "Organisation", "Declared role", "Its answer")
+        header = ("Party", "Organisation", "Declared role", "Its part")
         yield Block(
             kind="table", rows=[header, *_parties(evidence, digest, job)], widths=(1, 1.5, 1, 1.2)
         )
@@ -64,6 +65,13 @@ def _parties(evidence: Evidence, digest: str, job: Job) -> Iterator[tuple[str, .
     def row(name: str, party: Party, answer: str) -> tuple[str, ...]:
         return name, party.name or _UNSTATED, party.role or _UNSTATED, answer
 
+    sums = (summed for _, summed in evidence.logged(Summed) if summed.job_digest == digest)
+    rounds = [summed for summed in sums if summed.purpose is Purpose.TRAINING]
+    erased = {
+        c.erased_silo: c.sealed_at
+        for _, c in evidence.logged(Certificate)
+        if c.job_digest == digest
+    }
     yield row("The coordinator", declared.coordinator, "")
     for silo in job.roster:
         answers = ["Not in this export"]
@@ -73,4 +81,9 @@ def _parties(evidence: Evidence, digest: str, job: Job) -> Iterator[tuple[str, .
                 for record, entry in evidence.recorded(silo, object)
                 if isinstance(entry, Approved | Closed) and entry.job_digest == digest
             ]
+        if rounds:
+            answers.append(
+                f"In {sum(silo in one.charges for one in rounds)} of {len(rounds)} rounds"
+            )
+        answers += [f"Erased on {erased[silo]:%Y-%m-%d}"] if silo in erased else []
         yield row(silo, declared.silos.get(silo, Party()), ". ".join(answers) or "None yet")

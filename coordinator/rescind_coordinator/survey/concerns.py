@@ -30,12 +30,15 @@ def _of_a_silo(silo: SiloView, now: datetime) -> Iterator[Concern]:
     if silo.ledger_problem:
         text = f"The ledger of {name} does not verify. {silo.ledger_problem}"
         yield Concern(urgent=True, topic="compliance", text=text)
+    if silo.contested:
+        text = f"Two agents seem to run as {name}, and cut each other off. Have it stop the older."
+        yield Concern(urgent=True, topic="silos", text=text)
     if silo.state == "offline":
         since = f" since {silo.last_seen:%d %B %Y, %H:%M} UTC" if silo.last_seen else ""
         yield Concern(urgent=False, topic="silos", text=f"{name} is offline{since}.")
     if until and until < now:
         what = "invitation" if silo.state == "invited" else "certificate"
-        text = f"The {what} of {name} has expired. Invite it again."
+        text = f"The {what} of {name} no longer holds. Invite it again."
         yield Concern(urgent=silo.state != "invited", topic="silos", text=text)
     elif until and until - now < _NEAR_EXPIRY and silo.state != "invited":
         text = f"The certificate of {name} expires on {until:%d %B %Y}, unless its agent renews it."
@@ -56,7 +59,11 @@ def _of_a_job(job: JobView, now: datetime) -> Iterator[Concern]:
     if job.state in ("stalled", "waiting", "awaiting approval", "paused"):
         yield concern("jobs", job.why or "", urgent=job.state == "stalled")
     if job.runs_left == 0:
-        yield concern("jobs", "Its reserve is spent. Erasing a class would now cost the model.")
+        yield concern(
+            "jobs",
+            "Its budget for repairs is used up. To erase a class, the model would have to "
+            "be destroyed.",
+        )
     for request in job.requests:
         if request.certificate and request.certificate.pending:
             pending = ", ".join(request.certificate.pending)

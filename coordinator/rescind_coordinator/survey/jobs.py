@@ -9,7 +9,7 @@ from rescind_coordinator.standing import Approval, Download, JobState, JobView
 from rescind_coordinator.survey import erasures, models
 from rescind_coordinator.tables import ErasureRow
 from rescind_crypto.mechanism import Purpose
-from rescind_ledger.coordinator_entries import Downloaded, Steering, Submitted
+from rescind_ledger.coordinator_entries import Downloaded, Steering, Submitted, Summed
 
 _STEPS = {
     "count": "releasing noised sizes",
@@ -38,6 +38,7 @@ def job_view(runner: Runner) -> JobView:
     approved, (record, submitted) = job.approved, next(job.store.entries(Submitted, job.digest))
     approvals = _approvals(job)
     state, why = state_of(runner)
+    rounds = [s for _, s in job.store.entries(Summed, job.digest) if s.purpose is Purpose.TRAINING]
     obstacle = handing_out.obstacle(job)
     return JobView(
         name=job.row.name,
@@ -57,6 +58,7 @@ def job_view(runner: Runner) -> JobView:
         threshold=job.current().threshold,
         classes=list(approved.spec.data.label.classes),
         approvals=approvals,
+        rounds_of={silo: sum(silo in one.charges for one in rounds) for silo in approved.roster},
         can=sorted(ways_to_steer(runner)),
         runs_left=_runs_left(job),
         metric="Accuracy" if approved.spec.data.label.classes else "Mean absolute error",

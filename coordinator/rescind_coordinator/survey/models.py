@@ -43,7 +43,7 @@ def versions(job: ActiveJob, *, held_back: bool) -> list[Version]:
 def _how(entry: ModelMade | Restricted) -> str:
     if isinstance(entry, Restricted):
         in_force = counted(len(entry.restrictions), "restriction")
-        return f"Under {in_force}" if entry.restrictions else "Every restriction lifted"
+        return f"Under {in_force}" if entry.restrictions else "No restriction any more"
     if entry.requests:
         return f"{counted(len(entry.requests), 'erasure')}, by {METHODS[entry.method or 'fused']}"
     return "A further round" if entry.parent else f"Training, in {counted(entry.rounds, 'round')}"

@@ -67,7 +67,7 @@ def follow(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
 
 def pause(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
     """Stop training after the round under way."""
-    _steer(folder, job, "pause", "pauses after this round")
+    _steer(folder, job, "pause", "is paused. A round that has begun still ends")
 
 
 def resume(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:

@@ -30,25 +30,16 @@ def status(
 
 
 def _show_all(standing: "Standing") -> None:
-    from rescind.summary import budget_line
+    from rescind.summary import BUDGETS, budget_line
 
     say(f"Coordinator at {standing.address}, with the fingerprint {standing.fingerprint}")
     say_section(
         "Needs attention",
         [("!" if one.urgent else "-", " ".join(one.text.split())) for one in standing.concerns],
     )
-    say_section(
-        "Silos",
-        [
-            (
-                silo.name,
-                silo.state,
-                (silo.fingerprint or "")[:16],
-                ". ".join(map(budget_line, silo.budgets)),
-            )
-            for silo in standing.silos
-        ],
-    )
+    say_section("Silos", [(s.name, s.state, s.fingerprint or "") for s in standing.silos])
+    budgets = [(silo.name, budget_line(one)) for silo in standing.silos for one in silo.budgets]
+    say_section(BUDGETS, budgets)
     say_section("Jobs", [(job.name, job.state, f"{job.rounds} rounds") for job in standing.jobs])
     say_section("Users", [(user.name, user.role) for user in standing.users])
     say_section(
@@ -65,8 +56,14 @@ def _show_job(job: "JobView") -> None:
     for line in filter(None, [job.step and f"Protocol step: {job.step}", job.why]):
         say(line)
     say(f"Digest: {job.digest}")
-    say_section("Approvals", list(job.approvals.items()))
-    say_section(job.metric, [(one.label, figure(one.figure)) for one in job.quality])
+    say_section(
+        "Approvals",
+        [(s, answer, f"in {job.rounds_of[s]} rounds") for s, answer in job.approvals.items()],
+    )
+    say_section(
+        f"{job.metric}, on the classes that remain",
+        [(one.label, figure(one.figure)) for one in job.quality],
+    )
     say_section("Models", [(one.model[:12], one.made_by, one.state) for one in job.versions])
     say_section(
         "Downloads", [(d.model[:12], d.by, f"{d.time:%Y-%m-%d %H:%M}") for d in job.downloads]

@@ -42,6 +42,8 @@ def approve(
     with errors_explained():
         silo = desk.administrator(folder)
         found, document = _find(silo.home, job)
+        if digest is not None and len(digest.strip()) != len(found):
+            raise InputError("--digest is not whole.", f"Give all its {len(found)} digits.")
         if digest is None:
             if objection := reviewing.show(silo, found, document):
                 raise objection

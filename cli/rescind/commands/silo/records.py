@@ -12,8 +12,6 @@ from rescind.commands.options import (
     SILO_DIR,
     OutOption,
     StateOption,
-    YesOption,
-    confirm,
     require_new,
     write_out,
 )
@@ -93,6 +91,7 @@ def restore(
         backups.require_no_state(folder)
         files = backups.read_backup(file, "silo")
         _reconcile(recovery.restore(files, folder, anchor, anchor_lost=lost))
+    say("Never start an agent from the earlier folder again: the two would cut each other off.")
     if lost:
         say("This rests on the coordinator's word. Check the steward's records for later erasures.")
 
@@ -102,7 +101,7 @@ def reconcile(
         str | None, typer.Option(metavar="ID", help="A request that lacks its person.")
     ] = None,
     person: Annotated[str | None, typer.Option(metavar="ID", help="Whom it was for.")] = None,
-    yes: YesOption = False,
+    absent: requests.Absent = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Take back the entries that a restore has lost, from the anchor and the coordinator.
@@ -122,8 +121,8 @@ def reconcile(
                 "--request needs the id of a request, and --person.",
                 "`rescind silo status` lists them.",
             )
-        if requests.unknown_persons(own, filed.dataset, [person]) != set():
-            confirm("If the id is wrong, the real person's rows are used again.", yes=yes)
+        if not absent:
+            requests.require_known(own, filed.dataset, [person])
         own.requests(filed.dataset).match(filed.request, person)
         _show_what_is_frozen(home)
 

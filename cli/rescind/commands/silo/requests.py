@@ -8,7 +8,7 @@ import typer
 
 from rescind.commands.options import SILO_DIR, StateOption, YesOption, confirm
 from rescind.commands.silo import desk
-from rescind.terminal import errors_explained, note, say
+from rescind.terminal import errors_explained, say
 from rescind_crypto.errors import InputError, RescindError
 
 if TYPE_CHECKING:
@@ -26,6 +26,9 @@ Class = Annotated[str | None, typer.Option("--class", metavar="LABEL", help="As 
 JobOption = Annotated[
     str | None, typer.Option("--job", metavar="NAME", help="Whose class, if jobs differ on it.")
 ]
+Absent = Annotated[
+    bool, typer.Option("--even-if-absent", help="File it for an id that the data no longer has.")
+]
 _FINAL = "An erasure cannot be undone."
 
 
@@ -40,6 +43,7 @@ def erase(
     ] = "auto",
     dataset: desk.DatasetOption = None,
     job: JobOption = None,
+    absent: Absent = False,
     yes: YesOption = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
@@ -54,7 +58,7 @@ def erase(
         chosen, own = read_method(method), desk.administrator(folder)
         dataset = desk.the_dataset(own.home, dataset)
         if silo is None:
-            _file(own, dataset, "erase", persons, label, job, chosen, yes=yes)
+            _file(own, dataset, "erase", persons, label, job, chosen, yes=yes, checked=not absent)
             return
         confirm(f"{_FINAL} {silo} leaves every job on {dataset} for good.", yes=yes)
         _conclude(own, [own.requests(dataset).erase_silo(silo, chosen)])
@@ -65,12 +69,21 @@ def restrict(
     label: Class = None,
     dataset: desk.DatasetOption = None,
     job: JobOption = None,
+    absent: Absent = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Take persons or a class out of use, so that it can be lifted. `erase` seals it."""
     with errors_explained():
         own = desk.administrator(folder)
-        _file(own, desk.the_dataset(own.home, dataset), "restrict", persons, label, job)
+        _file(
+            own,
+            desk.the_dataset(own.home, dataset),
+            "restrict",
+            persons,
+            label,
+            job,
+            checked=not absent,
+        )
 
 
 def lift(
@@ -98,7 +111,8 @@ def accept(
         own = desk.administrator(folder)
         if (proposal := asyncio.run(inbox.fetch(own.home)).proposals.get(id)) is None:
             raise InputError(
-                f"No open proposal has the id {id}.", "`rescind silo status` lists them."
+                f"No open proposal has the id {id}.",
+                "Take it from `rescind silo status` here, and not from the operator's list.",
             )
         final = f" {_FINAL}" * (proposal.action == "erase")
         confirm(f"This will {inbox.describe(own.home, proposal)}.{final}", yes=yes)
@@ -124,17 +138,25 @@ def receipt(
     say(path.read_text("utf-8").strip())
 
 
-def unknown_persons(own: "Administrator", dataset: str, ids: list[str]) -> set[str] | None:
-    """Say which ids the data lacks. Return None if it cannot be read: a request must not wait."""
+def require_known(own: "Administrator", dataset: str, ids: list[str]) -> None:
+    """A mistyped id would get a true-looking receipt, and leave the real person in."""
+    remedy = "If the rows were deleted and the id is right, pass --even-if-absent."
     try:
-        layouts = _layouts(own, dataset, None)
-        unknown = set(own.unknown_persons(dataset, layouts[-1], ids)) if layouts else None
+        absent = set(own.absent_ids(dataset, ids))
     except InputError as error:
-        note(f"Note: the ids could not be checked. {error.cause}")
-        return None
-    for position in (n for n, id in enumerate(ids, start=1) if id in (unknown or ())):
-        note(f"Note: the data has nobody with id number {position}, so check its spelling.")
-    return unknown
+        raise InputError(
+            f"The ids cannot be checked. {error.cause}", f"{error.remedy} {remedy}"
+        ) from None
+    if places := [str(place) for place, id in enumerate(ids, start=1) if id in absent]:
+        which = (
+            "that id"
+            if len(ids) == 1
+            else f"the ids in these places of your list: {', '.join(places)}"
+        )
+        raise InputError(
+            f"Nothing was filed, as {dataset} has nobody with {which}.",
+            f"Give each id alone and as the data has it: 007 is not 7. {remedy}",
+        )
 
 
 def _file(
@@ -147,6 +169,7 @@ def _file(
     method: "Method | None" = None,
     *,
     yes: bool = True,
+    checked: bool = False,
 ) -> None:
     if bool(persons) == (label is not None):
         raise InputError(f"It is not clear what to {action}.", "Give either --person or --class.")
@@ -160,7 +183,8 @@ def _file(
         )
         return
     ids = _ids(persons)
-    unknown_persons(own, dataset, ids)
+    if checked:
+        require_known(own, dataset, ids)
     confirm(f"{_FINAL} Persons to be erased: {len(ids)}.", yes=yes)
     by_person = {"restrict": filing.restrict_person, "lift": filing.lift_person}.get(action)
     _conclude(own, [by_person(id) if by_person else filing.erase_person(id, method) for id in ids])
@@ -169,7 +193,10 @@ def _file(
 def _conclude(own: "Administrator", new: list[bool]) -> None:
     desk.hand_over(own.home)
     old = f" {new.count(False)} changed nothing, as that was so before." * (not all(new))
-    say(f"Filed: {sum(new)}.{old}")
+    say(
+        f"Filed: {sum(new)}.{old} It holds here at once, and `rescind silo status` shows "
+        "what follows."
+    )
 
 
 def _ids(persons: list[str] | None) -> list[str]:

@@ -59,7 +59,7 @@ def register(
     dataset: Annotated[str, typer.Argument(metavar="DATASET", help="The same name at every silo.")],
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The data, or a site file.")],
     person: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The id column. It is final.")
+        str | None, typer.Option(metavar="COLUMN", help="The id column, as jobs name it.")
     ] = None,
     rows: Annotated[
         bool, typer.Option("--rows", help="Each row is a person, known by its number.")
@@ -96,6 +96,7 @@ def register(
                 "That cannot be a dataset's name.", "Use up to 100 printable characters."
             )
         silo = desk.administrator(folder)
+        silo.home.connection()
         with silo.home.journal.open() as books:
             earlier = books.datasets[dataset].cap if dataset in books.datasets else None
             promised = books.promised(dataset)
@@ -109,7 +110,15 @@ def register(
             if cap.epsilon < earlier.epsilon and not fits(promised, cap):
                 confirm("That cap stops approved jobs, and their erasures' repairs too.", yes=yes)
         header = tuple(map(str.strip, columns.split(","))) if columns else None
-        silo.register(dataset, describe_without_a_job(file, person, header), cap=cap)
+        new, datasets = describe_without_a_job(file, person, header), silo.home.settings().datasets
+        same = [name for name, known in datasets.items() if known.extract == new.extract]
+        if same and dataset not in datasets:
+            confirm(
+                f"{file} is registered as {same[0]}. Under a second name its persons get a second "
+                "cap, and an erasure covers one name only.",
+                yes=yes,
+            )
+        silo.register(dataset, new, cap=cap)
         desk.hand_over(silo.home)
     limit = f"a cap of ε = {cap.epsilon:g} at δ = {cap.delta:g}" if cap else "no cap"
     say(f"{dataset} is registered, with {limit}. Nothing is read from it until you approve a job.")

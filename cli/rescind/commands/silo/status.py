@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
     """Show the agent, the budgets, the jobs, and what awaits your answer."""
-    from rescind.summary import budget_line
+    from rescind.summary import BUDGETS, budget_line
     from rescind_crypto import tls_keys
     from rescind_ledger.budget import budget_of
     from rescind_silo import inbox
@@ -48,7 +48,7 @@ def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
         say_json(found | {"proposals": dict(proposals)})
         return
     say_table(*((name.replace("_", " "), " ".join(text.split())) for name, text in found.items()))
-    say_section("Datasets", [(budget_line(budget),) for budget in budgets])
+    say_section(BUDGETS, [(budget_line(budget),) for budget in budgets])
     say_section("Jobs", jobs)
     say_section("Requests", requests)
     say_section("The operator proposes these. Sign one with `rescind silo accept ID`", proposals)
@@ -60,6 +60,8 @@ def _jobs(home: "Home", books: "Books") -> list[tuple[str, str, str]]:
     def state(digest: str) -> str:
         if closed := books.closed.get(digest):
             return closed.reason
+        if books.has_erased(books.approvals[digest].dataset, home.name):
+            return "left"
         return "approved" if home.has_job(digest) else "lost in a restore: reconcile again"
 
     return [(approval.job, state(digest), digest) for digest, approval in books.approvals.items()]
@@ -84,6 +86,6 @@ def _requests(home: "Home", books: "Books") -> list[tuple[str, str, str]]:
             if id in lost:
                 state = "lacks its person, so the dataset is frozen: see `reconcile --help`"
             elif erases and (home.folder / "receipts" / f"{id}.txt").exists():
-                state = "has a receipt"
+                state = f"has a receipt, in {home.folder / 'receipts'}"
             rows.append((id, f"{'erase' if erases else 'restrict'} {what}, in {dataset}", state))
     return rows

@@ -17,7 +17,7 @@ from rescind_learning.job_file import parse_job
 from rescind_ledger.coordinator_entries import Steering
 
 router = APIRouter()
-_DONE = {"pause": "pauses after this round", "resume": "goes on", "cancel": "is cancelled"}
+_DONE = {"pause": "is paused", "resume": "goes on", "cancel": "is cancelled"}
 
 
 @router.get("/jobs")
