@@ -21,7 +21,8 @@ class Keystream:
     def uniform(self, count: int) -> NDArray[np.float64]:
         """Draw from [0, 1), with all 53 bits of a float64."""
         bits = self.words(2 * count).view("<u8") >> np.uint64(11)
-        values = bits.view(np.int64).astype(np.float64)  # Signed integers convert much faster.
+        # Signed integers convert much faster.
+        values: NDArray[np.float64] = bits.view(np.int64).astype(np.float64)
         values *= 2.0**-53
         return values
 
