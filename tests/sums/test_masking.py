@@ -3,7 +3,7 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from rescind_crypto.fixed_point import PIECE
-from rescind_crypto.masking import silo
+from rescind_crypto.masking import masks, silo
 from rescind_crypto.masking.masks import Mask, Masker
 from tests.support.sums import Sum
 
@@ -59,3 +59,12 @@ def test_one_secret_alone_does_not_unmask_a_silo(monkeypatch, known):
 def test_an_unsafe_threshold_is_refused(silos, threshold):
     with pytest.raises(ValueError, match="unsafe"):
         Sum("masking", silos=silos, threshold=threshold)
+
+
+def test_silos_with_different_processors_make_the_same_masks(monkeypatch):
+    made = []
+    for mode in (masks._GCM, masks._CTR):
+        monkeypatch.setattr(masks, "_MODE", mode)
+        masker = masks.Masker([masks.Mask(bytes(range(32)), added=True)])
+        made.append(b"".join(masker.masked_pieces(np.zeros(200_003, np.uint32))))
+    assert made[0] == made[1] != bytes(len(made[0]))

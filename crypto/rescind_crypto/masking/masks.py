@@ -10,6 +10,11 @@ from rescind_crypto.attempt.boxes import derive
 from rescind_crypto.fixed_point import PIECE, Words, pieces_of
 
 _ZEROS = memoryview(bytes(4 * PIECE))
+# Each key makes one stream, so a fixed nonce is safe. Over zeros, both modes give the same stream.
+# OpenSSL's GCM is the faster where there is AVX-512, and takes twice as long elsewhere.
+_GCM, _CTR = modes.GCM(bytes(12)), modes.CTR((2).to_bytes(16, "big"))
+_EXTENSIONS = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", ()))
+_MODE = _GCM if "AVX512" in _EXTENSIONS else _CTR
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,9 @@ class Masker:
     """Applies masks to one piece after another, all of them while that piece is in the cache."""
 
     def __init__(self, masks: Iterable[Mask]) -> None:
-        # GCM over zeros is the keystream of counter mode, which OpenSSL makes faster this way.
-        # Each key makes one stream, so a fixed nonce is safe.
         self._streams = [
             (
-                Cipher(algorithms.AES256(mask.key), modes.GCM(bytes(12))).encryptor(),
+                Cipher(algorithms.AES256(mask.key), _MODE).encryptor(),
                 np.add if mask.added else np.subtract,
             )
             for mask in masks
