@@ -7,6 +7,8 @@ from rescind_crypto.errors import ProtocolError
 from rescind_crypto.identity import Identity
 from rescind_crypto.mechanism import Mechanism, Purpose
 from rescind_ledger import accounting
+from rescind_ledger.chain import sign_next
+from rescind_ledger.coordinator_entries import Steered
 from rescind_ledger.head import Head
 from rescind_ledger.journal import Journal
 from rescind_ledger.silo_entries import Policy
@@ -213,3 +215,27 @@ def test_an_erased_class_is_open_only_to_its_own_erasure(exact):
     assert exact.ask(check=exact.erasure())[4:].sum() == red
     exact.silo.requests("colours").erase_person("nobody")
     assert exact.ask(check=exact.erasure()).sum() == len(persons) - red
+
+
+def test_after_a_withdrawal_only_erasures_pass(tmp_path):
+    desk = Desk(tmp_path).start()
+    desk.silo.leave(desk.digest, "withdrawn")
+    assert refusal(desk, training=pb.Empty()) == refusal(desk, evaluation=pb.Empty()) == "WITHDRAWN"
+    desk.silo.requests("colours").erase_person("somebody")
+    assert desk.ask(repair=desk.erasure()).any()
+
+
+def test_only_the_coordinators_signed_cancellation_of_that_job_closes_it(tmp_path):
+    def order(key=None, **changes):
+        fields = {"job_digest": desk.digest, "action": "cancel", "by": "operator"} | changes
+        signer = key or Identity((tmp_path / "coordinator" / "identity.key").read_bytes())
+        return sign_next(Steered(**fields), Head.signed(1, "0" * 64, signer), signer).line
+
+    desk = Desk(tmp_path).start()
+    for line in (order(Identity.generate()), order(action="pause"), order(job_digest="0" * 64)):
+        with pytest.raises(ProtocolError):
+            sealing.close(desk.silo.home, desk.digest, line)
+    desk.silo.requests("colours").erase_person("somebody")
+    assert desk.ask(training=pb.Empty()).any()
+    sealing.close(desk.silo.home, desk.digest, order())
+    assert refusal(desk, training=pb.Empty()) == refusal(desk, repair=desk.erasure()) == "WITHDRAWN"
