@@ -61,20 +61,22 @@ class Coordinator:
 
     def take_lines(self, silo: str, lines: pb.Lines) -> None:
         if self.ledgers.extend(silo, lines):
-            self._wake_jobs_of(silo)
+            self.wake_jobs_of(silo)
 
-    def connect(self, silo: str) -> Link:
-        """Call it once the copy of its ledger is up to date."""
-        self._note_seen(silo)
-        self.switchboard.connect(silo, link := Link(lambda lines: self.take_lines(silo, lines)))
-        self._wake_jobs_of(silo)
+    def connect(self, silo: str, *, frozen: bool) -> Link:
+        """Unless it is frozen, the silo has just brought the copy of its ledger up to date."""
+        link = Link(lambda lines: self.take_lines(silo, lines))
+        link.frozen = frozen
+        self._note_seen(silo, link)
+        self.switchboard.connect(silo, link)
+        self.wake_jobs_of(silo)
         self._spawn(close_lost_jobs(silo, self.home.store, self.statements, self.switchboard))
         return link
 
     def disconnect(self, silo: str, link: Link) -> None:
         self.switchboard.disconnect(silo, link)
         with suppress(RescindError):
-            self._note_seen(silo)
+            self._note_seen(silo, link)
 
     def deliver_again(self, silo: str) -> None:
         """Send a silo its certificates anew, as it has lost some of its state."""
@@ -87,12 +89,14 @@ class Coordinator:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
 
-    def _note_seen(self, silo: str) -> None:
+    def _note_seen(self, silo: str, link: Link) -> None:
+        if link.frozen:
+            return
         (row,) = self.home.store.rows(SiloRow, name=silo)
         row.last_seen = time.time()
         self.home.store.save(row)
 
-    def _wake_jobs_of(self, silo: str) -> None:
+    def wake_jobs_of(self, silo: str) -> None:
         for runner in self.runners.values():
             if silo in runner.job.approved.roster:
                 runner.wake()

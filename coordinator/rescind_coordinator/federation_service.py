@@ -15,7 +15,7 @@ from rescind_coordinator.link import Link
 from rescind_crypto.errors import RescindError
 from rescind_ledger.coordinator_entries import Submitted
 from rescind_proto import chunks, pb, rpc
-from rescind_proto.channel import wire_bytes
+from rescind_proto.channel import FROZEN, wire_bytes
 
 _DOWNLOADS_AT_ONCE = 4  # For each silo. An agent makes one at a time.
 
@@ -53,7 +53,8 @@ class FederationService(rpc.FederationServicer):
         self, request_iterator: AsyncIterator[pb.Reply], context: Context
     ) -> AsyncIterator[pb.Command]:
         async with self._admit(context, Role.SILO) as silo:
-            link = self._coordinator.connect(silo.name)
+            frozen = FROZEN in dict(context.invocation_metadata() or ())
+            link = self._coordinator.connect(silo.name, frozen=frozen)
         log.info("%s has connected", silo.name)
         listening = asyncio.create_task(link.take_replies(request_iterator))
         try:

@@ -19,7 +19,8 @@ def unheard(job: ActiveJob) -> list[str]:
     """Return who has not connected since the restore, and so may hold a request that was lost."""
     if (since := restored_at(job.store)) is None:
         return []
-    absent = job.current().roster.keys() - job.switchboard.links.keys()
+    heard = {silo for silo, link in job.switchboard.links.items() if not link.frozen}
+    absent = job.current().roster.keys() - heard
     silos = job.store.rows(SiloRow, revoked=False)
     return [silo.name for silo in silos if silo.name in absent and (silo.last_seen or 0) < since]
 

@@ -50,6 +50,7 @@ class Link:
         self.downloaded = 0
         """Both count every message's bytes, as the silo sees them."""
         self.open_downloads = 0
+        self.frozen = False
         self._outbox: asyncio.Queue[pb.Command | None] = asyncio.Queue()
         self._open: dict[int, _Question] = {}
         self._closed = False

@@ -48,6 +48,7 @@ class Operations:
     def revoke(self, silo: str) -> None:
         membership.revoke(self._home, silo, by=self._user)
         self._coordinator.switchboard.hang_up(silo)
+        self._coordinator.wake_jobs_of(silo)
 
     async def preview(
         self, spec: Spec, silos: Collection[str], dataset: str, *, guess: int

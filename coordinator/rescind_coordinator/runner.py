@@ -92,9 +92,7 @@ class Runner:
             self._forget_what_is_not_saved()
             if isinstance(after, OSError):  # Or each try would pay for a round that it cannot keep.
                 await job.shelf.require_room(job.network.size)
-            if isinstance(after, LostWeightsError) and job.patience_left <= 0:
-                ending.give_up_lost_weights(job)
-            finished = await self._advance()
+            finished = await self._advance_or_give_up()
         except HaltedError:
             if not job.stopping:
                 self._woken.set()
@@ -111,6 +109,16 @@ class Runner:
 
     def _forget_what_is_not_saved(self) -> None:
         (self.job.row,) = self.job.store.rows(JobRow, digest=self.job.digest)
+
+    async def _advance_or_give_up(self) -> bool:
+        try:
+            return await self._advance()
+        except LostWeightsError:
+            if self.job.patience_left > 0:
+                raise
+        self._forget_what_is_not_saved()
+        ending.give_up_lost_weights(self.job)
+        return await self._advance()
 
     async def _advance(self) -> bool:
         """Do all that can be done now, and say whether that is everything."""

@@ -34,6 +34,8 @@ class SiloView(Document):
     valid_until: AwareDatetime | None = None
     """Of its certificate, or of its invitation."""
     budgets: list[Budget] = []
+    frozen: bool = False
+    """Its ledger lacks entries, so it releases nothing."""
     contested: bool = False
     """Its link keeps being replaced while it is still open."""
     ledger_lines: int = 0

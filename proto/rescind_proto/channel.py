@@ -13,6 +13,8 @@ LINES_AT_ONCE = 200
 """Of a ledger, in one message."""
 REMEDY = "remedy-bin"
 """The trailing metadata that goes with an error's cause."""
+FROZEN = "frozen"
+"""The metadata with which a silo connects whose ledger lacks entries, and was not handed over."""
 _PING_MS = 20_000
 _CALLS_AT_ONCE = 32
 _MESSAGE_PREFIX_BYTES = 5

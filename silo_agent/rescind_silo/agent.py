@@ -20,6 +20,7 @@ from rescind_crypto.private_files import keep_private
 from rescind_ledger.journal import LedgerBehindError
 from rescind_ledger.silo_entries import Refused
 from rescind_proto import pb, rpc
+from rescind_proto.channel import FROZEN
 from rescind_proto.chunks import TransferError
 from rescind_silo import calls, enrolment
 from rescind_silo.commands import Commands
@@ -109,7 +110,7 @@ class Agent:
                 self._sent = await calls.hand_over(self._home, stub)
             except LedgerBehindError as error:  # It connects all the same, to say so.
                 frozen = str(error)
-            stream = stub.Connect(outgoing())
+            stream = stub.Connect(outgoing(), metadata=((FROZEN, "1"),) if frozen else ())
             await stream.wait_for_connection()
             self._report(frozen)
             commands = self._commands = Commands(self._home, self._gate, Transfers(stub))

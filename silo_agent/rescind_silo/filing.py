@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
-from rescind_crypto.errors import InputError
+from rescind_crypto.errors import InputError, RescindError
 from rescind_crypto.mechanism import Method, Scope
 from rescind_learning import methods
 from rescind_learning.cells import trim
@@ -20,6 +20,7 @@ from rescind_ledger.silo_entries import (
     departure_id,
 )
 from rescind_silo import receipts
+from rescind_silo.access import unmatched
 from rescind_silo.home import Home
 
 
@@ -49,21 +50,19 @@ class Filing:
         """Say again whom a request was for, after a restore has lost that. It can be corrected."""
         tag = self._tag(person)
         with self._journal.open() as books:
-            if request not in (
-                r.request for r in books.in_force(self._dataset) if r.scope == "person"
-            ):
+            settings = self._home.settings()
+            if request not in (*unmatched(settings, books, self._dataset), *settings.matched):
                 raise InputError(
-                    f"No person's request {request} is in force.",
-                    "`rescind silo status` lists them.",
+                    f"No request {request} lacks its person.",
+                    "`rescind silo status` lists those that do.",
                 )
-            if request in books.requests:
-                # If the person has been erased again meanwhile, that entry already keeps them out.
-                taken = self._listed("suppressed").get(tag, request) != request
-                self._list("suppressed", self._tag(f"{request} {tag}") if taken else tag, request)
-            elif self._restriction_of(tag, books) in (None, request):
-                self._list("restricted", tag, request)
-            else:
-                self._lift(request, books)  # Their newer restriction covers it.
+            name = "suppressed" if request in books.requests else "restricted"
+            if earlier := settings.matched.get(request):
+                self._list(name, earlier, None)
+            if self._listed(name).get(tag) not in (None, *books.lifted - books.requests.keys()):
+                tag = self._tag(f"{request} {tag}")  # A newer request already keeps them out.
+            self._home.change_settings(matched=settings.matched | {request: tag})
+            self._list(name, tag, request)
 
     def _erase(self, tag: str, position: float | None, method: Method | None) -> bool:
         with self._journal.open() as books:
@@ -77,6 +76,14 @@ class Filing:
             # With a restriction's id, the request takes its place.
             known = self._listed("suppressed").get(tag) or self._restriction_of(tag, books)
             self._list("suppressed", tag, request := known or secrets.token_hex(16))
+            if len(list(self._jobs(books))) < len(self._approved(books)):
+                # Without its shard, the request would say that the person was never trained on.
+                raise RescindError(
+                    "The person's rows are out of use, but the request cannot be filed: a restore "
+                    "has lost one of this dataset's jobs.",
+                    "Run `rescind silo reconcile` with the coordinator in reach, and "
+                    "file it again.",
+                )
             found = {digest: job.sharding.place(position or 0) for digest, job in sharded.items()}
             places = {digest: place for digest, place in found.items() if place}
             entry = Requested(request=request, dataset=self._dataset, method=method, places=places)
@@ -199,9 +206,12 @@ class Filing:
             )
 
     def _jobs(self, books: Books) -> Iterator[tuple[str, Job]]:
-        for digest, approval in books.approvals.items():
-            if approval.dataset == self._dataset and self._home.has_job(digest):
-                yield digest, self._home.job(digest)
+        held = filter(self._home.has_job, self._approved(books))
+        return ((digest, self._home.job(digest)) for digest in held)
+
+    def _approved(self, books: Books) -> list[str]:
+        own = (digest for digest, one in books.approvals.items() if one.dataset == self._dataset)
+        return [digest for digest in own if not books.is_cancelled(digest)]
 
     def _tag(self, person: str) -> str:
         if not trim(person):

@@ -54,6 +54,8 @@ class Settings(Document):
     """By dataset: the keyed hash of each erased person, and the id of their request."""
     restricted: dict[str, dict[Hex32, str]] = {}
     """The same for restrictions, from which a lift takes a person off again."""
+    matched: dict[str, Hex32] = {}
+    """By request: a hash that the administrator gave it after a restore, and may correct."""
     device: str = "auto"
     anchor: Path | None = None
     """A folder outside the backups, with a copy of the ledger and of these settings."""

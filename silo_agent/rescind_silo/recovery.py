@@ -73,8 +73,13 @@ async def reconcile(home: Home) -> Reconciled:
 
 
 def _make_up_for(home: Home, lost: Sequence[Record]) -> None:
+    only_the_ledger = bool(lost) and lost[0].head.seq == 1  # It was damaged, and moved away.
     for entry in (record.entry for record in lost):
-        if isinstance(entry, Sealed) or (isinstance(entry, Closed) and entry.reason == "cancelled"):
+        if isinstance(entry, Sealed):
+            held = any(map(home.checkpoints(entry.job_digest).path, entry.destroyed))
+            if held or not only_the_ledger:
+                sealing.destroy_weights(home, entry.job_digest)
+        elif isinstance(entry, Closed) and entry.reason == "cancelled":
             sealing.destroy_weights(home, entry.job_digest)
     if anchored := home.anchored_settings():
         own = home.settings()

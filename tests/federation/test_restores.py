@@ -78,7 +78,9 @@ async def test_without_its_anchor_a_silo_stays_frozen_until_each_request_has_its
         assert charges(site.silos["bern"]) == spent
         with home.journal.open() as books:
             (request,) = unmatched(home.settings(), books, "colours")
+        filing.match(request, "mistyped")
         filing.match(request, PERSON)
+        assert not filing.is_erased("mistyped")
         await site.operator.steer("colours", "resume")
         await site.finish()
         assert (await site.audit()).open_requests == 0
@@ -169,3 +171,49 @@ async def test_a_job_that_the_backup_lacks_is_closed_and_one_silo_cannot_destroy
         assert "By the ledger of genf" in (await site.view("stalled")).why
         await site.operator.revoke("genf")
         assert (await site.model()).weights.any()
+
+
+async def test_no_person_is_filed_as_if_a_job_that_a_restore_has_lost_had_never_seen_them(tmp_path):
+    async with Site(
+        tmp_path, erasure={"method": "sisa", "shards": 2, "slices": 1}
+    ).running() as site:
+        await site.join(*THREE)
+        files = recovery.back_up(site.silos["bern"].home)
+        await site.train()
+    shutil.rmtree(tmp_path / "silos" / "bern")
+    await recovery.reconcile(recovery.restore(files, tmp_path / "silos" / "bern", None))
+    home, filing = site.reopen("bern"), site.silos["bern"].requests("colours")
+    with pytest.raises(RescindError, match="has lost one of this dataset's jobs"):
+        filing.erase_person(PERSON)
+    assert (filing.is_erased(PERSON), filing.in_force()) == (True, [])
+    async with site.running(absent=["bern"]):
+        await recovery.reconcile(home)
+    assert filing.erase_person(PERSON)
+
+
+async def test_a_damaged_ledger_is_mended_and_the_running_total_stays(tmp_path):
+    async with Site(tmp_path).running() as site:
+        await site.join(*THREE)
+        await site.train()
+        await erase(site)
+    before = site.files("silos/bern")
+    (tmp_path / "silos" / "bern" / "ledger" / "ledger.jsonl").unlink()
+    await recovery.reconcile(site.reopen("bern"))
+    assert site.files("silos/bern") == before
+
+
+async def test_a_silo_that_is_frozen_has_not_been_heard_by_a_restored_coordinator(tmp_path):
+    ledger = tmp_path / "silos" / "bern" / "ledger" / "ledger.jsonl"
+    async with Site(tmp_path).running() as site:
+        await site.join(*THREE)
+        await site.train()
+        files, old = await site.operator.back_up(), ledger.read_bytes()
+    site.silos["bern"].requests("colours").erase_person(PERSON)
+    ledger.write_bytes(old)
+    site.reopen("bern")
+    put_back(site, files)
+    async with site.running():
+        await site.connected()
+        assert "bern was restored" in (await site.operator.look()).concerns[0].text
+        with pytest.raises(RescindError, match="not heard since from bern"):
+            await site.model()

@@ -227,6 +227,21 @@ async def test_an_erasure_ends_even_if_the_coordinators_weights_stay_damaged(tmp
     assert (certificate.guarantee, stored_models(federation, "coordinator")) == ("withdrawn", [])
 
 
+async def test_weights_that_were_put_back_in_time_are_not_given_up(tmp_path):
+    async with federation_of(tmp_path, 30).running(repair=5) as federation:
+        await federation.train()
+        whole = federation.files("coordinator/jobs")
+        for path in whole:
+            path.write_bytes(b"damaged")
+        await federation.file_class("red")
+        await federation.view("stalled")
+        for path, data in whole.items():
+            path.write_bytes(data)
+        await federation.view("in service")
+        (certificate,) = await federation.certificates()
+    assert certificate.guarantee == "approximate"
+
+
 async def sign(federation, silo, entry):
     home = federation.silos[silo].home
     with home.journal.open():

@@ -47,6 +47,7 @@ def _silos(coordinator: Coordinator, accounts: Mapping[str, Account]) -> Iterato
             fingerprint=PublicIdentity(silo.key).fingerprint,
             last_seen=None if connected else _time(silo.last_seen),
             valid_until=None if silo.revoked else _time(silo.certified_until),
+            frozen=connected and coordinator.switchboard.links[silo.name].frozen,
             contested=coordinator.switchboard.is_contested(silo.name),
             budgets=account.budgets if account else [],
             ledger_lines=len(account.books.heads) if account else 0,

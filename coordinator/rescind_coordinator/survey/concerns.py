@@ -30,6 +30,9 @@ def _of_a_silo(silo: SiloView, now: datetime) -> Iterator[Concern]:
     if silo.ledger_problem:
         text = f"The ledger of {name} does not verify. {silo.ledger_problem}"
         yield Concern(urgent=True, topic="compliance", text=text)
+    if silo.frozen:
+        text = f"{name} was restored from an old backup. Its administrator must reconcile it."
+        yield Concern(urgent=True, topic="silos", text=text)
     if silo.contested:
         text = f"Two agents seem to run as {name}, and cut each other off. Have it stop the older."
         yield Concern(urgent=True, topic="silos", text=text)

@@ -77,10 +77,12 @@ def job_view(runner: Runner) -> JobView:
 def ways_to_steer(runner: Runner) -> set[Steering]:
     job, steering = runner.job, runner.job.steering
     further = job.row.stage == "serving" and job.row.rounds < job.row.wanted_rounds
+    taken = any(job.store.entries(Downloaded, job.digest))
+    unreleased = job.row.stage in ("training", "evaluating") and not taken
     ways: dict[Steering, bool] = {
         "pause": (job.row.stage == "training" or further) and not steering.paused,
         "resume": bool(steering.paused or steering.barred or runner.stalled),
-        "cancel": job.row.stage in ("training", "evaluating") or bool(hindsight.objection(job)),
+        "cancel": unreleased or bool(hindsight.objection(job)),
     }
     return {way for way, possible in ways.items() if possible and not steering.cancelled}
 
