@@ -5,6 +5,8 @@ import time
 from collections.abc import Coroutine
 from contextlib import suppress
 
+from sqlalchemy.exc import OperationalError
+
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.bookkeeper import Bookkeeper
 from rescind_coordinator.hindsight import close_lost_jobs
@@ -52,6 +54,11 @@ class Coordinator:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
+    def hang_up(self) -> None:
+        """Note who leaves now, as their calls may end only after the store is closed."""
+        for silo, link in list(self.switchboard.links.items()):
+            self.disconnect(silo, link)
+
     def runner(self, job: str) -> Runner:
         """Find a job by its digest or its name."""
         named = (runner for runner in self.runners.values() if runner.job.row.name == job)
@@ -74,9 +81,10 @@ class Coordinator:
         return link
 
     def disconnect(self, silo: str, link: Link) -> None:
+        if self.switchboard.links.get(silo) is link:
+            with suppress(RescindError, OperationalError):
+                self._note_seen(silo, link)
         self.switchboard.disconnect(silo, link)
-        with suppress(RescindError):
-            self._note_seen(silo, link)
 
     def deliver_again(self, silo: str) -> None:
         """Send a silo its certificates anew, as it has lost some of its state."""

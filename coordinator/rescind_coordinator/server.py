@@ -59,6 +59,7 @@ async def serving(
         (home.folder / ENDPOINT).unlink(missing_ok=True)
         await coordinator.stop()
         await server.stop(grace=None)
+        coordinator.hang_up()
 
 
 def _renewing(authority: Authority, addresses: set[Address]) -> Callable[[], Credentials]:
