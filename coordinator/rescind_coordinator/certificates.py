@@ -57,11 +57,7 @@ async def deliver(job: ActiveJob) -> None:
 
 
 def _issued(job: ActiveJob) -> dict[str, Record]:
-    return {
-        entry.request: record
-        for record in job.store.log
-        if isinstance(entry := record.entry, Certificate) and entry.job_digest == job.digest
-    }
+    return {entry.request: record for record, entry in job.store.entries(Certificate, job.digest)}
 
 
 def _draft(job: ActiveJob, run: ErasureRow, request: Signed[Requested]) -> Certificate:
@@ -95,9 +91,7 @@ def _draft(job: ActiveJob, run: ErasureRow, request: Signed[Requested]) -> Certi
         pending=(),
         earlier_downloads=tuple(
             Download(by=download.by, model=download.model, at=record.time)
-            for record in job.store.log
-            if isinstance(download := record.entry, Downloaded)
-            and download.job_digest == job.digest
+            for record, download in job.store.entries(Downloaded, job.digest)
         ),
     )
 

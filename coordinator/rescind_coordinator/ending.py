@@ -1,8 +1,11 @@
 """The ways in which a job loses its model, other than an erasure that finds no repair."""
 
 import dataclasses
+from collections.abc import Collection
 
 from rescind_coordinator.active_job import ActiveJob
+from rescind_coordinator.store import Store
+from rescind_coordinator.switchboard import Switchboard
 from rescind_coordinator.tables import JobRow, JobStage
 from rescind_ledger.coordinator_entries import Steered
 from rescind_proto import pb
@@ -18,11 +21,17 @@ async def cancel(job: ActiveJob) -> None:
         ]
         job.store.save(_without_a_model(job, "cancelled"), *dissolved)
     await job.shelf.tidy()
-    order = next(r for r, s in job.store.entries(Steered, job.digest) if s.action == "cancel")
     due = job.statements.approvals(job.approved, job.digest).keys() & job.switchboard.links.keys()
     if due := due - job.statements.closed(job.approved, job.digest, "cancelled"):
-        async with job.switchboard.converse(due, job.digest) as silos:
-            await silos.ask(pb.Command(close=order.line), lambda *_: None)
+        await order_closing(job.digest, due, job.store, job.switchboard)
+
+
+async def order_closing(
+    job: str, silos: Collection[str], store: Store, switchboard: Switchboard
+) -> None:
+    order = next(r for r, steered in store.entries(Steered, job) if steered.action == "cancel")
+    async with switchboard.converse(silos, job) as conversation:
+        await conversation.ask(pb.Command(close=order.line), lambda *_: None)
 
 
 def give_up_lost_weights(job: ActiveJob) -> None:

@@ -18,13 +18,14 @@ async def export_audit(
     store = coordinator.home.store
     if selection.since and selection.until and selection.since > selection.until:
         raise InputError("The period ends before it begins.", "Swap its two days.")
-    accounts = await coordinator.bookkeeper.accounts()
     silos = [row.name for row in store.rows(SiloRow)]
     if selection.job_digest:
         silos = list(coordinator.runner(selection.job_digest).job.approved.roster)
     # A ledger that does not verify is evidence while a job rests on it. Then it is only named.
+    spare = set(silos) - export.needed_ledgers(store.log, selection)
+    accounts = await coordinator.bookkeeper.accounts() if spare else {}
     faulty = {silo for silo, account in accounts.items() if account.problem}
-    needed = export.needed_ledgers(store.log, selection)
+    needed = export.needed_ledgers(store.log, selection)  # The log may have gone on meanwhile.
     heads = _whole_copies(coordinator, [s for s in silos if s in needed or s not in faulty])
     if lacking := sorted(needed - heads.keys()):
         raise RescindError(

@@ -1,6 +1,7 @@
 """What the silos' ledgers tell a coordinator that was put back from a backup."""
 
 from rescind_coordinator.active_job import ActiveJob
+from rescind_coordinator.ending import order_closing
 from rescind_coordinator.statements import Statements
 from rescind_coordinator.store import Store
 from rescind_coordinator.switchboard import Switchboard
@@ -8,7 +9,6 @@ from rescind_coordinator.tables import JobRow, SiloRow
 from rescind_crypto.errors import RescindError
 from rescind_ledger.coordinator_entries import Restored, Steered
 from rescind_ledger.silo_entries import Sealed
-from rescind_proto import pb
 
 
 def restored_at(store: Store) -> float | None:
@@ -31,8 +31,7 @@ def objection(job: ActiveJob) -> RescindError | None:
         return None
     return RescindError(
         f"By the ledger of {', '.join(sorted(silos))}, this model was erased or "
-        "cancelled after the "
-        "backup that the coordinator was restored from.",
+        "cancelled after the backup that the coordinator was restored from.",
         "Wait for the other silos, or cancel the job. If that ledger lies, revoke its silo.",
     )
 
@@ -56,9 +55,7 @@ async def close_lost_jobs(
         if not store.rows(JobRow, digest=job):
             if not any(store.entries(Steered, job)):
                 store.save(Steered(job_digest=job, action="cancel", by=None))
-            order, _ = next(store.entries(Steered, job))
-            async with switchboard.converse([silo], job) as silos:
-                await silos.ask(pb.Command(close=order.line), lambda *_: None)
+            await order_closing(job, [silo], store, switchboard)
 
 
 def _seals(job: ActiveJob) -> list[tuple[str, Sealed]]:

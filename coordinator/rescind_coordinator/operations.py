@@ -1,7 +1,6 @@
 """All that a user can ask of the coordinator. The command line and the console both come here."""
 
 import asyncio
-import math
 from collections.abc import Collection
 
 from rescind_coordinator import (
@@ -62,9 +61,7 @@ class Operations:
             dict.fromkeys(silos, guess) | {s: one.size or guess for s, one in released.items()},
             code=self._home.plugins.code_for(spec.model),
             pretrained=self._home.starts.get(named.sha256 or "") if named else None,
-            released_size_noise=min(
-                (one.noise_multiplier for one in released.values()), default=math.inf
-            ),
+            released_size_noise=self._coordinator.statements.least_size_noise(silos, dataset),
         )
 
     def submit(self, spec: Spec, silos: Collection[str], dataset: str) -> bytes:

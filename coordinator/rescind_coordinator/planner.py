@@ -81,7 +81,7 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
         training.local_steps or defaults.steps,
     )
     repair_rate = training.sample_rate or defaults.repair_sample_rate
-    training_rounds = rounds + (training.spare_rounds or 0)
+    training_rounds = spec.paid_rounds
 
     # No person is in both cohorts, so the shares of each cohort add up to one.
     reserve = erasure.reserve or _RESERVE
@@ -139,7 +139,7 @@ def require_rounds(spec: Spec, rounds: int) -> None:
     """Refuse to train a job to more rounds than it may have."""
     if spec.erasure.sharded:
         raise InputError("A job in shards cannot be trained further.", "Submit a new job.")
-    paid = spec.rounds + (spec.training.spare_rounds or 0)
+    paid = spec.paid_rounds
     if spec.privacy and rounds > paid:
         raise InputError(
             f"The job's ε pays for {paid} rounds, and not for {rounds}.",

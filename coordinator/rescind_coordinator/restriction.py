@@ -50,7 +50,7 @@ async def catch_up(job: ActiveJob) -> None:
         Restricting(
             request=id,
             scope=(entry := wanted[id].entry).scope,
-            restricted_class=entry.erased_class and entry.erased_class.name,
+            restricted_class=entry.class_name,
             repaired=run.rounds > 0,
         )
         for run in job.restriction_runs()

@@ -70,10 +70,15 @@ def can_do_without(job: ActiveJob, run: ErasureRow) -> bool:
     return run.restricts or run.method != "fused" or dp_covers(job, run)
 
 
+def rounds_used(job: ActiveJob, *unsaved: ErasureRow) -> int:
+    """A restriction that was sealed as it is shares its seed, and its rounds, with the erasure."""
+    rows = (*job.store.rows(ErasureRow, job=job.digest), *unsaved)
+    return sum({run.seed: run.rounds for run in rows}.values())
+
+
 def reserve_is_low(job: ActiveJob, run: ErasureRow) -> bool:
     """Say whether the method's rounds, run once more, would reach into those of the last run."""
-    plan, rows = job.approved.plan, job.store.rows(ErasureRow, job=job.digest)
-    used = sum({other.seed: other.rounds for other in (*rows, run)}.values())
+    plan, used = job.approved.plan, rounds_used(job, run)
     needed = job.approved.rounds_of(Loss.RECOVER if run.is_dense else Loss.RETAIN)
     return plan.bound is not None and used + needed > (plan.erasure_runs - 1) * plan.repair_rounds
 

@@ -12,6 +12,7 @@ from rescind_coordinator.store import Store
 from rescind_coordinator.tables import Row, SiloRow, StatementRow
 from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Purpose
+from rescind_learning.fields import is_dataset_name
 from rescind_learning.job import Job
 from rescind_ledger import departures
 from rescind_ledger.certificate import Certificate
@@ -30,7 +31,6 @@ from rescind_ledger.silo_entries import (
 )
 
 R = TypeVar("R", bound=Request)
-_LONGEST_NAME = 100
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,10 @@ class Statements:
         found = ((silo, self._records.get((silo, "spend", dataset))) for silo in silos)
         return {silo: r.entry for silo, r in found if r and isinstance(r.entry, Spend)}
 
+    def least_size_noise(self, silos: Iterable[str], dataset: str) -> float:
+        released = self.sizes(silos, dataset).values()
+        return min((size.noise_multiplier for size in released), default=math.inf)
+
     def requests(self, job: Job, digest: str) -> dict[str, Signed[Requested]]:
         """Return the erasure requests that bind a job and have all their signatures."""
         if digest not in self._binding:
@@ -183,8 +187,8 @@ class Statements:
         """Return when each erased silo's first certificate was issued, to the next second."""
         return {
             entry.erased_silo: entry.sealed_at.timestamp() + 1
-            for entry in (record.entry for record in self._store.log)
-            if isinstance(entry, Certificate) and entry.job_digest == digest and entry.erased_silo
+            for _, entry in self._store.entries(Certificate, digest)
+            if entry.erased_silo
         }
 
 
@@ -193,7 +197,7 @@ def _subject(record: Record) -> str | None:
         case Approved(job_digest=subject) | Request(request=subject) | Lifted(request=subject):
             return subject
         case Spend(purpose=Purpose.SIZE, size=int(), dataset=name):
-            return name if name.isprintable() and len(name) <= _LONGEST_NAME else None
+            return name if is_dataset_name(name) else None
         case Closed(job_digest=job, reason=reason):
             return f"{job} {reason}"
         case Sealed():

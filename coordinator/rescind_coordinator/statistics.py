@@ -9,8 +9,7 @@ from rescind_proto import pb
 
 
 async def describe(job: ActiveJob) -> None:
-    logged = (record.entry for record in job.store.log)
-    done = any(isinstance(entry, Described) and entry.job_digest == job.digest for entry in logged)
+    done = any(job.store.entries(Described, job.digest))
     if done or job.row.rounds or not job.approved.spec.statistics:
         return
     job.report("summing statistics")

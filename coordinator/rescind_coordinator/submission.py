@@ -1,6 +1,5 @@
 """Turning a job file and a list of silos into the job that they are asked to approve."""
 
-import math
 import secrets
 from collections.abc import Collection
 
@@ -11,6 +10,7 @@ from rescind_coordinator.tables import JobRow, SiloRow
 from rescind_crypto import threshold
 from rescind_crypto.errors import InputError
 from rescind_crypto.hashing import content_digest
+from rescind_learning.fields import is_dataset_name
 from rescind_learning.fitness import require_fit
 from rescind_learning.job import Job, sample_size, sample_threshold
 from rescind_learning.models import Parts, make_start
@@ -78,7 +78,7 @@ def submit(
         raise InputError(
             f"{', '.join(unknown)}: not enrolled.", "Enrol every silo first, with an invitation."
         )
-    if not (dataset.strip() and dataset.isprintable() and len(dataset) <= 100):
+    if not is_dataset_name(dataset):
         raise InputError("The dataset has no fit name.", "Give the one that the silos registered.")
     if strangers := sorted(spec.governance.silos.keys() - set(silos)):
         raise InputError(
@@ -86,10 +86,10 @@ def submit(
             f"Use the silos' own names: {', '.join(sorted(silos))}.",
         )
     roster = {name: keys[name] for name in sorted(silos)}
-    noises = [size.noise_multiplier for size in statements.sizes(roster, dataset).values()]
+    noise = statements.least_size_noise(roster, dataset)
     code, named = home.plugins.code_for(spec.model), spec.model.pretrained
     chosen = choose_threshold(spec, len(roster))
-    plan = planner.plan(spec, code, released_size_noise=min(noises, default=math.inf))
+    plan = planner.plan(spec, code, released_size_noise=noise)
     start = make_parts(spec, code, home.starts.get(named.sha256 or "") if named else None).start
     job = Job(
         spec=spec,

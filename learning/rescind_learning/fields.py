@@ -20,6 +20,10 @@ def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+def is_dataset_name(name: str) -> bool:
+    return bool(name.strip()) and name.isprintable() and len(name) <= 100
+
+
 def require_distinct(values: Iterable[str], what: str) -> None:
     if repeated := [value for value, times in Counter(values).items() if times > 1]:
         raise ValueError(f"{what} {repeated[0]!r} stands twice; keep it in one place")

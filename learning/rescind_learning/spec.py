@@ -150,6 +150,11 @@ class Spec(Document):
         return self.training.rounds or _DEFAULT_ROUNDS[self.noise]
 
     @property
+    def paid_rounds(self) -> int:
+        """With the spare ones: all that a private job's ε pays for."""
+        return self.rounds + (self.training.spare_rounds or 0)
+
+    @property
     def emphasis(self) -> list[float]:
         """Each class's weight, as a share of the largest, so that none exceeds the clip norm."""
         given = self.training.class_weights

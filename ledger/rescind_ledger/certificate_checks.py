@@ -52,7 +52,7 @@ def _requests(
     for silo in signers & ledgers.keys():
         request = ledgers[silo].witnessed(certificate.signed_requests[silo], Requested)
         approval = _approval(certificate, ledgers[silo])
-        name = request.erased_class and request.erased_class.name
+        name = request.class_name
         if (request.request, request.scope, name, request.erased_silo, request.dataset) != (
             certificate.request,
             certificate.scope,

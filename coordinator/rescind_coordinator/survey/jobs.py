@@ -2,12 +2,11 @@
 
 from collections.abc import Container, Iterator
 
-from rescind_coordinator import handing_out, hindsight
+from rescind_coordinator import handing_out, hindsight, runs
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.runner import Runner
 from rescind_coordinator.standing import Approval, Download, JobState, JobView
 from rescind_coordinator.survey import erasures, models
-from rescind_coordinator.tables import ErasureRow
 from rescind_crypto.mechanism import Purpose
 from rescind_ledger.coordinator_entries import Downloaded, Steering, Submitted, Summed
 
@@ -150,7 +149,7 @@ def _step(job: ActiveJob) -> str | None:
 
 def _further_rounds(job: ActiveJob) -> int | None:
     spec = job.approved.spec
-    most = spec.rounds + (spec.training.spare_rounds or 0) if spec.privacy else _MOST_ROUNDS
+    most = spec.paid_rounds if spec.privacy else _MOST_ROUNDS
     possible = job.row.stage == "serving" and not spec.erasure.sharded and job.row.rounds < most
     return most if possible and (spec.training.spare_rounds or not spec.privacy) else None
 
@@ -159,8 +158,7 @@ def _runs_left(job: ActiveJob) -> int | None:
     plan = job.approved.plan
     if plan.bound is None or not job.row.model:
         return None
-    runs = job.store.rows(ErasureRow, job=job.digest)
-    used = sum({run.seed: run.rounds for run in runs}.values())
+    used = runs.rounds_used(job)
     a_run = plan.repair_rounds if Purpose.REPAIR in plan.allowances else plan.rounds * plan.shards
     return max(0, plan.erasure_runs * a_run - used) // a_run
 

@@ -74,6 +74,7 @@ def register(
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Register a dataset with its privacy cap. Run it again for a new file or a new ε."""
+    from rescind_learning.fields import is_dataset_name
     from rescind_ledger.accounting import bound_for, fits
     from rescind_silo.steward import describe_without_a_job
 
@@ -91,7 +92,7 @@ def register(
             raise InputError(
                 f"δ cannot be {delta:g}.", "Keep it well below one over the number of persons."
             )
-        if not (dataset.strip() and dataset.isprintable() and len(dataset) <= 100):
+        if not is_dataset_name(dataset):
             raise InputError(
                 "That cannot be a dataset's name.", "Use up to 100 printable characters."
             )
