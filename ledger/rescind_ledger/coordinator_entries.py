@@ -74,6 +74,16 @@ class ModelMade(Document):
     run: str | None = None
 
 
+class EndedEarly(Document):
+    """Training has stopped for good, short of the rounds that were asked for."""
+
+    kind: Literal["early-end"] = "early-end"
+    job_digest: Hex32
+    rounds: int
+    wanted: int
+    reason: str
+
+
 class Restricting(Document):
     request: str
     scope: Scope
@@ -205,6 +215,7 @@ CoordinatorEntry = (
     | Summed
     | Failed
     | ModelMade
+    | EndedEarly
     | Restricted
     | Evaluated
     | Described

@@ -10,6 +10,7 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 from rescind_crypto.errors import ProtocolError, RescindError
 from rescind_crypto.identity import Identity
@@ -19,6 +20,7 @@ from rescind_ledger.books import Books
 from rescind_ledger.chain import Entry, Record, read_chain, sign_next
 from rescind_ledger.head import Head
 from rescind_ledger.opening import Opened
+from rescind_ledger.silo_entries import Lifted, Request
 
 
 class LedgerBehindError(RescindError):
@@ -61,6 +63,24 @@ class Journal:
         self._add(record)
         self._advance_anchor()
         return record
+
+    def append_batch(self, entries: Sequence[Request | Lifted]) -> None:
+        """Write all of them or none, marked so that the coordinator serves them together."""
+        if not entries:
+            return
+        records, head = [], self._books.heads[-1]
+        for number, entry in enumerate(entries, start=1):
+            marked = entry.model_copy(update={"more": number < len(entries)})
+            records.append(sign_next(cast(Entry, marked), head, self._identity))
+            head = records[-1].head
+        lines = "".join(f"{record.line}\n" for record in records).encode()
+        if len(records) == 1:
+            _write_at(self._path, self._ends[-1], lines)
+        else:  # A crash could cut an append after any line, so the file is replaced whole.
+            write_private(self._path, self.text() + lines)
+        for record in records:
+            self._add(record)
+        self._advance_anchor()
 
     def text(self, *, after: int = 0, lines: int | None = None) -> bytes:
         """Return the ledger, or so many lines after the first `after`. Call it inside `open`."""

@@ -90,6 +90,8 @@ class Spend(Mechanism):
     size: int | None = Field(default=None, ge=1, le=2**40)
     """The noised number of persons, on the one charge that releases it."""
     opening: Opening | None = None
+    run: Hex32 | None = None
+    """The erasure run that it belongs to, if any."""
 
     @property
     def mechanism(self) -> Mechanism:
@@ -137,6 +139,8 @@ class Request(Document):
     request: RequestId
     dataset: str
     erased_class: ErasedClass | None = None
+    more: bool = False
+    """Whether the next entry belongs to the same batch."""
 
     @property
     def class_name(self) -> str | None:
@@ -191,6 +195,8 @@ class Restriction(Request):
 class Lifted(Document):
     kind: Literal["lift"] = "lift"
     request: RequestId
+    more: bool = False
+    """As in a request."""
 
 
 class Departed(Document):
@@ -211,6 +217,7 @@ class Recounted(Document):
     requests: tuple[str, ...]
     rounds: Hex32
     """The digest of their list."""
+    run: Hex32 | None = None
 
 
 class Sealed(Document):
