@@ -20,6 +20,7 @@ from rescind_coordinator import (
 )
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import failure
+from rescind_coordinator.database import SupersededError
 from rescind_coordinator.shelf import LostWeightsError
 from rescind_coordinator.steering import HaltedError
 from rescind_coordinator.tables import JobRow
@@ -79,7 +80,7 @@ class Runner:
             self.idle.set()
             delay = retry if isinstance(error, _PASSING) else math.inf
             retry = min(2 * retry, _LONGEST_RETRY_S) if error else _FIRST_RETRY_S
-            with suppress(OperationalError):
+            with suppress(OperationalError, SupersededError):
                 # A request must end even if nobody mends what stalls its job, or ends its pause.
                 if (error or self.job.steering.paused) and (left := self.job.patience_left) > 0:
                     delay = min(delay, left)
@@ -100,7 +101,7 @@ class Runner:
             error = raised
             unknown = not isinstance(error, _PASSING)
             log.error("the job %s has stalled: %s", job.digest, error, exc_info=unknown)
-            with suppress(OperationalError):
+            with suppress(OperationalError, SupersededError):
                 self._forget_what_is_not_saved()
         if not self._woken.is_set():
             self._finished, self.stalled = finished, _explained(error) if error else None

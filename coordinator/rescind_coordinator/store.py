@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from alembic.util import CommandError
-from sqlalchemy import func, insert, select
+from sqlalchemy import Connection, Engine, func, insert, select
 from sqlalchemy.exc import DatabaseError, IntegrityError, OperationalError
 from sqlalchemy.orm import Session
 
@@ -31,12 +31,11 @@ class Store:
     def __init__(self, place: Path | str, identity: Identity) -> None:
         self._identity = identity
         self._engine = database.engine_for(place)
-        self._claim = None
+        self.fence = database.Fence(self._engine)
         self._in_doubt = False
         try:
-            self._claim = database.claim(self._engine)
-            database.migrate(self._engine)
-            self.log: list[Record] = self._read_log()
+            with self.fence.opening() as connection:
+                self.log: list[Record] = self._read_log(connection)
         except RescindError:
             self.close()
             raise
@@ -50,8 +49,6 @@ class Store:
             ) from None
 
     def close(self) -> None:
-        if self._claim:
-            self._claim.invalidate()
         self._engine.dispose()
 
     def rows(self, table: type[R], **equal: object) -> list[R]:
@@ -89,7 +86,7 @@ class Store:
         """Write and remove rows, and sign entries into the log: all of them or none."""
         try:
             if self._in_doubt:  # A server may have committed what it could no longer confirm.
-                self.log, self._in_doubt = self._read_log(), False
+                self.log, self._in_doubt = self._read_log(self._engine), False
             records = self._write(changes)
         except OperationalError as error:
             self._in_doubt = True
@@ -108,7 +105,7 @@ class Store:
                     connection.execute(insert(type(row)), values)
         except IntegrityError:
             raise RescindError("The database is not empty.", "Name a new one.") from None
-        self.log = self._read_log()
+        self.log = self._read_log(self._engine)
 
     def _write(self, changes: Iterable[Row | Removal | Entry]) -> list[Record]:
         records = self.log[-1:]
@@ -125,6 +122,7 @@ class Store:
                     session.add(LogRow(seq=records[-1].head.seq, line=records[-1].line))
         return records[known:]
 
-    def _read_log(self) -> list[Record]:
-        lines = "\n".join(row.line for row in self.rows(LogRow))
+    def _read_log(self, source: Engine | Connection) -> list[Record]:
+        with Session(source) as session:
+            lines = "\n".join(session.scalars(select(LogRow.line).order_by(LogRow.seq)))
         return list(read_chain(lines.encode(), self._identity.public))

@@ -42,6 +42,14 @@ class LogRow(Row):
     line: Mapped[str]
 
 
+class FenceRow(Row):
+    """The random token of the coordinator that opened a PostgreSQL database last."""
+
+    __tablename__ = "fence"
+
+    token: Mapped[str] = mapped_column(primary_key=True)
+
+
 class SiloRow(Row):
     __tablename__ = "silos"
 

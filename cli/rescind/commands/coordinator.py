@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -72,6 +73,7 @@ def run(
     from rescind import metrics as prometheus
     from rescind_coordinator.authority import OwnAuthority
     from rescind_coordinator.console.app import serving_console
+    from rescind_coordinator.database import SupersededError
     from rescind_coordinator.home import Home
     from rescind_coordinator.server import serving
     from rescind_coordinator.switchboard import Patience
@@ -79,6 +81,13 @@ def run(
     async def main(stop: asyncio.Event) -> None:
         async with AsyncExitStack() as stack:
             home = stack.enter_context(Home.open_or_create(folder, database, authority))
+            loop, superseded = asyncio.get_running_loop(), threading.Event()
+
+            def give_way() -> None:
+                superseded.set()
+                loop.call_soon_threadsafe(stop.set)
+
+            home.store.fence.on_superseded = give_way
             patience = Patience(absence=absence, answer=answer)
             coordinator = await stack.enter_async_context(serving(home, patience, bind, public))
             stack.enter_context(
@@ -91,6 +100,8 @@ def run(
                 "listening on %s, as %s", coordinator.address, home.identity.public.fingerprint
             )
             await stop.wait()
+            if superseded.is_set():
+                raise SupersededError
             await coordinator.drain(daemon.DRAIN_S)
 
     with errors_explained():
