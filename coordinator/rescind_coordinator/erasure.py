@@ -75,12 +75,7 @@ def _can_be_sealed_as_it_is(job: ActiveJob, restricted: ErasureRow, batch: list[
 async def _repair(job: ActiveJob, run: ErasureRow) -> ErasureRow:
     """Run the method, and where it cannot run the next best. In the end that is none."""
     while run.method and run.model_before:
-        spared = (
-            run.method not in methods.EXACT
-            and not run.rounds
-            and runs.must_spare_the_reserve(job, run)
-        )
-        if not spared and await WORKFLOWS[run.method](job, run):
+        if not runs.must_spare_the_reserve(job, run) and await WORKFLOWS[run.method](job, run):
             if run.start != run.model_before or run.adapter:
                 await checking.check(job, run)
             if not _is_better_retrained(job, run):

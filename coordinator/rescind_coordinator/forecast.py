@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from rescind_coordinator import central_noise, planner
@@ -9,7 +10,7 @@ from rescind_coordinator.submission import choose_threshold, make_parts
 from rescind_crypto.ckks.cipher import polynomial_bytes
 from rescind_crypto.ckks.packing import Packing
 from rescind_crypto.hashing import content_digest
-from rescind_crypto.mechanism import Allowance, Bound, Purpose
+from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose, every_part
 from rescind_crypto.schema import Document
 from rescind_learning.fitness import splits_by_example
 from rescind_learning.job import Job
@@ -131,8 +132,10 @@ def _split(allowances: Mapping[Purpose, Allowance], bound: Bound) -> Iterator[Pa
         ("erasure checks", "holdout"): [Purpose.CHECK],
     }
     for (name, cohort), purposes in parts.items():
-        if used := [allowances[purpose] for purpose in purposes if purpose in allowances]:
-            charges = {allowance.mechanism: allowance.times or 0 for allowance in used}
+        if used := [one for purpose, _, one in every_part(allowances) if purpose in purposes]:
+            charges = Counter[Mechanism]()
+            for allowance in used:
+                charges[allowance.mechanism] += allowance.times or 0
             yield Part(
                 purpose=name,
                 cohort=cohort,

@@ -22,6 +22,7 @@ _SIZE_SHARE = 0.05
 _RESERVE = 0.25
 _REPAIR_ROUNDS, _REPAIR_STEPS = 2, 5
 _SHARDS, _SLICES = 5, 4
+_SECONDARY_SHARE = 0.25  # Of what the repairs, their rankings and their checks each have.
 _RANKING_SHARE = 0.1  # Of the reserve.
 _EVALUATION_SHARE = 0.6  # Of the holdout's budget. The erasures' checks have the rest.
 _DENSITY = 0.08
@@ -38,8 +39,15 @@ class _Use(NamedTuple):
     sample_rate: float = 1.0
     steps: int = 1
     trust: tuple[Trust, int] = ("nobody", 0)
+    secondary: float = 0.0
+    """The part of its share that persons and restrictions have, for as many times again."""
 
     def allowance(self, bound: Bound | None, budget: float) -> Allowance:
+        if bound and self.secondary:
+            whole = self._replace(secondary=0)
+            first = whole.allowance(bound, (1 - self.secondary) * budget)
+            second = whole.allowance(bound, self.secondary * budget)
+            return first.model_copy(update={"secondary": second})
         noise = 0.0
         if bound:
             noise = accounting.calibrate(
@@ -86,7 +94,7 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
     # No person is in both cohorts, so the shares of each cohort add up to one.
     reserve = erasure.reserve or _RESERVE
     if erasure.retrains:  # Every round gets the same noise, so a replay is as good as the original.
-        reserve = runs * rounds / (runs * rounds + training_rounds)
+        reserve = 2 * runs * rounds / (2 * runs * rounds + training_rounds)
     a_round = {"local": (rate, steps), "distributed": (rate, 1), "central": (1.0, 1)}[spec.noise]
     uses = {Purpose.TRAINING: _Use(1 - reserve, training_rounds, trained, *a_round, spec.trust)}
     if not (erasure.sharded or (erasure.retrains and spec.privacy)):
@@ -99,6 +107,8 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
     if holdout:
         uses[Purpose.EVALUATION] = _Use(_EVALUATION_SHARE, 1, held_out)
         uses[Purpose.CHECK] = _Use(1 - _EVALUATION_SHARE, runs * shards, held_out)
+    for purpose in uses.keys() & {Purpose.REPAIR, Purpose.RANKING, Purpose.CHECK}:
+        uses[purpose] = uses[purpose]._replace(secondary=_SECONDARY_SHARE)
     if statistics := spec.statistics:  # They read both cohorts, and so come off the top.
         rest = 1 - statistics.share
         uses = {p: use._replace(share=rest * use.share) for p, use in uses.items() if rest}
@@ -110,7 +120,10 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
     if spec.trains and (erasure.retrains or not bound):
         times = runs * rounds if bound else None
         mechanism = allowances[Purpose.TRAINING].mechanism
-        allowances[Purpose.RETRAINING] = Allowance(mechanism=mechanism, times=times)
+        secondary = Allowance(mechanism=mechanism, times=times) if bound else None
+        allowances[Purpose.RETRAINING] = Allowance(
+            mechanism=mechanism, times=times, secondary=secondary
+        )
     return Plan(
         bound=bound,
         allowances={Purpose.SIZE: Allowance(mechanism=size, times=1), **allowances},

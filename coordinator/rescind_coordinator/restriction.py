@@ -39,8 +39,7 @@ async def catch_up(job: ActiveJob) -> None:
 
     for run in job.restriction_runs():
         if run.stage == "repairing":
-            spared = not run.rounds and runs.must_spare_the_reserve(job, run)
-            if not spared and await adapters.fused(job, run):
+            if not runs.must_spare_the_reserve(job, run) and await adapters.fused(job, run):
                 await checking.check(job, run)
             run.stage = "restricted"
             job.store.save(run)

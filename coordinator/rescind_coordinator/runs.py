@@ -1,16 +1,18 @@
 """What follows from the requests that one run of a method serves."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.statements import Signed
 from rescind_coordinator.tables import ErasureRow
-from rescind_crypto.mechanism import Method
+from rescind_crypto.mechanism import Method, Purpose
 from rescind_learning.adapter import Adapter
-from rescind_learning.methods import Loss
 from rescind_learning.network import Weights
 from rescind_learning.sharding import Place
+from rescind_ledger.chain import Record
+from rescind_ledger.coordinator_entries import Summed
 from rescind_ledger.silo_entries import ErasedClass, Requested, Restriction
 from rescind_proto import pb
 
@@ -70,23 +72,39 @@ def can_do_without(job: ActiveJob, run: ErasureRow) -> bool:
     return run.restricts or run.method != "fused" or dp_covers(job, run)
 
 
-def rounds_used(job: ActiveJob, *unsaved: ErasureRow) -> int:
-    """A restriction that was sealed as it is shares its seed, and its rounds, with the erasure."""
-    rows = (*job.store.rows(ErasureRow, job=job.digest), *unsaved)
-    return sum({run.seed: run.rounds for run in rows}.values())
+def is_secondary(job: ActiveJob, run: ErasureRow) -> bool:
+    """Say whether the run is for persons or restrictions alone, in a private job."""
+    return job.approved.plan.bound is not None and (run.restricts or dp_covers(job, run))
 
 
-def reserve_is_low(job: ActiveJob, run: ErasureRow) -> bool:
-    """Say whether the method's rounds, run once more, would reach into those of the last run."""
-    plan, used = job.approved.plan, rounds_used(job, run)
-    needed = job.approved.rounds_of(Loss.RECOVER if run.is_dense else Loss.RETAIN)
-    return plan.bound is not None and used + needed > (plan.erasure_runs - 1) * plan.repair_rounds
+def _has_two_reserves(job: ActiveJob) -> bool:
+    """A job of format 1 or 2 has one, which all requests share."""
+    return any(allowance.secondary for allowance in job.approved.plan.allowances.values())
+
+
+def rounds_used(job: ActiveJob, *, secondary: bool = False) -> int:
+    """Count the rounds that one part of the reserve has paid for."""
+    sums = (one for _, one in job.store.entries(Summed, job.digest) if one.secondary == secondary)
+    return sum(one.purpose in (Purpose.REPAIR, Purpose.RETRAINING) for one in sums)
+
+
+def rounds_left(job: ActiveJob, run: ErasureRow) -> float:
+    """Return how many rounds of repair the run's part of the reserve can still pay for."""
+    plan, secondary = job.approved.plan, is_secondary(job, run)
+    if plan.bound is None:
+        return math.inf
+    if Purpose.REPAIR not in plan.allowances or (secondary and not _has_two_reserves(job)):
+        return 0
+    return plan.erasure_runs * plan.repair_rounds - rounds_used(job, secondary=secondary)
 
 
 def must_spare_the_reserve(job: ActiveJob, run: ErasureRow) -> bool:
-    """The last run is left to a request that without a repair would cost the whole model."""
-    only_run = job.approved.plan.erasure_runs == 1
-    return (run.restricts or dp_covers(job, run)) and not only_run and reserve_is_low(job, run)
+    """Say whether a run for persons or restrictions has to go without its repair.
+
+    What is left belongs to classes and silos, which without a repair cost the whole model.
+    """
+    repairs = Purpose.REPAIR in job.approved.plan.allowances
+    return repairs and not run.rounds and is_secondary(job, run) and rounds_left(job, run) < 1
 
 
 def adapter_of(job: ActiveJob, run: ErasureRow) -> Adapter:
@@ -94,10 +112,24 @@ def adapter_of(job: ActiveJob, run: ErasureRow) -> Adapter:
 
 
 def describe(job: ActiveJob, run: ErasureRow, requests: Iterable[str] | None = None) -> pb.Erasure:
-    """Give the signed requests and the adapter so far. One signature a request is enough."""
-    relayed = (request.main_signature for request in _requests_of(job, run, requests))
+    """Give the requests and the adapter so far.
+
+    One signature a request is enough, and one request stands for all persons who are alike to the
+    other silos. So a task stays small, however many persons it is for.
+    """
+    relayed: dict[object, tuple[str, Record]] = {}
+    persons = []
+    for request in _requests_of(job, run, requests):
+        entry, (silo, record) = request.entry, request.main_signature
+        likeness: object = entry.request
+        if entry.scope == "person":
+            persons.append(entry.request)
+            erases = isinstance(entry, Requested) and (entry.method, entry.places.get(job.digest))
+            likeness = silo, erases
+        relayed.setdefault(likeness, (silo, record))
     return pb.Erasure(
-        requests=[pb.Relayed(silo=silo, line=record.line) for silo, record in relayed],
+        requests=[pb.Relayed(silo=silo, line=record.line) for silo, record in relayed.values()],
+        persons=bytes.fromhex("".join(persons)),
         seed=run.seed,
         adapter=pb.Adapter(layers=run.layers, values=run.adapter or "", dense=run.is_dense),
     )

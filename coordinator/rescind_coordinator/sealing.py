@@ -50,9 +50,9 @@ async def _order(job: ActiveJob, run: ErasureRow, behind: Mapping[str, str]) -> 
     def take(silo: str, reply: pb.Reply) -> None:
         record = read_record(reply.statement, job.approved.identities[silo])
         done, (requests, order) = record.entry, orders[silo]
-        if not isinstance(done, Sealed) or (done.job_digest, done.requests) != (
+        if not isinstance(done, Sealed) or (done.job_digest, set(done.requests)) != (
             job.digest,
-            requests,
+            set(requests),
         ):
             raise ProtocolError("the confirmation is not for this seal")
         if done.model != (order.model or None) and (

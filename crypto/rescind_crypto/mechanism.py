@@ -5,6 +5,7 @@ cannot drift from what was done.
 """
 
 import math
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from types import ModuleType
 from typing import Literal, Self
@@ -106,6 +107,26 @@ class Allowance(Document):
     mechanism: Mechanism
     times: int | None = Field(ge=1, le=10**10)
     """For any one person. None for no limit, which only a job without privacy can afford."""
+    secondary: "Allowance | None" = None
+    """A further one for persons and restrictions, so that they never use up a class's repair."""
+
+    @model_validator(mode="after")
+    def _secondary_differs_in_noise_and_times_alone(self) -> Self:
+        if other := self.secondary:
+            noise = {"noise_multiplier": self.mechanism.noise_multiplier}
+            if other.secondary or other.mechanism.model_copy(update=noise) != self.mechanism:
+                raise ValueError("a secondary allowance may differ only in its noise and its times")
+        return self
+
+
+def every_part(
+    allowances: Mapping[Purpose, Allowance],
+) -> Iterator[tuple[Purpose, bool, Allowance]]:
+    """Yield each allowance after its purpose, and after whether it is a secondary one."""
+    for purpose, allowance in allowances.items():
+        yield purpose, False, allowance
+        if allowance.secondary:
+            yield purpose, True, allowance.secondary
 
 
 class Bound(Document):

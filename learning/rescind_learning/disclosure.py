@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rescind_crypto.mechanism import Allowance, Purpose
+from rescind_crypto.mechanism import Allowance, Purpose, every_part
 from rescind_crypto.threshold import tolerated_colluders
 from rescind_learning.job import Job
 
@@ -31,7 +31,8 @@ def disclosures(job: Job) -> Iterator[Disclosure]:
     for purpose, what in _WHAT.items():
         if (allowance := job.plan.allowances.get(purpose)) is None:
             continue
-        times = {None: "", 1: ", once"}.get(allowance.times, f", at most {allowance.times} times")
+        most = sum(one.times or 0 for *_, one in every_part({purpose: allowance}))
+        times = {0: "", 1: ", once"}.get(most, f", at most {most} times")
         if purpose is Purpose.SIZE:
             yield Disclosure(what + times, _noise(allowance), "Every party")
         else:
@@ -85,4 +86,5 @@ def _noise(allowance: Allowance) -> str:
         "peers": "Noised in shares by all silos",
         "coordinator": "Clipped; noised only by the coordinator",
     }
-    return f"{who[mechanism.trusts]} (σ = {mechanism.noise_multiplier:g})"
+    noises = {one.mechanism.noise_multiplier for one in (allowance, allowance.secondary) if one}
+    return f"{who[mechanism.trusts]} (σ = {' or '.join(f'{one:g}' for one in sorted(noises))})"

@@ -16,7 +16,9 @@ class Loss(StrEnum):
     """What a round of repair aims at. Several methods differ in nothing else."""
 
     RETAIN = "retain"
-    """The labels of the retained rows, gently."""
+    """Training's own objective, in steps so short that everyone's scores stay."""
+    OVERWRITE = "overwrite"
+    """The labels of the retained rows, in steps that are to overwrite what a silo taught."""
     RECOVER = "recover"
     """The same, after rounds of forgetting."""
     MEND = "mend"

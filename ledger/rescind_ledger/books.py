@@ -1,11 +1,11 @@
 """A silo's standing, derived from its ledger alone. The gate and the verifier share it."""
 
-import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
-from rescind_crypto.mechanism import Mechanism, Purpose
+from rescind_crypto.mechanism import Mechanism, Purpose, every_part
 from rescind_ledger import accounting
 from rescind_ledger.accounting import Charges
 from rescind_ledger.chain import Record
@@ -44,6 +44,10 @@ class Books:
         self.closed: dict[str, Closed] = {}
         self.requests: dict[str, Requested] = {}
         self.restrictions: dict[str, Restriction] = {}
+        self.filings: dict[str, Record] = {}
+        """By id: the entry of each of `requests`."""
+        self.approved_at: dict[str, int] = {}
+        """By job: the line of its approval."""
         self.lifted: set[str] = set()
         self.statements: list[Record] = []
         """The approvals, requests and lifts again, in order."""
@@ -57,12 +61,16 @@ class Books:
         self.tasks: set[str] = set()
         """The digests of those that were charged."""
         self.seals: defaultdict[str, list[tuple[Sealed, Record]]] = defaultdict(list)
+        self.sealed: defaultdict[str, dict[str, tuple[Sealed, Record]]] = defaultdict(dict)
+        """The same, by job and request."""
+        self.last_trained: dict[tuple[str, float], float] = {}
+        """By job and the start of a cohort: where it ended in the latest round of training."""
         self.history: defaultdict[str, list[tuple[datetime, Mechanism]]] = defaultdict(list)
         """By dataset: each charge."""
         self.widest_caps: dict[str, float] = {}
         """By dataset: the highest ε that was its cap at any charge."""
         self._within_bound: dict[str, bool] = {}
-        self._uses: defaultdict[tuple[str, Purpose], Counter[Cohort]] = defaultdict(Counter)
+        self._uses: defaultdict[tuple[str, Purpose, bool], Counter[Cohort]] = defaultdict(Counter)
         self._by_dataset: defaultdict[str, Counter[Mechanism]] = defaultdict(Counter)
 
     def add(self, record: Record) -> None:
@@ -76,13 +84,14 @@ class Books:
                 self.datasets[entry.dataset] = entry
             case Approved():
                 self.approvals[entry.job_digest] = entry
+                self.approved_at.setdefault(entry.job_digest, record.head.seq)
                 self.statements.append(record)
                 self._within_bound.clear()
             case Closed():
                 if not self.is_cancelled(entry.job_digest):
                     self.closed[entry.job_digest] = entry
             case Requested():
-                self.requests[entry.request] = entry
+                self.requests[entry.request], self.filings[entry.request] = entry, record
                 self.statements.append(record)
             case Restriction():
                 self.restrictions[entry.request] = entry
@@ -97,9 +106,12 @@ class Books:
                 self.tasks.add(entry.task)
             case Sealed():
                 self.seals[entry.job_digest].append((entry, record))
+                self.sealed[entry.job_digest] |= dict.fromkeys(entry.requests, (entry, record))
             case Spend():
                 self.tasks.add(entry.task)
-                self._uses[entry.job_digest, entry.purpose][entry.cohort] += 1
+                self._uses[entry.job_digest, entry.purpose, entry.secondary][entry.cohort] += 1
+                if entry.purpose in (Purpose.TRAINING, Purpose.RETRAINING):
+                    self.last_trained[entry.job_digest, entry.cohort[0]] = entry.cohort[1]
                 if opening := entry.opening:
                     self.openings[entry.job_digest, opening.shard, opening.slice] = opening.weights
                 self._by_dataset[entry.dataset][entry.mechanism] += 1
@@ -125,9 +137,14 @@ class Books:
 
     def filed_after(self, job_digest: str) -> set[str]:
         """Return the requests that came after a job's approval. Earlier data was never in it."""
-        entries = (record.entry for record in self.statements)
-        later = itertools.dropwhile(lambda entry: entry is not self.approvals[job_digest], entries)
+        later = (r.entry for r in self.statements if r.head.seq > self.approved_at[job_digest])
         return {entry.request for entry in later if isinstance(entry, Request)}
+
+    def jobs_bound_by(self, request: str) -> list[Approved]:
+        """Return the jobs that were approved on its dataset before an erasure request."""
+        dataset, filed_at = self.requests[request].dataset, self.filings[request].head.seq
+        earlier = (one for job, one in self.approvals.items() if self.approved_at[job] < filed_at)
+        return [one for one in earlier if one.dataset == dataset]
 
     def has_erased(self, dataset: str, silo: str) -> bool:
         return departure_id(dataset, silo) in self.requests
@@ -147,17 +164,32 @@ class Books:
     def spent(self, dataset: str) -> Charges:
         return Counter(self._by_dataset[dataset])
 
-    def affords(self, approval: Approved, purpose: Purpose, mechanism: Mechanism) -> bool:
+    def times_left(
+        self,
+        approval: Approved,
+        purpose: Purpose,
+        *,
+        secondary: bool = False,
+        within: Cohort = (0, 1),
+    ) -> float:
+        """Return how often an allowance may still read the person whom it has read most often."""
+        allowance = approval.allowance(purpose, secondary=secondary)
+        if allowance is None or not self.serves(approval.job_digest, purpose):
+            return 0
+        uses = self._uses[approval.job_digest, purpose, secondary]
+        # That person is at the start of some cohort.
+        starts = {within[0], *(start for start, _ in uses if within[0] <= start < within[1])}
+        most = max(sum(n for c, n in uses.items() if c[0] <= start < c[1]) for start in starts)
+        return (allowance.times or math.inf) - most
+
+    def affords(
+        self, approval: Approved, purpose: Purpose, mechanism: Mechanism, *, secondary: bool = False
+    ) -> bool:
         """Say whether one more release stays within its allowance, the job's ε and the cap."""
-        allowance = approval.allowances.get(purpose)
+        allowance = approval.allowance(purpose, secondary=secondary)
         if allowance is None or not mechanism.is_within(allowance.mechanism):
             return False
-        if not self.serves(approval.job_digest, purpose):
-            return False
-        uses = self._uses[approval.job_digest, purpose] + Counter([mechanism.cohort])
-        # The person who was read most often is at the start of some cohort.
-        most = max(sum(n for c, n in uses.items() if c[0] <= start < c[1]) for start, _ in uses)
-        if allowance.times is not None and most > allowance.times:
+        if self.times_left(approval, purpose, secondary=secondary, within=mechanism.cohort) < 1:
             return False
         if approval.job_digest not in self._within_bound:
             self._within_bound[approval.job_digest] = self.keeps_its_bound(approval)
@@ -187,17 +219,17 @@ class Books:
         total: defaultdict[Mechanism, float] = defaultdict(float)
         sizes = []
         for approval in approvals:
-            for purpose, allowance in approval.allowances.items():
+            for purpose, secondary, allowance in every_part(approval.allowances):
                 mechanism, job = allowance.mechanism, approval.job_digest
                 if purpose is Purpose.SIZE and (released := self.sizes.get(approval.dataset)):
                     sizes.append(released[0].mechanism)
                 elif not is_open(job, purpose):
-                    for cohort, times in self._uses[job, purpose].items():
+                    for cohort, times in self._uses[job, purpose, secondary].items():
                         total[mechanism.model_copy(update={"cohort": cohort})] += times
                 elif purpose is Purpose.SIZE:
                     sizes.append(mechanism)
                 else:
-                    total[mechanism] += allowance.times or float("inf")
+                    total[mechanism] += allowance.times or math.inf
         if sizes:
             total[min(sizes, key=lambda size: size.noise_multiplier)] += 1
         return total

@@ -58,6 +58,8 @@ class Summed(Document):
     """The erasure run that it belongs to, if any."""
     weight: float | None = None
     """For an update: what the sum was multiplied by when it was applied."""
+    secondary: bool = False
+    """Whether the secondary allowance paid."""
 
 
 class ModelMade(Document):

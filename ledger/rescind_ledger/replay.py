@@ -3,7 +3,7 @@
 from rescind_crypto.mechanism import Purpose
 from rescind_ledger.books import Books
 from rescind_ledger.chain import Entry
-from rescind_ledger.silo_entries import Registered, Spend
+from rescind_ledger.silo_entries import Registered, Request, Spend
 
 
 def objection(books: Books, entry: Entry) -> str | None:
@@ -11,6 +11,8 @@ def objection(books: Books, entry: Entry) -> str | None:
     if isinstance(entry, Registered):
         earlier = books.datasets.get(entry.dataset, entry)
         return None if earlier.allows(entry) else "it changes what was fixed at registration"
+    if isinstance(entry, Request) and entry.unit and (known := books.datasets.get(entry.dataset)):
+        return None if entry.unit == known.unit else "it names another unit than its dataset has"
     if not isinstance(entry, Spend):
         return None
     approval = books.approvals.get(entry.job_digest)
@@ -18,9 +20,9 @@ def objection(books: Books, entry: Entry) -> str | None:
         return "its job was not approved"
     if entry.purpose is Purpose.SIZE and entry.dataset in books.sizes:
         return "it releases the size a second time"
-    if books.affords(approval, entry.purpose, entry.mechanism):
+    if books.affords(approval, entry.purpose, entry.mechanism, secondary=entry.secondary):
         return None
-    allowance = approval.allowances.get(entry.purpose)
+    allowance = approval.allowance(entry.purpose, secondary=entry.secondary)
     if not (allowance and entry.mechanism.is_within(allowance.mechanism)):
         return "it is not the approved mechanism"
     if not books.serves(entry.job_digest, entry.purpose):

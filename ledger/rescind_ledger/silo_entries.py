@@ -1,7 +1,7 @@
 """What a silo's ledger records. It is exported, so no entry holds an id or a hash of one."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -13,6 +13,8 @@ from rescind_ledger.head import Head
 
 RequestId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Index = Annotated[int, Field(ge=0)]
+Unit = Literal["person", "row"]
+"""What ε protects, and what a request erases. It is the row where a dataset has no id column."""
 
 
 class Policy(Document):
@@ -39,7 +41,7 @@ class Pinned(Document):
 class Registered(Document):
     kind: Literal["register"] = "register"
     dataset: str
-    unit: Literal["person", "row"]
+    unit: Unit
     cap: Bound | None
     """None if the dataset is unbounded."""
 
@@ -59,6 +61,10 @@ class Approved(Document):
     start: Hex32 | None = None
     """The digest of the first weights, where they come as a file and not from a seed."""
 
+    def allowance(self, purpose: Purpose, *, secondary: bool) -> Allowance | None:
+        allowance = self.allowances.get(purpose)
+        return allowance.secondary if allowance and secondary else allowance
+
 
 class Closed(Document):
     """The end of a silo's part in a job. What the job can no longer spend is free for others."""
@@ -77,6 +83,29 @@ class Opening(Document):
     weights: Hex32
 
 
+class Run(Document):
+    """The erasure run that a release was for, as the silo understood it.
+
+    It names the requests, so no request can later be added to a run that came before it.
+    """
+
+    seed: str = Field(pattern=r"^([0-9a-f]{2}){0,32}$")
+    requests: Hex32
+    """Their `batch_digest`."""
+    loss: str
+    secondary: bool = False
+    """Whether the secondary allowance paid."""
+
+
+def batch_digest(*, persons: Iterable[str], others: Iterable[str]) -> str:
+    """Name a set of requests by their ids. Those of classes and silos stand apart.
+
+    Nobody knows a person's id before their silo has filed it. The others can be worked out
+    beforehand, so a silo counts one only if it has seen its signature.
+    """
+    return bind("batch", *(" ".join(sorted(set(ids))).encode() for ids in (persons, others))).hex()
+
+
 class Spend(Mechanism):
     """A charge, written before its release. The mechanism's fields stand at the top level."""
 
@@ -90,8 +119,12 @@ class Spend(Mechanism):
     size: int | None = Field(default=None, ge=1, le=2**40)
     """The noised number of persons, on the one charge that releases it."""
     opening: Opening | None = None
-    run: Hex32 | None = None
-    """The erasure run that it belongs to, if any."""
+    run: Run | str | None = None
+    """None for ordinary training, and in a charge of format 1 or 2."""
+
+    @property
+    def secondary(self) -> bool:
+        return isinstance(self.run, Run) and self.run.secondary
 
     @property
     def mechanism(self) -> Mechanism:
@@ -139,6 +172,8 @@ class Request(Document):
     request: RequestId
     dataset: str
     erased_class: ErasedClass | None = None
+    unit: Unit | None = None
+    """The dataset's. None in a request of format 1 or 2."""
     more: bool = False
     """Whether the next entry belongs to the same batch."""
 
@@ -149,6 +184,11 @@ class Request(Document):
     @property
     def scope(self) -> Scope:
         return "class" if self.erased_class else "person"
+
+    @property
+    def erasure(self) -> str:
+        """The id of the erasure request: its own, or that which would take its place."""
+        return self.erased_class.request_id(self.dataset) if self.erased_class else self.request
 
 
 class Requested(Request):
@@ -186,11 +226,6 @@ class Restriction(Request):
 
     kind: Literal["restriction-request"] = "restriction-request"
 
-    @property
-    def erasure(self) -> str:
-        """The id of the erasure request that would take its place."""
-        return self.erased_class.request_id(self.dataset) if self.erased_class else self.request
-
 
 class Lifted(Document):
     kind: Literal["lift"] = "lift"
@@ -217,7 +252,15 @@ class Recounted(Document):
     requests: tuple[str, ...]
     rounds: Hex32
     """The digest of their list."""
-    run: Hex32 | None = None
+    run: Run | str | None = None
+
+
+class Merged(Document):
+    """The adapter that a sealing merged into the model."""
+
+    layers: tuple[str, ...]
+    adapter_weights: int
+    model_weights: int
 
 
 class Sealed(Document):
@@ -228,6 +271,9 @@ class Sealed(Document):
     requests: tuple[str, ...]
     model: Hex32 | None
     destroyed: tuple[Hex32, ...]
+    merged: Merged | None = None
+    slices: tuple[Index, ...] | None = None
+    """In a sharded job: how many slices each shard of `model` holds at most, by this ledger."""
 
 
 class Refused(Document):

@@ -1,7 +1,9 @@
 """How the commands, the console and the report name things."""
 
+import math
 from collections.abc import Iterable, Iterator
 
+from rescind_crypto.mechanism import Bound
 from rescind_ledger.certificate import Certificate, Check
 from rescind_ledger.coordinator_entries import Estimate
 
@@ -63,3 +65,16 @@ def checked(check: Check) -> Iterator[tuple[str, str, str]]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def best_guess(bound: Bound) -> str:
+    """Say what ε means: how often any test of membership can be right, at even odds.
+
+    That is (e^ε + δ) / (e^ε + 1), by Kairouz, Oh and Viswanath (2015). It is rounded up.
+    """
+    odds = math.exp(min(bound.epsilon, 50))
+    right = math.ceil(1000 * (odds + bound.delta) / (odds + 1)) / 10
+    return (
+        "Someone who must guess at even odds whether a given person's data was used can be right "
+        f"at most {right:g}% of the time, where a coin is right 50% of the time."
+    )

@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.identity import PublicIdentity
@@ -10,13 +11,14 @@ from rescind_learning.job import Job
 from rescind_ledger import departures
 from rescind_ledger.books import Books
 from rescind_ledger.chain import Entry, read_record
-from rescind_ledger.silo_entries import Approved, Departed, Request, Requested
+from rescind_ledger.silo_entries import Approved, Departed, Request, Requested, batch_digest
 from rescind_proto import pb
 from rescind_silo.home import Home
 from rescind_silo.refusal import RefusalError
 
 Signed = list[tuple[str, Request]]
 """Requests, each after its signer."""
+_ID_BYTES = 16
 
 
 def approved_job(home: Home, books: Books, digest: str) -> tuple[Approved, Job]:
@@ -62,6 +64,42 @@ def note_departures(proofs: Signed, job: Job, digest: str, home: Home, books: Bo
     return departed
 
 
+@dataclass(frozen=True)
+class Batch:
+    """The requests that one run serves."""
+
+    requests: list[Request]
+    """Those whose signature this silo has seen, and all of its own."""
+    persons: list[str]
+    """The ids of all that are for persons, at any silo."""
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return (*(r.request for r in self.requests if r.scope != "person"), *self.persons)
+
+    @property
+    def digest(self) -> str:
+        others = (r.erasure for r in self.requests if r.scope != "person")
+        return batch_digest(persons=self.persons, others=others)
+
+    @property
+    def erases(self) -> bool:
+        return all(isinstance(request, Requested) for request in self.requests)
+
+
+def batch_of(erasure: pb.Erasure, requests: Sequence[Request], books: Books) -> Batch:
+    """Add this silo's own requests for persons to the signed ones that stand for them."""
+    persons = {*erasure.persons.hex(" ", -_ID_BYTES).split()}
+    persons.update(request.request for request in requests if request.scope == "person")
+    if len(erasure.persons) % _ID_BYTES or not requests:
+        raise RefusalError(pb.NOT_REQUESTED)
+    filed = books.requests if isinstance(requests[0], Requested) else books.restrictions
+    own = [filed[id] for id in (filed.keys() & persons) - {one.request for one in requests}]
+    if any(one.scope != "person" or one.dataset != requests[0].dataset for one in own):
+        raise RefusalError(pb.NOT_REQUESTED)
+    return Batch([*requests, *own], sorted(persons))
+
+
 def authorised(requests: Signed, books: Books, *, leaving: Collection[str]) -> list[Request]:
     """A person needs the signature of one of the roster, a class this silo's, a silo a departure.
 
@@ -78,12 +116,9 @@ def authorised(requests: Signed, books: Books, *, leaving: Collection[str]) -> l
         if not isinstance(request, Requested) and request.request in books.lifted:
             raise RefusalError(pb.NOT_REQUESTED)
         accepted.append(own if own and own.dataset == request.dataset else request)
-    if not accepted:
-        raise RefusalError(pb.NOT_REQUESTED)
     return accepted
 
 
-def require_unused(requests: Sequence[Request], approval: Approved, books: Books) -> None:
-    used = {request for seal, _ in books.seals[approval.job_digest] for request in seal.requests}
-    if any(request.request in used for request in requests):
+def require_unused(batch: Batch, approval: Approved, books: Books) -> None:
+    if not books.sealed[approval.job_digest].keys().isdisjoint(batch.ids):
         raise RefusalError(pb.NOT_REQUESTED)

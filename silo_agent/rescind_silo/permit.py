@@ -11,19 +11,21 @@ from rescind_learning.methods import Loss
 from rescind_learning.recipe import Recipe
 from rescind_ledger.books import Books
 from rescind_ledger.head import Head
-from rescind_ledger.silo_entries import Approved, Opening, Request
+from rescind_ledger.silo_entries import Approved, Opening, Request, Run
 from rescind_proto import pb
 from rescind_silo import authorisation
 from rescind_silo.access import Access, access, unmatched
 from rescind_silo.assignment import Assignment
+from rescind_silo.authorisation import Batch
 from rescind_silo.home import Home
 from rescind_silo.openings import checked_opening
 from rescind_silo.policy import objection
 from rescind_silo.refusal import RefusalError
 
+_SEED_BYTES = 32
 _LOSSES = {
     Purpose.REPAIR: set(Loss),
-    Purpose.RANKING: {Loss.RETAIN, Loss.RULE_OUT, Loss.MEND},
+    Purpose.RANKING: {Loss.RETAIN, Loss.OVERWRITE, Loss.RULE_OUT, Loss.MEND},
     Purpose.RETRAINING: {Loss.RETRAIN},
 }
 
@@ -33,6 +35,7 @@ class Permit:
     approval: Approved
     recipe: Recipe
     requests: list[Request]
+    run: Run | None
     access: Access
     opening: Opening | None
     own_size: int | None
@@ -54,7 +57,8 @@ def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
     settings = home.settings()
     if approval.dataset not in settings.datasets or unmatched(settings, books, approval.dataset):
         raise RefusalError(pb.LEDGER_BEHIND)
-    job, requests = _roster_and_requests(assignment, approval, approved, home, books)
+    job, batch = _roster_and_batch(assignment, approval, approved, home, books)
+    requests, secondary = batch.requests, bool(assignment.erasure and assignment.erasure.secondary)
     if task.sample and purpose is not Purpose.TRAINING:
         raise ProtocolError("only a round of training is for a sample of the silos")
     job = job.among(task.sample)
@@ -87,11 +91,17 @@ def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
         earlier = {books.recounts.get((digest, request.request)) for request in requests}
         if not earlier <= {None, assignment.rounds_digest}:  # The same sum again tells nothing.
             raise RefusalError(pb.NO_RUNNING_TOTAL)
-    elif purpose not in approval.allowances or not books.affords(
-        approval, purpose, recipe.mechanism
+    elif not approval.allowance(purpose, secondary=secondary) or not books.affords(
+        approval, purpose, recipe.mechanism, secondary=secondary
     ):
         raise RefusalError(pb.BUDGET_SPENT)
+    run = None
+    if requests:
+        run = Run(
+            seed=assignment.run.hex(), requests=batch.digest, loss=recipe.loss, secondary=secondary
+        )
     return Permit(
+        run=run,
         approval=approval,
         recipe=recipe,
         requests=requests,
@@ -120,23 +130,28 @@ def _require_fitting_parts(assignment: Assignment, recipe: Recipe) -> None:
         raise ProtocolError("the task names weights that it has no use for")
 
 
-def _roster_and_requests(
+def _roster_and_batch(
     assignment: Assignment, approval: Approved, job: Job, home: Home, books: Books
-) -> tuple[Job, list[Request]]:
+) -> tuple[Job, Batch]:
     """A silo that is out stays out. It returns only to have its own rows forgotten."""
     proofs = authorisation.signed(assignment.task.departures, job)
     departed = authorisation.note_departures(proofs, job, approval.job_digest, home, books)
-    requests: list[Request] = []
+    batch = Batch([], [])
     returning: set[str] = set()
     if (erasure := assignment.erasure) is not None:
         signed = authorisation.signed(erasure.requests, job)
         if assignment.purpose is Purpose.REPAIR and assignment.loss in methods.REREADING:
             returning = {silo for silo, _ in authorisation.leavers(signed)}
         requests = authorisation.authorised(signed, books, leaving=departed | returning)
-        authorisation.require_unused(requests, approval, books)
+        batch = authorisation.batch_of(erasure, requests, books)
+        authorisation.require_unused(batch, approval, books)
+        if len(erasure.seed) > _SEED_BYTES:
+            raise ProtocolError("the run's seed is malformed")
+        if assignment.loss is Loss.RETRAIN and not batch.erases:  # Its data may come back midway.
+            raise RefusalError(pb.NOT_REQUESTED)
     if not books.departed[approval.job_digest] <= departed | returning:
         raise ProtocolError("the roster holds a silo that has left")
-    return job.without(departed), requests
+    return job.without(departed), batch
 
 
 def _require_grounds_to_subtract(

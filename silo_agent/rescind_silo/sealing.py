@@ -11,7 +11,7 @@ from rescind_learning.job import Job
 from rescind_learning.models import close_outputs
 from rescind_ledger.chain import Record, read_record
 from rescind_ledger.coordinator_entries import Steered
-from rescind_ledger.silo_entries import Closed, ErasedClass, Requested, Sealed
+from rescind_ledger.silo_entries import Closed, ErasedClass, Sealed
 from rescind_proto import pb
 from rescind_silo import authorisation, receipts
 from rescind_silo.home import Home
@@ -28,18 +28,18 @@ def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
         departed = authorisation.note_departures(proofs, job, job_digest, home, books)
         signed = authorisation.signed(order.erasure.requests, job)
         requests = authorisation.authorised(signed, books, leaving=departed)
-        if not all(isinstance(request, Requested) for request in requests):
+        batch = authorisation.batch_of(order.erasure, requests, books)
+        if not batch.erases:
             raise RefusalError(pb.NOT_REQUESTED)  # A restriction destroys nothing.
-        ids = tuple(request.request for request in requests)
+        ids = batch.ids
         for earlier, record in books.seals[job_digest]:
-            if earlier.requests == ids and model in (earlier.model, None):
+            if set(earlier.requests) == set(ids) and model in (earlier.model, None):
                 return record  # The first confirmation was lost on the way.
-        authorisation.require_unused(requests, approval, books)
-
+        authorisation.require_unused(batch, approval, books)
         if model is None or not home.plugins.can_build(job.spec.model):
             home.totals(job_digest).destroy()
         elif order.history != pb.Seal.HISTORY_UNCHANGED:
-            sealed = {*ids, *(id for seal, _ in books.seals[job_digest] for id in seal.requests)}
+            sealed = {*ids, *books.sealed[job_digest]}
             erased = (books.requests[id].erased_class for id in sealed & books.requests.keys())
             _merge(home, job, job_digest, order, list(filter(None, erased)))
         destroyed = tuple(home.checkpoints(job_digest).keep_only([model]))

@@ -18,11 +18,16 @@ from rescind_proto import pb
 async def fused(job: ActiveJob, run: ErasureRow) -> bool:
     """Zhong et al., CVPR 2025. Only the sparse adapter's values cross the wire."""
     if not (runs.classes_of(job, run) and job.approved.spec.data.label.classes):
-        return await sparse_repair(job, run, Loss.RETAIN)
+        leaving = not run.restricts and runs.leavers_of(job, run)
+        return await sparse_repair(job, run, Loss.OVERWRITE if leaving else Loss.RETAIN)
     if not await sparse_repair(job, run, Loss.RULE_OUT):
         return False
     plan = job.approved.plan
-    while run.rounds < plan.erasure_runs * plan.repair_rounds and not runs.reserve_is_low(job, run):
+    # A failed check earns another run, but never the last: a later class would cost the model.
+    while (
+        run.rounds < plan.erasure_runs * plan.repair_rounds
+        and runs.rounds_left(job, run) >= 2 * plan.repair_rounds
+    ):
         await checking.check(job, run)
         if Check(**run.check).judged().verdict != "failed":
             break

@@ -45,6 +45,7 @@ class _RefusalEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Refusal.Value
     NO_CONTROL: _Refusal.ValueType  # 15
     WITHDRAWN: _Refusal.ValueType  # 16
     CANNOT_WRITE: _Refusal.ValueType  # 17
+    MODEL_FAILS: _Refusal.ValueType  # 18
 
 class Refusal(_Refusal, metaclass=_RefusalEnumTypeWrapper):
     """All that a silo says of a failure. There is no free text, so no cell, id or count can leave."""
@@ -67,6 +68,7 @@ UNKNOWN_START: Refusal.ValueType  # 14
 NO_CONTROL: Refusal.ValueType  # 15
 WITHDRAWN: Refusal.ValueType  # 16
 CANNOT_WRITE: Refusal.ValueType  # 17
+MODEL_FAILS: Refusal.ValueType  # 18
 Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 
 @_typing.final
@@ -298,23 +300,54 @@ class Lines(_message.Message):
 
     AFTER_FIELD_NUMBER: _builtins.int
     LINES_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
     after: _builtins.int
     """How many lines of the ledger come before these."""
     @_builtins.property
     def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def end(self) -> Global___LedgerEnd:
+        """Set if the ledger ends with these lines."""
+
     def __init__(
         self,
         *,
         after: _builtins.int = ...,
         lines: _abc.Iterable[_builtins.str] | None = ...,
+        end: Global___LedgerEnd | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end", b"end"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "lines", b"lines"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "end", b"end", "lines", b"lines"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Lines: _TypeAlias = Lines  # noqa: Y015
+
+@_typing.final
+class LedgerEnd(_message.Message):
+    """See `rescind_ledger.head.LedgerEnd`. It is about the last line that the coordinator then has."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    time: _builtins.int
+    """The silo's clock, in seconds since 1970."""
+    signature: _builtins.str
+    def __init__(
+        self,
+        *,
+        time: _builtins.int = ...,
+        signature: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["signature", b"signature", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LedgerEnd: _TypeAlias = LedgerEnd  # noqa: Y015
 
 @_typing.final
 class Copy(_message.Message):
@@ -502,16 +535,26 @@ class Erasure(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REQUESTS_FIELD_NUMBER: _builtins.int
+    PERSONS_FIELD_NUMBER: _builtins.int
+    SECONDARY_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     ADAPTER_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     ROUNDS_FIELD_NUMBER: _builtins.int
+    persons: _builtins.bytes
+    """The ids of all requests for persons, 16 bytes each. A silo finds its own in its ledger."""
+    secondary: _builtins.bool
+    """Whether the secondary allowance pays, as it does for persons and restrictions."""
     seed: _builtins.bytes
     """Names the run, and gives its adapter's places or its first weights."""
     base: _builtins.str
     """For a check: the weights that the adapter lies on, if the method has replaced the model's."""
     @_builtins.property
-    def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]: ...
+    def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]:
+        """Every request for a class or a silo. Of those for persons, one stands for all that have the
+        same silo, method, shard and slice.
+        """
+
     @_builtins.property
     def adapter(self) -> Global___Adapter:
         """Unset while the layers are being ranked, and for a method without one."""
@@ -524,6 +567,8 @@ class Erasure(_message.Message):
         self,
         *,
         requests: _abc.Iterable[Global___Relayed] | None = ...,
+        persons: _builtins.bytes = ...,
+        secondary: _builtins.bool = ...,
         seed: _builtins.bytes = ...,
         adapter: Global___Adapter | None = ...,
         base: _builtins.str = ...,
@@ -531,7 +576,7 @@ class Erasure(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["adapter", b"adapter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["adapter", b"adapter", "base", b"base", "requests", b"requests", "rounds", b"rounds", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adapter", b"adapter", "base", b"base", "persons", b"persons", "requests", b"requests", "rounds", b"rounds", "secondary", b"secondary", "seed", b"seed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -627,7 +672,7 @@ class Command(_message.Message):
     keep_model: _builtins.str
     """-> nothing"""
     certify: _builtins.str
-    """a certificate's line, for the receipt -> nothing"""
+    """-> nothing"""
     close: _builtins.str
     """the log's line that cancels the job -> nothing"""
     @_builtins.property
@@ -690,7 +735,7 @@ class Command(_message.Message):
 
     @_builtins.property
     def seal(self) -> Global___Seal:
-        """-> statement: the signed confirmation"""
+        """-> confirmation: the head of the signed entry"""
 
     def __init__(
         self,
@@ -741,6 +786,7 @@ class Reply(_message.Message):
     INPUT_FIELD_NUMBER: _builtins.int
     MADE_KEY_FIELD_NUMBER: _builtins.int
     SUM_DIGEST_FIELD_NUMBER: _builtins.int
+    CONFIRMATION_FIELD_NUMBER: _builtins.int
     command: _builtins.int
     refusal: Global___Refusal.ValueType
     signature: _builtins.bytes
@@ -762,6 +808,8 @@ class Reply(_message.Message):
     def input(self) -> Global___Input: ...
     @_builtins.property
     def made_key(self) -> Global___MadeKey: ...
+    @_builtins.property
+    def confirmation(self) -> Global___Head: ...
     def __init__(
         self,
         *,
@@ -776,12 +824,13 @@ class Reply(_message.Message):
         input: Global___Input | None = ...,
         made_key: Global___MadeKey | None = ...,
         sum_digest: _builtins.bytes = ...,
+        confirmation: Global___Head | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "complaints", b"complaints", "input", b"input", "keys", b"keys", "ledger", b"ledger", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "complaints", b"complaints", "confirmation", b"confirmation", "input", b"input", "keys", b"keys", "ledger", b"ledger", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "command", b"command", "complaints", b"complaints", "input", b"input", "keys", b"keys", "ledger", b"ledger", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "command", b"command", "complaints", b"complaints", "confirmation", b"confirmation", "input", b"input", "keys", b"keys", "ledger", b"ledger", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_answer: _TypeAlias = _typing.Literal["refusal", "keys", "by_silo", "signature", "statement", "complaints", "input", "made_key", "sum_digest"]  # noqa: Y015
+    _WhichOneofReturnType_answer: _TypeAlias = _typing.Literal["refusal", "keys", "by_silo", "signature", "statement", "complaints", "input", "made_key", "sum_digest", "confirmation"]  # noqa: Y015
     _WhichOneofArgType_answer: _TypeAlias = _typing.Literal["answer", b"answer"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_answer) -> _WhichOneofReturnType_answer | None: ...
 
@@ -1166,6 +1215,38 @@ class Seal(_message.Message):
 Global___Seal: _TypeAlias = Seal  # noqa: Y015
 
 @_typing.final
+class Certify(_message.Message):
+    """Certificates of one run, from which a silo writes its receipts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LINES_FIELD_NUMBER: _builtins.int
+    ERASURE_FIELD_NUMBER: _builtins.int
+    OPENINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def erasure(self) -> Global___Erasure:
+        """For an exact method: the run's requests, and the silos' charges for each fresh start in it."""
+
+    @_builtins.property
+    def openings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]: ...
+    def __init__(
+        self,
+        *,
+        lines: _abc.Iterable[_builtins.str] | None = ...,
+        erasure: Global___Erasure | None = ...,
+        openings: _abc.Iterable[Global___Relayed] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["erasure", b"erasure"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["erasure", b"erasure", "lines", b"lines", "openings", b"openings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Certify: _TypeAlias = Certify  # noqa: Y015
+
+@_typing.final
 class Invitee(_message.Message):
     """---- The operator's messages"""
 
@@ -1247,6 +1328,26 @@ class Proposal(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__method) -> _WhichOneofReturnType__method | None: ...
 
 Global___Proposal: _TypeAlias = Proposal  # noqa: Y015
+
+@_typing.final
+class Consequences(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SENTENCES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def sentences(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        sentences: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sentences", b"sentences"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Consequences: _TypeAlias = Consequences  # noqa: Y015
 
 @_typing.final
 class ProposalRef(_message.Message):

@@ -549,6 +549,11 @@ class OperatorStub:
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Progress.FromString,
                 _registered_method=True)
+        self.PreviewProposal = channel.unary_unary(
+                '/rescind.v1.Operator/PreviewProposal',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Proposal.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Consequences.FromString,
+                _registered_method=True)
         self.Propose = channel.unary_unary(
                 '/rescind.v1.Operator/Propose',
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Proposal.SerializeToString,
@@ -649,6 +654,13 @@ class OperatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PreviewProposal(self, request, context):
+        """Says what a proposal would do to each job, and changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Propose(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -739,6 +751,11 @@ def add_OperatorServicer_to_server(servicer, server):
                     servicer.Follow,
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Progress.SerializeToString,
+            ),
+            'PreviewProposal': grpc.unary_unary_rpc_method_handler(
+                    servicer.PreviewProposal,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Proposal.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Consequences.SerializeToString,
             ),
             'Propose': grpc.unary_unary_rpc_method_handler(
                     servicer.Propose,
@@ -1020,6 +1037,33 @@ class Operator:
             '/rescind.v1.Operator/Follow',
             rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
             rescind__proto_dot_generated_dot_federation__pb2.Progress.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewProposal(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/PreviewProposal',
+            rescind__proto_dot_generated_dot_federation__pb2.Proposal.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Consequences.FromString,
             options,
             channel_credentials,
             insecure,

@@ -136,6 +136,8 @@ class OperatorStub:
     """Takes a Folder with one file, named by a job: public inputs for distillation, as safetensors."""
     Follow: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Progress]
     """Reports progress, and ends when the job has nothing left to do."""
+    PreviewProposal: _aio.UnaryUnaryMultiCallable[_federation_pb2.Proposal, _federation_pb2.Consequences]
+    """Says what a proposal would do to each job, and changes nothing."""
     Propose: _aio.UnaryUnaryMultiCallable[_federation_pb2.Proposal, _federation_pb2.Empty]
     Retract: _aio.UnaryUnaryMultiCallable[_federation_pb2.ProposalRef, _federation_pb2.Empty]
     SetUser: _aio.UnaryUnaryMultiCallable[_federation_pb2.User, _federation_pb2.Empty]
@@ -215,6 +217,14 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_federation_pb2.JobRef, _abc.AsyncIterator[_federation_pb2.Progress]],
     ) -> _abc.AsyncIterator[_federation_pb2.Progress]:
         """Reports progress, and ends when the job has nothing left to do."""
+
+    @_abc_1.abstractmethod
+    def PreviewProposal(
+        self,
+        request: _federation_pb2.Proposal,
+        context: _aio.ServicerContext[_federation_pb2.Proposal, _abc.Awaitable[_federation_pb2.Consequences]],
+    ) -> _abc.Awaitable[_federation_pb2.Consequences]:
+        """Says what a proposal would do to each job, and changes nothing."""
 
     @_abc_1.abstractmethod
     def Propose(
