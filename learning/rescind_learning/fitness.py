@@ -15,10 +15,13 @@ from rescind_learning.data_spec import Data
 from rescind_learning.gradients import GradientSum
 from rescind_learning.losses import Lot
 from rescind_learning.model_spec import Model
-from rescind_learning.models import FIRST_TOKEN, Parts, build_network
+from rescind_learning.models import Parts, build_network
 from rescind_learning.network import Network, Weights
+from rescind_learning.reproducibility import require_reproducible
+from rescind_learning.trial import extreme_inputs, made_up_inputs, try_rows, with_labels
 
 _ROWS = 3
+_ROWS_OVER_THE_RANGE = 64
 _UNCLIPPED = 1e30
 
 
@@ -40,6 +43,10 @@ def require_fit(model: Model, data: Data, parts: Parts) -> None:
             f"DP-SGD cannot train these layers of {model.plugin.name!r}:{''.join(listed)}",
             "Replace them in the plug-in, and put its new SHA-256 in the job.",
         )
+    inputs = torch.cat([extreme_inputs(data), made_up_inputs(data, _ROWS_OVER_THE_RANGE)])
+    with plugins.blamed(model.plugin):
+        try_rows(network, _unsettled(network), with_labels(inputs, data))
+    require_reproducible(model.plugin, parts.code, data)
 
 
 def splits_by_example(network: Network, data: Data) -> bool:
@@ -60,13 +67,6 @@ def splits_by_example(network: Network, data: Data) -> bool:
     finally:
         network.dropouts = dropouts
     return True
-
-
-def made_up_inputs(data: Data, rows: int) -> torch.Tensor:
-    if data.sequence:
-        tokens = FIRST_TOKEN + len(data.sequence.vocabulary)
-        return torch.randint(tokens, (rows, *data.input_shape)).float()
-    return torch.rand(rows, *data.input_shape)
 
 
 def _by_kind(network: Network, model: Model) -> Iterator[tuple[str, str]]:
@@ -113,8 +113,7 @@ def _unsettled(network: Network) -> Weights:
 
 
 def _made_up_lot(data: Data, rows: int) -> Lot:
-    wanted = torch.randint(data.outputs, (rows,)) if data.label.classes else torch.rand(rows)
-    return Lot(made_up_inputs(data, rows), wanted, torch.arange(1.0, rows + 1))
+    return with_labels(made_up_inputs(data, rows), data)
 
 
 def _summed(network: Network, weights: Weights, lot: Lot, clip_norm: float | None) -> torch.Tensor:

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import AcceleratorError, nn
 
-from rescind_learning import tensors
+from rescind_learning import memory, tensors
 
 Weights = NDArray[np.float32]
 _INPUTS_AT_ONCE = 2**18
@@ -54,7 +54,8 @@ class Network:
         self.splits_by_example = True
         """Whether a batch's gradient can be split by example, as that of any built-in model can."""
         self.forgiving = False
-        """At a silo, a row on which the module fails counts as zero: an error would tell of it."""
+        """Whether a row on which the module raises is passed over: an error would tell of it."""
+        self._has_warned = False
         everywhere = list(module.named_parameters(remove_duplicate=False))
         self.ties_weights = sum(p.requires_grad for _, p in everywhere) > len(self.parameters)
 
@@ -99,10 +100,14 @@ class Network:
 
     def logits(self, weights: Weights, inputs: NDArray[np.float32]) -> torch.Tensor:
         """Return finite logits whatever the input: an error would tell who was there."""
+        return self.outputs(weights, inputs).nan_to_num()
+
+    def outputs(self, weights: Weights, inputs: NDArray[np.float32]) -> torch.Tensor:
+        """Return what the module gives, with NaN for a row that was passed over."""
         self.use(weights)
         parts = torch.split(torch.from_numpy(inputs), rows_at_once(inputs.shape[1:]))
         with torch.no_grad():
-            return torch.cat([self._outputs(part) for part in parts]).nan_to_num()
+            return torch.cat([out for p in parts for out in memory.in_pieces(self._outputs, p)])
 
     def _outputs(self, inputs: torch.Tensor) -> torch.Tensor:
         with self.forgiving_errors():
@@ -110,16 +115,19 @@ class Network:
             return outputs.cpu()
         if len(inputs) > 1:
             return torch.cat([self._outputs(row) for row in torch.split(inputs, 1)])
-        return torch.zeros(1, *self.shapes[f"{self.heads[0]}.bias"])
+        return torch.full((len(inputs), *self.shapes[f"{self.heads[0]}.bias"]), torch.nan)
 
     @contextmanager
     def forgiving_errors(self) -> Iterator[None]:
+        """Swallow an error that a row may have caused. One of the memory or the GPU is not."""
         try:
             yield
         except Exception as error:
-            if not self.forgiving:
+            if not self.forgiving or memory.ran_out(error) or isinstance(error, AcceleratorError):
                 raise
-            log.warning("the model raised %s on some rows", type(error).__name__)
+            if not self._has_warned:
+                log.warning("the model raised %s on some rows", type(error).__name__)
+            self._has_warned = True
 
     def serialise(self, weights: Weights) -> bytes:
         return tensors.serialise(weights, self.shapes)

@@ -10,8 +10,8 @@ from torch import nn
 
 from rescind_crypto.errors import RescindError
 from rescind_learning.bundle import Bundle, as_answers
-from rescind_learning.fitness import made_up_inputs
 from rescind_learning.models import Ensemble, average
+from rescind_learning.trial import made_up_inputs
 
 _TOLERANCE = 1e-4
 

@@ -71,12 +71,13 @@ def read_code(model: Model, path: Path | None) -> bytes | None:
     return code
 
 
-def build(plugin: Plugin, code: bytes | None, data: Data) -> nn.Module:
-    """Run the very bytes that have the digest."""
+def build(plugin: Plugin, code: bytes | None, data: Data, *, afresh: bool = False) -> nn.Module:
+    """Run the very bytes that have the digest. `afresh` imports them as a new process would."""
     if code is None or content_digest(code) != plugin.sha256:
         raise InputError(f"The plug-in {plugin.name!r} is not installed.", "Install its file.")
     with blamed(plugin):
-        module = _imported(plugin, code).build(data.input_shape, data.outputs)
+        imported = _import(plugin, code) if afresh else _import_once(plugin, code)
+        module = imported.build(data.input_shape, data.outputs)
         if not isinstance(module, nn.Module):
             raise TypeError(f"build returned a {type(module).__name__}")
     for layer in module.modules():
@@ -127,14 +128,18 @@ def blamed(plugin: Plugin) -> Iterator[None]:
     except Exception as error:
         raise InputError(
             f"The plug-in {plugin.name!r} failed: {type(error).__name__}: {error}",
-            "Its build(shape, outputs) must return a torch module that maps any number of rows to "
-            "as many rows of outputs, and all that it imports must be installed (docs/models.md).",
+            "Its build(shape, outputs) must return a torch module that maps any number of rows of "
+            "that shape to as many rows of finite outputs. That holds for every input: a table's "
+            "numbers run from −1 to 1, and an image may be all black. All that it imports must be "
+            "installed (docs/models.md).",
         ) from None
 
 
-@functools.cache
-def _imported(plugin: Plugin, code: bytes) -> types.ModuleType:
+def _import(plugin: Plugin, code: bytes) -> types.ModuleType:
     name = f"rescind_plugin_{plugin.sha256}"
     module = sys.modules[name] = types.ModuleType(name)
     exec(compile(code, f"<plug-in {plugin.name}>", "exec"), vars(module))  # noqa: S102
     return module
+
+
+_import_once = functools.cache(_import)

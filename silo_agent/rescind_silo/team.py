@@ -24,6 +24,7 @@ from rescind_learning.gradients import GradientSum
 from rescind_learning.losses import Lot
 from rescind_learning.network import Network
 from rescind_silo.home import Home
+from rescind_silo.trials import try_made_up_rows
 
 _LEADER = 0
 _IDLE = timedelta(days=3650)  # A helper waits for as long as the agent has no task.
@@ -76,11 +77,14 @@ def help_the_agent(home: Home) -> NoReturn:
     while True:
         message = _receive(_LEADER)
         if "job" in message:
-            work = _work(home, message, networks)
+            digest = bytes(message["job"].tolist()).hex()
+            work = _work(home, digest, message, networks)
             total = np.zeros(len(work.weights if work.trained is None else work.trained))
         elif message:
             work.add(Lot(**message), to=total)
         else:
+            # On a device that fails, the sum is zero. Ending here ends the task before its charge.
+            try_made_up_rows(home.job(digest).spec, work.network, work.weights, work.trained)
             _send({"total": torch.from_numpy(total)}, _LEADER)
             # No weights stay here, where sealing an erasure would not reach them.
             work.weights.fill(0)
@@ -88,8 +92,9 @@ def help_the_agent(home: Home) -> NoReturn:
             total.fill(0)
 
 
-def _work(home: Home, order: Mapping[str, Tensor], networks: dict[str, Network]) -> GradientSum:
-    digest = bytes(order["job"].tolist()).hex()
+def _work(
+    home: Home, digest: str, order: Mapping[str, Tensor], networks: dict[str, Network]
+) -> GradientSum:
     if digest not in networks:
         networks.clear()
         networks[digest] = home.network(home.job(digest), rank=dist.get_rank())

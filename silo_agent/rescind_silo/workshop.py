@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from rescind_crypto.errors import ProtocolError
 from rescind_learning.dp_sgd import AddUp, Vector, add_up_alone
+from rescind_learning.reproducibility import require_reproducible
+from rescind_learning.spec import Spec
 from rescind_learning.strategies import ServerStep
 from rescind_proto import pb
 from rescind_silo.assignment import Assignment
@@ -25,6 +27,14 @@ class Workshop:
         self.home = home
         self._team = team
         self._controls: dict[str, _Control] = {}  # By job. One that is lost is back in a round.
+        self._reproducible: set[str] = set()  # By job.
+
+    def require_reproducible(self, job_digest: str, spec: Spec) -> None:
+        """Check a plug-in once in each process: what it imports may change after the approval."""
+        if spec.model.plugin and job_digest not in self._reproducible:
+            code = self.home.plugins.code_for(spec.model)
+            require_reproducible(spec.model.plugin, code, spec.data)
+            self._reproducible.add(job_digest)
 
     def adding_up(self, job_digest: str) -> AddUp:
         return partial(self._team.add_up, job_digest) if self._team else add_up_alone

@@ -6,8 +6,8 @@ import pytest
 
 import rescind
 from rescind_crypto.errors import InputError
-from rescind_learning.fitness import made_up_inputs
 from rescind_learning.onnx_export import to_onnx
+from rescind_learning.trial import made_up_inputs
 from tests.support import command
 from tests.support.data import table_spec
 from tests.support.models import SIGNER, plugin, write_bundle

@@ -5,12 +5,12 @@ from torch import nn
 
 from rescind_learning.adapter import Adapter
 from rescind_learning.data_spec import Data
-from rescind_learning.fitness import made_up_inputs
 from rescind_learning.gradients import example_gradients, hooks, one_pass
 from rescind_learning.losses import Lot
 from rescind_learning.model_spec import Model
 from rescind_learning.models import build_network
 from rescind_learning.network import Network
+from rescind_learning.trial import made_up_inputs
 from tests.support.gradients import opacus_rows, summed
 
 CLASSES = {"column": "y", "classes": [0, 1, 2]}

@@ -4,8 +4,9 @@ Common layers take one backward pass (`one_pass`), and every other goes through 
 A module that neither can split by example is run on one at a time (`singly`).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,9 +15,11 @@ from numpy.typing import NDArray
 from rescind_learning.gradients import hooks, one_pass, singly
 from rescind_learning.gradients.factors import LayerGradients, Picks
 from rescind_learning.losses import Lot
+from rescind_learning.memory import Result, in_pieces
 from rescind_learning.network import Network, Weights
 
 _VALUES_AT_ONCE = 2**24
+_Method = Callable[[Network, Lot, Picks], list[LayerGradients]]
 
 
 class ExampleGradients:
@@ -45,25 +48,13 @@ def example_gradients(
 ) -> Iterator[tuple[Lot, ExampleGradients]]:
     """Yield them a few rows at a time. `trained` picks the weights, in ascending order."""
     network.use(weights)
-    picks = _picks(network, trained)
-    fast = one_pass.applies(network, picks)
-    formed = sum(len(network.layers[name]) for name in picks)
-    if fast:
-        formed = one_pass.most_formed(network, picks)
-    for part in lot.to(network.device).split(max(1, _VALUES_AT_ONCE // max(1, formed))):
-        together = None
-        if network.splits_by_example:
-            with network.forgiving_errors(), network.dropping_out():
-                together = (one_pass if fast else hooks).layer_gradients(network, part, picks)
-        if together is not None:
-            yield part, ExampleGradients(together)
-            continue
-        for example in part.split(1):  # So that one on which the module fails takes no other along.
-            alone = None
-            with network.forgiving_errors(), network.dropping_out():
-                alone = singly.layer_gradients(network, example, picks)
-            if alone is not None:
-                yield example, ExampleGradients(alone)
+    return _for_each_part(network, lot.to(network.device), trained, lambda *found: found)
+
+
+def unclipped_sum(network: Network, lot: Lot, trained: NDArray[np.intp] | None) -> torch.Tensor:
+    """Return the rows' gradient, at the weights that the network holds. Nothing is forgiven."""
+    with network.dropping_out():
+        return torch.cat(singly.summed(network, lot, _picks(network, trained), lot.emphasis))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,21 +68,60 @@ class GradientSum:
     trained: NDArray[np.intp] | None = None
 
     def add(self, lot: Lot, *, to: NDArray[np.float64]) -> None:
+        self.network.use(self.weights)
+        lot = lot.to(self.network.device)
         if self.clip_norm is None:
-            to += self._plain(lot.to(self.network.device))
-            return
-        for part, gradients in example_gradients(self.network, self.weights, lot, self.trained):
-            norms = gradients.squared_norms.sum(dim=1).sqrt()
-            # A class's weight comes after the clipping, which would otherwise undo it.
-            factors = part.emphasis * self.clip_norm / norms.clamp(min=self.clip_norm)
-            to += gradients.weighted_sum(factors).numpy(force=True)
+            parts = in_pieces(self._plain, lot)
+        else:
+            clipped = partial(_clipped_sum, clip_norm=self.clip_norm)
+            parts = _for_each_part(self.network, lot, self.trained, clipped)
+        for part in parts:
+            to += part
 
-    def _plain(self, lot: Lot) -> NDArray[np.float32]:
-        network = self.network
-        network.use(self.weights)
-        with network.dropping_out():
-            layers = singly.summed(network, lot, _picks(network, self.trained), lot.emphasis)
-        return torch.cat(layers).nan_to_num(0, 0, 0).numpy(force=True)
+    def _plain(self, lot: Lot) -> NDArray[np.float32] | float:
+        with self.network.forgiving_errors():
+            if (total := unclipped_sum(self.network, lot, self.trained)).isfinite().all():
+                return total.numpy(force=True)
+        # A row that fails counts as zero, and takes no other along.
+        return sum(map(self._plain, lot.split(1)), 0.0) if len(lot) > 1 else 0.0
+
+
+def _clipped_sum(lot: Lot, gradients: ExampleGradients, *, clip_norm: float) -> NDArray[np.float32]:
+    norms = gradients.squared_norms.sum(dim=1).sqrt()
+    # A class's weight comes after the clipping, which would otherwise undo it.
+    factors = lot.emphasis * clip_norm / norms.clamp(min=clip_norm)
+    return gradients.weighted_sum(factors).numpy(force=True)
+
+
+def _for_each_part(
+    network: Network,
+    lot: Lot,
+    trained: NDArray[np.intp] | None,
+    use: Callable[[Lot, ExampleGradients], Result],
+) -> Iterator[Result]:
+    """Yield what `use` makes of a few rows' gradients at a time: as many as memory allows."""
+    picks = _picks(network, trained)
+    fast = one_pass.applies(network, picks)
+    formed = sum(len(network.layers[name]) for name in picks)
+    if fast:
+        formed = one_pass.most_formed(network, picks)
+
+    def by(method: _Method, rows: Lot) -> list[Result]:
+        """Return nothing if the module fails on the rows."""
+        layers = None
+        with network.forgiving_errors(), network.dropping_out():
+            layers = method(network, rows, picks)
+        return [] if layers is None else [use(rows, ExampleGradients(layers))]
+
+    def together(rows: Lot) -> tuple[Lot, list[Result]]:
+        method = (one_pass if fast else hooks).layer_gradients
+        return rows, by(method, rows) if network.splits_by_example else []
+
+    for part in lot.split(max(1, _VALUES_AT_ONCE // max(1, formed))):
+        for rows, results in in_pieces(together, part):
+            yield from results
+            for example in () if results else rows.split(1):  # A bad row takes no other along.
+                yield from by(singly.layer_gradients, example)
 
 
 def _picks(network: Network, trained: NDArray[np.intp] | None) -> Picks:

@@ -1,0 +1,44 @@
+"""Going on with fewer rows at a time when memory runs out."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, Self, TypeVar
+
+import torch
+
+# The allocators of the CPU, of cuBLAS and of cuDNN raise a plain RuntimeError.
+_NO_MEMORY = re.compile(r"DefaultCPUAllocator|bad_alloc|out of memory|ALLOC(ATION)?_FAILED")
+
+
+class _Rows(Protocol):
+    def __len__(self) -> int: ...
+
+    def split(self, rows: int, /) -> Sequence[Self]: ...
+
+
+Rows = TypeVar("Rows", bound=_Rows)
+Result = TypeVar("Result")
+
+
+def ran_out(error: Exception) -> bool:
+    """Say whether an error means that the CPU or the device has run out of memory."""
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return isinstance(error, RuntimeError) and bool(_NO_MEMORY.search(str(error)))
+
+
+def in_pieces(work: Callable[[Rows], Result], rows: Rows) -> Iterator[Result]:
+    """Yield the work's result for all the rows or, if they do not fit, for each half in turn.
+
+    How many rows a batch has is secret, so it must not decide whether a task is answered.
+    """
+    try:
+        result = work(rows)
+    except Exception as error:
+        if len(rows) <= 1 or not ran_out(error):
+            raise
+    else:
+        yield result
+        return
+    for half in rows.split((len(rows) + 1) // 2):  # The error has let go of its tensors by here.
+        yield from in_pieces(work, half)
