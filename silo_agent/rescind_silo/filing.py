@@ -1,7 +1,7 @@
 """The administrator's requests: erase, restrict and lift. Each can be repeated safely."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rescind_crypto.errors import InputError, RescindError
@@ -10,6 +10,7 @@ from rescind_learning import methods
 from rescind_learning.cells import trim
 from rescind_learning.data_spec import Data
 from rescind_learning.job import Job
+from rescind_learning.sharding import Sharding
 from rescind_ledger.books import Books
 from rescind_ledger.silo_entries import (
     ErasedClass,
@@ -22,6 +23,9 @@ from rescind_ledger.silo_entries import (
 from rescind_silo import receipts
 from rescind_silo.access import unmatched
 from rescind_silo.home import Home
+from rescind_silo.known_persons import Person
+
+LARGEST_BATCH = 100_000
 
 
 class Filing:
@@ -33,22 +37,32 @@ class Filing:
         self._home = home
         self._dataset = dataset
         self._journal = home.journal
-        self._pseudonyms = home.pseudonyms(dataset)
 
     def erase_person(self, person: str, method: Method | None = None) -> bool:
-        """The request says nothing of who they are, but for their shard and slice."""
-        return self._erase(self._tag(person), self._pseudonyms.position(trim(person)), method)
+        return self.erase_persons([person], method)[0]
+
+    def erase_persons(self, ids: Sequence[str], method: Method | None = None) -> list[bool]:
+        """File one request for each, in one step. It tells only their shard and slice."""
+        persons = self._find(ids)
+        with self._journal.open() as books:
+            return self._erase(persons, method, books)
 
     def erase_restricted(self, request: str, method: Method | None = None) -> bool:
         """Seal a person's restriction, which is known by its id."""
-        return self._erase(self._tag_of(request), None, method)
+        with self._journal.open() as books:
+            if self._shardings(books):
+                raise InputError(
+                    "A job in shards needs to know which shard the person is in.",
+                    "Run `rescind silo erase --person` with their id.",
+                )
+            return self._erase([self._restricted_under(request)], method, books)[0]
 
     def lift_restricted(self, request: str) -> bool:
-        return self._lift_tag(self._tag_of(request))
+        return self._lift_persons([self._restricted_under(request)])[0]
 
     def match(self, request: str, person: str) -> None:
         """Say again whom a request was for, after a restore has lost that. It can be corrected."""
-        tag = self._tag(person)
+        tag = self._find([person])[0].tag
         with self._journal.open() as books:
             settings = self._home.settings()
             if request not in (*unmatched(settings, books, self._dataset), *settings.matched):
@@ -57,37 +71,40 @@ class Filing:
                     "`rescind silo status` lists those that do.",
                 )
             name = "suppressed" if request in books.requests else "restricted"
-            if earlier := settings.matched.get(request):
-                self._list(name, earlier, None)
-            if self._listed(name).get(tag) not in (None, *books.lifted - books.requests.keys()):
-                tag = self._tag(f"{request} {tag}")  # A newer request already keeps them out.
+            listed = dict(self._listed(name))
+            listed.pop(settings.matched.get(request, ""), None)
+            if listed.get(tag) not in (None, *books.lifted - books.requests.keys()):
+                # A newer request already keeps them out.
+                tag = self._home.pseudonyms(self._dataset).tag(f"{request} {tag}")
             self._home.change_settings(matched=settings.matched | {request: tag})
-            self._list(name, tag, request)
+            self._store(name, listed | {tag: request})
 
-    def _erase(self, tag: str, position: float | None, method: Method | None) -> bool:
-        with self._journal.open() as books:
-            self._require_fit("person", method, books)
-            sharded = {d: job for d, job in self._jobs(books) if job.spec.erasure.sharded}
-            if sharded and position is None:
-                raise InputError(
-                    "A job in shards needs to know which shard the person is in.",
-                    "Run `rescind silo erase --person` with their id.",
+    def _erase(self, persons: Sequence[Person], method: Method | None, books: Books) -> list[bool]:
+        self._require_fit("person", method, books)
+        shardings = self._shardings(books)
+        suppressed, restricted = dict(self._listed("suppressed")), self._restricted(books)
+        requests = []
+        for person in persons:
+            own = []
+            for tags, position in person.by_position() if shardings else [(person.tags, 0.0)]:
+                # With a restriction's id, the request takes its place.
+                tag = _listed_under(tags, suppressed) or _listed_under(tags, restricted) or tags[0]
+                id = suppressed.setdefault(tag, restricted.get(tag) or secrets.token_hex(16))
+                found = {job: sharding.place(position) for job, sharding in shardings.items()}
+                places = {job: place for job, place in found.items() if place}
+                own.append(
+                    Requested(request=id, dataset=self._dataset, method=method, places=places)
                 )
-            # With a restriction's id, the request takes its place.
-            known = self._listed("suppressed").get(tag) or self._restriction_of(tag, books)
-            self._list("suppressed", tag, request := known or secrets.token_hex(16))
-            if len(list(self._jobs(books))) < len(self._approved(books)):
-                # Without its shard, the request would say that the person was never trained on.
-                raise RescindError(
-                    "The person's rows are out of use, but the request cannot be filed: a restore "
-                    "has lost one of this dataset's jobs.",
-                    "Run `rescind silo reconcile` with the coordinator in reach, and "
-                    "file it again.",
-                )
-            found = {digest: job.sharding.place(position or 0) for digest, job in sharded.items()}
-            places = {digest: place for digest, place in found.items() if place}
-            entry = Requested(request=request, dataset=self._dataset, method=method, places=places)
-            return self._file(entry, books)
+            requests.append(own)
+        self._store("suppressed", suppressed)
+        if len(list(self._jobs(books))) < len(self._approved(books)):
+            # Without its shard, the request would say that the person was never trained on.
+            raise RescindError(
+                "The person's rows are out of use, but the request cannot be filed: a restore "
+                "has lost one of this dataset's jobs.",
+                "Run `rescind silo reconcile` with the coordinator in reach, and file it again.",
+            )
+        return self._file_batch(requests, books.requests)
 
     def erase_class(self, data: Data, name: str, method: Method | None = None) -> bool:
         """A repair needs this request of every silo."""
@@ -120,33 +137,53 @@ class Filing:
             return self._file(request, books)
 
     def restrict_person(self, person: str) -> bool:
-        tag = self._tag(person)
+        return self.restrict_persons([person])[0]
+
+    def restrict_persons(self, ids: Sequence[str]) -> list[bool]:
+        persons = self._find(ids)
         with self._journal.open() as books:
-            self._require_not_erased(tag in self._listed("suppressed"))
-            request = self._restriction_of(tag, books) or secrets.token_hex(16)
-            self._list("restricted", tag, request)
-            return self._file(Restriction(request=request, dataset=self._dataset), books)
+            self._require_not_erased(any(self._are_erased(persons)))
+            restricted, requests = self._restricted(books), []
+            for person in persons:
+                tag = _listed_under(person.tags, restricted) or person.tag
+                id = restricted.setdefault(tag, secrets.token_hex(16))
+                requests.append([Restriction(request=id, dataset=self._dataset)])
+            self._store("restricted", restricted)
+            return self._file_batch(requests, books.restrictions)
 
     def restrict_class(self, data: Data, name: str) -> bool:
         with self._journal.open() as books:
             return self._file(self._class_restriction(data, name, books), books)
 
     def lift_person(self, person: str) -> bool:
-        return self._lift_tag(self._tag(person))
+        return self.lift_persons([person])[0]
 
-    def _lift_tag(self, tag: str) -> bool:
+    def lift_persons(self, ids: Sequence[str]) -> list[bool]:
+        return self._lift_persons(self._find(ids))
+
+    def _lift_persons(self, persons: Sequence[Person]) -> list[bool]:
         with self._journal.open() as books:
-            self._require_not_erased(tag in self._listed("suppressed"))
-            lifted = self._lift(self._restriction_of(tag, books), books)
-            self._list("restricted", tag, None)
+            self._require_not_erased(any(self._are_erased(persons)))
+            restricted, lifts = self._restricted(books), []
+            for person in persons:
+                ids = (restricted.pop(tag, None) for tag in person.tags)
+                lifts.append([Lifted(request=id) for id in ids if id and id in books.restrictions])
+            lifted = self._file_batch(lifts, books.lifted)
+            self._store("restricted", restricted)
             return lifted
 
     def lift_class(self, data: Data, name: str) -> bool:
         with self._journal.open() as books:
-            return self._lift(self._class_restriction(data, name, books).request, books)
+            request = self._class_restriction(data, name, books).request
+            if in_force := request in books.restrictions:
+                self._journal.append(Lifted(request=request))
+            return in_force
 
     def is_erased(self, person: str) -> bool:
-        return self._tag(person) in self._listed("suppressed")
+        return self.are_erased([person])[0]
+
+    def are_erased(self, ids: Sequence[str]) -> list[bool]:
+        return self._are_erased(self._find(ids))
 
     def in_force(self) -> list[Request]:
         with self._journal.open() as books:
@@ -154,9 +191,15 @@ class Filing:
 
     def receipt(self, person: str) -> Path | None:
         """Return the file to pass to an erased person, once a certificate has come."""
+        return self.receipts([person])[0]
+
+    def receipts(self, ids: Sequence[str]) -> list[Path | None]:
+        persons = self._find(ids)
         with self._journal.open() as books:
-            request = books.requests.get(self._listed("suppressed").get(self._tag(person), ""))
-            return receipts.write(self._home, request, books) if request else None
+            suppressed = self._listed("suppressed")
+            tags = (_listed_under(person.tags, suppressed) for person in persons)
+            requests = (books.requests.get(suppressed[tag]) if tag else None for tag in tags)
+            return [receipts.write(self._home, one, books) if one else None for one in requests]
 
     def _class_restriction(self, data: Data, name: str, books: Books) -> Restriction:
         """Return the one in force, or the next."""
@@ -165,21 +208,24 @@ class Filing:
         request = erased.restriction_id(self._dataset, books.lifted.__contains__)
         return Restriction(request=request, dataset=self._dataset, erased_class=erased)
 
-    def _restriction_of(self, tag: str, books: Books) -> str | None:
-        request = self._listed("restricted").get(tag)
-        return None if request in books.lifted else request
-
     def _file(self, request: Requested | Restriction, books: Books) -> bool:
         filed = books.requests if isinstance(request, Requested) else books.restrictions
         if new := request.request not in filed:
             self._journal.append(request)
         return new
 
-    def _lift(self, request: str | None, books: Books) -> bool:
-        if request is None or request not in books.restrictions:
-            return False
-        self._journal.append(Lifted(request=request))
-        return True
+    def _file_batch(
+        self, by_person: Sequence[Sequence[Request | Lifted]], filed: Container[str]
+    ) -> list[bool]:
+        """Write the entries that are not `filed` in one step, and say for whom there was one."""
+        batch: dict[str, Request | Lifted] = {}
+        new = []
+        for entries in by_person:
+            earlier = len(batch)
+            batch |= {entry.request: entry for entry in entries if entry.request not in filed}
+            new.append(len(batch) > earlier)
+        self._journal.append_batch(list(batch.values()))
+        return new
 
     def _require_fit(
         self, scope: Scope, method: Method | None, books: Books, *, consented: bool = True
@@ -213,24 +259,46 @@ class Filing:
         own = (digest for digest, one in books.approvals.items() if one.dataset == self._dataset)
         return [digest for digest in own if not books.is_cancelled(digest)]
 
-    def _tag(self, person: str) -> str:
-        if not trim(person):
-            raise InputError("The person's id is empty.", "Give it as the dataset has it.")
-        return self._pseudonyms.tag(trim(person))
+    def _shardings(self, books: Books) -> dict[str, Sharding]:
+        return {d: job.sharding for d, job in self._jobs(books) if job.spec.erasure.sharded}
 
-    def _tag_of(self, request: str) -> str:
+    def _find(self, ids: Sequence[str]) -> list[Person]:
+        if len(ids) > LARGEST_BATCH:
+            raise InputError(
+                f"Nothing was filed: a batch holds up to {LARGEST_BATCH:,} persons, and this has "
+                f"{len(ids):,}.",
+                "Split the list, and file one part after the other.",
+            )
+        if not all(map(trim, ids)):
+            raise InputError("The person's id is empty.", "Give it as the dataset has it.")
+        hashes = self._home.pseudonyms(self._dataset)
+        return [Person({hashes.tag(id): hashes.position(id)}) for id in map(trim, ids)]
+
+    def _are_erased(self, persons: Sequence[Person]) -> list[bool]:
+        suppressed = self._listed("suppressed")
+        return [_listed_under(person.tags, suppressed) is not None for person in persons]
+
+    def _restricted_under(self, request: str) -> Person:
+        """Return the person without their position, which a request's id does not give."""
         for tag, listed in self._listed("restricted").items():
             if listed == request:
-                return tag
+                return Person({tag: 0.0})
         raise InputError(f"No person is restricted under {request}.", "Look at the list again.")
 
-    def _listed(self, name: str) -> dict[str, str]:
-        return dict(getattr(self._home.settings(), name).get(self._dataset, {}))
+    def _restricted(self, books: Books) -> dict[str, str]:
+        return {tag: id for tag, id in self._listed("restricted").items() if id not in books.lifted}
 
-    def _list(self, name: str, tag: str, request: str | None) -> None:
-        listed = {t: r for t, r in (self._listed(name) | {tag: request}).items() if r}
+    def _listed(self, name: str) -> Mapping[str, str]:
+        lists: Mapping[str, Mapping[str, str]] = getattr(self._home.settings(), name)
+        return lists.get(self._dataset, {})
+
+    def _store(self, name: str, listed: dict[str, str]) -> None:
         lists = getattr(self._home.settings(), name) | {self._dataset: listed}
         self._home.change_settings(**{name: lists})
+
+
+def _listed_under(tags: Iterable[str], listed: Container[str]) -> str | None:
+    return next((tag for tag in tags if tag in listed), None)
 
 
 def _described(data: Data, name: str) -> ErasedClass:

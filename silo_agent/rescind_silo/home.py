@@ -82,6 +82,8 @@ def anchor_file(settings: Settings, identity: Identity, suffix: str) -> Path | N
 class Home:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._parse_settings = functools.lru_cache(maxsize=1)(Settings.model_validate_json)
+        """Each task reads the settings several times, and their lists can be long."""
         self.name = self.settings().name
         self.identity = Identity((folder / "identity.key").read_bytes())
         self.journal = Journal(folder / "ledger", self.identity, self._anchored("jsonl"))
@@ -117,7 +119,7 @@ class Home:
     def settings(self) -> Settings:
         path = self.folder / "silo.json"
         try:
-            return Settings.model_validate_json(path.read_bytes())
+            return self._parse_settings(path.read_bytes())
         except (OSError, ValueError):
             raise RescindError(
                 f"{path} is missing, damaged, or from a later version of Rescind.",
@@ -126,11 +128,11 @@ class Home:
 
     def change_settings(self, **changes: object) -> None:
         """Call it with the journal open, which keeps other writers out."""
-        settings = self.settings().model_copy(update=changes)
+        text = self.settings().model_copy(update=changes).model_dump_json(indent=2).encode()
         # The anchor's copy comes first, so it never lacks a suppression that the ledger has.
         for path in filter(None, (self._anchored("json"), self.folder / "silo.json")):
             make_private_folder(path.parent)
-            write_private(path, settings.model_dump_json(indent=2).encode())
+            write_private(path, text)
 
     def anchored_settings(self) -> Settings | None:
         path = self._anchored("json")

@@ -1,7 +1,9 @@
 """The administrators' part in an erasure: filing the requests. No note repeats a person's id."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from rescind.simulation.targets import Class, Orders, Person, Silo, Target
 from rescind.terminal import note
@@ -10,7 +12,9 @@ from rescind_crypto.mechanism import Method
 from rescind_learning.spec import Spec
 from rescind_ledger.silo_entries import Requested
 from rescind_silo.administration import Administrator
+from rescind_silo.filing import Filing
 
+_T = TypeVar("_T")
 _NO_ROWS = (
     "no file has a row of that class. Its output will be closed, but the repair has "
     "nothing to forget it from. Next time, delete the rows after the erasure."
@@ -38,10 +42,9 @@ class Administrators:
     def require_possible(self, orders: Orders) -> None:
         erased = self.erased()
         for option, targets in (("--restrict", orders.restrict), ("--lift", orders.lift)):
+            persons = self._by_silo(targets, Filing.are_erased)
             for position, target in enumerate(targets, start=1):
-                if target in erased or (
-                    isinstance(target, Person) and self._desks[target.silo].is_erased(target.id)
-                ):
+                if target in erased or (isinstance(target, Person) and persons[target]):
                     raise InputError(
                         f"{option} number {position} names what has been erased, which is final.",
                         "Leave it out.",
@@ -57,31 +60,51 @@ class Administrators:
             self._erase(t, method) for t, method in self.erased().items() if isinstance(t, Class)
         ]
         doubts = dict(self._doubts([*orders.erase, *orders.restrict]))
-        for option, targets, act, if_old in (
+        for option, targets, for_persons, for_another, if_old in (
             (
                 "--erase",
                 orders.erase,
-                lambda t: self._erase(t, orders.method),
+                partial(Filing.erase_persons, method=orders.method),
+                partial(self._erase, method=orders.method),
                 "it was filed before.",
             ),
-            ("--lift", orders.lift, self._lift, "it is not restricted."),
-            ("--restrict", orders.restrict, self._restrict, "it was filed before."),
+            ("--lift", orders.lift, Filing.lift_persons, self._lift, "it is not restricted."),
+            (
+                "--restrict",
+                orders.restrict,
+                Filing.restrict_persons,
+                self._restrict,
+                "it was filed before.",
+            ),
         ):
+            filed = self._by_silo(targets, for_persons)
             for position, target in enumerate(targets, start=1):
-                new.append(act(target))
+                new.append(
+                    filed.pop(target, False) if isinstance(target, Person) else for_another(target)
+                )
                 if remark := doubts.get(target) if new[-1] else if_old:
                     note(f"Note on {option} number {position}: {remark}")
         return any(new)
 
     def receipts(self, orders: Orders) -> Iterator[tuple[int, Path]]:
+        paths = self._by_silo(orders.erase, Filing.receipts)
         for position, target in enumerate(orders.erase, start=1):
-            if isinstance(target, Person) and (path := self._desks[target.silo].receipt(target.id)):
+            if path := paths.get(target):
                 yield position, path
 
-    def _erase(self, target: Target, method: Method | None) -> bool:
+    def _by_silo(
+        self, targets: Iterable[Target], act: Callable[[Filing, list[str]], list[_T]]
+    ) -> dict[Target, _T]:
+        """Give each silo all its persons at once, and return the result for each person."""
+        persons = [target for target in dict.fromkeys(targets) if isinstance(target, Person)]
+        results: dict[Target, _T] = {}
+        for name, desk in self._desks.items():
+            if own := [person for person in persons if person.silo == name]:
+                results.update(zip(own, act(desk, [person.id for person in own]), strict=True))
+        return results
+
+    def _erase(self, target: Class | Silo, method: Method | None) -> bool:
         desks = self._desks
-        if isinstance(target, Person):
-            return desks[target.silo].erase_person(target.id, method)
         if isinstance(target, Class):
             new = [
                 desk.erase_class(self._spec.data, target.name, method) for desk in desks.values()
@@ -92,15 +115,11 @@ class Administrators:
             new = [desk.erase_silo(target.name, method) for desk in desks.values()]
         return any(new)
 
-    def _restrict(self, target: Target) -> bool:
-        if isinstance(target, Person):
-            return self._desks[target.silo].restrict_person(target.id)
+    def _restrict(self, target: Class | Silo) -> bool:
         new = [desk.restrict_class(self._spec.data, target.name) for desk in self._desks.values()]
         return any(new)
 
-    def _lift(self, target: Target) -> bool:
-        if isinstance(target, Person):
-            return self._desks[target.silo].lift_person(target.id)
+    def _lift(self, target: Class | Silo) -> bool:
         new = [desk.lift_class(self._spec.data, target.name) for desk in self._desks.values()]
         return any(new)
 

@@ -186,8 +186,8 @@ def _file(
     if checked:
         require_known(own, dataset, ids)
     confirm(f"{_FINAL} Persons to be erased: {len(ids)}.", yes=yes)
-    by_person = {"restrict": filing.restrict_person, "lift": filing.lift_person}.get(action)
-    _conclude(own, [by_person(id) if by_person else filing.erase_person(id, method) for id in ids])
+    by_person = {"restrict": filing.restrict_persons, "lift": filing.lift_persons}.get(action)
+    _conclude(own, by_person(ids) if by_person else filing.erase_persons(ids, method))
 
 
 def _conclude(own: "Administrator", new: list[bool]) -> None:
