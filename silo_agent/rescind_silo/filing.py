@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from rescind_crypto.errors import InputError, RescindError
 from rescind_crypto.mechanism import Method, Scope
@@ -37,6 +38,9 @@ class Filing:
         self._home = home
         self._dataset = dataset
         self._journal = home.journal
+        self._unit: Literal["person", "row"] = (
+            "person" if home.settings().datasets[dataset].person else "row"
+        )
 
     def erase_person(self, person: str, method: Method | None = None) -> bool:
         return self.erase_persons([person], method)[0]
@@ -93,7 +97,13 @@ class Filing:
                 found = {job: sharding.place(position) for job, sharding in shardings.items()}
                 places = {job: place for job, place in found.items() if place}
                 own.append(
-                    Requested(request=id, dataset=self._dataset, method=method, places=places)
+                    Requested(
+                        request=id,
+                        dataset=self._dataset,
+                        unit=self._unit,
+                        method=method,
+                        places=places,
+                    )
                 )
             requests.append(own)
         self._store("suppressed", suppressed)
@@ -112,6 +122,7 @@ class Filing:
         request = Requested(
             request=erased.request_id(self._dataset),
             dataset=self._dataset,
+            unit=self._unit,
             erased_class=erased,
             method=method,
         )
@@ -124,6 +135,7 @@ class Filing:
         request = Requested(
             request=departure_id(self._dataset, silo),
             dataset=self._dataset,
+            unit=self._unit,
             erased_silo=silo,
             method=method,
         )
@@ -147,7 +159,7 @@ class Filing:
             for person in persons:
                 tag = _listed_under(person.tags, restricted) or person.tag
                 id = restricted.setdefault(tag, secrets.token_hex(16))
-                requests.append([Restriction(request=id, dataset=self._dataset)])
+                requests.append([Restriction(request=id, dataset=self._dataset, unit=self._unit)])
             self._store("restricted", restricted)
             return self._file_batch(requests, books.restrictions)
 
@@ -206,7 +218,9 @@ class Filing:
         erased = _described(data, name)
         self._require_not_erased(erased.request_id(self._dataset) in books.requests)
         request = erased.restriction_id(self._dataset, books.lifted.__contains__)
-        return Restriction(request=request, dataset=self._dataset, erased_class=erased)
+        return Restriction(
+            request=request, dataset=self._dataset, unit=self._unit, erased_class=erased
+        )
 
     def _file(self, request: Requested | Restriction, books: Books) -> bool:
         filed = books.requests if isinstance(request, Requested) else books.restrictions

@@ -130,7 +130,7 @@ def _charge(assignment: Assignment, permit: Permit, vector: Vector) -> Spend | R
             coordinator_head=permit.coordinator_head,
             requests=tuple(request.request for request in permit.requests),
             rounds=assignment.rounds_digest,
-            run=assignment.run.hex() or None,
+            run=permit.run,
         )
     return Spend(
         **dict(permit.recipe.mechanism),
@@ -142,5 +142,5 @@ def _charge(assignment: Assignment, permit: Permit, vector: Vector) -> Spend | R
         coordinator_head=permit.coordinator_head,
         size=int(vector[0]) if purpose is Purpose.SIZE else None,
         opening=permit.opening,
-        run=assignment.run.hex() or None,
+        run=permit.run,
     )
