@@ -11,7 +11,7 @@ from rescind_crypto.errors import InputError
 from rescind_learning.cells import Vocabulary, fold, number, trim
 from rescind_learning.reading import explained
 from rescind_learning.sources import DEFAULT_IMAGE_ID, read_table
-from rescind_learning.sources.grid import Wanted
+from rescind_learning.sources.grid import Wanted, no_header
 from rescind_learning.sources.image_folder import FILE_COLUMN, MANIFEST, open_picture
 from rescind_learning.sources.npz import read_npz
 from rescind_learning.sources.site import Extract
@@ -30,6 +30,9 @@ _RARE = 5  # A value that so few rows hold may point at a person.
 def draft(extract: Extract, *, label: str | None, person: str | None) -> str:
     """Return it as YAML, with a comment wherever the steward has to decide."""
     source, site = read_all(extract, [name for name in (label, person) if name]), extract.site
+    is_named = label or person or site.header or site.query or source.pixels is not None
+    if not is_named and _begins_with_data(source):
+        raise no_header(extract.path)
     job_names = {fold(own): name for name, own in site.columns.items()}
     columns = {job_names.get(fold(own), own): cells for own, cells in source.columns.items()}
     columns = {name: cells.recoded(site.recoding(name)) for name, cells in columns.items()}
@@ -71,13 +74,26 @@ def read_all(extract: Extract, names: Sequence[str]) -> Source:
     if path.suffix.lower() == ".npz":
         with explained(path):
             return read_npz(path, wanted, None, id=None)
-    source = read_table(extract, wanted)
-    if 2 * sum(number(name) is not None for name in source.header) > len(source.header):
-        raise InputError(
-            f"{path} seems to have no header.",
-            "List its columns in order under `header` in a site file (docs/data.md).",
-        )
-    return source
+    return read_table(extract, wanted)
+
+
+def _begins_with_data(source: Source) -> bool:
+    """Say whether the names that were taken for a header are like the cells below them."""
+    missing, alike = Vocabulary([["", *_MARKERS]]), 0
+    for name, column in source.columns.items():
+        values = _values(column, missing)
+        if number(name) is not None or name in missing:
+            alike += 1
+        elif _numbers(values):
+            return False  # A word above numbers.
+        else:
+            alike += _pattern(name) in map(_pattern, values)
+    return 2 * alike >= len(source.columns) or any(number(n) is not None for n in source.columns)
+
+
+def _pattern(cell: str) -> str:
+    """Return the same for `P-17` and `p-203`, or for two dates."""
+    return re.sub(r"\d+", "0", fold(cell))
 
 
 def image_shape(extract: Extract, source: Source) -> tuple[int, ...] | None:

@@ -24,7 +24,7 @@ def require_reproducible(plugin: Plugin, code: bytes | None, data: Data) -> None
     first = plugins.build(plugin, code, data)
     with torch.no_grad():
         for parameter in first.parameters():  # Weights of zero would hide what comes before them.
-            parameter += 0.02 * torch.randn_like(parameter)
+            parameter.add_(0.02 * torch.randn_like(parameter))
     for afresh in (False, True):
         other = plugins.build(plugin, code, data, afresh=afresh)
         with plugins.blamed(plugin), torch.no_grad():

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from rescind_crypto.errors import InputError
@@ -36,7 +37,10 @@ class Wanted:
         others = (name.strip() for name in header if fold(name) not in {"", *asked})
         names = [*self.names, *(others if self.and_all_others else ())]
         if twice := [name for name in names if folded.count(fold(name)) > 1]:
-            raise InputError(f"{path} has two columns named {twice[0]!r}.", "Rename or remove one.")
+            raise InputError(
+                f"{path} has two columns named {twice[0]!r}.",
+                "Rename or remove one. If the file has no header, add one.",
+            )
         return {name: folded.index(fold(name)) for name in names}
 
 
@@ -55,10 +59,8 @@ def find_layout(path: Path, readings: Sequence[Layout], wanted: Wanted) -> Layou
     """Of the ways to read the top lines as a header, take the one with the most wanted names."""
     if not readings:
         raise InputError(f"{path} is empty.", "Export the table again.")
-    if not wanted.names:  # Then the header is the first line with the most words.
-        return max(
-            readings, key=lambda r: sum(bool(n.strip()) and number(n) is None for n in r.names)
-        )
+    if not wanted.names:
+        return _likeliest_header(path, readings)
     header = min(readings, key=lambda reading: len(wanted.absent_from(reading.names)))
     if len(wanted.absent_from(header.names)) < len(wanted.names):
         wanted.places_in(path, header.names)
@@ -79,6 +81,27 @@ def find_layout(path: Path, readings: Sequence[Layout], wanted: Wanted) -> Layou
         f"but data.columns lists {len(wanted.headerless[0])}.",
         "List every column of the file in order, and remove any title above the rows.",
     )
+
+
+def no_header(path: Path) -> InputError:
+    return InputError(
+        f"{path} seems to have no header: its first row reads as data.",
+        "Add a row of names, or list its columns in order under `header` in a site file "
+        "(docs/data.md).",
+    )
+
+
+def _likeliest_header(path: Path, readings: Sequence[Layout]) -> Layout:
+    """Take the first line with the most words, cut by the separator that gives it the most."""
+
+    def words(reading: Layout) -> int:
+        return sum(any(map(str.isalpha, n)) and number(n) is None for n in reading.names)
+
+    lines = (same for _, same in groupby(readings, key=lambda reading: reading.first_line))
+    header = max((max(line, key=lambda r: (words(r), len(r.names))) for line in lines), key=words)
+    if 2 * sum(number(name) is not None for name in header.names) > len(header.names):
+        raise no_header(path)
+    return header
 
 
 def fits(row: Sequence[str], width: int) -> bool:
