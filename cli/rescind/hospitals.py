@@ -11,6 +11,7 @@ from sklearn.datasets import load_breast_cancer
 
 from rescind.simulation.targets import Person
 from rescind_crypto.errors import InputError
+from rescind_crypto.private_files import make_folder
 from rescind_learning.bundle import Bundle
 from rescind_learning.job_file import read_job_file
 from rescind_learning.spec import Spec
@@ -73,5 +74,5 @@ def accuracy(model: Path, file: Path) -> float:
 def _write_once(path: Path, text: str) -> None:
     if path.exists() and path.read_bytes() != text.encode():
         raise InputError(f"{path} is not the demo's own file.", "Give the demo a new --dir.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     path.write_bytes(text.encode())

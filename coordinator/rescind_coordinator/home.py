@@ -70,12 +70,12 @@ def _open_store(folder: Path, database: str | None, identity: Identity) -> Store
 
 
 def _create(folder: Path, database: str | None, authority: OwnAuthority | None) -> None:
-    with new_private_folder(folder) as draft:
+    # After a crash, the database may know the identity already.
+    with new_private_folder(folder, keep=["identity.key"]) as draft:
         Authority.create(draft, authority)
-        if not (draft / "identity.key").exists():  # After a crash, the database may know it.
+        if not (draft / "identity.key").exists():
             write_private(draft / "identity.key", os.urandom(32))
         identity = Identity((draft / "identity.key").read_bytes())
-        (draft / SQLITE).unlink(missing_ok=True)
         if database is None:
             write_private(draft / SQLITE, b"")
         with closing(Store(database or draft / SQLITE, identity)) as store:

@@ -1,17 +1,25 @@
 """Files that hold secrets: readable by their owner only, written whole, and destroyed."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 
 from rescind_crypto.errors import InputError
+from rescind_crypto.locks import locked
+
+
+def make_folder(path: Path, mode: int = 0o777) -> None:
+    """Make a folder and its parents durably. Otherwise a power cut could lose all that is in it."""
+    if not path.parent.exists():
+        make_folder(path.parent, mode)
+    if not path.is_dir():
+        path.mkdir(mode, exist_ok=True)
+        _sync_folder(path.parent)
 
 
 def make_private_folder(path: Path) -> None:
-    if not path.parent.exists():
-        make_private_folder(path.parent)
-    path.mkdir(mode=0o700, exist_ok=True)
+    make_folder(path, 0o700)
 
 
 def keep_private(folder: Path) -> None:
@@ -23,8 +31,12 @@ def keep_private(folder: Path) -> None:
 
 
 @contextmanager
-def new_private_folder(path: Path) -> Iterator[Path]:
-    """Give a draft to fill, and then move it into place, so that a crash leaves no half."""
+def new_private_folder(path: Path, *, keep: Collection[str] = ()) -> Iterator[Path]:
+    """Give a draft to fill, and then move it into place, so that a crash leaves no half.
+
+    What a failed attempt leaves in the draft is shredded, as no erasure would find it there. Only
+    the files named in `keep` stay for the next attempt.
+    """
     if path.exists() and (os.path.ismount(path) or any(path.iterdir())):
         raise InputError(
             f"{path} holds other files or is a volume's top, and is not this party's state.",
@@ -33,20 +45,41 @@ def new_private_folder(path: Path) -> Iterator[Path]:
     path = path.resolve()
     draft = path.with_name(f".{path.name}.new")
     make_private_folder(draft)
-    yield draft
-    draft.rename(path)
+    with locked(draft, wait=False):
+        shred_all(draft, keep=keep)
+        try:
+            yield draft
+            draft.rename(path)
+        except BaseException:
+            shred_all(draft, keep=keep)
+            raise
     _sync_folder(path.parent)
 
 
 def write_private(path: Path, data: bytes) -> None:
     """Replace a file durably. A crash leaves the old content or the new, never a part."""
     partial = path.with_name(f"{path.name}.partial")
+    with suppress(FileNotFoundError):
+        shred(partial)
     with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
     _sync_folder(path.parent)
+
+
+def write_weights(path: Path, data: bytes) -> None:
+    """Write a file that may hold weights, and shred any other content that it had.
+
+    Replacing it would free the old blocks as they are, where no later erasure could reach them.
+    """
+    with suppress(FileNotFoundError):
+        if path.read_bytes() == data:
+            _sync_folder(path.parent)  # Its writer may have crashed before this.
+            return
+        shred(path)
+    write_private(path, data)
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -57,14 +90,31 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
         write_private(folder / name, data)
 
 
-def shred(path: Path) -> None:
-    """Overwrite a file, then remove it. Snapshots and flash translation layers are out of reach."""
+def overwrite(path: Path) -> None:
+    """Fill a file with zeros. Snapshots and flash translation layers are out of reach."""
     with path.open("r+b") as file:
         file.write(bytes(path.stat().st_size))
         file.flush()
         os.fsync(file.fileno())
+
+
+def shred(path: Path) -> None:
+    """Overwrite a file, then remove it."""
+    overwrite(path)
     path.unlink()
     _sync_folder(path.parent)
+
+
+def shred_all(folder: Path, *, keep: Collection[str] = ()) -> None:
+    """Empty a folder, apart from the files with these names. Links are not followed."""
+    for path in folder.iterdir():
+        if path.is_symlink():
+            path.unlink()
+        elif path.is_dir():
+            shred_all(path)
+            path.rmdir()
+        elif path.name not in keep:
+            shred(path)
 
 
 def _sync_folder(path: Path) -> None:

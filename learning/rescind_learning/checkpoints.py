@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from rescind_crypto.hashing import content_digest
-from rescind_crypto.private_files import make_private_folder, shred, write_private
+from rescind_crypto.private_files import make_private_folder, shred, write_weights
 
 
 class Checkpoints:
@@ -17,7 +17,7 @@ class Checkpoints:
     def put(self, data: bytes) -> str:
         digest = content_digest(data)
         make_private_folder(self._folder)
-        write_private(self._folder / f"{digest}.safetensors", data)
+        write_weights(self._folder / f"{digest}.safetensors", data)
         return digest
 
     def path(self, digest: str) -> Path | None:

@@ -11,7 +11,7 @@ import typer
 from rescind.terminal import note
 from rescind_crypto.archive import zipped
 from rescind_crypto.errors import InputError, RescindError
-from rescind_crypto.private_files import write_files, write_private
+from rescind_crypto.private_files import make_folder, write_files, write_private
 from rescind_proto.address import Address
 
 PluginOption = Annotated[
@@ -70,7 +70,7 @@ def require_new(out: Path) -> None:
         raise InputError(
             f"{out} exists already.", "Give a new name, so that nothing is overwritten."
         )
-    out.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(out.parent)
 
 
 def write_out(out: Path, files: Mapping[str, bytes]) -> None:
@@ -100,7 +100,7 @@ def prepare_output(out: Path, inputs: list[Path]) -> None:
     if out.exists() and any(out.samefile(path) for path in inputs if path.exists()):
         raise InputError(f"--out would overwrite the input {out}.", "Name another file.")
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(out.parent)
         out.open("ab").close()
     except OSError as error:
         raise InputError(

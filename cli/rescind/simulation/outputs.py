@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rescind_crypto.errors import InputError
-from rescind_crypto.private_files import make_private_folder, shred, write_files
+from rescind_crypto.private_files import make_private_folder, shred, write_files, write_weights
 from rescind_learning import bundle_files
 
 _OURS = ("coordinator", "silos", "model", "audit")
@@ -41,7 +41,10 @@ def write_model(folder: Path, files: Mapping[str, bytes]) -> None:
     weights = folder / "model" / bundle_files.WEIGHTS
     if not weights.exists() or weights.read_bytes() != files.get(bundle_files.WEIGHTS):
         destroy_model(folder)
-    write_files(folder / "model", {n: files[n] for n in bundle_files.FILES if n in files})
+    for name in bundle_files.FILES:
+        if name in files:
+            make_private_folder(folder / "model")
+            write_weights(folder / "model" / name, files[name])
 
 
 def write_audit(folder: Path, files: Mapping[str, bytes]) -> None:

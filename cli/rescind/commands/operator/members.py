@@ -10,7 +10,7 @@ import typer
 from rescind.commands.operator.calling import call
 from rescind.commands.options import COORDINATOR_DIR, StateOption, YesOption, confirm
 from rescind.terminal import errors_explained, say
-from rescind_crypto.private_files import write_private
+from rescind_crypto.private_files import make_folder, write_private
 
 
 def invite(
@@ -25,7 +25,7 @@ def invite(
     from rescind_coordinator.operator_client import Operator
 
     with errors_explained():
-        out.mkdir(parents=True, exist_ok=True)
+        make_folder(out)
         for silo in dict.fromkeys(silos):
             invitation = call(folder, partial(Operator.invite, silo=silo, hours=hours))
             write_private(path := out / f"{silo}.invitation", MessageToJson(invitation).encode())
