@@ -22,8 +22,10 @@ from rescind_proto.address import Address
 from rescind_proto.channel import Credentials
 
 CERTIFICATE_LIFE = timedelta(days=30)
-_AUTHORITY_LIFE = timedelta(days=20 * 365)
 _CLOCK_SKEW = timedelta(hours=1)
+_ALWAYS = datetime(1970, 1, 1, tzinfo=UTC)
+_NO_END = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
+"""RFC 5280's date for a certificate that does not expire."""
 _PEM = serialization.Encoding.PEM
 
 SigningKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
@@ -67,7 +69,8 @@ class Authority:
         if own is None:
             key = tls_keys.generate()
             name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Rescind federation")])
-            draft = _draft(name, name, key.public_key(), _AUTHORITY_LIFE)
+            # Every silo pins it for good, so its dates must not come from a clock.
+            draft = _draft(name, name, key.public_key(), _ALWAYS, _NO_END)
             draft = draft.add_extension(x509.BasicConstraints(True, path_length=0), critical=True)
             own = OwnAuthority(_sign(draft, key), tls_keys.serialise(key))
         _parse(own)
@@ -144,7 +147,11 @@ class Authority:
                 x509.NameAttribute(NameOID.GENERATION_QUALIFIER, str(generation)),
             ]
         )
-        draft = _draft(subject, self._own.subject, key, life)
+        # A silo renews only over a link that its certificate opens. One that a wrong clock had
+        # dated in the future would lock it out, where any other role just gets a new one.
+        now = datetime.now(UTC)
+        start = _ALWAYS if role is Role.SILO else now - min(_CLOCK_SKEW, life)
+        draft = _draft(subject, self._own.subject, key, start, now + life)
         draft = draft.add_extension(x509.BasicConstraints(False, None), critical=True)
         usage = ExtendedKeyUsageOID.CLIENT_AUTH  # So that no silo can pose as the server.
         if role is Role.SERVER:
@@ -175,16 +182,19 @@ def _parse(own: OwnAuthority) -> tuple[x509.Certificate, SigningKey]:
 
 
 def _draft(
-    subject: x509.Name, issuer: x509.Name, key: CertificatePublicKeyTypes, life: timedelta
+    subject: x509.Name,
+    issuer: x509.Name,
+    key: CertificatePublicKeyTypes,
+    start: datetime,
+    end: datetime,
 ) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
     return x509.CertificateBuilder(
         issuer_name=issuer,
         subject_name=subject,
         public_key=key,
         serial_number=x509.random_serial_number(),
-        not_valid_before=now - min(_CLOCK_SKEW, life),
-        not_valid_after=now + life,
+        not_valid_before=start,
+        not_valid_after=end,
     )
 
 

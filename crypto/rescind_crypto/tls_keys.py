@@ -4,6 +4,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+_RENEW_WITH_S = 20 * 24 * 3600
+
 
 def generate() -> ec.EllipticCurvePrivateKey:
     return ec.generate_private_key(ec.SECP256R1())
@@ -22,6 +24,9 @@ def validity(certificate: bytes) -> tuple[float, float]:
 
 
 def is_due(certificate: bytes, now: float) -> bool:
-    """Renew after a third of the life, so that a party may be off for the other two."""
+    """Say whether to renew: with 20 days left, so that a party may be off for that long.
+
+    One that is not valid yet is due too, since the clock that dated it may have been ahead.
+    """
     start, end = validity(certificate)
-    return now > start + (end - start) / 3
+    return not start <= now <= end - _RENEW_WITH_S

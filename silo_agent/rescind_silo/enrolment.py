@@ -13,13 +13,15 @@ from cryptography.hazmat.primitives import hashes, serialization
 from google.protobuf import json_format
 
 from rescind_crypto import tls_keys
-from rescind_crypto.errors import InputError, ProtocolError
+from rescind_crypto.errors import InputError, ProtocolError, RescindError
 from rescind_learning.reading import explained
 from rescind_ledger.export import require_silo_names
 from rescind_proto import pb, rpc
 from rescind_proto.address import Address
 from rescind_silo import calls, doctor
 from rescind_silo.home import Connection, Home
+
+_LONGEST_LIFE_S = 31 * 24 * 3600  # Certificates last 30 days, unless a clock was ahead.
 
 
 def request_certificate(home: Home) -> tuple[bytes, pb.CertificateRequest]:
@@ -53,7 +55,7 @@ def read_invitation(path: Path) -> pb.Invitation:
         Address.parse(invitation.address)
         x509.load_pem_x509_certificates(invitation.authority.encode())
         serialization.load_pem_private_key(invitation.key.encode(), password=None)
-        _, expires = tls_keys.validity(invitation.certificate.encode())
+        start, expires = tls_keys.validity(invitation.certificate.encode())
         if not re.fullmatch("[0-9a-f]{64}", invitation.coordinator):
             raise ValueError
     except (json_format.ParseError, ValueError, TypeError, x509.InvalidVersion):
@@ -61,12 +63,12 @@ def read_invitation(path: Path) -> pb.Invitation:
             f"{path} is no invitation, or was changed on its way.",
             "Use the file from `rescind operator invite`, as it was written.",
         ) from None
-    if expires < time.time():
+    if not start <= (now := time.time()) <= expires:
         raise InputError(
-            "The invitation expired on "
-            f"{time.strftime('%Y-%m-%d %H:%M', time.gmtime(expires))} UTC.",
-            "Ask the operator for a new one. If that time is yet to come, set this "
-            "machine's clock.",
+            f"The invitation is not valid before {_moment(start)}."
+            if now < start
+            else f"The invitation expired on {_moment(expires)}.",
+            f"Ask the operator for a new one. If it is not {_moment(now)}, set this clock.",
         )
     invitation.silo = unicodedata.normalize("NFC", invitation.silo)
     require_silo_names([invitation.silo])
@@ -97,18 +99,24 @@ async def join(folder: Path, invitation: pb.Invitation, proxy: str | None, ancho
     try:
         async with calls.calling(invited) as stub:
             issued = await stub.Join(request, timeout=calls.TIMEOUT_S)
-            _install(home, invited, key, issued)
+            _install(home, invited, key, issued, lasting_until=time.time())
     except calls.CallError as error:
         raise await asyncio.to_thread(doctor.fault_on_the_way, invited) or error from None
     return home
 
 
 async def renew_if_due(home: Home, stub: rpc.FederationStub) -> bool:
-    """The open channel goes on as it is, and the next one takes the new certificate."""
+    """Renew the certificate if it is due, and say whether it was.
+
+    The open channel goes on as it is, and the next one takes the new certificate. That never ends
+    before the old one, so a renewal cannot lock the silo out, even if both clocks are wrong.
+    """
     connection = home.connection()
     if due := tls_keys.is_due(connection.certificate, time.time()):
         key, request = request_certificate(home)
-        _install(home, connection, key, await stub.Renew(request, timeout=calls.TIMEOUT_S))
+        issued = await stub.Renew(request, timeout=calls.TIMEOUT_S)
+        _, end = tls_keys.validity(connection.certificate)
+        _install(home, connection, key, issued, lasting_until=end)
     return due
 
 
@@ -148,9 +156,22 @@ def _home_for(invitation: pb.Invitation, folder: Path, anchor: Path) -> Home:
     return Home.open_or_create(folder, invitation.silo, anchor)
 
 
-def _install(home: Home, connection: Connection, key: bytes, issued: pb.Certificate) -> None:
+def _install(
+    home: Home, connection: Connection, key: bytes, issued: pb.Certificate, *, lasting_until: float
+) -> None:
     try:
-        tls_keys.validity(issued.pem)
+        start, end = tls_keys.validity(issued.pem)
     except ValueError:
         raise ProtocolError("the certificate is malformed") from None
+    now = time.time()
+    if start > now or not lasting_until <= end <= now + _LONGEST_LIFE_S:
+        raise RescindError(
+            f"The coordinator issued a certificate from {_moment(start)} to {_moment(end)}, which "
+            "this silo has not taken.",
+            "Check the clocks here and at the coordinator. A running agent tries again by itself.",
+        )
     home.set_connection(connection.model_copy(update={"key": key, "certificate": issued.pem}))
+
+
+def _moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))

@@ -1,7 +1,7 @@
 import asyncio
 import socket
 import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import grpc
 import pytest
@@ -130,7 +130,8 @@ async def test_revocation_cuts_an_open_channel_and_a_new_silo_changes_nothing_fo
 
 
 def certify(subject, key, issuer, issuer_key, *, is_ca):
-    draft = authority._draft(subject, issuer, key.public_key(), timedelta(days=400))
+    now, year = datetime.now(UTC), timedelta(days=365)
+    draft = authority._draft(subject, issuer, key.public_key(), now - year, now + year)
     signed = draft.add_extension(x509.BasicConstraints(is_ca, None), True).sign(
         issuer_key, hashes.SHA256()
     )
