@@ -23,7 +23,14 @@ from rescind_crypto.identity import Identity
 from rescind_crypto.private_files import new_private_folder, write_files
 from rescind_ledger.coordinator_entries import Acted, Restored
 
-_FILES = ("identity.key", "authority.*", "plugins/*.py", "starts/*.safetensors", "public/*")
+_FILES = (
+    "identity.key",
+    "authority.*",
+    "plugins/*.py",
+    "starts/*.safetensors",
+    "public/*",
+    "lineage/*",
+)
 _TABLES = (SiloRow, InvitationRow, UserRow, StatementRow, JobRow, ErasureRow)
 
 

@@ -23,6 +23,8 @@ async def hand_out(job: ActiveJob, signer: Identity, *, to: str) -> dict[str, by
         return {}
     weights = await restriction.served_weights(job)
     model = await asyncio.to_thread(content_digest, weights)
+    if model != job.row.model:  # Under restrictions it is made for each download, and never kept.
+        await asyncio.to_thread(job.shelf.checkpoints.remember, weights)
     if _require_clean(job) != state:  # A request may have come while the file was read.
         return await hand_out(job, signer, to=to)
     job.store.save(Downloaded(job_digest=job.digest, model=model, by=to))

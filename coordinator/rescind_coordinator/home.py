@@ -13,6 +13,7 @@ from rescind_crypto.identity import Identity
 from rescind_crypto.locks import locked
 from rescind_crypto.private_files import keep_private, new_private_folder, write_private
 from rescind_learning.checkpoints import Checkpoints
+from rescind_learning.lineage import JobCheckpoints
 from rescind_learning.plugins import Plugins
 from rescind_ledger.opening import Opened
 
@@ -28,6 +29,8 @@ class Home:
         self.plugins = Plugins(folder / "plugins")
         self.starts = Checkpoints(folder / "starts")
         """Pretrained weights, and the jobs' starts. No erasure destroys them."""
+        self.offered = Checkpoints(folder / "offered")
+        """Pretrained weights that a command has left here for as long as it submits their job."""
 
     @classmethod
     @contextmanager
@@ -41,12 +44,13 @@ class Home:
             keep_private(folder)
             home = cls(folder, database)
             with closing(home.store):
+                home.offered.keep_only([])  # Of a command that was killed.
                 if authority:
                     home.authority.require_to_be(authority)
                 yield home
 
-    def checkpoints(self, job_digest: str) -> Checkpoints:
-        return Checkpoints(self.folder / "jobs" / job_digest)
+    def checkpoints(self, job_digest: str) -> JobCheckpoints:
+        return JobCheckpoints(self.folder, job_digest)
 
     def public_inputs(self, job_digest: str) -> Path:
         return self.folder / "public" / f"{job_digest}.safetensors"

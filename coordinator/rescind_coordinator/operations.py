@@ -9,6 +9,7 @@ from rescind_coordinator import (
     handing_out,
     membership,
     planner,
+    pretrained,
     proposals,
     submission,
     survey,
@@ -54,13 +55,12 @@ class Operations:
     ) -> Forecast:
         """`guess` stands for each size that has not been released. Nothing is stored."""
         released = self._coordinator.statements.sizes(silos, dataset)
-        named = spec.model.pretrained
         return await asyncio.to_thread(
             forecast,
             spec,
             dict.fromkeys(silos, guess) | {s: one.size or guess for s, one in released.items()},
             code=self._home.plugins.code_for(spec.model),
-            pretrained=self._home.starts.get(named.sha256 or "") if named else None,
+            pretrained=pretrained.weights_for(self._home, spec),
             released_size_noise=self._coordinator.statements.least_size_noise(silos, dataset),
         )
 

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Collection
 
-from rescind_coordinator import planner
+from rescind_coordinator import planner, pretrained
 from rescind_coordinator.home import Home
 from rescind_coordinator.statements import Statements
 from rescind_coordinator.tables import JobRow, SiloRow
@@ -43,15 +43,15 @@ def choose_threshold(spec: Spec, silos: int) -> int:
     return chosen
 
 
-def make_parts(spec: Spec, code: bytes | None, pretrained: bytes | None) -> Parts:
+def make_parts(spec: Spec, code: bytes | None, weights: bytes | None) -> Parts:
     """Make the job's start, and refuse a model that DP-SGD cannot train."""
     model, data = spec.model, spec.data
-    if model.pretrained and pretrained is None:
+    if model.pretrained and weights is None:
         raise InputError(
             f"The coordinator does not have the pretrained weights {model.pretrained.file}.",
             "Add them at the coordinator, and give their SHA-256 in model.pretrained.",
         )
-    start = make_start(model, data, code, pretrained) if model.has_start else None
+    start = make_start(model, data, code, weights) if model.has_start else None
     require_fit(model, data, parts := Parts(code=code, start=start))
     return parts
 
@@ -87,10 +87,14 @@ def submit(
         )
     roster = {name: keys[name] for name in sorted(silos)}
     noise = statements.least_size_noise(roster, dataset)
-    code, named = home.plugins.code_for(spec.model), spec.model.pretrained
+    code, weights = home.plugins.code_for(spec.model), pretrained.weights_for(home, spec)
     chosen = choose_threshold(spec, len(roster))
     plan = planner.plan(spec, code, released_size_noise=noise)
-    start = make_parts(spec, code, home.starts.get(named.sha256 or "") if named else None).start
+    start = make_parts(spec, code, weights).start
+    if start:
+        pretrained.require_foreign(home, start)  # A plug-in may bring weights along.
+    if weights:
+        home.starts.put(weights)
     job = Job(
         spec=spec,
         dataset=dataset,

@@ -61,12 +61,17 @@ def write_private(path: Path, data: bytes) -> None:
     partial = path.with_name(f"{path.name}.partial")
     with suppress(FileNotFoundError):
         shred(partial)
-    with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+    _write(partial, data, os.O_TRUNC)
     partial.replace(path)
     _sync_folder(path.parent)
+
+
+def append_private(path: Path, data: bytes) -> None:
+    """Add to a file durably. A crash may leave a part of the addition."""
+    new = not path.exists()
+    _write(path, data, os.O_APPEND)
+    if new:
+        _sync_folder(path.parent)
 
 
 def write_weights(path: Path, data: bytes) -> None:
@@ -115,6 +120,13 @@ def shred_all(folder: Path, *, keep: Collection[str] = ()) -> None:
             path.rmdir()
         elif path.name not in keep:
             shred(path)
+
+
+def _write(path: Path, data: bytes, flags: int) -> None:
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | flags, 0o600), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _sync_folder(path: Path) -> None:

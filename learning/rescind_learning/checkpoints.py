@@ -36,8 +36,15 @@ class Checkpoints:
         kept = {f"{digest}.safetensors" for digest in digests}
         doomed = [path for path in self._files() if path.name not in kept]
         for path in doomed:
-            shred(path)
+            self._destroy(path)
         return [path.stem for path in doomed if path.suffix == ".safetensors"]
+
+    def discard(self, digest: str) -> None:
+        if path := self.path(digest):
+            self._destroy(path)
+
+    def _destroy(self, path: Path) -> None:
+        shred(path)
 
     def _files(self) -> list[Path]:
         return sorted(self._folder.glob("*.safetensors*"))

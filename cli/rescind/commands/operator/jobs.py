@@ -39,11 +39,16 @@ def submit(
         )
         if code:
             Plugins(folder / "plugins").install(code)
-        if pretrained:
-            Checkpoints(folder / "starts").put(pretrained)
-        document = call(
-            folder, lambda operator: operator.submit(spec, roster, dataset or spec.name)
-        )
+        offered = Checkpoints(folder / "offered")
+        try:
+            if pretrained:
+                offered.put(pretrained)
+            document = call(
+                folder, lambda operator: operator.submit(spec, roster, dataset or spec.name)
+            )
+        finally:
+            if pretrained:  # The coordinator has a copy of what it has accepted.
+                offered.discard(content_digest(pretrained))
     if as_json:
         say_json({"ok": True, "digest": content_digest(document), "silos": roster})
         return
