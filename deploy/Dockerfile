@@ -13,6 +13,9 @@ RUN apt-get update \
     && install --directory --owner rescind --mode 700 /var/lib/rescind /var/lib/rescind-anchor /invitation
 COPY --from=build /opt/rescind /opt/rescind
 ENV PATH=/opt/rescind/bin:$PATH RESCIND_DIR=/var/lib/rescind/state RESCIND_ANCHOR=/var/lib/rescind-anchor/anchor
+# Where libpq looks for a database's password and certificates, if they are mounted.
+ENV PGPASSFILE=/etc/rescind/pgpass PGSSLROOTCERT=/etc/rescind/root.crt \
+    PGSSLCERT=/etc/rescind/postgresql.crt PGSSLKEY=/etc/rescind/postgresql.key
 USER 10001:10001
 ENTRYPOINT ["rescind"]
 CMD ["--help"]

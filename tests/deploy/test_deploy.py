@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import httpx2
+import psycopg
 import pytest
 import yaml
 
@@ -84,6 +85,24 @@ def test_the_systemd_units(tmp_path):
         machines["silo"].run("silo", "join", "/invitation/north.invitation")
         machines["silo"].start(stack, commands["silo"])
         assert "connected" in machines["silo"].run("silo", "health", "--connected")
+
+
+@pytest.mark.parametrize("party", ["coordinator", "silo"])
+def test_a_unit_gives_libpq_a_home_that_it_does_not_hide(party, postgresql, tmp_path, monkeypatch):
+    unit = (DEPLOY / "systemd" / f"rescind-{party}.service").read_text()
+    assert re.findall(r"^Environment=HOME=(.*)", unit, re.MULTILINE) == ["/etc/rescind"]
+    # An older libpq takes the home from /etc/passwd, whatever the variable says.
+    (tmp_path / ".pgpass").write_text("*:*:*:*:opensesame\n")
+    (tmp_path / ".pgpass").chmod(0o600)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with psycopg.connect(postgresql) as connection:
+        assert connection.info.password == "opensesame"
+
+
+def test_the_silos_chart_mounts_certificates_where_the_image_looks_for_them():
+    mounts = rendered("rescind-silo", "--set", "filesSecret=database")["volumeMounts"]
+    folders = {str(Path(path).parent) for path in re.findall(r"PGSSL\w+=(\S+)", DOCKERFILE)}
+    assert folders == {mount["mountPath"] for mount in mounts if mount["name"] == "files"}
 
 
 def test_the_compose_file_makes_a_federation_that_trains(tmp_path):

@@ -4,6 +4,8 @@ image: rescind:0.1.0
 invitationSecret: rescind-invitation
 # A secret whose keys become variables, such as RESCIND_PROXY and PGPASSWORD.
 environmentSecret: ""
+# A secret whose keys become files in /etc/rescind: a database's root.crt, and any postgresql.crt and postgresql.key.
+filesSecret: ""
 # The claim that holds the data. It is mounted read-only at /data.
 dataClaim: ""
 state: {size: 10Gi, storageClass: ""}

@@ -54,6 +54,9 @@ spec:
             - {name: anchor, mountPath: /var/lib/rescind-anchor}
             - {name: invitation, mountPath: /invitation, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if .Values.filesSecret }}
+            - {name: files, mountPath: /etc/rescind, readOnly: true}
+            {{- end }}
             {{- if .Values.dataClaim }}
             - {name: data, mountPath: /data, readOnly: true}
             {{- end }}
@@ -61,6 +64,9 @@ spec:
         - {name: tmp, emptyDir: {}}
         - name: invitation
           secret: {secretName: {{ quote .Values.invitationSecret }}, optional: true, defaultMode: 288}
+        {{- with .Values.filesSecret }}
+        - {name: files, secret: {secretName: {{ quote . }}, defaultMode: 288}}
+        {{- end }}
         {{- with .Values.dataClaim }}
         - {name: data, persistentVolumeClaim: {claimName: {{ quote . }}, readOnly: true}}
         {{- end }}
