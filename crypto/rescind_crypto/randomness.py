@@ -1,11 +1,24 @@
 """Randomness from AES-256 in counter mode. Torch's generator keeps only 32 bits of a seed."""
 
+import math
 import os
 from types import ModuleType
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
+
+LEAST_DELTA = 1e-12
+"""For a dataset's cap: about what the noise of the smallest jobs can honour."""
+_TAIL = 2.0**-16
+
+
+def least_delta(draws: int) -> float:
+    """Return the smallest δ that so many Gaussian draws can honour.
+
+    Each pair comes from numbers of 53 bits, which do not resolve an event rarer than 2⁻⁵³.
+    """
+    return draws / 2 * 2.0**-53
 
 
 class Keystream:
@@ -39,8 +52,8 @@ class SecureRandom(Keystream):
         `maths` may be torch, whose float64 functions are vectorised on more processors.
         """
         uniform = self.uniform(2 * ((count + 1) // 2)).reshape(2, -1)
-        radii, angles = maths.asarray(1 - uniform[0]), maths.asarray(2 * np.pi * uniform[1])
-        maths.log(radii, out=radii)
+        radii = maths.asarray(self._logarithms(1 - uniform[0], maths))
+        angles = maths.asarray(2 * np.pi * uniform[1])
         radii *= -2
         maths.sqrt(radii, out=radii)
         values = np.empty_like(uniform)
@@ -48,3 +61,15 @@ class SecureRandom(Keystream):
         maths.sin(angles, out=maths.asarray(values[1]))
         values *= np.asarray(radii)
         return values.reshape(-1)[:count]
+
+    def _logarithms(self, uniform: NDArray[np.float64], maths: ModuleType) -> NDArray[np.float64]:
+        """Turn draws from (0, 1] into their logarithms, in place, with no lowest value.
+
+        From 53 bits alone, the noise would end at 8.57 deviations, and an output beyond that would
+        prove a person present. A draw below `_TAIL` is uniform there, so it is drawn again.
+        """
+        tail = np.flatnonzero(uniform <= _TAIL)
+        maths.log(maths.asarray(uniform), out=maths.asarray(uniform))
+        if len(tail):
+            uniform[tail] = math.log(_TAIL) + self._logarithms(1 - self.uniform(len(tail)), np)
+        return uniform

@@ -57,3 +57,12 @@ def test_a_signature_fits_one_domain_and_one_split():
     assert bind("keys", b"ab", b"c") != bind("keys", b"a", b"bc")
     with pytest.raises(ProtocolError):
         identity.public.verify(signature, "entry", b"ab", b"c")
+
+
+@pytest.mark.parametrize("maths", [np, torch])
+def test_the_noise_goes_on_past_what_53_bits_reach(monkeypatch, maths):
+    """The rarest first draw, four times over, and then a middling one."""
+    rarest, source = 1 - 2.0**-53, SecureRandom()
+    draws = iter([[rarest, 0], [rarest], [rarest], [rarest], [0.5]])
+    monkeypatch.setattr(source, "uniform", lambda _: np.array(next(draws), np.float64))
+    assert source.normal(1, maths)[0] == pytest.approx(np.sqrt(-2 * np.log(2.0**-64 * 0.5)))
