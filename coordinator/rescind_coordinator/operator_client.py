@@ -71,6 +71,9 @@ class Operator:
             async for progress in self._stub.Follow(pb.JobRef(job=job)):
                 yield progress
 
+    async def preview_proposal(self, proposal: pb.Proposal) -> list[str]:
+        return list((await _answer(self._stub.PreviewProposal(proposal))).sentences)
+
     async def propose(self, proposal: pb.Proposal) -> None:
         await _answer(self._stub.Propose(proposal))
 

@@ -85,6 +85,11 @@ class OperatorService(rpc.OperatorServicer):
             async for progress in self._coordinator.runner(request.job).follow():
                 yield progress
 
+    async def PreviewProposal(self, request: pb.Proposal, context: Context) -> pb.Consequences:
+        async with self._operator(context) as operations:
+            sentences = await operations.preview_proposal(Wish(**MessageToDict(request)))
+        return pb.Consequences(sentences=sentences)
+
     async def Propose(self, request: pb.Proposal, context: Context) -> pb.Empty:
         async with self._operator(context) as operations:
             operations.propose(Wish(**MessageToDict(request)))

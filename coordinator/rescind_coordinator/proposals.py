@@ -1,12 +1,15 @@
 """The operator's part in an erasure: asking silos to file a request. Only their word counts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 from rescind_coordinator.active_job import ActiveJob
+from rescind_coordinator.bookkeeper import Account
+from rescind_coordinator.coordinator import Coordinator
 from rescind_crypto.errors import InputError
-from rescind_crypto.mechanism import Method, Scope
+from rescind_crypto.mechanism import Method, Purpose, Scope
 from rescind_crypto.schema import Document
-from rescind_learning import methods
+from rescind_learning import methods, reserve
 from rescind_ledger.chain import Record
 from rescind_ledger.coordinator_entries import Acted, Proposed, Proposing
 from rescind_ledger.silo_entries import ErasedClass, departure_id
@@ -52,6 +55,40 @@ def draft(job: ActiveJob, wish: Wish, *, by: str) -> Proposed:
     if any((p.action, p.request) == (wish.action, request) for _, p in open_proposals(job)):
         raise InputError("That is proposed already.", "Retract that proposal to make another.")
     return proposal
+
+
+async def consequences(coordinator: Coordinator, wish: Wish) -> list[str]:
+    """Say what a proposal would do to each model of its dataset, by the silos' ledgers."""
+    proposal = draft(named := coordinator.runner(wish.job).job, wish, by="")
+    if wish.action == "lift":
+        return []
+    accounts = await coordinator.bookkeeper.accounts()
+    sentences = [
+        reserve.consequence(
+            job.approved,
+            partial(_times_left, job, accounts),
+            wish.scope,
+            restricts=wish.action == "restrict",
+        )
+        for job in (runner.job for runner in coordinator.runners.values())
+        if job.approved.dataset == named.approved.dataset and job.row.model
+        if proposal.erased_silo in (None, *job.current().roster)
+    ]
+    return list(filter(None, sentences))
+
+
+def _times_left(
+    job: ActiveJob, accounts: Mapping[str, Account], purpose: Purpose, *, secondary: bool
+) -> float:
+    """Return how many more sums a threshold of the silos can pay for."""
+    current = job.current()
+    ledgers = (accounts[silo].books for silo in current.roster)
+    left = [
+        books.times_left(books.approvals[job.digest], purpose, secondary=secondary)
+        for books in ledgers
+        if job.digest in books.approvals
+    ]
+    return sorted(left)[-current.threshold] if len(left) >= current.threshold else 0
 
 
 def open_proposals(job: ActiveJob) -> Iterator[tuple[Record, Proposed]]:

@@ -152,6 +152,11 @@ class Books:
     def is_cancelled(self, job_digest: str) -> bool:
         return job_digest in self.closed and self.closed[job_digest].reason == "cancelled"
 
+    def has_model(self, job_digest: str) -> bool:
+        """Say whether a job is neither cancelled nor, for this silo, withdrawn."""
+        destroyed = any(seal.model is None for seal, _ in self.seals[job_digest])
+        return not destroyed and not self.is_cancelled(job_digest)
+
     def serves(self, job_digest: str, purpose: Purpose) -> bool:
         closed = self.closed.get(job_digest)
         return not closed or (closed.reason == "withdrawn" and purpose not in ENDED_BY_WITHDRAWAL)

@@ -163,6 +163,12 @@ class Proposed(Document):
     """Who is asked."""
     by: str
 
+    @property
+    def scope(self) -> Scope:
+        if self.erased_class is not None:
+            return "class"
+        return "silo" if self.erased_silo else "person"
+
 
 class Acted(Document):
     """What a user did, where no other entry says so."""

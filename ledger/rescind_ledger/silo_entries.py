@@ -119,12 +119,12 @@ class Spend(Mechanism):
     size: int | None = Field(default=None, ge=1, le=2**40)
     """The noised number of persons, on the one charge that releases it."""
     opening: Opening | None = None
-    run: Run | str | None = None
+    run: Run | None = None
     """None for ordinary training, and in a charge of format 1 or 2."""
 
     @property
     def secondary(self) -> bool:
-        return isinstance(self.run, Run) and self.run.secondary
+        return bool(self.run and self.run.secondary)
 
     @property
     def mechanism(self) -> Mechanism:
@@ -252,7 +252,7 @@ class Recounted(Document):
     requests: tuple[str, ...]
     rounds: Hex32
     """The digest of their list."""
-    run: Run | str | None = None
+    run: Run | None = None
 
 
 class Merged(Document):

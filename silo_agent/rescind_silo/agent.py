@@ -91,7 +91,7 @@ class Agent:
         written = Pulse(time=0, problem=None)
         while True:
             pulse = Pulse(time=time.time(), problem=self.problem)
-            if pulse.problem != written.problem or pulse.time > written.time + EVERY_S:
+            if pulse.problem != written.problem or abs(pulse.time - written.time) > EVERY_S:
                 with suppress(OSError):
                     pulse.write(self._home.folder)
                 written = pulse

@@ -1,8 +1,11 @@
 """What the coordinator has for a silo's administrator: jobs to approve, and proposals to sign."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from rescind_crypto.errors import InputError
+from rescind_crypto.mechanism import Scope
+from rescind_learning import reserve
 from rescind_ledger import words
 from rescind_ledger.coordinator_entries import Proposed, Submitted
 from rescind_silo import calls
@@ -68,3 +71,23 @@ def accept(home: Home, proposal: Proposed) -> bool:
         case "lift" if name is None and not proposal.erased_silo:
             return filing.lift_restricted(proposal.request)
     raise InputError("The proposal does not fit its job.", "Do not accept it. Tell the operator.")
+
+
+def consequences(home: Home, dataset: str, scope: Scope, *, restricts: bool) -> list[str]:
+    """Say what a request would do to each model of a dataset, by this silo's own ledger."""
+    with home.journal.open() as books:
+        sentences = [
+            reserve.consequence(
+                home.job(digest), partial(books.times_left, approval), scope, restricts=restricts
+            )
+            for digest, approval in books.approvals.items()
+            if approval.dataset == dataset and home.has_job(digest) and books.has_model(digest)
+        ]
+    return list(filter(None, sentences))
+
+
+def consequences_of(home: Home, proposal: Proposed) -> list[str]:
+    if proposal.action == "lift":
+        return []
+    dataset = home.job(proposal.job_digest).dataset
+    return consequences(home, dataset, proposal.scope, restricts=proposal.action == "restrict")

@@ -46,6 +46,7 @@ class _RefusalEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Refusal.Value
     WITHDRAWN: _Refusal.ValueType  # 16
     CANNOT_WRITE: _Refusal.ValueType  # 17
     MODEL_FAILS: _Refusal.ValueType  # 18
+    TRAINED_START: _Refusal.ValueType  # 19
 
 class Refusal(_Refusal, metaclass=_RefusalEnumTypeWrapper):
     """All that a silo says of a failure. There is no free text, so no cell, id or count can leave."""
@@ -69,6 +70,7 @@ NO_CONTROL: Refusal.ValueType  # 15
 WITHDRAWN: Refusal.ValueType  # 16
 CANNOT_WRITE: Refusal.ValueType  # 17
 MODEL_FAILS: Refusal.ValueType  # 18
+TRAINED_START: Refusal.ValueType  # 19
 Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 
 @_typing.final
