@@ -29,7 +29,7 @@ def has_label(labels: Labels) -> NDArray[np.bool_]:
 
 class Encoder:
     def __init__(self, source: Source, data: Data) -> None:
-        self._source = source
+        self.source = source
         self._data = data
         self._rows = len(source.lines)
         self.notes: list[str] = []
@@ -38,7 +38,7 @@ class Encoder:
 
     @cached_property
     def rows(self) -> Inputs:
-        data, pixels = self._data, self._source.pixels
+        data, pixels = self._data, self.source.pixels
         if data.image and pixels is not None:
             return ImageInputs(pixels, self._rows, data.image)
         if data.sequence:
@@ -64,25 +64,25 @@ class Encoder:
         if image and (brightest := max(part.max() for part in in_parts(rows))) < 0.25:
             low, high = image.range
             self.notes.append(
-                f"{self._source.path}: no pixel is above {low + brightest * (high - low):.4g}, and "
+                f"{self.source.path}: no pixel is above {low + brightest * (high - low):.4g}, and "
                 f"the job's range is [{low:g}, {high:g}]. Such dark images train badly: check "
                 "data.image.range."
             )
 
     def labels(self) -> Labels:
         name, range = self._data.label_column, self._data.label.range
-        reading = read_column(name, self._source.columns[name], self._data)
+        reading = read_column(name, self.source.columns[name], self._data)
         if range:
             self._check_numbers(name, reading, *range)
         elif (cell := reading.example) is not None:
             raise InputError(
-                f"{self._source.place(name, cell)}: {cell!r} is none of the job's classes.",
+                f"{self.source.place(name, cell)}: {cell!r} is none of the job's classes.",
                 "Correct the cell, map it under `codes` in a site file, add the value to "
                 "data.label.classes, or add it to data.missing to leave such rows out.",
             )
         if reading.missing == self._rows:
             raise InputError(
-                f"{self._source.path}: no row has a label in {name!r}.",
+                f"{self.source.path}: no row has a label in {name!r}.",
                 "Fill the column, or correct data.label.column.",
             )
         self._note(name, reading.missing, "empty, so those rows are left out")
@@ -90,9 +90,9 @@ class Encoder:
         return values if range else np.nan_to_num(values, nan=NO_LABEL).astype(np.int64)
 
     def _checked(self, name: str, range: tuple[float, float] | None) -> Reading:
-        reading = read_column(name, self._source.columns[name], self._data)
+        reading = read_column(name, self.source.columns[name], self._data)
         if reading.missing == self._rows:
-            self.notes.append(f"{self._source.path}, column {name!r}: every value is missing.")
+            self.notes.append(f"{self.source.path}, column {name!r}: every value is missing.")
         if range:
             self._check_numbers(name, reading, *range)
         elif self._data.sequence:
@@ -104,7 +104,7 @@ class Encoder:
     def _check_numbers(self, name: str, reading: Reading, low: float, high: float) -> None:
         if (cell := reading.example) is not None:
             raise InputError(
-                f"{self._source.place(name, cell)}: {cell!r} is not a number.",
+                f"{self.source.place(name, cell)}: {cell!r} is not a number.",
                 "Write it without units or thousands separators. If it means that the value "
                 "is missing, add it to data.missing, or to `missing` in a site file.",
             )
@@ -116,7 +116,7 @@ class Encoder:
         if reading.unknown + reading.missing == self._rows:
             categories = self._data.features[name].categories or ()
             raise InputError(
-                f"{self._source.place(name, cell)}: neither {cell!r} nor any "
+                f"{self.source.place(name, cell)}: neither {cell!r} nor any "
                 f"other value is among the categories {', '.join(categories)}.",
                 "Map its values under `codes` in a site file (docs/data.md), or correct its "
                 "categories in the job.",
@@ -127,7 +127,7 @@ class Encoder:
     def _check_tokens(self, name: str, reading: Reading) -> None:
         if (cell := reading.example) is not None and reading.values.max() < FIRST_TOKEN:
             raise InputError(
-                f"{self._source.place(name, cell)}: no token of the column is in the vocabulary.",
+                f"{self.source.place(name, cell)}: no token of the column is in the vocabulary.",
                 "Correct data.sequence.vocabulary, or give data.sequence.separator.",
             )
         self._note(name, reading.unknown, "sequences with an unlisted token")
@@ -140,7 +140,7 @@ class Encoder:
             **self._data.features,
             self._data.label_column: self._data.label,
         }
-        for name, column in self._source.columns.items():
+        for name, column in self.source.columns.items():
             for cell in column.texts if name in kinds and kinds[name].range else ():
                 for mark, cells in marked.items():
                     if mark in cell and number(cell) is not None:
@@ -150,14 +150,14 @@ class Encoder:
             for mark, cells in marked.items()
         }
         decimal = {mark for mark in marked if len(marked[mark]) > len(doubtful[mark])}
-        if said := self._source.decimal:
+        if said := self.source.decimal:
             decimal = {said}
-        elif not decimal and self._source.separator != ";":
+        elif not decimal and self.source.separator != ";":
             decimal = {"."}
         for mark, cells in doubtful.items():
             if cells and decimal != {mark}:
                 raise InputError(
-                    f"{self._source.place(*cells[0])}: in {cells[0][1]!r}, the {mark!r} may mark "
+                    f"{self.source.place(*cells[0])}: in {cells[0][1]!r}, the {mark!r} may mark "
                     "decimals or thousands.",
                     "Save the file with no thousands separators. If it has none, say which mark is "
                     "its `decimal` in a site file (docs/data.md).",
@@ -165,5 +165,5 @@ class Encoder:
 
     def _note(self, name: str, count: int, what: str) -> None:
         if count:
-            place = f"{self._source.path}, column {name!r}"
+            place = f"{self.source.path}, column {name!r}"
             self.notes.append(f"{place}: {count} of {self._rows} values are {what}.")

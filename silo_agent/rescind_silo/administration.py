@@ -11,12 +11,11 @@ from rescind_crypto.mechanism import Bound
 from rescind_learning.cells import fold, trim
 from rescind_learning.data_spec import Data
 from rescind_learning.devices import find_device
-from rescind_learning.fitness import require_fit
 from rescind_learning.job import Job
-from rescind_learning.models import Parts
 from rescind_ledger import accounting
 from rescind_ledger.books import Books
 from rescind_ledger.silo_entries import Approved, Closed, Pinned, Policy, Registered
+from rescind_silo import trials
 from rescind_silo.dataset import Dataset, ids_in
 from rescind_silo.filing import Filing
 from rescind_silo.home import Home, Registration
@@ -86,9 +85,9 @@ class Administrator:
             peers = unpinned(job, self.home, books) if pin else {}
             if new := digest not in books.approvals:
                 self.require_acceptable(job, approval, books, peers)
-                model, data = job.spec.model, job.spec.data
-                require_fit(model, data, Parts(code=self.home.plugins.code_for(model)))
-                self._read(job.dataset, data).check()
+                dataset = self._read(job.dataset, job.spec.data)
+                dataset.check()
+                trials.require_to_run(self.home, job.spec, dataset.encoder)
             self.home.store_job(document)
             if new:
                 for peer, fingerprint in peers.items():

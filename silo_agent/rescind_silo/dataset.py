@@ -52,6 +52,8 @@ class _NeverFailing:
     def __getitem__(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
         try:
             return np.nan_to_num(self.inputs[rows], copy=False)
+        except MemoryError:  # No fault of an image.
+            raise
         except Exception:  # An image's decoder may raise anything.
             if len(rows) > 1:
                 return np.concatenate([self[one] for one in rows[:, None]])
@@ -82,9 +84,9 @@ class Dataset:
                 "by row number, so erasures and holdouts would now hit other people.",
                 "Put back the registered file. To refresh a file over time, give it an id column.",
             )
-        self._encoder = Encoder(source, data)
-        self._inputs = _NeverFailing(self._encoder.rows) if data.image else self._encoder.rows
-        self._labels = self._encoder.labels()
+        self.encoder = Encoder(source, data)
+        self._inputs = _NeverFailing(self.encoder.rows) if data.image else self.encoder.rows
+        self._labels = self.encoder.labels()
         self._columns = {name: source.columns[name] for name in erased_columns}
 
         self._pseudonyms = pseudonyms
@@ -95,8 +97,8 @@ class Dataset:
 
     def check(self) -> list[str]:
         """Read every image too, and return notes on what was tolerated."""
-        self._encoder.read_everything()
-        return self._encoder.notes
+        self.encoder.read_everything()
+        return self.encoder.notes
 
     @cached_property
     def _positions(self) -> NDArray[np.float64]:
@@ -133,7 +135,7 @@ class Dataset:
         readable = in_cohort[self._owners] & has_label(self._labels) & ~closed
         if access.only_forgotten:
             readable &= forget
-        inputs = self._encoder.cells if as_cells else self._inputs
+        inputs = self.encoder.cells if as_cells else self._inputs
         return Persons(
             Rows(inputs=inputs, labels=self._labels, forget=forget), self._owners, readable
         )

@@ -17,6 +17,7 @@ from rescind_learning.checkpoints import Checkpoints
 from rescind_learning.devices import find_device
 from rescind_learning.fitness import splits_by_example
 from rescind_learning.job import Job
+from rescind_learning.lineage import JobCheckpoints
 from rescind_learning.models import Parts, build_network, outline
 from rescind_learning.network import Network
 from rescind_learning.plugins import Plugins
@@ -180,10 +181,9 @@ class Home:
                 build_network(model, data, 1, parts), data
             )
         network = build_network(model, data, shards, parts)
-        network.splits_by_example, network.forgiving = (
-            self._splits.get(_architecture(job), True),
-            True,
-        )
+        network.splits_by_example = self._splits.get(_architecture(job), True)
+        # No row can make a built-in model raise, so there an error is the device's.
+        network.forgiving = model.plugin is not None
         network.module.to(find_device(self.settings().device, rank))
         return network
 
@@ -197,8 +197,8 @@ class Home:
             )
         return self._outlines[key]
 
-    def checkpoints(self, job_digest: str) -> Checkpoints:
-        return Checkpoints(self.folder / "jobs" / job_digest)
+    def checkpoints(self, job_digest: str) -> JobCheckpoints:
+        return JobCheckpoints(self.folder, job_digest)
 
     def totals(self, job_digest: str) -> Totals:
         return Totals(self.folder / "jobs" / job_digest / "totals")

@@ -18,6 +18,7 @@ from rescind_silo.home import Home, Settings, anchor_file
 _FILES = (
     *("*.key", "silo.json", "connection.json", "ledger/ledger.jsonl", "receipts/*", "plugins/*.py"),
     *("jobs/*/job.json", "jobs/*/totals/index.json", "jobs/*/totals/*.safetensors"),
+    *("lineage/*", "starts/*.safetensors"),
 )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rescind.simulation.equipment import PLAIN, Equipment
 from rescind_coordinator import home as coordinator_home
-from rescind_coordinator import membership
+from rescind_coordinator import membership, pretrained
 from rescind_coordinator.authority import Role
 from rescind_coordinator.statements import Signed, Statements
 from rescind_coordinator.tables import JobRow
@@ -68,7 +68,7 @@ def set_up(
         if equipment.code:
             coordinator.plugins.install(equipment.code)
         if equipment.pretrained:
-            coordinator.starts.put(equipment.pretrained)
+            pretrained.take_in(coordinator, equipment.pretrained)
         operator = coordinator.authority.credentials(Role.OPERATOR, "operator")
 
     silos = {name: Administrator(homes[name]) for name in registrations}

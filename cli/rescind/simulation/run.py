@@ -19,6 +19,7 @@ from rescind.terminal import ShowProgress, live_progress, note
 from rescind_coordinator import planner
 from rescind_coordinator.operator_client import Operator
 from rescind_coordinator.submission import choose_threshold, make_parts
+from rescind_crypto.errors import InputError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.locks import locked
 from rescind_learning.devices import find_device
@@ -111,7 +112,10 @@ class _Simulation:
                     outputs.destroy_model(self.folder)
                 await self._announce()
             if orders.train_to:
-                await operator.train_further(job, orders.train_to)
+                try:
+                    await operator.train_further(job, orders.train_to)
+                except InputError as error:  # An old command line must still resume the rest.
+                    note(f"Note: --train-to changes nothing. {error.cause}")
             await self._follow(operator, job)
             model, export = await operator.download_model(job), await operator.export_audit()
         audit = verify(export)
