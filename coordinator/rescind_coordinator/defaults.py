@@ -14,10 +14,10 @@ class Defaults(NamedTuple):
     repair_sample_rate: float
     class_repair: StepSize
     person_repair: StepSize
+    """For all the persons of a silo that leaves. One person's step follows from training's."""
 
 
 def defaults_for(spec: Spec) -> Defaults:
-    """A person's repair is gentle: their guarantee comes from DP, and it must do no harm."""
     shallow, private = spec.model.kind in ("logistic", "mlp"), spec.privacy is not None
     if shallow:
         rate, drift, repair_drift, sample_rate = (2.0 if private else 1.0), 0.3, 0.3, 0.25

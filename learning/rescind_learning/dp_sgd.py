@@ -59,6 +59,12 @@ class LocalTraining:
     """The cohort's size by the released count. The true one would leak through the step size."""
     targets: Targets = true_labels
     trained: NDArray[np.intp] | None = None
+    clips_as_training: bool = False
+    """Clip the gradient over all weights, and only then keep the trained ones.
+
+    Their part alone is shorter, and would be clipped less. That is another objective, in which the
+    rows that the model fits worst, such as those of a rare class, count for more than in training.
+    """
     emphasis: Sequence[float] = ()
     """For each class, and at most 1."""
     share: Share | None = None
@@ -88,14 +94,18 @@ class LocalTraining:
             network=self.network,
             weights=weights,
             clip_norm=self.clip_norm - rounding if private else None,
-            trained=self.trained,
+            trained=None if self.clips_as_training else self.trained,
         )
         lots = (Lot.of(part, self.targets, self.emphasis) for part in persons.one_row_each(sample))
-        total = np.zeros(length)  # An empty batch is noised like any other.
-        self.add_up(work, lots, total)
+        total = np.zeros(len(weights) if self.clips_as_training else length)
+        self.add_up(work, lots, total)  # An empty batch is noised like any other.
         if not private:
             # Clipping the batch as a whole keeps the update inside the fixed-point grid.
-            return -self.learning_rate * clipped(total / max(1, len(sample)), self.clip_norm)
+            total = clipped(total / max(1, len(sample)), self.clip_norm)
+        if self.clips_as_training and self.trained is not None:
+            total = total[self.trained]
+        if not private:
+            return -self.learning_rate * total
         if self.share:
             total = self.share.on_the_grid(total)
         shares = self.share.of if self.share else 1

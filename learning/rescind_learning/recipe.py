@@ -5,7 +5,7 @@ lower the noise, or narrow the grid and read a silo's values from its refusals.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from rescind_crypto.errors import InputError, ProtocolError
@@ -20,7 +20,8 @@ from rescind_learning.methods import Loss
 
 _MOST_PERSONS = 2**24
 _LARGEST_TOTAL = 1024.0  # That one silo has moved a weight by, over all rounds.
-_UPDATES = (Purpose.TRAINING, Purpose.RETRAINING, Purpose.REPAIR)
+_LESSONS = (Purpose.TRAINING, Purpose.RETRAINING)
+_UPDATES = (*_LESSONS, Purpose.REPAIR)
 _FORGETTING = (Loss.RULE_OUT, Loss.FEDQUIT, Loss.SCRUB, Loss.BAD_TEACHER)
 
 # How many times training's step size a loss starts with.
@@ -28,6 +29,8 @@ _PACE = {Loss.FEDQUIT: 2.0, Loss.SCRUB: 2.5, Loss.BAD_TEACHER: 1.5, Loss.RECOVER
 _STEADY_RATE = 0.5  # For gradients that are not clipped, on inputs within [−1, 1].
 _LAST_STRIDE = 0.1
 _LAST_STRIDE_OF_PRIVATE_MENDING = 0.4  # It has far to go, in steps that clipping shortens.
+_REACH_FOR_PERSONS = 0.01  # Of one step of training, for all of a job's runs together.
+_LOOSE_CLIPPING = 16  # Times the clip norm, which few gradients reach.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +42,8 @@ class Recipe:
     loss: Loss = Loss.RETAIN
     shard: int = 0
     round: int = 0
+    secondary: bool = False
+    """Whether it draws on the allowance for persons and restrictions."""
 
     @property
     def is_update(self) -> bool:
@@ -47,7 +52,12 @@ class Recipe:
     @property
     def is_lesson(self) -> bool:
         """Say whether it trains one shard's own model, as opposed to repairing the whole."""
-        return self.is_update and (self.purpose is not Purpose.REPAIR or self.loss is Loss.RETRAIN)
+        return self.is_update and (self.purpose in _LESSONS or self.loss is Loss.RETRAIN)
+
+    @property
+    def continues_training(self) -> bool:
+        """Say whether it is a person's repair, which must leave everyone else's scores alone."""
+        return self.is_update and not self.is_lesson and self.loss is Loss.RETAIN
 
     @property
     def has_controls(self) -> bool:
@@ -55,7 +65,8 @@ class Recipe:
 
     @cached_property
     def mechanism(self) -> Mechanism:
-        approved, sharding = self.job.mechanism(self.purpose), self.job.sharding
+        allowance, sharding = self.job.plan.allowances[self.purpose], self.job.sharding
+        approved = ((self.secondary and allowance.secondary) or allowance).mechanism
         if not (self.job.spec.erasure.sharded and self.is_lesson):
             return approved
         if not (self.shard < sharding.shards and self.round < sharding.rounds):
@@ -75,11 +86,12 @@ class Recipe:
         Forgetting must move a sure model in few steps, and keeps the long ones.
         """
         plan = self.job.plan
+        if self.continues_training:  # With central noise, training clips no single person.
+            return self._training.clip_norm * (_LOOSE_CLIPPING if plan.unnoised_steps else 1)
         given = self.job.spec.erasure.learning_rate and not self.is_lesson
         if plan.widest_clip_norm is None or self.loss in _FORGETTING or given:
             return plan.clip_norm
-        training = replace(self, purpose=Purpose.TRAINING, loss=Loss.RETAIN, shard=0, round=0)
-        eased = plan.clip_norm * training._stride / _STEADY_RATE
+        eased = plan.clip_norm * self._training._stride / _STEADY_RATE
         return min(plan.widest_clip_norm, max(plan.clip_norm, eased))
 
     @property
@@ -111,12 +123,22 @@ class Recipe:
         return Share(of=self.shares, largest=self._largest_sum, step=step)
 
     @property
+    def _training(self) -> "Recipe":
+        return Recipe(job=self.job, purpose=Purpose.TRAINING, total_size=self.total_size)
+
+    @property
     def _largest_sum(self) -> float:
         return self.clip_norm * (self._batch + 16)
 
     @property
     def _stride(self) -> float:
         """Return the step size at the plan's own clip norm."""
+        if self.continues_training:
+            # Training ends wherever its last noise left it, so even its own next round can move
+            # the alerts by a third. A person's guarantee comes from DP, and needs no long step.
+            plan = self.job.plan
+            steps = plan.erasure_runs * plan.repair_rounds * self.mechanism.steps
+            return self._training._stride * _REACH_FOR_PERSONS / steps
         (step, rounds), mechanism = self._schedule, self.mechanism
         draws = rounds * mechanism.steps * len(self.job.roster) / self.shares
         noise = mechanism.noise_multiplier * self.job.plan.clip_norm * math.sqrt(draws)
@@ -171,7 +193,7 @@ class Recipe:
             return plan.training_step, min(plan.rounds, times or plan.rounds)
         if self.loss is Loss.RULE_OUT:
             return plan.class_repair_step, plan.repair_rounds
-        if self.loss is Loss.RETAIN:
+        if self.loss is Loss.OVERWRITE:
             return plan.person_repair_step, plan.repair_rounds
         rounds = self.job.rounds_of(self.loss)
         if chosen := self.job.spec.erasure.learning_rate:

@@ -16,6 +16,7 @@ from rescind_learning.methods import Loss
 from rescind_learning.models import first_weights
 from rescind_learning.network import Network
 from rescind_learning.persons import Examples, Persons
+from rescind_silo import trials
 from rescind_silo.assignment import Assignment
 from rescind_silo.permit import Permit
 from rescind_silo.workshop import Workshop
@@ -89,6 +90,27 @@ class ModelTask:
                 return losses.bad_teacher(network, self.base, first_weights(network, self._run))
         return losses.true_labels
 
+    def try_model(self) -> None:
+        """Refuse the task unless the model works on made-up rows, here and with these weights."""
+        spec, places = self.recipe.job.spec, None if self.recipe.continues_training else self.places
+        with trials.refusing_if_it_fails():
+            self.workshop.require_reproducible(self.assignment.job_digest, spec)
+            trials.try_made_up_rows(spec, self.network, self.current, places)
+
+
+class TriedQuery:
+    """A query on a model that is tried before and after it, as a device may fail at any time."""
+
+    def __init__(self, task: ModelTask, query: Query) -> None:
+        self._task, self._query, self.length = task, query, query.length
+        task.try_model()
+
+    def answer(self, persons: Persons) -> Vector:
+        try:
+            return self._query.answer(persons)
+        finally:
+            self._task.try_model()
+
 
 class UpdateQuery:
     """A round of FedAvg, over the model or over an adapter, weighted by the released sizes."""
@@ -122,6 +144,7 @@ class UpdateQuery:
             public_size=recipe.cohort_size(self._own_size),
             targets=task.targets,
             trained=task.places,
+            clips_as_training=recipe.continues_training,
             emphasis=spec.emphasis,
             share=self._share,
             proximal=spec.training.pull if recipe.is_lesson else 0.0,
@@ -203,13 +226,15 @@ def query_for(assignment: Assignment, permit: Permit, workshop: Workshop) -> Que
     if assignment.purpose is Purpose.STATISTICS:
         return StatisticsQuery(permit)
     task = ModelTask(assignment, permit, workshop)
-    match assignment.purpose:
+    return TriedQuery(task, _query_on(task, permit.own_size))
+
+
+def _query_on(task: ModelTask, own_size: int) -> Query:
+    match task.assignment.purpose:
         case Purpose.EVALUATION:
             return EvaluationQuery(task)
         case Purpose.RANKING:
             return RankingQuery(task)
         case Purpose.CHECK:
             return CheckQuery(task)
-    return (
-        NewtonQuery(task) if assignment.loss is Loss.NEWTON else UpdateQuery(task, permit.own_size)
-    )
+    return NewtonQuery(task) if task.assignment.loss is Loss.NEWTON else UpdateQuery(task, own_size)
