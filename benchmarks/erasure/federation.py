@@ -22,9 +22,10 @@ from rescind_coordinator.server import serve
 from rescind_coordinator.switchboard import Patience
 from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle import Bundle
+from rescind_learning.job import Job
 from rescind_learning.spec import Spec
 from rescind_ledger.certificate import Certificate
-from rescind_ledger.coordinator_entries import Summed
+from rescind_ledger.coordinator_entries import ModelMade, Summed
 from rescind_ledger.verifier import verify
 from rescind_proto.channel import dial
 from rescind_silo.agent import Agent
@@ -44,6 +45,8 @@ class Outcome:
     epsilon: float | None
     """The running figure of the silo that has spent most."""
     certificate: Certificate | None
+    seed: bytes
+    """Of the model's first weights."""
 
 
 class Federation:
@@ -114,12 +117,16 @@ class Federation:
             audit = verify(await operator.export_audit())
         entries = [record.entry for record in audit.log[self._logged :]]
         self._logged = len(audit.log)
+        made = (record.entry for record in audit.log if isinstance(record.entry, ModelMade))
+        retrained = [model.run for model in made if model.method == "retrain"]
+        seeds = [Job.model_validate_json(document).seed, *retrained]
         return Outcome(
             model=Bundle.load(state / "model"),
             seconds=seconds,
             upload=sum(entry.upload_bytes for entry in entries if isinstance(entry, Summed)),
             epsilon=spec.privacy and max(spent.epsilon for spent in audit.spending.values()),
             certificate=next((entry for entry in entries if isinstance(entry, Certificate)), None),
+            seed=bytes.fromhex(seeds[-1]),
         )
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import torch
 
-from benchmarks.erasure import membership
-from benchmarks.erasure.federation import Federation
-from benchmarks.erasure.scenarios import SCENARIOS, backdoor
+from benchmarks.erasure import membership, traces
+from benchmarks.erasure.federation import Federation, Outcome
+from benchmarks.erasure.scenarios import SCENARIOS, Scenario, backdoor
 from benchmarks.erasure.trials import CONTROLS, DISTILLED, job, trials
 from rescind.simulation.targets import Orders, Person
 
@@ -93,9 +93,15 @@ def _trials(cell: Cell) -> list[dict[str, object]]:
                 "upload": outcome.upload,
                 "epsilon": outcome.epsilon,
                 "scores": membership.scores(outcome.model) if persons else None,
+                **(_traces(scenario, outcome) if cell.scenario == "class" else {}),
             }
         )
     return rows
+
+
+def _traces(scenario: Scenario, outcome: Outcome) -> dict[str, float]:
+    images, erased = scenario.retained + scenario.forgotten, int(scenario.forgotten.y[0])
+    return traces.found(outcome.model, outcome.seed, erased, images.inputs(), images.y)
 
 
 def _sisa_cost(cell: Cell) -> list[dict[str, object]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 
-from benchmarks.erasure import membership
+from benchmarks.erasure import membership, traces
 from benchmarks.erasure.trials import CONTROLS, RETRAINING
 
 Figures = dict[str, Any]
@@ -22,6 +22,9 @@ _COLUMNS = {
     "forgotten": ("Left", "{:.3f}"),
     "repair_alone": ("Left by the repair alone", "{:.2f}"),
     "later": ("Left after 5 rounds", "{:.3f}"),
+    "rebuilt": ("Found by a rebuilt row", "{:.2f}"),
+    "unsure": ("Found by low confidence", "{:.2f}"),
+    "first_row": ("Found by the first row", "{:.2f}"),
     "attack": ("Members found", "{0[0]:.3f} ({0[1]:.3f} to {0[2]:.3f})"),
     "seconds": ("CPU s", "{:.1f}"),
     "megabytes": ("MB up", "{:.2f}"),
@@ -32,7 +35,8 @@ _COLUMNS = {
 def write(rows: list[Figures], folder: Path) -> Figures:
     results = _summarise(rows)
     (folder / "tables.md").write_text("\n".join(_tables(results)))
-    _plot(results, folder / "erasure.svg")
+    if all(("mlp", scenario) in results for scenario in ("class", "backdoor", "persons")):
+        _plot(results, folder / "erasure.svg")
     return {name: _targets(results, private) for name, private in (("no_dp", False), ("dp", True))}
 
 
@@ -42,7 +46,10 @@ def _summarise(rows: list[Figures]) -> Results:
         groups[row["model"], row["scenario"], row["method"], row["private"]].append(row)
     results: Results = defaultdict(lambda: defaultdict(dict))
     for (model, scenario, method, private), group in groups.items():
-        measured = {key: [row[key] for row in group if row.get(key) is not None] for key in _MEANS}
+        measured = {
+            key: [row[key] for row in group if row.get(key) is not None]
+            for key in (*_MEANS, *traces.TESTS)
+        }
         figures: Figures = {key: fmean(values) for key, values in measured.items() if values}
         figures["megabytes"] = figures["upload"] / 1e6
         if scenario == "persons":
@@ -81,24 +88,24 @@ def _targets(results: Results, private: bool) -> Figures:
 
     def beside_retraining(model: str, scenario: str) -> Figures:
         auto, anew = (results[model, scenario][name][private] for name in ("auto", RETRAINING))
-        gaps = {f"{k}_gap": 100 * (auto[k] - anew[k]) for k in ("retained", "forgotten", "later")}
+        compared = ("retained", "forgotten", "later", *traces.TESTS)
+        gaps = {f"{k}_gap": 100 * (auto[k] - anew[k]) for k in compared if k in auto}
         shares = {f"{key}_share": auto[key] / anew[key] for key in ("seconds", "upload")}
         return {key: round(value, 3) for key, value in (gaps | shares).items()}
 
-    sisa, whole = (results["mlp", "one person"][name][private] for name in ("sisa", "retrain"))
-    persons = results["mlp", "persons"]
-    return {
-        **{
-            f"{model} {scenario}": beside_retraining(model, scenario)
-            for model, scenario in sorted(results)
-            if "person" not in scenario
-        },
-        "members_found": {name: persons[name][private]["attack"] for name in ("nothing", "auto")},
-        "members_found_bound": round(math.exp(4) * membership.FALSE_POSITIVES + 1e-5, 3)
-        if private
-        else None,
-        "sisa_share": {key: round(sisa[key] / whole[key], 3) for key in ("seconds", "upload")},
+    targets: Figures = {
+        f"{model} {scenario}": beside_retraining(model, scenario)
+        for model, scenario in sorted(results)
+        if "person" not in scenario
     }
+    if persons := results.get(("mlp", "persons")):
+        bound = round(math.exp(4) * membership.FALSE_POSITIVES + 1e-5, 3)
+        targets["members_found"] = {m: persons[m][private]["attack"] for m in ("nothing", "auto")}
+        targets["members_found_bound"] = bound if private else None
+    if one := results.get(("mlp", "one person")):
+        sisa, whole = (one[name][private] for name in ("sisa", "retrain"))
+        targets["sisa_share"] = {k: round(sisa[k] / whole[k], 3) for k in ("seconds", "upload")}
+    return targets
 
 
 def _plot(results: Results, path: Path) -> None:
