@@ -17,8 +17,17 @@ def load(
     *,
     plugin: str | os.PathLike[str] | None = None,
     signer: str | None = None,
+    allow_unsigned: bool = False,
 ) -> "Bundle":
-    """Open a model's folder and check its signature. `signer` is the coordinator's fingerprint."""
+    """Open a model's folder and check its signature. `signer` is the coordinator's fingerprint.
+
+    `allow_unsigned` also opens a folder of format 1, of which nothing shows that it is unchanged.
+    """
     from rescind_learning.bundle import Bundle  # Torch takes seconds to import.
 
-    return Bundle.load(Path(folder), plugin=Path(plugin) if plugin else None, signer=signer)
+    return Bundle.load(
+        Path(folder),
+        plugin=Path(plugin) if plugin else None,
+        signer=signer,
+        allow_unsigned=allow_unsigned,
+    )

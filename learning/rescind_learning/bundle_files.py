@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 from rescind_crypto.errors import InputError, ProtocolError, RescindError
 from rescind_crypto.hashing import content_digest
@@ -27,13 +27,18 @@ FILES = (WEIGHTS, FROZEN, ENCODING, LINEAGE, CARD, SIGNATURE)
 
 
 class Encoding(Document):
-    format: Literal[1, 2] = 1
-    """A folder of format 1 has no signature."""
+    format: Literal[1, 2, 3] = 1
+    """A folder of format 1 has no signature, and one before format 3 no inputs for blanks."""
     job: str
     data: Data
     model: Model
     shards: int | None = Field(default=None, ge=2, le=64)
     weights: Hex32
+
+    @field_validator("data")
+    @classmethod
+    def _read_in_its_format(cls, data: Data, info: ValidationInfo) -> Data:
+        return data.in_format(info.data.get("format", 3))
 
 
 class _Signature(Document):
@@ -61,7 +66,7 @@ def bundle_files(
     signer: Identity,
 ) -> dict[str, bytes]:
     encoding = Encoding(
-        format=2,
+        format=3,
         job=spec.name,
         data=spec.data,
         model=spec.model,
@@ -81,8 +86,13 @@ def bundle_files(
     return files | {SIGNATURE: signed.model_dump_json(indent=2).encode()}
 
 
-def read_folder(folder: Path, *, signer: str | None = None) -> Contents:
-    """Check every file against the signature and, given a fingerprint, who made that."""
+def read_folder(
+    folder: Path, *, signer: str | None = None, allow_unsigned: bool = False
+) -> Contents:
+    """Check every file against the signature and, given a fingerprint, who made that.
+
+    Anyone can make a changed folder look like one of format 1, so that needs `allow_unsigned`.
+    """
     files = {}
     for name in FILES:
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -105,6 +115,12 @@ def read_folder(folder: Path, *, signer: str | None = None) -> Contents:
         raise RescindError(
             f"The model in {folder} is signed by {found or 'nobody'}, and not by {signer}.",
             "Do not use it. Get it again from your coordinator.",
+        )
+    if found is None and not allow_unsigned:
+        raise InputError(
+            f"The model in {folder} is not signed, so nothing shows that it is unchanged.",
+            "Download it again from your coordinator. If you know it to be an untouched folder of "
+            "format 1, pass --allow-unsigned; in Python, allow_unsigned=True.",
         )
     return Contents(encoding, files, found)
 

@@ -1,6 +1,6 @@
 """A job file's `data` section: what a row is, and what its cells may hold."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -70,6 +70,8 @@ class Data(Document):
     person: Text | None = None
     columns: tuple[Text, ...] | None = None
     missing: tuple[str, ...] = ()
+    blanks: Literal["learn", "middle"] = "learn"
+    """Whether a table's features have inputs that mark them as blank. Before format 3, none had."""
     holdout: float = Field(default=0.2, ge=0, le=0.9)
     label: Label
     features: dict[Text, Feature] = {}
@@ -90,7 +92,21 @@ class Data(Document):
             return self.image.shape
         if self.sequence:
             return (self.sequence.length,)
-        return (sum(len(feature.categories or "1") for feature in self.features.values()),)
+        return (sum(self.feature_widths) + self.blank_inputs,)
+
+    @property
+    def feature_widths(self) -> list[int]:
+        """How many inputs each feature's value takes: one for a number, or for each category."""
+        return [len(feature.categories or "1") for feature in self.features.values()]
+
+    @property
+    def blank_inputs(self) -> int:
+        """How many inputs follow those of the values, each to mark one feature as blank."""
+        return len(self.features) if self.blanks == "learn" else 0
+
+    def in_format(self, format: int) -> Self:
+        """Return it as a job or a model folder of this format means it."""
+        return self if format >= 3 else self.model_copy(update={"blanks": "middle"})
 
     @property
     def outputs(self) -> int:

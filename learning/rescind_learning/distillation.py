@@ -28,6 +28,9 @@ def parse_inputs(data: bytes, description: Data) -> NDArray[np.float32]:
         inputs = safetensors.numpy.load(data)["inputs"]
     except (safetensors.SafetensorError, KeyError):
         inputs = np.zeros(0)
+    if inputs.shape[1:] == description.model_copy(update={"blanks": "learn"}).input_shape:
+        # The file of a job of format 1 reads as a new job's, whose inputs end with the blanks'.
+        inputs = np.ascontiguousarray(inputs[:, : description.input_shape[0]])
     fits = inputs.dtype == np.float32 and inputs.shape[1:] == description.input_shape
     if not (fits and len(inputs) and np.isfinite(inputs).all()):
         raise InputError(

@@ -8,24 +8,29 @@ from numpy.typing import NDArray
 from rescind_learning.data_spec import Data, Image
 from rescind_learning.sources.source import Pixels
 
+BLANK = np.float32(2)
+"""The input that marks a blank cell. Few rows have one, so at 1 it would be learnt too slowly."""
+
 
 class TableInputs:
     def __init__(self, cells: NDArray[np.float32], data: Data) -> None:
         """A cell is a scaled number or a category's place, and NaN if it is missing."""
-        features = data.features.values()
-        widths = np.array([len(feature.categories or "1") for feature in features])
-        self.shape = (len(cells), int(widths.sum()))
+        widths = np.array(data.feature_widths)
+        self.shape = (len(cells), *data.input_shape)
         self._cells, self._starts = cells, widths.cumsum() - widths
-        self._is_category = np.array([bool(feature.categories) for feature in features])
+        self._is_category = np.array([bool(f.categories) for f in data.features.values()])
+        self._marks = data.blank_inputs
 
     def __getitem__(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
-        """A missing number takes the middle of its range, and a missing category sets no input."""
+        """A blank leaves its feature's inputs at zero, and sets its mark if the job has those."""
         cells = self._cells[rows]
         present = ~np.isnan(cells)
         cells = np.where(present, cells, 0)
         places = self._starts + (cells * self._is_category).astype(np.intp)
         inputs = np.zeros((len(cells), self.shape[1]), np.float32)
         np.put_along_axis(inputs, places, np.where(self._is_category, present, cells), axis=1)
+        if self._marks:
+            inputs[:, -self._marks :] = BLANK * ~present
         return inputs
 
 

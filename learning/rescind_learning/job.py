@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, Protocol, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from rescind_crypto import threshold
 from rescind_crypto.attempt.terms import Terms
@@ -68,6 +68,7 @@ class Plan(Document):
     erasure_runs: Count
     repair_rounds: Count
     person_repair_step: StepSize
+    """For FUSED on all the persons of a silo. Single persons' steps follow from training's."""
     class_repair_step: StepSize
     adapter_layers: Count
     adapter_weights: int = Field(ge=1)
@@ -81,7 +82,8 @@ class Plan(Document):
 
 
 class Job(Document):
-    format: Literal[1] = 1
+    format: Literal[1, 3] = 3
+    """A job of format 1 has no inputs for blanks. Format 2 left the document as it was."""
     spec: Spec
     dataset: Text
     """The name under which every silo has registered its data."""
@@ -94,6 +96,11 @@ class Job(Document):
     """Gives the first weights, and nothing else. A job of release 0.1.0 has none."""
     start: Hex32 | None = None
     """The digest of the first weights, for a model whose seed does not give them."""
+
+    @field_validator("spec")
+    @classmethod
+    def _read_in_its_format(cls, spec: Spec, info: ValidationInfo) -> Spec:
+        return _in_format(spec, info.data.get("format", 3))
 
     @model_validator(mode="after")
     def _plan_keeps_the_spec(self) -> Self:
@@ -140,7 +147,12 @@ class Job(Document):
         return {name: PublicIdentity(key) for name, key in self.roster.items()}
 
     def is_for(self, spec: Spec, silos: Collection[str]) -> bool:
-        return self.spec == spec and self.roster.keys() == set(silos)
+        return not self.differences(spec) and self.roster.keys() == set(silos)
+
+    def differences(self, spec: Spec) -> list[str]:
+        """Return the keys in which a job file differs from the one that this job was made from."""
+        given = _in_format(spec, self.format)
+        return [key for key, value in given if value != getattr(self.spec, key)]
 
     def outputs_of(self, erased: Iterable[NamedClass]) -> list[int]:
         """A class of another column is none of this job's, whatever its name."""
@@ -193,7 +205,8 @@ class Job(Document):
 
     def rounds_of(self, loss: Loss) -> int:
         """What first sets the model back, and must then recover, takes the rounds of two runs."""
-        return self.plan.repair_rounds * (1 if loss in (Loss.RETAIN, Loss.RULE_OUT) else 2)
+        one_run = loss in (Loss.RETAIN, Loss.OVERWRITE, Loss.RULE_OUT)
+        return self.plan.repair_rounds * (1 if one_run else 2)
 
     def adapter(
         self, network: Network, layers: Sequence[str], seed: bytes, *, dense: bool
@@ -209,3 +222,7 @@ class Job(Document):
     def keeps_totals(self) -> bool:
         """Say whether silos keep the running totals that a subtraction needs."""
         return self.seed is not None and self.spec.is_a_sum_of_updates
+
+
+def _in_format(spec: Spec, format: int) -> Spec:
+    return spec.model_copy(update={"data": spec.data.in_format(format)})

@@ -1,7 +1,7 @@
 """The Newton step for a logistic model (Guo et al., ICML 2020), from noised sums.
 
-A forgotten row gives its gradient, and a retained row its Hessian. Inputs lie in [−1, 1], which
-bounds both, so each is scaled by its public bound and no clipping bends the step.
+A forgotten row gives its gradient, and a retained row its Hessian. The inputs' bounds limit both,
+so each is scaled by its public bound and no clipping bends the step.
 """
 
 import math
@@ -66,7 +66,9 @@ def _sums(network: Network, weights: Weights, batch: Iterable[Examples]) -> Vect
     of_class = np.concatenate([np.repeat(np.arange(classes), inputs), np.arange(classes)])
     of_input = np.concatenate([np.tile(np.arange(inputs), classes), np.full(classes, inputs)])
     for rows in batch:
-        x = np.column_stack([rows.inputs.reshape(len(rows), -1).clip(-1, 1), np.ones(len(rows))])
+        x = np.column_stack([rows.inputs.reshape(len(rows), -1), np.ones(len(rows))])
+        # Inputs lie in [−1, 1], but for the marks of blanks. A row with very many is shortened.
+        x /= np.sqrt(np.maximum(1, np.square(x).mean(axis=1, keepdims=True)))
         p = network.logits(weights, rows.inputs).double().softmax(dim=1).numpy()
         errors = p - np.eye(classes)[rows.labels]
         gradient += (errors[:, of_class] * x[:, of_input])[rows.forget].sum(axis=0)

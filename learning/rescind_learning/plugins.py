@@ -131,7 +131,8 @@ def blamed(plugin: Plugin) -> Iterator[None]:
             "Its build(shape, outputs) must return a torch module that maps any number of rows of "
             "that shape to as many rows of finite outputs. That holds for every input: a table's "
             "numbers run from −1 to 1, and an image may be all black. All that it imports must be "
-            "installed (docs/models.md).",
+            "installed. One that is built for a table's values alone needs data.blanks: middle in "
+            "the job (docs/models.md).",
         ) from None
 
 

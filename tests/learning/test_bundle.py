@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -6,6 +7,7 @@ import pytest
 
 import rescind
 from rescind_crypto.errors import InputError
+from rescind_crypto.hashing import content_digest
 from rescind_learning.onnx_export import to_onnx
 from rescind_learning.trial import made_up_inputs
 from tests.support import command
@@ -66,7 +68,7 @@ def test_a_forged_removed_or_foreign_signature_is_refused(folder):
     described = json.loads((folder / "encoding.json").read_text())
     (folder / "encoding.json").write_text(json.dumps(described | {"format": 1}))
     with pytest.raises(rescind.RescindError, match="signed by nobody"):
-        rescind.load(folder, signer=SIGNER.public.fingerprint)
+        rescind.load(folder, signer=SIGNER.public.fingerprint, allow_unsigned=True)
 
 
 def test_a_plugins_model_runs_no_code_until_the_file_is_named(tmp_path):
@@ -106,3 +108,31 @@ def test_the_command_exports_and_the_export_takes_encoded_rows(folder, tmp_path)
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     (theirs,) = session.run(["probabilities"], {"inputs": model.encode(rows)})
     assert theirs == pytest.approx(model.predict(rows).probabilities, abs=1e-6)
+
+
+def test_an_earlier_export_is_overwritten_before_its_space_is_freed(folder, tmp_path, monkeypatch):
+    (out := tmp_path / "m.onnx").write_bytes(b"erased weights")
+    freed = []
+    monkeypatch.setattr("rescind_learning.onnx_export.to_onnx", lambda _: b"new")
+    monkeypatch.setattr(Path, "write_bytes", lambda path, _: freed.append(path.read_bytes()))
+    assert command.rescind("export-onnx", folder, "--out", out).exit_code == 0
+    assert freed == [bytes(14)]
+
+
+def test_changed_weights_cannot_pass_as_an_unsigned_folder_of_format_1(folder, tmp_path):
+    network = rescind.load(folder).network
+    weights = network.serialise(np.array([5, 0, -5, 0, 0, 0], np.float32))
+    (folder / "weights.safetensors").write_bytes(weights)
+    (folder / "signature.json").unlink()
+    described = json.loads((folder / "encoding.json").read_text())
+    described |= {"format": 1, "weights": content_digest(weights)}
+    (folder / "encoding.json").write_text(json.dumps(described))
+    (rows := tmp_path / "new.csv").write_text("u,v\n1,0\n")
+    with pytest.raises(InputError, match="is not signed"):
+        rescind.load(folder)
+    for arguments in (("predict", folder, rows), ("export-onnx", folder)):
+        assert "--allow-unsigned" in command.rescind(*arguments, "--out", tmp_path / "out").stderr
+    assert not (tmp_path / "out").exists()
+    assert rescind.load(folder, allow_unsigned=True).predict(rows).values == ["low"]
+    command.rescind("predict", folder, rows, "--out", tmp_path / "out", "--allow-unsigned")
+    assert (tmp_path / "out").read_text().splitlines()[1].startswith("low")

@@ -12,7 +12,7 @@ TABLE = {
     "features": {"dose": {"range": [0, 10]}, "ward": {"categories": [1, "east wing"]}},
 }
 CLEAN = "dose,ward,ill\n2.5,1,0\n10,east wing,2\n?,,1\n"
-INPUTS = [[-0.5, 1, 0], [1, 0, 1], [0, 0, 0]]
+INPUTS = [[-0.5, 1, 0, 0, 0], [1, 0, 1, 0, 0], [0, 0, 0, 2, 2]]
 IMAGES = Data(image={"shape": [1, 2, 3]}, label={"classes": [0, 1]})
 PIXELS = np.arange(12, dtype=np.uint8).reshape(2, 1, 2, 3)
 
@@ -55,7 +55,7 @@ def test_a_file_without_a_header_is_read_by_the_listed_columns(encode):
 
 def test_one_rows_inputs_do_not_depend_on_the_other_rows(encode):
     inputs, _, notes = encode(CLEAN + "1e9,west wing,0\n")
-    assert inputs == [*INPUTS, [1, 0, 0]]
+    assert inputs == [*INPUTS, [1, 0, 0, 0, 2]]
     assert "outside [0, 10]" in notes[0]
     assert "'west wing'" in notes[1]
 

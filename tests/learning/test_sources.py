@@ -26,7 +26,8 @@ DATA = Data(
 HEADER = ["id", "dose", "ward", "ill"]
 ROWS = [["007", 2.5, 1, "no"], ["7", 10.0, 2, "yes"], ["Zoë", None, None, "yes"]]
 TEXT = "id,dose,ward,ill\n007,2.5,1,no\n7,10,2,yes\nZoë,,,yes\n"
-EXPECTED = (["007", "7", "Zoë"], [[-0.5, 1, 0], [1, 0, 1], [0, 0, 0]], [0, 1, 1])
+INPUTS = [[-0.5, 1, 0, 0, 0], [1, 0, 1, 0, 0], [0, 0, 0, 2, 2]]
+EXPECTED = (["007", "7", "Zoë"], INPUTS, [0, 1, 1])
 SELECT = "SELECT id, dose, ward, ill FROM stays ORDER BY place"
 
 

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from rescind.commands.options import PluginOption, SignerOption, prepare_output
+from rescind.commands.predict import UnsignedOption
 from rescind.terminal import errors_explained, say
+from rescind_crypto.private_files import overwrite
 
 
 def export_onnx(
@@ -14,6 +16,7 @@ def export_onnx(
     out: Annotated[Path, typer.Option(metavar="OUT.onnx", help="Where to write the model.")],
     plugin: PluginOption = None,
     signer: SignerOption = None,
+    allow_unsigned: UnsignedOption = False,
 ) -> None:
     """Write a model as ONNX, after checking that it predicts the same."""
     from rescind_learning.bundle import Bundle
@@ -21,7 +24,10 @@ def export_onnx(
     from rescind_learning.onnx_export import to_onnx
 
     with errors_explained():
-        exported = to_onnx(Bundle.load(model, plugin=plugin, signer=signer))
+        bundle = Bundle.load(model, plugin=plugin, signer=signer, allow_unsigned=allow_unsigned)
+        exported = to_onnx(bundle)
         prepare_output(out, [*(model / name for name in FILES), *filter(None, [plugin])])
+        if out.is_file():
+            overwrite(out)  # It may hold an erased model, which truncating leaves on the disk.
         out.write_bytes(exported)
     say(f"Wrote {out}. It takes encoded rows, and a later erasure does not reach this copy.")

@@ -1,6 +1,7 @@
 """`rescind predict`."""
 
 import csv
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,11 @@ from rescind_learning.cells import number
 if TYPE_CHECKING:
     from rescind_learning.bundle import Predictions
 
+UnsignedOption = Annotated[
+    bool,
+    typer.Option("--allow-unsigned", help="Open a folder of format 1, which cannot be checked."),
+]
+
 
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL_DIR")],
@@ -21,20 +27,28 @@ def predict(
     out: Annotated[Path, typer.Option(metavar="OUT.csv", help="Where to write the predictions.")],
     plugin: PluginOption = None,
     signer: SignerOption = None,
+    allow_unsigned: UnsignedOption = False,
 ) -> None:
     """Predict each row of a file. It needs no federation and no label column."""
-    from rescind_learning.bundle import Bundle
+    from rescind_learning.bundle import Bundle, UnscoredError
     from rescind_learning.bundle_files import FILES
     from rescind_learning.sources.site import locate
 
     with errors_explained():
-        predictions = Bundle.load(model, plugin=plugin, signer=signer).predict(file)
+        bundle = Bundle.load(model, plugin=plugin, signer=signer, allow_unsigned=allow_unsigned)
+        try:
+            predictions, unscored = bundle.predict(file), None
+        except UnscoredError as error:
+            predictions, unscored = error.predictions, error
         read = [file, locate(file).path, *(model / name for name in FILES), *filter(None, [plugin])]
         prepare_output(out, read)
         for text in predictions.notes:
             note(f"Note: {text}")
         with out.open("w", encoding="utf-8", newline="") as stream:
             csv.writer(stream).writerows(_rows(predictions))
+        if unscored:
+            note(f"Wrote {out}, with empty cells for the rows that have no prediction.")
+            raise unscored
     say(f"Wrote {len(predictions.values):,} predictions to {out}.")
 
 
@@ -42,8 +56,12 @@ def _rows(predictions: "Predictions") -> Iterator[list[str]]:
     cells = {name: _inert(name) for name in predictions.classes}
     yield ["prediction", *(f"p_{name}" for name in cells)]
     for value, row in zip(predictions.values, predictions.probabilities, strict=True):
-        first = cells[value] if isinstance(value, str) else f"{value:.8g}"
-        yield [first, *(f"{p:.8g}" for p in row.tolist())]
+        first = cells.get(value, "") if isinstance(value, str) else _figure(value)
+        yield [first, *map(_figure, row.tolist())]
+
+
+def _figure(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:.8g}"
 
 
 def _inert(text: str) -> str:
