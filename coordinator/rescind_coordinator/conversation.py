@@ -17,6 +17,7 @@ _REASONS = {
     pb.BUDGET_SPENT: "has spent its budget for this part of the job",
     pb.NOT_REQUESTED: "knows no open erasure request of that kind",
     pb.DATA_UNREADABLE: "cannot read its data file as the job describes it",
+    pb.TRAINED_START: "knows the job's first weights from another job's model, so cancel the job",
     pb.MODEL_FAILS: "cannot run the model on its device",
     pb.PROTOCOL_BROKEN: "found the coordinator's message wrong",
     pb.OUT_OF_RANGE: "reached values too large to sum",

@@ -10,6 +10,7 @@ import numpy as np
 
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.rounds import run_round
+from rescind_coordinator.secure_sum import Shortfall
 from rescind_coordinator.tables import Course, ErasureRow, JobRow
 from rescind_proto import pb
 
@@ -33,9 +34,9 @@ def rewound(job: ActiveJob, course: Course, slice: int) -> Course:
 
 async def teach(
     job: ActiveJob, owner: JobRow | ErasureRow, shards: Collection[int], query: pb.Task, stage: str
-) -> None:
-    """Take each of these shards to its last round, or as far as its budget goes."""
-    sharding = job.approved.sharding
+) -> Shortfall | None:
+    """Take each of these shards to its last round. If one stops short of it, return why."""
+    sharding, shortfall = job.approved.sharding, None
     for place, shard in enumerate(sorted(shards)):
         course = owner.shards[shard]
         weights = await job.shelf.weights(job.member, course["weights"])
@@ -44,7 +45,9 @@ async def teach(
                 stage, place * sharding.rounds + course["round"], len(shards) * sharding.rounds
             )
             query.model, query.shard, query.round = course["weights"], shard, course["round"]
-            if (done := await run_round(job, query, weights, course.get("state"))) is None:
+            done = await run_round(job, query, weights, course.get("state"))
+            if isinstance(done, Shortfall):
+                shortfall = shortfall or done
                 break
             course["weights"] = await job.shelf.keep(job.member, weights)
             course["round"] += 1
@@ -56,6 +59,7 @@ async def teach(
             job.store.save(owner, done.entry)
             await job.shelf.tidy()
     job.report(stage, len(shards) * sharding.rounds, len(shards) * sharding.rounds)
+    return shortfall
 
 
 async def assemble(job: ActiveJob, courses: list[Course]) -> str | None:

@@ -1,14 +1,18 @@
 """The model card: what a reader needs before using a model, from the job and the log alone."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from rescind_coordinator.early_end import early_end, rounds_trained
+from rescind_coordinator.quality import measurements
 from rescind_crypto.identity import PublicIdentity
 from rescind_learning.data_spec import Data
 from rescind_learning.job import Job
 from rescind_ledger.certificate import Certificate, assumption_of
 from rescind_ledger.chain import Entry
-from rescind_ledger.coordinator_entries import Evaluated, ModelMade, Restricted
+from rescind_ledger.coordinator_entries import Restricted
+from rescind_ledger.words import best_guess, counted
 
 
 def model_card(job: Job, digest: str, entries: Sequence[Entry], *, weights: int) -> bytes:
@@ -39,9 +43,11 @@ def _model(job: Job, digest: str, entries: Sequence[Entry], weights: int) -> Ite
         yield f"Pretrained weights: SHA-256 `{model.pretrained.sha256}`. Frozen layers: {frozen}."
     answers = ", ".join(map(_text, data.label.classes)) or f"a number {_span(data.label.range)}"
     yield f"It predicts {_text(data.label_column)}: {answers}."
-    rounds = sum(e.rounds for e in entries if isinstance(e, ModelMade) and not e.requests)
+    rounds = rounds_trained(entries)
     silos = ", ".join(map(_text, job.roster))
     yield f"It was trained in {rounds} rounds of {job.spec.training.strategy}, by {silos}."
+    if ended := early_end(job, entries):
+        yield _text(ended)
     yield f"The job's digest: `{digest}`."
     yield f"The signer's fingerprint: `{PublicIdentity(job.coordinator).fingerprint}`."
 
@@ -57,25 +63,31 @@ def _inputs(data: Data) -> Iterator[str]:
 
 
 def _quality(entries: Sequence[Entry]) -> Iterator[str]:
-    found = next((entry for entry in entries if isinstance(entry, Evaluated)), None)
-    figures = found and {
-        "Accuracy": found.accuracy,
-        "AUROC": found.auroc,
-        "Mean absolute error": found.error,
-    }
-    measured = {name: figure for name, figure in (figures or {}).items() if figure}
-    for name, figure in measured.items():
-        yield f"{name}: {figure.value:.4g} ± {figure.margin:.2g}."
-    if measured:
-        yield "These are from the holdout, before any erasure. A ± covers the privacy noise only."
-    else:
-        yield "None was measured: there was no holdout, or the noise drowned the figures."
+    if not (measured := measurements(entries)):
+        yield (
+            "There is no figure for these weights. One is measured after the first training and "
+            "after a repair, if the job has a holdout and the noise does not drown it. None is "
+            "measured after further training, or under a restriction."
+        )
+        return
+    own = measured[-1]
+    figures = {"Accuracy": own.accuracy, "AUROC": own.auroc, "Mean absolute error": own.error}
+    for name, figure in figures.items():
+        if figure:
+            yield f"{name}: {figure.value:.4g} ± {figure.margin:.2g}."
+    yield "Measured on the holdout. A ± covers the privacy noise only."
+    if own.erasure:
+        yield (
+            "It is from the check of the latest erasure. That leaves out any erased class, and "
+            "comes before the class's output is closed."
+        )
 
 
 def _privacy(job: Job) -> Iterator[str]:
     if bound := job.plan.bound:
-        person = "all rows with one id at one silo, or one row where there are no ids"
-        yield f"ε = {bound.epsilon:g} at δ = {bound.delta:g} for each person: {person}."
+        yield f"ε = {bound.epsilon:g} at δ = {bound.delta:g}."
+        yield _unit(job.spec.data)
+        yield best_guess(bound)
         yield f"The noise was {job.spec.noise}."
     else:
         yield "None. Nothing limits what this model reveals of a person."
@@ -83,12 +95,28 @@ def _privacy(job: Job) -> Iterator[str]:
         yield assumption
 
 
+def _unit(data: Data) -> str:
+    if data.person:
+        unit = f"one person at one silo: all rows there with the same {_text(data.person)}"
+    elif data.image:  # Each silo's folder of images says for itself whether it has ids.
+        unit = "one image, or one person at a silo whose images have ids"
+    else:
+        unit = "one row, as the data has no ids. Someone with several rows is protected less"
+    return f"The unit of privacy is {unit}."
+
+
 def _erasures(entries: Sequence[Entry]) -> Iterator[str]:
     issued = {entry.request: entry for entry in entries if isinstance(entry, Certificate)}
-    for one in issued.values():
-        name = one.erased_class or one.erased_silo
-        what = f"The {one.scope} {_text(name)}" if name else "A person"
-        yield f"{what}, on {one.sealed_at:%Y-%m-%d}, by {one.method}: {one.guarantee}."
+    groups = Counter(
+        (
+            one.scope,
+            one.erased_class or one.erased_silo,
+            f"on {one.sealed_at:%Y-%m-%d}, by {one.method}: {one.guarantee}",
+        )
+        for one in issued.values()
+    )
+    for (scope, name, how), count in groups.items():
+        yield f"The {scope} {_text(name)}, {how}." if name else f"{counted(count, scope)}, {how}."
     if not issued:
         yield "None so far."
     latest = next((entry for entry in reversed(entries) if isinstance(entry, Restricted)), None)

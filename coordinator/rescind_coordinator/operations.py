@@ -93,6 +93,15 @@ class Operations:
         job = runner.job
         planner.require_rounds(job.approved.spec, rounds)
         (stored,) = self._store.rows(JobRow, digest=job.digest)  # The job's may be mid-step.
+        if job.steering.cancelled or stored.stage == "withdrawn":
+            raise InputError(f"The job {stored.name!r} has no model to train.", "Submit a new one.")
+        planned = job.approved.plan.rounds if stored.stage == "training" else 0
+        if rounds < (least := max(stored.rounds, stored.wanted_rounds, planned)):
+            raise InputError(
+                f"The job {stored.name!r} {'has run' if least == stored.rounds else 'trains to'} "
+                f"{least} rounds already, which is more than {rounds}.",
+                "Give the number of rounds in all. To stop a training, pause the job.",
+            )
         job.row.wanted_rounds = stored.wanted_rounds = rounds
         self._store.save(
             stored, self._acted("train-further", f"{job.row.name}, to {rounds} rounds")
@@ -110,6 +119,9 @@ class Operations:
     async def download_model(self, name: str) -> dict[str, bytes]:
         job = self._coordinator.runner(name).job
         return await handing_out.hand_out(job, self._home.identity, to=self._user)
+
+    async def preview_proposal(self, wish: proposals.Wish) -> list[str]:
+        return await proposals.consequences(self._coordinator, wish)
 
     def propose(self, wish: proposals.Wish) -> None:
         job = self._coordinator.runner(wish.job).job

@@ -7,7 +7,7 @@ import numpy as np
 
 from rescind_coordinator import history
 from rescind_coordinator.active_job import ActiveJob
-from rescind_coordinator.secure_sum import purpose_of, secure_sum
+from rescind_coordinator.secure_sum import Shortfall, purpose_of, sum_or_shortfall
 from rescind_learning.network import Weights
 from rescind_learning.strategies import ServerStep
 from rescind_ledger.coordinator_entries import Summed
@@ -22,8 +22,8 @@ class Round(NamedTuple):
 
 async def run_round(
     job: ActiveJob, query: pb.Task, weights: Weights, state: str | None, *, optional: bool = False
-) -> Round | None:
-    """Move the weights in place. Return None if the round could not run."""
+) -> Round | Shortfall:
+    """Move the weights in place. Or leave them, and say why the round could not run."""
     spec = job.approved.spec
     query.ClearField("control")
     if state and job.approved.has_controls(purpose_of(query)):
@@ -32,9 +32,9 @@ async def run_round(
     held = (
         await job.shelf.weights(step, state) if state else np.zeros(step.state_length, np.float32)
     )
-    total = await secure_sum(job, query, len(weights), optional=optional)
-    if total is None:
-        return None
+    total = await sum_or_shortfall(job, query, len(weights), optional=optional)
+    if isinstance(total, Shortfall):
+        return total
     if not step.state_length:
         await asyncio.to_thread(total.move, weights)
         return Round(total.entry, None)

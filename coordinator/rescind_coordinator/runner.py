@@ -147,28 +147,34 @@ class Runner:
         if job.row.stage == "evaluating":
             await training.evaluate(job)
         await sealing.catch_up(job)
-        while _has_requests(job) or _wants_rounds(job):
-            if job.must_halt or hindsight.objection(job):
-                raise HaltedError
-            if self._holds:
-                job.report("gathering erasure requests")
+        while True:
+            if _has_requests(job):
+                if not self._may_begin():
+                    return False
+                await (erasure.erase if job.owed() else restriction.catch_up)(job)
+                continue
+            # Before any further round, which may have to wait for long.
+            behind = await sealing.catch_up(job)
+            await certificates.deliver(job)
+            if not _wants_rounds(job):
+                break
+            if self._woken.is_set() or not self._may_begin():
                 return False
-            if job.owed():
-                await erasure.erase(job)
-            elif restriction.is_behind(job):
-                await restriction.catch_up(job)
-            else:
-                await training.train_further(
-                    job, unless=lambda: not _wants_rounds(job) or _has_requests(job)
-                )
-        behind = await sealing.catch_up(job)
-        await certificates.deliver(job)
+            await training.train_further(job, unless=self._woken.is_set)
         if refusing := {
             silo: behind[silo] for silo in behind.keys() & job.switchboard.links.keys()
         }:
             raise failure("An erasure is sealed, but not at every silo", refusing)
         job.report("")
         return True
+
+    def _may_begin(self) -> bool:
+        """Say whether a run or a further round may begin now."""
+        if self.job.must_halt or hindsight.objection(self.job):
+            raise HaltedError
+        if self._holds:
+            self.job.report("gathering erasure requests")
+        return not self._holds
 
 
 def _has_requests(job: ActiveJob) -> bool:

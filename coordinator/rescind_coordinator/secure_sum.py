@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ from rescind_coordinator.conversation import Conversation, failure
 from rescind_coordinator.schemes.encrypted import encrypted_sum
 from rescind_coordinator.schemes.exchange import Exchange
 from rescind_coordinator.schemes.masked import masked_sum
-from rescind_crypto.errors import ProtocolError
+from rescind_crypto.errors import ProtocolError, RescindError
 from rescind_crypto.fixed_point import FixedPoint, Words
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.job import Job, task_digest
@@ -55,6 +55,20 @@ class Total:
         self.grid.add_decoded(self.words, to=weights, factor=self.entry.weight or 0)
 
 
+@dataclass(frozen=True)
+class Shortfall:
+    """Why a sum did not come about."""
+
+    reason: str
+    final: bool = False
+    """No waiting or mending would help."""
+    stall: RescindError | None = None
+    """What went wrong in the last attempt, with its remedy."""
+
+
+_WITHOUT_A_HOLDER = Shortfall("A silo with rows to forget is not in the sum.")
+
+
 async def secure_sum(
     job: ActiveJob,
     query: pb.Task,
@@ -68,24 +82,39 @@ async def secure_sum(
     An `optional` sum also gives None where another would wait for silos, or stall the job. So does
     every sum once an erasure is overdue. `holders` have the rows to forget, and must all be in it.
     """
+    total = await sum_or_shortfall(job, query, length, optional=optional, holders=holders)
+    return total if isinstance(total, Total) else None
+
+
+async def sum_or_shortfall(
+    job: ActiveJob,
+    query: pb.Task,
+    length: int,
+    *,
+    optional: bool = False,
+    holders: frozenset[str] = frozenset(),
+) -> Total | Shortfall:
+    """Do as `secure_sum` does, and give the reason in place of None."""
     purpose = purpose_of(query)
     if purpose not in (*job.approved.plan.allowances, Purpose.SUBTRACTION):
-        return None
+        return Shortfall(f"The job has no budget for {purpose}.", final=True)
     suspects: set[str] = set()
     failed: set[str] = set()
-    spent: set[str] = set()
+    spent: dict[str, str] = {}
     for _ in range(_ATTEMPTS):
         current = everyone = await _gather(job, purpose, holders, optional=optional)
-        if (
-            len(current.roster) < current.quorum(purpose)
-            or not holders <= job.switchboard.links.keys()
-            or (purpose is Purpose.TRAINING and job.steering.paused)
-        ):
-            return None
+        if (left := len(current.roster)) < (needed := current.quorum(purpose)):
+            return Shortfall(
+                f"A sum needs {needed} silos, and the job has {left} left.", final=True
+            )
+        if not holders <= job.switchboard.links.keys():
+            return _WITHOUT_A_HOLDER
+        if purpose is Purpose.TRAINING and job.steering.paused:
+            return Shortfall("It was paused.")
         out = await sealing.catch_up(job) | job.steering.barred
         if purpose in ENDED_BY_WITHDRAWAL:
-            spent |= job.withdrawn_silos()
-            out |= dict.fromkeys(job.withdrawn_silos(), "has withdrawn from the job")
+            withdrawn = dict.fromkeys(job.withdrawn_silos(), "has withdrawn from the job")
+            spent, out = spent | withdrawn, out | withdrawn
         if purpose is Purpose.TRAINING:
             query.sample[:] = _sample(job, current, unfit={*out, *suspects, *failed})
             current = current.among(query.sample)
@@ -100,7 +129,7 @@ async def secure_sum(
                     job, silos, job.attempt(query, guests=holders), length, holders
                 )
                 _record_failure(job, purpose, silos.late)
-                return total if holders <= total.entry.charges.keys() else None
+                return total if holders <= total.entry.charges.keys() else _WITHOUT_A_HOLDER
             except ProtocolError as error:
                 log.warning("a sum for %s failed: %s", purpose, error)
                 stall = failure(f"The sum for {purpose} failed, as {error}", silos.dropped)
@@ -111,14 +140,19 @@ async def secure_sum(
         _record_failure(job, purpose, costly | silos.late, spoiled_by=silos.barred)
         suspects = silos.suspects
         final = _FINAL | ({pb.OUT_OF_RANGE} if purpose is Purpose.SUBTRACTION else set())
-        spent |= {silo for silo, code in silos.refusals.items() if code in final}
-        if len(everyone.roster.keys() - spent) < quorum:
-            return None
+        spent |= {s: silos.dropped[s] for s, code in silos.refusals.items() if code in final}
+        if len(everyone.roster.keys() - spent.keys()) < quorum:
+            return Shortfall(f"Too few silos can go on: {_listed(spent)}.", final=True)
         failed |= silos.dropped.keys()
         query.ClearField("control")  # A failed attempt has replaced some silos' controls.
     if optional or job.patience_left <= 0:
-        return None
+        return Shortfall(f"Too few silos answered: {_listed(silos.dropped)}.", stall=stall)
     raise stall
+
+
+def _listed(reasons: Mapping[str, str]) -> str:
+    listed = [f"{silo} {reason}" for silo, reason in sorted(reasons.items())]
+    return "; ".join(listed[:4]) + (f"; and {len(listed) - 4} more" if len(listed) > 4 else "")
 
 
 def _record_failure(
@@ -163,6 +197,7 @@ async def _attempt(
 ) -> Total:
     digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
     purpose, loss = purpose_of(task), Loss(task.loss or Loss.RETAIN)
+    secondary = getattr(getattr(task, purpose), "secondary", False)
     recipe = Recipe(
         job=job.current(guests=holders).among(task.sample),
         purpose=purpose,
@@ -170,6 +205,7 @@ async def _attempt(
         loss=loss,
         shard=task.shard,
         round=task.round,
+        secondary=secondary,
     )
     if len(recipe.job.roster) < 2:
         raise ProtocolError("a departure has left too few silos")
@@ -210,6 +246,7 @@ async def _attempt(
             upload_bytes=up,
             download_bytes=down,
             run=getattr(getattr(task, purpose), "seed", b"").hex() or None,
+            secondary=secondary,
             weight=task.total_size / sum(sizes[s] for s in adding) if recipe.is_update else None,
         ),
     )

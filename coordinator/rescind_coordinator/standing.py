@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from rescind_coordinator.tables import UserRole
+from rescind_crypto.errors import InputError
 from rescind_crypto.mechanism import Bound, Scope
 from rescind_crypto.schema import Document
 from rescind_ledger.budget import Budget
@@ -44,6 +45,8 @@ class SiloView(Document):
 
 class Quality(Document):
     label: str
+    model: str
+    """The weights that were measured."""
     figure: Estimate
 
 
@@ -101,6 +104,8 @@ class JobView(Document):
     step: str | None
     """Of the protocol, with who has yet to answer."""
     rounds: int
+    ended_early: str | None
+    """That its training stopped short of the rounds that were asked for, and why."""
     further_rounds: int | None
     """To how many rounds it can be trained on. None if it cannot."""
     bound: Bound | None
@@ -114,12 +119,30 @@ class JobView(Document):
     """Of repair, in the reserve. None without a limit."""
     metric: str
     quality: list[Quality]
+    """The last is of the current model. If that was not measured, there is none."""
     versions: list[Version]
     downloads: list[Download]
     obstacle: str | None
     """Why the model is not handed out."""
     requests: list[RequestView]
     proposals: list[ProposalView]
+
+    def on_resubmission(self) -> str:
+        """Return what to tell someone who has submitted its file again. If it is over, raise."""
+        said = f"Nothing was submitted: the job {self.name!r} exists already"
+        if self.versions or self.state in ("finished", "withdrawn", "cancelled"):
+            raise InputError(
+                f"{said}, and {'is cancelled' if self.state == 'cancelled' else 'has run'}.",
+                "To run it anew, give it another name in its file, and name the same dataset.",
+            )
+        return f"{said}, and is {self.state}."
+
+    def on_training_to(self, rounds: int) -> str:
+        """Return what to tell someone who has asked for so many rounds."""
+        if self.rounds >= rounds:
+            return f"{self.name} has run {self.rounds} rounds, and trains no further."
+        when = ", once it is resumed" if self.state == "paused" else ""
+        return self.ended_early or f"{self.name} trains on to {rounds} rounds{when}."
 
 
 class Concern(Document):

@@ -10,24 +10,28 @@ from rescind_coordinator import courses, sealing, statistics
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import failure
 from rescind_coordinator.rounds import run_round
-from rescind_coordinator.secure_sum import secure_sum
+from rescind_coordinator.secure_sum import Shortfall, secure_sum
 from rescind_crypto.errors import ProtocolError, RescindError
 from rescind_crypto.mechanism import Purpose
 from rescind_learning import metrics
 from rescind_learning.network import Weights
 from rescind_learning.recipe import Recipe
 from rescind_ledger.chain import Entry, read_record
-from rescind_ledger.coordinator_entries import Estimate, Evaluated, ModelMade, Summed
+from rescind_ledger.coordinator_entries import EndedEarly, Estimate, Evaluated, ModelMade, Summed
 from rescind_ledger.silo_entries import Spend
 from rescind_proto import pb
 
 
 async def train(job: ActiveJob) -> None:
-    row, spec = job.row, job.approved.spec
+    row, spec, plan = job.row, job.approved.spec, job.approved.plan
+    shortfall: Shortfall | None = Shortfall("Not every silo had released its size.")
     if await _collect_sizes(job):
         await statistics.describe(job)
         if spec.trains:
-            await (_train_shards if spec.erasure.sharded else _train_whole)(job)
+            shortfall = await (_train_shards if spec.erasure.sharded else _train_whole)(job)
+    ended: list[Entry] = []
+    if spec.trains and shortfall:
+        ended = [_early_end(job, plan.rounds * plan.shards, shortfall)]
     if row.rounds == 0:
         if spec.trains and not job.owed():
             raise RescindError(
@@ -36,33 +40,57 @@ async def train(job: ActiveJob) -> None:
                 "simulation, name a new --dir.",
             )
         row.stage, row.model, row.own_total, row.shards = "withdrawn", None, None, []
-        job.store.save(row)  # So that the requests end.
+        job.store.save(row, *ended)  # So that the requests end.
         return
     await _leave_the_model_at_the_silos(job)
     row.stage = "evaluating"
-    job.store.save(row, ModelMade(job_digest=job.digest, model=row.model, rounds=row.rounds))
+    made = ModelMade(job_digest=job.digest, model=row.model, rounds=row.rounds)
+    job.store.save(row, made, *ended)
     await job.shelf.tidy()
 
 
 async def train_further(job: ActiveJob, *, unless: Callable[[], bool]) -> None:
-    """Run one more round of a model that is in service, unless a request comes first."""
-    await job.gather(at_least=job.current().sample_threshold, unless=unless)
+    """Run one more round of a model that is in service, unless something else comes first.
+
+    It waits for absent silos, and stalls on a failure that can be mended. Either way the rounds
+    stay wanted. It gives them up only when too few silos could ever answer.
+    """
+    await job.gather(at_least=_silos_needed(job), unless=unless)
     if unless():
         return
     row, before = job.row, job.row.model
     job.report("training", row.rounds, row.wanted_rounds)
-    if summed := await _round(job, await job.shelf.weights(job.network, before), optional=True):
+    # Optional, because a sum that waited for silos by itself would keep erasures waiting too.
+    done = await _round(job, await job.shelf.weights(job.network, before), optional=True)
+    if isinstance(done, Summed):
         made = ModelMade(job_digest=job.digest, model=row.model, parent=before, rounds=1)
-        job.store.save(row, summed, made)
+        job.store.save(row, done, made)
         await job.shelf.tidy()
-    elif not job.steering.paused:
-        row.wanted_rounds = row.rounds
-        job.store.save(row)
+    elif done.final:
+        ended, row.wanted_rounds = _early_end(job, row.wanted_rounds, done), row.rounds
+        job.store.save(row, ended)
+    elif done.stall:
+        connected = job.current().roster.keys() & job.switchboard.links.keys()
+        if len(connected) >= _silos_needed(job):  # Otherwise the next call waits for them.
+            raise done.stall
     if row.rounds >= row.wanted_rounds:
         await _leave_the_model_at_the_silos(job)
 
 
-async def _train_whole(job: ActiveJob) -> None:
+def _silos_needed(job: ActiveJob) -> int:
+    """Return how many to wait for: none if the job has too few left for any sum."""
+    current = job.current()
+    return current.sample_threshold if current.sample_threshold <= len(current.roster) else 0
+
+
+def _early_end(job: ActiveJob, wanted: int, shortfall: Shortfall) -> EndedEarly:
+    reason = shortfall.reason
+    if not shortfall.final:
+        reason += " An erasure request could wait no longer."
+    return EndedEarly(job_digest=job.digest, rounds=job.row.rounds, wanted=wanted, reason=reason)
+
+
+async def _train_whole(job: ActiveJob) -> Shortfall | None:
     row, rounds = job.row, job.approved.plan.rounds
     if row.model is None:
         seed = bytes.fromhex(job.approved.seed or job.digest)
@@ -74,32 +102,34 @@ async def _train_whole(job: ActiveJob) -> None:
     weights = await job.shelf.weights(job.network, row.model)
     while row.rounds < rounds:
         job.report("training", row.rounds, rounds)
-        if (summed := await _round(job, weights)) is None:
-            break  # Failed attempts used up the rest, so the job ends early, within its ε.
-        job.store.save(row, summed)
+        if isinstance(done := await _round(job, weights), Shortfall):
+            return done
+        job.store.save(row, done)
         await job.shelf.tidy()
     job.report("training", row.rounds, rounds)
+    return None
 
 
-async def _round(job: ActiveJob, weights: Weights, *, optional: bool = False) -> Summed | None:
+async def _round(job: ActiveJob, weights: Weights, *, optional: bool = False) -> Summed | Shortfall:
     row = job.row
     query = pb.Task(model=row.model or "", training=pb.Empty())
-    if (
-        done := await run_round(job, query, weights, row.strategy_state, optional=optional)
-    ) is None:
-        return None
+    done = await run_round(job, query, weights, row.strategy_state, optional=optional)
+    if isinstance(done, Shortfall):
+        return done
     row.model, row.strategy_state = await job.shelf.keep(job.network, weights), done.state
     row.count(done.entry)
     return done.entry
 
 
-async def _train_shards(job: ActiveJob) -> None:
+async def _train_shards(job: ActiveJob) -> Shortfall | None:
     row = job.row
     if not row.shards:
         row.shards = await courses.fresh(job, bytes.fromhex(job.approved.seed or ""))
         job.store.save(row)
-    await courses.teach(job, row, range(len(row.shards)), pb.Task(training=pb.Empty()), "training")
+    query = pb.Task(training=pb.Empty())
+    shortfall = await courses.teach(job, row, range(len(row.shards)), query, "training")
     row.model = await courses.assemble(job, row.shards)
+    return shortfall
 
 
 async def _leave_the_model_at_the_silos(job: ActiveJob) -> None:

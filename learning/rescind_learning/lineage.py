@@ -28,10 +28,6 @@ class JobCheckpoints(Checkpoints):
         super().__init__(state / "jobs" / job_digest)
         self._remembered = state / "lineage" / job_digest
 
-    def are_new(self) -> bool:
-        """Say whether this party has yet to see any weights of the job."""
-        return not self._remembered.exists() and not self._files()
-
     def remember(self, weights: bytes) -> None:
         """Note weights that this party has seen and does not keep."""
         make_private_folder(self._remembered.parent)

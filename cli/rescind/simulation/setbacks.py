@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from rescind.simulation.targets import Orders
+from rescind_coordinator.early_end import early_end
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.job import Job
-from rescind_ledger.coordinator_entries import Described, Evaluated, ModelMade, Summed
+from rescind_ledger.coordinator_entries import Described, Evaluated, Summed
 from rescind_ledger.verifier import Verified
 
 
@@ -15,10 +16,8 @@ def setbacks(job: Job, audit: Verified, orders: Orders) -> Iterator[str]:
         yield "there are no statistics. An interrupted attempt spent their budget."
     if not job.spec.trains:
         return
-    made = [entry for entry in entries if isinstance(entry, ModelMade)]
-    rounds = sum(entry.rounds for entry in made if not entry.requests)
-    if rounds < (wanted := max(plan.rounds * plan.shards, orders.train_to or 0)):
-        yield f"{rounds} of {wanted} rounds ran. Interrupted attempts spent the rest."
+    if ended := early_end(job, entries):
+        yield ended
     if job.spec.data.holdout and not any(isinstance(entry, Evaluated) for entry in entries):
         yield "there is no evaluation. An interrupted attempt spent its budget."
 
@@ -34,7 +33,8 @@ def setbacks(job: Job, audit: Verified, orders: Orders) -> Iterator[str]:
     last_repair = next((c.repair for c in reversed(list(certificates)) if c.repair), None)
     if last_repair and (dropped := len(last_repair.dropped_shards)):
         yield f"{dropped} of {plan.shards} shards are dropped, for lack of budget to replay them."
-    repairs = [e for e in entries if isinstance(e, Summed) and e.purpose is Purpose.REPAIR]
+    sums = (entry for entry in entries if isinstance(entry, Summed))
+    repairs = [one for one in sums if one.purpose is Purpose.REPAIR and not one.secondary]
     allowance = plan.allowances.get(Purpose.REPAIR)
     if any(certificate.guarantee == "withdrawn" for certificate in certificates):
         yield "the model is withdrawn and destroyed, as no repair could run."

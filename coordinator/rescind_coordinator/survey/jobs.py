@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 
 from rescind_coordinator import handing_out, hindsight, runs
 from rescind_coordinator.active_job import ActiveJob
+from rescind_coordinator.early_end import early_end
 from rescind_coordinator.runner import Runner
 from rescind_coordinator.standing import Approval, Download, JobState, JobView
 from rescind_coordinator.survey import erasures, models
@@ -39,6 +40,7 @@ def job_view(runner: Runner) -> JobView:
     state, why = state_of(runner)
     rounds = [s for _, s in job.store.entries(Summed, job.digest) if s.purpose is Purpose.TRAINING]
     obstacle = handing_out.obstacle(job)
+    entries = [record.entry for record, _ in job.store.entries(object, job.digest)]
     return JobView(
         name=job.row.name,
         digest=job.digest,
@@ -52,6 +54,7 @@ def job_view(runner: Runner) -> JobView:
         total=job.progress.total,
         step=_step(job),
         rounds=job.row.rounds,
+        ended_early=None if _trains_further(job) else early_end(approved, entries),
         further_rounds=_further_rounds(job),
         bound=approved.plan.bound,
         threshold=job.current().threshold,
@@ -61,7 +64,7 @@ def job_view(runner: Runner) -> JobView:
         can=sorted(ways_to_steer(runner)),
         runs_left=_runs_left(job),
         metric="Accuracy" if approved.spec.data.label.classes else "Mean absolute error",
-        quality=list(models.quality(job)),
+        quality=models.quality(job, entries),
         versions=models.versions(job, held_back=obstacle is not None),
         downloads=[
             Download(time=record.time, model=download.model, by=download.by)
@@ -75,11 +78,10 @@ def job_view(runner: Runner) -> JobView:
 
 def ways_to_steer(runner: Runner) -> set[Steering]:
     job, steering = runner.job, runner.job.steering
-    further = job.row.stage == "serving" and job.row.rounds < job.row.wanted_rounds
     taken = any(job.store.entries(Downloaded, job.digest))
     unreleased = job.row.stage in ("training", "evaluating") and not taken
     ways: dict[Steering, bool] = {
-        "pause": (job.row.stage == "training" or further) and not steering.paused,
+        "pause": (job.row.stage == "training" or _trains_further(job)) and not steering.paused,
         "resume": bool(steering.paused or steering.barred or runner.stalled),
         "cancel": unreleased or bool(hindsight.objection(job)),
     }
@@ -115,7 +117,11 @@ def state_of(runner: Runner) -> tuple[JobState, str | None]:
         return "erasing", notes
     if job.row.stage == "withdrawn":
         return "withdrawn" if job.approved.spec.trains else "finished", None
-    return "training" if job.row.rounds < job.row.wanted_rounds else "in service", notes
+    return "training" if _trains_further(job) else "in service", notes
+
+
+def _trains_further(job: ActiveJob) -> bool:
+    return job.row.stage == "serving" and job.row.rounds < job.row.wanted_rounds
 
 
 def _notes(job: ActiveJob) -> Iterator[str]:

@@ -1,25 +1,29 @@
 """A job's models: how each came to be, and how good it was measured to be."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from rescind_coordinator.active_job import ActiveJob
+from rescind_coordinator.quality import measurements
 from rescind_coordinator.standing import Quality, Version
-from rescind_ledger.certificate import Certificate
-from rescind_ledger.coordinator_entries import Evaluated, ModelMade, Restricted
+from rescind_ledger.chain import Entry
+from rescind_ledger.coordinator_entries import ModelMade, Restricted
 from rescind_ledger.words import METHODS, counted
 
 
-def quality(job: ActiveJob) -> Iterator[Quality]:
+def quality(job: ActiveJob, entries: Sequence[Entry]) -> list[Quality]:
     """Each figure costs budget, so there is one after training and one after each repair."""
-    for _, evaluated in job.store.entries(Evaluated, job.digest):
-        if figure := evaluated.accuracy or evaluated.error:
-            yield Quality(label="Trained", figure=figure)
-    checks = {
-        c.model_after: c.check for _, c in job.store.entries(Certificate, job.digest) if c.repair
-    }
-    for number, check in enumerate(checks.values(), start=1):
-        if figure := check.retained_after or check.error_after:
-            yield Quality(label=f"Erasure {number}", figure=figure)
+    measured = measurements(entries) if job.row.model else []
+    if not (measured and (measured[-1].accuracy or measured[-1].error)):
+        return []
+    return [
+        Quality(
+            label=f"Erasure {one.erasure}" if one.erasure else "Trained",
+            model=one.model,
+            figure=figure,
+        )
+        for one in measured
+        if (figure := one.accuracy or one.error)
+    ]
 
 
 def versions(job: ActiveJob, *, held_back: bool) -> list[Version]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rescind.commands.operator.calling import JobArgument, call, look
+from rescind.commands.operator.calling import JobArgument, call, find_job, look
 from rescind.commands.options import COORDINATOR_DIR, PluginOption, StateOption, YesOption, confirm
 from rescind.terminal import JsonOption, errors_explained, live_progress, note, say, say_json
 from rescind_crypto.hashing import content_digest
@@ -33,9 +33,9 @@ def submit(
 
     with errors_explained(as_json=as_json):
         spec, pretrained = read_pretrained(read_job_file(job), job)
-        code, known = read_code(spec.model, plugin), look(folder).silos
+        code, before = read_code(spec.model, plugin), look(folder)
         roster = sorted(
-            set(silos or (s.name for s in known if s.state in ("connected", "offline")))
+            set(silos or (s.name for s in before.silos if s.state in ("connected", "offline")))
         )
         if code:
             Plugins(folder / "plugins").install(code)
@@ -49,11 +49,14 @@ def submit(
         finally:
             if pretrained:  # The coordinator has a copy of what it has accepted.
                 offered.discard(content_digest(pretrained))
+        digest = content_digest(document)
+        again = next((job.on_resubmission() for job in before.jobs if job.digest == digest), None)
     if as_json:
-        say_json({"ok": True, "digest": content_digest(document), "silos": roster})
+        say_json({"ok": True, "digest": digest, "silos": roster, "new": again is None})
         return
-    say(f"Submitted {spec.name} to {', '.join(roster)}. It starts once they have all approved it.")
-    say(f"Digest: {content_digest(document)}")
+    names = ", ".join(roster)
+    say(again or f"Submitted {spec.name} to {names}. It starts once they have all approved it.")
+    say(f"Digest: {digest}")
 
 
 def follow(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
@@ -67,7 +70,10 @@ def follow(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
 
     with errors_explained():
         call(folder, watch)
+        found = find_job(look(folder), job)
     say(f"{job} has nothing left to do.")
+    for line in filter(None, [found.ended_early, found.why]):
+        say(line)
 
 
 def pause(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
@@ -97,7 +103,7 @@ def train(
     """Train a model that is in service further. A private job needs training.spare_rounds."""
     with errors_explained():
         call(folder, lambda operator: operator.train_further(job, rounds))
-    say(f"{job} trains on to {rounds} rounds.")
+        say(find_job(look(folder), job).on_training_to(rounds))
 
 
 def public_data(

@@ -40,7 +40,13 @@ def _show_all(standing: "Standing") -> None:
     say_section("Silos", [(s.name, s.state, s.fingerprint or "") for s in standing.silos])
     budgets = [(silo.name, budget_line(one)) for silo in standing.silos for one in silo.budgets]
     say_section(BUDGETS, budgets)
-    say_section("Jobs", [(job.name, job.state, f"{job.rounds} rounds") for job in standing.jobs])
+    say_section(
+        "Jobs",
+        [
+            (job.name, job.state, f"{job.rounds} rounds" + ", ended early" * bool(job.ended_early))
+            for job in standing.jobs
+        ],
+    )
     say_section("Users", [(user.name, user.role) for user in standing.users])
     say_section(
         "Latest actions",
@@ -53,7 +59,7 @@ def _show_job(job: "JobView") -> None:
 
     progress = f", {job.stage} {job.done}/{job.total}" if job.total else ""
     say(f"{job.name}: {job.state}{progress}")
-    for line in filter(None, [job.step and f"Protocol step: {job.step}", job.why]):
+    for line in filter(None, [job.step and f"Protocol step: {job.step}", job.why, job.ended_early]):
         say(line)
     say(f"Digest: {job.digest}")
     say_section(
@@ -62,7 +68,8 @@ def _show_job(job: "JobView") -> None:
     )
     say_section(
         f"{job.metric}, on the classes that remain",
-        [(one.label, figure(one.figure)) for one in job.quality],
+        [(one.model[:12], one.label, figure(one.figure)) for one in job.quality]
+        or [("The current model has no figure.",)] * bool(job.versions),
     )
     say_section("Models", [(one.model[:12], one.made_by, one.state) for one in job.versions])
     say_section(

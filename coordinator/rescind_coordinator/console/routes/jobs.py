@@ -17,6 +17,7 @@ from rescind_learning.job_file import parse_job
 from rescind_ledger.coordinator_entries import Steering
 
 router = APIRouter()
+_SUBMITTED = "The job is submitted. Each silo must now approve it."
 _DONE = {"pause": "is paused", "resume": "goes on", "cancel": "is cancelled"}
 
 
@@ -42,10 +43,12 @@ async def preview_or_submit(visit: AsOperator) -> Response:
         shown = content_digest(repr((spec, sorted(chosen), dataset)).encode())
         if visit.text("submit") != shown:
             return await _form(visit, text, chosen, plan=plan, shown=shown)
+        known = {job.digest: job for job in (await visit.operations.look()).jobs}
         digest = content_digest(visit.operations.submit(spec, chosen, dataset))
+        notice = known[digest].on_resubmission() if digest in known else _SUBMITTED
     except InputError as error:
         return await _form(visit, text, chosen, status=400, error=error)
-    return visit.done("The job is submitted. Each silo must now approve it.", f"/jobs/{digest}")
+    return visit.done(notice, f"/jobs/{digest}")
 
 
 @router.get("/jobs/{digest}")
@@ -58,14 +61,15 @@ async def job(visit: AsAuditor, digest: str) -> Response:
 
 @router.post("/jobs/{digest}/train")
 async def train_further(visit: AsOperator, digest: str) -> Response:
-    found, rounds = await visit.job(digest), visit.number("rounds")
+    digest, rounds = (await visit.job(digest)).digest, visit.number("rounds")
     warning = "The budget that these rounds spend cannot be won back."
     if question := visit.ask_first(
         f"Train on to {rounds} rounds?", warning, "Train", f"/jobs/{digest}"
     ):
         return question
     visit.operations.train_further(digest, rounds)
-    return visit.done(f"{found.name} trains on.", f"/jobs/{digest}")
+    notice = (await visit.job(digest)).on_training_to(rounds)
+    return visit.done(notice, f"/jobs/{digest}")
 
 
 @router.post("/jobs/{digest}/{action}")
