@@ -1,6 +1,7 @@
 """Whether a plug-in is the same model in every process that builds it and loads its weights."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -27,9 +28,9 @@ def require_reproducible(plugin: Plugin, code: bytes | None, data: Data) -> None
             parameter.add_(0.02 * torch.randn_like(parameter))
     for afresh in (False, True):
         other = plugins.build(plugin, code, data, afresh=afresh)
-        with plugins.blamed(plugin), torch.no_grad():
+        with plugins.blamed(plugin):
             other.load_state_dict(first.state_dict())
-            ours, theirs = (module(made_up_inputs(data, _ROWS)) for module in (first, other))
+        ours, theirs = (_outputs(module, data) for module in (first, other))
         if not torch.allclose(ours, theirs, rtol=1e-4, atol=1e-6, equal_nan=True):
             culprits = ", ".join(map(repr, _differing(first, other))) or "a value that it uses"
             raise InputError(
@@ -37,6 +38,15 @@ def require_reproducible(plugin: Plugin, code: bytes | None, data: Data) -> None
                 "is not in its state_dict, and differs from one build to the next.",
                 "Keep it with register_buffer, without persistent=False, and train the model anew.",
             )
+
+
+def _outputs(module: nn.Module, data: Data) -> torch.Tensor:
+    """Return NaN for a row on which it raises: a stored model may still be of use on others."""
+    outputs = torch.full((_ROWS, data.outputs), torch.nan)
+    for row, example in enumerate(made_up_inputs(data, _ROWS)):
+        with suppress(Exception), torch.no_grad():
+            outputs[row] = module(example[None])[0]
+    return outputs
 
 
 def _differing(first: nn.Module, other: nn.Module) -> Iterator[str]:
