@@ -12,7 +12,7 @@ from rescind_crypto.mechanism import Mechanism
 from rescind_learning.gradients import GradientSum
 from rescind_learning.losses import Lot, Targets, true_labels
 from rescind_learning.network import Network, Weights
-from rescind_learning.persons import Persons
+from rescind_learning.persons import Examples, Persons
 
 Vector = NDArray[np.float64]
 AddUp = Callable[[GradientSum, Iterable[Lot], Vector], None]
@@ -58,6 +58,8 @@ class LocalTraining:
     public_size: float
     """The cohort's size by the released count. The true one would leak through the step size."""
     targets: Targets = true_labels
+    augment: Callable[[Examples], Examples] = lambda batch: batch
+    """Changes each row at random, and on its own."""
     trained: NDArray[np.intp] | None = None
     clips_as_training: bool = False
     """Clip the gradient over all weights, and only then keep the trained ones.
@@ -96,7 +98,8 @@ class LocalTraining:
             clip_norm=self.clip_norm - rounding if private else None,
             trained=None if self.clips_as_training else self.trained,
         )
-        lots = (Lot.of(part, self.targets, self.emphasis) for part in persons.one_row_each(sample))
+        parts = map(self.augment, persons.one_row_each(sample))
+        lots = (Lot.of(part, self.targets, self.emphasis) for part in parts)
         total = np.zeros(len(weights) if self.clips_as_training else length)
         self.add_up(work, lots, total)  # An empty batch is noised like any other.
         if not private:

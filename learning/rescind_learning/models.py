@@ -13,7 +13,7 @@ from rescind_crypto.errors import InputError
 from rescind_crypto.fixed_point import pieces_of
 from rescind_crypto.hashing import bind
 from rescind_crypto.randomness import Keystream
-from rescind_learning import plugins, starts
+from rescind_learning import blanks, plugins, starts
 from rescind_learning.architectures import resnet, stacks, transformer
 from rescind_learning.data_spec import Data
 from rescind_learning.model_spec import Model
@@ -84,7 +84,7 @@ def outline(model: Model, data: Data, shards: int = 1, parts: Parts = NO_PARTS) 
 def make_start(model: Model, data: Data, code: bytes | None, pretrained: bytes | None) -> bytes:
     module, head = _member(model, data, code)
     if pretrained is not None:
-        starts.take_pretrained(module, head, pretrained)
+        starts.take_pretrained(module, head, blanks.with_blank_inputs(pretrained, module, data))
     return starts.serialise(module.state_dict())
 
 

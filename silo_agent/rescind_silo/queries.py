@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rescind_crypto.mechanism import Mechanism, Purpose
-from rescind_learning import losses, metrics, newton, ranking
+from rescind_learning import blanks, losses, metrics, newton, ranking
 from rescind_learning.census import Census
 from rescind_learning.dp_sgd import LocalTraining, clipped
 from rescind_learning.methods import Loss
@@ -143,6 +143,7 @@ class UpdateQuery:
             learning_rate=recipe.learning_rate,
             public_size=recipe.cohort_size(self._own_size),
             targets=task.targets,
+            augment=partial(blanks.blank_at_random, data=spec.data),
             trained=task.places,
             clips_as_training=recipe.continues_training,
             emphasis=spec.emphasis,
