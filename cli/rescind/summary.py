@@ -10,7 +10,7 @@ from rescind_crypto.mechanism import Purpose
 from rescind_ledger import words
 from rescind_ledger.budget import Budget
 from rescind_ledger.certificate import Certificate, Repair
-from rescind_ledger.coordinator_entries import Evaluated, Restricted, Restricting, Summed
+from rescind_ledger.coordinator_entries import Evaluated, ModelMade, Restricted, Restricting, Summed
 from rescind_ledger.verifier import Verified
 
 BUDGETS = "Budgets. Shares add up, and values of ε do not"
@@ -23,7 +23,8 @@ def as_json(audit: Verified) -> dict[str, Any]:
     return {
         "silos": spending_json(audit),
         "training": {"rounds": rounds, "upload_bytes_per_round": upload},
-        "evaluation": evaluation and evaluation.model_dump(include={"accuracy", "auroc", "error"}),
+        "evaluation": evaluation
+        and evaluation.model_dump(include={"model", "accuracy", "auroc", "error"}),
         "statistics": statistics_summary.as_json(audit),
         "erasures": [
             {
@@ -70,23 +71,37 @@ def show(audit: Verified) -> None:
             rows.append(("holdout accuracy", words.figure(evaluation.accuracy)))
         if evaluation.auroc:
             rows.append(("holdout AUROC", words.figure(evaluation.auroc)))
+    elif any(audit.evidence.logged(Evaluated)):
+        rows.append(("holdout", "not measured: the model was trained on after its evaluation"))
     say_table(*rows)
+    if evaluation and (audit.certificates or restrictions(audit)):
+        say(
+            "  These figures are of the model as it was trained, before any erasure or restriction."
+        )
     if (main := evaluation and (evaluation.accuracy or evaluation.error)) and main.margin:
         say("  A ± covers the privacy noise. Sampling error comes on top.")
     say("\nPrivacy spent so far")
     show_spending(audit)
-    for certificate in audit.certificates.values():
+    for group in words.alike(audit.certificates.values()):
         say()
-        show_certificate(certificate, upload, trained=rounds > 0)
+        show_certificate(group[0], upload, trained=rounds > 0, count=len(group))
     show_restrictions(audit)
 
 
-def show_certificate(certificate: Certificate, upload: int = 0, *, trained: bool = True) -> None:
+def show_certificate(
+    certificate: Certificate, upload: int = 0, *, trained: bool = True, count: int = 1
+) -> None:
     """`upload` is that of a round of training, to compare with."""
-    say(f"Erasure of {words.subject_of(certificate)}: {certificate.state}")
+    say(f"Erasure of {words.subject_of(certificate, count)}: {certificate.state}")
     say_table(*_erasure_rows(certificate, upload))
     meaning = certificate.meaning if trained else "There was no model to take it out of."
     say_paragraph(f"{meaning} {certificate.assumption or ''}")
+    if certificate.bound and trained:
+        say_paragraph(words.best_guess(certificate.bound, certificate.unit or "person"))
+    if certificate.trained_start:
+        say_paragraph(words.trained_start(certificate.trained_start))
+    if certificate.scope == "class" and certificate.repair:
+        say_paragraph(f"The check of the repair: {words.verdict(certificate.check)}")
 
 
 def budget_line(budget: Budget) -> str:
@@ -125,10 +140,13 @@ def show_spending(audit: Verified) -> None:
         *(
             (
                 silo,
-                "unbounded" if s.epsilon is None else f"ε = {s.epsilon:.2f} at δ = {s.delta:g}",
-                "".join(f"trusting {_TRUSTED[party]} " for party in s.trusts),
+                one.dataset,
+                f"ε = {one.epsilon:.2f} at δ = {one.cap.delta:g}" if one.cap else "unbounded",
+                f"for each {one.unit}" if one.cap else "",
+                "".join(f"trusting {_TRUSTED[party]} " for party in one.trusts),
             )
-            for silo, s in audit.spending.items()
+            for silo, budgets in audit.budgets.items()
+            for one in budgets
         )
     )
 
@@ -143,8 +161,6 @@ def _erasure_rows(certificate: Certificate, training_upload: int) -> list[tuple[
     rows += [(name, f"{old} before, {new} after") for name, old, new in words.checked(check)]
     if repair and not any(words.checked(check)):
         rows.append(("check", "nothing was measured"))
-    if certificate.scope == "class":
-        rows.append(("check of the repair", check.verdict))
     if repair and certificate.erased_class in repair.closed_outputs:
         rows.append(("the class's output", "closed after the check, so it is never predicted"))
     if certificate.pending:
@@ -183,4 +199,6 @@ def _training(audit: Verified) -> tuple[int, int]:
 
 
 def _evaluation(audit: Verified) -> Evaluated | None:
-    return next((r.entry for r in audit.log if isinstance(r.entry, Evaluated)), None)
+    """Return that of the model as training left it. Further training makes it another model's."""
+    trained = [e.model for _, e in audit.evidence.logged(ModelMade) if not e.requests]
+    return next((e for _, e in audit.evidence.logged(Evaluated) if [e.model] == trained[-1:]), None)

@@ -1,5 +1,6 @@
 """A job as its workflows see it: what was approved, what was requested, and whom to ask."""
 
+import asyncio
 import math
 import os
 import time
@@ -12,10 +13,11 @@ from rescind_coordinator.conversation import Conversation
 from rescind_coordinator.home import Home
 from rescind_coordinator.ledgers import Ledgers
 from rescind_coordinator.shelf import Shelf
-from rescind_coordinator.statements import Signed, Statements
+from rescind_coordinator.statements import Moment, Signed, Statements
 from rescind_coordinator.steering import HaltedError, Steering
 from rescind_coordinator.switchboard import Switchboard
-from rescind_coordinator.tables import ErasureRow, JobRow
+from rescind_coordinator.tables import ErasureRow, JobRow, SiloRow
+from rescind_coordinator.uptime import Uptime
 from rescind_crypto.errors import RescindError
 from rescind_crypto.mechanism import Method
 from rescind_learning import methods
@@ -24,6 +26,8 @@ from rescind_learning.models import Parts, outline, starting_weights
 from rescind_learning.network import Network, Weights
 from rescind_ledger.silo_entries import Requested, Restriction
 from rescind_proto import pb
+
+_LOOK_AGAIN_S = 1.0
 
 
 class ActiveJob:
@@ -34,17 +38,19 @@ class ActiveJob:
         statements: Statements,
         ledgers: Ledgers,
         switchboard: Switchboard,
+        uptime: Uptime,
     ) -> None:
         self.row = row
         self.digest = row.digest
         self.approved = Job.model_validate_json(row.document)
-        self.store = home.store
+        self.home, self.store = home, home.store
         self.shelf = Shelf(home, row.digest)
         self.public_inputs = home.public_inputs(row.digest)
         self.starts, self._plugins = home.starts, home.plugins
         self.statements = statements
         self.ledgers = ledgers
         self.switchboard = switchboard
+        self._uptime = uptime
         self.steering = Steering(home.store, row.digest)
         self.stopping = False
         """The coordinator is about to end, so no new sum begins."""
@@ -148,7 +154,7 @@ class ActiveJob:
             yield conversation
 
     def _departures(self) -> dict[str, Signed[Requested]]:
-        return {s: r for r in self.requests().values() if (s := r.entry.erased_silo)}
+        return self.statements.departures(self.approved, self.digest)
 
     def requests(self) -> dict[str, Signed[Requested]]:
         return self.statements.requests(self.approved, self.digest)
@@ -162,10 +168,33 @@ class ActiveJob:
 
     @property
     def patience_left(self) -> float:
-        """Return the seconds until the oldest owed request waits for silos no more."""
-        requests = self.requests()
-        oldest = min((requests[id].received for id in self.owed()), default=math.inf)
-        return oldest + self.switchboard.patience.repair - time.time()
+        """Return the seconds until the oldest owed request waits for silos no more.
+
+        That can cost the model, so it never rests on the time of day alone. The coordinator must
+        also have run for a third of the wait, which gives silos time to return after an outage.
+        """
+        requests, wait = self.requests(), self.switchboard.patience.repair
+
+        def left(came: Moment) -> float:
+            by_the_date, running = time.time() - came.time, self._uptime.seconds - came.uptime
+            return min(wait - running, max(wait - by_the_date, wait / 3 - running))
+
+        return min(map(left, {requests[id].received for id in self.owed()}), default=math.inf)
+
+    def amid_a_batch(self) -> set[str]:
+        """Return the silos that have handed over only a part of a batch of requests."""
+        amid = {silo for silo in self.current().roster if self.ledgers.is_amid_a_batch(silo)}
+        if not amid or self.patience_left <= 0:
+            return set()
+        return amid & {silo.name for silo in self.store.rows(SiloRow, revoked=False)}
+
+    async def wait_for_batches(self, *, unless: Callable[[], bool]) -> None:
+        """Wait until no silo is amid a batch, so that one run serves all of it."""
+        while self.amid_a_batch() and not unless():
+            if self.must_halt:
+                raise HaltedError
+            self.report("gathering erasure requests")
+            await asyncio.sleep(_LOOK_AGAIN_S)
 
     def restrictions(self) -> dict[str, Signed[Restriction]]:
         """Return those that no erasure has overtaken, and that a remaining silo still upholds."""

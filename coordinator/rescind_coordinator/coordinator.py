@@ -17,6 +17,7 @@ from rescind_coordinator.runner import Runner
 from rescind_coordinator.statements import Statements
 from rescind_coordinator.switchboard import Patience, Switchboard
 from rescind_coordinator.tables import ErasureRow, JobRow, SiloRow
+from rescind_coordinator.uptime import Uptime
 from rescind_crypto.errors import InputError, RescindError
 from rescind_proto import pb
 
@@ -27,16 +28,20 @@ class Coordinator:
         self.address = address
         """As silos dial it."""
         self.statements = Statements(home.store)
-        self.ledgers = Ledgers(home, self.statements)
+        self.uptime = Uptime(home.folder, at_least=self.statements.latest_uptime)
+        self.ledgers = Ledgers(home, self.statements, self.uptime)
         self.bookkeeper = Bookkeeper(home, self.ledgers)
         self.switchboard = Switchboard(patience)
         self.runners: dict[str, Runner] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._spawn(self.uptime.keep())
         for row in home.store.rows(JobRow):
             self.start(row)
 
     def start(self, row: JobRow) -> None:
-        job = ActiveJob(row, self.home, self.statements, self.ledgers, self.switchboard)
+        job = ActiveJob(
+            row, self.home, self.statements, self.ledgers, self.switchboard, self.uptime
+        )
         self.runners[row.digest] = Runner(job)
         self._spawn(self.runners[row.digest].run())
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections import defaultdict
 
 from rescind_coordinator import checking, hindsight, runs, sealing
 from rescind_coordinator.active_job import ActiveJob
@@ -13,6 +14,7 @@ from rescind_learning.models import close_outputs
 from rescind_ledger.certificate import Check
 from rescind_ledger.chain import Entry
 from rescind_ledger.coordinator_entries import ModelMade
+from rescind_proto.channel import LARGEST_BATCH
 
 _TOLERATED_LOSS = 0.01  # Of accuracy on the holdout.
 _TOLERATED_ERROR = 0.05  # For regression, as a share of the error before.
@@ -24,6 +26,9 @@ async def erase(job: ActiveJob) -> None:
     """Finish the run that is under way, or start the next."""
     unfinished = [run for run in job.erasures() if run.stage != "sealed"]
     if not unfinished:
+        await job.wait_for_batches(unless=lambda: bool(_ready(job)))
+        if not _ready(job):
+            return
         unfinished = [_next_run(job)]
         job.store.save(*unfinished)
     (run,) = unfinished
@@ -33,10 +38,35 @@ async def erase(job: ActiveJob) -> None:
     await sealing.seal(job, run)
 
 
+def _ready(job: ActiveJob) -> list[str]:
+    """Return what is owed, but for the persons of a silo that is still handing over a batch."""
+    requests, amid = job.requests(), job.amid_a_batch()
+    return [
+        id
+        for id in job.owed()
+        if requests[id].entry.scope != "person" or amid.isdisjoint(requests[id].signed)
+    ]
+
+
+def _within_the_limit(job: ActiveJob, ids: list[str]) -> list[str]:
+    """Leave to the next run what one seal could not hold. No batch is cut in two."""
+    if len(ids) <= LARGEST_BATCH:
+        return ids
+    requests, taken = job.requests(), list[str]()
+    unfinished: defaultdict[str, list[str]] = defaultdict(list)
+    for id in ids:
+        (silo, _), entry = requests[id].main_signature, requests[id].entry
+        unfinished[silo].append(id)
+        if not entry.more and len(taken) + len(batch := unfinished.pop(silo)) <= LARGEST_BATCH:
+            taken += batch
+    return taken or ids[:LARGEST_BATCH]
+
+
 def _next_run(job: ActiveJob) -> ErasureRow:
     """Batch what is owed and takes one method. Silos go first, as they change the roster."""
     requests = job.requests()
-    owed = {id: requests[id] for id in hindsight.batch_already_sealed(job) or job.owed()}
+    ids = hindsight.batch_already_sealed(job) or _within_the_limit(job, _ready(job))
+    owed = {id: requests[id] for id in ids}
     chosen = {id: job.method_for(request) for id, request in owed.items()}
     silos = {id for id, request in owed.items() if request.entry.scope == "silo"}
     first = min(owed, key=lambda id: (id not in silos, chosen[id] != "retrain"))
@@ -44,12 +74,11 @@ def _next_run(job: ActiveJob) -> ErasureRow:
     if method in methods.REREADING.values():  # Each scope has other silos add to the sum.
         batch = [id for id in batch if owed[id].entry.scope == owed[first].entry.scope]
     # Retraining leaves out all that is suppressed, so it also serves whoever named no method.
-    wider = [id for id in owed if id in batch or owed[id].entry.method is None]
+    wider = [id for id in owed if chosen[id] == "retrain" or owed[id].entry.method is None]
     if method == "retrain" and silos <= set(wider):
         batch = wider
     elif not silos <= set(batch):
         batch = [id for id in batch if id in silos]
-
     leaving = {silo for id in batch if (silo := owed[id].entry.erased_silo)}
     run = runs.new(job, batch, method)
     run.departed = sorted(leaving.union(*(earlier.departed for earlier in job.erasures())))

@@ -8,6 +8,7 @@ from rescind_coordinator.report import completed
 from rescind_coordinator.tables import JobRow, SiloRow
 from rescind_crypto.errors import InputError, RescindError
 from rescind_ledger import export
+from rescind_ledger.chain import now
 from rescind_ledger.coordinator_entries import Exported, Selection
 from rescind_ledger.head import Head
 
@@ -32,8 +33,15 @@ async def export_audit(
             f"The coordinator has no whole copy of the ledger of {', '.join(lacking)}.",
             "Have each of them connect once, and export again.",
         )
-    absent = tuple(silo for silo in heads if silo not in coordinator.switchboard.links)
-    store.save(Exported(format=2, by=to, heads=heads, selection=selection, absent=absent))
+    time, ends = now(), {}
+    for silo in heads.keys() & coordinator.switchboard.links.keys():
+        if (end := coordinator.ledgers.end(silo)) and end.is_recent(time):
+            ends[silo] = end
+    absent = tuple(silo for silo in heads if silo not in ends)
+    store.save(
+        Exported(format=3, by=to, heads=heads, selection=selection, absent=absent, ends=ends),
+        at=time,
+    )
     chains: dict[str, Iterable[str]] = {export.COORDINATOR_LOG: [r.line for r in store.log]}
     chains |= {export.ledger_file(silo): coordinator.ledgers.lines(silo) for silo in heads}
     jobs = {
@@ -41,7 +49,7 @@ async def export_audit(
         for row in store.rows(JobRow)
         if selection.has_job(row.digest)
     }
-    time, signer = store.log[-1].time, coordinator.home.identity
+    signer = coordinator.home.identity
     return await asyncio.to_thread(lambda: completed(_joined(chains) | jobs, signer, time))
 
 

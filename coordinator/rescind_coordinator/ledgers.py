@@ -1,17 +1,21 @@
 """The coordinator's copies of the silos' ledgers. It cites no entry that they lack."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+
+from pydantic import ValidationError
 
 from rescind_coordinator.home import Home
 from rescind_coordinator.statements import Statements
 from rescind_coordinator.tables import LedgerRow, SiloRow
+from rescind_coordinator.uptime import Uptime
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.chain import Entry, Record, read_chain, read_record
-from rescind_ledger.coordinator_entries import Restored
-from rescind_ledger.head import Head
-from rescind_ledger.silo_entries import Recounted, Spend
+from rescind_ledger.coordinator_entries import Arrived, Restored
+from rescind_ledger.head import Head, LedgerEnd
+from rescind_ledger.silo_entries import Recounted, Request, Spend
 from rescind_proto import pb
 from rescind_proto.channel import LINES_AT_ONCE
 
@@ -24,6 +28,8 @@ class _Copy:
     size: int
     last: Record | None
     witnessed: Head | None
+    end: LedgerEnd | None = None
+    """The silo's latest word that `last` is the end."""
 
     @property
     def lines(self) -> int:
@@ -31,8 +37,9 @@ class _Copy:
 
 
 class Ledgers:
-    def __init__(self, home: Home, statements: Statements) -> None:
+    def __init__(self, home: Home, statements: Statements, uptime: Uptime) -> None:
         self._home, self._store, self._statements = home, home.store, statements
+        self._uptime = uptime
         self._copies: dict[str, _Copy] = {}
 
     def head(self, silo: str) -> Head | None:
@@ -51,7 +58,18 @@ class Ledgers:
         """Give those that are held now, for any thread to read later."""
         return self._store.ledger(silo, after=after, until=self.length(silo))
 
+    def end(self, silo: str) -> LedgerEnd | None:
+        return self._copy(silo).end
+
+    def is_amid_a_batch(self, silo: str) -> bool:
+        """Say whether the copy ends in a request that more were filed with."""
+        last = self._copy(silo).last
+        return bool(last and getattr(last.entry, "more", False))
+
     def entry(self, silo: str, head: Head) -> Entry:
+        return self.record(silo, head).entry
+
+    def record(self, silo: str, head: Head) -> Record:
         copy = self._copy(silo)
         record = copy.last
         if head.seq < copy.lines:
@@ -59,23 +77,39 @@ class Ledgers:
             record = read_record(line, copy.signer)
         if record is None or record.head != head:
             raise ProtocolError("it cites an entry that its ledger lacks")
-        return record.entry
+        return record
 
     def extend(self, silo: str, sent: pb.Lines) -> bool:
-        """Add the lines that are new, and say whether any concerns a job."""
-        copy = self._copy(silo)
+        """Add the lines that are new, and say whether that gives a job anything to do."""
+        copy, was_amid_a_batch = self._copy(silo), self.is_amid_a_batch(silo)
         if sent.lines and (sent.after > copy.lines or len(sent.lines) > LINES_AT_ONCE):
             raise ProtocolError("the lines do not follow those before, or are too many")
-        if not (new := sent.lines[copy.lines - sent.after :]):
-            return False
+        new = sent.lines[copy.lines - sent.after :]
+        concerns = bool(new) and self._append(silo, new, sent.time)
+        if sent.end and copy.last and sent.after + len(sent.lines) == copy.lines:
+            with suppress(ValidationError, ProtocolError):  # A frozen silo's is of another line.
+                (end := LedgerEnd(time=sent.time, signature=sent.end)).verify(
+                    copy.last.head, copy.signer
+                )
+                copy.end = end
+        return not self.is_amid_a_batch(silo) if was_amid_a_batch else concerns
+
+    def _append(self, silo: str, new: Sequence[str], clock: int) -> bool:
+        copy = self._copy(silo)
         if (size := copy.size + sum(map(len, new))) > LARGEST_LEDGER:
             raise ProtocolError("the ledger is larger than 1 GiB")
         if any(len(line.encode().splitlines()) != 1 for line in new):
             raise ProtocolError("a line is not one line")
         records = list(read_chain("\n".join(new).encode(), copy.signer, self.head(silo)))
-        rows = [LedgerRow(silo=silo, seq=record.head.seq, line=record.line) for record in records]
-        concerns = self._statements.accept(silo, records, *rows, *self._losses(records))
-        copy.size, copy.last = size, records[-1]
+        changes: list[LedgerRow | Entry] = [
+            *(LedgerRow(silo=silo, seq=record.head.seq, line=record.line) for record in records),
+            *self._losses(records),
+        ]
+        # While this clock is in doubt, the silo's own time stands.
+        if self._uptime.clock_is_steady and any(isinstance(r.entry, Request) for r in records):
+            changes.append(Arrived(silo=silo, after=copy.lines, head=records[-1].head, clock=clock))
+        concerns = self._statements.accept(silo, records, *changes, uptime=self._uptime.seconds)
+        copy.size, copy.last, copy.end = size, records[-1], None
         return concerns
 
     def _losses(self, records: Sequence[Record]) -> list[Restored]:

@@ -109,7 +109,7 @@ def _erasures(entries: Sequence[Entry]) -> Iterator[str]:
     issued = {entry.request: entry for entry in entries if isinstance(entry, Certificate)}
     groups = Counter(
         (
-            one.scope,
+            one.unit or one.scope,
             one.erased_class or one.erased_silo,
             f"on {one.sealed_at:%Y-%m-%d}, by {one.method}: {one.guarantee}",
         )

@@ -10,6 +10,7 @@ from rescind_coordinator.defaults import defaults_for
 from rescind_crypto.errors import InputError
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose, Scope, Trust
 from rescind_learning import methods
+from rescind_learning.delta import require_delta_within_reach
 from rescind_learning.job import Plan, StepSize
 from rescind_learning.models import Parts, outline
 from rescind_learning.network import Network
@@ -124,7 +125,7 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
         allowances[Purpose.RETRAINING] = Allowance(
             mechanism=mechanism, times=times, secondary=secondary
         )
-    return Plan(
+    planned = Plan(
         bound=bound,
         allowances={Purpose.SIZE: Allowance(mechanism=size, times=1), **allowances},
         shards=shards,
@@ -146,6 +147,8 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
         adapter_layers=adapter_layers,
         adapter_weights=max(adapter_layers, _adapter_weights(network.size, erasure.density)),
     )
+    require_delta_within_reach(planned, network.size)
+    return planned
 
 
 def require_rounds(spec: Spec, rounds: int) -> None:

@@ -12,6 +12,7 @@ from rescind_coordinator.methods import adapters
 from rescind_crypto.hashing import content_digest
 from rescind_learning.models import close_outputs
 from rescind_ledger.coordinator_entries import Restricted, Restricting
+from rescind_proto.channel import LARGEST_BATCH
 
 
 def is_behind(job: ActiveJob) -> bool:
@@ -25,17 +26,23 @@ def is_behind(job: ActiveJob) -> bool:
         None,
     )
     applied, wanted = {r.request for r in last.restrictions} if last else set(), job.restrictions()
-    moved = bool(last and wanted and last.base != job.row.model)
+    # Format 3 closes an output in another way, so what is served under an older entry differs.
+    moved = bool(last and wanted and (last.base != job.row.model or last.format < 3))
     return job.row.model is not None and (applied != wanted.keys() or moved)
 
 
 async def catch_up(job: ActiveJob) -> None:
+    await job.wait_for_batches(unless=lambda: bool(job.owed()))
+    if job.owed():  # An erasure comes first, and changes the base.
+        return
     wanted = job.restrictions()
     lifted = [run for run in job.restriction_runs() if not set(run.requests) <= wanted.keys()]
     job.store.save(*(dataclasses.replace(run, stage="dissolved") for run in lifted))
     covered = {id for run in job.restriction_runs() for id in run.requests}
-    if new := [id for id in wanted if id not in covered]:
-        job.store.save(dataclasses.replace(runs.new(job, new, "fused"), restricts=True))
+    new = [id for id in wanted if id not in covered]
+    for start in range(0, len(new), LARGEST_BATCH):
+        run = runs.new(job, new[start : start + LARGEST_BATCH], "fused")
+        job.store.save(dataclasses.replace(run, restricts=True))
 
     for run in job.restriction_runs():
         if run.stage == "repairing":
@@ -57,6 +64,7 @@ async def catch_up(job: ActiveJob) -> None:
     ]
     job.store.save(
         Restricted(
+            format=3,
             job_digest=job.digest,
             base=job.row.model,
             model=content_digest(await served_weights(job)),

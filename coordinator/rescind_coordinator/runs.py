@@ -9,6 +9,7 @@ from rescind_coordinator.statements import Signed
 from rescind_coordinator.tables import ErasureRow
 from rescind_crypto.mechanism import Method, Purpose
 from rescind_learning.adapter import Adapter
+from rescind_learning.methods import Loss
 from rescind_learning.network import Weights
 from rescind_learning.sharding import Place
 from rescind_ledger.chain import Record
@@ -103,8 +104,11 @@ def must_spare_the_reserve(job: ActiveJob, run: ErasureRow) -> bool:
 
     What is left belongs to classes and silos, which without a repair cost the whole model.
     """
-    repairs = Purpose.REPAIR in job.approved.plan.allowances
-    return repairs and not run.rounds and is_secondary(job, run) and rounds_left(job, run) < 1
+    approved, plan = job.approved, job.approved.plan
+    if run.rounds or Purpose.REPAIR not in plan.allowances or not is_secondary(job, run):
+        return False
+    needed = approved.rounds_of(Loss.RECOVER if run.is_dense else Loss.RETAIN)
+    return rounds_left(job, run) < min(needed, plan.erasure_runs * plan.repair_rounds)
 
 
 def adapter_of(job: ActiveJob, run: ErasureRow) -> Adapter:
@@ -130,6 +134,7 @@ def describe(job: ActiveJob, run: ErasureRow, requests: Iterable[str] | None = N
     return pb.Erasure(
         requests=[pb.Relayed(silo=silo, line=record.line) for silo, record in relayed.values()],
         persons=bytes.fromhex("".join(persons)),
+        secondary=is_secondary(job, run) and _has_two_reserves(job),
         seed=run.seed,
         adapter=pb.Adapter(layers=run.layers, values=run.adapter or "", dense=run.is_dense),
     )

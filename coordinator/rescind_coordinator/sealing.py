@@ -1,12 +1,13 @@
 """Sealing an erasure: every party destroys the old weights, and the certificates are issued."""
 
+import functools
 from collections.abc import Mapping
 
 from rescind_coordinator import certificates, history, runs
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.tables import ErasureRow
 from rescind_crypto.errors import ProtocolError
-from rescind_ledger.chain import read_record
+from rescind_ledger.head import Head
 from rescind_ledger.silo_entries import Sealed, departure_id
 from rescind_proto import pb
 
@@ -18,7 +19,7 @@ async def seal(job: ActiveJob, run: ErasureRow) -> None:
     # Only now, because each silo fetches the adapter's last values to merge them itself.
     await job.shelf.tidy(apart_from=run)
     run.stage = "sealed"
-    job.store.save(run, *certificates.issue(job, run))
+    certificates.issue(job, run)
 
 
 async def catch_up(job: ActiveJob) -> dict[str, str]:
@@ -33,7 +34,7 @@ async def catch_up(job: ActiveJob) -> dict[str, str]:
             behind |= await _order(job, run, behind)
             if len(run.confirmations) > confirmed:
                 run.receipts = []
-                job.store.save(run, *certificates.issue(job, run))
+                certificates.issue(job, run)
     return behind
 
 
@@ -42,14 +43,12 @@ async def _order(job: ActiveJob, run: ErasureRow, behind: Mapping[str, str]) -> 
     members = (job.approved.roster.keys() - set(run.departed)) | runs.leavers_of(job, run)
     if not (pending := members - run.confirmations.keys() - behind.keys()):
         return {}
-    orders, applied = (
-        {silo: _order_for(job, run, silo) for silo in pending},
-        history.last_applied(job),
-    )
+    applied = history.last_applied(job)
+    order_for = functools.cache(lambda silo: _order_for(job, run, silo))
 
     def take(silo: str, reply: pb.Reply) -> None:
-        record = read_record(reply.statement, job.approved.identities[silo])
-        done, (requests, order) = record.entry, orders[silo]
+        head = Head.from_message(reply.confirmation, job.approved.identities[silo])
+        done, (requests, order) = job.ledgers.entry(silo, head), order_for(silo)
         if not isinstance(done, Sealed) or (done.job_digest, set(done.requests)) != (
             job.digest,
             set(requests),
@@ -59,12 +58,13 @@ async def _order(job: ActiveJob, run: ErasureRow, behind: Mapping[str, str]) -> 
             silo in run.departed or done.model != run.model_after
         ):
             raise ProtocolError("the confirmation is for another model")
-        job.ledgers.entry(silo, record.head)
-        run.confirmations[silo] = record.head.model_dump()
+        if done.merged not in (None, certificates.merged(job, run)):
+            raise ProtocolError("the confirmation is for another adapter")
+        run.confirmations[silo] = head.model_dump()
 
     async with job.switchboard.converse(pending, job.digest) as silos:
         await silos.ask(
-            lambda silo: pb.Command(seal=orders[silo][1], applied=applied.get(silo)), take
+            lambda silo: pb.Command(seal=order_for(silo)[1], applied=applied.get(silo)), take
         )
     return silos.dropped
 

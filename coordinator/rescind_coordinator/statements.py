@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from rescind_coordinator.store import Store
 from rescind_coordinator.tables import Row, SiloRow, StatementRow
@@ -17,6 +17,7 @@ from rescind_learning.job import Job
 from rescind_ledger import departures
 from rescind_ledger.certificate import Certificate
 from rescind_ledger.chain import Entry, Record, read_record
+from rescind_ledger.dates import RequestDates
 from rescind_ledger.silo_entries import (
     Approved,
     Closed,
@@ -33,13 +34,21 @@ from rescind_ledger.silo_entries import (
 R = TypeVar("R", bound=Request)
 
 
+class Moment(NamedTuple):
+    """By the coordinator's two clocks, in seconds."""
+
+    time: float
+    uptime: float
+
+
 @dataclass(frozen=True)
 class Signed(Generic[R]):
     entry: R
     signed: Mapping[str, Record]
     """By silo, the oldest first; but a silo that asks for its own erasure comes before all."""
-    received: float
-    """When the last signature came, by the coordinator's clock."""
+    received: Moment
+    """When the last signature came."""
+    filed_at: datetime
 
     @property
     def main_signature(self) -> tuple[str, Record]:
@@ -50,26 +59,30 @@ class Signed(Generic[R]):
         """False for a silo that the others erase without its signature."""
         return getattr(self.entry, "erased_silo", None) in (None, *self.signed)
 
-    @property
-    def filed_at(self) -> datetime:
-        return min(record.time for record in self.signed.values())
-
 
 class Statements:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._records: dict[tuple[str, str, str], Record] = {}
-        self._received: dict[tuple[str, str, str], float] = {}
-        self._binding: dict[str, dict[str, Signed[Requested]]] = {}  # By job, until more come.
+        self._received: dict[tuple[str, str, str], Moment] = {}
+        self._dates = RequestDates()
+        # By job, until more come.
+        self._binding: dict[str, dict[str, Signed[Requested]]] = {}
+        self._departures: dict[str, dict[str, Signed[Requested]]] = {}
+        self._filed: dict[tuple[type[Request], str], dict[str, Signed[Any]]] = {}
         keys = {silo.name: PublicIdentity(silo.key) for silo in store.rows(SiloRow)}
         for row in store.rows(StatementRow):
             key, record = (row.silo, row.kind, row.subject), read_record(row.line, keys[row.silo])
-            self._records[key], self._received[key] = (
-                record,
-                row.received or record.time.timestamp(),
-            )
+            self._records[key] = record
+            self._received[key] = Moment(row.received or record.time.timestamp(), row.uptime)
 
-    def accept(self, silo: str, records: Iterable[Record], *also: Row | Entry) -> bool:
+    @property
+    def latest_uptime(self) -> float:
+        return max((moment.uptime for moment in self._received.values()), default=0)
+
+    def accept(
+        self, silo: str, records: Iterable[Record], *also: Row | Entry, uptime: float = 0
+    ) -> bool:
         """Store what is new, and say if anything was. A silo's first word on a subject stands."""
         new: dict[tuple[str, str, str], Record] = {}
         for record in records:
@@ -78,14 +91,14 @@ class Statements:
                 new.setdefault(key, record)
         now = time.time()
         rows = (
-            StatementRow(silo=silo, kind=kind, subject=subject, line=record.line, received=now)
+            StatementRow(silo, kind, subject, record.line, received=now, uptime=uptime)
             for (_, kind, subject), record in new.items()
         )
         self._store.save(*rows, *also)
-        if new:
-            self._records |= new
-            self._received |= dict.fromkeys(new, now)
-            self._binding.clear()
+        self._records |= new
+        self._received |= dict.fromkeys(new, Moment(now, uptime))
+        if any(isinstance(record.entry, Approved | Request) for record in new.values()):
+            self._binding, self._departures, self._filed = {}, {}, {}
         return bool(new)
 
     def has(self, silo: str, kind: str, subject: str) -> bool:
@@ -130,6 +143,13 @@ class Statements:
             }
         return self._binding[digest]
 
+    def departures(self, job: Job, digest: str) -> dict[str, Signed[Requested]]:
+        """Return those of `requests` that put a silo out, by that silo."""
+        if digest not in self._departures:
+            requests = self.requests(job, digest).values()
+            self._departures[digest] = {s: r for r in requests if (s := r.entry.erased_silo)}
+        return self._departures[digest]
+
     def restrictions(self, job: Job, digest: str) -> dict[str, Signed[Restriction]]:
         """Return all that were ever filed."""
         return self.filed(Restriction, job, digest)
@@ -139,30 +159,47 @@ class Statements:
 
     def filed(self, kind: type[R], job: Job, digest: str) -> dict[str, Signed[R]]:
         """Return the requests on an approved job, the oldest first, whoever has yet to sign."""
+        if (kind, digest) not in self._filed:
+            self._dates.catch_up(self._store.log)
+            self._filed[kind, digest] = self._gather(kind, job, digest)
+        return self._filed[kind, digest]
+
+    def _gather(self, kind: type[R], job: Job, digest: str) -> dict[str, Signed[R]]:
         approvals = self.approvals(job, digest)
         entries: dict[str, R] = {}
         signed: defaultdict[str, dict[str, Record]] = defaultdict(dict)
-        received: defaultdict[str, float] = defaultdict(float)
+        received: dict[str, Moment] = {}
         sealed_out, owners = self._sealed_out(digest), self._owners(job)
-        for (silo, name, subject), record in sorted(self._records.items(), key=_age):
-            entry = record.entry
+        own = (item for item in self._records.items() if isinstance(item[1].entry, kind))
+        for (silo, name, subject), record in sorted(own, key=self._age):
+            entry, arrived = record.entry, self._received[silo, name, subject]
             if not (isinstance(entry, kind) and entry.dataset == job.dataset and silo in approvals):
                 continue
             if entry.scope == "person" and owners[subject] != silo:
                 continue
             # Once a silo is sealed out, its certificate covers all its rows, and it has no say.
-            if (arrived := self._received[silo, name, subject]) >= sealed_out.get(silo, math.inf):
+            if arrived.time >= sealed_out.get(silo, math.inf):
                 continue
-            signed[subject][silo], received[subject] = record, max(received[subject], arrived)
+            signed[subject][silo], received[subject] = record, arrived
             # What a silo suppressed before it approved the job was never in the model.
             if record.head.seq > approvals[silo].head.seq:
                 entries.setdefault(subject, entry)
                 if getattr(entry, "erased_silo", None) == silo:
                     entries[subject], signed[subject] = entry, {silo: record} | signed[subject]
         return {
-            subject: Signed(entry, signed[subject], received[subject])
+            subject: Signed(
+                entry,
+                signed[subject],
+                received[subject],
+                min(self._dates.of(digest, *one) for one in signed[subject].items()),
+            )
             for subject, entry in entries.items()
         }
+
+    def _age(self, item: tuple[tuple[str, str, str], Record]) -> tuple[float, float, int]:
+        """Order statements as they arrived, whatever any clock said."""
+        arrived = self._received[item[0]]
+        return arrived.uptime, arrived.time, item[1].head.seq
 
     def _owners(self, job: Job) -> dict[str, str | None]:
         """Say whose each person's request is. An id that a class or a silo could have is nobody's.
@@ -176,8 +213,8 @@ class Statements:
         derived = [departure_id(dataset, silo) for silo in job.roster]
         derived += [erased.request_id(dataset) for erased in classes]
         owners: dict[str, str | None] = {}
-        for key in sorted(self._records, key=self._received.__getitem__):
-            if isinstance(entry := self._records[key].entry, Request):
+        for key, record in sorted(self._records.items(), key=self._age):
+            if isinstance(entry := record.entry, Request):
                 owners.setdefault(entry.request, key[0])
                 if isinstance(entry, Requested) and entry.scope != "person":
                     derived.append(entry.request)
@@ -203,7 +240,3 @@ def _subject(record: Record) -> str | None:
         case Sealed():
             return record.head.digest
     return None
-
-
-def _age(item: tuple[tuple[str, str, str], Record]) -> tuple[float, int]:
-    return item[1].time.timestamp(), item[1].head.seq

@@ -1,7 +1,9 @@
 """The coordinator's database. A change of state and its log entries commit together."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
+from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,10 +13,10 @@ from sqlalchemy.exc import DatabaseError, IntegrityError, OperationalError
 from sqlalchemy.orm import Session
 
 from rescind_coordinator import database
-from rescind_coordinator.tables import LedgerRow, LogRow, Row
+from rescind_coordinator.tables import LedgerRow, LogRow, Row, StatementRow
 from rescind_crypto.errors import ProtocolError, RescindError
 from rescind_crypto.identity import Identity
-from rescind_ledger.chain import Entry, Record, read_chain, sign_next
+from rescind_ledger.chain import Entry, Record, now, read_chain, sign_next
 from rescind_ledger.head import Head
 
 R = TypeVar("R", bound=Row)
@@ -82,12 +84,15 @@ class Store:
             lines, size = connection.execute(query.where(LedgerRow.silo == silo)).one()
         return lines or 0, size or 0
 
-    def save(self, *changes: Row | Removal | Entry) -> None:
-        """Write and remove rows, and sign entries into the log: all of them or none."""
+    def save(self, *changes: Row | Removal | Entry, at: datetime | None = None) -> None:
+        """Write and remove rows, and sign entries into the log: all of them or none.
+
+        `at` is the entries' time, for those that state it themselves.
+        """
         try:
             if self._in_doubt:  # A server may have committed what it could no longer confirm.
                 self.log, self._in_doubt = self._read_log(self._engine), False
-            records = self._write(changes)
+            records = self._write(changes, at or now())
         except OperationalError as error:
             self._in_doubt = True
             raise RescindError(
@@ -101,28 +106,35 @@ class Store:
         try:
             with self._engine.begin() as connection:
                 for row in rows:
-                    values = {field.name: getattr(row, field.name) for field in fields(row)}
-                    connection.execute(insert(type(row)), values)
+                    connection.execute(insert(type(row)), _values(row))
         except IntegrityError:
             raise RescindError("The database is not empty.", "Name a new one.") from None
         self.log = self._read_log(self._engine)
 
-    def _write(self, changes: Iterable[Row | Removal | Entry]) -> list[Record]:
+    def _write(self, changes: Iterable[Row | Removal | Entry], time: datetime) -> list[Record]:
         records = self.log[-1:]
-        known = len(records)
+        known, added = len(records), defaultdict[type[Row], list[dict[str, object]]](list)
         with Session(self._engine) as session, session.begin():
             for change in changes:
-                if isinstance(change, Row):
+                if isinstance(change, LedgerRow | StatementRow):  # They come by the thousand.
+                    added[type(change)].append(_values(change))
+                elif isinstance(change, Row):
                     session.merge(change)
                 elif isinstance(change, Removal):
                     session.delete(session.merge(change.row))
                 else:
                     last = records[-1].head if records else None
-                    records.append(sign_next(change, last, self._identity))
-                    session.add(LogRow(seq=records[-1].head.seq, line=records[-1].line))
+                    records.append(sign_next(change, last, self._identity, time))
+                    added[LogRow].append({"seq": records[-1].head.seq, "line": records[-1].line})
+            for table, rows in added.items():
+                session.execute(insert(table), rows)
         return records[known:]
 
     def _read_log(self, source: Engine | Connection) -> list[Record]:
         with Session(source) as session:
             lines = "\n".join(session.scalars(select(LogRow.line).order_by(LogRow.seq)))
         return list(read_chain(lines.encode(), self._identity.public))
+
+
+def _values(row: Row) -> dict[str, object]:
+    return {field.name: getattr(row, field.name) for field in fields(row)}

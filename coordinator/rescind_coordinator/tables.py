@@ -108,6 +108,8 @@ class StatementRow(Row):
     line: Mapped[str]
     received: Mapped[float | None] = mapped_column(default=None)
     """In seconds since 1970, by the coordinator's clock. Release 0.1.0 did not record it."""
+    uptime: Mapped[float] = mapped_column(default=0)
+    """The same moment, in the seconds that the coordinator had run."""
 
 
 class JobRow(Row):

@@ -8,6 +8,7 @@ from rescind_crypto.mechanism import Bound, Mechanism, Trust
 from rescind_crypto.schema import Document
 from rescind_ledger import accounting
 from rescind_ledger.books import Books
+from rescind_ledger.silo_entries import Unit
 
 _POINTS = 60
 
@@ -16,7 +17,7 @@ class Budget(Document):
     """Without a cap, the dataset is unbounded, and the figures are zero."""
 
     dataset: str
-    unit: str
+    unit: Unit
     cap: Bound | None
     epsilon: float = 0
     """The running figure."""

@@ -11,6 +11,7 @@ from rescind_crypto.mechanism import Allowance, Bound, Method, Purpose, Scope
 from rescind_crypto.schema import Document, Hex32
 from rescind_ledger.coordinator_entries import Estimate
 from rescind_ledger.head import Head
+from rescind_ledger.silo_entries import Unit
 
 Guarantee = Literal["exact", "certified", "approximate", "withdrawn"]
 Verdict = Literal["passed", "failed", "inconclusive"]
@@ -32,6 +33,11 @@ MEANINGS: dict[Guarantee, str] = {
     ),
     "withdrawn": "No repair could run, so the model is out of service and destroyed.",
 }
+_OF_A_ROW = (
+    "The model is (ε, δ)-indistinguishable from that of the same run without this row at this "
+    "silo. The dataset has no id column, so this holds for each row singly, and not for a person "
+    "with several rows. It comes from differential privacy, not from the repair."
+)
 _START = (
     "Training began from weights that the coordinator supplied. Whatever data those had already "
     "learnt from is covered neither by ε nor by an erasure."
@@ -42,7 +48,7 @@ LIMITS = (
 )
 
 
-_FORGOTTEN = 0.1
+FORGOTTEN = 0.1
 """The accuracy on a class at or below which a check counts it as forgotten."""
 
 
@@ -53,16 +59,28 @@ def one_month_after(moment: datetime) -> datetime:
 
 
 def guarantee_for(
-    scope: Scope, method: Method | Literal["none"], *, private: bool, withdrawn: bool
+    scope: Scope,
+    method: Method | Literal["none"],
+    *,
+    private: bool,
+    withdrawn: bool,
+    trained_start: bool = False,
 ) -> Guarantee:
-    """Name the guarantee that holds. Coordinator, silos and verifier all ask here."""
+    """Name the guarantee that holds. Coordinator, silos and verifier all ask here.
+
+    `trained_start` says that the job began from another of the federation's models.
+    """
     if withdrawn:
         return "withdrawn"
     if method in ("retrain", "sisa"):
-        return "exact"
+        return "approximate" if trained_start else "exact"
     if scope == "person" and private and method != "newton":
         return "certified"
     return "withdrawn" if method == "none" else "approximate"
+
+
+def meaning_of(guarantee: Guarantee, unit: Unit | None) -> str:
+    return _OF_A_ROW if (guarantee, unit) == ("certified", "row") else MEANINGS[guarantee]
 
 
 def assumption_of(allowances: Mapping[Purpose, Allowance], start: str | None) -> str | None:
@@ -131,13 +149,13 @@ class Check(Document):
         return self.model_copy(update={"verdict": self._verdict()})
 
     def _verdict(self) -> Verdict:
-        """Pass only if one class clearly showed before the repair, and clearly does not now."""
+        """Pass only if one class was clearly named before the repair, and clearly is not now."""
         before, after = self.forgotten_before, self.forgotten_after
         if len(self.forgotten_classes) != 1 or after is None:
             return "inconclusive"
-        if after.value - after.margin > _FORGOTTEN:
+        if after.value - after.margin > FORGOTTEN:
             return "failed"
-        if before and after.value + after.margin <= _FORGOTTEN < before.value - before.margin:
+        if before and after.value + after.margin <= FORGOTTEN < before.value - before.margin:
             return "passed"
         return "inconclusive"
 
@@ -154,6 +172,8 @@ class Certificate(Document):
     job: str
     job_digest: Hex32
     scope: Scope
+    unit: Unit | None = None
+    """As the request has it."""
     erased_class: str | None
     erased_silo: str | None = None
     departed: tuple[str, ...] = ()
@@ -167,6 +187,8 @@ class Certificate(Document):
     meaning: str
     assumption: str | None = None
     """What the guarantee rests on or leaves out in this job, such as noise that others added."""
+    trained_start: str | None = None
+    """The job whose model this job started from, if it did. No retraining is then exact."""
     limits: str = LIMITS
     model_before: Hex32 | None
     model_after: Hex32 | None

@@ -1,193 +1,164 @@
-"""Holding a certificate against the entries that it rests on."""
+"""Holding each field of a job's certificates against the entries that it rests on."""
 
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 
-from rescind_crypto.mechanism import Purpose
 from rescind_ledger import departures
-from rescind_ledger.certificate import MEANINGS, Certificate, assumption_of, guarantee_for
-from rescind_ledger.coordinator_entries import ModelMade, Summed
+from rescind_ledger.books import Books
+from rescind_ledger.certificate import (
+    LIMITS,
+    Certificate,
+    assumption_of,
+    guarantee_for,
+    meaning_of,
+    one_month_after,
+)
+from rescind_ledger.chain import Record
+from rescind_ledger.dates import RequestDates
 from rescind_ledger.exported_chain import ExportedChain
-from rescind_ledger.head import Head
-from rescind_ledger.silo_entries import Approved, Requested, Sealed, Spend
+from rescind_ledger.lineage import Lineage
+from rescind_ledger.repair_checks import RepairChecks
+from rescind_ledger.silo_entries import Requested, Sealed
 
-Ledgers = Mapping[str, ExportedChain]
-"""Those that the export has. An erased silo's may be missing."""
-
-
-def check_certificate(
-    log: ExportedChain, at: Head, certificate: Certificate, roster: set[str], ledgers: Ledgers
-) -> None:
-    erased = {
-        other.erased_silo: other.signed_requests.keys()
-        for _, other in log.entries(Certificate)
-        if other.job_digest == certificate.job_digest and other.erased_silo
-    }
-    out = departures.authorised(roster, erased)
-    log.require(
-        {*certificate.departed, certificate.erased_silo} - {None} <= out,
-        at,
-        "the certificate counts a silo as erased without the signatures for that",
-    )
-    members = roster - set(certificate.departed)
-    ledgers = {silo: ledger for silo, ledger in ledgers.items() if silo in roster}
-    for problems in (
-        _requests(certificate, roster, members, ledgers),
-        _repair(certificate, log, at, ledgers),
-        _shards(certificate, log, ledgers),
-        _claims(certificate, ledgers),
-        _confirmations(certificate, members, ledgers),
-    ):
-        problem = next(problems, None)
-        log.require(problem is None, at, f"the certificate {problem}")
+_TIME_TO_SIGN = timedelta(hours=1)
+"""Formats 1 and 2 read the clock once for `sealed_at`, and again for the entry."""
+_REISSUED = {"confirmations", "pending"}
 
 
-def _requests(
-    certificate: Certificate, roster: set[str], members: set[str], ledgers: Ledgers
-) -> Iterator[str]:
-    signers = certificate.signed_requests.keys()
-    if not signers or not signers <= roster:
-        yield "has no request from the roster"
-    if certificate.scope == "class" and not members <= signers:
-        yield "lacks a silo's signed request"
-    for silo in signers & ledgers.keys():
-        request = ledgers[silo].witnessed(certificate.signed_requests[silo], Requested)
-        approval = _approval(certificate, ledgers[silo])
-        name = request.class_name
-        if (request.request, request.scope, name, request.erased_silo, request.dataset) != (
-            certificate.request,
-            certificate.scope,
-            certificate.erased_class,
-            certificate.erased_silo,
-            approval and approval.dataset,
-        ):
-            yield "is not for what was requested"
-
-
-def _repair(
-    certificate: Certificate, log: ExportedChain, at: Head, ledgers: Ledgers
-) -> Iterator[str]:
-    """A repair is a step in the lineage, with a sum, and so with charges, for each round."""
-    repair, before, after = certificate.repair, certificate.model_before, certificate.model_after
-    if (certificate.method == "none") != (repair is None):
-        yield "names a method that did not run"
-    if repair is None:
-        if after not in (before, None):
-            yield "names a new model that no repair made"
-        return
-    sums: list[Summed] = []
-    for entry in (record.entry for record in log.records[: at.seq]):
-        if isinstance(entry, Summed) and entry.job_digest == certificate.job_digest:
-            sums.append(entry)
-        elif isinstance(entry, ModelMade) and entry.job_digest == certificate.job_digest:
-            made = (entry.parent, entry.model, entry.method or "fused")
-            if certificate.request in entry.requests and made == (
-                before,
-                after,
-                certificate.method,
-            ):
-                # In release 0.1.0, a round of repair did not name its run.
-                own = [
-                    s
-                    for s in sums
-                    if (s.run == entry.run if s.run else s.purpose is Purpose.REPAIR)
-                ]
-                yield from _method(certificate, own, ledgers)
-                return
-            sums = []
-    yield "claims a repair that the log does not show"
-
-
-def _method(certificate: Certificate, sums: list[Summed], ledgers: Ledgers) -> Iterator[str]:
-    method, repair = certificate.method, certificate.repair
-    rounds = [s for s in sums if s.purpose in (Purpose.REPAIR, Purpose.RETRAINING)]
-    if method == "subtract":
-        ran = any(s.purpose is Purpose.SUBTRACTION for s in sums)
-    else:  # A shard can be dropped without a round, and a person in the holdout needs none.
-        ran = bool(rounds or method == "sisa" or (repair and repair.dropped_shards))
-    # An earlier run may have left a silo out already, as it had gone by then.
-    changed = method in ("sisa", "subtract") or certificate.model_before != certificate.model_after
-    if not (ran and changed and repair and repair.rounds <= len(rounds)):
-        yield "claims a repair that the log does not show"
-    if method in ("retrain", "subtract") and any(
-        certificate.erased_silo in s.charges for s in sums
-    ):
-        yield "rests on a sum with the erased silo in it"
-    if method in ("retrain", "sisa") and rounds:
-        for silo in rounds[0].charges.keys() & ledgers.keys():
-            opening = ledgers[silo].witnessed(rounds[0].charges[silo], Spend).opening
-            if opening is None or (method == "retrain" and opening.slice):
-                yield f"claims a fresh start that {silo} did not check"
-
-
-def _shards(certificate: Certificate, log: ExportedChain, ledgers: Ledgers) -> Iterator[str]:
-    """SISA needs a sharded job, and may leave the model alone only if it never saw the slice."""
-    if certificate.method != "sisa":
-        return
-    job = certificate.job_digest
-    places = {
-        request.request: request.places.get(job)
-        for ledger in ledgers.values()
-        for _, request in ledger.entries(Requested)
-    }
-    reached: dict[int, int] = {}  # By shard: its latest slice.
-    replayed: set[tuple[str | None, int]] = set()
-    for entry in (record.entry for record in log.records):
-        if isinstance(entry, Summed) and entry.job_digest == job:
-            charges = (
-                ledgers[s].witnessed(h, object) for s, h in entry.charges.items() if s in ledgers
-            )
-            if opening := getattr(next(charges, None), "opening", None):
-                reached[opening.shard] = opening.slice
-                replayed.add((entry.run, opening.shard))
-        elif isinstance(entry, ModelMade) and entry.job_digest == job and entry.requests:
-            if certificate.request in entry.requests:
-                break
-            starts = filter(None, map(places.get, entry.requests))
-            for shard, slice in [(s, 0) for s in reached] if entry.method == "retrain" else starts:
-                if (entry.run, shard) not in replayed and shard in reached:
-                    reached[shard] = min(reached[shard], slice - 1)
-    if certificate.scope != "person" or not any(run is None for run, _ in replayed):
-        yield "names SISA, but is not for a person in a sharded job"
-    place, same = (
-        places.get(certificate.request),
-        certificate.model_before == certificate.model_after,
-    )
-    if place and same and reached.get(place[0], -1) >= place[1]:
-        yield "keeps a shard that was trained on the person's slice"
-
-
-def _claims(certificate: Certificate, ledgers: Ledgers) -> Iterator[str]:
-    withdrawn = certificate.model_after is None
-    approvals = [_approval(certificate, ledger) for ledger in ledgers.values()]
-    if not all(approvals):
-        yield "is for a job that a silo did not approve"
-    for approved in {a.bound for a in approvals if a} or {certificate.bound}:
-        holds = guarantee_for(
-            certificate.scope, certificate.method, private=approved is not None, withdrawn=withdrawn
+class CertificateChecks:
+    def __init__(
+        self,
+        log: ExportedChain,
+        lineage: Lineage,
+        ledgers: Mapping[str, ExportedChain],
+        books: Mapping[str, Books],
+        dates: RequestDates,
+    ) -> None:
+        """`ledgers` are those that the export has. An erased silo's may be missing."""
+        self._lineage, self._dates, self._job = lineage, dates, lineage.submitted.job_digest
+        self._roster = set(lineage.submitted.roster)
+        self._ledgers = {silo: ledgers[silo] for silo in self._roster & ledgers.keys()}
+        self._books = {silo: books[silo] for silo in self._ledgers}
+        own = [r for r in log.records if getattr(r.entry, "job_digest", None) == self._job]
+        issued = [(r, r.entry) for r in reversed(own) if isinstance(r.entry, Certificate)]
+        self._repairs = RepairChecks(lineage, own, self._ledgers, self._books)
+        self._erased = {c.erased_silo: (r, c) for r, c in issued if c.erased_silo}
+        """Each erased silo's first certificate."""
+        self._out = departures.authorised(
+            self._roster, {s: c.signed_requests.keys() for s, (_, c) in self._erased.items()}
         )
-        claimed = (certificate.guarantee, certificate.bound, certificate.meaning)
-        if claimed != (holds, approved if holds == "certified" else None, MEANINGS[holds]):
-            yield "claims more than holds"
-    if any(assumption_of(a.allowances, a.start) != certificate.assumption for a in approvals if a):
-        yield "does not state what its job assumes"
-    if certificate.guarantee == "withdrawn" and not withdrawn:
-        yield "keeps a withdrawn model"
-    if certificate.check != certificate.check.judged():
-        yield "has a verdict that its figures do not give"
 
+    def problems(self, record: Record, certificate: Certificate) -> Iterator[str]:
+        """Call it before the lineage takes the entry, and stop at the first problem."""
+        members = self._roster - set(certificate.departed)
+        yield from self._departures(record, certificate)
+        yield from self._requests(certificate, members)
+        yield from self._repairs.problems(certificate)
+        yield from self._claims(certificate)
+        yield from self._confirmations(certificate, members)
+        if first := self._lineage.first_issues.get(certificate.request):
+            changed = {name for name, value in certificate if value != getattr(first, name)}
+            if changed - _REISSUED:
+                yield f"differs from its first issue in {min(changed - _REISSUED)}"
+        else:
+            yield from self._history(certificate)
+            yield from self._times(record, certificate)
 
-def _confirmations(certificate: Certificate, members: set[str], ledgers: Ledgers) -> Iterator[str]:
-    if {*certificate.confirmations, *certificate.pending} != members:
-        yield "leaves out a silo"
-    for silo in certificate.confirmations.keys() & ledgers.keys():
-        seal = ledgers[silo].witnessed(certificate.confirmations[silo], Sealed)
-        # A silo that has left keeps no model at all.
-        kept = {None} if silo == certificate.erased_silo else {None, certificate.model_after}
-        same = seal.job_digest == certificate.job_digest and seal.model in kept
-        if not same or certificate.request not in seal.requests:
-            yield f"is not what {silo} confirmed"
+    def _departures(self, record: Record, certificate: Certificate) -> Iterator[str]:
+        if not {*certificate.departed, certificate.erased_silo} - {None} <= self._out:
+            yield "counts a silo as erased without the signatures for that"
+        for its_record, its in map(self._erased.__getitem__, certificate.departed):
+            same_run = (its.model_before, its.model_after) == (
+                certificate.model_before,
+                certificate.model_after,
+            )
+            if its_record.head.seq > record.head.seq and not same_run:
+                yield "counts a silo as erased that was erased only later"
 
+    def _requests(self, certificate: Certificate, members: set[str]) -> Iterator[str]:
+        signers = certificate.signed_requests.keys()
+        if not signers or not signers <= self._roster:
+            yield "has no request from the roster"
+        if certificate.scope == "class" and not members <= signers:
+            yield "lacks a silo's signed request"
+        for silo in signers & self._ledgers.keys():
+            request = self._ledgers[silo].witnessed(certificate.signed_requests[silo], Requested)
+            approval = self._books[silo].approvals.get(self._job)
+            name = request.class_name
+            if (request.request, request.scope, name, request.erased_silo, request.dataset) != (
+                certificate.request,
+                certificate.scope,
+                certificate.erased_class,
+                certificate.erased_silo,
+                approval and approval.dataset,
+            ):
+                yield "is not for what was requested"
+            if certificate.unit != (request.unit if request.scope == "person" else None):
+                yield "names another unit than its request"
 
-def _approval(certificate: Certificate, ledger: ExportedChain) -> Approved | None:
-    approvals = (entry for _, entry in ledger.entries(Approved))
-    return next((entry for entry in approvals if entry.job_digest == certificate.job_digest), None)
+    def _claims(self, certificate: Certificate) -> Iterator[str]:
+        withdrawn = certificate.model_after is None
+        approvals = [books.approvals.get(self._job) for books in self._books.values()]
+        if not all(approvals):
+            yield "is for a job that a silo did not approve"
+        for approved in {a.bound for a in approvals if a} or {certificate.bound}:
+            holds = guarantee_for(
+                certificate.scope,
+                certificate.method,
+                private=approved is not None,
+                withdrawn=withdrawn,
+                trained_start=certificate.trained_start is not None,
+            )
+            bound = approved if holds == "certified" else None
+            claimed = (certificate.guarantee, certificate.bound, certificate.meaning)
+            if claimed != (holds, bound, meaning_of(holds, certificate.unit)):
+                yield "claims more than holds"
+        for approval in filter(None, approvals):
+            if assumption_of(approval.allowances, approval.start) != certificate.assumption:
+                yield "does not state what its job assumes"
+            if certificate.job != approval.job:
+                yield "names another job"
+        if certificate.limits != LIMITS:
+            yield "does not state its limits"
+        if certificate.guarantee == "withdrawn" and not withdrawn:
+            yield "keeps a withdrawn model"
+
+    def _confirmations(self, certificate: Certificate, members: set[str]) -> Iterator[str]:
+        if sorted([*certificate.confirmations, *certificate.pending]) != sorted(members):
+            yield "leaves out a silo"
+        for silo in certificate.confirmations.keys() & self._ledgers.keys():
+            head = certificate.confirmations[silo]
+            seal = self._ledgers[silo].witnessed(head, Sealed)
+            _, its_record = (
+                self._books[silo].sealed[self._job].get(certificate.request, (None,) * 2)
+            )
+            # A silo that has left keeps no model at all.
+            kept = {None} if silo == certificate.erased_silo else {None, certificate.model_after}
+            if its_record is None or its_record.head != head or seal.model not in kept:
+                yield f"is not what {silo} confirmed"
+            merged, repair = seal.merged, certificate.repair
+            if merged and repair and any(getattr(repair, name) != one for name, one in merged):
+                yield f"describes another adapter than {silo} merged"
+
+    def _history(self, certificate: Certificate) -> Iterator[str]:
+        if certificate.model_after not in (None, self._lineage.model):
+            yield "names weights that are not the job's model"
+        if list(certificate.earlier_downloads) != self._lineage.downloads:
+            yield "does not list the downloads that the log shows"
+
+    def _times(self, record: Record, certificate: Certificate) -> Iterator[str]:
+        heads = certificate.signed_requests
+        filed = {s: own.records[heads[s].seq - 1] for s, own in self._ledgers.items() if s in heads}
+        known = [self._dates.of(self._job, silo, request) for silo, request in filed.items()]
+        if len(known) < len(heads):  # The earliest may be in a ledger that the export lacks.
+            known.append(certificate.requested_at)
+        requested = min(known)
+        if (certificate.requested_at, certificate.deadline) != (
+            requested,
+            one_month_after(requested),
+        ):
+            yield "does not have the dates that its request gives"
+        in_format_3 = any(getattr(request.entry, "unit", None) for request in filed.values())
+        early = timedelta(0) if in_format_3 else _TIME_TO_SIGN
+        if not record.time - early <= certificate.sealed_at <= record.time:
+            yield "was not sealed when it says"

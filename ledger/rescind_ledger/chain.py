@@ -43,11 +43,17 @@ class Record:
     line: str
 
 
-def sign_next(entry: Entry, last: Head | None, identity: Identity) -> Record:
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def sign_next(
+    entry: Entry, last: Head | None, identity: Identity, time: datetime | None = None
+) -> Record:
     envelope = _Envelope(
         seq=last.seq + 1 if last else 1,
         previous=last.digest if last else _START,
-        time=datetime.now(UTC).replace(microsecond=0),
+        time=time or now(),
     )
     fields = envelope.model_dump(mode="json") | entry.model_dump(mode="json")
     head = Head.signed(envelope.seq, content_digest(_canonical(fields).encode()), identity)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from rescind_crypto.mechanism import Method, Purpose, Scope
 from rescind_crypto.schema import Document, Hex32
-from rescind_ledger.head import Head
+from rescind_ledger.head import Head, LedgerEnd
 
 
 class Enrolled(Document):
@@ -31,6 +31,18 @@ class Steered(Document):
     action: Steering
     by: str | None
     """None where a restored coordinator cancels a job that it has lost, or that has moved on."""
+
+
+class Arrived(Document):
+    """Lines of a ledger that hold requests have reached the coordinator."""
+
+    kind: Literal["arrival"] = "arrival"
+    silo: str
+    after: int
+    head: Head
+    """They are those after the line `after`, up to this one."""
+    clock: int
+    """What the silo's clock read as it sent them, in seconds since 1970."""
 
 
 class Failed(Document):
@@ -98,6 +110,7 @@ class Restricted(Document):
     """What is handed out from now on: the base, under the adapters of these restrictions."""
 
     kind: Literal["restriction"] = "restriction"
+    format: Literal[2, 3] = 2
     job_digest: Hex32
     base: Hex32
     model: Hex32
@@ -207,13 +220,15 @@ class Exported(Document):
     """The last entry of the log inside an export."""
 
     kind: Literal["export"] = "export"
-    format: Literal[1, 2] = 1
+    format: Literal[1, 2, 3] = 1
     by: str
     heads: dict[str, Head]
     """The end of each silo's ledger."""
     selection: Selection = Selection()
     absent: tuple[str, ...] = ()
-    """Silos that were not connected, and whose ledgers may have gone on."""
+    """Silos that were not connected or signed no end, and whose ledgers may have gone on."""
+    ends: dict[str, LedgerEnd] = {}
+    """From format 3 on, each other silo's word that its ledger ended at its head."""
 
 
 CoordinatorEntry = (
@@ -222,6 +237,7 @@ CoordinatorEntry = (
     | Steered
     | Summed
     | Failed
+    | Arrived
     | ModelMade
     | EndedEarly
     | Restricted

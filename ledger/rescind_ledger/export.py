@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from rescind_crypto.errors import InputError
 from rescind_ledger.certificate import Certificate
 from rescind_ledger.chain import Entry, Record
-from rescind_ledger.coordinator_entries import Exported, Selection, Submitted, Summed
+from rescind_ledger.coordinator_entries import Arrived, Exported, Selection, Submitted, Summed
 from rescind_ledger.head import Head
 
 COORDINATOR_LOG = "coordinator.jsonl"
@@ -50,6 +50,8 @@ def cited(entry: Entry) -> Iterable[tuple[str, Head]]:
     match entry:
         case Exported(heads=heads) | Summed(charges=heads):
             return heads.items()
+        case Arrived():
+            return [(entry.silo, entry.head)]
         case Certificate():
             return [*entry.signed_requests.items(), *entry.confirmations.items()]
     return ()

@@ -5,8 +5,10 @@ that: the anchor, a copy of each line that is kept outside the backups, and a he
 coordinator returns. Until the ledger holds what they hold, it cannot be opened.
 """
 
+import math
 import os
 from array import array
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -82,10 +84,15 @@ class Journal:
             self._add(record)
         self._advance_anchor()
 
-    def text(self, *, after: int = 0, lines: int | None = None) -> bytes:
-        """Return the ledger, or so many lines after the first `after`. Call it inside `open`."""
+    def text(self, *, after: int = 0, lines: int | None = None, size: float = math.inf) -> bytes:
+        """Return the ledger, or so many lines after the first `after`. Call it inside `open`.
+
+        Lines that would take it beyond `size` bytes are left out, unless that leaves none.
+        """
         ends = self._ends[after : None if lines is None else after + lines + 1]
-        return _read(self._path, ends[0], ends[-1]) if ends else b""
+        if not ends:
+            return b""
+        return _read(self._path, ends[0], ends[: max(2, bisect(ends, ends[0] + size))][-1])
 
     def require_to_hold(self, head: Head) -> None:
         """Take a head that this silo signed. If it is lost, remember that across restarts."""

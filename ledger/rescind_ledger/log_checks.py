@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from datetime import datetime
 
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.identity import PublicIdentity
@@ -9,7 +10,7 @@ from rescind_crypto.mechanism import Purpose
 from rescind_ledger import export
 from rescind_ledger.coordinator_entries import Exported, ModelMade, Restored, Summed
 from rescind_ledger.exported_chain import ExportedChain
-from rescind_ledger.head import Head
+from rescind_ledger.head import Head, LedgerEnd
 from rescind_ledger.silo_entries import Recounted, Spend
 
 Ledgers = Mapping[str, ExportedChain]
@@ -23,6 +24,9 @@ def check_heads(
         ledger.witnessed(exported.heads[silo], object)
         end = ledger.records[-1].head
         ledger.require(end == exported.heads[silo], end, "it is not part of this export")
+        if exported.format > 2 and silo not in exported.absent:
+            ends = _ends_there(ledger, exported.ends.get(silo), log.records[-1].time)
+            ledger.require(ends, end, "the silo did not sign that its ledger ended there")
     orphans = sum(_check_tasks(log, ledger) for ledger in ledgers.values())
     for record in log.records:
         for silo, seen in export.cited(record.entry):
@@ -33,6 +37,16 @@ def check_heads(
                 signed = _is_signed(seen, PublicIdentity(keys[silo]))
                 log.require(signed, record.head, f"it cites what {silo} did not sign")
     return orphans
+
+
+def _ends_there(ledger: ExportedChain, end: LedgerEnd | None, time: datetime) -> bool:
+    if end is None or not end.is_recent(time):
+        return False
+    try:
+        end.verify(ledger.records[-1].head, ledger.signer)
+    except ProtocolError:
+        return False
+    return True
 
 
 def _check_tasks(log: ExportedChain, ledger: ExportedChain) -> int:

@@ -18,7 +18,7 @@ def file_digest(name: str, data: bytes) -> str:
 
 
 class Manifest(Document):
-    format: Literal[2] = 2
+    format: Literal[2, 3] = 3
     silo: str | None
     """Whose own export it is. None for the coordinator's."""
     time: AwareDatetime

@@ -3,10 +3,13 @@
 1. Each chain is whole: every line is signed, and follows the one before.
 2. Each ledger is signed by the key that was enrolled for that silo, and none is missing that the
    selected jobs rest on. What is cited from a ledger that is not there bears its silo's signature.
-3. Each chain holds the heads that the other side witnessed, so none was cut or rewritten.
+3. Each chain holds the heads that the other side witnessed, so none was cut or rewritten. Each
+   silo that was connected has signed that its ledger ended where the export says.
 4. Each charge was approved, and stayed within its job's ε and its dataset's cap.
 5. Each round has its sum, and each sum has a charge of its own at every silo in it.
-6. Each certificate has its signed requests, its repair and its confirmations, and claims no more.
+6. Each model follows from the one before, and each download is of the model in service. Each
+   certificate has its signed requests, a repair that came after them, and its confirmations. Its
+   dates, downloads and words are those that the chains give.
 7. The jobs, tables and certificates are what the chains give, and the manifest signs every file.
 
 A silo's own export has no log, so it takes checks 1, 4 and 7.
@@ -15,27 +18,32 @@ A silo's own export has no log, so it takes checks 1, 4 and 7.
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cached_property
 
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Trust
 from rescind_ledger import export, log_checks, replay, tables
 from rescind_ledger.books import Books
-from rescind_ledger.budget import budget_of
+from rescind_ledger.budget import Budget, budget_of
 from rescind_ledger.certificate import Certificate
-from rescind_ledger.certificate_checks import check_certificate
+from rescind_ledger.certificate_checks import CertificateChecks
 from rescind_ledger.chain import Record, read_pretty_record
 from rescind_ledger.coordinator_entries import Enrolled, Steered, Submitted
+from rescind_ledger.dates import RequestDates
 from rescind_ledger.evidence import Evidence
 from rescind_ledger.exported_chain import ExportedChain, VerificationError
+from rescind_ledger.lineage import Lineage
 from rescind_ledger.manifest import MANIFEST, Manifest, file_digest
 from rescind_ledger.silo_entries import Approved, Requested
+
+_HOUR = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
 class Spending:
-    """The running figure of a silo's most-spent dataset. Both are None if it is unbounded."""
+    """The running figure of the most-spent of a silo's `budgets`. Both are None if unbounded."""
 
     epsilon: float | None
     delta: float | None
@@ -48,6 +56,8 @@ class Verified:
     evidence: Evidence
     time: datetime
     spending: Mapping[str, Spending]
+    budgets: Mapping[str, Sequence[Budget]]
+    """By silo: those of the selected job's dataset, or else of all its datasets."""
     orphaned_charges: int
     """Those for rounds that the coordinator lost when it went back to a backup."""
 
@@ -55,7 +65,7 @@ class Verified:
     def log(self) -> Sequence[Record]:
         return self.evidence.log.records if self.evidence.log else ()
 
-    @property
+    @cached_property
     def certificates(self) -> dict[str, Certificate]:
         """By file name."""
         return {export.certificate_file(c): c for _, c in self.evidence.certificates()}
@@ -65,6 +75,32 @@ class Verified:
         """Silos of the selected jobs whose spending this export does not show."""
         silos = {silo for _, job in self.evidence.logged(Submitted) for silo in job.roster}
         return sorted(silos - self.evidence.ledgers.keys())
+
+    @property
+    def unconfirmed(self) -> list[str]:
+        """Silos that did not sign that their ledger ended here, so that it may be cut short."""
+        exported = self.evidence.exported
+        if exported is None:
+            return []
+        return sorted(exported.heads if exported.format < 3 else exported.absent)
+
+    @property
+    def disagreeing_clocks(self) -> list[str]:
+        """Silos whose own time for a request or a sealing is an hour off the certificate's."""
+        ledgers, found, seen = self.evidence.ledgers, set(), set()
+        for _, one in self.evidence.logged(Certificate):
+            if (one.job_digest, one.request) in seen:  # A later issue has later sealings.
+                continue
+            seen.add((one.job_digest, one.request))
+            filed, sealed = (
+                {s: ledgers[s].records[h.seq - 1].time for s, h in heads.items() if s in ledgers}
+                for heads in (one.signed_requests, one.confirmations)
+            )
+            found |= {silo for silo, time in sealed.items() if time > one.sealed_at + _HOUR}
+            if len(filed) == len(one.signed_requests):
+                first = min(filed, key=filed.__getitem__)
+                found |= {first} if abs(filed[first] - one.requested_at) > _HOUR else set()
+        return sorted(found)
 
     @property
     def open_requests(self) -> int:
@@ -83,10 +119,12 @@ def verify(files: Mapping[str, bytes]) -> Verified:
     manifest = _manifest(files)
     evidence = read_evidence(files, manifest.silo if manifest else None)
     books, orphans = check_chains(evidence)
+    budgets = {silo: _budgets(own, evidence.selection.job_digest) for silo, own in books.items()}
     return Verified(
+        budgets=budgets,
         evidence=evidence,
         time=_check_files(files, evidence, manifest),
-        spending={silo: _spending(own) for silo, own in books.items()},
+        spending={silo: _spending(own) for silo, own in budgets.items()},
         orphaned_charges=orphans,
     )
 
@@ -128,10 +166,28 @@ def check_chains(evidence: Evidence) -> tuple[dict[str, Books], int]:
     orphans = log_checks.check_heads(log, exported, ledgers, keys)
     books = {silo: _replay(ledger) for silo, ledger in ledgers.items()}
     log_checks.check_sums(log, ledgers, rosters)
-    for record, certificate in evidence.logged(Certificate):
-        roster = rosters.get(certificate.job_digest, set())
-        check_certificate(log, record.head, certificate, roster, ledgers)
+    _check_lineages(evidence, log, books)
     return books, orphans
+
+
+def _check_lineages(evidence: Evidence, log: ExportedChain, books: Mapping[str, Books]) -> None:
+    dates, jobs = RequestDates(log.records), dict[str, tuple[Lineage, CertificateChecks]]()
+    for record, entry in evidence.logged(object):
+        if isinstance(entry, Submitted):
+            log.require(entry.job_digest not in jobs, record.head, "it submits a job again")
+            lineage = Lineage(entry)
+            checks = CertificateChecks(log, lineage, evidence.ledgers, books, dates)
+            jobs[entry.job_digest] = lineage, checks
+        elif (job := getattr(entry, "job_digest", None)) in jobs:
+            lineage, checks = jobs[job]
+            if isinstance(entry, Certificate):
+                problem = next(checks.problems(record, entry), None)
+                log.require(problem is None, record.head, f"the certificate {problem}")
+            problem = lineage.add(record)
+            log.require(problem is None, record.head, str(problem))
+        else:  # A restored coordinator cancels the jobs that it has lost.
+            known = job is None or isinstance(entry, Steered)
+            log.require(known, record.head, "it is about a job that was never submitted")
 
 
 def open_requests(evidence: Evidence) -> dict[tuple[str, str], tuple[str, Record]]:
@@ -220,8 +276,12 @@ def _check_files(
     return manifest.time
 
 
-def _spending(books: Books) -> Spending:
-    budgets = [budget_of(books, dataset) for dataset in books.datasets]
+def _budgets(books: Books, job: str | None) -> list[Budget]:
+    named = {one.dataset for digest, one in books.approvals.items() if digest == job}
+    return [budget_of(books, name) for name in books.datasets if job is None or name in named]
+
+
+def _spending(budgets: Sequence[Budget]) -> Spending:
     trusts = tuple(sorted({party for budget in budgets for party in budget.trusts}))
     if not all(budget.cap for budget in budgets):
         return Spending(None, None, trusts)

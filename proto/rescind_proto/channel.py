@@ -9,8 +9,10 @@ from google.protobuf.message import Message
 from rescind_proto.address import Address
 
 LARGEST_MESSAGE = 4 << 20
-LINES_AT_ONCE = 200
-"""Of a ledger, in one message."""
+LINES_AT_ONCE, BYTES_OF_LINES = 2000, 1 << 21
+"""Of a chain, in one message. A single line may be longer."""
+LARGEST_BATCH = 100_000
+"""Of requests. The line that seals them all must fit a message."""
 REMEDY = "remedy-bin"
 """The trailing metadata that goes with an error's cause."""
 FROZEN = "frozen"

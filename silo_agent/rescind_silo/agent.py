@@ -129,21 +129,22 @@ class Agent:
     async def _attach_new_lines(self, reply: pb.Reply, stub: rpc.FederationStub) -> None:
         with suppress(LedgerBehindError):
             new = calls.lines_after(self._home, self._sent)
-            if len(new.lines) > 10:
+            if len(new.lines) > 10 or not new.end:
                 self._sent = await calls.hand_over(self._home, stub)
             elif new.lines:
                 reply.ledger.CopyFrom(new)
                 self._sent += len(new.lines)
 
     async def _tend(self, stub: rpc.FederationStub) -> NoReturn:
-        """Renew the certificate, and hand over what the administrator could not."""
-        handed = self._sent
+        """Renew the certificate, and hand over what the administrator could not.
+
+        Even with no new line, that gives the coordinator a recent signature on the ledger's end.
+        """
         while True:
             try:
                 if await enrolment.renew_if_due(self._home, stub):
                     log.info("renewed the certificate")
-                if calls.lines_after(self._home, max(handed, self._sent)).lines:
-                    handed = await calls.hand_over(self._home, stub)
+                await calls.hand_over(self._home, stub)
             except LedgerBehindError as error:
                 self._report(str(error))
             except (RescindError, ProtocolError, OSError, grpc.aio.AioRpcError) as error:

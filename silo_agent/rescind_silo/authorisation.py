@@ -13,6 +13,7 @@ from rescind_ledger.books import Books
 from rescind_ledger.chain import Entry, read_record
 from rescind_ledger.silo_entries import Approved, Departed, Request, Requested, batch_digest
 from rescind_proto import pb
+from rescind_proto.channel import LARGEST_BATCH
 from rescind_silo.home import Home
 from rescind_silo.refusal import RefusalError
 
@@ -87,11 +88,17 @@ class Batch:
         return all(isinstance(request, Requested) for request in self.requests)
 
 
+def person_ids(erasure: pb.Erasure) -> set[str]:
+    if len(erasure.persons) % _ID_BYTES or len(erasure.persons) > LARGEST_BATCH * _ID_BYTES:
+        raise ProtocolError("the list of requests is malformed")
+    return set(erasure.persons.hex(" ", _ID_BYTES).split())
+
+
 def batch_of(erasure: pb.Erasure, requests: Sequence[Request], books: Books) -> Batch:
     """Add this silo's own requests for persons to the signed ones that stand for them."""
-    persons = {*erasure.persons.hex(" ", -_ID_BYTES).split()}
+    persons = person_ids(erasure)
     persons.update(request.request for request in requests if request.scope == "person")
-    if len(erasure.persons) % _ID_BYTES or not requests:
+    if not requests:
         raise RefusalError(pb.NOT_REQUESTED)
     filed = books.requests if isinstance(requests[0], Requested) else books.restrictions
     own = [filed[id] for id in (filed.keys() & persons) - {one.request for one in requests}]

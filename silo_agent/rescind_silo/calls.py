@@ -1,6 +1,7 @@
 """The silo's short calls to the coordinator, for its agent and its administrator alike."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -10,9 +11,9 @@ from rescind_crypto.errors import InputError, ProtocolError, RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.chain import Record, read_record
-from rescind_ledger.head import Head
+from rescind_ledger.head import Head, LedgerEnd
 from rescind_proto import chunks, pb, rpc
-from rescind_proto.channel import LINES_AT_ONCE, REMEDY, dial
+from rescind_proto.channel import BYTES_OF_LINES, LINES_AT_ONCE, REMEDY, dial
 from rescind_silo.home import Connection, Home
 
 TIMEOUT_S = 60
@@ -74,16 +75,22 @@ async def hand_over(home: Home, stub: rpc.FederationStub) -> int:
         head = Head.from_message(copy.head, home.identity.public)
         await asyncio.to_thread(home.journal.require_to_hold, head)
     sent: int = copy.lines
-    while (lines := lines_after(home, sent)).lines:
+    while True:
+        lines = await asyncio.to_thread(lines_after, home, sent)
         await stub.Announce(lines, timeout=TIMEOUT_S)
         sent += len(lines.lines)
-    return sent
+        if lines.end:
+            return sent
 
 
 def lines_after(home: Home, count: int) -> pb.Lines:
-    with home.journal.open():
-        text = home.journal.text(after=count, lines=LINES_AT_ONCE)
-    return pb.Lines(after=count, lines=text.decode().splitlines())
+    """Return the next lines. If they are the last, sign that, so that no export can cut them."""
+    with home.journal.open() as books:
+        text = home.journal.text(after=count, lines=LINES_AT_ONCE, size=BYTES_OF_LINES)
+        lines = pb.Lines(after=count, lines=text.decode().splitlines(), time=int(time.time()))
+        if count + len(lines.lines) >= len(books.heads):
+            lines.end = LedgerEnd.signed(books.heads[-1], lines.time, home.identity).signature
+    return lines
 
 
 async def inbox(home: Home, stub: rpc.FederationStub) -> list[Record]:

@@ -10,7 +10,7 @@ from rescind_crypto.mechanism import Purpose
 from rescind_learning.methods import Loss
 from rescind_ledger.head import Head
 from rescind_proto import pb
-from rescind_silo import receipts, sealing
+from rescind_silo import certificates, sealing
 from rescind_silo.assignment import Assignment
 from rescind_silo.attempts import Attempt
 from rescind_silo.gate import Gate
@@ -114,8 +114,10 @@ class Commands:
         can_merge = self._home.plugins.can_build(store.job.spec.model)
         if can_merge and store.checkpoints.path(order.base) and order.erasure.adapter.values:
             await store.fetch([order.base, order.erasure.adapter.values], keep=True)
+        elif can_merge and order.base and store.job.spec.erasure.sharded:
+            await store.fetch([order.base], keep=True)  # To see how far each shard was set back.
         confirmation = await asyncio.to_thread(sealing.seal, self._home, command.job, order)
-        return pb.Reply(statement=confirmation.line)
+        return pb.Reply(confirmation=pb.Head(**confirmation.head.model_dump()))
 
     async def _close(self, command: pb.Command) -> pb.Reply:
         self._attempts.pop(command.job, None)
@@ -124,7 +126,7 @@ class Commands:
         return pb.Reply()
 
     async def _certify(self, command: pb.Command) -> pb.Reply:
-        await asyncio.to_thread(receipts.take_certificate, self._home, command.job, command.certify)
+        await asyncio.to_thread(certificates.take, self._home, command.job, command.certify)
         return pb.Reply()
 
     async def _settle(self, command: pb.Command, store: JobWeights) -> None:

@@ -84,6 +84,7 @@ def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
         loss=assignment.loss,
         shard=task.shard,
         round=task.round,
+        secondary=secondary,
     )
     _require_fitting_parts(assignment, recipe)
     if purpose is Purpose.SUBTRACTION:

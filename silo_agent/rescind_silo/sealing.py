@@ -6,12 +6,14 @@ from functools import partial
 import numpy as np
 
 from rescind_crypto.errors import ProtocolError
+from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import PublicIdentity
 from rescind_learning.job import Job
 from rescind_learning.models import close_outputs
+from rescind_ledger.books import Books
 from rescind_ledger.chain import Record, read_record
 from rescind_ledger.coordinator_entries import Steered
-from rescind_ledger.silo_entries import Closed, ErasedClass, Sealed
+from rescind_ledger.silo_entries import Closed, ErasedClass, Merged, Sealed
 from rescind_proto import pb
 from rescind_silo import authorisation, receipts
 from rescind_silo.home import Home
@@ -36,15 +38,25 @@ def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
             if set(earlier.requests) == set(ids) and model in (earlier.model, None):
                 return record  # The first confirmation was lost on the way.
         authorisation.require_unused(batch, approval, books)
+        merged = slices = None
         if model is None or not home.plugins.can_build(job.spec.model):
             home.totals(job_digest).destroy()
-        elif order.history != pb.Seal.HISTORY_UNCHANGED:
-            sealed = {*ids, *books.sealed[job_digest]}
-            erased = (books.requests[id].erased_class for id in sealed & books.requests.keys())
-            _merge(home, job, job_digest, order, list(filter(None, erased)))
-        destroyed = tuple(home.checkpoints(job_digest).keep_only([model]))
+        else:
+            if order.history != pb.Seal.HISTORY_UNCHANGED:
+                sealed = {*ids, *books.sealed[job_digest]}
+                erased = (books.requests[id].erased_class for id in sealed & books.requests.keys())
+                merged = _merge(home, job, job_digest, order, list(filter(None, erased)))
+            if job.spec.erasure.sharded:
+                slices = _slices_held(home, job, job_digest, order, books)
         return home.journal.append(
-            Sealed(job_digest=job_digest, requests=ids, model=model, destroyed=destroyed)
+            Sealed(
+                job_digest=job_digest,
+                requests=ids,
+                model=model,
+                destroyed=tuple(home.checkpoints(job_digest).keep_only([model])),
+                merged=merged,
+                slices=slices,
+            )
         )
 
 
@@ -61,9 +73,8 @@ def close(home: Home, job_digest: str, line: str) -> None:
         destroy_weights(home, job_digest)
         if not books.is_cancelled(job_digest):
             home.journal.append(Closed(job_digest=job_digest, reason="cancelled"))
-        for id in books.filed_after(job_digest) & books.requests.keys():
-            if books.requests[id].dataset == approval.dataset:
-                receipts.write(home, books.requests[id], books)
+        later = (books.requests[id] for id in books.filed_after(job_digest) & books.requests.keys())
+        receipts.write_all(home, [one for one in later if one.dataset == approval.dataset], books)
 
 
 def destroy_weights(home: Home, job_digest: str) -> None:
@@ -71,7 +82,9 @@ def destroy_weights(home: Home, job_digest: str) -> None:
     home.checkpoints(job_digest).keep_only([])
 
 
-def _merge(home: Home, job: Job, digest: str, order: pb.Seal, classes: list[ErasedClass]) -> None:
+def _merge(
+    home: Home, job: Job, digest: str, order: pb.Seal, classes: list[ErasedClass]
+) -> Merged | None:
     """Make the new model here, so it need not be sent. A silo that cannot fetches it later."""
     network, named = home.outline(job, job.plan.shards), order.erasure.adapter
     close = partial(close_outputs, network, classes=job.outputs_of(classes))
@@ -94,3 +107,32 @@ def _merge(home: Home, job: Job, digest: str, order: pb.Seal, classes: list[Eras
             afresh=order.history == pb.Seal.THE_RUN_ALONE,
             close=partial(close, bias=0.0),
         )
+    if adapter is None:
+        return None
+    layers = tuple(named.layers)
+    return Merged(layers=layers, adapter_weights=len(adapter), model_weights=network.size)
+
+
+def _slices_held(
+    home: Home, job: Job, digest: str, order: pb.Seal, books: Books
+) -> tuple[int, ...]:
+    """Return how many slices each shard of the new model can have learnt from at this silo.
+
+    A shard without budget is set back and not replayed, so no charge shows that. Its weights do:
+    they are those with which it once took in a slice, or all zero.
+    """
+    sharding, checkpoints = job.sharding, home.checkpoints(digest)
+    held = []
+    for shard in range(sharding.shards):
+        cohorts = [sharding.cohort(shard, sharding.first_round(s)) for s in range(sharding.slices)]
+        last = books.last_trained.get((digest, cohorts[0][0]), 0)
+        held.append(sum(end <= last for _, end in cohorts))
+    if checkpoints.path(order.model) and (base := checkpoints.get(order.base)):
+        members = np.split(home.outline(job, sharding.shards).parse(base), sharding.shards)
+        for shard, weights in enumerate(members):
+            found = content_digest(home.outline(job).serialise(weights))
+            openings = (books.openings.get((digest, shard, s)) for s in range(held[shard]))
+            before = next((s for s, one in enumerate(openings) if one == found), held[shard])
+            held[shard] = before if weights.any() else 0
+    earlier = (seal.slices for seal, _ in books.seals[digest] if seal.model == order.model)
+    return tuple(map(min, zip(held, *filter(None, earlier), strict=True)))

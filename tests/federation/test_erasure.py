@@ -12,7 +12,7 @@ from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_crypto.randomness import Keystream, SecureRandom
 from rescind_ledger.certificate import Certificate
 from rescind_ledger.coordinator_entries import Summed
-from rescind_ledger.silo_entries import Sealed
+from rescind_ledger.silo_entries import Refused, Sealed
 from tests.support.data import (
     CENTRES,
     SILOS,
@@ -121,8 +121,9 @@ async def test_with_the_reserve_spent_a_person_is_certified_and_a_class_withdraw
         for person in ("one", "two"):
             await federation.file_person("chur", person)
             await federation.finish()
-        await federation.file_class("red")
-        await federation.finish()
+        for name in ("red", "green"):
+            await federation.file_class(name)
+            await federation.finish()
         await federation.file_person("chur", "three")
         await federation.finish()
         assert await federation.operator.download_model(federation.job) == {}
@@ -130,6 +131,7 @@ async def test_with_the_reserve_spent_a_person_is_certified_and_a_class_withdraw
     assert [(c.method, c.guarantee) for c in audit.certificates.values()] == [
         ("fused", "certified"),
         ("none", "certified"),
+        ("fused", "approximate"),
         ("none", "withdrawn"),
         ("none", "withdrawn"),
     ]
@@ -137,16 +139,19 @@ async def test_with_the_reserve_spent_a_person_is_certified_and_a_class_withdraw
     assert all(silo.epsilon <= 4 for silo in audit.spending.values())
 
 
-async def test_persons_do_not_use_up_the_run_that_a_class_needs(tmp_path):
+async def test_persons_do_not_use_up_the_runs_that_classes_need(tmp_path):
     async with federation_of(tmp_path).running() as federation:
         await federation.train()
         for person in range(4):
             await federation.file_person("chur", str(person))
             await federation.finish()
-        await federation.file_class("red")
-        await federation.finish()
+        for name in ("red", "green"):
+            await federation.file_class(name)
+            await federation.finish()
         issued = await federation.certificates()
-    assert [c.method for c in issued] == ["fused", "fused", "none", "none", "fused"]
+    assert [c.method for c in issued] == ["fused", "fused", "fused", "none", "fused", "fused"]
+    assert all(certificate.check.forgotten_before for certificate in issued[-2:])
+    assert entries(federation.silos["bern"], Refused) == []
     assert stored_models(federation) == [issued[-1].model_after] * 5
 
 

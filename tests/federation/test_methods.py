@@ -192,12 +192,15 @@ async def test_a_job_that_reserves_for_retraining_retrains_as_it_trained(tmp_pat
         for person in ("one", "two"):
             await federation.file_person("chur", person)
             await federation.finish()
+        await federation.file_class("red")  # The persons have not taken its retraining.
+        await federation.finish()
         issued, silo = await federation.certificates(), federation.silos["bern"]
     assert [(c.method, c.guarantee) for c in issued] == [
         ("retrain", "exact"),
         ("none", "certified"),
+        ("retrain", "exact"),
     ]
-    assert [c.mechanism for c in charges(silo, "retraining")] == [
+    assert [c.mechanism for c in charges(silo, "retraining")] == 2 * [
         c.mechanism for c in charges(silo, "training")
     ]
 
@@ -304,7 +307,7 @@ async def test_a_method_is_claimed_only_if_every_holder_took_part(tmp_path):
         assert {c.method for c in await federation.certificates()} == {"retrain"}
 
 
-async def test_persons_leave_the_last_run_to_a_class_whatever_their_repair(tmp_path):
+async def test_persons_leave_a_class_its_runs_whatever_their_repair(tmp_path):
     async with federation_of(tmp_path, erasure={"method": "scrub"}).running() as federation:
         await federation.train()
         for person in ("one", "two"):

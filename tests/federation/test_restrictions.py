@@ -90,8 +90,8 @@ async def test_sealing_a_restriction_merges_its_adapter_at_no_cost_and_is_final(
     assert sum_of_totals(federation, sealed.network) == pytest.approx(sealed.weights, abs=1e-3)
 
 
-async def test_restrictions_leave_the_last_run_and_then_only_close_an_output(tmp_path):
-    async with federation_of(tmp_path, erasure={"runs": 2}).running() as federation:
+async def test_restrictions_have_runs_of_their_own_and_then_only_close_an_output(tmp_path):
+    async with federation_of(tmp_path, erasure={"runs": 1}).running() as federation:
         await federation.train()
         await after(federation, "restrict", PATIENT)
         assert 0 not in predictions(await after(federation, "restrict", "red"))

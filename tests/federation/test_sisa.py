@@ -137,7 +137,11 @@ async def test_each_shard_has_its_own_budget_and_without_any_it_is_dropped(tmp_p
     assert {c.cohort for c in charges(federation.silos["bern"], "retraining")} == {
         c.cohort for c in charges(federation.silos["bern"], "training")
     }
-    assert 25 < oracle_epsilon(export["ledgers/bern.jsonl"], 1e-5) <= 30
+    # Training and one replay have spent two thirds. The last is kept for a class or a silo.
+    assert 22 < oracle_epsilon(export["ledgers/bern.jsonl"], 1e-5) <= 25
+    for number in (30, 10, 31):  # Replayed, never trained on, and set back with no charge.
+        receipt = federation.silos["chur"].requests("colours").receipt(person_id("chur", number))
+        assert "training that never used the data" in " ".join(receipt.read_text().split())
 
 
 @pytest.mark.parametrize("slice", [0, 1])
@@ -191,3 +195,8 @@ async def test_a_coordinator_that_claims_sisa_and_does_nothing_fails_verificatio
         await federation.finish()
         with pytest.raises(VerificationError, match=problem):
             await federation.audit()
+    if changes:
+        receipt = federation.silos["chur"].requests("colours").receipt(person_at(0, 1))
+        text = " ".join(receipt.read_text().split())
+        assert "chur could not check that" in text
+        assert "never used the data" not in text

@@ -15,7 +15,13 @@ from rescind_ledger.departures import authorised
         ({"a": "de", "b": "de", "c": "de"}, ""),
         (dict.fromkeys("abcd", "e"), ""),
         ({"x": "abcdex"}, ""),
+        ({"a": "bcde", "b": "cde", "c": "de"}, "abc"),
+        ({"a": "bcde", "b": "cde", "c": "de", "d": "ae"}, "abc"),
     ],
 )
 def test_a_silo_leaves_by_its_own_word_or_that_of_all_who_remain_if_they_are_most(signers, out):
     assert authorised(set("abcde"), {silo: set(by) for silo, by in signers.items()}) == set(out)
+
+
+def test_with_one_of_four_erased_two_of_the_other_three_are_a_majority():
+    assert authorised(set("abcd"), {"d": set("abc"), "c": set("ab")}) == set("cd")

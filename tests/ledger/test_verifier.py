@@ -1,16 +1,18 @@
 import asyncio
-from datetime import UTC, datetime
+import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from rescind_crypto.identity import Identity
-from rescind_ledger.certificate import MEANINGS, Certificate
+from rescind_ledger.certificate import MEANINGS, Certificate, one_month_after
 from rescind_ledger.chain import read_chain, sign_next
-from rescind_ledger.coordinator_entries import Acted, Exported, ModelMade, Summed
+from rescind_ledger.coordinator_entries import Acted, Downloaded, Exported, ModelMade, Summed
 from rescind_ledger.exported_chain import VerificationError
+from rescind_ledger.head import LedgerEnd
 from rescind_ledger.manifest import MANIFEST, with_manifest
 from rescind_ledger.opening import Opened
-from rescind_ledger.silo_entries import Spend
+from rescind_ledger.silo_entries import Requested, Spend
 from rescind_ledger.tables import files_for_reading
 from rescind_ledger.verifier import read_evidence, verify
 from tests.support.data import SILOS, table_spec, write_tables
@@ -33,12 +35,26 @@ class Export:
     async def _run(self):
         async with self.federation.running() as federation:
             await federation.train()
+            await federation.model()
             await federation.file_class("red")
             await federation.finish()
             return await federation.operator.export_audit()
 
     def last(self, file, kind):
         return [r.entry for r in read_chain(self.files[file]) if isinstance(r.entry, kind)][-1]
+
+    def rewritten(self, kind, change):
+        """Sign the log anew, with its last entry of a kind changed. No silo has seen that one."""
+        records = list(read_chain(self.files[LOG]))
+        at = max(n for n, record in enumerate(records) if isinstance(record.entry, kind))
+        entries = [change(records[at].entry), *(record.entry for record in records[at + 1 :])]
+        log = self._signed_after(records[:at], entries, records[at].time)
+        return self.signed(self.files | log | files_for_reading(read_evidence(self.files | log)))
+
+    def _signed_after(self, records, entries, time):
+        for entry in entries:
+            records.append(sign_next(entry, records[-1].head, self.keys[LOG], time))
+        return {LOG: "".join(f"{record.line}\n" for record in records).encode()}
 
     def extended(self, file, entry):
         """Sign one more entry, and export again, so that only its content can be wrong."""
@@ -195,3 +211,71 @@ def test_a_charge_for_a_task_that_the_log_lacks_fails(real):
     charge = real.last(LEDGER, Spend).model_copy(update={"coordinator_head": lost.head})
     with pytest.raises(VerificationError, match="not the line that the other side saw"):
         verify(real.extended(LEDGER, charge))
+
+
+DAY = timedelta(days=1)
+
+
+def moved(certificate):
+    later = certificate.requested_at + 9 * DAY
+    return {"requested_at": later, "deadline": one_month_after(later)}
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        (lambda c: {"earlier_downloads": ()}, "does not list the downloads"),
+        (moved, "does not have the dates"),
+        (lambda c: {"deadline": c.deadline + DAY}, "does not have the dates"),
+        (lambda c: {"sealed_at": c.sealed_at - DAY / 100}, "was not sealed when it says"),
+        (lambda c: {"limits": "Backups were erased too."}, "does not state its limits"),
+        (lambda c: {"job": "another"}, "names another job"),
+        (lambda c: {"unit": "row"}, "another unit"),
+        (lambda c: {"repair": c.repair.model_copy(update={"adapter_weights": 1})}, "adapter"),
+        (lambda c: {"repair": c.repair.model_copy(update={"rounds": 1})}, "does not show"),
+        (lambda c: {"repair": c.repair.model_copy(update={"followed_by": "fused"})}, "not show"),
+    ],
+)
+def test_each_field_of_a_certificate_is_what_the_chains_give(real, change, problem):
+    assert verify(real.rewritten(Certificate, lambda c: c)).certificates
+    with pytest.raises(VerificationError, match=problem):
+        verify(real.rewritten(Certificate, lambda c: c.model_copy(update=change(c))))
+    later_issue = (true := real.last(LOG, Certificate)).model_copy(update=change(true))
+    with pytest.raises(VerificationError):
+        verify(real.extended(LOG, later_issue))
+
+
+def test_a_check_needs_its_sum(real):
+    assert real.last(LOG, Summed).purpose == "check"
+    with pytest.raises(VerificationError, match="a check that never ran"):
+        verify(real.rewritten(Summed, lambda _: Acted(by="nobody", action="nothing")))
+
+
+def test_destroyed_weights_cannot_be_downloaded_or_brought_back(real):
+    download, repair = real.last(LOG, Downloaded), real.last(LOG, ModelMade)
+    assert verify(real.extended(LOG, download.model_copy(update={"model": repair.model})))
+    with pytest.raises(VerificationError, match="weights that were destroyed"):
+        verify(real.extended(LOG, download))
+    back = {"model": download.model, "parent": repair.model, "requests": (), "rounds": 0}
+    with pytest.raises(VerificationError, match="does not follow from the one before"):
+        verify(real.extended(LOG, repair.model_copy(update=back)))
+
+
+def test_a_ledger_that_was_cut_back_to_an_earlier_head_shows(real):
+    records = list(read_chain(real.files[LEDGER]))
+    request = Requested(request="0" * 32, dataset="colours")
+    hidden, exported = (
+        sign_next(request, records[-1].head, real.keys[LEDGER]),
+        real.last(LOG, Exported),
+    )
+    ends = exported.ends | {
+        "bern": LedgerEnd.signed(hidden.head, int(time.time()), real.keys[LEDGER])
+    }
+    old = LedgerEnd.signed(records[-1].head, int(time.time()) - 86400, real.keys[LEDGER])
+    assert verify(real.files).unconfirmed == []
+    for lie in ({"ends": ends}, {"ends": {}}, {"ends": exported.ends | {"bern": old}}):
+        with pytest.raises(VerificationError, match="did not sign that its ledger ended there"):
+            verify(real.rewritten(Exported, lambda e, lie=lie: e.model_copy(update=lie)))
+    for excuse in ({"ends": {}, "absent": SILOS[:3]}, {"ends": {}, "format": 2}):
+        excused = real.rewritten(Exported, lambda e, excuse=excuse: e.model_copy(update=excuse))
+        assert verify(excused).unconfirmed == list(SILOS[:3])

@@ -11,7 +11,7 @@ from rescind_ledger.chain import sign_next
 from rescind_ledger.head import Head
 from rescind_ledger.silo_entries import Policy
 from rescind_proto import pb
-from rescind_silo import receipts, sealing
+from rescind_silo import certificates, sealing
 from rescind_silo.refusal import RefusalError
 from tests.support.data import table_spec
 from tests.support.desk import Desk, held_out, refusal
@@ -135,12 +135,13 @@ def test_a_receipt_is_written_only_for_a_certificate_that_the_silos_own_ledger_b
         line = sign_next(
             true.model_copy(update=changes), Head.signed(1, "0" * 64, signer), signer
         ).line
-        receipts.take_certificate(desk.silo.home, desk.digest, line)
+        certificates.take(desk.silo.home, desk.digest, pb.Certify(lines=[line]))
 
     for lie in (
         {"guarantee": "exact"},
         {"guarantee": "exact", "method": "sisa"},
         {"guarantee": "exact", "method": "retrain"},
+        {"method": "fused"},
         {"model_after": "2" * 64},
         {"request": "../x"},
         {"signer": Identity.generate()},

@@ -28,7 +28,9 @@ def test_its_export_verifies():
 
 
 def test_its_model_predicts_as_it_did():
-    probabilities = Bundle.load(STORED / "model").outputs(np.array([[0.6, -0.4]], np.float32))
+    probabilities = Bundle.load(STORED / "model", allow_unsigned=True).outputs(
+        np.array([[0.6, -0.4]], np.float32)
+    )
     assert probabilities[0] == pytest.approx([0, 0.98818779, 0.011812208], abs=1e-6)
 
 

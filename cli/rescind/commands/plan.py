@@ -90,7 +90,8 @@ def _show_training(training: "Training", found: "Forecast") -> None:
 
 def _show_erasure_and_bytes(found: "Forecast") -> None:
     runs, moved = found.erasure_runs, found.bytes_per_round
-    say(f"\nErasure runs that the reserve covers: {'no limit' if runs is None else runs}")
+    covered = f"{runs} for classes and silos, and {runs} for persons and restrictions"
+    say(f"\nErasure runs that the reserve covers: {'no limit' if runs is None else covered}")
     say("\nBytes for one silo, without the few kB of keys and shares")
     rows = [("a round of training", f"{moved.upload:,} up, {moved.download:,} down")]
     if moved.adapter_upload:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rescind.terminal import JsonOption, errors_explained, say, say_json, say_table
+from rescind.terminal import JsonOption, errors_explained, say, say_json, say_paragraph, say_table
 
 
 def verify(
@@ -44,10 +44,22 @@ def verify(
             {
                 "ok": True,
                 "silos": summary.spending_json(audit),
+                "datasets": [
+                    {"silo": silo, "dataset": one.dataset, "unit": one.unit}
+                    | {"epsilon": one.cap and one.epsilon, "delta": one.cap and one.cap.delta}
+                    for silo, budgets in audit.budgets.items()
+                    for one in budgets
+                ],
+                "erasures": [
+                    one.model_dump(include={"job", "request", "scope", "method", "guarantee"})
+                    for one in audit.certificates.values()
+                ],
                 "exported_at": exported.isoformat(),
                 "open_requests": audit.open_requests,
                 "missing_ledgers": audit.missing_ledgers,
                 "absent": absent,
+                "unconfirmed": audit.unconfirmed,
+                "disagreeing_clocks": audit.disagreeing_clocks,
                 "restored": restored,
                 "orphaned_charges": audit.orphaned_charges,
                 "fingerprints": signers,
@@ -61,7 +73,7 @@ def verify(
         say("It is one silo's own export, so nothing shows that its ledger was not cut short.")
     if job := audit.evidence.selection.job_digest:
         say(f"It is about the job {job}. Other jobs' certificates were not checked.")
-    say("\nPrivacy spent, recomputed from the charges")
+    say("\nPrivacy spent on each dataset, by all of its jobs, recomputed from the charges")
     summary.show_spending(audit)
     if certificates := audit.certificates.values():
         say("\nErasures")
@@ -69,22 +81,27 @@ def verify(
             *(
                 (
                     c.job,
-                    words.subject_of(c),
-                    c.guarantee + (f", check {c.check.verdict}" if c.scope == "class" else ""),
-                    f"sealed {c.sealed_at:%Y-%m-%d}",
+                    words.subject_of(c, len(others) + 1),
+                    c.guarantee,
+                    words.METHODS[c.method],
+                    f"sealed {c.sealed_at:%Y-%m-%d}" + ", late" * (c.sealed_at > c.deadline),
                     _pending(c.pending),
                 )
-                for c in certificates
+                for c, *others in words.alike(certificates)
             )
         )
+        for c in (c for c in certificates if c.scope == "class" and c.repair):
+            say_paragraph(f"{c.job}, {words.subject_of(c)}: check {words.verdict(c.check)}")
     summary.show_restrictions(audit)
     if audit.missing_ledgers:
         say(
             "\nNot checked, as the export has no ledger of theirs: "
             f"{', '.join(audit.missing_ledgers)}"
         )
-    if absent:
-        say(f"\nNot connected, so their ledgers may have later entries: {', '.join(absent)}")
+    if unconfirmed := ", ".join(audit.unconfirmed):
+        say(f"\nGave no recent signature on their ledger's end, so it may go on: {unconfirmed}")
+    if clocks := ", ".join(audit.disagreeing_clocks):
+        say(f"\nThe certificates have the coordinator's dates, and not those of: {clocks}")
     if restored:
         say("\nThe coordinator was restored from a backup, so its log may lack entries.")
         say(f"Charges for rounds that it lost: {audit.orphaned_charges}")

@@ -68,7 +68,7 @@ def _gaps(evidence: Evidence, parsed: Mapping[str, Job], orphans: int) -> Iterat
         yield "This is one silo's own export. It lacks the coordinator's log and the other ledgers."
         return
     if absent := evidence.exported.absent:
-        yield f"Not connected, so their ledgers may have later entries: {', '.join(absent)}."
+        yield f"Gave no recent signature, so their ledgers may go on: {', '.join(absent)}."
     if missing := {s for job in parsed.values() for s in job.roster} - evidence.ledgers.keys():
         yield f"Without a ledger in this export: {', '.join(sorted(missing))}."
     if restores := [record.time for record, _ in evidence.logged(Restored)]:

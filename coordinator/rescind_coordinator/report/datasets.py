@@ -7,6 +7,7 @@ from datetime import date
 from rescind_coordinator import charts
 from rescind_coordinator.report.pdf import Block
 from rescind_learning.job import Job
+from rescind_ledger import words
 from rescind_ledger.books import Books
 from rescind_ledger.budget import Budget, budget_of, spending_curve
 from rescind_ledger.evidence import Evidence
@@ -84,6 +85,8 @@ def _facts(budget: Budget, widest_cap: float) -> Iterator[tuple[str, str]]:
         yield "Cap", "None. The dataset is unbounded, and has no guarantee across its jobs."
         return
     yield "Cap", f"ε = {cap.epsilon:g}, δ = {cap.delta:g}, at the Rényi order {cap.order}"
+    widest = cap.model_copy(update={"epsilon": max(widest_cap, cap.epsilon)})
+    yield "What it means", words.best_guess(widest, budget.unit)
     if widest_cap > cap.epsilon:
         yield (
             "Earlier cap",

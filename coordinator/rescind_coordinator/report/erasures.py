@@ -1,14 +1,18 @@
 """The report on erasures and restrictions."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from rescind_coordinator.report.pdf import Block
 from rescind_learning.job import Job
 from rescind_ledger import words
 from rescind_ledger.certificate import LIMITS, Certificate, one_month_after
+from rescind_ledger.dates import RequestDates
 from rescind_ledger.evidence import Evidence
 from rescind_ledger.silo_entries import Lifted, Requested, Restriction
 from rescind_ledger.verifier import open_requests
+
+_MOST_LISTED = 20
 
 
 def section(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[Block]:
@@ -20,14 +24,21 @@ def section(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[Block]:
         if certificates
         else "None was completed in this period.",
     )
-    for certificate in certificates:
-        yield Block(kind="subsection", text=f"{certificate.job}: {words.subject_of(certificate)}")
-        yield Block(kind="facts", rows=list(_facts(certificate)))
+    for group in words.alike(certificates):
+        subject = words.subject_of(first := group[0], len(group))
+        yield Block(kind="subsection", text=f"{first.job}: {subject}")
+        ids = ", ".join(one.request for one in group[:_MOST_LISTED])
+        more = f", and {len(group) - _MOST_LISTED:,} more in certificates/"
+        listed = (
+            "Requests" if len(group) > 1 else "Request",
+            ids + more * (len(group) > _MOST_LISTED),
+        )
+        yield Block(kind="facts", rows=[*_facts(first), listed])
     if waiting := list(_open(evidence, jobs)):
         yield Block(kind="subsection", text="Requests with no certificate yet")
         header = ("Job", "Of", "Requested", "Deadline")
         yield Block(kind="table", rows=[header, *waiting], widths=(1.5, 2, 1, 1))
-    if restricted := list(_restrictions(evidence, jobs)):
+    if restricted := list(_with_counts(Counter(_restrictions(evidence, jobs)))):
         yield Block(kind="subsection", text="Restrictions")
         header = ("Silo", "Of", "Filed", "Ended")
         yield Block(kind="table", rows=[header, *restricted], widths=(1, 2, 1, 1.5))
@@ -40,30 +51,38 @@ def _facts(one: Certificate) -> Iterator[tuple[str, str]]:
     yield "Method", (method := words.method_of(one))[0].upper() + method[1:]
     bound = f", at ε = {one.bound.epsilon:g} and δ = {one.bound.delta:g}" if one.bound else ""
     yield "Guarantee", f"{one.guarantee.capitalize()}{bound}. {one.meaning} {one.assumption or ''}"
+    if one.bound:
+        yield "What ε means", words.best_guess(one.bound, one.unit or "person")
+    if one.trained_start:
+        yield "First weights", words.trained_start(one.trained_start)
     for name, before, after in words.checked(one.check):
         yield name[0].upper() + name[1:], f"{before} before, and {after} after"
     if not any(words.checked(one.check)):
         yield "Check", "Nothing was measured."
     if one.scope == "class":
-        yield "Check of the repair", one.check.verdict.capitalize()
+        yield "Check of the repair", (verdict := words.verdict(one.check))[0].upper() + verdict[1:]
     pending = f". Yet to confirm: {', '.join(one.pending)}" if one.pending else ""
     yield "Confirmed by", (", ".join(one.confirmations) or "Nobody") + pending
     holders = dict.fromkeys(f"{taken.by} on {taken.at:%Y-%m-%d}" for taken in one.earlier_downloads)
     yield "Earlier downloads", ", ".join(holders) or "None is logged"
-    yield "Request", one.request
 
 
 def _open(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[tuple[str, ...]]:
-    until = evidence.selection.until
+    until, rows = evidence.selection.until, Counter[tuple[str, ...]]()
+    dates = RequestDates(evidence.log.records if evidence.log else ())
     for (job, _), (silo, record) in open_requests(evidence).items():
-        request, late = record.entry, until and record.time.date() > until
-        if isinstance(request, Requested) and not late:
-            yield (
-                jobs[job].spec.name if job in jobs else "Unknown to the coordinator",
-                words.subject(request.class_name, request.erased_silo, [silo]),
-                f"{record.time:%Y-%m-%d}",
-                f"{one_month_after(record.time):%Y-%m-%d}",
-            )
+        request, filed = record.entry, dates.of(job, silo, record)
+        if isinstance(request, Requested) and not (until and filed.date() > until):
+            name = jobs[job].spec.name if job in jobs else "Unknown to the coordinator"
+            subject = words.subject(request.class_name, request.erased_silo, [silo], request.unit)
+            rows[name, subject, f"{filed:%Y-%m-%d}", f"{one_month_after(filed):%Y-%m-%d}"] += 1
+    return _with_counts(rows)
+
+
+def _with_counts(rows: Counter[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
+    """A batch's rows are alike, so each stands once. Its subject is in the second column."""
+    for (first, subject, *rest), count in rows.items():
+        yield first, subject + f" ({count:,} requests)" * (count > 1), *rest
 
 
 def _restrictions(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[tuple[str, ...]]:
@@ -77,5 +96,5 @@ def _restrictions(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[tuple
             if entry.dataset in datasets and not (until and record.time.date() > until):
                 end = erased.get(entry.erasure)
                 ended = ends.get(entry.request) or (end and f"Erased on {end:%Y-%m-%d}")
-                named = words.subject(entry.class_name, None, [silo])
+                named = words.subject(entry.class_name, None, [silo], entry.unit)
                 yield silo, named, f"{record.time:%Y-%m-%d}", ended or "In force"

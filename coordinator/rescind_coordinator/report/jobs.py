@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from rescind_coordinator.early_end import early_end
 from rescind_coordinator.report.pdf import Block
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.disclosure import caveats, disclosures
@@ -50,6 +51,11 @@ def _facts(evidence: Evidence, digest: str, job: Job) -> Iterator[tuple[str, str
         if (steered.job_digest, steered.action) == (digest, "cancel"):
             yield "Cancelled", f"{record.time:%Y-%m-%d}. That destroys the model."
     if evidence.log:
+        own = [
+            r.entry for r in evidence.log.records if getattr(r.entry, "job_digest", "") == digest
+        ]
+        if early := early_end(job, own):
+            yield "Training", early
         taken = {
             f"{download.by} on {record.time:%Y-%m-%d}": None
             for record, download in evidence.logged(Downloaded)

@@ -60,7 +60,7 @@ def _view(
             "restricts": isinstance(entry, Restriction),
             "scope": entry.scope,
             "name": name or silo,
-            "subject": subject(name, silo, request.signed),
+            "subject": subject(name, silo, request.signed, entry.unit),
             "state": state,
             "signed": list(request.signed),
             "awaited": unsigned if state == "awaiting signatures" else [],

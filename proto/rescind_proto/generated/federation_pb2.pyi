@@ -302,54 +302,31 @@ class Lines(_message.Message):
 
     AFTER_FIELD_NUMBER: _builtins.int
     LINES_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
     after: _builtins.int
     """How many lines of the ledger come before these."""
+    time: _builtins.int
+    """The silo's clock, in seconds since 1970."""
+    end: _builtins.str
+    """If the ledger ends with these lines: the signature of a `rescind_ledger.head.LedgerEnd`."""
     @_builtins.property
     def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
-    @_builtins.property
-    def end(self) -> Global___LedgerEnd:
-        """Set if the ledger ends with these lines."""
-
     def __init__(
         self,
         *,
         after: _builtins.int = ...,
         lines: _abc.Iterable[_builtins.str] | None = ...,
-        end: Global___LedgerEnd | None = ...,
+        time: _builtins.int = ...,
+        end: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["end", b"end"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "end", b"end", "lines", b"lines"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "end", b"end", "lines", b"lines", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Lines: _TypeAlias = Lines  # noqa: Y015
-
-@_typing.final
-class LedgerEnd(_message.Message):
-    """See `rescind_ledger.head.LedgerEnd`. It is about the last line that the coordinator then has."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    TIME_FIELD_NUMBER: _builtins.int
-    SIGNATURE_FIELD_NUMBER: _builtins.int
-    time: _builtins.int
-    """The silo's clock, in seconds since 1970."""
-    signature: _builtins.str
-    def __init__(
-        self,
-        *,
-        time: _builtins.int = ...,
-        signature: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["signature", b"signature", "time", b"time"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___LedgerEnd: _TypeAlias = LedgerEnd  # noqa: Y015
 
 @_typing.final
 class Copy(_message.Message):
@@ -673,8 +650,6 @@ class Command(_message.Message):
     """the key's maker -> an upload, then input"""
     keep_model: _builtins.str
     """-> nothing"""
-    certify: _builtins.str
-    """-> nothing"""
     close: _builtins.str
     """the log's line that cancels the job -> nothing"""
     @_builtins.property
@@ -739,6 +714,10 @@ class Command(_message.Message):
     def seal(self) -> Global___Seal:
         """-> confirmation: the head of the signed entry"""
 
+    @_builtins.property
+    def certify(self) -> Global___Certify:
+        """-> nothing"""
+
     def __init__(
         self,
         *,
@@ -760,7 +739,7 @@ class Command(_message.Message):
         count: Global___Task | None = ...,
         keep_model: _builtins.str = ...,
         seal: Global___Seal | None = ...,
-        certify: _builtins.str = ...,
+        certify: Global___Certify | None = ...,
         close: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "applied", b"applied", "begin", b"begin", "certify", b"certify", "close", b"close", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "share", b"share"]  # noqa: Y015
@@ -1224,25 +1203,25 @@ class Certify(_message.Message):
 
     LINES_FIELD_NUMBER: _builtins.int
     ERASURE_FIELD_NUMBER: _builtins.int
-    OPENINGS_FIELD_NUMBER: _builtins.int
+    CHARGES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def erasure(self) -> Global___Erasure:
-        """For an exact method: the run's requests, and the silos' charges for each fresh start in it."""
+        """If the run had a sum: its requests, and the silos' charges for the sums that began it."""
 
     @_builtins.property
-    def openings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]: ...
+    def charges(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]: ...
     def __init__(
         self,
         *,
         lines: _abc.Iterable[_builtins.str] | None = ...,
         erasure: Global___Erasure | None = ...,
-        openings: _abc.Iterable[Global___Relayed] | None = ...,
+        charges: _abc.Iterable[Global___Relayed] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["erasure", b"erasure"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["erasure", b"erasure", "lines", b"lines", "openings", b"openings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["charges", b"charges", "erasure", b"erasure", "lines", b"lines"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

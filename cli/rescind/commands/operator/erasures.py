@@ -6,7 +6,7 @@ import typer
 
 from rescind.commands.operator.calling import JobArgument, call
 from rescind.commands.options import COORDINATOR_DIR, StateOption, YesOption, confirm
-from rescind.terminal import errors_explained, say
+from rescind.terminal import errors_explained, note, say
 from rescind_crypto.errors import InputError
 
 _SCOPES = {"class": "class", "silo": "silo", "restriction": "person"}
@@ -32,12 +32,17 @@ def propose(
                 "TARGET is not class:LABEL, silo:NAME or restriction:ID.",
                 "A request for a person starts at their silo, with `rescind silo erase`.",
             )
-        if (action := "erase" if action == "seal" else action) == "erase":
-            confirm("Once the silos have signed it, an erasure cannot be undone.", yes=yes)
-        named = None if method == "auto" else method
+        action, named = (
+            "erase" if action == "seal" else action,
+            None if method == "auto" else method,
+        )
         wish = pb.Proposal(
             job=job, action=action, scope=_SCOPES[kind], subject=subject, method=named
         )
+        for sentence in call(folder, lambda operator: operator.preview_proposal(wish)):
+            note(sentence)
+        if action == "erase":
+            confirm("Once the silos have signed it, an erasure cannot be undone.", yes=yes)
         call(folder, lambda operator: operator.propose(wish))
     say("It is proposed. Each silo sees it in `rescind silo status`, and must sign it.")
 

@@ -46,9 +46,10 @@ async def propose(visit: AsOperator) -> Response:
         fields | {"subject": subject, "method": visit.text("method") or None}
     )
     what = "this person" if scope == "person" else f"the {scope} {subject}"
+    cost = " ".join(await visit.operations.preview_proposal(wish))
     warning = (
         "Once the silos have signed, it is taken out of every model of this dataset, and the old "
-        "weights are destroyed. That cannot be undone, and it spends a part of each job's reserve."
+        f"weights are destroyed. That cannot be undone. {cost}"
     )
     if wish.action == "erase" and (
         question := visit.ask_first(
@@ -57,7 +58,8 @@ async def propose(visit: AsOperator) -> Response:
     ):
         return question
     visit.operations.propose(wish)
-    return visit.done("It is proposed. The silos' administrators must now sign it.", "/erasures")
+    done = f"It is proposed. The silos' administrators must now sign it. {cost}"
+    return visit.done(done.strip(), "/erasures")
 
 
 @router.post("/proposals/{number}/retract")
