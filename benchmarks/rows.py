@@ -13,12 +13,14 @@ import torch
 from benchmarks.accuracy.splits import diabetes_lines
 from rescind_coordinator.planner import plan
 from rescind_crypto.mechanism import Purpose
-from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_learning.dp_sgd import LocalTraining
 from rescind_learning.job_file import read_job_file
 from rescind_learning.models import build_network
 from rescind_silo.access import Access
+from rescind_silo.administration import Administrator
 from rescind_silo.dataset import Dataset
+from rescind_silo.home import Home
+from rescind_silo.rows import read_rows
 from rescind_silo.steward import describe_file
 
 JOB = Path(__file__).parents[1] / "examples" / "diabetes.yaml"
@@ -42,8 +44,13 @@ def load_and_train(path: Path) -> dict[str, float]:
         planned.allowances[Purpose.TRAINING].mechanism,
         Access(persons=frozenset(), classes=()),
     )
+    silo = Administrator(Home.open_or_create(path.with_name(f"{path.name}-silo"), "silo"))
+    registration = describe_file(path, spec.data)
+    with silo.home.journal.open():
+        silo.home.change_settings(datasets={spec.name: registration})
     idle, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
-    dataset = Dataset(describe_file(path, spec.data), spec.data, Pseudonyms(bytes(32), spec.name))
+    source = read_rows(registration, spec.data)
+    dataset = Dataset(source, spec.data, silo.extracts(spec.name).take_in(source), access)
     size, loaded = len(dataset.persons(mechanism.cohort, access)), time.process_time()
     training = LocalTraining(
         network=network, mechanism=mechanism, clip_norm=4, learning_rate=0.5, public_size=size

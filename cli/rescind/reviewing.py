@@ -1,9 +1,12 @@
 """A job in plain words, for the administrator who is asked to approve it."""
 
+import json
 from collections.abc import Iterator
 
+from rescind.commands.units import ROW_UNIT
 from rescind.terminal import say, say_paragraph, say_section
 from rescind_crypto.errors import InputError
+from rescind_learning.data_spec import Data
 from rescind_learning.disclosure import caveats, disclosures
 from rescind_learning.job import Job
 from rescind_ledger import accounting
@@ -21,6 +24,7 @@ def show(silo: Administrator, digest: str, document: bytes) -> InputError | None
     approval, objection = approval_of(job, digest), None
     with home.journal.open() as books:
         cost, pins = list(_cost(job, approval, books)), dict(books.pins)
+        registered = books.datasets.get(job.dataset)
         try:
             if digest not in books.approvals:
                 silo.require_acceptable(job, approval, books, unpinned(job, home, books))
@@ -29,6 +33,9 @@ def show(silo: Administrator, digest: str, document: bytes) -> InputError | None
     pins[home.name] = home.identity.public.fingerprint
     say(f"The job {job.spec.name}")
     say_section("What it is for", list(_facts(job)))
+    say_section("How it reads the data", list(_data_section(job.spec.data)))
+    if registered and registered.unit == "row":
+        say_paragraph(ROW_UNIT)
     say_section("What it costs this silo", cost)
     say("\nWhat leaves this silo")
     for one in disclosures(job):
@@ -66,6 +73,15 @@ def _facts(job: Job) -> Iterator[tuple[str, str]]:
     yield "predicts", spec.data.label_column
     model = f"{spec.model.kind}, for {job.plan.rounds} rounds"
     yield "trains", model if spec.trains else "nothing: it gives statistics only"
+
+
+def _data_section(data: Data) -> Iterator[tuple[str, str]]:
+    """Show all of it. A value that only one person has would make the approval tell of them."""
+    given = data.model_dump(mode="json", exclude_defaults=True)
+    given["holdout"] = data.holdout
+    features = {f"features.{name}": one for name, one in given.pop("features", {}).items()}
+    for key, value in (given | features).items():
+        yield json.dumps(key, ensure_ascii=False)[1:-1], json.dumps(value, ensure_ascii=False)
 
 
 def _cost(job: Job, approval: Approved, books: Books) -> Iterator[tuple[str, str]]:

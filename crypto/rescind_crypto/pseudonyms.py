@@ -18,6 +18,10 @@ class Pseudonyms:
         """Return the person's fixed place in [0, 1), which decides their cohorts."""
         return (int.from_bytes(self._hash("position", person)[:8], "big") >> 11) * 2.0**-53
 
+    def likeness(self, form: str) -> int:
+        """Return a short hash of a looser form of an id, by which its respellings are found."""
+        return int.from_bytes(self._hash("likeness", form)[:8], "big")
+
     def _hash(self, domain: str, person: str) -> bytes:
         mac = self._mac.copy()
         mac.update(bind(domain, self._dataset, person.encode()))

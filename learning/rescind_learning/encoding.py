@@ -4,15 +4,15 @@ No statistic of the data enters, so one person's cells never change another's in
 notes quote cells: they are for whoever holds the file, and never leave a silo.
 """
 
-import re
+from collections import Counter
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rescind_crypto.errors import InputError
-from rescind_learning.cells import number
 from rescind_learning.data_spec import Data, Feature, Label
+from rescind_learning.decimal_marks import Marks, decimal_mark_of
 from rescind_learning.inputs import ImageInputs, TableInputs
 from rescind_learning.models import FIRST_TOKEN
 from rescind_learning.persons import Inputs, Labels, in_parts
@@ -20,7 +20,6 @@ from rescind_learning.readings import Reading, read_column
 from rescind_learning.sources.source import Source
 
 NO_LABEL = -1
-_COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def has_label(labels: Labels) -> NDArray[np.bool_]:
@@ -28,16 +27,31 @@ def has_label(labels: Labels) -> NDArray[np.bool_]:
 
 
 class Encoder:
-    def __init__(self, source: Source, data: Data) -> None:
+    def __init__(
+        self, source: Source, data: Data, *, forgiving: bool = False, decimal: str | None = None
+    ) -> None:
+        """With `forgiving`, no cell is an error: a bad one is missing, and counted in `faults`.
+
+        `decimal` is the mark that an earlier extract proved. Without it, this one must prove it.
+        """
         self.source = source
         self._data = data
         self._rows = len(source.lines)
+        self._forgiving = forgiving
         self.notes: list[str] = []
         """What was tolerated, but may be a mistake."""
-        self._require_one_decimal_mark()
+        self.faults: list[str] = []
+        """What was forgiven, in words that quote no cell."""
+        self.most_bad_rows = 0
+        """The most rows with one fault that each by itself would have been an error."""
+        self.decimal = source.decimal or (self._proven_mark() if decimal is None else decimal)
+        self._marks = Marks(
+            decimal=self.decimal, declared=bool(source.decimal), separator=source.separator
+        )
 
     @cached_property
     def rows(self) -> Inputs:
+        self._check_rows()
         data, pixels = self._data, self.source.pixels
         if data.image and pixels is not None:
             return ImageInputs(pixels, self._rows, data.image)
@@ -61,7 +75,7 @@ class Encoder:
     def read_everything(self) -> None:
         """Find now what would otherwise show only when a batch draws that row."""
         rows, image = self.rows, self._data.image
-        if image and (brightest := max(part.max() for part in in_parts(rows))) < 0.25:
+        if image and (brightest := max((part.max() for part in in_parts(rows)), default=1)) < 0.25:
             low, high = image.range
             self.notes.append(
                 f"{self.source.path}: no pixel is above {low + brightest * (high - low):.4g}, and "
@@ -70,29 +84,45 @@ class Encoder:
             )
 
     def labels(self) -> Labels:
+        self._check_rows()
         name, range = self._data.label_column, self._data.label.range
-        reading = read_column(name, self.source.columns[name], self._data)
+        reading = self.reading(name)
         if range:
             self._check_numbers(name, reading, *range)
         elif (cell := reading.example) is not None:
-            raise InputError(
+            self._refuse_cells(
+                name,
+                reading,
+                "none of the job's classes, so those rows are left out",
                 f"{self.source.place(name, cell)}: {cell!r} is none of the job's classes.",
                 "Correct the cell, map it under `codes` in a site file, add the value to "
                 "data.label.classes, or add it to data.missing to leave such rows out.",
             )
-        if reading.missing == self._rows:
-            raise InputError(
-                f"{self.source.path}: no row has a label in {name!r}.",
-                "Fill the column, or correct data.label.column.",
-            )
+        if self._rows and reading.missing == self._rows:
+            cause = f"{self.source.path}: no row has a label in {name!r}."
+            self._refuse(cause, cause, "Fill the column, or correct data.label.column.")
         self._note(name, reading.missing, "empty, so those rows are left out")
         values = reading.values
         return values if range else np.nan_to_num(values, nan=NO_LABEL).astype(np.int64)
 
+    def reading(self, name: str) -> Reading:
+        """Read one column, and judge nothing."""
+        return read_column(name, self.source.columns[name], self._data, self._marks)
+
+    def _check_rows(self) -> None:
+        source = self.source
+        first = {fault: line for line, fault in sorted(source.faults.items(), reverse=True)}
+        for fault, count in Counter(source.faults.values()).items():
+            error = fault.at(source.path, source.unit, first[fault])
+            counted = f"{error.cause} {count} of {self._rows} rows are like it, and not read whole."
+            self._refuse(counted, error.cause, error.remedy, rows=count)
+
     def _checked(self, name: str, range: tuple[float, float] | None) -> Reading:
-        reading = read_column(name, self.source.columns[name], self._data)
+        reading = self.reading(name)
         if reading.missing == self._rows:
             self.notes.append(f"{self.source.path}, column {name!r}: every value is missing.")
+        else:
+            self._note(name, reading.missing, "blank")
         if range:
             self._check_numbers(name, reading, *range)
         elif self._data.sequence:
@@ -102,8 +132,20 @@ class Encoder:
         return reading
 
     def _check_numbers(self, name: str, reading: Reading, low: float, high: float) -> None:
-        if (cell := reading.example) is not None:
-            raise InputError(
+        if (cell := reading.example) is not None and self._marks.in_doubt(cell, (low, high)):
+            self._refuse_cells(
+                name,
+                reading,
+                "in doubt without a site file's `decimal`, and count as missing",
+                f"{self.source.place(name, cell)}: in {cell!r}, the {cell.strip()[-4]!r} may mark "
+                "decimals or thousands.",
+                "Say which mark is the file's `decimal` in a site file (docs/data.md).",
+            )
+        elif cell is not None:
+            self._refuse_cells(
+                name,
+                reading,
+                "not numbers, and count as missing",
                 f"{self.source.place(name, cell)}: {cell!r} is not a number.",
                 "Write it without units or thousands separators. If it means that the value "
                 "is missing, add it to data.missing, or to `missing` in a site file.",
@@ -113,7 +155,9 @@ class Encoder:
     def _check_categories(self, name: str, reading: Reading) -> None:
         if (cell := reading.example) is None:
             return
-        if reading.unknown + reading.missing == self._rows:
+        if self._forgiving:
+            self.faults.append(self._counted(name, reading, "unlisted, and count as missing"))
+        elif reading.unknown + reading.missing == self._rows:
             categories = self._data.features[name].categories or ()
             raise InputError(
                 f"{self.source.place(name, cell)}: neither {cell!r} nor any "
@@ -126,42 +170,38 @@ class Encoder:
 
     def _check_tokens(self, name: str, reading: Reading) -> None:
         if (cell := reading.example) is not None and reading.values.max() < FIRST_TOKEN:
-            raise InputError(
+            self._refuse(
+                f"{self.source.path}, column {name!r}: no token is in the vocabulary.",
                 f"{self.source.place(name, cell)}: no token of the column is in the vocabulary.",
                 "Correct data.sequence.vocabulary, or give data.sequence.separator.",
             )
         self._note(name, reading.unknown, "sequences with an unlisted token")
         self._note(name, reading.outside, "too long, and keep their last tokens")
 
-    def _require_one_decimal_mark(self) -> None:
-        """Stop where `1,234` or `1.234` may be a thousand times what it seems."""
-        marked: dict[str, list[tuple[str, str]]] = {".": [], ",": []}
+    def _proven_mark(self) -> str:
         kinds: dict[str, Feature | Label] = {
             **self._data.features,
             self._data.label_column: self._data.label,
         }
-        for name, column in self.source.columns.items():
-            for cell in column.texts if name in kinds and kinds[name].range else ():
-                for mark, cells in marked.items():
-                    if mark in cell and number(cell) is not None:
-                        cells.append((name, cell))
-        doubtful = {
-            mark: [found for found in cells if _COULD_BE_THOUSANDS.fullmatch(found[1].strip())]
-            for mark, cells in marked.items()
-        }
-        decimal = {mark for mark in marked if len(marked[mark]) > len(doubtful[mark])}
-        if said := self.source.decimal:
-            decimal = {said}
-        elif not decimal and self.source.separator != ";":
-            decimal = {"."}
-        for mark, cells in doubtful.items():
-            if cells and decimal != {mark}:
-                raise InputError(
-                    f"{self.source.place(*cells[0])}: in {cells[0][1]!r}, the {mark!r} may mark "
-                    "decimals or thousands.",
-                    "Save the file with no thousands separators. If it has none, say which mark is "
-                    "its `decimal` in a site file (docs/data.md).",
-                )
+        numbers = (c for n, c in self.source.columns.items() if n in kinds and kinds[n].range)
+        return decimal_mark_of(cell for column in numbers for cell in column.texts)
+
+    def _refuse(self, fault: str, cause: str, remedy: str, *, rows: int = 0) -> None:
+        """Raise the error, or if this encoder is forgiving, keep the fault in its place."""
+        if not self._forgiving:
+            raise InputError(cause, remedy)
+        if fault not in self.faults:
+            self.faults.append(fault)
+        self.most_bad_rows = max(self.most_bad_rows, rows)
+
+    def _refuse_cells(
+        self, name: str, reading: Reading, what: str, cause: str, remedy: str
+    ) -> None:
+        self._refuse(self._counted(name, reading, what), cause, remedy, rows=reading.unknown)
+
+    def _counted(self, name: str, reading: Reading, what: str) -> str:
+        first = self.source.place(name, reading.example or "")
+        return f"{first}: starting here, {reading.unknown} of {self._rows} values are {what}."
 
     def _note(self, name: str, count: int, what: str) -> None:
         if count:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_learning.cells import Vocabulary, number
+from rescind_learning.cells import Vocabulary
 from rescind_learning.data_spec import Data, Tokens
+from rescind_learning.decimal_marks import Marks
 from rescind_learning.models import FIRST_TOKEN
 from rescind_learning.sources.source import Column
 
@@ -27,7 +28,7 @@ class Reading:
     """Beyond the range, or longer than a sequence may be."""
 
 
-def read_column(name: str, column: Column, data: Data) -> Reading:
+def read_column(name: str, column: Column, data: Data, marks: Marks) -> Reading:
     """Read a feature, the sequence or the label."""
     if data.sequence and name == data.sequence.column:
         return _tokens(column, data.sequence, Vocabulary([["", *data.missing]]))
@@ -37,16 +38,16 @@ def read_column(name: str, column: Column, data: Data) -> Reading:
     else:
         missing, groups = Vocabulary([["", *data.missing]]), data.label.classes.values()
     if range := (feature or data.label).range:
-        return _numbers(column, *range, missing)
+        return _numbers(column, *range, missing, marks)
     return _read(column, Vocabulary(groups).find, missing)
 
 
-def _numbers(column: Column, low: float, high: float, missing: Vocabulary) -> Reading:
+def _numbers(column: Column, low: float, high: float, missing: Vocabulary, marks: Marks) -> Reading:
     """Map the range to [−1, 1]. A value outside takes the nearer end."""
     outside: set[str] = set()
 
     def meaning(cell: str) -> float | None:
-        if cell in missing or (exact := number(cell)) is None:
+        if cell in missing or (exact := marks.read(cell, (low, high))) is None:
             return None
         if not low <= (value := float(exact)) <= high:
             outside.add(cell)
@@ -94,7 +95,7 @@ def _tokens(column: Column, sequence: Tokens, missing: Vocabulary) -> Reading:
         return np.array([0] * (sequence.length - len(numbers)) + numbers, np.float32)
 
     return Reading(
-        values=column.map(meaning, np.float32),
+        values=column.map(meaning, np.float32).reshape(-1, sequence.length),
         missing=sum(counts[cell] for cell in empty),
         unknown=sum(counts[cell] for cell in unknown),
         example=next(iter(unknown), None),

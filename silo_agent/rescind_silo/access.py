@@ -1,7 +1,7 @@
 """Which of a dataset's rows a task may read. What is suppressed is open only to its own repair."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rescind_crypto.mechanism import Purpose
 from rescind_learning import methods
@@ -25,6 +25,11 @@ class Access:
     only_forgotten: bool = False
 
     @property
+    def columns(self) -> list[str]:
+        """Those in which a class is suppressed, for this job or another."""
+        return sorted({erased.column for erased in self.classes})
+
+    @property
     def forgets(self) -> bool:
         return bool(self.forgotten_persons or self.forgotten_classes or self.forgets_everyone)
 
@@ -39,7 +44,6 @@ def access(
 ) -> Access:
     """`requests` are those of the task that this silo filed itself, after it approved the job."""
     erased = settings.suppressed.get(job.dataset, {})
-    restricted = settings.restricted.get(job.dataset, {})
     method = methods.REREADING.get(loss) if purpose is Purpose.REPAIR else None
     # A person's or a silo's rows are read again only if this silo's own request says so.
     reread = [
@@ -54,17 +58,24 @@ def access(
         raise RefusalError(pb.POLICY_FORBIDS)
     aims_at_classes = method or purpose is Purpose.CHECK or loss is Loss.RULE_OUT
     ids = {request.request for request in reread}
-    return Access(
-        persons=frozenset(
-            [*erased, *(t for t, id in restricted.items() if id not in books.lifted)]
-        ),
-        classes=tuple(books.suppressed_classes(job.dataset)),
+    return replace(
+        suppressed(settings, books, job.dataset),
         forgotten_persons=frozenset(tag for tag, request in erased.items() if request in ids),
         forgotten_classes=tuple(
             r.erased_class for r in requests if r.erased_class and aims_at_classes
         ),
         forgets_everyone=any(request.erased_silo for request in reread),
         only_forgotten=method == "fedquit",
+    )
+
+
+def suppressed(settings: Settings, books: Books, dataset: str) -> Access:
+    """Return the access of a task that serves no request."""
+    restricted = settings.restricted.get(dataset, {})
+    in_force = (tag for tag, request in restricted.items() if request not in books.lifted)
+    return Access(
+        persons=frozenset([*settings.suppressed.get(dataset, {}), *in_force]),
+        classes=tuple(books.suppressed_classes(dataset)),
     )
 
 

@@ -1,6 +1,7 @@
 """What a silo's administrator does. The agent acts on nothing that was not decided here."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import ValidationError
@@ -8,18 +9,23 @@ from pydantic import ValidationError
 from rescind_crypto.errors import InputError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.mechanism import Bound
-from rescind_learning.cells import fold, trim
+from rescind_learning.cells import fold
 from rescind_learning.data_spec import Data
+from rescind_learning.delta import require_delta_within_reach
 from rescind_learning.devices import find_device
 from rescind_learning.job import Job
 from rescind_ledger import accounting
 from rescind_ledger.books import Books
-from rescind_ledger.silo_entries import Approved, Closed, Pinned, Policy, Registered
+from rescind_ledger.silo_entries import Approved, Closed, ErasedClass, Pinned, Policy, Registered
 from rescind_silo import trials
-from rescind_silo.dataset import Dataset, ids_in
+from rescind_silo.access import suppressed
+from rescind_silo.dataset import Dataset, rows_of_class
+from rescind_silo.extracts import Extracts
 from rescind_silo.filing import Filing
 from rescind_silo.home import Home, Registration
+from rescind_silo.loading import Loader
 from rescind_silo.policy import objection, unpinned
+from rescind_silo.rows import read_rows
 
 
 class Administrator:
@@ -59,20 +65,26 @@ class Administrator:
 
     def register(self, dataset: str, registration: Registration, *, cap: Bound | None) -> None:
         """Register a dataset, or give a known one a new path or a new ε for its cap."""
-        entry = Registered(
-            dataset=dataset, unit="person" if registration.person else "row", cap=cap
-        )
+        entry = Registered(dataset=dataset, unit=registration.unit, cap=cap)
         with self._journal.open() as books:
             datasets = self.home.settings().datasets
+            # Nothing rests on its ids yet if it is unused. And a restore may have lost them.
+            approved = any(one.dataset == dataset for one in books.approvals.values())
+            used = approved or books.in_force(dataset)
             if earlier := books.datasets.get(dataset):
-                # Nothing rests on its ids yet if it is unused. And a restore may have lost them.
-                approved = any(one.dataset == dataset for one in books.approvals.values())
-                used = approved or books.in_force(dataset)
                 known = datasets.get(dataset, registration) if used else registration
                 _require_same_dataset(earlier, known, entry, registration)
             self.home.change_settings(datasets=datasets | {dataset: registration})
             if earlier != entry:
                 self._journal.append(entry)
+            extracts = Extracts(self.home, dataset)
+            if not used:
+                extracts.start_over()
+        if registration.person and not extracts.known().rows.any():
+            with suppress(
+                InputError
+            ):  # Approval says what is wrong with a file, and so does status.
+                extracts.refresh()
 
     def approve(self, document: bytes, *, digest: str, pin: bool = False) -> bool:
         """Approve the job with this digest, if it fits. It spends nothing.
@@ -85,9 +97,11 @@ class Administrator:
             peers = unpinned(job, self.home, books) if pin else {}
             if new := digest not in books.approvals:
                 self.require_acceptable(job, approval, books, peers)
-                dataset = self._read(job.dataset, job.spec.data)
+                dataset = self._read(job.dataset, job.spec.data, books)
                 dataset.check()
+                require_delta_within_reach(job.plan, self.home.outline(job).size)
                 trials.require_to_run(self.home, job.spec, dataset.encoder)
+                self.home.keep_decimal_mark(digest, dataset.encoder.decimal)
             self.home.store_job(document)
             if new:
                 for peer, fingerprint in peers.items():
@@ -110,18 +124,30 @@ class Administrator:
     def requests(self, dataset: str) -> Filing:
         return Filing(self.home, dataset)
 
-    def unknown_persons(self, dataset: str, data: Data, persons: Iterable[str]) -> list[str]:
-        """Tell the administrator, and nobody else, which of these ids the file lacks."""
-        rows, pseudonyms = self._read(dataset, data), self.home.pseudonyms(dataset)
-        return [person for person in persons if not rows.knows(pseudonyms.tag(trim(person)))]
+    def extracts(self, dataset: str) -> Extracts:
+        return Extracts(self.home, dataset)
 
-    def absent_ids(self, dataset: str, persons: Iterable[str]) -> list[str]:
-        """The same, without a job to say how the rest is read."""
-        known = ids_in(self._registration(dataset))
-        return [person for person in persons if trim(person) not in known]
+    def faults(self, dataset: str) -> list[str]:
+        """Return the bad cells that its jobs count as missing, or raise why it is not taken in."""
+        with self._journal.open() as books:
+            access = suppressed(self.home.settings(), books, dataset)
+            jobs = self._jobs_on(dataset, books)
+        if not jobs:
+            self.extracts(dataset).refresh()
+        found = (fault for job in jobs for fault in Loader(self.home).faults(job, access))
+        return list(dict.fromkeys(found))
+
+    def check(self, dataset: str, data: Data) -> list[str]:
+        """Return notes on the present extract. Until a job is approved, a bad cell is an error."""
+        with self._journal.open() as books:
+            if not self._jobs_on(dataset, books):
+                return self._read(dataset, data, books).check()
+        return self.faults(dataset)
 
     def holds_class(self, dataset: str, data: Data, name: str) -> bool:
-        return self._read(dataset, data).has_class(list(data.label.classes).index(name))
+        source = read_rows(self.home.registration(dataset), data, forgiving=True)
+        erased = ErasedClass.among(data.label.classes, name, data.label_column)
+        return bool(rows_of_class(source, erased).any())
 
     def require_acceptable(
         self, job: Job, approval: Approved, books: Books, new_pins: Mapping[str, str]
@@ -131,7 +157,7 @@ class Administrator:
             raise InputError(
                 f"{name} has refused this job.", "Ask the operator to submit it under a new name."
             )
-        self._registration(dataset)
+        self.home.registration(dataset)
         if refused := objection(job, self.home, books, new_pins):
             raise refused
         if erased := [silo for silo in job.roster if books.has_erased(dataset, silo)]:
@@ -152,17 +178,23 @@ class Administrator:
                 "Submit a job with a smaller privacy.epsilon, or have the silo raise its cap.",
             )
 
-    def _registration(self, dataset: str) -> Registration:
-        if registration := self.home.settings().datasets.get(dataset):
-            return registration
-        known = ", ".join(self.home.settings().datasets) or "none"
-        raise InputError(
-            f"{self.home.name} has no dataset {dataset!r}. It has: {known}.",
-            "Register it with `rescind silo register`, or have the job submitted with --dataset.",
-        )
+    def _jobs_on(self, dataset: str, books: Books) -> list[str]:
+        own = (digest for digest, one in books.approvals.items() if one.dataset == dataset)
+        return [job for job in own if self.home.has_job(job) and not books.is_cancelled(job)]
 
-    def _read(self, dataset: str, data: Data) -> Dataset:
-        return Dataset(self._registration(dataset), data, self.home.pseudonyms(dataset))
+    def _read(self, dataset: str, data: Data, books: Books) -> Dataset:
+        """Read it for an approval, at which any bad cell of an unsuppressed row is an error."""
+        extracts, access = self.extracts(dataset), suppressed(self.home.settings(), books, dataset)
+        registration = extracts.registration
+        source = read_rows(registration, data, access.columns)
+        for job in self._jobs_on(dataset, books)[:1] if registration.unit == "row" else ():
+            if read_rows(registration, self.home.job(job).spec.data).lines != source.lines:
+                raise InputError(
+                    f"The job finds its columns in another header of {source.path} than earlier "
+                    "jobs did, so it would number the rows differently.",
+                    "Keep one table in a file, and register each as a dataset of its own.",
+                )
+        return Dataset(source, data, extracts.take_in(source), access)
 
 
 def approval_of(job: Job, digest: str) -> Approved:

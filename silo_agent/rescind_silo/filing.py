@@ -3,12 +3,10 @@
 import secrets
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
 from rescind_crypto.errors import InputError, RescindError
 from rescind_crypto.mechanism import Method, Scope
 from rescind_learning import methods
-from rescind_learning.cells import trim
 from rescind_learning.data_spec import Data
 from rescind_learning.job import Job
 from rescind_learning.sharding import Sharding
@@ -21,12 +19,13 @@ from rescind_ledger.silo_entries import (
     Restriction,
     departure_id,
 )
+from rescind_proto.channel import LARGEST_BATCH
 from rescind_silo import receipts
 from rescind_silo.access import unmatched
+from rescind_silo.extracts import Extracts
 from rescind_silo.home import Home
+from rescind_silo.ids import canonical
 from rescind_silo.known_persons import Person
-
-LARGEST_BATCH = 100_000
 
 
 class Filing:
@@ -38,9 +37,7 @@ class Filing:
         self._home = home
         self._dataset = dataset
         self._journal = home.journal
-        self._unit: Literal["person", "row"] = (
-            "person" if home.settings().datasets[dataset].person else "row"
-        )
+        self._unit = home.registration(dataset).unit
 
     def erase_person(self, person: str, method: Method | None = None) -> bool:
         return self.erase_persons([person], method)[0]
@@ -171,7 +168,7 @@ class Filing:
         return self.lift_persons([person])[0]
 
     def lift_persons(self, ids: Sequence[str]) -> list[bool]:
-        return self._lift_persons(self._find(ids))
+        return self._lift_persons(self._find(ids, remember=False))
 
     def _lift_persons(self, persons: Sequence[Person]) -> list[bool]:
         with self._journal.open() as books:
@@ -195,7 +192,7 @@ class Filing:
         return self.are_erased([person])[0]
 
     def are_erased(self, ids: Sequence[str]) -> list[bool]:
-        return self._are_erased(self._find(ids))
+        return self._are_erased(self._find(ids, remember=False))
 
     def in_force(self) -> list[Request]:
         with self._journal.open() as books:
@@ -206,7 +203,7 @@ class Filing:
         return self.receipts([person])[0]
 
     def receipts(self, ids: Sequence[str]) -> list[Path | None]:
-        persons = self._find(ids)
+        persons = self._find(ids, remember=False)
         with self._journal.open() as books:
             suppressed = self._listed("suppressed")
             tags = (_listed_under(person.tags, suppressed) for person in persons)
@@ -276,17 +273,16 @@ class Filing:
     def _shardings(self, books: Books) -> dict[str, Sharding]:
         return {d: job.sharding for d, job in self._jobs(books) if job.spec.erasure.sharded}
 
-    def _find(self, ids: Sequence[str]) -> list[Person]:
+    def _find(self, ids: Sequence[str], *, remember: bool = True) -> list[Person]:
         if len(ids) > LARGEST_BATCH:
             raise InputError(
                 f"Nothing was filed: a batch holds up to {LARGEST_BATCH:,} persons, and this has "
                 f"{len(ids):,}.",
                 "Split the list, and file one part after the other.",
             )
-        if not all(map(trim, ids)):
+        if not all(map(canonical, ids)):
             raise InputError("The person's id is empty.", "Give it as the dataset has it.")
-        hashes = self._home.pseudonyms(self._dataset)
-        return [Person({hashes.tag(id): hashes.position(id)}) for id in map(trim, ids)]
+        return Extracts(self._home, self._dataset).find(ids, remember=remember)
 
     def _are_erased(self, persons: Sequence[Person]) -> list[bool]:
         suppressed = self._listed("suppressed")

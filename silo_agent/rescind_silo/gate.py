@@ -15,6 +15,7 @@ from rescind_silo.assignment import Assignment
 from rescind_silo.authorisation import approved_job
 from rescind_silo.dataset import Dataset
 from rescind_silo.home import Home
+from rescind_silo.loading import Loader
 from rescind_silo.permit import Permit, permit_for
 from rescind_silo.queries import Vector, query_for
 from rescind_silo.refusal import RefusalError
@@ -34,7 +35,7 @@ class Gate:
         self._home = home
         self._workshop = Workshop(home, team)
         self._journal = home.journal
-        self._loaded: dict[str, tuple[object, Dataset]] = {}
+        self._loader = Loader(home)
 
     def admit(self, assignment: Assignment) -> Terms:
         """Refuse now what `release` would refuse, and return the sum's terms. It is free."""
@@ -106,19 +107,10 @@ class Gate:
         return self._home.totals(assignment.job_digest).of_the_model(own, length)
 
     def _dataset(self, assignment: Assignment, permit: Permit) -> Dataset:
-        name, data = permit.approval.dataset, permit.job.spec.data
-        registration = self._home.settings().datasets[name]
-        columns = {erased.column for erased in permit.access.classes} | {data.label_column}
         try:
-            status = registration.path.stat()
-            version = (registration, columns, status.st_mtime_ns, status.st_size)
-            loaded = self._loaded.get(assignment.job_digest)
-            if loaded is None or loaded[0] != version:
-                loaded = version, Dataset(registration, data, self._home.pseudonyms(name), columns)
-                self._loaded[assignment.job_digest] = loaded
+            return self._loader.dataset(assignment.job_digest, permit.access)
         except (OSError, InputError):  # Their text may quote a cell.
             raise RefusalError(pb.DATA_UNREADABLE) from None
-        return loaded[1]
 
 
 def _charge(assignment: Assignment, permit: Permit, vector: Vector) -> Spend | Recounted:

@@ -3,9 +3,9 @@
 import functools
 import os
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from rescind_crypto.errors import InputError, ProtocolError, RescindError
 from rescind_crypto.hashing import content_digest
@@ -41,12 +41,16 @@ class Registration(Document):
     """The site file's settings, as they were at registration."""
 
     @property
+    def unit(self) -> Literal["person", "row"]:
+        return "person" if self.person else "row"
+
+    @property
     def extract(self) -> Extract:
         return Extract(self.path, self.site)
 
 
 class Settings(Document):
-    format: Literal[1] = 1
+    format: Literal[3] = 3
     name: str
     coordinator: Hex32 | None = None
     """The coordinator's identity, pinned at enrolment."""
@@ -57,9 +61,20 @@ class Settings(Document):
     """The same for restrictions, from which a lift takes a person off again."""
     matched: dict[str, Hex32] = {}
     """By request: a hash that the administrator gave it after a restore, and may correct."""
+    placed_as_stored: tuple[str, ...] = ()
+    """The datasets from before format 3. Their positions derive from ids as first spelt."""
+    decimal_marks: dict[Hex32, str] = {}
+    """By job: the mark at its approval, or "". So no later cell decides how others are read."""
     device: str = "auto"
     anchor: Path | None = None
     """A folder outside the backups, with a copy of the ledger and of these settings."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(stored, dict) and stored.get("format") == 1:  # Format 2 wrote 1 here too.
+            return stored | {"format": 3, "placed_as_stored": list(stored.get("datasets", ()))}
+        return stored
 
 
 class Connection(Document):
@@ -135,12 +150,31 @@ class Home:
             make_private_folder(path.parent)
             write_private(path, text)
 
+    def keep_decimal_mark(self, job_digest: str, mark: str) -> None:
+        """Call it with the journal open."""
+        self.change_settings(decimal_marks=self.settings().decimal_marks | {job_digest: mark})
+
     def anchored_settings(self) -> Settings | None:
         path = self._anchored("json")
         return Settings.model_validate_json(path.read_bytes()) if path and path.exists() else None
 
     def _anchored(self, suffix: str) -> Path | None:
         return anchor_file(self.settings(), self.identity, suffix)
+
+    def registration(self, dataset: str) -> Registration:
+        datasets = self.settings().datasets
+        if dataset not in datasets:
+            raise InputError(
+                f"{self.name} has no dataset {dataset!r}. It has: {', '.join(datasets) or 'none'}.",
+                "Register it with `rescind silo register`, or have the job submitted with "
+                "--dataset.",
+            )
+        return datasets[dataset]
+
+    def known_persons_files(self, dataset: str) -> list[Path]:
+        """Return the anchor's copy, if there is an anchor, and then the silo's own."""
+        name = f"{content_digest(dataset.encode())[:32]}.npy"
+        return [*filter(None, [self._anchored(name)]), self.folder / "persons" / name]
 
     def pseudonyms(self, dataset: str) -> Pseudonyms:
         return Pseudonyms((self.folder / "pseudonym.key").read_bytes(), dataset)

@@ -19,6 +19,7 @@ _FILES = (
     *("*.key", "silo.json", "connection.json", "ledger/ledger.jsonl", "receipts/*", "plugins/*.py"),
     *("jobs/*/job.json", "jobs/*/totals/index.json", "jobs/*/totals/*.safetensors"),
     *("lineage/*", "starts/*.safetensors"),
+    "persons/*.npy",
 )
 
 
@@ -88,6 +89,8 @@ def _make_up_for(home: Home, lost: Sequence[Record]) -> None:
             datasets=own.datasets | anchored.datasets,
             suppressed=_both(own.suppressed, anchored.suppressed),
             restricted=_both(own.restricted, anchored.restricted),
+            placed_as_stored=tuple(sorted({*own.placed_as_stored, *anchored.placed_as_stored})),
+            decimal_marks=own.decimal_marks | anchored.decimal_marks,
         )
 
 

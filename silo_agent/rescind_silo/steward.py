@@ -1,24 +1,29 @@
 """Looking at a data file before it is registered. Nothing is stored, and nothing is sent."""
 
-import secrets
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from rescind_crypto.errors import InputError
-from rescind_crypto.pseudonyms import Pseudonyms
-from rescind_learning.cells import fold, trim
+from rescind_learning.cells import fold
 from rescind_learning.data_spec import Data
 from rescind_learning.drafting import image_shape
-from rescind_learning.readings import Reading, read_column
-from rescind_learning.sources import DEFAULT_IMAGE_ID, id_column, read_source
+from rescind_learning.encoding import Encoder
+from rescind_learning.readings import Reading
+from rescind_learning.sources import DEFAULT_IMAGE_ID, id_column, with_its_sheet
 from rescind_learning.sources.site import Extract, locate
-from rescind_silo.dataset import Dataset, file_digest, read_with_its_header
+from rescind_learning.sources.source import Source
+from rescind_silo import ids
 from rescind_silo.home import Registration
+from rescind_silo.rows import IdColumn, file_digest, read_ids, read_rows
+
+_NAMED = 20
 
 
 def describe_file(path: Path, data: Data) -> Registration:
     """Draft the registration of a data file, or a site file, that is laid out as `data` says."""
-    extract = locate(path)
+    extract = with_its_sheet(locate(path), data)
     return _registration(path, extract, id_column(extract, data), data.columns)
 
 
@@ -30,11 +35,10 @@ def describe_without_a_job(
     in_the_job = {fold(own): name for name, own in extract.site.columns.items()}
     if person and fold(person) not in map(fold, extract.site.columns):
         person = in_the_job.get(fold(person), person)
-    source = read_with_its_header(draft := _registration(path, extract, person, columns))
-    has_ids = image_shape(extract, source) and DEFAULT_IMAGE_ID in map(fold, source.header)
-    return (
-        _registration(path, extract, DEFAULT_IMAGE_ID, columns) if has_ids and not person else draft
-    )
+    source = read_ids(draft := _registration(path, extract, person, columns))
+    if not person and image_shape(extract, source) and DEFAULT_IMAGE_ID in map(fold, source.header):
+        return _registration(path, extract, DEFAULT_IMAGE_ID, columns)
+    return draft
 
 
 def _registration(
@@ -53,8 +57,9 @@ def _registration(
 
 
 def check_file(registration: Registration, data: Data) -> list[str]:
-    """Read a file as a job would, and return notes on what was tolerated."""
-    return Dataset(registration, data, Pseudonyms(secrets.token_bytes(32), "")).check()
+    """Read a file as a job's approval would, and return notes on what was tolerated."""
+    source = read_rows(registration, data)
+    return [*_checked(Encoder(source, data)), *_look_alikes(IdColumn(source, registration), source)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +68,7 @@ class Survey:
 
     rows: int
     persons: int
+    unit: Literal["person", "row"]
     columns: dict[str, Reading]
     notes: list[str]
     refusal: InputError | None
@@ -71,19 +77,42 @@ class Survey:
 
 def survey_file(path: Path, data: Data) -> Survey:
     """Go through every column, where a job would stop at the first bad cell."""
-    registration = describe_file(path, data)
-    person = registration.person
-    source = read_source(registration.extract, data, [*filter(None, [person]), data.label_column])
+    source = read_rows(registration := describe_file(path, data), data)
+    encoder, column = Encoder(source, data), IdColumn(source, registration)
     notes, refusal = [], None
     try:
-        notes = check_file(registration, data)
+        notes = _checked(encoder)
     except InputError as error:
         refusal = error
-    names = [data.label_column, *data.input_columns]
     return Survey(
         rows=len(source.lines),
-        persons=len(set(map(trim, source.columns[person].texts)) if person else source.lines),
-        columns={name: read_column(name, source.columns[name], data) for name in names},
-        notes=notes,
+        persons=len(column.cells),
+        unit=registration.unit,
+        columns={name: encoder.reading(name) for name in [data.label_column, *data.input_columns]},
+        notes=[*notes, *_look_alikes(column, source)],
         refusal=refusal,
     )
+
+
+def _checked(encoder: Encoder) -> list[str]:
+    encoder.read_everything()
+    encoder.labels()
+    return encoder.notes
+
+
+def _look_alikes(column: IdColumn, source: Source) -> list[str]:
+    """Name the ids that are several persons here, though a spreadsheet could make them one."""
+    alike = defaultdict(list)
+    for id in column.cells:
+        alike[ids.loose(id)].append(id)
+    for id in column.cells:
+        if (bare := ids.bare(id)) and bare in alike and id not in alike[bare]:
+            alike[bare].append(id)
+    groups = [" and ".join(map(repr, group)) for group in alike.values() if len(group) > 1]
+    if not groups:
+        return []
+    more = f"; and {len(groups) - _NAMED:,} more" * (len(groups) > _NAMED)
+    return [
+        f"{source.path}: these ids count as different persons, though they differ only in letter "
+        f"case, leading zeros or format: {'; '.join(groups[:_NAMED])}{more}."
+    ]

@@ -8,10 +8,10 @@ from rescind_crypto.identity import Identity
 from rescind_ledger.accounting import bound_for
 from rescind_ledger.silo_entries import Approved, Policy, Requested
 from rescind_proto import pb
-from rescind_silo.dataset import ids_in
 from rescind_silo.gate import Gate
 from rescind_silo.home import Home
 from rescind_silo.refusal import RefusalError
+from rescind_silo.rows import read_ids
 from rescind_silo.steward import check_file, describe_file, describe_without_a_job
 from tests.support.data import person_id, table_rows, table_spec, write_table
 from tests.support.desk import Desk
@@ -111,6 +111,7 @@ def test_a_request_looks_the_same_whether_or_not_the_person_exists(tmp_path):
 def test_a_file_whose_ids_are_row_numbers_cannot_change(tmp_path):
     desk = Desk(tmp_path, table_spec(data={"person": None})).start()
     write_table(desk.file, table_rows("bern", 300)[1:])
+    desk.gate = Gate(desk.silo.home)  # It has no earlier rows in memory.
     with pytest.raises(RefusalError, match="DATA_UNREADABLE"):
         desk.ask(training=pb.Empty())
     with pytest.raises(InputError, match="row number"):
@@ -119,7 +120,9 @@ def test_a_file_whose_ids_are_row_numbers_cannot_change(tmp_path):
         )
 
 
-@pytest.mark.parametrize("person", [" ", "#N/A", "#REF!", "1.23457E+15"])
+@pytest.mark.parametrize(
+    "person", [" ", "NA", "NULL", "nan", "None", "'", "#N/A", "#REF!", "1.23457E+15"]
+)
 def test_a_row_without_a_usable_id_is_refused(tmp_path, person):
     data, path = table_spec().data, write_table(tmp_path / "t.csv", [(person, 0, 0, "red")])
     with pytest.raises(InputError, match=r"line 2, column 'id': (the id is missing|a spreadsheet)"):
@@ -137,4 +140,4 @@ def test_the_id_column_may_be_given_by_the_sites_own_name(tmp_path):
     (tmp_path / "a.csv").write_text("Nr,u\n007,1\n")
     (site := tmp_path / "site.yaml").write_text("file: a.csv\ncolumns: {id: Nr}\n")
     assert describe_without_a_job(site, "nr", None) == describe_without_a_job(site, "id", None)
-    assert ids_in(describe_without_a_job(site, "nr", None)) == {"007"}
+    assert [*read_ids(describe_without_a_job(site, "nr", None)).columns["id"].texts] == ["007"]

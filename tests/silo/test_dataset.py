@@ -3,23 +3,18 @@ import pytest
 from PIL import Image
 
 from rescind_crypto.errors import InputError
-from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_learning.data_spec import Data
 from rescind_learning.devices import find_device
-from rescind_silo.access import Access
-from rescind_silo.dataset import Dataset
 from rescind_silo.steward import describe_file
 from tests.support.data import table_spec
 from tests.support.desk import Desk
-
-PSEUDONYMS = Pseudonyms(bytes(32), "d")
+from tests.support.registered import Registered
 
 
 def readable(path, data, *erased):
-    dataset = Dataset(describe_file(path, data), data, PSEUDONYMS)
-    return dataset.persons(
-        (0, 1), Access(persons=frozenset(map(PSEUDONYMS.tag, erased)), classes=())
-    )
+    silo = Registered(path, data)
+    silo.requests.erase_persons(erased)
+    return silo.persons()
 
 
 @pytest.mark.parametrize("id", [" 007\t", "\u00a0007", "007\u200b", "'007", '"=""007"""'])
@@ -34,7 +29,7 @@ def test_an_image_that_goes_bad_is_black_and_no_error(tmp_path, caplog):
     Image.new("L", (2, 2), 255).save(tmp_path / "good.png")
     (tmp_path / "manifest.csv").write_text("file,y\ngood.png,0\nPERSON-1.png,1\n")
     data = Data(image={"shape": [1, 2, 2]}, label={"classes": [0, 1]})
-    (batch,) = readable(tmp_path, data).one_row_each(np.arange(2))
+    (batch,) = readable(tmp_path / "manifest.csv", data).one_row_each(np.arange(2))
     assert batch.inputs.mean(axis=(1, 2, 3)).tolist() == [1, 0]
     assert "cannot be read" in caplog.text
     assert "PERSON" not in caplog.text

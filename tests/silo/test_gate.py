@@ -156,6 +156,7 @@ def test_a_task_needs_the_coordinators_own_head(desk):
 
 def test_a_file_that_has_gone_bad_gives_a_code_and_no_cell(desk):
     write_table(desk.file, [("p1", "SECRET", 0, "red")])
+    desk.gate = Gate(desk.silo.home)  # It has no earlier rows in memory.
     assert refusal(desk, training=NOTHING) == "DATA_UNREADABLE"
     desk.file.unlink()
     assert refusal(desk, training=NOTHING) == "DATA_UNREADABLE"
@@ -190,7 +191,7 @@ def test_an_erased_person_is_not_read_again_even_from_a_new_extract(exact):
     assert exact.ask(evaluation=NOTHING).sum() == len(persons)
     exact.silo.requests("colours").erase_person(f" {persons[0][0]} ")
     assert exact.ask(evaluation=NOTHING).sum() == len(persons) - 1
-    write_table(exact.file, [(f"{row[0]}  ", *row[1:]) for row in persons[::-1]])
+    write_table(exact.file, [(f"{row[0]}  ", *row[1:]) for row in table_rows("bern", 300)[::-1]])
     assert exact.ask(evaluation=NOTHING).sum() == len(persons) - 1
     assert exact.ask(check=exact.erasure()).sum() == len(persons) - 1
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from rescind.commands.units import ROW_UNIT
 from rescind.terminal import JsonOption, errors_explained, note, say, say_json, say_table
 
 
@@ -26,10 +27,15 @@ def check(
     refusal = survey.refusal
     if as_json:
         problem = {"error": refusal.cause, "remedy": refusal.remedy} if refusal else {}
-        counts = {"rows": survey.rows, "persons": survey.persons, "columns": figures}
-        say_json({"ok": not refusal, **counts, "notes": survey.notes, **problem})
+        counts = {"rows": survey.rows, "persons": survey.persons, "unit": survey.unit}
+        say_json(
+            {"ok": not refusal, **counts, "columns": figures, "notes": survey.notes, **problem}
+        )
     else:
-        say(f"{file}: {survey.rows:,} rows of {survey.persons:,} persons")
+        whose = f" of {survey.persons:,} persons" if survey.unit == "person" else ""
+        say(f"{file}: {survey.rows:,} rows{whose}")
+        if survey.unit == "row":
+            say(ROW_UNIT)
         say_table(
             ("column", "missing", "unknown", "out of range", "first unknown"),
             *(

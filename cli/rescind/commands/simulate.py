@@ -45,6 +45,10 @@ def simulate(
         int | None,
         typer.Option(metavar="ROUNDS", min=1, max=100_000, help="Train on to so many."),
     ] = None,
+    accept_extract: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SILO", help="Take in its file, though it was refused. Repeat."),
+    ] = None,
     plugin: PluginOption = None,
     device: Annotated[
         str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:0.")
@@ -71,6 +75,7 @@ def simulate(
             method=chosen,
             public_data=public_data,
             train_to=train_to,
+            accept_extracts=accept_extract or (),
         )
         launcher.warm_up()
         from rescind import summary

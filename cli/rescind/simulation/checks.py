@@ -19,6 +19,11 @@ from rescind_ledger.silo_entries import Policy
 
 def require_orders_to_fit(spec: Spec, orders: Orders, silos: Collection[str]) -> None:
     require_a_class_to_remain(spec, orders)
+    if unknown := sorted(set(orders.accept_extracts) - set(silos)):
+        raise InputError(
+            f"--accept-extract names the silo {unknown[0]!r}, which has no file here.",
+            f"Choose from {', '.join(silos)}.",
+        )
     if orders.train_to is not None:
         planner.require_rounds(spec, orders.train_to)
     for target in orders.erase if orders.method else ():

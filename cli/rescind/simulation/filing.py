@@ -11,10 +11,12 @@ from rescind_crypto.errors import InputError
 from rescind_crypto.mechanism import Method
 from rescind_learning.spec import Spec
 from rescind_ledger.silo_entries import Requested
+from rescind_silo import inbox
 from rescind_silo.administration import Administrator
 from rescind_silo.filing import Filing
 
 _T = TypeVar("_T")
+_RESPELT = "it is filed for the person who has that id in another case, format or padding."
 _NO_ROWS = (
     "no file has a row of that class. Its output will be closed, but the repair has "
     "nothing to forget it from. Next time, delete the rows after the erasure."
@@ -39,6 +41,19 @@ class Administrators:
                 found[Silo(request.erased_silo)] = request.method
         return found
 
+    def check_extract(self, name: str, *, accept: bool) -> None:
+        """Take in a silo's file or raise why not, and say what is wrong with its cells."""
+
+        def overrule(cause: str) -> bool:
+            note(f"Note: --accept-extract {name} overrules this. {cause}")
+            return True
+
+        silo = self._silos[name]
+        if accept:
+            silo.extracts(self._spec.name).refresh(overrule)
+        for text in silo.check(self._spec.name, self._spec.data):
+            note(f"Note: {text}")
+
     def require_possible(self, orders: Orders) -> None:
         erased = self.erased()
         for option, targets in (("--restrict", orders.restrict), ("--lift", orders.lift)):
@@ -59,6 +74,7 @@ class Administrators:
         new = [
             self._erase(t, method) for t, method in self.erased().items() if isinstance(t, Class)
         ]
+        self._say_what_follows(orders)
         doubts = dict(self._doubts([*orders.erase, *orders.restrict]))
         for option, targets, for_persons, for_another, if_old in (
             (
@@ -91,6 +107,14 @@ class Administrators:
         for position, target in enumerate(orders.erase, start=1):
             if path := paths.get(target):
                 yield position, path
+
+    def _say_what_follows(self, orders: Orders) -> None:
+        home, erased = next(iter(self._silos.values())).home, self.erased()
+        new = (t for t in orders.erase if not isinstance(t, Person) and t not in erased)
+        asked = [*((t.scope, False) for t in new), *((t.scope, True) for t in orders.restrict)]
+        for scope, restricts in dict.fromkeys(asked):
+            for text in inbox.consequences(home, self._spec.name, scope, restricts=restricts):
+                note(f"Note: {text}")
 
     def _by_silo(
         self, targets: Iterable[Target], act: Callable[[Filing, list[str]], list[_T]]
@@ -130,8 +154,11 @@ class Administrators:
         for name in {person.silo for person in persons}:
             ids = [person.id for person in persons if person.silo == name]
             remark = f"it is filed, but {name} has nobody with that id, so check its spelling."
-            for unknown in silos[name].unknown_persons(spec.name, spec.data, ids):
-                yield Person(silo=name, id=unknown), remark
+            for id, found in zip(ids, silos[name].extracts(spec.name).look_up(ids), strict=True):
+                if not found.is_present:
+                    yield Person(silo=name, id=id), remark
+                elif not found.is_exact:
+                    yield Person(silo=name, id=id), _RESPELT
         for erased in (target for target in targets if isinstance(target, Class)):
             if not any(s.holds_class(spec.name, spec.data, erased.name) for s in silos.values()):
                 yield erased, _NO_ROWS

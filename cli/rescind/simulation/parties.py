@@ -95,7 +95,7 @@ def _require_same_job(folder: Path, job: Job, spec: Spec, silos: Collection[str]
     """Each dataset's cap is its job's ε, so there is never room for a second job."""
     if job.is_for(spec, silos):
         return
-    changed = [key for key, value in spec if value != getattr(job.spec, key)]
+    changed = job.differences(spec)
     difference = ", ".join(changed) or f"its silos, which were {', '.join(job.roster)}"
     raise InputError(
         f"{folder} holds the job {job.spec.name!r}, which has spent or reserved the whole privacy "

@@ -42,15 +42,19 @@ def run(
     """Train what is not trained, carry out the new orders, and return the verified export."""
     require_silo_names(files)
     find_device(equipment.device)
-    cap = planner.plan(spec, equipment.code).bound
+    cap = planner.bound_of(spec)
     checks.require_orders_to_fit(spec, orders, files)
     registrations = {silo: describe_file(path, spec.data) for silo, path in files.items()}
-    notes = [text for file in registrations.values() for text in check_file(file, spec.data)]
+    # A silo that exists checks its own file, since it alone knows whose rows are suppressed.
+    resumed = [silo for silo in files if (folder / "silos" / silo).exists()]
+    unseen = (file for silo, file in registrations.items() if silo not in resumed)
+    notes = [text for file in unseen for text in check_file(file, spec.data)]
     public = None
     if orders.public_data:
         public, tolerated = checks.public_inputs(spec, orders.public_data)
         notes += tolerated
-    if not (folder / "coordinator").exists():
+    if not (folder / "coordinator").exists():  # A stored job is not planned again.
+        planner.plan(spec, equipment.code)
         choose_threshold(spec, len(files))
         make_parts(spec, equipment.code, equipment.pretrained)
         checks.require_known_silos(orders, files)
@@ -65,6 +69,8 @@ def run(
         )
         checks.require_known_silos(orders, everyone.roster)
         administrators = Administrators(spec, everyone.silos)
+        for silo in resumed:
+            administrators.check_extract(silo, accept=silo in orders.accept_extracts)
         administrators.require_possible(orders)
         leavers = orders.leavers | {t.name for t in administrators.erased() if isinstance(t, Silo)}
         policy = checks.policy_for(

@@ -41,6 +41,8 @@ class Orders:
     method: Method | None = None
     public_data: Path | None = None
     train_to: int | None = None
+    accept_extracts: Collection[str] = ()
+    """The silos whose administrator takes in an extract that would be refused."""
 
     def __post_init__(self) -> None:
         erase, restrict, lift = set(self.erase), set(self.restrict), set(self.lift)

@@ -1,6 +1,6 @@
 """Reading a site's data, in any of its formats, as text cells under the job's names and codes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from rescind_learning.data_spec import Data
 from rescind_learning.reading import explained
 from rescind_learning.sources.arrow import read_parquet
 from rescind_learning.sources.delimited import read_delimited
-from rescind_learning.sources.excel import read_excel
+from rescind_learning.sources.excel import read_excel, sheet_among_several
 from rescind_learning.sources.grid import Wanted
 from rescind_learning.sources.image_folder import FILE_COLUMN, MANIFEST, ImageFolder
 from rescind_learning.sources.npz import read_npz
@@ -19,7 +19,8 @@ from rescind_learning.sources.source import Source
 from rescind_learning.sources.sql import read_postgresql, read_sqlite
 
 DEFAULT_IMAGE_ID = "person"
-_TABLES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xlsm", ".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_TABLES = (".csv", ".tsv", ".txt", ".gz", *_WORKBOOKS, ".parquet", ".pq")
 _SAVE_AS = "Save it as .xlsx or as CSV."
 _UNREADABLE = {
     ".xls": _SAVE_AS,
@@ -34,14 +35,21 @@ _UNREADABLE = {
 }
 
 
-def read_source(given: Path | Extract, data: Data, extra: Collection[str] = ()) -> Source:
+def read_source(
+    given: Path | Extract, data: Data, extra: Collection[str] = (), *, forgiving: bool = False
+) -> Source:
     """Read the model's inputs, and the `extra` columns: the label or the id, say."""
     extract = locate(given) if isinstance(given, Path) else given
     site, in_npz = extract.site, _is_npz(extract, data)
     inputs = [FILE_COLUMN] if data.image and not in_npz else data.input_columns
     names = {name: site.name_of(name) for name in [*extra, *inputs]}
-    wanted = Wanted(names=dict.fromkeys(names.values()), headerless=_orders(extract, data, extra))
     id = data.person or (DEFAULT_IMAGE_ID if data.image else "")
+    wanted = Wanted(
+        names=dict.fromkeys(names.values()),
+        headerless=_orders(extract, data, extra),
+        id=names.get(data.person or ""),
+        forgiving=forgiving,
+    )
     if data.image and in_npz:
         with explained(extract.path):
             source = read_npz(extract.path, wanted, data.image.shape, id=site.name_of(id))
@@ -56,6 +64,30 @@ def read_source(given: Path | Extract, data: Data, extra: Collection[str] = ()) 
     if data.image and not in_npz:
         return replace(source, pixels=ImageFolder(source, extract.path.parent, data.image))
     return source
+
+
+def read_id_column(extract: Extract, person: str, columns: Sequence[str] | None) -> Source:
+    """Read the rows that every job gets, but only their ids. `columns` is as `data.columns`."""
+    path, site = extract
+    own, order = site.name_of(person), site.header or list(map(site.name_of, columns or ()))
+    wanted = Wanted(names=[own], headerless=[order] if order else [], id=own, forgiving=True)
+    if path.suffix.lower() == ".npz":
+        with explained(path):
+            source = read_npz(path, wanted, None, id=own)
+    else:
+        source = read_table(extract, wanted)
+    return replace(source, columns={person: source.columns[own]})
+
+
+def with_its_sheet(extract: Extract, data: Data) -> Extract:
+    """Name the sheet that has a job's columns, where the id column alone may not tell."""
+    path, site = extract
+    if site.sheet or site.query or not data.person or path.suffix.lower() not in _WORKBOOKS:
+        return extract
+    names = [data.person, data.label_column, *data.input_columns]
+    with explained(path):
+        sheet = sheet_among_several(path, Wanted(names=list(map(site.name_of, names))))
+    return Extract(path, site.model_copy(update={"sheet": sheet}))
 
 
 def id_column(extract: Extract, data: Data) -> str | None:
@@ -82,7 +114,7 @@ def read_table(extract: Extract, wanted: Wanted) -> Source:
             raise InputError(f"{path} cannot be read as a table.", _UNREADABLE[suffix])
         if suffix in (".parquet", ".pq"):
             return read_parquet(path, wanted)
-        if suffix in (".xlsx", ".xlsm"):
+        if suffix in _WORKBOOKS:
             return read_excel(path, wanted, site.sheet)
         return read_delimited(
             path, wanted, "utf-8-sig" if site.encoding == "utf-8" else site.encoding

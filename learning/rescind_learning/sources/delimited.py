@@ -3,6 +3,7 @@
 import csv
 import gzip
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import IO
 
 from rescind_crypto.errors import InputError
 from rescind_learning.sources.grid import TITLE_LINES, Layout, Wanted, find_layout, fits, gather
-from rescind_learning.sources.source import Source
+from rescind_learning.sources.source import Fault, Source
 
 _SEPARATORS = ",;\t|"
 
@@ -18,10 +19,13 @@ _SEPARATORS = ",;\t|"
 def read_delimited(path: Path, wanted: Wanted, encoding: str) -> Source:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding=encoding, newline="") as file:
+        errors = "replace" if wanted.forgiving else "strict"
+        with opener(path, "rt", encoding=encoding, errors=errors, newline="") as file:
             layout = find_layout(path, _readings(file), wanted)
             file.seek(0)
-            return gather(path, layout, _rows(path, file, layout), wanted, "line")
+            faults: dict[int, Fault] = {}
+            id = wanted.places_in(path, layout.names).get(wanted.id or "")
+            return gather(path, layout, _rows(file, layout, id, faults), wanted, "line", faults)
     except UnicodeError:
         raise InputError(
             f"{path} is not {encoding.removesuffix('-sig').upper()} text.",
@@ -50,26 +54,49 @@ def _readings(file: IO[str]) -> list[Layout]:
     ]
 
 
-def _rows(path: Path, file: IO[str], layout: Layout) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(
-        islice(file, layout.first_line - 1, None),
-        delimiter=layout.separator,
-        skipinitialspace=True,
-        strict=True,
-    )
-    width, line = layout.width, layout.first_line
-    try:
-        for row in reader:
-            # Where there is one column only, an empty cell is a missing value.
-            filled = any(map(str.strip, row)) or len(row) == width == 1
-            if filled and len(row) != width and not fits(row, width):
-                raise InputError(
-                    f"{path}, line {line}, has {len(row)} cells, where {width} are expected.",
-                    f"Remove totals and notes, and quote cells with {layout.separator!r}.",
-                )
-            yield line, row if filled else []
-            line = layout.first_line + reader.line_num
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {line}, is not valid CSV: {error}.", "Correct the quotes in that row."
-        ) from None
+class _Lines:
+    """A file's lines. Those of the last row can be put back, if a stray quote swallowed them."""
+
+    def __init__(self, lines: Iterator[str]) -> None:
+        self._lines = lines
+        self._again: deque[str] = deque()
+        self.taken: list[str] = []
+
+    def __iter__(self) -> Iterator[str]:
+        while line := (self._again.popleft() if self._again else next(self._lines, "")):
+            self.taken.append(line)
+            yield line
+
+    def keep_only_the_first(self) -> None:
+        self._again.extendleft(reversed(self.taken[1:]))
+        del self.taken[1:]
+
+
+def _rows(
+    file: IO[str], layout: Layout, id: int | None, faults: dict[int, Fault]
+) -> Iterator[tuple[int, list[str]]]:
+    """Of a row that cannot be split into its cells, yield only what stands in the id's place."""
+    lines = _Lines(islice(file, layout.first_line - 1, None))
+    width, line, separator = layout.width, layout.first_line, layout.separator
+    while True:
+        try:
+            for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+                # Where there is one column only, an empty cell is a missing value.
+                filled = any(map(str.strip, row)) or len(row) == width == 1
+                if filled and len(row) != width and not fits(row, width):
+                    faults[line] = Fault(
+                        f"has {len(row)} cells, where {width} are expected",
+                        f"Remove totals and notes, and quote cells with {separator!r}.",
+                    )
+                    break
+                yield line, row if filled else []
+                line += len(lines.taken)
+                lines.taken.clear()
+            else:
+                return
+        except csv.Error as error:
+            faults[line] = Fault(f"is not valid CSV: {error}", "Correct the quotes in that row.")
+        lines.keep_only_the_first()
+        cells = dict(enumerate(lines.taken.pop().split(separator)))
+        yield line, [cells.get(n, "").strip('" \r\n') if n == id else "" for n in range(width)]
+        line += 1

@@ -1,14 +1,14 @@
 """What all tables share: finding the header, and gathering the wanted columns below it."""
 
 from array import array
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
 from rescind_crypto.errors import InputError
 from rescind_learning.cells import fold, number
-from rescind_learning.sources.source import Column, Source, require_few_enough
+from rescind_learning.sources.source import Column, Fault, Source, require_few_enough
 
 TITLE_LINES = 30
 _ROWS_AT_ONCE = 1024
@@ -20,6 +20,15 @@ class Wanted:
     headerless: Sequence[Sequence[str]] = ()
     """The orders that a file with no header may have."""
     and_all_others: bool = False
+    id: str | None = None
+    """The id column, if it is among the names. It alone then decides where the header is."""
+    forgiving: bool = False
+    """Whether bytes that are no text spoil only their own cell."""
+
+    @property
+    def landmarks(self) -> "Wanted":
+        """Return what a header or a sheet is known by. A job must not choose who the rows are."""
+        return Wanted(names=[self.id]) if self.id else self
 
     def absent_from(self, header: Sequence[str]) -> list[str]:
         present = set(map(fold, header))
@@ -61,10 +70,16 @@ def find_layout(path: Path, readings: Sequence[Layout], wanted: Wanted) -> Layou
         raise InputError(f"{path} is empty.", "Export the table again.")
     if not wanted.names:
         return _likeliest_header(path, readings)
-    header = min(readings, key=lambda reading: len(wanted.absent_from(reading.names)))
-    if len(wanted.absent_from(header.names)) < len(wanted.names):
+    marks = wanted.landmarks
+    fewest = min(len(marks.absent_from(reading.names)) for reading in readings)
+    if fewest < len(marks.names):
+        best = [reading for reading in readings if len(marks.absent_from(reading.names)) == fewest]
+        header = max(best, key=_words) if wanted.id else best[0]  # A title may name the id too.
         wanted.places_in(path, header.names)
         return header
+    closest = min(readings, key=lambda reading: len(wanted.absent_from(reading.names)))
+    if not wanted.headerless and len(wanted.absent_from(closest.names)) < len(wanted.names):
+        wanted.places_in(path, closest.names)  # It names the id column as the one that is absent.
     if not wanted.headerless:
         raise InputError(
             f"{path} has no header with the columns {', '.join(map(repr, wanted.names))}.",
@@ -93,15 +108,15 @@ def no_header(path: Path) -> InputError:
 
 def _likeliest_header(path: Path, readings: Sequence[Layout]) -> Layout:
     """Take the first line with the most words, cut by the separator that gives it the most."""
-
-    def words(reading: Layout) -> int:
-        return sum(any(map(str.isalpha, n)) and number(n) is None for n in reading.names)
-
     lines = (same for _, same in groupby(readings, key=lambda reading: reading.first_line))
-    header = max((max(line, key=lambda r: (words(r), len(r.names))) for line in lines), key=words)
+    header = max((max(line, key=lambda r: (_words(r), len(r.names))) for line in lines), key=_words)
     if 2 * sum(number(name) is not None for name in header.names) > len(header.names):
         raise no_header(path)
     return header
+
+
+def _words(reading: Layout) -> int:
+    return sum(any(map(str.isalpha, name)) and number(name) is None for name in reading.names)
 
 
 def fits(row: Sequence[str], width: int) -> bool:
@@ -110,9 +125,18 @@ def fits(row: Sequence[str], width: int) -> bool:
 
 
 def gather(
-    path: Path, layout: Layout, rows: Iterable[tuple[int, list[str]]], wanted: Wanted, unit: str
+    path: Path,
+    layout: Layout,
+    rows: Iterable[tuple[int, list[str]]],
+    wanted: Wanted,
+    unit: str,
+    faults: Mapping[int, Fault] | None = None,
 ) -> Source:
-    """Take each row with its line. An empty one comes with no cells."""
+    """Take each row with its line. An empty one comes with no cells.
+
+    `faults` fills up as the rows are drawn. Rows with ids keep theirs for later, since a faulty row
+    may be an erased person's. In any other table, the first is raised.
+    """
     places = wanted.places_in(path, layout.names)
     columns = {name: Column() for name in places}
     lines, empty, header = array("I"), array("I"), list(layout.names)
@@ -125,7 +149,10 @@ def gather(
         require_few_enough(path, len(lines))
 
     for line, row in rows:
-        if not row or row == header:  # Joined files repeat their header.
+        if faults and line in faults and not wanted.id:
+            raise faults[line].at(path, unit, line)
+        # Joined files repeat their header.
+        if not row or row == header or (wanted.id and _is_overwritten(row)):
             empty.append(line)
             continue
         lines.append(line)
@@ -141,4 +168,11 @@ def gather(
         header=header,
         gaps=[line for line in empty if lines and lines[0] < line < lines[-1]],
         separator=layout.separator,
+        faults={line: faults[line] for line in lines if line in faults} if faults else {},
     )
+
+
+def _is_overwritten(row: Sequence[str]) -> bool:
+    """Say whether every cell holds the same word, as after a deletion by hand."""
+    is_uniform = len(row) > 1 and row[0] == row[-1] != "" and len(set(row)) == 1
+    return is_uniform and number(row[0]) is None

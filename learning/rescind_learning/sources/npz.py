@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from rescind_crypto.errors import InputError
 from rescind_learning.sources.grid import Wanted
 from rescind_learning.sources.source import Column, Source
+from rescind_learning.sources.typed import cell_text
 
 _REMEDY = (
     "Write it with numpy.savez(FILE, x=images, y=labels), adding person=ids if a person has "
@@ -39,10 +40,10 @@ def read_npz(
     for name, values in arrays.items():
         if values.shape not in ((len(pixels),), (len(pixels), 1)):
             raise InputError(f"In {path}, {name!r} does not hold one value an image.", _REMEDY)
-        # An id 7.0 would never match a request to erase 7.
+        # A float may have lost an id's last digits.
         if values.dtype.kind not in ("iuU" if name == id else "iuUfb"):
             raise InputError(f"In {path}, {name!r} has the type {values.dtype}.", _REMEDY)
-        columns[name] = Column(map(str, values.ravel().tolist()))
+        columns[name] = Column(map(cell_text, values.ravel().tolist()))
     lines = range(1, len(pixels) + 1)
     return Source(
         path=path, columns=columns, lines=lines, unit="image", header=header, pixels=pixels

@@ -4,7 +4,7 @@ import itertools
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -45,6 +45,12 @@ class Column:
     def recoded(self, recode: Callable[[str], str]) -> Self:
         return self.coded(map(recode, self._texts), self._codes)
 
+    def only(self, rows: NDArray[np.bool_]) -> Self:
+        """Return these rows, and no text of the others."""
+        texts = list(self._texts)
+        kept, codes = np.unique(np.asarray(self._codes)[rows], return_inverse=True)
+        return self.coded([texts[code] for code in kept.tolist()], codes)
+
     def counts(self) -> dict[str, int]:
         return dict(zip(self._texts, np.bincount(self._codes).tolist(), strict=False))
 
@@ -56,6 +62,26 @@ class Pixels(Protocol):
     """Images with their channels first. They are read when they are asked for."""
 
     def __getitem__(self, rows: NDArray[np.intp], /) -> NDArray[Any]: ...
+
+
+@dataclass(frozen=True)
+class _SomePixels:
+    pixels: Pixels
+    places: NDArray[np.intp]
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> NDArray[Any]:
+        return self.pixels[self.places[rows]]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a row cannot be read whole. It quotes no cell."""
+
+    what: str
+    remedy: str
+
+    def at(self, path: Path | str, unit: str, line: int) -> InputError:
+        return InputError(f"{path}, {unit} {line}, {self.what}.", self.remedy)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,11 +98,29 @@ class Source:
     decimal: str | None = None
     """The mark, if the site has said which."""
     pixels: Pixels | None = None
+    faults: dict[int, Fault] = field(default_factory=dict)
+    """By line. The cells that could not be read are empty."""
+    is_whole: bool = True
 
     def __post_init__(self) -> None:
-        if not self.lines:
+        if self.is_whole and not self.lines:
             raise InputError(f"{self.path} has a header but no rows.", "Export the table again.")
         require_few_enough(self.path, len(self.lines))
+
+    def only(self, rows: NDArray[np.bool_]) -> Self:
+        """Return these rows, which keep their lines in messages. There may be none."""
+        if rows.all():
+            return self
+        lines = np.asarray(self.lines, np.uint32)[rows]
+        faulty = lines[np.isin(lines, list(self.faults))].tolist()
+        return replace(
+            self,
+            columns={name: column.only(rows) for name, column in self.columns.items()},
+            lines=array("I", lines.tobytes()),
+            pixels=None if self.pixels is None else _SomePixels(self.pixels, np.flatnonzero(rows)),
+            faults={line: self.faults[line] for line in faulty},
+            is_whole=False,
+        )
 
     def place(self, column: str, cell: str) -> str:
         """Say where a cell first occurs."""

@@ -9,6 +9,18 @@ _EXACT: dict[type, float] = {float: 1e15, np.float32: 2.0**24}
 """Below these, a whole number has lost no digit. Spreadsheets keep fifteen."""
 
 
+class Number(str):
+    """The text of a cell that holds a number. Its point is a decimal mark beyond doubt."""
+
+    __slots__ = ()
+
+
+class Formatted(str):
+    """An id as its cell's format shows it."""
+
+    unformatted: str
+
+
 def cell_text(value: object) -> str:
     match value:
         case str():
@@ -20,13 +32,11 @@ def cell_text(value: object) -> str:
         case float() | np.floating():
             if math.isnan(value):
                 return ""
-            if abs(float(value)) >= _EXACT.get(
-                type(value), 1e15
-            ):  # As an id, this is then refused.
-                return np.format_float_scientific(value, trim="-")
-            return np.format_float_positional(value, trim="-")
+            if abs(float(value)) >= _EXACT.get(type(value), 1e15):  # Refused, if it is an id.
+                return Number(np.format_float_scientific(value, trim="-"))
+            return Number(np.format_float_positional(value, trim="-"))
         case Decimal():
-            return "" if value.is_nan() else f"{value:f}"
+            return "" if value.is_nan() else Number(f"{value:f}")
         case bytes():
             return value.hex()
         case list():

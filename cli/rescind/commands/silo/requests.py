@@ -2,17 +2,18 @@
 
 import asyncio
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from rescind.commands.options import SILO_DIR, StateOption, YesOption, confirm
 from rescind.commands.silo import desk
-from rescind.terminal import errors_explained, say
+from rescind.terminal import errors_explained, note, say
 from rescind_crypto.errors import InputError, RescindError
 
 if TYPE_CHECKING:
-    from rescind_crypto.mechanism import Method
+    from rescind_crypto.mechanism import Method, Scope
     from rescind_learning.data_spec import Data
     from rescind_silo.administration import Administrator
 
@@ -27,9 +28,11 @@ JobOption = Annotated[
     str | None, typer.Option("--job", metavar="NAME", help="Whose class, if jobs differ on it.")
 ]
 Absent = Annotated[
-    bool, typer.Option("--even-if-absent", help="File it for an id that the data no longer has.")
+    bool,
+    typer.Option("--even-if-absent", help="File it for an id that the data lacks, or respells."),
 ]
 _FINAL = "An erasure cannot be undone."
+_LISTED = 50
 
 
 def erase(
@@ -60,6 +63,7 @@ def erase(
         if silo is None:
             _file(own, dataset, "erase", persons, label, job, chosen, yes=yes, checked=not absent)
             return
+        _say_what_follows(own, dataset, "silo", restricts=False)
         confirm(f"{_FINAL} {silo} leaves every job on {dataset} for good.", yes=yes)
         _conclude(own, [own.requests(dataset).erase_silo(silo, chosen)])
 
@@ -114,6 +118,8 @@ def accept(
                 f"No open proposal has the id {id}.",
                 "Take it from `rescind silo status` here, and not from the operator's list.",
             )
+        for text in inbox.consequences_of(own.home, proposal):
+            note(text)
         final = f" {_FINAL}" * (proposal.action == "erase")
         confirm(f"This will {inbox.describe(own.home, proposal)}.{final}", yes=yes)
         _conclude(own, [inbox.accept(own.home, proposal)])
@@ -142,21 +148,39 @@ def require_known(own: "Administrator", dataset: str, ids: list[str]) -> None:
     """A mistyped id would get a true-looking receipt, and leave the real person in."""
     remedy = "If the rows were deleted and the id is right, pass --even-if-absent."
     try:
-        absent = set(own.absent_ids(dataset, ids))
+        found = own.extracts(dataset).look_up(ids)
     except InputError as error:
         raise InputError(
             f"The ids cannot be checked. {error.cause}", f"{error.remedy} {remedy}"
         ) from None
-    if places := [str(place) for place, id in enumerate(ids, start=1) if id in absent]:
-        which = (
-            "that id"
-            if len(ids) == 1
-            else f"the ids in these places of your list: {', '.join(places)}"
-        )
+    if absent := _places(not one.is_present for one in found):
+        which = "that id" if len(ids) == 1 else f"the ids in these places of your list: {absent}"
         raise InputError(
             f"Nothing was filed, as {dataset} has nobody with {which}.",
-            f"Give each id alone and as the data has it: 007 is not 7. {remedy}",
+            f"Give each id alone and as the data has it. {remedy}",
         )
+    if respelt := _places(not one.is_exact for one in found):
+        which = "that id" if len(ids) == 1 else f"the ids in these places of your list: {respelt}"
+        raise InputError(
+            f"Nothing was filed, as {dataset} has only another spelling of {which}.",
+            "Give each id as the data has it: 007 may not be 7. If it is the same person, pass "
+            "--even-if-absent, and the request is for them.",
+        )
+
+
+def _places(marked: Iterable[bool]) -> str:
+    places = [str(place) for place, is_marked in enumerate(marked, start=1) if is_marked]
+    more = f" and {len(places) - _LISTED:,} more" * (len(places) > _LISTED)
+    return ", ".join(places[:_LISTED]) + more
+
+
+def _say_what_follows(
+    own: "Administrator", dataset: str, scope: "Scope", *, restricts: bool
+) -> None:
+    from rescind_silo import inbox
+
+    for text in inbox.consequences(own.home, dataset, scope, restricts=restricts):
+        note(text)
 
 
 def _file(
@@ -176,6 +200,8 @@ def _file(
     filing = own.requests(dataset)
     if label is not None:
         data, name = _class(_layouts(own, dataset, job), label)
+        if action != "lift":
+            _say_what_follows(own, dataset, "class", restricts=action == "restrict")
         confirm(f"{_FINAL} It takes the class {name!r} out once every silo has filed it.", yes=yes)
         by_class = {"restrict": filing.restrict_class, "lift": filing.lift_class}.get(action)
         _conclude(
@@ -185,7 +211,10 @@ def _file(
     ids = _ids(persons)
     if checked:
         require_known(own, dataset, ids)
-    confirm(f"{_FINAL} Persons to be erased: {len(ids)}.", yes=yes)
+    if action == "restrict":
+        _say_what_follows(own, dataset, "person", restricts=True)
+    unit = own.home.registration(dataset).unit
+    confirm(f"{_FINAL} {unit.title()}s to be erased: {len(ids)}.", yes=yes)
     by_person = {"restrict": filing.restrict_persons, "lift": filing.lift_persons}.get(action)
     _conclude(own, by_person(ids) if by_person else filing.erase_persons(ids, method))
 
@@ -209,7 +238,8 @@ def _ids(persons: list[str] | None) -> list[str]:
                 "The ids are not UTF-8 text.", "Save them as UTF-8, one on each line."
             ) from None
     ids = [id for id in persons or () if id.strip()]
-    if not ids or not all(id.replace("\t", "").replace("\xa0", "").isprintable() for id in ids):
+    # Control characters are a sign of another encoding, such as UTF-16.
+    if not ids or any(c < " " and c != "\t" for id in ids if not id.isprintable() for c in id):
         raise InputError(
             "There is no id, or one holds a character that cannot be seen.",
             "Give one on each line, as UTF-8 text.",

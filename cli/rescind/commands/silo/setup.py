@@ -9,7 +9,8 @@ import typer
 
 from rescind.commands.options import SILO_DIR, StateOption, YesOption, confirm
 from rescind.commands.silo import desk
-from rescind.terminal import errors_explained, say, say_table
+from rescind.commands.units import ROW_UNIT
+from rescind.terminal import errors_explained, note, say, say_table
 from rescind_crypto.errors import InputError
 
 _SWITCHES = {
@@ -62,7 +63,7 @@ def register(
         str | None, typer.Option(metavar="COLUMN", help="The id column, as jobs name it.")
     ] = None,
     rows: Annotated[
-        bool, typer.Option("--rows", help="Each row is a person, known by its number.")
+        bool, typer.Option("--rows", help="The unit is the row, known by its number.")
     ] = False,
     epsilon: Annotated[float | None, typer.Option(help="The cap, over all jobs.")] = None,
     delta: Annotated[float | None, typer.Option(help="1e-5 by default. It is final.")] = None,
@@ -74,6 +75,7 @@ def register(
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Register a dataset with its privacy cap. Run it again for a new file or a new ε."""
+    from rescind_crypto.randomness import LEAST_DELTA
     from rescind_learning.fields import is_dataset_name
     from rescind_ledger.accounting import bound_for, fits
     from rescind_silo.steward import describe_without_a_job
@@ -88,7 +90,7 @@ def register(
                 "The dataset needs one cap.",
                 "Give --epsilon above 0 and up to 1000, or --unbounded.",
             )
-        if delta is not None and not 1e-30 <= delta <= 0.01:
+        if delta is not None and not 0 < delta <= 0.01:
             raise InputError(
                 f"δ cannot be {delta:g}.", "Keep it well below one over the number of persons."
             )
@@ -101,6 +103,11 @@ def register(
         with silo.home.journal.open() as books:
             earlier = books.datasets[dataset].cap if dataset in books.datasets else None
             promised = books.promised(dataset)
+        if delta is not None and delta < LEAST_DELTA and not earlier:  # A stored cap keeps its δ.
+            raise InputError(
+                f"The noise cannot honour δ = {delta:g}.",
+                f"Give at least {LEAST_DELTA:g}. A job that trains many weights needs more.",
+            )
         cap = (
             bound_for(epsilon=epsilon, delta=delta or (earlier.delta if earlier else 1e-5))
             if epsilon
@@ -121,8 +128,38 @@ def register(
             )
         silo.register(dataset, new, cap=cap)
         desk.hand_over(silo.home)
+        try:
+            silo.extracts(dataset).refresh()
+        except InputError as error:
+            note(f"Note: {error}")
     limit = f"a cap of ε = {cap.epsilon:g} at δ = {cap.delta:g}" if cap else "no cap"
-    say(f"{dataset} is registered, with {limit}. Nothing is read from it until you approve a job.")
+    say(f"{dataset} is registered, with {limit}. Nothing leaves it until you approve a job.")
+    if new.unit == "row":
+        say(ROW_UNIT)
+
+
+def accept_extract(
+    dataset: desk.DatasetOption = None, yes: YesOption = False, folder: StateOption = SILO_DIR
+) -> None:
+    """Take in an extract that has lost many persons, or whose ids are in doubt."""
+
+    def overrule(cause: str) -> bool:
+        note(cause)
+        confirm(
+            "Once it is taken in, each id that is not recognised is a person of its own, even if "
+            "that person was erased under another id.",
+            yes=yes,
+        )
+        return True
+
+    with errors_explained():
+        silo = desk.administrator(folder)
+        dataset = desk.the_dataset(silo.home, dataset)
+        silo.extracts(dataset).refresh(overrule)
+        faults = silo.faults(dataset)
+    for fault in faults:
+        note(f"Note: {fault}")
+    say(f"The present extract of {dataset} is taken in.")
 
 
 def policy(

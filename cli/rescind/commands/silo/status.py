@@ -1,20 +1,32 @@
 """`rescind silo status`."""
 
 import asyncio
+from collections import Counter
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from rescind.commands.options import SILO_DIR, StateOption
-from rescind.terminal import JsonOption, errors_explained, say, say_json, say_section, say_table
-from rescind_crypto.errors import RescindError
+from rescind.commands.units import ROW_UNIT
+from rescind.terminal import (
+    JsonOption,
+    errors_explained,
+    say,
+    say_json,
+    say_paragraph,
+    say_section,
+    say_table,
+)
+from rescind_crypto.errors import InputError, RescindError
 
 if TYPE_CHECKING:
     from rescind_ledger.books import Books
     from rescind_silo.home import Home
 
+_LISTED = 20
+
 
 def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
-    """Show the agent, the budgets, the jobs, and what awaits your answer."""
+    """Show the agent, the data, the budgets, the jobs, and what awaits your answer."""
     from rescind.summary import BUDGETS, budget_line
     from rescind_crypto import tls_keys
     from rescind_ledger.budget import budget_of
@@ -31,6 +43,7 @@ def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
         with home.journal.open() as books:
             budgets = [budget_of(books, dataset) for dataset in books.datasets]
             jobs, requests = _jobs(home, books), _requests(home, books)
+        extracts = [_extract(home, dataset) for dataset in home.settings().datasets]
         expires = datetime.fromtimestamp(tls_keys.validity(home.connection().certificate)[1], UTC)
         found: dict[str, Any] = {
             "silo": home.name,
@@ -43,17 +56,59 @@ def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
         proposals = [(id, inbox.describe(home, one)) for id, one in waiting.proposals.items()]
     if as_json:
         found["datasets"] = [one.model_dump(mode="json") | {"left": one.left} for one in budgets]
+        found["extracts"] = extracts
         found["jobs"] = [dict(zip(("name", "state", "digest"), job, strict=True)) for job in jobs]
         found["requests"] = [dict(zip(("id", "what", "state"), r, strict=True)) for r in requests]
         say_json(found | {"proposals": dict(proposals)})
         return
     say_table(*((name.replace("_", " "), " ".join(text.split())) for name, text in found.items()))
+    for extract in extracts:
+        _show_extract(extract)
     say_section(BUDGETS, [(budget_line(budget),) for budget in budgets])
     say_section("Jobs", jobs)
-    say_section("Requests", requests)
+    say_section("Requests", _grouped(requests))
     say_section("The operator proposes these. Sign one with `rescind silo accept ID`", proposals)
     if not budgets:
         say("\nNo dataset is registered yet: run `rescind silo register`.")
+
+
+def _extract(home: "Home", dataset: str) -> dict[str, Any]:
+    from rescind_silo.administration import Administrator
+
+    silo, faults, refused = Administrator(home), [], None
+    try:
+        faults = silo.faults(dataset)
+    except InputError as error:
+        refused = {"cause": error.cause, "remedy": error.remedy}
+    known = silo.extracts(dataset).known()
+    return {
+        "dataset": dataset,
+        "unit": home.registration(dataset).unit,
+        "count": known.count_present(),
+        "respelt": known.count_respelt(),
+        "refused": refused,
+        "faults": faults,
+    }
+
+
+def _show_extract(found: dict[str, Any]) -> None:
+    say(f"\nData of {found['dataset']}. These counts are exact, so keep them at this site")
+    say_paragraph(f"The last extract that was taken in has {found['count']:,} {found['unit']}s.")
+    if found["unit"] == "row":
+        say_paragraph(ROW_UNIT)
+    if found["respelt"]:
+        say_paragraph(f"Ids recognised as another spelling of a known one: {found['respelt']:,}.")
+    if refused := found["refused"]:
+        say_paragraph(f"REFUSED: {refused['cause']} {refused['remedy']}")
+    for fault in found["faults"]:
+        say_paragraph(f"- {fault}")
+
+
+def _grouped(requests: list[tuple[str, str, str]]) -> list[tuple[str, str, str]]:
+    """Give one line to many requests of one kind. The JSON has each."""
+    counts = Counter((what, state) for _, what, state in requests)
+    few = [request for request in requests if counts[request[1:]] <= _LISTED]
+    return few + [(f"{n:,} requests", *kind) for kind, n in counts.items() if n > _LISTED]
 
 
 def _jobs(home: "Home", books: "Books") -> list[tuple[str, str, str]]:
@@ -73,19 +128,20 @@ def _requests(home: "Home", books: "Books") -> list[tuple[str, str, str]]:
     from rescind_silo.access import unmatched
 
     settings, rows = home.settings(), []
-    for dataset in books.datasets:
-        lost = unmatched(settings, books, dataset)
+    folder = home.folder / "receipts"
+    with_receipt, in_folder = {path.stem for path in folder.glob("*.txt")}, f"in {folder}"
+    for dataset, registered in books.datasets.items():
+        lost = set(unmatched(settings, books, dataset))
         for request in books.in_force(dataset):
             id, erases = request.request, isinstance(request, Requested)
             if not erases and getattr(request, "erasure", None) in books.requests:
                 continue
-            what = words.subject(
-                request.class_name, getattr(request, "erased_silo", None), [home.name]
-            )
+            silo = getattr(request, "erased_silo", None)
+            what = words.subject(request.class_name, silo, [home.name], registered.unit)
             state = "in force"
             if id in lost:
                 state = "lacks its person, so the dataset is frozen: see `reconcile --help`"
-            elif erases and (home.folder / "receipts" / f"{id}.txt").exists():
-                state = f"has a receipt, in {home.folder / 'receipts'}"
+            elif erases and id in with_receipt:
+                state = f"has a receipt, {in_folder}"
             rows.append((id, f"{'erase' if erases else 'restrict'} {what}, in {dataset}", state))
     return rows

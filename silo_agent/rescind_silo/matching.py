@@ -1,0 +1,252 @@
+"""Matching ids to the persons whom a silo knows, also where they are spelt otherwise.
+
+An id that is known exactly is that person. A new id is a known person if it resembles exactly one
+who is missing from the extract, and no other new id does. Any other new id is a new person, so
+`007` and `7` side by side are two. Where these rules could bring an erased person back, or take one
+person for another, the match is a doubt, which only the silo's administrator may overrule.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_crypto.pseudonyms import Pseudonyms
+from rescind_learning.cells import trim
+from rescind_silo import ids, old_spellings
+from rescind_silo.known_persons import SPELLING, KnownPersons, Spellings, as_array, as_text
+
+Indices = NDArray[np.intp]
+
+
+class Doubt(Enum):
+    SEVERAL_PERSONS = "could be any of several known persons who are missing"
+    SEVERAL_IDS = "and another id could both be one known person"
+    LIKE_SUPPRESSED = "is new, and resembles that of an erased or restricted person"
+    MERGED = "may also hold the rows of a missing person whose id resembles it"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    known: KnownPersons
+    """As it is once the extract is taken in, with each doubtful id as a person of its own."""
+    persons: Indices
+    """For each id."""
+    doubts: dict[int, Doubt]
+    """By the index of an id."""
+    strangers: set[str]
+    """The new ids that resemble a known one, and yet are new persons beyond doubt."""
+    expected: int
+    """The persons of the last extract who are not suppressed."""
+    lost: int
+    """Those of them whom this extract lacks."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matcher:
+    known: KnownPersons
+    pseudonyms: Pseudonyms
+    suppressed: Collection[str]
+    """The tags of all who are erased or restricted."""
+    places_as_stored: bool
+    """Whether positions derive from ids as the source spells them, as in formats 1 and 2."""
+
+    def match_extract(self, cells: Mapping[str, Sequence[str]], rows: Sequence[int]) -> Match:
+        """Take each canonical id with the cells that spell it, and its number of rows."""
+        names, known = list(cells), self.known
+        entries = known.index_of(as_array(map(self.pseudonyms.tag, names)))
+        exact, new = entries[entries >= 0], np.flatnonzero(entries < 0)
+        new_cells = {names[index]: cells[names[index]] for index in new}
+        entries[new] = len(known) + np.arange(len(new))
+        spellings = np.concatenate([known.spellings, self._new_persons(new_cells)])
+        spellings["rows"] = 0
+        spellings["rows"][entries] = rows
+
+        is_suppressed = known.among(self.suppressed)
+        is_present = np.zeros(len(known), np.bool_)
+        is_present[spellings["person"][exact]] = True
+        doubts = _part_side_by_side(spellings, exact, is_suppressed)
+        unsure, strangers = _recognise(spellings, len(known), is_present, is_suppressed)
+        doubts |= unsure | _merged(known, spellings, is_suppressed)
+        added = dict(enumerate(new_cells.items(), start=len(known)))
+        spellings, contested = self._with_old_spellings(spellings, added, guess_for=added)
+        doubts |= contested
+
+        after = KnownPersons(spellings)
+        was_there = (known.rows > 0) & ~is_suppressed
+        doubted = np.flatnonzero(np.isin(entries, list(doubts))).tolist()
+        return Match(
+            known=after,
+            persons=spellings["person"][entries].astype(np.intp),
+            doubts={index: doubts[entries[index]] for index in doubted},
+            strangers={added[entry][0] for entry in strangers},
+            expected=int(was_there.sum()),
+            lost=int((was_there & (after.rows[: len(known)] == 0)).sum()),
+        )
+
+    def match_typed(
+        self, typed: Sequence[str], *, exact_only: Callable[[str], bool]
+    ) -> tuple[KnownPersons, list[int | None]]:
+        """Return the person for each id of a request, or None if it resembles several.
+
+        An id that resembles nobody is added, so that its person is recognised if they appear.
+        """
+        cells = {ids.canonical(text): [trim(text)] for text in typed}
+        known, names = self.known, list(cells)
+        entries = known.index_of(as_array(map(self.pseudonyms.tag, names))).tolist()
+        found: dict[str, int | None] = {
+            id: int(known.spellings["person"][entry])
+            for id, entry in zip(names, entries, strict=True)
+            if entry >= 0
+        }
+        inexact = {id: cells[id] for id in names if id not in found and not exact_only(id)}
+        resembling = _resembling(known.spellings, self._new_persons(inexact))
+        for index, id in enumerate(inexact):
+            if persons := _closest(resembling.get(index, ()), lambda _: True):
+                found[id] = persons[0] if len(persons) == 1 else None
+        unknown = {id: cells[id] for id in names if id not in found}
+        added = dict(enumerate(unknown.items(), start=len(known)))
+        found |= {id: entry for entry, (id, _) in added.items()}
+        spellings = np.concatenate([known.spellings, self._new_persons(unknown)])
+        named = {entry: (id, cells[id]) for id, entry in found.items() if entry is not None}
+        spellings, _ = self._with_old_spellings(spellings, named, guess_for=added)
+        return KnownPersons(spellings), [found[ids.canonical(text)] for text in typed]
+
+    def _new_persons(self, cells: Mapping[str, Sequence[str]]) -> Spellings:
+        """Return an entry for each id, numbered to follow the known ones."""
+        hashes, new = self.pseudonyms, np.zeros(len(cells), SPELLING)
+        for index, id in enumerate(cells):
+            loose, bare = ids.loose(id), ids.bare(id)
+            new[index] = (
+                bytes.fromhex(hashes.tag(id)),
+                hashes.likeness(loose),
+                hashes.likeness(bare) if bare not in (None, loose) else 0,
+                len(self.known) + index,
+                0,
+                hashes.position(self._placed_by(id, cells[id])[0]),
+            )
+        return new
+
+    def _placed_by(self, id: str, cells: Sequence[str]) -> list[str]:
+        """Return the texts that have given this id a position. The first one keeps giving it."""
+        if not self.places_as_stored:
+            return [id]
+        return sorted(set(map(old_spellings.as_stored, cells)), key=lambda text: (text != id, text))
+
+    def _with_old_spellings(
+        self,
+        spellings: Spellings,
+        named: Mapping[int, tuple[str, Sequence[str]]],
+        *,
+        guess_for: Collection[int],
+    ) -> tuple[Spellings, dict[int, Doubt]]:
+        """Tie the tags and positions of formats 1 and 2 to the entries that they belong to."""
+        tag, links = self.pseudonyms.tag, []
+        listed = as_array(self.suppressed)
+        unclaimed = set(map(as_text, listed[~np.isin(listed, spellings["tag"])].tolist()))
+
+        def link(entry: int, text: str, position: float) -> None:
+            links.append((bytes.fromhex(tag(text)), 0, 0, spellings["person"][entry], 0, position))
+
+        for entry in guess_for if self.places_as_stored else ():
+            for text in self._placed_by(*named[entry])[1:]:
+                link(entry, text, self.pseudonyms.position(text))
+        for entry, (id, cells) in named.items() if unclaimed else ():
+            for text in {id, *map(old_spellings.as_stored, cells), *map(ids.unwrapped, cells)}:
+                if tag(text) in unclaimed:
+                    link(entry, text, spellings["position"][entry])
+        unclaimed -= {as_text(link[0]) for link in links}
+
+        claims = defaultdict(list)
+        doubts: dict[int, Doubt] = {}
+        for entry in guess_for if unclaimed else ():
+            for text in old_spellings.guesses(named[entry][0]):
+                if tag(text) in unclaimed:
+                    claims[text].append(entry)
+        for text, (entry, *others) in claims.items():
+            if others:
+                doubts |= dict.fromkeys([entry, *others], Doubt.SEVERAL_IDS)
+                continue
+            if spellings["person"][entry] == entry:
+                spellings["position"][entry] = self.pseudonyms.position(text)
+            link(entry, text, spellings["position"][entry])
+        return np.concatenate([spellings, np.array(links, SPELLING)]), doubts
+
+
+def _part_side_by_side(
+    spellings: Spellings, entries: Indices, is_suppressed: NDArray[np.bool_]
+) -> dict[int, Doubt]:
+    """Doubt two spellings that were taken for one person, and then appear in one extract."""
+    persons = spellings["person"][entries]
+    shared = (np.bincount(persons)[persons] > 1) & ~is_suppressed[persons]
+    parted = entries[shared & (entries != persons)]
+    spellings["person"][parted] = parted
+    return dict.fromkeys(parted.tolist(), Doubt.SEVERAL_IDS)
+
+
+def _recognise(
+    spellings: Spellings,
+    first_new: int,
+    is_present: NDArray[np.bool_],
+    is_suppressed: NDArray[np.bool_],
+) -> tuple[dict[int, Doubt], list[int]]:
+    """Give each respelt id its person. Return the doubts, and the look-alikes that are new."""
+    doubts, strangers, claims = {}, [], {}
+    for index, alike in _resembling(spellings[:first_new], spellings[first_new:]).items():
+        entry, missing = first_new + index, _closest(alike, lambda person: not is_present[person])
+        if len(missing) == 1 or (missing and is_suppressed[missing].all()):
+            claims[entry] = missing[0]
+        elif missing:
+            doubts[entry] = Doubt.SEVERAL_PERSONS
+        elif any(is_suppressed[person] for person, _ in alike):
+            doubts[entry] = Doubt.LIKE_SUPPRESSED
+        else:
+            strangers.append(entry)
+    claimants = Counter(claims.values())
+    for entry, person in claims.items():
+        if claimants[person] > 1:
+            doubts[entry] = Doubt.SEVERAL_IDS
+        else:
+            spellings["person"][entry] = person
+            spellings["position"][entry] = spellings["position"][person]
+    return doubts, strangers
+
+
+def _merged(
+    before: KnownPersons, spellings: Spellings, is_suppressed: NDArray[np.bool_]
+) -> dict[int, Doubt]:
+    """Doubt `7` if `007` is missing, and `7` has gained rows or other ids were respelt as well."""
+    old, rows = spellings[: len(before)], KnownPersons(spellings).rows[: len(before)]
+    others_respelt = bool((spellings["person"][len(before) :] < len(before)).any())
+    is_missing = (rows == 0) & (is_suppressed | (before.rows > 0))
+    suspect = ((rows > before.rows) | others_respelt) & ~is_suppressed
+    entries = np.flatnonzero(suspect[old["person"]] & (old["rows"] > 0))
+    return {
+        int(entries[index]): Doubt.MERGED
+        for index, alike in _resembling(old[is_missing[old["person"]]], old[entries]).items()
+        if any(before.rows[person] for person, _ in alike)
+        or rows[old["person"][entries[index]]] > before.rows[old["person"][entries[index]]]
+    }
+
+
+def _resembling(known: Spellings, new: Spellings) -> dict[int, list[tuple[int, bool]]]:
+    """By index in `new`: each known person whom it resembles, and whether by the loose form."""
+    found: defaultdict[int, list[tuple[int, bool]]] = defaultdict(list)
+    for ours, theirs in (("loose", "loose"), ("loose", "bare"), ("bare", "loose")):
+        shared = np.setdiff1d(np.intersect1d(known[ours], new[theirs]), [np.uint64(0)])
+        persons = defaultdict(list)
+        for key, person in known[np.isin(known[ours], shared)][[ours, "person"]].tolist():
+            persons[key].append((person, ours == theirs))
+        for index in np.flatnonzero(np.isin(new[theirs], shared)).tolist():
+            found[index] += persons[int(new[theirs][index])]
+    return found
+
+
+def _closest(alike: Iterable[tuple[int, bool]], counts: Callable[[int], bool]) -> list[int]:
+    """Prefer those who share the loose form: `p-42` is `P-42` rather than `42`."""
+    counted = [(person, is_close) for person, is_close in alike if counts(person)]
+    close = {person for person, is_close in counted if is_close}
+    return sorted(close or {person for person, _ in counted})
