@@ -60,9 +60,11 @@ def train(spec: Spec, *, silos: int) -> Trained:
         (rows := folder / "rows.csv").write_text("x,y\n0,0\n1,1\n0,0\n1,1\n")
         files = {f"silo{number}": describe_file(rows, spec.data) for number in range(silos)}
         everyone = parties.set_up(folder, spec, files, cap=planner.bound_of(spec))
-        pipes = [stack.enter_context(_process(folder / "coordinator", None))]
+        pipes = [stack.enter_context(daemon_process(folder / "coordinator", None))]
         address = pipes[0].recv()
-        pipes += [stack.enter_context(_process(folder / "silos" / name, address)) for name in files]
+        pipes += [
+            stack.enter_context(daemon_process(folder / "silos" / name, address)) for name in files
+        ]
         marks = asyncio.run(_operate(spec, everyone, address))
         for pipe in pipes:
             pipe.send("report")
@@ -95,7 +97,7 @@ async def _operate(spec: Spec, everyone: parties.Parties, address: str) -> list[
 
 
 @contextmanager
-def _process(folder: Path, address: str | None) -> Iterator[Connection]:
+def daemon_process(folder: Path, address: str | None) -> Iterator[Connection]:
     context = multiprocessing.get_context("spawn")  # So that it inherits no memory.
     ours, theirs = context.Pipe()
     process = context.Process(target=_daemon, args=(folder, address, theirs))
