@@ -62,7 +62,7 @@ class Extracts:
     def refresh(self, overrule: Overrule = lambda _: False) -> None:
         """Read the ids of the present extract, and take it in."""
         if self.registration.person or not self.known().rows.any():  # Row numbers never change.
-            self.take_in(read_ids(self.registration), overrule)
+            self.take_in(read_ids(self.registration, forgiving=True), overrule)
 
     def take_in(self, source: Source, overrule: Overrule = lambda _: False) -> Owners:
         """Return whose each row is, and remember these persons. Or refuse the extract."""

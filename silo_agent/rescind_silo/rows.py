@@ -38,11 +38,13 @@ def read_rows(
     return _checked(source, registration)
 
 
-def read_ids(registration: Registration) -> Source:
+def read_ids(registration: Registration, *, forgiving: bool = False) -> Source:
     """Read the same rows without a job."""
     if registration.person is None:
         return _checked(read_with_its_header(registration), registration)
-    source = read_id_column(registration.extract, registration.person, registration.columns)
+    source = read_id_column(
+        registration.extract, registration.person, registration.columns, forgiving=forgiving
+    )
     return _checked(source, registration)
 
 

@@ -155,6 +155,17 @@ def test_a_spent_budget_or_a_file_gone_bad_changes_no_ledger_and_no_model(simula
     assert simulation.contents("silos/*/ledger", "model", "audit") == before
 
 
+def test_a_cut_file_needs_the_option_and_an_overwritten_row_stops_nothing(simulation):
+    rows = table_rows("bern", 300)
+    simulation.run("--erase", f"person:bern:{rows[0][0]}")
+    overwritten = (rows[0][0].lower(), "ERASED", "ERASED", "ERASED")
+    write_table(simulation.files["bern"], [overwritten, (rows[1][0], "?", 0, "red"), *rows[2:10]])
+    assert "lacks 290 of the 299 persons" in simulation.refusal()
+    result = rescind(*simulation.arguments("--accept-extract", "bern"))
+    assert result.exit_code == 0
+    assert "1 of 9 values are not numbers" in result.stderr
+
+
 def test_an_id_that_the_file_lacks_is_pointed_out(simulation):
     result = rescind(*simulation.arguments("--erase", "person:bern:typo"))
     assert result.exit_code == 0

@@ -66,11 +66,13 @@ def read_source(
     return source
 
 
-def read_id_column(extract: Extract, person: str, columns: Sequence[str] | None) -> Source:
+def read_id_column(
+    extract: Extract, person: str, columns: Sequence[str] | None, *, forgiving: bool
+) -> Source:
     """Read the rows that every job gets, but only their ids. `columns` is as `data.columns`."""
     path, site = extract
     own, order = site.name_of(person), site.header or list(map(site.name_of, columns or ()))
-    wanted = Wanted(names=[own], headerless=[order] if order else [], id=own, forgiving=True)
+    wanted = Wanted(names=[own], headerless=[order] if order else [], id=own, forgiving=forgiving)
     if path.suffix.lower() == ".npz":
         with explained(path):
             source = read_npz(path, wanted, None, id=own)
