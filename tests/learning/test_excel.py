@@ -7,7 +7,6 @@ from rescind_crypto.errors import InputError
 from rescind_learning.data_spec import Data
 from rescind_learning.encoding import Encoder
 from rescind_learning.sources import read_source
-from rescind_learning.sources.excel_formats import shown
 
 DATA = Data(
     person="id", label={"column": "y", "classes": [0, 1]}, features={"x": {"range": [0, 9]}}
@@ -45,14 +44,10 @@ def cells(path, extra=("id", "y")):
         ("@", "42"),
     ],
 )
-def test_a_number_is_shown_as_its_format_has_it(format, text):
-    assert shown("42", format) == text
-
-
-def test_a_format_belongs_to_an_id_and_not_to_a_measurement(tmp_path):
+def test_a_format_belongs_to_an_id_and_not_to_a_measurement(tmp_path, format, text):
     sheet = sheet_of(["id", "x", "y"], [42, 5, 0])
-    sheet["A2"].number_format, sheet["B2"].number_format = '"P-"0000', '0" mg"'
-    assert read(sheet, tmp_path) == {"id": ["P-0042"], "x": ["5"], "y": ["0"]}
+    sheet["A2"].number_format = sheet["B2"].number_format = format
+    assert read(sheet, tmp_path) == {"id": [text], "x": ["5"], "y": ["0"]}
 
 
 def test_a_merged_cell_holds_for_each_row_that_it_spans(tmp_path):

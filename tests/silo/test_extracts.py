@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 from rescind_crypto.errors import InputError
+from rescind_learning.data_spec import Data
+from rescind_ledger.silo_entries import Requested
 from rescind_proto import pb
-from rescind_silo.extracts import ExtractRefusedError
 from rescind_silo.gate import Gate
 from rescind_silo.queries import SizeQuery
-from rescind_silo.rows import read_rows
 from rescind_silo.steward import check_file, describe_file
 from tests.support.data import table_rows, table_spec, write_table
 from tests.support.desk import Desk, refusal
-from tests.support.registered import DATA, Registered, write_ids
+from tests.support.federation import entries
 
 ROWS = table_rows("bern", 40)
 ID = ROWS[0][0]
@@ -44,11 +44,34 @@ def size(desk):
     return desk.gate.release(desk.task(size=pb.Empty())).charge.entry.size
 
 
+def test_a_respelt_extract_has_the_same_persons_and_no_erased_one(tmp_path):
+    desk = Desk(tmp_path, spec_of(), [(id, 0, 0, "red") for id in ("1042", "007", "Ab", "9")])
+    approve(desk)
+    desk.silo.requests("colours").erase_person("1042")
+    desk.silo.requests("colours").erase_person("007")
+    write_table(desk.file, [(id, 0, 0, "red") for id in ("1042.0", "7", "AB", "9", "'9")])
+    assert size(desk) == 2
+
+
+def test_a_request_names_the_shard_of_the_person_however_it_is_typed(tmp_path):
+    spec = table_spec(data={"holdout": 0}, erasure={"method": "sisa", "shards": 3})
+    desk = Desk(tmp_path, spec, [(f"'{number:03}", 0, 0, "red") for number in range(24)])
+    desk.silo.approve(desk.submit(), digest=desk.digest)
+    desk.file.unlink()
+    typed = [("{}", "{:03}", "'{:03}", "P-{}")[number % 4].format(number) for number in range(24)]
+    for id in typed:
+        desk.silo.requests("colours").erase_person(id)
+    position = desk.silo.home.pseudonyms("colours").position
+    assert [request.places[desk.digest] for request in entries(desk.silo, Requested)] == [
+        desk.job.sharding.place(position(f"{number:03}")) for number in range(24)
+    ]
+
+
 def test_a_file_that_is_cut_before_the_size_is_released_waits_for_the_administrator(desk):
     approve(desk)
     write_table(desk.file, ROWS[:10])
     assert refusal(desk, size=pb.Empty()) == "DATA_UNREADABLE"
-    with pytest.raises(ExtractRefusedError, match="lacks 30 of the 40 persons"):
+    with pytest.raises(InputError, match="lacks 30 of the 40 persons"):
         desk.silo.faults("colours")
     desk.silo.extracts("colours").refresh(lambda _: True)
     assert size(desk) == 10
@@ -56,7 +79,7 @@ def test_a_file_that_is_cut_before_the_size_is_released_waits_for_the_administra
 
 def test_a_file_that_is_cut_after_registration_is_not_approved(desk):
     write_table(desk.file, ROWS[:10])
-    with pytest.raises(ExtractRefusedError):
+    with pytest.raises(InputError, match="lacks 30"):
         approve(desk)
 
 
@@ -156,14 +179,8 @@ def test_a_job_cannot_make_an_id_missing(desk):
 def test_a_job_cannot_read_the_id_column_under_the_sites_name(tmp_path, id):
     (tmp_path / "a.csv").write_text("Nr,y\na,0\n")
     (site := tmp_path / "site.yaml").write_text("file: a.csv\ncolumns: {id: Nr}\n")
-    data = type(DATA)(person="id", label=DATA.label, features={"nr": {"categories": [id]}})
+    data = Data(
+        person="id", label={"column": "y", "classes": [0, 1]}, features={"nr": {"categories": [id]}}
+    )
     with pytest.raises(InputError, match="No job may read ids"):
         check_file(describe_file(site, data), data)
-
-
-def test_a_job_cannot_choose_the_header(tmp_path):
-    file = write_ids(tmp_path / "a.csv", ["a", "b"])
-    file.write_text(file.read_text() + "id,z,y\nc,1,0\n")
-    other = type(DATA)(person="id", label=DATA.label, features={"z": {"range": [0, 9]}})
-    with pytest.raises(InputError, match="no column 'z'"):
-        read_rows(Registered(file).extracts.registration, other)

@@ -7,12 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from rescind_crypto.errors import InputError
-from rescind_ledger.silo_entries import Requested
+from rescind_learning.data_spec import Data
 from rescind_silo import ids, recovery
 from rescind_silo.extracts import ExtractRefusedError, Extracts
-from tests.support.data import table_spec
-from tests.support.desk import Desk
-from tests.support.federation import entries
+from rescind_silo.rows import read_rows
 from tests.support.registered import DATA, Registered, write_ids
 
 OTHERS = [f"other{letter}" for letter in "abcdefgh"]
@@ -145,17 +143,12 @@ def test_two_spellings_of_one_person_become_two_only_if_the_administrator_says_s
     assert [position is None for position in silo.positions()[:2]] == [True, False]
 
 
-def test_a_request_names_the_shard_of_the_person_however_it_is_typed(tmp_path):
-    spec = table_spec(data={"holdout": 0}, erasure={"method": "sisa", "shards": 3})
-    desk = Desk(tmp_path, spec, [(f"'{number:03}", 0, 0, "red") for number in range(24)])
-    desk.silo.approve(desk.submit(), digest=desk.digest)
-    desk.file.unlink()
-    typed = [("{}", "{:03}", "'{:03}", "P-{}")[number % 4].format(number) for number in range(24)]
-    desk.silo.requests("colours").erase_persons(typed)
-    position = desk.silo.home.pseudonyms("colours").position
-    assert [request.places[desk.digest] for request in entries(desk.silo, Requested)] == [
-        desk.job.sharding.place(position(f"{number:03}")) for number in range(24)
-    ]
+def test_a_job_cannot_choose_the_header(tmp_path):
+    file = write_ids(tmp_path / "a.csv", ["a", "b"])
+    file.write_text(file.read_text() + "id,z,y\nc,1,0\n")
+    other = Data(person="id", label=DATA.label, features={"z": {"range": [0, 9]}})
+    with pytest.raises(InputError, match="no column 'z'"):
+        read_rows(Registered(file).extracts.registration, other)
 
 
 def test_an_id_is_never_taken_for_a_row_number(silo_with):
