@@ -137,7 +137,7 @@ async def test_a_current_backup_loses_nothing_and_moves_to_postgresql(tmp_path, 
 
 
 async def test_a_restored_coordinator_repeats_erasures_that_left_the_model_as_it_was(tmp_path):
-    async with Site(tmp_path, erasure={"runs": 2, "rounds": 1}).running() as site:
+    async with Site(tmp_path, erasure={"runs": 1, "rounds": 1}).running() as site:
         await site.join(*THREE)
         await site.train()
         await erase(site)

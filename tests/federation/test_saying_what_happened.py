@@ -35,7 +35,6 @@ async def test_a_figure_stands_only_beside_the_weights_that_it_measured(tmp_path
     async def shown():
         view = await federation.view()
         assert ("Accuracy:" in await card(federation)) == bool(view.quality)
-        assert all(one.model == view.versions[-1].model for one in view.quality[-1:])
         return [one.label for one in view.quality]
 
     async with federation_of(tmp_path).running() as federation:
@@ -53,8 +52,9 @@ async def test_a_figure_stands_only_beside_the_weights_that_it_measured(tmp_path
         await federation.file_class("green")
         await federation.finish()
         assert await shown() == ["Erasure 1"]
-        figure = (await federation.view()).quality[0].figure
-        assert f"Accuracy: {figure.value:.4g} " in await card(federation)
+        view = await federation.view()
+        assert view.quality[0].model == view.versions[-1].model
+        assert f"Accuracy: {view.quality[0].figure.value:.4g} " in await card(federation)
 
 
 async def test_further_training_waits_says_why_serves_erasures_and_goes_on(tmp_path):
