@@ -32,6 +32,7 @@ from rescind_silo.agent import Agent
 from rescind_silo.calls import announce
 from rescind_silo.dataset import Dataset
 from rescind_silo.home import Home
+from rescind_silo.loading import Loader
 from rescind_silo.steward import describe_file
 
 
@@ -72,14 +73,14 @@ class Federation:
     def run(
         self, orders: Orders, *, public: Images | None = None, absent: Collection[str] = ()
     ) -> Outcome:
-        reading = []
+        reading, load = [], Loader._load
 
         def timed(*arguments: object) -> Dataset:
-            start, dataset = time.thread_time(), Dataset(*arguments)
+            start, dataset = time.thread_time(), load(*arguments)
             reading.append(time.thread_time() - start)
             return dataset
 
-        with mock.patch("rescind_silo.gate.Dataset", timed):
+        with mock.patch.object(Loader, "_load", timed):
             outcome = asyncio.run(self._run(orders, public, absent))
         return dataclasses.replace(outcome, seconds=outcome.seconds - sum(reading))
 
@@ -88,6 +89,8 @@ class Federation:
         registrations = {name: describe_file(path, spec.data) for name, path in self._files.items()}
         everyone = parties.set_up(state, spec, registrations, cap=planner.bound_of(spec))
         everyone.allow(checks.policy_for(spec, orders, threshold=3, remaining=len(self._files)))
+        for silo in everyone.silos.values():  # In some controls, the stewards have deleted rows.
+            silo.extracts(spec.name).refresh(lambda cause: True)
         async with AsyncExitStack() as stack:
             patience = Patience(absence=math.inf, gone=frozenset(absent))
             address = await stack.enter_async_context(serve(state / "coordinator", patience))

@@ -5,7 +5,7 @@ import pytest
 
 from rescind_crypto.errors import ProtocolError
 from rescind_crypto.identity import Identity
-from rescind_crypto.mechanism import Mechanism, Purpose
+from rescind_crypto.mechanism import Mechanism, Purpose, every_part
 from rescind_ledger import accounting
 from rescind_ledger.chain import sign_next
 from rescind_ledger.coordinator_entries import Steered
@@ -38,19 +38,25 @@ def exact(tmp_path):
     return Desk(tmp_path, table_spec(privacy="none", data={"holdout": 0.9}), rows * 3).start()
 
 
-@pytest.mark.parametrize("purpose", ["training", "repair"])
-def test_the_noise_in_an_update_has_the_scale_that_the_ledger_records(tmp_path, purpose):
+@pytest.mark.parametrize(
+    ("purpose", "loss", "rate"),
+    [("training", "", 0.01), ("repair", "overwrite", 0.01), ("repair", "retain", 0.01 / 100 / 60)],
+)
+def test_the_noise_in_an_update_has_the_scale_that_the_ledger_records(
+    tmp_path, purpose, loss, rate
+):
+    """A person's 60 steps, of 3 runs with 4 rounds of 5, share a hundredth of training's rate."""
     training = {"learning_rate": 0.01, "clip_norm": 3, "local_steps": 2, "sample_rate": 0.3}
     erasure = {"learning_rate": 0.01, "density": 0.5, "rounds": 4}
     spec = table_spec(model=WIDE, training=training, erasure=erasure)
     desk = Desk(tmp_path, spec, rows=table_rows("bern", 3)).start()
     desk.silo.requests("colours").erase_person("nobody")
-    query = {purpose: NOTHING if purpose == "training" else desk.erasure()}
+    query = {purpose: NOTHING if purpose == "training" else desk.erasure(), "loss": loss}
     update = np.concatenate([desk.ask(**query) for _ in range(12)])
 
     charge = charges(desk.silo)[-1]
     batch = charge.sample_rate * desk.size * (charge.cohort[1] - charge.cohort[0])
-    expected = 0.01 * 3 * charge.noise_multiplier * math.sqrt(charge.steps) / batch
+    expected = rate * 3 * charge.noise_multiplier * math.sqrt(charge.steps) / batch
     assert charge.purpose == purpose
     assert update.std() == pytest.approx(expected, rel=0.05)
 
@@ -126,8 +132,10 @@ def test_a_lowered_cap_stops_a_job_that_was_already_approved(desk):
 def test_a_job_that_uses_every_allowance_stays_within_its_epsilon(tmp_path):
     desk = Desk(tmp_path, table_spec(model={"kind": "mlp", "hidden": [2, 2]})).start()
     desk.silo.requests("colours").erase_person("nobody")
-    for purpose, allowance in desk.job.plan.allowances.items():
+    for purpose, secondary, allowance in every_part(desk.job.plan.allowances):
         query = NOTHING if purpose in ("training", "evaluation") else desk.erasure()
+        if secondary:
+            query.secondary = True
         if purpose is not Purpose.SIZE:
             for _ in range(allowance.times):
                 desk.ask(**{purpose: query})
