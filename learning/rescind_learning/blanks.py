@@ -17,14 +17,16 @@ from rescind_learning.data_spec import Data
 from rescind_learning.inputs import BLANK
 from rescind_learning.persons import Examples
 
-_SHARE = 0.03
+_BLANKS_IN_A_ROW = 0.3  # With more, a wide table with few rows loses accuracy.
+_LEAST_SHARE, _MOST_SHARE = 0.015, 0.03  # Of a column's cells. With fewer, its mark is not learnt.
 
 
 def blank_at_random(batch: Examples, data: Data) -> Examples:
     """Return a batch for training. Each cell is drawn alone, so no row bears on another."""
     if not (features := data.blank_inputs):
         return batch
-    drawn = SecureRandom().uniform(len(batch) * features).reshape(-1, features) < _SHARE
+    share = min(_MOST_SHARE, max(_LEAST_SHARE, _BLANKS_IN_A_ROW / features))
+    drawn = SecureRandom().uniform(len(batch) * features).reshape(-1, features) < share
     values, marks = np.hsplit(batch.inputs, [-features])
     kept = ~drawn.repeat(data.feature_widths, axis=1)
     return replace(batch, inputs=np.hstack([values * kept, np.where(drawn, BLANK, marks)]))
