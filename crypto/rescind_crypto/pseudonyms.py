@@ -2,13 +2,14 @@
 
 from cryptography.hazmat.primitives import hashes, hmac
 
-from rescind_crypto.hashing import bind
+from rescind_crypto.hashing import bind_last
 
 
 class Pseudonyms:
     def __init__(self, key: bytes, dataset: str) -> None:
         self._mac = hmac.HMAC(key, hashes.SHA256())
-        self._dataset = dataset.encode()
+        domains = ("suppression tag", "position", "likeness")
+        self._bind = {domain: bind_last(domain, dataset.encode()) for domain in domains}
 
     def tag(self, person: str) -> str:
         """Return what stands for the person on the suppression list."""
@@ -24,5 +25,5 @@ class Pseudonyms:
 
     def _hash(self, domain: str, person: str) -> bytes:
         mac = self._mac.copy()
-        mac.update(bind(domain, self._dataset, person.encode()))
+        mac.update(self._bind[domain](person.encode()))
         return mac.finalize()

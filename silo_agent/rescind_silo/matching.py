@@ -20,6 +20,8 @@ from rescind_silo import ids, old_spellings
 from rescind_silo.known_persons import SPELLING, KnownPersons, Spellings, as_array, as_text
 
 Indices = NDArray[np.intp]
+Cells = Mapping[str, Sequence[str]]
+"""By canonical id: the cells that spell it."""
 
 
 class Doubt(Enum):
@@ -54,14 +56,14 @@ class Matcher:
     places_as_stored: bool
     """Whether positions derive from ids as the source spells them, as in formats 1 and 2."""
 
-    def match_extract(self, cells: Mapping[str, Sequence[str]], rows: Sequence[int]) -> Match:
-        """Take each canonical id with the cells that spell it, and its number of rows."""
+    def match_extract(self, cells: Cells, rows: Sequence[int]) -> Match:
+        """Take the ids, and the number of rows of each."""
         names, known = list(cells), self.known
         entries = known.index_of(as_array(map(self.pseudonyms.tag, names)))
         exact, new = entries[entries >= 0], np.flatnonzero(entries < 0)
-        new_cells = {names[index]: cells[names[index]] for index in new}
+        added = [names[index] for index in new]
         entries[new] = len(known) + np.arange(len(new))
-        spellings = np.concatenate([known.spellings, self._new_persons(new_cells)])
+        spellings = np.concatenate([known.spellings, self._new_persons(added, cells)])
         spellings["rows"] = 0
         spellings["rows"][entries] = rows
 
@@ -71,8 +73,8 @@ class Matcher:
         doubts = _part_side_by_side(spellings, exact, is_suppressed)
         unsure, strangers = _recognise(spellings, len(known), is_present, is_suppressed)
         doubts |= unsure | _merged(known, spellings, is_suppressed)
-        added = dict(enumerate(new_cells.items(), start=len(known)))
-        spellings, contested = self._with_old_spellings(spellings, added, guess_for=added)
+        named = dict(enumerate(added, start=len(known)))
+        spellings, contested = self._with_old_spellings(spellings, named, cells, guess_for=named)
         doubts |= contested
 
         after = KnownPersons(spellings)
@@ -82,7 +84,7 @@ class Matcher:
             known=after,
             persons=spellings["person"][entries].astype(np.intp),
             doubts={index: doubts[entries[index]] for index in doubted},
-            strangers={added[entry][0] for entry in strangers},
+            strangers={named[entry] for entry in strangers},
             expected=int(was_there.sum()),
             lost=int((was_there & (after.rows[: len(known)] == 0)).sum()),
         )
@@ -102,23 +104,23 @@ class Matcher:
             for id, entry in zip(names, entries, strict=True)
             if entry >= 0
         }
-        inexact = {id: cells[id] for id in names if id not in found and not exact_only(id)}
-        resembling = _resembling(known.spellings, self._new_persons(inexact))
+        inexact = [id for id in names if id not in found and not exact_only(id)]
+        resembling = _resembling(known.spellings, self._new_persons(inexact, cells))
         for index, id in enumerate(inexact):
             if persons := _closest(resembling.get(index, ()), lambda _: True):
                 found[id] = persons[0] if len(persons) == 1 else None
-        unknown = {id: cells[id] for id in names if id not in found}
-        added = dict(enumerate(unknown.items(), start=len(known)))
-        found |= {id: entry for entry, (id, _) in added.items()}
-        spellings = np.concatenate([known.spellings, self._new_persons(unknown)])
-        named = {entry: (id, cells[id]) for id, entry in found.items() if entry is not None}
-        spellings, _ = self._with_old_spellings(spellings, named, guess_for=added)
+        unknown = [id for id in names if id not in found]
+        added = range(len(known), len(known) + len(unknown))
+        found |= zip(unknown, added, strict=True)
+        spellings = np.concatenate([known.spellings, self._new_persons(unknown, cells)])
+        named = {entry: id for id, entry in found.items() if entry is not None}
+        spellings, _ = self._with_old_spellings(spellings, named, cells, guess_for=added)
         return KnownPersons(spellings), [found[ids.canonical(text)] for text in typed]
 
-    def _new_persons(self, cells: Mapping[str, Sequence[str]]) -> Spellings:
+    def _new_persons(self, names: Sequence[str], cells: Cells) -> Spellings:
         """Return an entry for each id, numbered to follow the known ones."""
-        hashes, new = self.pseudonyms, np.zeros(len(cells), SPELLING)
-        for index, id in enumerate(cells):
+        hashes, new = self.pseudonyms, np.zeros(len(names), SPELLING)
+        for index, id in enumerate(names):
             loose, bare = ids.loose(id), ids.bare(id)
             new[index] = (
                 bytes.fromhex(hashes.tag(id)),
@@ -139,7 +141,8 @@ class Matcher:
     def _with_old_spellings(
         self,
         spellings: Spellings,
-        named: Mapping[int, tuple[str, Sequence[str]]],
+        named: Mapping[int, str],
+        cells: Cells,
         *,
         guess_for: Collection[int],
     ) -> tuple[Spellings, dict[int, Doubt]]:
@@ -152,10 +155,11 @@ class Matcher:
             links.append((bytes.fromhex(tag(text)), 0, 0, spellings["person"][entry], 0, position))
 
         for entry in guess_for if self.places_as_stored else ():
-            for text in self._placed_by(*named[entry])[1:]:
+            for text in self._placed_by(named[entry], cells[named[entry]])[1:]:
                 link(entry, text, self.pseudonyms.position(text))
-        for entry, (id, cells) in named.items() if unclaimed else ():
-            for text in {id, *map(old_spellings.as_stored, cells), *map(ids.unwrapped, cells)}:
+        for entry, id in named.items() if unclaimed else ():
+            own = cells[id]
+            for text in {id, *map(old_spellings.as_stored, own), *map(ids.unwrapped, own)}:
                 if tag(text) in unclaimed:
                     link(entry, text, spellings["position"][entry])
         unclaimed -= {as_text(link[0]) for link in links}
@@ -163,7 +167,7 @@ class Matcher:
         claims = defaultdict(list)
         doubts: dict[int, Doubt] = {}
         for entry in guess_for if unclaimed else ():
-            for text in old_spellings.guesses(named[entry][0]):
+            for text in old_spellings.guesses(named[entry]):
                 if tag(text) in unclaimed:
                     claims[text].append(entry)
         for text, (entry, *others) in claims.items():
@@ -222,21 +226,24 @@ def _merged(
     old, rows = spellings[: len(before)], KnownPersons(spellings).rows[: len(before)]
     others_respelt = bool((spellings["person"][len(before) :] < len(before)).any())
     is_missing = (rows == 0) & (is_suppressed | (before.rows > 0))
-    suspect = ((rows > before.rows) | others_respelt) & ~is_suppressed
+    has_grown = rows > before.rows
+    suspect = (has_grown | others_respelt) & ~is_suppressed
     entries = np.flatnonzero(suspect[old["person"]] & (old["rows"] > 0))
     return {
         int(entries[index]): Doubt.MERGED
         for index, alike in _resembling(old[is_missing[old["person"]]], old[entries]).items()
-        if any(before.rows[person] for person, _ in alike)
-        or rows[old["person"][entries[index]]] > before.rows[old["person"][entries[index]]]
+        # One who left long ago says nothing about today's respelling, but may be back in new rows.
+        if has_grown[old["person"][entries[index]]] or any(before.rows[one] for one, _ in alike)
     }
 
 
 def _resembling(known: Spellings, new: Spellings) -> dict[int, list[tuple[int, bool]]]:
     """By index in `new`: each known person whom it resembles, and whether by the loose form."""
     found: defaultdict[int, list[tuple[int, bool]]] = defaultdict(list)
+    if not (len(known) and len(new)):
+        return found
     for ours, theirs in (("loose", "loose"), ("loose", "bare"), ("bare", "loose")):
-        shared = np.setdiff1d(np.intersect1d(known[ours], new[theirs]), [np.uint64(0)])
+        shared = np.intersect1d(known[ours], new[theirs][new[theirs] != 0])
         persons = defaultdict(list)
         for key, person in known[np.isin(known[ours], shared)][[ours, "person"]].tolist():
             persons[key].append((person, ours == theirs))
