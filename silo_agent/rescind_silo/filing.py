@@ -91,6 +91,7 @@ class Filing:
                 # With a restriction's id, the request takes its place.
                 tag = _listed_under(tags, suppressed) or _listed_under(tags, restricted) or tags[0]
                 id = suppressed.setdefault(tag, restricted.get(tag) or secrets.token_hex(16))
+                suppressed.setdefault(tags[0], id)  # A running agent may know no later spelling.
                 found = {job: sharding.place(position) for job, sharding in shardings.items()}
                 places = {job: place for job, place in found.items() if place}
                 own.append(
@@ -156,6 +157,7 @@ class Filing:
             for person in persons:
                 tag = _listed_under(person.tags, restricted) or person.tag
                 id = restricted.setdefault(tag, secrets.token_hex(16))
+                restricted.setdefault(person.tag, id)
                 requests.append([Restriction(request=id, dataset=self._dataset, unit=self._unit)])
             self._store("restricted", restricted)
             return self._file_batch(requests, books.restrictions)

@@ -1,6 +1,7 @@
 """Loading an approved job's rows. What is wrong with them is told to the administrator alone."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,15 +70,17 @@ class Loader:
 
     def faults(self, job_digest: str, access: Access) -> tuple[str, ...]:
         """Return the bad cells that count as missing, or raise why the extract is refused."""
-        path = self._findings_file(job_digest)
-        found = _Findings.model_validate_json(path.read_bytes()) if path.exists() else None
-        if found and found.version == self._version(job_digest, access):
-            return found.faults
+        with suppress(FileNotFoundError):
+            found = _Findings.model_validate_json(self._findings_file(job_digest).read_bytes())
+            if found.version == self._version(job_digest, access):
+                return found.faults
         return tuple(self._load(job_digest, access).encoder.faults)
 
     def _load(self, job_digest: str, access: Access) -> Dataset:
         home, job = self._home, self._home.job(job_digest)
         extracts, data = Extracts(home, job.dataset), job.spec.data
+        # A database server can change with nothing in the version to show it.
+        self._findings_file(job_digest).unlink(missing_ok=True)
         version = self._source_version(job_digest)
         source = read_rows(extracts.registration, data, access.columns, forgiving=True)
         mark = home.settings().decimal_marks.get(job_digest)

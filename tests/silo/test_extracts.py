@@ -109,6 +109,16 @@ def test_a_commit_to_the_write_ahead_log_is_a_change(tmp_path):
         assert size(desk) == 2
 
 
+def test_status_tells_of_a_source_that_shrank_with_no_file_to_show_it(desk, monkeypatch):
+    monkeypatch.setattr("rescind_silo.loading.file_version", lambda _: ())  # As for a server.
+    approve(desk)
+    assert desk.silo.faults("colours") == []
+    write_table(desk.file, ROWS[:10])
+    assert refusal(desk, size=pb.Empty()) == "DATA_UNREADABLE"
+    with pytest.raises(InputError, match="lacks 30"):
+        desk.silo.faults("colours")
+
+
 @pytest.mark.parametrize(
     ("line", "persons", "cause"),
     [
