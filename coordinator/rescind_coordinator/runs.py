@@ -7,14 +7,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.statements import Signed
 from rescind_coordinator.tables import ErasureRow
+from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Method, Purpose
 from rescind_learning.adapter import Adapter
 from rescind_learning.methods import Loss
 from rescind_learning.network import Weights
 from rescind_learning.sharding import Place
-from rescind_ledger.chain import Record
+from rescind_ledger.chain import Record, read_record
 from rescind_ledger.coordinator_entries import Summed
-from rescind_ledger.silo_entries import ErasedClass, Requested, Restriction
+from rescind_ledger.silo_entries import (
+    REQUEST_ID_BYTES,
+    ErasedClass,
+    Request,
+    Requested,
+    Restriction,
+    Run,
+    batch_digest,
+)
 from rescind_proto import pb
 
 
@@ -138,6 +147,19 @@ def describe(job: ActiveJob, run: ErasureRow, requests: Iterable[str] | None = N
         seed=run.seed,
         adapter=pb.Adapter(layers=run.layers, values=run.adapter or "", dense=run.is_dense),
     )
+
+
+def as_charged(job: ActiveJob, erasure: pb.Erasure, loss: Loss) -> Run:
+    """Return how each silo's charge must name the run that `describe` gave."""
+    roster = job.approved.roster
+    entries = [
+        read_record(one.line, PublicIdentity(roster[one.silo])).entry for one in erasure.requests
+    ]
+    batch = batch_digest(
+        persons=erasure.persons.hex(" ", REQUEST_ID_BYTES).split(),
+        others=(e.erasure for e in entries if isinstance(e, Request) and e.scope != "person"),
+    )
+    return Run(seed=erasure.seed.hex(), requests=batch, loss=loss, secondary=erasure.secondary)
 
 
 def _requests_of(

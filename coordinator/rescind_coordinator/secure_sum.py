@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_coordinator import central_noise, history, sealing
+from rescind_coordinator import central_noise, history, runs, sealing
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.conversation import Conversation, failure
 from rescind_coordinator.schemes.encrypted import encrypted_sum
@@ -27,6 +27,7 @@ from rescind_ledger.books import ENDED_BY_WITHDRAWAL
 from rescind_ledger.coordinator_entries import Failed, Summed
 from rescind_ledger.head import Head
 from rescind_ledger.log_checks import pays_for
+from rescind_ledger.silo_entries import Opening
 from rescind_proto import pb
 
 _SCHEMES = {"masking": masked_sum, "ckks": encrypted_sum}
@@ -197,7 +198,8 @@ async def _attempt(
 ) -> Total:
     digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
     purpose, loss = purpose_of(task), Loss(task.loss or Loss.RETAIN)
-    secondary = getattr(getattr(task, purpose), "secondary", False)
+    query = getattr(task, purpose)
+    secondary = getattr(query, "secondary", False)
     recipe = Recipe(
         job=job.current(guests=holders).among(task.sample),
         purpose=purpose,
@@ -213,9 +215,16 @@ async def _attempt(
         recipe.share(length)  # Where the grid is too coarse, this says so, and a silo could not.
     silos.drop(dict.fromkeys(silos.present - recipe.job.roster.keys(), "has left the job"))
 
+    run = runs.as_charged(job, query, loss) if isinstance(query, pb.Erasure) else None
+    opening = None
+    if (slice := recipe.opened_slice(for_requests=run is not None)) is not None:
+        opening = Opening(shard=task.shard, slice=slice, weights=task.model)
+
     def check_charge(silo: str, head: Head) -> None:
         """Or one silo could make every export fail to verify."""
-        if not pays_for(job.ledgers.entry(silo, head), job.digest, purpose, digest.hex()):
+        charge = job.ledgers.entry(silo, head)
+        named = getattr(charge, "run", None), getattr(charge, "opening", None)
+        if not pays_for(charge, job.digest, purpose, digest.hex()) or named != (run, opening):
             raise ProtocolError("the charge is not for this sum")
 
     exchange = Exchange(
@@ -245,7 +254,7 @@ async def _attempt(
             charges=exchange.charges,
             upload_bytes=up,
             download_bytes=down,
-            run=getattr(getattr(task, purpose), "seed", b"").hex() or None,
+            run=run.seed if run else None,
             secondary=secondary,
             weight=task.total_size / sum(sizes[s] for s in adding) if recipe.is_update else None,
         ),

@@ -9,8 +9,6 @@ from rescind_learning import newton
 from rescind_learning.models import outline
 from rescind_learning.spec import Spec
 
-EXACT: frozenset[Method] = frozenset({"retrain", "sisa"})
-
 
 class Loss(StrEnum):
     """What a round of repair aims at. Several methods differ in nothing else."""

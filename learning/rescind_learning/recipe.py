@@ -54,6 +54,14 @@ class Recipe:
         """Say whether it trains one shard's own model, as opposed to repairing the whole."""
         return self.is_update and (self.purpose in _LESSONS or self.loss is Loss.RETRAIN)
 
+    def opened_slice(self, *, for_requests: bool) -> int | None:
+        """Return the slice that this round takes in, if its charge must record the weights."""
+        sharding = self.job.sharding
+        recorded = self.is_lesson and (self.job.spec.erasure.sharded or for_requests)
+        if recorded and sharding.opens_a_slice(self.round):
+            return sharding.slice_at(self.round)
+        return None
+
     @property
     def continues_training(self) -> bool:
         """Say whether it is a person's repair, which must leave everyone else's scores alone."""

@@ -11,6 +11,7 @@ from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Method, Purpos
 from rescind_crypto.schema import Document, Hex32
 from rescind_ledger.head import Head
 
+REQUEST_ID_BYTES = 16
 RequestId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Index = Annotated[int, Field(ge=0)]
 Unit = Literal["person", "row"]

@@ -11,7 +11,14 @@ from rescind_learning.job import Job
 from rescind_ledger import departures
 from rescind_ledger.books import Books
 from rescind_ledger.chain import Entry, read_record
-from rescind_ledger.silo_entries import Approved, Departed, Request, Requested, batch_digest
+from rescind_ledger.silo_entries import (
+    REQUEST_ID_BYTES,
+    Approved,
+    Departed,
+    Request,
+    Requested,
+    batch_digest,
+)
 from rescind_proto import pb
 from rescind_proto.channel import LARGEST_BATCH
 from rescind_silo.home import Home
@@ -19,7 +26,6 @@ from rescind_silo.refusal import RefusalError
 
 Signed = list[tuple[str, Request]]
 """Requests, each after its signer."""
-_ID_BYTES = 16
 
 
 def approved_job(home: Home, books: Books, digest: str) -> tuple[Approved, Job]:
@@ -89,9 +95,12 @@ class Batch:
 
 
 def person_ids(erasure: pb.Erasure) -> set[str]:
-    if len(erasure.persons) % _ID_BYTES or len(erasure.persons) > LARGEST_BATCH * _ID_BYTES:
+    if (
+        len(erasure.persons) % REQUEST_ID_BYTES
+        or len(erasure.persons) > LARGEST_BATCH * REQUEST_ID_BYTES
+    ):
         raise ProtocolError("the list of requests is malformed")
-    return set(erasure.persons.hex(" ", _ID_BYTES).split())
+    return set(erasure.persons.hex(" ", REQUEST_ID_BYTES).split())
 
 
 def batch_of(erasure: pb.Erasure, requests: Sequence[Request], books: Books) -> Batch:

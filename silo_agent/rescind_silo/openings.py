@@ -19,10 +19,8 @@ def checked_opening(
 ) -> Opening | None:
     """Return what the ledger must record, if this round takes in a new slice."""
     job, sharded = recipe.job, recipe.job.spec.erasure.sharded
-    if not recipe.is_lesson or not (sharded or requests):
-        return None
-    shard, slice = recipe.shard, job.sharding.slice_at(recipe.round)
-    if not job.sharding.opens_a_slice(recipe.round):
+    shard, slice = recipe.shard, recipe.opened_slice(for_requests=bool(requests))
+    if slice is None:
         return None
     if assignment.task.control.mean:
         raise ProtocolError("a fresh start has no control from earlier rounds")

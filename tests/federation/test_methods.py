@@ -93,12 +93,8 @@ async def test_a_persons_rows_are_read_again_only_for_a_method_that_their_reques
 
     def watched(self, cohort, access, **options):
         readable = persons(self, cohort, access, **options)
-        read.append(
-            any(
-                np.isin(self._places.get(tag, []), self._owners[readable._rows]).any()
-                for tag in access.persons
-            )
-        )
+        erased = self._rows_owned_by(access.persons)[self._parsed.rows]
+        read.append(bool(erased[readable._rows].any()))
         return readable
 
     monkeypatch.setattr(Dataset, "persons", watched)

@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -11,6 +12,7 @@ from rescind_ledger.silo_entries import Registered, Requested, departure_id
 from rescind_silo.calls import announce
 from rescind_silo.commands import Commands
 from rescind_silo.gate import Gate, Release
+from rescind_silo.permit import permit_for
 from tests.support.data import SILOS, person_id, table_spec, write_tables
 from tests.support.erasure import federation_of, stored_models
 from tests.support.federation import Federation, charges, fail_at, logged
@@ -214,6 +216,20 @@ async def test_a_silo_whose_charge_is_for_another_sum_is_dropped(tmp_path, monke
         assert {tuple(sorted(s.charges)) for s in logged(await federation.audit(), Summed)} == {
             SILOS[:3]
         }
+
+
+async def test_a_silo_whose_charge_names_another_run_is_dropped(tmp_path, monkeypatch):
+    def misnaming(assignment, home, books):
+        permit = permit_for(assignment, home, books)
+        return replace(permit, run=None) if home.name == "zug" else permit
+
+    monkeypatch.setattr("rescind_silo.gate.permit_for", misnaming)
+    async with federation_of(tmp_path, 30).running() as federation:
+        await federation.train()
+        await federation.file_person("chur", "nobody")
+        await federation.finish()
+        sums = [one for one in logged(await federation.audit(), Summed) if one.run]
+    assert {tuple(sorted(one.charges)) for one in sums} == {SILOS[:3]}
 
 
 async def test_an_erasure_ends_even_if_the_coordinators_weights_stay_damaged(tmp_path):

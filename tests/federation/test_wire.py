@@ -114,6 +114,7 @@ async def test_a_caller_has_the_role_and_the_name_in_its_certificate(tmp_path):
                 operator.Revoke(pb.Invitee(silo="chur")),
                 operator.Steer(pb.Steering()),
                 operator.Propose(pb.Proposal()),
+                operator.PreviewProposal(pb.Proposal()),
                 operator.Retract(pb.ProposalRef()),
                 operator.SetUser(pb.User()),
                 operator.RemoveUser(pb.User()),

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -55,7 +55,8 @@ def predict(
 def _rows(predictions: "Predictions") -> Iterator[list[str]]:
     cells = {name: _inert(name) for name in predictions.classes}
     yield ["prediction", *(f"p_{name}" for name in cells)]
-    for value, row in zip(predictions.values, predictions.probabilities, strict=True):
+    values: Sequence[str | float] = predictions.values
+    for value, row in zip(values, predictions.probabilities, strict=True):
         first = cells.get(value, "") if isinstance(value, str) else _figure(value)
         yield [first, *map(_figure, row.tolist())]
 
