@@ -170,13 +170,14 @@ class ActiveJob:
     def patience_left(self) -> float:
         """Return the seconds until the oldest owed request waits for silos no more.
 
-        That can cost the model, so it never rests on the time of day alone. The coordinator must
-        also have run for a third of the wait, which gives silos time to return after an outage.
+        That can cost the model, so it never rests on the date alone, or on one reading of it. The
+        coordinator must also have run for a third of the wait, so silos can return after an outage.
         """
         requests, wait = self.requests(), self.switchboard.patience.repair
 
         def left(came: Moment) -> float:
-            by_the_date, running = time.time() - came.time, self._uptime.seconds - came.uptime
+            running = self._uptime.seconds - came.uptime
+            by_the_date = time.time() - came.time if self._uptime.clock_is_proven else running
             return min(wait - running, max(wait - by_the_date, wait / 3 - running))
 
         return min(map(left, {requests[id].received for id in self.owed()}), default=math.inf)

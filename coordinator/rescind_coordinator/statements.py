@@ -35,10 +35,16 @@ R = TypeVar("R", bound=Request)
 
 
 class Moment(NamedTuple):
-    """By the coordinator's two clocks, in seconds."""
+    """By the coordinator's two clocks, in seconds, and by the length of its log."""
 
     time: float
     uptime: float
+    log_length: int | None
+
+    def is_after(self, record: Record) -> bool:
+        if self.log_length is None:  # Formats 1 and 2 have only the time, in whole seconds.
+            return self.time >= record.time.timestamp() + 1
+        return self.log_length >= record.head.seq
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,8 @@ class Statements:
         for row in store.rows(StatementRow):
             key, record = (row.silo, row.kind, row.subject), read_record(row.line, keys[row.silo])
             self._records[key] = record
-            self._received[key] = Moment(row.received or record.time.timestamp(), row.uptime)
+            received = row.received or record.time.timestamp()
+            self._received[key] = Moment(received, row.uptime, row.log_length)
 
     @property
     def latest_uptime(self) -> float:
@@ -89,14 +96,14 @@ class Statements:
             subject = _subject(record)
             if subject and (key := (silo, record.entry.kind, subject)) not in self._records:
                 new.setdefault(key, record)
-        now = time.time()
+        now = Moment(time.time(), uptime, len(self._store.log))
         rows = (
-            StatementRow(silo, kind, subject, record.line, received=now, uptime=uptime)
+            StatementRow(silo, kind, subject, record.line, now.time, now.uptime, now.log_length)
             for (_, kind, subject), record in new.items()
         )
         self._store.save(*rows, *also)
         self._records |= new
-        self._received |= dict.fromkeys(new, Moment(now, uptime))
+        self._received |= dict.fromkeys(new, now)
         if any(isinstance(record.entry, Approved | Request) for record in new.values()):
             self._binding, self._departures, self._filed = {}, {}, {}
         return bool(new)
@@ -178,7 +185,7 @@ class Statements:
             if entry.scope == "person" and owners[subject] != silo:
                 continue
             # Once a silo is sealed out, its certificate covers all its rows, and it has no say.
-            if arrived.time >= sealed_out.get(silo, math.inf):
+            if silo in sealed_out and arrived.is_after(sealed_out[silo]):
                 continue
             signed[subject][silo], received[subject] = record, arrived
             # What a silo suppressed before it approved the job was never in the model.
@@ -220,13 +227,10 @@ class Statements:
                     derived.append(entry.request)
         return owners | dict.fromkeys(derived)
 
-    def _sealed_out(self, digest: str) -> dict[str, float]:
-        """Return when each erased silo's first certificate was issued, to the next second."""
-        return {
-            entry.erased_silo: entry.sealed_at.timestamp() + 1
-            for _, entry in self._store.entries(Certificate, digest)
-            if entry.erased_silo
-        }
+    def _sealed_out(self, digest: str) -> dict[str, Record]:
+        """Return each erased silo's first certificate."""
+        issued = reversed(list(self._store.entries(Certificate, digest)))
+        return {entry.erased_silo: record for record, entry in issued if entry.erased_silo}
 
 
 def _subject(record: Record) -> str | None:

@@ -110,6 +110,8 @@ class StatementRow(Row):
     """In seconds since 1970, by the coordinator's clock. Release 0.1.0 did not record it."""
     uptime: Mapped[float] = mapped_column(default=0)
     """The same moment, in the seconds that the coordinator had run."""
+    log_length: Mapped[int | None] = mapped_column(default=None)
+    """The same moment, in the entries that the log had. Formats 1 and 2 did not record it."""
 
 
 class JobRow(Row):

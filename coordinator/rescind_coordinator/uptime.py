@@ -11,6 +11,7 @@ from rescind_crypto.private_files import write_private
 from rescind_ledger.head import CLOCK_TOLERANCE_S
 
 _SAVE_EVERY_S = 60
+_READINGS = 10
 
 
 class Uptime:
@@ -20,7 +21,7 @@ class Uptime:
         with suppress(FileNotFoundError, ValueError):
             at_least = max(at_least, int(self._path.read_bytes()))
         self._zero = time.monotonic() - at_least
-        self._offsets = deque([_offset()], maxlen=10)
+        self._offsets = deque([_offset()], maxlen=_READINGS)
 
     @property
     def seconds(self) -> float:
@@ -30,6 +31,11 @@ class Uptime:
     def clock_is_steady(self) -> bool:
         """Say whether the time of day has kept pace with this count for the last minutes."""
         return all(abs(_offset() - earlier) < CLOCK_TOLERANCE_S for earlier in self._offsets)
+
+    @property
+    def clock_is_proven(self) -> bool:
+        """Say whether it is steady, and has been read often enough since the start to show that."""
+        return len(self._offsets) == _READINGS and self.clock_is_steady
 
     async def keep(self) -> NoReturn:
         while True:

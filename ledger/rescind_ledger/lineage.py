@@ -83,7 +83,7 @@ class Lineage:
         if made.model == self.model:
             return
         if made.requests:
-            self.destroyed |= self._versions
+            self.destroyed |= self._versions - {made.model}  # It may be a sealed restriction.
         self._versions.add(made.model)
         self.model = self.served = made.model
 

@@ -78,6 +78,7 @@ class RepairChecks:
             yield from _figures(certificate, repair, run, in_format_1=made.run is None)
             yield from filter(None, [run.problem])
             yield from self._order(certificate, method, run)
+            yield from self._shards(repair, method, repaired, run)
             if method == "sisa":
                 yield from self._shard(certificate, repaired, run)
 
@@ -126,8 +127,19 @@ class RepairChecks:
                 request, method, was_restricted=restricted
             )
             after = run.first_lines.get(silo, head.seq) >= head.seq
-            if not named or (method in repairs.EXACT and not after):
+            if not named or (repairs.must_come_after(request, method) and not after):
                 yield f"rests on a run that began before the request of {silo}"
+
+    def _shards(
+        self, repair: Repair, method: Method, repaired: Repaired, run: _Run
+    ) -> Iterator[str]:
+        replayed, dropped = set(repair.replayed_shards), set(repair.dropped_shards)
+        if method not in repairs.EXACT or not self._reached(repaired):
+            fits = not replayed and not dropped
+        else:
+            fits = run.replayed_from.keys() <= replayed and replayed.isdisjoint(dropped)
+        if not fits:
+            yield "names other shards than the charges show"
 
     def _shard(self, certificate: Certificate, repaired: Repaired, run: _Run) -> Iterator[str]:
         """A shard that had learnt from the person's slice was replayed, or set back."""
@@ -187,7 +199,7 @@ def _figures(
     """In format 1, no sum names its run, so those of a run that was given up count too."""
     method, check, count = certificate.method, certificate.check, len(run.rounds)
     # A shard can be dropped without a round, and a person in the holdout needs none.
-    ran = count or method in ("sisa", "subtract") or repair.dropped_shards
+    ran = count or method in ("sisa", "subtract")
     # An earlier run may have left a silo out already, as it had gone by then.
     changed = method in ("sisa", "subtract") or certificate.model_before != certificate.model_after
     claimed = (repair.rounds, repair.upload_bytes_per_round, repair.download_bytes_per_round)

@@ -39,3 +39,11 @@ def may_name_no_run(request: Requested, method: Method, *, was_restricted: bool)
     They can if it is as old as they are, or if it seals the adapter of an earlier restriction.
     """
     return request.unit is None or (was_restricted and method == "fused")
+
+
+def must_come_after(request: Requested, method: Method) -> bool:
+    """Say whether a signer's charges count only if its ledger has the request before them.
+
+    A silo's departure can gain a signature while its run is under way. It is out of every sum.
+    """
+    return method in EXACT and request.scope != "silo"

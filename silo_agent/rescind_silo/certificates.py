@@ -108,6 +108,6 @@ class _Run:
                 if repairs.is_part_of(charge, method, self._batch) and (charge.run or unnamed)
             ]
             _, own_line = by_silo.get(self._silo, (None, filed_at))
-            in_order = own_line >= filed_at or method not in repairs.EXACT
+            in_order = own_line >= filed_at or not repairs.must_come_after(request, method)
             if in_order and len(charges) >= self._threshold:
                 yield charges[0]

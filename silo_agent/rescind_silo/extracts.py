@@ -94,7 +94,8 @@ class Extracts:
         strangers = self._refresh_or_look()
         known, persons = self._match_typed(typed, strangers, remember=False)
         names = list(map(ids.canonical, typed))
-        entries = known.index_of(as_array(map(self._home.pseudonyms(self._dataset).tag, names)))
+        tags = as_array(map(self._home.pseudonyms(self._dataset).tag, names))
+        entries = self.known().index_of(tags)
         return [
             Found(id in strangers or bool(known.rows[person]), entry >= 0)
             for id, person, entry in zip(names, persons, entries.tolist(), strict=True)
@@ -138,6 +139,7 @@ class Extracts:
                 known=self.known(),
                 pseudonyms=self._home.pseudonyms(dataset),
                 suppressed=[tag for listed in lists for tag in listed.get(dataset, ())],
+                erased=settings.suppressed.get(dataset, {}),
                 places_as_stored=dataset in settings.placed_as_stored,
             )
 

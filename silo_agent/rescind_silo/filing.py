@@ -46,7 +46,7 @@ class Filing:
         """File one request for each, in one step. It tells only their shard and slice."""
         persons = self._find(ids)
         with self._journal.open() as books:
-            return self._erase(persons, method, books)
+            return self._erase(persons, method, books, self._oddly_spelt(ids, persons))
 
     def erase_restricted(self, request: str, method: Method | None = None) -> bool:
         """Seal a person's restriction, which is known by its id."""
@@ -75,15 +75,39 @@ class Filing:
             listed = dict(self._listed(name))
             listed.pop(settings.matched.get(request, ""), None)
             if listed.get(tag) not in (None, *books.lifted - books.requests.keys()):
-                # A newer request already keeps them out.
-                tag = self._home.pseudonyms(self._dataset).tag(f"{request} {tag}")
+                tag = self._set_aside(tag, request)
             self._home.change_settings(matched=settings.matched | {request: tag})
             self._store(name, listed | {tag: request})
 
-    def _erase(self, persons: Sequence[Person], method: Method | None, books: Books) -> list[bool]:
+    def _oddly_spelt(self, ids: Sequence[str], persons: Sequence[Person]) -> list[str]:
+        """Return the tags of those whom a request of format 1 or 2 may have missed.
+
+        It knew one spelling alone, so they may have been trained on after it, or in another shard.
+        """
+        if self._dataset not in self._home.settings().placed_as_stored:
+            return []
+        hashes = self._home.pseudonyms(self._dataset)
+        plain = ({hashes.tag(id): hashes.position(id)} for id in map(canonical, ids))
+        odd = (one for one, own in zip(persons, plain, strict=True) if one.positions != own)
+        return [tag for person in odd for tag in person.tags]
+
+    def _set_aside(self, tag: str, request: str) -> str:
+        """Return a tag that nobody has, for a request whose person is listed under a newer one."""
+        return self._home.pseudonyms(self._dataset).tag(f"{request} {tag}")
+
+    def _erase(
+        self,
+        persons: Sequence[Person],
+        method: Method | None,
+        books: Books,
+        oddly_spelt: Iterable[str] = (),
+    ) -> list[bool]:
         self._require_fit("person", method, books)
         shardings = self._shardings(books)
         suppressed, restricted = dict(self._listed("suppressed")), self._restricted(books)
+        for tag in oddly_spelt:
+            if (old := books.requests.get(suppressed.get(tag, ""))) and old.unit is None:
+                suppressed[self._set_aside(tag, old.request)] = suppressed.pop(tag)
         requests = []
         for person in persons:
             own = []
@@ -91,7 +115,8 @@ class Filing:
                 # With a restriction's id, the request takes its place.
                 tag = _listed_under(tags, suppressed) or _listed_under(tags, restricted) or tags[0]
                 id = suppressed.setdefault(tag, restricted.get(tag) or secrets.token_hex(16))
-                suppressed.setdefault(tags[0], id)  # A running agent may know no later spelling.
+                for tag in tags:  # A running agent may know only one of the spellings.
+                    suppressed.setdefault(tag, id)
                 found = {job: sharding.place(position) for job, sharding in shardings.items()}
                 places = {job: place for job, place in found.items() if place}
                 own.append(

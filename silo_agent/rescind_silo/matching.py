@@ -53,6 +53,8 @@ class Matcher:
     pseudonyms: Pseudonyms
     suppressed: Collection[str]
     """The tags of all who are erased or restricted."""
+    erased: Collection[str]
+    """Those of the erased alone."""
     places_as_stored: bool
     """Whether positions derive from ids as the source spells them, as in formats 1 and 2."""
 
@@ -94,7 +96,7 @@ class Matcher:
     ) -> tuple[KnownPersons, list[int | None]]:
         """Return the person for each id of a request, or None if it resembles several.
 
-        An id that resembles nobody is added, so that its person is recognised if they appear.
+        Each new id is added, so that it is that person's if it appears in a later extract.
         """
         cells = {ids.canonical(text): [trim(text)] for text in typed}
         known, names = self.known, list(cells)
@@ -106,13 +108,19 @@ class Matcher:
         }
         inexact = [id for id in names if id not in found and not exact_only(id)]
         resembling = _resembling(known.spellings, self._new_persons(inexact, cells))
+        respelt: dict[str, int] = {}
         for index, id in enumerate(inexact):
-            if persons := _closest(resembling.get(index, ()), lambda _: True):
-                found[id] = persons[0] if len(persons) == 1 else None
+            if len(persons := _closest(resembling.get(index, ()), lambda _: True)) == 1:
+                found[id] = respelt[id] = persons[0]
+            elif persons:
+                found[id] = None
         unknown = [id for id in names if id not in found]
         added = range(len(known), len(known) + len(unknown))
         found |= zip(unknown, added, strict=True)
-        spellings = np.concatenate([known.spellings, self._new_persons(unknown, cells)])
+        new = self._new_persons([*unknown, *respelt], cells)
+        spellings = np.concatenate([known.spellings, new])
+        for entry, person in enumerate(respelt.values(), start=added.stop):
+            _join(spellings, entry, person)
         named = {entry: id for id, entry in found.items() if entry is not None}
         spellings, _ = self._with_old_spellings(spellings, named, cells, guess_for=added)
         return KnownPersons(spellings), [found[ids.canonical(text)] for text in typed]
@@ -174,9 +182,10 @@ class Matcher:
             if others:
                 doubts |= dict.fromkeys([entry, *others], Doubt.SEVERAL_IDS)
                 continue
-            if spellings["person"][entry] == entry:
+            # A restricted person returns to their old place. An erased one may have been in both.
+            if spellings["person"][entry] == entry and tag(text) not in self.erased:
                 spellings["position"][entry] = self.pseudonyms.position(text)
-            link(entry, text, spellings["position"][entry])
+            link(entry, text, self.pseudonyms.position(text))
         return np.concatenate([spellings, np.array(links, SPELLING)]), doubts
 
 
@@ -214,9 +223,13 @@ def _recognise(
         if claimants[person] > 1:
             doubts[entry] = Doubt.SEVERAL_IDS
         else:
-            spellings["person"][entry] = person
-            spellings["position"][entry] = spellings["position"][person]
+            _join(spellings, entry, person)
     return doubts, strangers
+
+
+def _join(spellings: Spellings, entry: int, person: int) -> None:
+    spellings["person"][entry] = person
+    spellings["position"][entry] = spellings["position"][person]
 
 
 def _merged(

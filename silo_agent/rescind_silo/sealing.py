@@ -13,7 +13,7 @@ from rescind_learning.models import close_outputs
 from rescind_ledger.books import Books
 from rescind_ledger.chain import Record, read_record
 from rescind_ledger.coordinator_entries import Steered
-from rescind_ledger.silo_entries import Closed, ErasedClass, Merged, Sealed
+from rescind_ledger.silo_entries import Closed, Merged, Sealed
 from rescind_proto import pb
 from rescind_silo import authorisation, receipts
 from rescind_silo.home import Home
@@ -42,12 +42,13 @@ def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
         if model is None or not home.plugins.can_build(job.spec.model):
             home.totals(job_digest).destroy()
         else:
+            sealed = {*ids, *books.sealed[job_digest]}
+            erased = (books.requests[id].erased_class for id in sealed & books.requests.keys())
+            closed = job.outputs_of(list(filter(None, erased)))
             if order.history != pb.Seal.HISTORY_UNCHANGED:
-                sealed = {*ids, *books.sealed[job_digest]}
-                erased = (books.requests[id].erased_class for id in sealed & books.requests.keys())
-                merged = _merge(home, job, job_digest, order, list(filter(None, erased)))
+                merged = _merge(home, job, job_digest, order, closed)
             if job.spec.erasure.sharded:
-                slices = _slices_held(home, job, job_digest, order, books)
+                slices = _slices_held(home, job, job_digest, order, books, closed)
         return home.journal.append(
             Sealed(
                 job_digest=job_digest,
@@ -82,12 +83,10 @@ def destroy_weights(home: Home, job_digest: str) -> None:
     home.checkpoints(job_digest).keep_only([])
 
 
-def _merge(
-    home: Home, job: Job, digest: str, order: pb.Seal, classes: list[ErasedClass]
-) -> Merged | None:
+def _merge(home: Home, job: Job, digest: str, order: pb.Seal, closed: list[int]) -> Merged | None:
     """Make the new model here, so it need not be sent. A silo that cannot fetches it later."""
     network, named = home.outline(job, job.plan.shards), order.erasure.adapter
-    close = partial(close_outputs, network, classes=job.outputs_of(classes))
+    close = partial(close_outputs, network, classes=closed)
     adapter = None
     if named.values:
         adapter = job.adapter(network, named.layers, order.erasure.seed, dense=named.dense)
@@ -114,7 +113,7 @@ def _merge(
 
 
 def _slices_held(
-    home: Home, job: Job, digest: str, order: pb.Seal, books: Books
+    home: Home, job: Job, digest: str, order: pb.Seal, books: Books, closed: list[int]
 ) -> tuple[int, ...]:
     """Return how many slices each shard of the new model can have learnt from at this silo.
 
@@ -127,9 +126,10 @@ def _slices_held(
         cohorts = [sharding.cohort(shard, sharding.first_round(s)) for s in range(sharding.slices)]
         last = books.last_trained.get((digest, cohorts[0][0]), 0)
         held.append(sum(end <= last for _, end in cohorts))
-    if checkpoints.path(order.model) and (base := checkpoints.get(order.base)):
-        members = np.split(home.outline(job, sharding.shards).parse(base), sharding.shards)
-        for shard, weights in enumerate(members):
+    network, base = home.outline(job, sharding.shards), checkpoints.get(order.base)
+    made = base and network.serialise(close_outputs(network, network.parse(base), closed))
+    if base and made and content_digest(made) == order.model:
+        for shard, weights in enumerate(np.split(network.parse(base), sharding.shards)):
             found = content_digest(home.outline(job).serialise(weights))
             openings = (books.openings.get((digest, shard, s)) for s in range(held[shard]))
             before = next((s for s, one in enumerate(openings) if one == found), held[shard])

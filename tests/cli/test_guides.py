@@ -23,7 +23,9 @@ class Reader:
         self.address = f"127.0.0.1:{free_port()}"
 
     def line(self, start, party, replacing):
-        command = next(command for command in self.commands if command.startswith(start))
+        command = next(
+            command for command in self.commands if f"{command} ".startswith(f"{start} ")
+        )
         self.followed.append(command)
         command = command.replace("coordinator.example.org:7443", self.address).replace(
             "north.", f"{party}."
@@ -127,6 +129,7 @@ def day_to_day(reader, digest):
     run("operator download")
     assert rescind("predict", "model", "heart.csv", "--out", "predicted.csv").exit_code == 0
     assert digest in run("silo review", "north")
+    assert "taken in" in run("silo accept-extract", "north")
     assert re.search("distributed-noise +allowed", run("silo policy", "north"))
     for action in ("restrict", "lift", "erase"):
         assert "Filed: 1" in run(f"silo {action}", "north")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rescind_coordinator.planner import plan
 from rescind_crypto.errors import InputError
-from rescind_crypto.mechanism import Purpose
+from rescind_crypto.mechanism import Purpose, every_part
 from rescind_ledger import accounting
 from tests.support.data import table_spec
 
@@ -33,7 +33,7 @@ def test_the_whole_job_fits_its_epsilon_and_would_not_with_less_noise(
 
     def fits(factor):
         charges = Counter()
-        for allowance in planned.allowances.values():
+        for *_, allowance in every_part(planned.allowances):
             noise = factor * allowance.mechanism.noise_multiplier
             mechanism = allowance.mechanism.model_copy(update={"noise_multiplier": noise})
             charges[mechanism] += allowance.times

@@ -79,8 +79,8 @@ def test_a_change_and_its_log_entry_are_saved_together_or_not_at_all(place):
 
 
 def test_a_commit_that_was_never_confirmed_does_not_fork_the_log(place, monkeypatch):
-    def unconfirmed(self, changes, write=Store._write):
-        write(self, changes)
+    def unconfirmed(self, changes, at, write=Store._write):
+        write(self, changes, at)
         raise OperationalError("COMMIT", {}, OSError("the link is gone"))
 
     with place.open() as home:

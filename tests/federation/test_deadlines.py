@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rescind_coordinator import active_job, uptime
+from rescind_coordinator import active_job, statements, uptime
 from rescind_coordinator.uptime import Uptime
 from rescind_ledger import chain
 from rescind_silo import calls
@@ -30,16 +30,32 @@ async def test_the_date_alone_never_ends_the_wait_for_silos(tmp_path, monkeypatc
         await federation.reach("waiting for silos")
         job = federation.coordinator.runner(federation.job).job
 
-        def days_left(**elapsed):
+        def days_left(readings=10, **elapsed):
             with monkeypatch.context() as patch:
                 for module in (active_job, uptime):
                     patch.setattr(module, "time", clock(**elapsed))
+                offsets = job._uptime._offsets.copy()
+                offsets.extend([uptime._offset()] * readings)
+                patch.setattr(job._uptime, "_offsets", offsets)
                 return round(job.patience_left / DAY)
 
         assert days_left() == 21
-        assert days_left(days=22) == 7  # A clock that jumped, or a long outage.
+        assert days_left(days=22) == 7  # A clock that stays ahead, or a long outage.
+        assert days_left(days=22, running=8, readings=1) == 13  # One that has just jumped.
         assert days_left(days=21, running=7) == 0
         assert days_left(days=-400, running=21) == 0
+
+
+async def test_a_departure_that_came_under_a_wrong_clock_stands(tmp_path, monkeypatch):
+    federation = federation_of(tmp_path, 30)
+    async with federation.running():
+        await federation.train()
+        with monkeypatch.context() as patch:
+            patch.setattr(statements, "time", clock(days=22))
+            await federation.file_silo("zug")
+        await federation.finish()
+    async with federation.running():
+        assert "zug" not in federation.coordinator.runner(federation.job).job.current().roster
 
 
 def test_uptime_goes_on_after_a_restart_and_notices_a_jump_of_the_clock(tmp_path, monkeypatch):
@@ -59,7 +75,7 @@ async def test_a_silos_wrong_clock_does_not_move_the_deadline(tmp_path, monkeypa
             wrong = datetime.now(UTC).replace(microsecond=0) + timedelta(days)
             with monkeypatch.context() as patch:
                 patch.setattr(chain, "now", lambda wrong=wrong: wrong)
-                chur.requests("colours").erase_person(str(days))
+                chur.requests("colours").erase_person(f"after{days + 400}")
             with monkeypatch.context() as patch:
                 patch.setattr(calls, "time", clock(days * still_wrong))
                 await calls.announce(chur.home, federation.address)

@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 
 from rescind_coordinator import history
+from rescind_coordinator.methods import WORKFLOWS
 from rescind_crypto.errors import InputError, RescindError
 from rescind_learning.models import first_weights
 from rescind_ledger.certificate import Certificate
 from rescind_ledger.coordinator_entries import Summed
 from rescind_ledger.silo_entries import Policy, Recounted, Refused, Sealed
 from rescind_proto import pb
+from rescind_silo.calls import announce
 from rescind_silo.totals import Totals
 from tests.support.data import SILOS, table_rows, table_spec, write_table, write_tables
 from tests.support.erasure import MLP, federation_of, predictions, stored_models, sum_of_totals
@@ -26,7 +28,7 @@ OTHERS = ("bern", "chur", "genf")
 async def test_subtraction_gives_the_first_weights_and_the_others_applied_updates(
     tmp_path, monkeypatch, scheme
 ):
-    """A dropout, a failed attempt and an adapter are on the way. The reserve is spent by then."""
+    """A dropout, a failed attempt and an adapter are on the way, and another adapter follows."""
     held, hold = {}, Totals.hold
 
     def recorded(self, task, run, update):
@@ -46,7 +48,6 @@ async def test_subtraction_gives_the_first_weights_and_the_others_applied_update
         await federation.train()
         await federation.file_person("chur", "somebody")
         await federation.finish()
-        spent = {name: charges(silo, "repair") for name, silo in federation.silos.items()}
         await federation.file_silo("zug")
         await federation.finish()
         model, audit = await federation.model(), await federation.audit()
@@ -62,9 +63,8 @@ async def test_subtraction_gives_the_first_weights_and_the_others_applied_update
     assert (certificate.method, certificate.guarantee, certificate.repair.followed_by) == (
         "subtract",
         "approximate",
-        None,
+        "fused",
     )
-    assert spent == {name: charges(silo, "repair") for name, silo in federation.silos.items()}
     assert [len(entries(federation.silos[s], Recounted)) for s in SILOS] == [1, 1, 1, 0]
     assert not any(".safetensors" in path.name for path in federation.files("silos/zug"))
 
@@ -355,6 +355,30 @@ async def test_with_the_reserve_spent_a_silo_is_subtracted_whatever_it_named(tmp
         await federation.train()
         await federation.file_class("red")
         await federation.finish()
+        spent = {name: charges(silo, "repair") for name, silo in federation.silos.items()}
         await federation.file_silo("zug", method=method)
         await federation.finish()
-        assert [c.method for c in await federation.certificates()] == ["fused", "subtract"]
+        issued = await federation.certificates()
+    assert [(c.method, c.repair.followed_by) for c in issued] == [("fused", None), ("subtract", None)]
+    assert spent == {name: charges(silo, "repair") for name, silo in federation.silos.items()}
+
+
+async def test_a_departure_may_gain_a_signature_while_it_is_retrained(tmp_path, monkeypatch):
+    async def signed_meanwhile(job, run, workflow=WORKFLOWS["retrain"]):
+        done = await workflow(job, run)
+        federation.silos["bern"].requests("colours").erase_silo("zug")
+        await announce(federation.silos["bern"].home, federation.address)
+        return done
+
+    monkeypatch.setitem(WORKFLOWS, "retrain", signed_meanwhile)
+    federation = federation_of(tmp_path, 30, privacy="none", erasure={"method": "retrain"})
+    async with federation.running():
+        await federation.train()
+        await federation.file_silo("zug")
+        await federation.finish()
+        (certificate,) = await federation.certificates()
+    assert (certificate.guarantee, sorted(certificate.signed_requests)) == (
+        "exact",
+        ["bern", "zug"],
+    )
+    assert list(tmp_path.glob("silos/bern/receipts/*.txt"))

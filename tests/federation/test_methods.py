@@ -311,7 +311,7 @@ async def test_persons_leave_a_class_its_runs_whatever_their_repair(tmp_path):
             await federation.finish()
         await federation.file_class("red")
         await federation.finish()
-        assert [c.method for c in await federation.certificates()] == ["scrub", "none", "scrub"]
+        assert [c.method for c in await federation.certificates()] == ["scrub", "fused", "scrub"]
 
 
 def test_a_class_of_another_column_closes_no_output_of_the_same_name(tmp_path):

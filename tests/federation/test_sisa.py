@@ -1,10 +1,11 @@
 import threading
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import numpy as np
 import pytest
 
-from rescind_coordinator import courses
+from rescind_coordinator import courses, sealing
 from rescind_coordinator.active_job import ActiveJob
 from rescind_coordinator.methods import WORKFLOWS
 from rescind_crypto.errors import InputError
@@ -13,8 +14,9 @@ from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_crypto.randomness import Keystream, SecureRandom
 from rescind_ledger.coordinator_entries import Summed
 from rescind_ledger.exported_chain import VerificationError
-from rescind_ledger.silo_entries import Refused
+from rescind_ledger.silo_entries import Refused, Sealed
 from rescind_silo.gate import Gate
+from rescind_silo.weights import JobWeights
 from tests.support.data import person_id
 from tests.support.erasure import assert_old_weights_are_gone, federation_of, predictions
 from tests.support.federation import charges, entries, logged
@@ -200,3 +202,42 @@ async def test_a_coordinator_that_claims_sisa_and_does_nothing_fails_verificatio
         text = " ".join(receipt.read_text().split())
         assert "chur could not check that" in text
         assert "never used the data" not in text
+
+
+async def test_a_retraining_with_no_rounds_fails_verification(tmp_path, monkeypatch):
+    async def nothing(job, run):
+        run.shards = await courses.fresh(job, run.seed)
+        run.base = run.shards[0]["weights"]
+        return True
+
+    monkeypatch.setitem(WORKFLOWS, "retrain", nothing)
+    async with federation_of(tmp_path, 30, privacy="none").running() as federation:
+        await federation.train()
+        await federation.file_person("chur", person_id("chur", 1))
+        await federation.finish()
+        with pytest.raises(VerificationError, match="repair that the log does not show"):
+            await federation.audit()
+
+
+async def test_weights_that_are_not_the_model_show_no_shard_to_be_set_back(tmp_path, monkeypatch):
+    async def nothing(job, run):
+        run.shards = job.row.shards
+        return True
+
+    def with_a_decoy(job, run, silo, honest=sealing._order_for):
+        requests, order = honest(job, run, silo)
+        order.base = decoy
+        return requests, order
+
+    monkeypatch.setitem(WORKFLOWS, "sisa", nothing)
+    monkeypatch.setattr(sealing, "_order_for", with_a_decoy)
+    async with federation_of(tmp_path, 100, **SHARDED).running() as federation:
+        await federation.train()
+        model, chur = await federation.model(), federation.silos["chur"]
+        checkpoints = chur.home.checkpoints(federation.job)
+        checkpoints.put(model.network.serialise(model.weights))
+        decoy = checkpoints.put(model.network.serialise(np.zeros_like(model.weights)))
+        monkeypatch.setattr(JobWeights, "fetch", AsyncMock())
+        await federation.file_person("chur", person_at(0, 1))
+        await federation.finish()
+    assert entries(chur, Sealed)[-1].slices == (2, 2)

@@ -221,7 +221,9 @@ async def test_a_silo_whose_charge_is_for_another_sum_is_dropped(tmp_path, monke
 async def test_a_silo_whose_charge_names_another_run_is_dropped(tmp_path, monkeypatch):
     def misnaming(assignment, home, books):
         permit = permit_for(assignment, home, books)
-        return replace(permit, run=None) if home.name == "zug" else permit
+        if home.name != "zug" or not permit.run:
+            return permit
+        return replace(permit, run=permit.run.model_copy(update={"requests": "0" * 64}))
 
     monkeypatch.setattr("rescind_silo.gate.permit_for", misnaming)
     async with federation_of(tmp_path, 30).running() as federation:

@@ -234,6 +234,7 @@ def moved(certificate):
         (lambda c: {"repair": c.repair.model_copy(update={"adapter_weights": 1})}, "adapter"),
         (lambda c: {"repair": c.repair.model_copy(update={"rounds": 1})}, "does not show"),
         (lambda c: {"repair": c.repair.model_copy(update={"followed_by": "fused"})}, "not show"),
+        (lambda c: {"repair": c.repair.model_copy(update={"replayed_shards": (0,)})}, "shards"),
     ],
 )
 def test_each_field_of_a_certificate_is_what_the_chains_give(real, change, problem):

@@ -167,3 +167,12 @@ def test_a_restored_silo_knows_its_persons_and_stores_no_id(silo_with, tmp_path,
     write_ids(silo.file, ["42", *OTHERS])
     assert set(restored.find(["42"])[0].positions.values()) == {position}
     assert not any(b"P-0042" in data or b"other" in data for data in files.values())
+
+
+def test_an_id_for_which_a_request_was_taken_stays_out_of_an_accepted_extract(silo_with):
+    silo = silo_with(["007", *OTHERS])
+    silo.requests.erase_person("007")
+    write_ids(silo.file, ["007", "7", *OTHERS])
+    silo.requests.erase_person("7")
+    silo.extracts.refresh(lambda cause: True)
+    assert silo.positions()[:2] == [None, None]

@@ -12,6 +12,7 @@ import openpyxl
 import pytest
 
 from rescind_ledger.silo_entries import Requested
+from rescind_silo.access import unmatched
 from rescind_silo.extracts import ExtractRefusedError
 from tests.support.data import table_spec
 from tests.support.desk import Desk
@@ -42,7 +43,7 @@ def test_lists_and_positions_outlast_the_upgrade_and_a_respelling(upgraded, name
     silo = upgraded(name, ids[deleted:])
     assert silo.positions() == [None, None, positions[2]][deleted:]
     assert silo.positions(RESPELT[name]) == [None, None, positions[2]]
-    assert not silo.requests.erase_person(RESPELT[name][0])
+    assert silo.requests.is_erased(RESPELT[name][0])
     assert silo.requests.lift_person(RESPELT[name][1])
     assert silo.positions() == [None, *positions[1:]]
 
@@ -69,9 +70,24 @@ def test_a_number_that_was_read_without_its_format_is_the_same_person(upgraded, 
 def test_a_prefix_that_cannot_be_guessed_is_found_by_filing_again(upgraded):
     silo = upgraded("prefixed", ["42", "44"])
     in_memory = silo.extracts.known()
-    assert not silo.requests.erase_person("P-0042")
+    silo.requests.erase_person("P-0042")
     assert in_memory.among(silo.home.settings().suppressed["prefixed"]).tolist() == [True, False]
     assert [position is None for position in silo.positions()] == [True, False]
+
+
+@pytest.mark.parametrize("name", RESPELT)
+def test_a_person_whom_the_old_request_may_have_missed_gets_a_new_one_once(upgraded, name):
+    silo, id = upgraded(name, RESPELT[name]), RESPELT[name][0]
+    silo.extracts.refresh()
+    assert [silo.requests.erase_person(id) for _ in range(2)] == [True, False]
+    assert silo.positions()[0] is None
+    with silo.home.journal.open() as books:
+        assert unmatched(silo.home.settings(), books, name) == []
+
+
+def test_a_person_whom_the_old_request_knew_by_their_one_spelling_gets_no_new_one(upgraded):
+    ids = list(POSITIONS["padded"])
+    assert not upgraded("padded", ids).requests.erase_person(ids[0])
 
 
 def test_two_ids_that_could_be_the_erased_one_are_refused(upgraded):

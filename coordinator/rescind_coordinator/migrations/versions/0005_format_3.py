@@ -10,3 +10,4 @@ down_revision = "0004"
 def upgrade() -> None:
     op.create_table("fence", sa.Column("token", sa.String, primary_key=True))
     op.add_column("statements", sa.Column("uptime", sa.Double, nullable=False, server_default="0"))
+    op.add_column("statements", sa.Column("log_length", sa.Integer))
