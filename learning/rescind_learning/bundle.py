@@ -94,6 +94,10 @@ class Bundle:
         encoder = Encoder(source, self.data)
         outputs = np.concatenate([self.outputs(part) for part in in_parts(encoder.rows)])
         notes, classes = encoder.notes, list(self.data.label.classes)
+        notes += (
+            f"{source.path}, column {name!r}: {count} of {len(outputs)} values are blank."
+            for name, count in encoder.blanks.items()
+        )
         if source.gaps:
             notes.append(
                 f"empty rows and headers get no prediction, such as line {source.gaps[0]}."

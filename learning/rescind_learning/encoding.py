@@ -40,6 +40,8 @@ class Encoder:
         self._forgiving = forgiving
         self.notes: list[str] = []
         """What was tolerated, but may be a mistake."""
+        self.blanks: dict[str, int] = {}
+        """How many cells are blank, in each column that has some and also has values."""
         self.faults: list[str] = []
         """What was forgiven, in words that quote no cell."""
         self.most_bad_rows = 0
@@ -121,8 +123,8 @@ class Encoder:
         reading = self.reading(name)
         if reading.missing == self._rows:
             self.notes.append(f"{self.source.path}, column {name!r}: every value is missing.")
-        else:
-            self._note(name, reading.missing, "blank")
+        elif reading.missing:
+            self.blanks[name] = reading.missing
         if range:
             self._check_numbers(name, reading, *range)
         elif self._data.sequence:

@@ -19,8 +19,7 @@ def test_the_heart_example_reads_the_files_as_published(heart_data, tmp_path):
     files = {name: heart_data / f"processed.{name}.data" for name in heart.HOSPITALS}
     options = [*silo_options(files), "--dir", tmp_path, "--erase", "person:va:17", "--json"]
     result = rescind("simulate", EXAMPLES / "heart.yaml", *options)
-    unit, remark = (line for line in result.stderr.splitlines() if line.startswith("Note"))
-    assert "row" in unit
+    (remark,) = (line for line in result.stderr.splitlines() if line.startswith("Note"))
     assert remark.endswith("switzerland.data, column 'chol': every value is missing.")
     assert json.loads(result.stdout)["erasures"][0]["guarantee"] == "certified"
     assert accuracy(tmp_path / "model", files["cleveland"]) > 0.65

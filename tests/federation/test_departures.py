@@ -359,7 +359,10 @@ async def test_with_the_reserve_spent_a_silo_is_subtracted_whatever_it_named(tmp
         await federation.file_silo("zug", method=method)
         await federation.finish()
         issued = await federation.certificates()
-    assert [(c.method, c.repair.followed_by) for c in issued] == [("fused", None), ("subtract", None)]
+    assert [(c.method, c.repair.followed_by) for c in issued] == [
+        ("fused", None),
+        ("subtract", None),
+    ]
     assert spent == {name: charges(silo, "repair") for name, silo in federation.silos.items()}
 
 

@@ -13,7 +13,6 @@ TABLE = {
 }
 CLEAN = "dose,ward,ill\n2.5,1,0\n10,east wing,2\n?,,1\n"
 INPUTS = [[-0.5, 1, 0, 0, 0], [1, 0, 1, 0, 0], [0, 0, 0, 2, 2]]
-BLANKS = [f"column {name!r}: 1 of 3 values are blank." for name in ("dose", "ward")]
 IMAGES = Data(image={"shape": [1, 2, 3]}, label={"classes": [0, 1]})
 PIXELS = np.arange(12, dtype=np.uint8).reshape(2, 1, 2, 3)
 
@@ -24,8 +23,7 @@ def encode(tmp_path):
         data, path = Data(**TABLE | changes), tmp_path / "table.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         encoder = Encoder(read_source(path, data, ["ill"]), data)
-        inputs, labels = encoder.inputs().tolist(), encoder.labels().tolist()
-        return inputs, labels, [note.removeprefix(f"{path}, ") for note in encoder.notes]
+        return encoder.inputs().tolist(), encoder.labels().tolist(), encoder.notes
 
     return encode
 
@@ -47,7 +45,7 @@ def encode(tmp_path):
     ],
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(encode, text):
-    assert encode(text) == (INPUTS, [0, 1, 1], BLANKS)
+    assert encode(text) == (INPUTS, [0, 1, 1], [])
 
 
 def test_a_file_without_a_header_is_read_by_the_listed_columns(encode):
@@ -58,12 +56,12 @@ def test_a_file_without_a_header_is_read_by_the_listed_columns(encode):
 def test_one_rows_inputs_do_not_depend_on_the_other_rows(encode):
     inputs, _, notes = encode(CLEAN + "1e9,west wing,0\n")
     assert inputs == [*INPUTS, [1, 0, 0, 0, 2]]
-    assert "outside [0, 10]" in notes[1]
-    assert "'west wing'" in notes[3]
+    assert "outside [0, 10]" in notes[0]
+    assert "'west wing'" in notes[1]
 
 
 def test_a_row_without_a_label_is_left_out_and_noted(encode):
-    _, labels, (*_, note) = encode(CLEAN + "1,1,\n")
+    _, labels, (note,) = encode(CLEAN + "1,1,\n")
     assert labels[-1] == NO_LABEL
     assert "left out" in note
 
