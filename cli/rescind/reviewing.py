@@ -25,6 +25,7 @@ def show(silo: Administrator, digest: str, document: bytes) -> InputError | None
     with home.journal.open() as books:
         cost, pins = list(_cost(job, approval, books)), dict(books.pins)
         registered = books.datasets.get(job.dataset)
+        left_out = ", ".join(repr(one.name) for one in books.suppressed_classes(job.dataset))
         try:
             if digest not in books.approvals:
                 silo.require_acceptable(job, approval, books, unpinned(job, home, books))
@@ -36,6 +37,8 @@ def show(silo: Administrator, digest: str, document: bytes) -> InputError | None
     say_section("How it reads the data", list(_data_section(job.spec.data)))
     if registered and registered.unit == "row":
         say_paragraph(ROW_UNIT)
+    if left_out:
+        say_paragraph(f"It gets no rows of these erased or restricted classes: {left_out}.")
     say_section("What it costs this silo", cost)
     say("\nWhat leaves this silo")
     for one in disclosures(job):

@@ -10,7 +10,15 @@ from rescind_crypto.mechanism import Purpose
 from rescind_ledger import words
 from rescind_ledger.budget import Budget
 from rescind_ledger.certificate import Certificate, Repair
-from rescind_ledger.coordinator_entries import Evaluated, ModelMade, Restricted, Restricting, Summed
+from rescind_ledger.coordinator_entries import (
+    Evaluated,
+    ModelMade,
+    Restricted,
+    Restricting,
+    Steered,
+    Submitted,
+    Summed,
+)
 from rescind_ledger.verifier import Verified
 
 BUDGETS = "Budgets. Shares add up, and values of ε do not"
@@ -127,8 +135,17 @@ def show_restrictions(audit: Verified) -> None:
 
 def restrictions(audit: Verified) -> tuple[Restricting, ...]:
     latest = {entry.job_digest: entry for _, entry in audit.evidence.logged(Restricted)}
-    withdrawn = {c.job_digest for c in audit.certificates.values() if c.model_after is None}
-    return tuple(one for job, e in latest.items() if job not in withdrawn for one in e.restrictions)
+    ended = {c.job_digest for c in audit.certificates.values() if c.model_after is None}
+    ended |= cancelled(audit).keys()
+    return tuple(one for job, e in latest.items() if job not in ended for one in e.restrictions)
+
+
+def cancelled(audit: Verified) -> dict[str, str]:
+    """Return the jobs' names, by digest."""
+    ended = {e.job_digest for _, e in audit.evidence.logged(Steered) if e.action == "cancel"}
+    return {
+        e.job_digest: e.job for _, e in audit.evidence.logged(Submitted) if e.job_digest in ended
+    }
 
 
 def is_withdrawn(audit: Verified) -> bool:

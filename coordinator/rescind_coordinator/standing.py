@@ -140,7 +140,7 @@ class JobView(Document):
     def on_training_to(self, rounds: int) -> str:
         """Return what to tell someone who has asked for so many rounds."""
         if self.rounds >= rounds:
-            return f"{self.name} has run {self.rounds} rounds, and trains no further."
+            return f"{self.name} has now run {self.rounds} rounds, so none is left to do."
         when = ", once it is resumed" if self.state == "paused" else ""
         return self.ended_early or f"{self.name} trains on to {rounds} rounds{when}."
 

@@ -194,7 +194,7 @@ class Administrator:
                     "jobs did, so it would number the rows differently.",
                     "Keep one table in a file, and register each as a dataset of its own.",
                 )
-        return Dataset(source, data, extracts.take_in(source), access)
+        return Dataset(source, data, extracts.take_in(source, books=books), access)
 
 
 def approval_of(job: Job, digest: str) -> Approved:

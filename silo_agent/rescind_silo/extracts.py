@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from rescind_crypto.errors import InputError
 from rescind_crypto.locks import locked
 from rescind_crypto.private_files import make_private_folder
 from rescind_learning.sources.source import Source
+from rescind_ledger.books import Books
+from rescind_ledger.silo_entries import Spend
 from rescind_silo import ids
 from rescind_silo.home import Home
 from rescind_silo.known_persons import KnownPersons, Owners, Person, as_array
@@ -19,6 +21,7 @@ from rescind_silo.rows import IdColumn, read_ids
 
 _MOST_LOST_SHARE, _MOST_LOST_ANYWAY = 0.1, 2
 """An extract is refused if it lacks more than both of the last one's unsuppressed persons."""
+_NOISE_DEVIATIONS = 5
 
 Overrule = Callable[[str], bool]
 """Is told why an extract would be refused, and returns whether to take it in all the same."""
@@ -64,13 +67,20 @@ class Extracts:
         if self.registration.person or not self.known().rows.any():  # Row numbers never change.
             self.take_in(read_ids(self.registration, forgiving=True), overrule)
 
-    def take_in(self, source: Source, overrule: Overrule = lambda _: False) -> Owners:
-        """Return whose each row is, and remember these persons. Or refuse the extract."""
+    def take_in(
+        self, source: Source, overrule: Overrule = lambda _: False, *, books: Books | None = None
+    ) -> Owners:
+        """Return whose each row is, and remember these persons. Or refuse the extract.
+
+        A caller that has the journal open passes its `books`.
+        """
+        with nullcontext(books) if books else self._home.journal.open() as current:
+            size, _ = current.sizes.get(self._dataset, (None, None))
         column, accepted = IdColumn(source, self.registration), None
         while True:
             with self._matcher() as matcher:
                 match = matcher.match_extract(column.cells, column.rows)
-                cause = self._objections(match, column, source)
+                cause = self._objections(match, column, source, _least_persons(matcher, size))
                 if cause in (None, accepted):
                     self._store(match.known, matcher.known)
                     return Owners(match.known, np.append(match.persons, -1)[column.indices])
@@ -134,12 +144,12 @@ class Extracts:
         make_private_folder(folder := self._copies[-1].parent)
         with locked(folder, wait=True):
             settings, dataset = self._home.settings(), self._dataset
-            lists = (settings.suppressed, settings.restricted)
+            erased = settings.suppressed.get(dataset, {})
             yield Matcher(
                 known=self.known(),
                 pseudonyms=self._home.pseudonyms(dataset),
-                suppressed=[tag for listed in lists for tag in listed.get(dataset, ())],
-                erased=settings.suppressed.get(dataset, {}),
+                suppressed=settings.restricted.get(dataset, {}) | erased,
+                erased=erased,
                 places_as_stored=dataset in settings.placed_as_stored,
             )
 
@@ -148,8 +158,19 @@ class Extracts:
         if len(sizes) > 1 or not np.array_equal(known.spellings, earlier.spellings):
             known.write(self._copies)
 
-    def _objections(self, match: Match, column: IdColumn, source: Source) -> str | None:
+    def _objections(self, match: Match, column: IdColumn, source: Source, least: int) -> str | None:
         causes = []
+        if self.registration.person and len(column.rows) < least:
+            causes.append(
+                f"It has {len(column.rows):,} persons, where the size that was released shows at "
+                f"least {least:,}. It may be cut short."
+            )
+        if match.untraceable:
+            causes.append(
+                f"Its ids are respelt, and {match.untraceable:,} persons were erased or restricted "
+                "before format 3 under ids that this silo has not seen since, so they could "
+                "return. File their requests again, with the old ids and --even-if-absent."
+            )
         most_lost = max(_MOST_LOST_ANYWAY, _MOST_LOST_SHARE * match.expected)
         if self.registration.person and match.lost > most_lost:
             causes.append(
@@ -163,3 +184,11 @@ class Extracts:
                 f"differing only in letter case, leading zeros or format. Such ids: {count:,}."
             )
         return f"The extract {source.path} is not taken in. {' '.join(causes)}" if causes else None
+
+
+def _least_persons(matcher: Matcher, size: Spend | None) -> int:
+    """Formats 1 and 2 kept no record of persons, so the first extract is held against the size."""
+    if size is None or size.size is None or matcher.known.rows.any():
+        return 0
+    surely = size.size - _NOISE_DEVIATIONS * size.noise_multiplier - len(matcher.suppressed)
+    return int((1 - _MOST_LOST_SHARE) * surely)

@@ -26,6 +26,7 @@ from rescind_silo.extracts import Extracts
 from rescind_silo.home import Home
 from rescind_silo.ids import canonical
 from rescind_silo.known_persons import Person
+from rescind_silo.matching import set_aside
 
 
 class Filing:
@@ -37,6 +38,7 @@ class Filing:
         self._home = home
         self._dataset = dataset
         self._journal = home.journal
+        self._hashes = home.pseudonyms(dataset)
         self._unit = home.registration(dataset).unit
 
     def erase_person(self, person: str, method: Method | None = None) -> bool:
@@ -75,7 +77,7 @@ class Filing:
             listed = dict(self._listed(name))
             listed.pop(settings.matched.get(request, ""), None)
             if listed.get(tag) not in (None, *books.lifted - books.requests.keys()):
-                tag = self._set_aside(tag, request)
+                tag = set_aside(self._hashes, request)
             self._home.change_settings(matched=settings.matched | {request: tag})
             self._store(name, listed | {tag: request})
 
@@ -86,14 +88,9 @@ class Filing:
         """
         if self._dataset not in self._home.settings().placed_as_stored:
             return []
-        hashes = self._home.pseudonyms(self._dataset)
-        plain = ({hashes.tag(id): hashes.position(id)} for id in map(canonical, ids))
+        plain = ({self._hashes.tag(id): self._hashes.position(id)} for id in map(canonical, ids))
         odd = (one for one, own in zip(persons, plain, strict=True) if one.positions != own)
         return [tag for person in odd for tag in person.tags]
-
-    def _set_aside(self, tag: str, request: str) -> str:
-        """Return a tag that nobody has, for a request whose person is listed under a newer one."""
-        return self._home.pseudonyms(self._dataset).tag(f"{request} {tag}")
 
     def _erase(
         self,
@@ -107,7 +104,7 @@ class Filing:
         suppressed, restricted = dict(self._listed("suppressed")), self._restricted(books)
         for tag in oddly_spelt:
             if (old := books.requests.get(suppressed.get(tag, ""))) and old.unit is None:
-                suppressed[self._set_aside(tag, old.request)] = suppressed.pop(tag)
+                suppressed[set_aside(self._hashes, old.request)] = suppressed.pop(tag)
         requests = []
         for person in persons:
             own = []

@@ -59,6 +59,8 @@ class Loader:
         try:
             if not held or held.refused != circumstances:
                 held = _Held(self._load(job_digest, access), version)
+                if held.dataset.encoder.faults:
+                    log.warning("bad cells count as missing: `rescind silo status` lists them")
         except InputError as error:
             log.warning("an extract is not taken in: `rescind silo status` says why")
             if not held:
@@ -100,8 +102,6 @@ class Loader:
                 home.keep_decimal_mark(job_digest, encoder.decimal)
             found = _Findings(version=self._version(job_digest, access, version), faults=faults)
             write_private(self._findings_file(job_digest), found.model_dump_json().encode())
-        if faults:
-            log.warning("bad cells count as missing: `rescind silo status` lists them")
         return dataset
 
     def _source_version(self, job_digest: str) -> str:

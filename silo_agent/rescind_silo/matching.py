@@ -45,16 +45,18 @@ class Match:
     """The persons of the last extract who are not suppressed."""
     lost: int
     """Those of them whom this extract lacks."""
+    untraceable: int
+    """If it respells ids: the suppressed persons whom no other spelling would be known for."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Matcher:
     known: KnownPersons
     pseudonyms: Pseudonyms
-    suppressed: Collection[str]
-    """The tags of all who are erased or restricted."""
+    suppressed: Mapping[str, str]
+    """The tags of all who are erased or restricted, each with its request."""
     erased: Collection[str]
-    """Those of the erased alone."""
+    """The tags of the erased alone."""
     places_as_stored: bool
     """Whether positions derive from ids as the source spells them, as in formats 1 and 2."""
 
@@ -75,6 +77,7 @@ class Matcher:
         doubts = _part_side_by_side(spellings, exact, is_suppressed)
         unsure, strangers = _recognise(spellings, len(known), is_present, is_suppressed)
         doubts |= unsure | _merged(known, spellings, is_suppressed)
+        respells = bool((spellings["person"][len(known) :] < len(known)).any())
         named = dict(enumerate(added, start=len(known)))
         spellings, contested = self._with_old_spellings(spellings, named, cells, guess_for=named)
         doubts |= contested
@@ -89,6 +92,7 @@ class Matcher:
             strangers={named[entry] for entry in strangers},
             expected=int(was_there.sum()),
             lost=int((was_there & (after.rows[: len(known)] == 0)).sum()),
+            untraceable=len(self._unclaimed(spellings)) if respells else 0,
         )
 
     def match_typed(
@@ -146,6 +150,12 @@ class Matcher:
             return [id]
         return sorted(set(map(old_spellings.as_stored, cells)), key=lambda text: (text != id, text))
 
+    def _unclaimed(self, spellings: Spellings) -> set[str]:
+        """Return the suppressed tags of formats 1 and 2 that belong to no known spelling."""
+        listed = as_array(self.suppressed)
+        unknown = map(as_text, listed[~np.isin(listed, spellings["tag"])].tolist())
+        return {tag for tag in unknown if tag != set_aside(self.pseudonyms, self.suppressed[tag])}
+
     def _with_old_spellings(
         self,
         spellings: Spellings,
@@ -156,8 +166,7 @@ class Matcher:
     ) -> tuple[Spellings, dict[int, Doubt]]:
         """Tie the tags and positions of formats 1 and 2 to the entries that they belong to."""
         tag, links = self.pseudonyms.tag, []
-        listed = as_array(self.suppressed)
-        unclaimed = set(map(as_text, listed[~np.isin(listed, spellings["tag"])].tolist()))
+        unclaimed = self._unclaimed(spellings)
 
         def link(entry: int, text: str, position: float) -> None:
             links.append((bytes.fromhex(tag(text)), 0, 0, spellings["person"][entry], 0, position))
@@ -187,6 +196,11 @@ class Matcher:
                 spellings["position"][entry] = self.pseudonyms.position(text)
             link(entry, text, self.pseudonyms.position(text))
         return np.concatenate([spellings, np.array(links, SPELLING)]), doubts
+
+
+def set_aside(pseudonyms: Pseudonyms, request: str) -> str:
+    """Return a tag that nobody has, for a request whose person is listed under a newer one."""
+    return pseudonyms.tag(f"request {request}")
 
 
 def _part_side_by_side(

@@ -49,12 +49,15 @@ def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
                 merged = _merge(home, job, job_digest, order, closed)
             if job.spec.erasure.sharded:
                 slices = _slices_held(home, job, job_digest, order, books, closed)
+        destroyed = home.checkpoints(job_digest).keep_only([model])
+        if model and order.history == pb.Seal.HISTORY_UNCHANGED:
+            destroyed = []  # The model stays, so a restriction's adapter may be fetched again.
         return home.journal.append(
             Sealed(
                 job_digest=job_digest,
                 requests=ids,
                 model=model,
-                destroyed=tuple(home.checkpoints(job_digest).keep_only([model])),
+                destroyed=tuple(destroyed),
                 merged=merged,
                 slices=slices,
             )

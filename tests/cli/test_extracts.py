@@ -91,3 +91,11 @@ def test_the_review_shows_the_whole_data_section(tmp_path, capsys):
     assert [
         text for text in ("A1", r"B2\nC3", "D4", "-7", "green", "0.2") if text not in shown
     ] == []
+
+
+def test_the_review_names_the_classes_that_the_job_will_not_see(tmp_path, capsys):
+    desk = Desk(tmp_path, table_spec(), ROWS)
+    desk.silo.requests("colours").erase_class(desk.spec.data, "red")
+    document = desk.submit()
+    reviewing.show(desk.silo, desk.digest, document)
+    assert "erased or restricted classes: 'red'" in " ".join(capsys.readouterr().out.split())

@@ -4,6 +4,7 @@ import pytest
 from rescind_crypto.errors import InputError, RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_ledger.coordinator_entries import Restricted
+from rescind_ledger.silo_entries import Refused
 from tests.support.data import SILOS, person_id
 from tests.support.erasure import (
     MLP,
@@ -13,7 +14,7 @@ from tests.support.erasure import (
     stored_models,
     sum_of_totals,
 )
-from tests.support.federation import charges, logged
+from tests.support.federation import charges, entries, logged
 
 PATIENT = person_id("chur", 17)
 
@@ -88,6 +89,17 @@ async def test_sealing_a_restriction_merges_its_adapter_at_no_cost_and_is_final(
     assert stored_models(federation) == [certificate.model_after] * 5
     assert_old_weights_are_gone(federation, original.weights, sealed.weights)
     assert sum_of_totals(federation, sealed.network) == pytest.approx(sealed.weights, abs=1e-3)
+
+
+async def test_a_restriction_can_be_sealed_after_an_erasure_that_kept_the_model(tmp_path):
+    async with federation_of(tmp_path, erasure={"runs": 1}).running() as federation:
+        await federation.train()
+        restricted = await after(federation, "restrict", PATIENT)
+        await federation.file_person("bern", "somebody")
+        await federation.finish()
+        assert bits(await after(federation, "erase", PATIENT)) == bits(restricted)
+        assert [c.method for c in await federation.certificates()] == ["none", "fused"]
+    assert entries(federation.silos["bern"], Refused) == []
 
 
 async def test_restrictions_have_runs_of_their_own_and_then_only_close_an_output(tmp_path):

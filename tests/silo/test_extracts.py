@@ -194,3 +194,14 @@ def test_a_job_cannot_read_the_id_column_under_the_sites_name(tmp_path, id):
     )
     with pytest.raises(InputError, match="No job may read ids"):
         check_file(describe_file(site, data), data)
+
+
+def test_without_a_record_of_persons_the_released_size_shows_a_cut_file(tmp_path):
+    rows = [(f"P{number}", 0, 0, "red") for number in range(600)]
+    desk = Desk(tmp_path, table_spec(), rows).start()
+    desk.silo.extracts("colours").start_over()  # As formats 1 and 2 left it.
+    write_table(desk.file, rows[:10])
+    with pytest.raises(InputError, match="the size that was released"):
+        desk.silo.faults("colours")
+    write_table(desk.file, rows)
+    assert desk.silo.faults("colours") == []

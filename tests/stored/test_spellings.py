@@ -90,6 +90,15 @@ def test_a_person_whom_the_old_request_knew_by_their_one_spelling_gets_no_new_on
     assert not upgraded("padded", ids).requests.erase_person(ids[0])
 
 
+def test_ids_are_not_respelt_while_an_erased_person_could_return_unrecognised(upgraded):
+    silo = upgraded("prefixed", ["P-0043", "P-0044"])
+    silo.positions()
+    with pytest.raises(ExtractRefusedError, match="File their requests again"):
+        silo.positions(["43", "44"])
+    assert not silo.requests.erase_person("P-0042")
+    assert silo.positions(["42", "43", "44"])[:2] == [None, None]
+
+
 def test_two_ids_that_could_be_the_erased_one_are_refused(upgraded):
     with pytest.raises(ExtractRefusedError, match="both be one known person"):
         upgraded("padded", ["42", "042"]).positions()

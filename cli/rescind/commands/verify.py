@@ -93,6 +93,8 @@ def verify(
         for c in (c for c in certificates if c.scope == "class" and c.repair):
             say_paragraph(f"{c.job}, {words.subject_of(c)}: check {words.verdict(c.check)}")
     summary.show_restrictions(audit)
+    if cancelled := ", ".join(summary.cancelled(audit).values()):
+        say(f"\nCancelled, and so without a model or further certificates: {cancelled}")
     if audit.missing_ledgers:
         say(
             "\nNot checked, as the export has no ledger of theirs: "
