@@ -235,4 +235,4 @@ def test_a_sequence_keeps_its_last_tokens_and_is_padded_in_front(save):
         read_source(save("a.csv", "codes,x\na;A,1\nA;A;a; i10;z,1\n,1\n"), data), data
     )
     assert encoder.inputs().tolist() == [[0, 2, 3], [2, 4, 1], [0, 0, 0]]
-    assert ["unlisted" in encoder.notes[1], "too long" in encoder.notes[2]] == [True, True]
+    assert ["unlisted" in encoder.notes[0], "too long" in encoder.notes[1]] == [True, True]
