@@ -15,11 +15,10 @@ from rescind_ledger.coordinator_entries import (
     ModelMade,
     Restricted,
     Restricting,
-    Steered,
     Submitted,
     Summed,
 )
-from rescind_ledger.verifier import Verified
+from rescind_ledger.verifier import Verified, cancelled_jobs
 
 BUDGETS = "Budgets. Shares add up, and values of ε do not"
 _TRUSTED = {"peers": "its peers' noise", "coordinator": "the coordinator"}
@@ -136,13 +135,13 @@ def show_restrictions(audit: Verified) -> None:
 def restrictions(audit: Verified) -> tuple[Restricting, ...]:
     latest = {entry.job_digest: entry for _, entry in audit.evidence.logged(Restricted)}
     ended = {c.job_digest for c in audit.certificates.values() if c.model_after is None}
-    ended |= cancelled(audit).keys()
+    ended |= cancelled_jobs(audit.evidence)
     return tuple(one for job, e in latest.items() if job not in ended for one in e.restrictions)
 
 
 def cancelled(audit: Verified) -> dict[str, str]:
     """Return the jobs' names, by digest."""
-    ended = {e.job_digest for _, e in audit.evidence.logged(Steered) if e.action == "cancel"}
+    ended = cancelled_jobs(audit.evidence)
     return {
         e.job_digest: e.job for _, e in audit.evidence.logged(Submitted) if e.job_digest in ended
     }

@@ -190,12 +190,16 @@ def _check_lineages(evidence: Evidence, log: ExportedChain, books: Mapping[str, 
             log.require(known, record.head, "it is about a job that was never submitted")
 
 
+def cancelled_jobs(evidence: Evidence) -> set[str]:
+    return {s.job_digest for _, s in evidence.logged(Steered) if s.action == "cancel"}
+
+
 def open_requests(evidence: Evidence) -> dict[tuple[str, str], tuple[str, Record]]:
     """Return by job and id the erasure requests with no certificate, each with its first signer."""
     certificates = [certificate for _, certificate in evidence.logged(Certificate)]
     served = {(c.job_digest, c.request, c.scope) for c in certificates}
     erased = {(c.job_digest, c.erased_silo) for c in certificates}  # That covers all its rows.
-    cancelled = {s.job_digest for _, s in evidence.logged(Steered) if s.action == "cancel"}
+    cancelled = cancelled_jobs(evidence)
     owed: dict[tuple[str, str], tuple[str, Record]] = {}
     for silo in evidence.ledgers:
         requests = list(evidence.recorded(silo, Requested))

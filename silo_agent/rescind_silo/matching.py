@@ -76,8 +76,8 @@ class Matcher:
         is_present[spellings["person"][exact]] = True
         doubts = _part_side_by_side(spellings, exact, is_suppressed)
         unsure, strangers = _recognise(spellings, len(known), is_present, is_suppressed)
-        doubts |= unsure | _merged(known, spellings, is_suppressed)
         respells = bool((spellings["person"][len(known) :] < len(known)).any())
+        doubts |= unsure | _merged(known, spellings, is_suppressed, others_respelt=respells)
         named = dict(enumerate(added, start=len(known)))
         spellings, contested = self._with_old_spellings(spellings, named, cells, guess_for=named)
         doubts |= contested
@@ -247,11 +247,14 @@ def _join(spellings: Spellings, entry: int, person: int) -> None:
 
 
 def _merged(
-    before: KnownPersons, spellings: Spellings, is_suppressed: NDArray[np.bool_]
+    before: KnownPersons,
+    spellings: Spellings,
+    is_suppressed: NDArray[np.bool_],
+    *,
+    others_respelt: bool,
 ) -> dict[int, Doubt]:
     """Doubt `7` if `007` is missing, and `7` has gained rows or other ids were respelt as well."""
     old, rows = spellings[: len(before)], KnownPersons(spellings).rows[: len(before)]
-    others_respelt = bool((spellings["person"][len(before) :] < len(before)).any())
     is_missing = (rows == 0) & (is_suppressed | (before.rows > 0))
     has_grown = rows > before.rows
     suspect = (has_grown | others_respelt) & ~is_suppressed

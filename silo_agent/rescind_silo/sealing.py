@@ -10,6 +10,7 @@ from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import PublicIdentity
 from rescind_learning.job import Job
 from rescind_learning.models import close_outputs
+from rescind_learning.network import Weights
 from rescind_ledger.books import Books
 from rescind_ledger.chain import Record, read_record
 from rescind_ledger.coordinator_entries import Steered
@@ -123,19 +124,29 @@ def _slices_held(
     A shard without budget is set back and not replayed, so no charge shows that. Its weights do:
     they are those with which it once took in a slice, or all zero.
     """
-    sharding, checkpoints = job.sharding, home.checkpoints(digest)
+    sharding = job.sharding
     held = []
     for shard in range(sharding.shards):
         cohorts = [sharding.cohort(shard, sharding.first_round(s)) for s in range(sharding.slices)]
         last = books.last_trained.get((digest, cohorts[0][0]), 0)
         held.append(sum(end <= last for _, end in cohorts))
-    network, base = home.outline(job, sharding.shards), checkpoints.get(order.base)
-    made = base and network.serialise(close_outputs(network, network.parse(base), closed))
-    if base and made and content_digest(made) == order.model:
-        for shard, weights in enumerate(np.split(network.parse(base), sharding.shards)):
-            found = content_digest(home.outline(job).serialise(weights))
-            openings = (books.openings.get((digest, shard, s)) for s in range(held[shard]))
-            before = next((s for s, one in enumerate(openings) if one == found), held[shard])
-            held[shard] = before if weights.any() else 0
+    for shard, weights in enumerate(_members_of_the_model(home, job, digest, order, closed)):
+        found = content_digest(home.outline(job).serialise(weights))
+        openings = (books.openings.get((digest, shard, s)) for s in range(held[shard]))
+        before = next((s for s, one in enumerate(openings) if one == found), held[shard])
+        held[shard] = before if weights.any() else 0
     earlier = (seal.slices for seal, _ in books.seals[digest] if seal.model == order.model)
     return tuple(map(min, zip(held, *filter(None, earlier), strict=True)))
+
+
+def _members_of_the_model(
+    home: Home, job: Job, digest: str, order: pb.Seal, closed: list[int]
+) -> list[Weights]:
+    """Return each shard's weights in the order's base, if closing it gives the sealed model."""
+    if not (base := home.checkpoints(digest).get(order.base)):
+        return []
+    network = home.outline(job, job.sharding.shards)
+    weights = network.parse(base)
+    if content_digest(network.serialise(close_outputs(network, weights, closed))) != order.model:
+        return []
+    return np.split(weights, job.sharding.shards)

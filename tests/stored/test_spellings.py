@@ -70,7 +70,7 @@ def test_a_number_that_was_read_without_its_format_is_the_same_person(upgraded, 
 def test_a_prefix_that_cannot_be_guessed_is_found_by_filing_again(upgraded):
     silo = upgraded("prefixed", ["42", "44"])
     in_memory = silo.extracts.known()
-    silo.requests.erase_person("P-0042")
+    assert silo.requests.erase_person("P-0042")
     assert in_memory.among(silo.home.settings().suppressed["prefixed"]).tolist() == [True, False]
     assert [position is None for position in silo.positions()] == [True, False]
 
