@@ -20,11 +20,11 @@ from numpy.typing import NDArray
 
 import rescind
 from benchmarks.accuracy import splits
-from rescind import hospitals
+from rescind.simulation import hospitals
 from rescind.simulation.run import run
-from rescind.simulation.targets import Orders, Person
-from rescind_learning.job_file import read_job_file
-from rescind_learning.spec import Spec
+from rescind.targets import Orders, Person
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.spec.loader import read_job_file
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ERASURES = 3

@@ -14,14 +14,14 @@ from pathlib import Path
 
 from benchmarks.real_federation import daemon_process
 from rescind.simulation import parties
-from rescind_coordinator import planner
-from rescind_coordinator.operator_client import Operator
+from rescind_coordinator.planning import planner
+from rescind_coordinator.rpc.client import Operator
 from rescind_crypto.hashing import content_digest
-from rescind_learning.spec import Spec
-from rescind_ledger.verifier import verify
+from rescind_learning.spec.job_file import Spec
+from rescind_ledger.verify.verifier import verify
 from rescind_proto.channel import dial
-from rescind_silo.calls import announce
-from rescind_silo.steward import describe_file
+from rescind_silo.client.rpc import announce
+from rescind_silo.data.inspection import describe_file
 
 SILOS, RETAINED = ("a", "b", "c"), 1000
 SPEC = Spec(

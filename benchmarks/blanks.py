@@ -9,7 +9,7 @@ import numpy as np
 
 import rescind
 from benchmarks import alerts
-from rescind.simulation.targets import Orders
+from rescind.targets import Orders
 
 COLUMN, ONE_IN = "number_inpatient", 10
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from rescind.simulation.run import run
-from rescind.simulation.targets import Class, Orders
-from rescind_learning.bundle import Bundle
-from rescind_learning.job_file import read_job_file
+from rescind.targets import Class, Orders
+from rescind_learning.bundle.model import Bundle
+from rescind_learning.spec.loader import read_job_file
 
 RUNS = 10
 EXAMPLES = Path(__file__).parents[1] / "examples"

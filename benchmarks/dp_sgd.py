@@ -16,9 +16,9 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from rescind_crypto.mechanism import Mechanism
-from rescind_learning.dp_sgd import LocalTraining
-from rescind_learning.network import Network
-from rescind_learning.persons import Persons, Rows
+from rescind_learning.data.persons import Persons, Rows
+from rescind_learning.models.network import Network
+from rescind_learning.training.dp_sgd import LocalTraining
 
 BATCH, STEPS, TURNS = 256, 40, 7
 MODES = ("ghost", "hooks", "functorch", "ew")

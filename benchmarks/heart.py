@@ -11,10 +11,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rescind.hospitals import accuracy
+from rescind.simulation.hospitals import accuracy
 from rescind.simulation.run import run
-from rescind.simulation.targets import Orders
-from rescind_learning.job_file import read_job_file
+from rescind.targets import Orders
+from rescind_learning.spec.loader import read_job_file
 
 RUNS = 5
 HOSPITALS = ("cleveland", "hungarian", "switzerland", "va")

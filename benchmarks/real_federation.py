@@ -16,19 +16,19 @@ import numpy as np
 import torch
 
 from rescind.simulation import parties
-from rescind_coordinator import planner
-from rescind_coordinator.operator_client import Operator
-from rescind_coordinator.server import serve
-from rescind_coordinator.switchboard import Patience
+from rescind_coordinator.connections.pool import Patience
+from rescind_coordinator.planning import planner
+from rescind_coordinator.rpc.client import Operator
+from rescind_coordinator.rpc.server import serve
 from rescind_crypto.hashing import content_digest
-from rescind_learning.spec import Spec
-from rescind_ledger.coordinator_entries import Summed
-from rescind_ledger.verifier import verify
+from rescind_learning.spec.job_file import Spec
+from rescind_ledger.entries.coordinator import Summed
+from rescind_ledger.verify.verifier import verify
 from rescind_proto.channel import dial
-from rescind_silo.agent import Agent
-from rescind_silo.calls import announce
-from rescind_silo.home import Home
-from rescind_silo.steward import describe_file
+from rescind_silo.agent.daemon import Agent
+from rescind_silo.client.rpc import announce
+from rescind_silo.data.inspection import describe_file
+from rescind_silo.storage.state_dir import Home
 
 _TICK_S = 0.01
 

@@ -14,20 +14,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.clock import COORDINATOR, Clock
-from rescind_coordinator.conversation import Conversation
-from rescind_coordinator.link import Link
-from rescind_coordinator.schemes.encrypted import encrypted_sum
-from rescind_coordinator.schemes.exchange import Exchange
-from rescind_coordinator.schemes.masked import masked_sum
-from rescind_crypto.attempt.terms import Terms
-from rescind_crypto.ckks import CkksSilo
+from rescind_coordinator.aggregation.ckks import encrypted_sum
+from rescind_coordinator.aggregation.exchange import Exchange
+from rescind_coordinator.aggregation.masking import masked_sum
+from rescind_coordinator.connections.connection import Link
+from rescind_coordinator.connections.session import Conversation
 from rescind_crypto.fixed_point import FixedPoint, Words
 from rescind_crypto.identity import Identity
-from rescind_crypto.masking import MaskingSilo
-from rescind_crypto.threshold import default_threshold
-from rescind_ledger.head import Head
+from rescind_crypto.secagg.attempt.terms import Terms
+from rescind_crypto.secagg.ckks import CkksSilo
+from rescind_crypto.secagg.masking import MaskingSilo
+from rescind_crypto.secagg.threshold import default_threshold
+from rescind_ledger.entries.head import Head
 from rescind_proto import chunks, pb
-from rescind_silo.attempts import Attempt
+from rescind_silo.agent.secure_sum import Attempt
 
 SCHEMES = {"masking": (MaskingSilo, masked_sum), "ckks": (CkksSilo, encrypted_sum)}
 

@@ -11,17 +11,17 @@ from pathlib import Path
 import torch
 
 from benchmarks.accuracy.splits import diabetes_lines
-from rescind_coordinator.planner import plan
+from rescind_coordinator.planning.planner import plan
 from rescind_crypto.mechanism import Purpose
-from rescind_learning.dp_sgd import LocalTraining
-from rescind_learning.job_file import read_job_file
-from rescind_learning.models import build_network
-from rescind_silo.access import Access
-from rescind_silo.administration import Administrator
-from rescind_silo.dataset import Dataset
-from rescind_silo.home import Home
-from rescind_silo.rows import read_rows
-from rescind_silo.steward import describe_file
+from rescind_learning.models.factory import build_network
+from rescind_learning.spec.loader import read_job_file
+from rescind_learning.training.dp_sgd import LocalTraining
+from rescind_silo.admin.actions import Administrator
+from rescind_silo.data.dataset import Dataset
+from rescind_silo.data.inspection import describe_file
+from rescind_silo.data.rows import read_rows
+from rescind_silo.rules.row_filter import Access
+from rescind_silo.storage.state_dir import Home
 
 JOB = Path(__file__).parents[1] / "examples" / "diabetes.yaml"
 

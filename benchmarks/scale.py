@@ -19,22 +19,22 @@ import torch
 
 from benchmarks.real_federation import tiny_job
 from rescind.simulation import parties
-from rescind_coordinator import planner
-from rescind_coordinator.operator_client import Operator
-from rescind_coordinator.server import serve
-from rescind_coordinator.switchboard import Patience
+from rescind_coordinator.connections.pool import Patience
+from rescind_coordinator.planning import planner
+from rescind_coordinator.rpc.client import Operator
+from rescind_coordinator.rpc.server import serve
 from rescind_crypto.hashing import content_digest
-from rescind_learning.spec import Spec
-from rescind_ledger.coordinator_entries import Summed
-from rescind_ledger.verifier import verify
+from rescind_learning.spec.job_file import Spec
+from rescind_ledger.entries.coordinator import Summed
+from rescind_ledger.verify.verifier import verify
 from rescind_proto import pb
 from rescind_proto.channel import dial
-from rescind_silo.agent import Agent
-from rescind_silo.calls import announce
-from rescind_silo.commands import Commands
-from rescind_silo.home import Home
+from rescind_silo.agent.daemon import Agent
+from rescind_silo.agent.handlers import Commands
+from rescind_silo.client.rpc import announce
+from rescind_silo.data.inspection import describe_file
 from rescind_silo.refusal import RefusalError
-from rescind_silo.steward import describe_file
+from rescind_silo.storage.state_dir import Home
 
 MODEL = {"kind": "mlp", "hidden": [314, 314]}  # 100,168 weights.
 ROUNDS, LONG_RUN, WARM_UP = 6, 500, 50

@@ -14,7 +14,7 @@ import numpy as np
 import tenseal
 
 from benchmarks import real_federation, rescind_round
-from rescind_crypto.threshold import default_threshold
+from rescind_crypto.secagg.threshold import default_threshold
 
 REPEATS = 5
 SILOS, DROPOUTS = 10, 3

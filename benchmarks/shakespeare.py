@@ -8,11 +8,11 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from benchmarks.accuracy.splits import public_data
-from rescind.hospitals import accuracy
+from rescind.simulation.hospitals import accuracy
 from rescind.simulation.run import run
-from rescind.simulation.targets import Orders
-from rescind_learning.job_file import read_job_file
-from rescind_learning.spec import Spec
+from rescind.targets import Orders
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.spec.loader import read_job_file
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "shakespeare.py"))
 PRIVATE = {"privacy": {"epsilon": 8}, "training": {}}

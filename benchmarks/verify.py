@@ -10,20 +10,20 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks.real_federation import tiny_job
-from rescind_coordinator import planner
-from rescind_coordinator.report import completed
+from rescind_coordinator.planning import planner
+from rescind_core.private_files import write_files
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity
 from rescind_crypto.mechanism import Purpose
-from rescind_crypto.private_files import write_files
-from rescind_learning.job import Job
-from rescind_ledger import export
-from rescind_ledger.chain import Entry, Record, sign_next
-from rescind_ledger.coordinator_entries import Enrolled, Exported, ModelMade, Submitted, Summed
-from rescind_ledger.head import Head
-from rescind_ledger.opening import Opened
-from rescind_ledger.silo_entries import Registered, Spend
-from rescind_silo.administration import approval_of
+from rescind_learning.job.job import Job
+from rescind_ledger.entries.chain import Entry, Record, sign_next
+from rescind_ledger.entries.coordinator import Enrolled, Exported, ModelMade, Submitted, Summed
+from rescind_ledger.entries.head import Head
+from rescind_ledger.entries.opening import Opened
+from rescind_ledger.entries.silo import Registered, Spend
+from rescind_ledger.export import layout
+from rescind_report import completed
+from rescind_silo.admin.actions import approval_of
 
 SILOS, ROUNDS = 9, 10_000
 
@@ -70,8 +70,8 @@ def signed_files(log: Chain) -> dict[str, bytes]:
         seen = log.add(Summed(**task, charges=charges, upload_bytes=0, download_bytes=0))
     log.add(ModelMade(job_digest=digest, model=digest, rounds=ROUNDS))
     log.add(Exported(format=2, by="bench", heads=charges))
-    files = {export.ledger_file(silo): ledger.text() for silo, ledger in ledgers.items()}
-    return files | {export.COORDINATOR_LOG: log.text(), export.job_file(digest): document}
+    files = {layout.ledger_file(silo): ledger.text() for silo, ledger in ledgers.items()}
+    return files | {layout.COORDINATOR_LOG: log.text(), layout.job_file(digest): document}
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def pytest_pyfunc_call(pyfuncitem):
 @pytest.fixture(autouse=True)
 def seeded(request, monkeypatch):
     """`RESCIND_TEST_SEED` gives other draws. The tests of the randomness itself get none."""
-    if request.path.parent.name not in ("crypto", "sums"):
+    if request.path.parent.name not in ("crypto", "secagg"):
         seed_everything(monkeypatch, os.environ.get("RESCIND_TEST_SEED", "0"))
 
 

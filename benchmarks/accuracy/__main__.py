@@ -21,12 +21,12 @@ import rescind
 from benchmarks.accuracy.cases import CASES, Case
 from rescind.simulation.equipment import Equipment
 from rescind.simulation.run import run
-from rescind.simulation.targets import Orders
-from rescind_learning.encoding import Encoder
-from rescind_learning.job_file import read_job_file
-from rescind_learning.models import Parts, build_network
-from rescind_learning.sources import read_source
-from rescind_learning.spec import Spec
+from rescind.targets import Orders
+from rescind_learning.data.encoding import Encoder
+from rescind_learning.data.sources import read_source
+from rescind_learning.models.factory import Parts, build_network
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.spec.loader import read_job_file
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PLUGIN = EXAMPLES / "edges.py"

@@ -14,26 +14,26 @@ from unittest import mock
 
 from benchmarks.erasure.fashion import Images
 from rescind.simulation import checks, outputs, parties
-from rescind.simulation.filing import Administrators
-from rescind.simulation.targets import Orders
-from rescind_coordinator import planner
-from rescind_coordinator.operator_client import Operator
-from rescind_coordinator.server import serve
-from rescind_coordinator.switchboard import Patience
+from rescind.simulation.erasures import Administrators
+from rescind.targets import Orders
+from rescind_coordinator.connections.pool import Patience
+from rescind_coordinator.planning import planner
+from rescind_coordinator.rpc.client import Operator
+from rescind_coordinator.rpc.server import serve
 from rescind_crypto.hashing import content_digest
-from rescind_learning.bundle import Bundle
-from rescind_learning.job import Job
-from rescind_learning.spec import Spec
-from rescind_ledger.certificate import Certificate
-from rescind_ledger.coordinator_entries import ModelMade, Summed
-from rescind_ledger.verifier import verify
+from rescind_learning.bundle.model import Bundle
+from rescind_learning.job.job import Job
+from rescind_learning.spec.job_file import Spec
+from rescind_ledger.entries.certificate import Certificate
+from rescind_ledger.entries.coordinator import ModelMade, Summed
+from rescind_ledger.verify.verifier import verify
 from rescind_proto.channel import dial
-from rescind_silo.agent import Agent
-from rescind_silo.calls import announce
-from rescind_silo.dataset import Dataset
-from rescind_silo.home import Home
-from rescind_silo.loading import Loader
-from rescind_silo.steward import describe_file
+from rescind_silo.agent.daemon import Agent
+from rescind_silo.client.rpc import announce
+from rescind_silo.data.dataset import Dataset
+from rescind_silo.data.inspection import describe_file
+from rescind_silo.data.loading import Loader
+from rescind_silo.storage.state_dir import Home
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from benchmarks.erasure import membership, traces
 from benchmarks.erasure.federation import Federation, Outcome
 from benchmarks.erasure.scenarios import SCENARIOS, Scenario, backdoor
 from benchmarks.erasure.trials import CONTROLS, DISTILLED, job, trials
-from rescind.simulation.targets import Orders, Person
+from rescind.targets import Orders, Person
 
 SEEDS, SHADOWS = 3, 10
 BY_LOSS = ("fedquit", "scrub", "bad-teacher")

@@ -13,8 +13,8 @@ from scipy.special import logsumexp
 
 from benchmarks.erasure.fashion import SHARES, Images, deal, load
 from benchmarks.erasure.scenarios import Scenario
-from rescind.simulation.targets import Person
-from rescind_learning.bundle import Bundle
+from rescind.targets import Person
+from rescind_learning.bundle.model import Bundle
 
 IMAGES, CANARIES = 2000, 200
 FALSE_POSITIVES = 0.01

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.erasure.fashion import Images, deal, load
-from rescind.simulation.targets import Class, Silo, Target
-from rescind_learning.bundle import Bundle
+from rescind.targets import Class, Silo, Target
+from rescind_learning.bundle.model import Bundle
 
 IMAGES, PUBLIC = 20_000, 5000
 LEAVER = "c"

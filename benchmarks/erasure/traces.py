@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rescind_learning.bundle import Bundle
-from rescind_learning.models import first_weights
+from rescind_learning.bundle.model import Bundle
+from rescind_learning.models.factory import first_weights
 
 FALSE_POSITIVES = 0.05
 TESTS = ("rebuilt", "unsure", "first_row")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks.erasure.federation import Federation, Outcome
 from benchmarks.erasure.scenarios import Scenario
-from rescind.simulation.targets import Orders
-from rescind_learning.spec import Spec
+from rescind.targets import Orders
+from rescind_learning.spec.job_file import Spec
 
 MORE_ROUNDS = 5
 NOTHING, FURTHER, RETRAINING = CONTROLS = ("nothing", "further training", "retraining")

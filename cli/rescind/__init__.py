@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rescind_crypto.errors import RescindError
+from rescind_core.errors import RescindError
 
 if TYPE_CHECKING:
-    from rescind_learning.bundle import Bundle
+    from rescind_learning.bundle.model import Bundle
 
 __all__ = ["RescindError", "load"]
 
@@ -23,7 +23,7 @@ def load(
 
     `allow_unsigned` also opens a folder of format 1, of which nothing shows that it is unchanged.
     """
-    from rescind_learning.bundle import Bundle  # Torch takes seconds to import.
+    from rescind_learning.bundle.model import Bundle  # Torch takes seconds to import.
 
     return Bundle.load(
         Path(folder),

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from rescind_crypto.archive import opened, zipped
-from rescind_crypto.errors import InputError
-from rescind_crypto.private_files import write_private
+from rescind_core.archive import opened, zipped
+from rescind_core.errors import InputError
+from rescind_core.private_files import write_private
 
 Party = Literal["coordinator", "silo"]
 _NOTE = "backup.json"

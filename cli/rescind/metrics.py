@@ -8,15 +8,15 @@ from prometheus_client import CollectorRegistry, ProcessCollector, start_http_se
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from rescind_coordinator.coordinator import Coordinator
-from rescind_coordinator.survey.jobs import state_of
-from rescind_coordinator.tables import SiloRow
+from rescind_coordinator.daemon import Coordinator
+from rescind_coordinator.status.jobs import state_of
+from rescind_coordinator.storage.tables import SiloRow
+from rescind_core.errors import RescindError
 from rescind_crypto import tls_keys
-from rescind_crypto.errors import RescindError
-from rescind_ledger.certificate import one_month_after
+from rescind_ledger.entries.certificate import one_month_after
 from rescind_proto.address import Address
-from rescind_silo.agent import Agent
-from rescind_silo.home import Home
+from rescind_silo.agent.daemon import Agent
+from rescind_silo.storage.state_dir import Home
 
 
 class _InTheLoop(Collector):

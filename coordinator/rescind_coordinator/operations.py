@@ -3,28 +3,23 @@
 import asyncio
 from collections.abc import Collection
 
-from rescind_coordinator import (
-    backup,
-    exporting,
-    handing_out,
-    membership,
-    planner,
-    pretrained,
-    proposals,
-    submission,
-    survey,
-    users,
-)
-from rescind_coordinator.coordinator import Coordinator
-from rescind_coordinator.forecast import Forecast, forecast
-from rescind_coordinator.standing import Standing
-from rescind_coordinator.store import Removal
-from rescind_coordinator.tables import JobRow, UserRole, UserRow
-from rescind_crypto.errors import InputError
-from rescind_crypto.private_files import make_private_folder, write_private
-from rescind_learning import distillation
-from rescind_learning.spec import Spec
-from rescind_ledger.coordinator_entries import Acted, Selection, Steered, Steering
+from rescind_coordinator import enrolment
+from rescind_coordinator.auth import users
+from rescind_coordinator.daemon import Coordinator
+from rescind_coordinator.erasure import proposals
+from rescind_coordinator.exports import audit, model
+from rescind_coordinator.planning import planner, pretrained, submission
+from rescind_coordinator.planning.estimate import Forecast, forecast
+from rescind_coordinator.status import survey
+from rescind_coordinator.status.views import Standing
+from rescind_coordinator.storage import backup
+from rescind_coordinator.storage.store import Removal
+from rescind_coordinator.storage.tables import JobRow, UserRole, UserRow
+from rescind_core.errors import InputError
+from rescind_core.private_files import make_private_folder, write_private
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.unlearning import distillation
+from rescind_ledger.entries.coordinator import Acted, Selection, Steered, Steering
 from rescind_proto import pb
 
 
@@ -43,10 +38,10 @@ class Operations:
         self._store.save(self._acted(action, subject))
 
     def invite(self, silo: str, hours: int) -> pb.Invitation:
-        return membership.invite(self._home, silo, hours, self._coordinator.address, by=self._user)
+        return enrolment.invite(self._home, silo, hours, self._coordinator.address, by=self._user)
 
     def revoke(self, silo: str) -> None:
-        membership.revoke(self._home, silo, by=self._user)
+        enrolment.revoke(self._home, silo, by=self._user)
         self._coordinator.switchboard.hang_up(silo)
         self._coordinator.wake_jobs_of(silo)
 
@@ -118,7 +113,7 @@ class Operations:
 
     async def download_model(self, name: str) -> dict[str, bytes]:
         job = self._coordinator.runner(name).job
-        return await handing_out.hand_out(job, self._home.identity, to=self._user)
+        return await model.hand_out(job, self._home.identity, to=self._user)
 
     async def preview_proposal(self, wish: proposals.Wish) -> list[str]:
         return await proposals.consequences(self._coordinator, wish)
@@ -137,7 +132,7 @@ class Operations:
         self.note(proposals.RETRACT, str(number))
 
     async def export(self, selection: Selection) -> dict[str, bytes]:
-        return await exporting.export_audit(self._coordinator, selection, to=self._user)
+        return await audit.export_audit(self._coordinator, selection, to=self._user)
 
     async def back_up(self) -> dict[str, bytes]:
         return await asyncio.to_thread(backup.snapshot(self._home, by=self._user))

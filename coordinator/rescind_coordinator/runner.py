@@ -9,23 +9,17 @@ from typing import NoReturn
 
 from sqlalchemy.exc import OperationalError
 
-from rescind_coordinator import (
-    certificates,
-    ending,
-    erasure,
-    hindsight,
-    restriction,
-    sealing,
-    training,
-)
-from rescind_coordinator.active_job import ActiveJob
-from rescind_coordinator.conversation import failure
-from rescind_coordinator.database import SupersededError
-from rescind_coordinator.shelf import LostWeightsError
-from rescind_coordinator.steering import HaltedError
-from rescind_coordinator.tables import JobRow
-from rescind_crypto.errors import RescindError
-from rescind_ledger.coordinator_entries import Steered
+from rescind_coordinator.connections.session import failure
+from rescind_coordinator.erasure import certificates, restriction, sealing, workflow
+from rescind_coordinator.jobs import cancellation, recovery
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.control import HaltedError
+from rescind_coordinator.storage.checkpoints import LostWeightsError
+from rescind_coordinator.storage.engine import SupersededError
+from rescind_coordinator.storage.tables import JobRow
+from rescind_coordinator.training import fedavg
+from rescind_core.errors import RescindError
+from rescind_ledger.entries.coordinator import Steered
 from rescind_proto import pb
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 15.0, 3600.0
@@ -118,7 +112,7 @@ class Runner:
             if self.job.patience_left > 0:
                 raise
         self._forget_what_is_not_saved()
-        ending.give_up_lost_weights(self.job)
+        cancellation.give_up_lost_weights(self.job)
         return await self._advance()
 
     async def _advance(self) -> bool:
@@ -126,15 +120,15 @@ class Runner:
         job, roster = self.job, self.job.approved.roster
         if job.stopping:
             return False
-        if hindsight.unheard(job):
+        if recovery.unheard(job):
             await job.switchboard.wait_for_returns(roster)
-        if not job.steering.cancelled and hindsight.is_disowned(job):
+        if not job.steering.cancelled and recovery.is_disowned(job):
             job.store.save(Steered(job_digest=job.digest, action="cancel", by=None))
         if job.steering.cancelled:
-            await ending.cancel(job)
+            await cancellation.cancel(job)
             job.report("")
             return True
-        if error := hindsight.objection(job):
+        if error := recovery.objection(job):
             raise error
         if job.must_halt:
             job.report("paused", job.row.rounds, job.approved.plan.rounds)
@@ -143,15 +137,15 @@ class Runner:
             job.report("waiting for approval", approvals, len(roster))
             return False
         if job.row.stage == "training":
-            await training.train(job)
+            await fedavg.train(job)
         if job.row.stage == "evaluating":
-            await training.evaluate(job)
+            await fedavg.evaluate(job)
         await sealing.catch_up(job)
         while True:
             if _has_requests(job):
                 if not self._may_begin():
                     return False
-                await (erasure.erase if job.owed() else restriction.catch_up)(job)
+                await (workflow.erase if job.owed() else restriction.catch_up)(job)
                 continue
             # Before any further round, which may have to wait for long.
             behind = await sealing.catch_up(job)
@@ -160,7 +154,7 @@ class Runner:
                 break
             if self._woken.is_set() or not self._may_begin():
                 return False
-            await training.train_further(job, unless=self._woken.is_set)
+            await fedavg.train_further(job, unless=self._woken.is_set)
         if refusing := {
             silo: behind[silo] for silo in behind.keys() & job.switchboard.links.keys()
         }:
@@ -170,7 +164,7 @@ class Runner:
 
     def _may_begin(self) -> bool:
         """Say whether a run or a further round may begin now."""
-        if self.job.must_halt or hindsight.objection(self.job):
+        if self.job.must_halt or recovery.objection(self.job):
             raise HaltedError
         if self._holds:
             self.job.report("gathering erasure requests")

@@ -6,7 +6,7 @@ from typing import Self
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from rescind_crypto.errors import ProtocolError
+from rescind_core.errors import ProtocolError
 from rescind_crypto.hashing import bind, content_digest
 
 

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from rescind_core.schema import Document
 from rescind_crypto.fixed_point import pieces_of
 from rescind_crypto.randomness import SecureRandom
-from rescind_crypto.schema import Document
 
 _NOISE_AT_ONCE = 15_000  # Its intermediate values then stay in the cache.
 

@@ -7,20 +7,20 @@ from pathlib import Path
 
 import torch.distributed as dist
 
-from rescind_crypto.errors import RescindError
-from rescind_silo import team
-from rescind_silo.agent import Agent
-from rescind_silo.home import Home
+from rescind_core.errors import RescindError
+from rescind_silo.agent.daemon import Agent
+from rescind_silo.gate import data_parallel
+from rescind_silo.storage.state_dir import Home
 
 
 def main(folder: str, address: str | None = None) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
     logging.getLogger(__package__).setLevel(logging.INFO)
     home = Home(Path(folder))
-    if team.join() == 0:
-        asyncio.run(Agent(home, address, team.Team()).run())
+    if data_parallel.join() == 0:
+        asyncio.run(Agent(home, address, data_parallel.Team()).run())
     try:
-        team.help_the_agent(home)
+        data_parallel.help_the_agent(home)
     except Exception as error:  # Its text may quote data.
         sys.exit(f"A helper process ended with {type(error).__name__}.")
 

@@ -10,19 +10,19 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
 from rescind.simulation.parties import enrol
-from rescind_coordinator import planner
-from rescind_coordinator.authority import Authority, Role
-from rescind_coordinator.home import Home as CoordinatorHome
-from rescind_coordinator.operator_client import Operator
-from rescind_crypto.errors import RescindError
+from rescind_coordinator.auth.ca import Authority, Role
+from rescind_coordinator.planning import planner
+from rescind_coordinator.rpc.client import Operator
+from rescind_coordinator.storage.state_dir import Home as CoordinatorHome
+from rescind_core.errors import RescindError
 from rescind_crypto.hashing import content_digest
-from rescind_ledger.coordinator_entries import ModelMade, Summed
-from rescind_ledger.verifier import verify
+from rescind_ledger.entries.coordinator import ModelMade, Summed
+from rescind_ledger.verify.verifier import verify
 from rescind_proto.channel import dial
-from rescind_silo.administration import Administrator
-from rescind_silo.calls import announce
-from rescind_silo.home import Home
-from rescind_silo.steward import describe_file
+from rescind_silo.admin.actions import Administrator
+from rescind_silo.client.rpc import announce
+from rescind_silo.data.inspection import describe_file
+from rescind_silo.storage.state_dir import Home
 from tests.chaos import tripwire
 from tests.support.data import SILOS, person_id, write_tables
 from tests.support.relay import Relay

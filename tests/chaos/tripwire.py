@@ -14,16 +14,17 @@ import torch
 
 import rescind.metrics  # noqa: F401 - imported once, before the daemons are forked.
 from rescind.main import app
-from rescind_coordinator import planner, runner
+from rescind_coordinator import runner
+from rescind_coordinator.connections.session import Conversation
 from rescind_coordinator.console import app as console  # noqa: F401
-from rescind_coordinator.conversation import Conversation
-from rescind_coordinator.store import Store
-from rescind_ledger.accounting import running_epsilon
-from rescind_silo.attempts import Attempt
-from rescind_silo.commands import Commands
+from rescind_coordinator.planning import planner
+from rescind_coordinator.storage.store import Store
+from rescind_ledger.accounting.rdp import running_epsilon
+from rescind_silo.agent.handlers import Commands
+from rescind_silo.agent.secure_sum import Attempt
 from tests.support.data import table_spec
 
-_PLUMBING = ("private_files", "journal", "checkpoints", "store", "shelf", "tripwire")
+_PLUMBING = ("private_files", "journal", "checkpoints", "store", "tripwire")
 _CLONE_NEWNET = 0x40000000
 
 
@@ -69,11 +70,11 @@ def _writer():
     frame, means = sys._getframe(2), None
     while frame:
         path = Path(frame.f_code.co_filename)
-        if path.parent.name.startswith("rescind") or path.parent.parent.name.startswith("rescind_"):
+        if frame.f_globals["__name__"].startswith("rescind"):
             name = f"{path.stem}.{frame.f_code.co_name}"
             means = means or name
             if path.stem not in _PLUMBING:
-                return None if path.stem in ("pulse", "server") else f"{name}, by {means}"
+                return None if path.stem in ("heartbeat", "server") else f"{name}, by {means}"
         frame = frame.f_back
     return means and f"a thread, by {means}"
 

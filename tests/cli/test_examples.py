@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 from benchmarks import digits, heart
-from rescind.hospitals import accuracy
+from rescind.simulation.hospitals import accuracy
 from tests.support.command import rescind, silo_options
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

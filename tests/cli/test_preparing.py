@@ -6,8 +6,8 @@ import socket
 import pytest
 import yaml
 
-from rescind_learning.job_file import read_job_file
-from rescind_ledger.coordinator_entries import Summed
+from rescind_learning.spec.loader import read_job_file
+from rescind_ledger.entries.coordinator import Summed
 from tests.support.command import JOB, rescind
 from tests.support.data import SILOS, write_tables
 from tests.support.federation import Federation, charges, logged

@@ -8,8 +8,8 @@ import signal
 import pytest
 
 from rescind.simulation.processes import Processes
+from rescind_core.locks import locked
 from rescind_crypto.hashing import content_digest
-from rescind_crypto.locks import locked
 from tests.support.command import JOB, rescind, silo_options, start
 from tests.support.data import SILOS, person_id, table_rows, write_table, write_tables
 

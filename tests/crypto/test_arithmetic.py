@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rescind_crypto import shamir, threshold
+from rescind_crypto import shamir
 from rescind_crypto.fixed_point import FixedPoint, OutOfRangeError
+from rescind_crypto.secagg import threshold
 
 
 @given(st.binary(min_size=32, max_size=32))

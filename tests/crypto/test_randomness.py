@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import stats
 
-from rescind_crypto.errors import ProtocolError
+from rescind_core.errors import ProtocolError
 from rescind_crypto.hashing import bind
 from rescind_crypto.identity import Identity
 from rescind_crypto.mechanism import Mechanism

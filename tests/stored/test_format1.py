@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rescind_coordinator.authority import Authority
-from rescind_learning.bundle import Bundle
+from rescind_coordinator.auth.ca import Authority
+from rescind_learning.bundle.model import Bundle
 from tests.support.command import rescind
 from tests.support.data import person_id, table_spec, write_tables
 from tests.support.federation import Federation, charges

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 from rescind import backups
-from rescind_coordinator import backup, users
-from rescind_coordinator.authority import Authority
-from rescind_coordinator.tables import UserRow
-from rescind_silo import recovery
-from rescind_silo.home import Home
+from rescind_coordinator.auth import users
+from rescind_coordinator.auth.ca import Authority
+from rescind_coordinator.storage import backup
+from rescind_coordinator.storage.tables import UserRow
+from rescind_silo.admin import backup as recovery
+from rescind_silo.storage.state_dir import Home
 from tests.support.command import rescind
 from tests.support.console import PASSWORD
 from tests.support.data import SILOS, person_id, table_spec, write_tables

@@ -11,9 +11,9 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from rescind_ledger.silo_entries import Requested
-from rescind_silo.access import unmatched
-from rescind_silo.extracts import ExtractRefusedError
+from rescind_ledger.entries.silo import Requested
+from rescind_silo.data.extracts import ExtractRefusedError
+from rescind_silo.rules.row_filter import unmatched
 from tests.support.data import table_spec
 from tests.support.desk import Desk
 from tests.support.federation import entries

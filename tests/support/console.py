@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 
 import httpx2
 
-from rescind_coordinator import users
+from rescind_coordinator.auth import users
 from rescind_coordinator.console.app import serving_console
 from rescind_coordinator.console.settings import ConsoleSettings
-from rescind_coordinator.tables import UserRow
+from rescind_coordinator.storage.tables import UserRow
 from rescind_proto.address import Address
 
 PASSWORD = "correct horse battery"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rescind_learning.spec import Spec, Training
+from rescind_learning.spec.job_file import Spec, Training
 
 SILOS = ("bern", "chur", "genf", "zug")
 CENTRES = {"red": (-0.6, -0.4), "green": (0.6, -0.4), "blue": (0.0, 0.6)}

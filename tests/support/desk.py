@@ -5,18 +5,18 @@ import os
 import numpy as np
 import pytest
 
-from rescind_coordinator import submission
-from rescind_coordinator.home import Home
-from rescind_coordinator.statements import Statements
+from rescind_coordinator.planning import submission
+from rescind_coordinator.replicas.index import Statements
+from rescind_coordinator.storage.state_dir import Home
 from rescind_crypto.hashing import content_digest
-from rescind_learning.adapter import Adapter
-from rescind_learning.job import Job
-from rescind_learning.models import build_network, first_weights
-from rescind_learning.recipe import Recipe
+from rescind_learning.job.job import Job
+from rescind_learning.job.task_params import Recipe
+from rescind_learning.models.factory import build_network, first_weights
+from rescind_learning.unlearning.fused.adapter import Adapter
 from rescind_proto import pb
-from rescind_silo.assignment import Assignment
-from rescind_silo.gate import Gate
+from rescind_silo.gate.gate import Gate
 from rescind_silo.refusal import RefusalError
+from rescind_silo.rules.task import Assignment
 from tests.support.data import table_rows, table_spec, write_table, write_tables
 from tests.support.federation import charges, set_up
 

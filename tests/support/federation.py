@@ -5,26 +5,26 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from rescind.simulation import checks, parties
 from rescind.simulation.equipment import PLAIN
-from rescind.simulation.targets import Orders
-from rescind_coordinator import planner
-from rescind_coordinator.home import Home
-from rescind_coordinator.operator_client import Operator
-from rescind_coordinator.server import serving
-from rescind_coordinator.switchboard import Patience
+from rescind.targets import Orders
+from rescind_coordinator.connections.pool import Patience
+from rescind_coordinator.planning import planner
+from rescind_coordinator.rpc.client import Operator
+from rescind_coordinator.rpc.server import serving
+from rescind_coordinator.storage.state_dir import Home
 from rescind_crypto.hashing import content_digest
-from rescind_learning.bundle import Bundle
-from rescind_ledger.chain import read_chain
-from rescind_ledger.silo_entries import Spend
-from rescind_ledger.verifier import verify
+from rescind_learning.bundle.model import Bundle
+from rescind_ledger.entries.chain import read_chain
+from rescind_ledger.entries.silo import Spend
+from rescind_ledger.verify.verifier import verify
 from rescind_proto import pb
 from rescind_proto.address import Address
 from rescind_proto.channel import dial
-from rescind_silo import inbox
-from rescind_silo.agent import Agent
-from rescind_silo.calls import announce
-from rescind_silo.commands import Commands
+from rescind_silo.admin import inbox
+from rescind_silo.agent.daemon import Agent
+from rescind_silo.agent.handlers import Commands
+from rescind_silo.client.rpc import announce
+from rescind_silo.data.inspection import describe_file
 from rescind_silo.refusal import RefusalError
-from rescind_silo.steward import describe_file
 
 
 def set_up(folder, spec, files, cap=None, equipment=PLAIN):

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from opacus import GradSampleModule
 
-from rescind_learning.gradients import GradientSum
-from rescind_learning.losses import Lot, true_labels
-from rescind_learning.persons import Persons, Rows
+from rescind_learning.data.persons import Persons, Rows
+from rescind_learning.training.grad_sample import GradientSum
+from rescind_learning.training.losses import Lot, true_labels
 
 
 def persons_of(examples, owners=None, readable=None):

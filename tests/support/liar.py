@@ -5,13 +5,13 @@ from collections import defaultdict
 from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
 
-from rescind_coordinator.conversation import Conversation
-from rescind_coordinator.link import Bulk, NoAnswerError
-from rescind_coordinator.schemes.exchange import Exchange
-from rescind_crypto.errors import ProtocolError
+from rescind_coordinator.aggregation.exchange import Exchange
+from rescind_coordinator.connections.connection import Bulk, NoAnswerError
+from rescind_coordinator.connections.session import Conversation
+from rescind_core.errors import ProtocolError
 from rescind_crypto.mechanism import Purpose
-from rescind_learning.job import task_digest
-from rescind_ledger.silo_entries import Refused
+from rescind_learning.job.job import task_digest
+from rescind_ledger.entries.silo import Refused
 from rescind_proto import pb
 from tests.support.data import table_spec, write_tables
 from tests.support.federation import Federation, charges, entries
@@ -104,7 +104,7 @@ async def lying(folder, monkeypatch, scheme, **changes):
         taken.set_result(job)
         await asyncio.Event().wait()
 
-    monkeypatch.setattr("rescind_coordinator.secure_sum._attempt", take_over)
+    monkeypatch.setattr("rescind_coordinator.aggregation.secure_sum._attempt", take_over)
     spec = table_spec(aggregation=scheme, **changes)
     async with Federation(folder, spec, write_tables(folder, persons=30)).running() as federation:
         await federation.submit()

@@ -4,9 +4,9 @@ import textwrap
 
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity
-from rescind_learning import starts
-from rescind_learning.bundle_files import bundle_files
-from rescind_learning.models import Parts, build_network, make_start
+from rescind_learning.bundle.files import bundle_files
+from rescind_learning.models import initial_weights
+from rescind_learning.models.factory import Parts, build_network, make_start
 
 SIGNER = Identity(bytes(32))
 
@@ -28,7 +28,7 @@ def write_bundle(folder, spec, weights=None, *, code=None, shards=1):
     files = bundle_files(
         spec,
         network.serialise(network.current() if weights is None else weights),
-        frozen=start and starts.frozen_part(network.members[0], start),
+        frozen=start and initial_weights.frozen_part(network.members[0], start),
         shards=shards,
         lineage=[],
         card=b"# A card\n",

@@ -5,7 +5,7 @@ import json
 import dp_accounting
 from dp_accounting.rdp import RdpAccountant
 
-from rescind_ledger.accounting import ORDERS
+from rescind_ledger.accounting.rdp import ORDERS
 
 
 def oracle_epsilon(ledger, delta, orders=ORDERS):

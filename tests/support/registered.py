@@ -1,12 +1,12 @@
 """One silo with one dataset, and no job or coordinator."""
 
-from rescind_learning.data_spec import Data
-from rescind_silo.access import suppressed
-from rescind_silo.administration import Administrator
-from rescind_silo.dataset import Dataset
-from rescind_silo.home import Home
-from rescind_silo.rows import read_rows
-from rescind_silo.steward import describe_file
+from rescind_learning.spec.data_spec import Data
+from rescind_silo.admin.actions import Administrator
+from rescind_silo.data.dataset import Dataset
+from rescind_silo.data.inspection import describe_file
+from rescind_silo.data.rows import read_rows
+from rescind_silo.rules.row_filter import suppressed
+from rescind_silo.storage.state_dir import Home
 
 DATA = Data(
     person="id", label={"column": "y", "classes": [0, 1]}, features={"x": {"range": [0, 9]}}

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import torch
 
-from rescind_silo.gate import Gate
+from rescind_silo.gate.gate import Gate
 
 _DRAWING = contextvars.ContextVar("drawing", default="the test")
 
@@ -31,10 +31,10 @@ def seed_everything(monkeypatch, seed):
 
     replace("rescind_crypto.randomness.os", _DRAWING.get)
     for module in (
-        "rescind_silo.home.os",
-        "rescind_coordinator.runs.os",
-        "rescind_coordinator.submission.secrets",
-        "rescind_coordinator.secure_sum.secrets",
+        "rescind_silo.storage.state_dir.os",
+        "rescind_coordinator.erasure.runs.os",
+        "rescind_coordinator.planning.submission.secrets",
+        "rescind_coordinator.aggregation.secure_sum.secrets",
     ):
         replace(module, lambda module=module: module)
     torch.manual_seed(stream("torch").getrandbits(32))

@@ -1,10 +1,10 @@
 """A federation whose silos join by invitation, as they do in a deployment."""
 
-from rescind_coordinator import planner
-from rescind_silo import enrolment
-from rescind_silo.administration import Administrator
-from rescind_silo.home import Home
-from rescind_silo.steward import describe_file
+from rescind_coordinator.planning import planner
+from rescind_silo.admin.actions import Administrator
+from rescind_silo.client import enrolment
+from rescind_silo.data.inspection import describe_file
+from rescind_silo.storage.state_dir import Home
 from tests.support.data import table_spec, write_tables
 from tests.support.federation import Federation
 

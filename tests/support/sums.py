@@ -6,21 +6,21 @@ from contextlib import suppress
 
 import numpy as np
 
-from rescind_coordinator.conversation import Conversation
-from rescind_coordinator.link import Link
-from rescind_coordinator.schemes.encrypted import encrypted_sum
-from rescind_coordinator.schemes.exchange import Exchange
-from rescind_coordinator.schemes.masked import masked_sum
-from rescind_crypto.attempt.terms import Terms
-from rescind_crypto.ckks import CkksCoordinator, CkksSilo, WrongSumError
-from rescind_crypto.errors import ProtocolError
+from rescind_coordinator.aggregation.ckks import encrypted_sum
+from rescind_coordinator.aggregation.exchange import Exchange
+from rescind_coordinator.aggregation.masking import masked_sum
+from rescind_coordinator.connections.connection import Link
+from rescind_coordinator.connections.session import Conversation
+from rescind_core.errors import ProtocolError
 from rescind_crypto.fixed_point import largest_word
 from rescind_crypto.identity import Identity
-from rescind_crypto.masking import MaskingSilo
-from rescind_crypto.threshold import default_threshold
-from rescind_ledger.head import Head
+from rescind_crypto.secagg.attempt.terms import Terms
+from rescind_crypto.secagg.ckks import CkksCoordinator, CkksSilo, WrongSumError
+from rescind_crypto.secagg.masking import MaskingSilo
+from rescind_crypto.secagg.threshold import default_threshold
+from rescind_ledger.entries.head import Head
 from rescind_proto import chunks, pb
-from rescind_silo.attempts import Attempt
+from rescind_silo.agent.secure_sum import Attempt
 
 SCHEMES = {"masking": (MaskingSilo, masked_sum), "ckks": (CkksSilo, encrypted_sum)}
 ORDERS = {

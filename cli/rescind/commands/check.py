@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from rescind.commands.units import ROW_UNIT
-from rescind.terminal import JsonOption, errors_explained, note, say, say_json, say_table
+from rescind.output.terminal import JsonOption, errors_explained, note, say, say_json, say_table
+from rescind.output.units import ROW_UNIT
 
 
 def check(
@@ -15,8 +15,8 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Check a file against a job, column by column. It sends and stores nothing."""
-    from rescind_learning.job_file import read_job_file
-    from rescind_silo.steward import survey_file
+    from rescind_learning.spec.loader import read_job_file
+    from rescind_silo.data.inspection import survey_file
 
     with errors_explained(as_json=as_json):
         survey = survey_file(file, read_job_file(job).data)

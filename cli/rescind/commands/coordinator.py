@@ -18,8 +18,8 @@ from rescind.commands.options import (
     group,
     require_new,
 )
-from rescind.terminal import errors_explained, say
-from rescind_crypto.errors import InputError, RescindError
+from rescind.output.terminal import errors_explained, say
+from rescind_core.errors import InputError, RescindError
 
 if TYPE_CHECKING:
     from rescind_coordinator.console.settings import ConsoleSettings
@@ -71,12 +71,12 @@ def run(
     """Run the coordinator and its console. The first run makes its keys."""
     daemon.end_quietly_until_started()
     from rescind import metrics as prometheus
-    from rescind_coordinator.authority import OwnAuthority
+    from rescind_coordinator.auth.ca import OwnAuthority
+    from rescind_coordinator.connections.pool import Patience
     from rescind_coordinator.console.app import serving_console
-    from rescind_coordinator.database import SupersededError
-    from rescind_coordinator.home import Home
-    from rescind_coordinator.server import serving
-    from rescind_coordinator.switchboard import Patience
+    from rescind_coordinator.rpc.server import serving
+    from rescind_coordinator.storage.engine import SupersededError
+    from rescind_coordinator.storage.state_dir import Home
 
     async def main(stop: asyncio.Event) -> None:
         async with AsyncExitStack() as stack:
@@ -127,7 +127,7 @@ def health(folder: StateOption = COORDINATOR_DIR) -> None:
     import grpc
     from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-    from rescind_coordinator.shell import dial_own
+    from rescind_coordinator.rpc.local_access import dial_own
 
     async def check() -> None:
         async with dial_own(folder) as channel:
@@ -152,17 +152,17 @@ def backup(
 ) -> None:
     """Write all state to one file, while the coordinator runs or is stopped."""
     from rescind.commands.operator.calling import call
-    from rescind_coordinator import shell
-    from rescind_coordinator.backup import snapshot
-    from rescind_coordinator.home import Home
-    from rescind_crypto.locks import InUseError
+    from rescind_coordinator.rpc.local_access import require_coordinator, shell_user
+    from rescind_coordinator.storage.backup import snapshot
+    from rescind_coordinator.storage.state_dir import Home
+    from rescind_core.locks import InUseError
 
     with errors_explained():
-        shell.require_coordinator(folder)
+        require_coordinator(folder)
         require_new(out)
         try:
             with Home.open_or_create(folder, database) as home:
-                files = snapshot(home, by=shell.shell_user())()
+                files = snapshot(home, by=shell_user())()
         except InUseError:
             files = call(folder, lambda operator: operator.back_up())
         backups.write_backup(out, "coordinator", files)
@@ -176,12 +176,12 @@ def restore(
     database: Database = None,
 ) -> None:
     """Make a new state folder from a backup, with SQLite or an empty PostgreSQL database."""
-    from rescind_coordinator import shell
-    from rescind_coordinator.backup import restore as put_back
+    from rescind_coordinator.rpc.local_access import shell_user
+    from rescind_coordinator.storage.backup import restore as put_back
 
     with errors_explained():
         backups.require_no_state(folder)
-        put_back(backups.read_backup(file, "coordinator"), folder, database, by=shell.shell_user())
+        put_back(backups.read_backup(file, "coordinator"), folder, database, by=shell_user())
     say(f"Restored {folder}. It hands out no model until that job's silos have connected.")
     say("Repeat any revocation and any change to users that came after the backup.")
 
@@ -217,7 +217,7 @@ def _require_together(options: dict[str, object]) -> None:
 
 
 def _read(path: Path) -> bytes:
-    from rescind_learning.reading import explained
+    from rescind_learning.spec.file_errors import explained
 
     with explained(path):
         return path.read_bytes()

@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rescind.simulation import launcher
-from rescind.terminal import (
+from rescind.output.terminal import (
     JsonOption,
     errors_explained,
     note,
@@ -18,6 +17,7 @@ from rescind.terminal import (
     say_paragraph,
     say_table,
 )
+from rescind.simulation import launcher
 
 _INTRODUCTION = """\
 Four hospitals train one model on scikit-learn's breast-cancer patients (Wolberg, Street and
@@ -44,18 +44,19 @@ def demo(
     """Train across four hospitals and erase a patient. It needs no download."""
     note(_INTRODUCTION)
     launcher.warm_up()
-    from rescind import hospitals, summary
-    from rescind.simulation import showroom
+    from rescind.output import summary
+    from rescind.simulation import hospitals
+    from rescind.simulation.console import CAP, Login, keep_running
     from rescind.simulation.run import run
-    from rescind.simulation.targets import Orders
+    from rescind.targets import Orders
 
-    def ready(login: showroom.Login) -> None:
+    def ready(login: Login) -> None:
         if as_json:
             say_json(result | {"console": login._asdict()})
         else:
             say(f"\nThe console is at {login.url}")
             say_table(("name", login.name), ("password", login.password))
-            say_paragraph(_SHOWROOM.format(cap=showroom.CAP, job=place / "demo-data" / "job.yaml"))
+            say_paragraph(_SHOWROOM.format(cap=CAP, job=place / "demo-data" / "job.yaml"))
         sys.stdout.flush()
 
     result: dict[str, object] = {}
@@ -73,7 +74,7 @@ def demo(
                     "unseen patients"
                 )
         if console:
-            showroom.keep_running(place, scenario.files, ready)
+            keep_running(place, scenario.files, ready)
         elif as_json:
             say_json(result)
         elif folder:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rescind.terminal import errors_explained, note, say
+from rescind.output.terminal import errors_explained, note, say
 
 
 def draft(
@@ -16,8 +16,8 @@ def draft(
     person: Annotated[str | None, typer.Option(metavar="COLUMN", help="The person's id.")] = None,
 ) -> None:
     """Draft a job's data section from a file, for review. It sends nothing."""
-    from rescind_learning import drafting
-    from rescind_learning.sources.site import locate
+    from rescind_learning.data import drafting
+    from rescind_learning.data.sources.site import locate
 
     with errors_explained():
         say(drafting.draft(locate(file), label=label, person=person))

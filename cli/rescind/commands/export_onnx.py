@@ -7,8 +7,8 @@ import typer
 
 from rescind.commands.options import PluginOption, SignerOption, prepare_output
 from rescind.commands.predict import UnsignedOption
-from rescind.terminal import errors_explained, say
-from rescind_crypto.private_files import overwrite
+from rescind.output.terminal import errors_explained, say
+from rescind_core.private_files import overwrite
 
 
 def export_onnx(
@@ -19,9 +19,9 @@ def export_onnx(
     allow_unsigned: UnsignedOption = False,
 ) -> None:
     """Write a model as ONNX, after checking that it predicts the same."""
-    from rescind_learning.bundle import Bundle
-    from rescind_learning.bundle_files import FILES
-    from rescind_learning.onnx_export import to_onnx
+    from rescind_learning.bundle.files import FILES
+    from rescind_learning.bundle.model import Bundle
+    from rescind_learning.bundle.onnx_export import to_onnx
 
     with errors_explained():
         bundle = Bundle.load(model, plugin=plugin, signer=signer, allow_unsigned=allow_unsigned)

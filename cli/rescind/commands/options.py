@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from rescind.terminal import note
-from rescind_crypto.archive import zipped
-from rescind_crypto.errors import InputError, RescindError
-from rescind_crypto.private_files import make_folder, write_files, write_private
+from rescind.output.terminal import note
+from rescind_core.archive import zipped
+from rescind_core.errors import InputError, RescindError
+from rescind_core.private_files import make_folder, write_files, write_private
 from rescind_proto.address import Address
 
 PluginOption = Annotated[

@@ -7,11 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rescind.commands.options import PluginOption, by_silo
-from rescind.terminal import JsonOption, errors_explained, say, say_json, say_paragraph, say_table
-from rescind_crypto.errors import InputError
+from rescind.output.terminal import (
+    JsonOption,
+    errors_explained,
+    say,
+    say_json,
+    say_paragraph,
+    say_table,
+)
+from rescind_core.errors import InputError
 
 if TYPE_CHECKING:
-    from rescind_coordinator.forecast import Forecast, Training
+    from rescind_coordinator.planning.estimate import Forecast, Training
 
 
 def plan(
@@ -24,9 +31,9 @@ def plan(
     as_json: JsonOption = False,
 ) -> None:
     """Show a job's noise, budget and traffic, before anyone approves it. It reads no data."""
-    from rescind_coordinator.forecast import forecast
-    from rescind_learning.job_file import read_job_file, read_pretrained
-    from rescind_learning.plugins import read_code
+    from rescind_coordinator.planning.estimate import forecast
+    from rescind_learning.models.plugins import read_code
+    from rescind_learning.spec.loader import read_job_file, read_pretrained
 
     with errors_explained(as_json=as_json):
         spec, pretrained = read_pretrained(read_job_file(job), job)

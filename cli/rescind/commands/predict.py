@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rescind.commands.options import PluginOption, SignerOption, prepare_output
-from rescind.terminal import errors_explained, note, say
-from rescind_learning.cells import number
+from rescind.output.terminal import errors_explained, note, say
+from rescind_learning.spec.cells import number
 
 if TYPE_CHECKING:
-    from rescind_learning.bundle import Predictions
+    from rescind_learning.bundle.model import Predictions
 
 UnsignedOption = Annotated[
     bool,
@@ -30,9 +30,9 @@ def predict(
     allow_unsigned: UnsignedOption = False,
 ) -> None:
     """Predict each row of a file. It needs no federation and no label column."""
-    from rescind_learning.bundle import Bundle, UnscoredError
-    from rescind_learning.bundle_files import FILES
-    from rescind_learning.sources.site import locate
+    from rescind_learning.bundle.files import FILES
+    from rescind_learning.bundle.model import Bundle, UnscoredError
+    from rescind_learning.data.sources.site import locate
 
     with errors_explained():
         bundle = Bundle.load(model, plugin=plugin, signer=signer, allow_unsigned=allow_unsigned)

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from rescind.commands.options import PluginOption, by_silo
+from rescind.output.terminal import JsonOption, errors_explained, say, say_json
 from rescind.simulation import launcher
 from rescind.simulation.equipment import Equipment
-from rescind.terminal import JsonOption, errors_explained, say, say_json
 
 
 def simulate(
@@ -59,8 +59,8 @@ def simulate(
     as_json: JsonOption = False,
 ) -> None:
     """Train and erase with a whole federation on this machine."""
-    from rescind.simulation.targets import Orders, read_method, read_target
-    from rescind_learning.job_file import read_job_file, read_pretrained
+    from rescind.targets import Orders, read_method, read_target
+    from rescind_learning.spec.loader import read_job_file, read_pretrained
 
     with errors_explained(as_json=as_json):
         chosen, (spec, pretrained) = read_method(method), read_pretrained(read_job_file(job), job)
@@ -78,9 +78,9 @@ def simulate(
             accept_extracts=accept_extract or (),
         )
         launcher.warm_up()
-        from rescind import summary
+        from rescind.output import summary
         from rescind.simulation.run import run
-        from rescind_learning.plugins import read_code
+        from rescind_learning.models.plugins import read_code
 
         code = read_code(spec.model, plugin)
         equipment = Equipment(code=code, pretrained=pretrained, device=device, processes=processes)

@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from rescind.terminal import JsonOption, errors_explained, say, say_json, say_paragraph, say_table
+from rescind.output.terminal import (
+    JsonOption,
+    errors_explained,
+    say,
+    say_json,
+    say_paragraph,
+    say_table,
+)
 
 
 def verify(
@@ -20,12 +27,13 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Check a compliance export offline, and recompute each silo's ε."""
-    from rescind import summary
-    from rescind_learning.reading import explained
-    from rescind_ledger import verifier, words
-    from rescind_ledger.coordinator_entries import Restored
-    from rescind_ledger.export_files import read_export
-    from rescind_ledger.trust import COORDINATOR, read_trusted, require_trusted
+    from rescind.output import summary
+    from rescind_learning.spec.file_errors import explained
+    from rescind_ledger import wording
+    from rescind_ledger.entries.coordinator import Restored
+    from rescind_ledger.export.reader import read_export
+    from rescind_ledger.verify import verifier
+    from rescind_ledger.verify.trust import COORDINATOR, read_trusted, require_trusted
 
     with errors_explained(as_json=as_json):
         trusted = read_trusted(trust or (), "--trust number")
@@ -81,17 +89,17 @@ def verify(
             *(
                 (
                     c.job,
-                    words.subject_of(c, len(others) + 1),
+                    wording.subject_of(c, len(others) + 1),
                     c.guarantee,
-                    words.METHODS[c.method],
+                    wording.METHODS[c.method],
                     f"sealed {c.sealed_at:%Y-%m-%d}" + ", late" * (c.sealed_at > c.deadline),
                     _pending(c.pending),
                 )
-                for c, *others in words.alike(certificates)
+                for c, *others in wording.alike(certificates)
             )
         )
         for c in (c for c in certificates if c.scope == "class" and c.repair):
-            say_paragraph(f"{c.job}, {words.subject_of(c)}: check {words.verdict(c.check)}")
+            say_paragraph(f"{c.job}, {wording.subject_of(c)}: check {wording.verdict(c.check)}")
     summary.show_restrictions(audit)
     if cancelled := ", ".join(summary.cancelled(audit).values()):
         say(f"\nCancelled, and so without a model or further certificates: {cancelled}")

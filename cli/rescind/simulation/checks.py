@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind.simulation.filing import require_a_class_to_remain
-from rescind.simulation.targets import Orders, Silo
-from rescind_coordinator import planner
-from rescind_crypto.errors import InputError
-from rescind_learning import methods
-from rescind_learning.encoding import Encoder
-from rescind_learning.sources import read_source
-from rescind_learning.spec import Spec
-from rescind_ledger.silo_entries import Policy
+from rescind.simulation.erasures import require_a_class_to_remain
+from rescind.targets import Orders, Silo
+from rescind_coordinator.planning import planner
+from rescind_core.errors import InputError
+from rescind_learning.data.encoding import Encoder
+from rescind_learning.data.sources import read_source
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.unlearning import methods
+from rescind_ledger.entries.silo import Policy
 
 
 def require_orders_to_fit(spec: Spec, orders: Orders, silos: Collection[str]) -> None:

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import torch
 
-from rescind_coordinator.home import Home as CoordinatorHome
-from rescind_coordinator.server import LOOPBACK, serve, serving
-from rescind_coordinator.switchboard import Patience
+from rescind_coordinator.connections.pool import Patience
+from rescind_coordinator.rpc.server import LOOPBACK, serve, serving
+from rescind_coordinator.storage.state_dir import Home as CoordinatorHome
 from rescind_proto.address import Address
-from rescind_silo.agent import Agent
-from rescind_silo.home import Home
+from rescind_silo.agent.daemon import Agent
+from rescind_silo.storage.state_dir import Home
 
 
 def run_coordinator(log: Path, parent: Connection, gone: frozenset[str]) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from rescind_crypto.errors import InputError
-from rescind_crypto.private_files import make_private_folder, shred, write_files, write_weights
-from rescind_learning import bundle_files
+from rescind_core.errors import InputError
+from rescind_core.private_files import make_private_folder, shred, write_files, write_weights
+from rescind_learning.bundle.files import FILES, WEIGHTS
 
 _OURS = ("coordinator", "silos", "model", "audit")
 
@@ -29,7 +29,7 @@ def claim(folder: Path) -> None:
 
 
 def destroy_model(folder: Path) -> None:
-    for name in bundle_files.FILES:
+    for name in FILES:
         for path in (folder / "model" / name, folder / "model" / f"{name}.partial"):
             if path.exists():
                 shred(path)
@@ -38,10 +38,10 @@ def destroy_model(folder: Path) -> None:
 
 
 def write_model(folder: Path, files: Mapping[str, bytes]) -> None:
-    weights = folder / "model" / bundle_files.WEIGHTS
-    if not weights.exists() or weights.read_bytes() != files.get(bundle_files.WEIGHTS):
+    weights = folder / "model" / WEIGHTS
+    if not weights.exists() or weights.read_bytes() != files.get(WEIGHTS):
         destroy_model(folder)
-    for name in bundle_files.FILES:
+    for name in FILES:
         if name in files:
             make_private_folder(folder / "model")
             write_weights(folder / "model" / name, files[name])

@@ -5,21 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rescind.simulation.equipment import PLAIN, Equipment
-from rescind_coordinator import home as coordinator_home
-from rescind_coordinator import membership, pretrained
-from rescind_coordinator.authority import Role
-from rescind_coordinator.statements import Signed, Statements
-from rescind_coordinator.tables import JobRow
-from rescind_crypto.errors import InputError
+from rescind_coordinator import enrolment as membership
+from rescind_coordinator.auth.ca import Role
+from rescind_coordinator.planning import pretrained
+from rescind_coordinator.replicas.index import Signed, Statements
+from rescind_coordinator.storage import state_dir as coordinator_home
+from rescind_coordinator.storage.tables import JobRow
+from rescind_core.errors import InputError
 from rescind_crypto.mechanism import Bound
-from rescind_learning.job import Job
-from rescind_learning.spec import Spec
-from rescind_ledger import departures
-from rescind_ledger.silo_entries import Policy, Requested
+from rescind_learning.job.job import Job
+from rescind_learning.spec.job_file import Spec
+from rescind_ledger.entries import departures
+from rescind_ledger.entries.silo import Policy, Requested
 from rescind_proto.channel import Credentials
-from rescind_silo import enrolment
-from rescind_silo.administration import Administrator
-from rescind_silo.home import Connection, Home, Registration
+from rescind_silo.admin.actions import Administrator
+from rescind_silo.client import enrolment
+from rescind_silo.storage.state_dir import Connection, Home, Registration
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from rescind.simulation import daemons, launcher
-from rescind_crypto.errors import RescindError
+from rescind_core.errors import RescindError
 
 T = TypeVar("T")
 

@@ -9,27 +9,27 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from rescind.output.terminal import ShowProgress, live_progress, note
 from rescind.simulation import checks, outputs, parties
 from rescind.simulation.equipment import PLAIN, Equipment
-from rescind.simulation.filing import Administrators
+from rescind.simulation.erasures import Administrators
 from rescind.simulation.processes import Processes
-from rescind.simulation.setbacks import setbacks
-from rescind.simulation.targets import Orders, Silo
-from rescind.terminal import ShowProgress, live_progress, note
-from rescind_coordinator import planner
-from rescind_coordinator.operator_client import Operator
-from rescind_coordinator.submission import choose_threshold, make_parts
-from rescind_crypto.errors import InputError
+from rescind.simulation.warnings import setbacks
+from rescind.targets import Orders, Silo
+from rescind_coordinator.planning import planner
+from rescind_coordinator.planning.submission import choose_threshold, make_parts
+from rescind_coordinator.rpc.client import Operator
+from rescind_core.errors import InputError
+from rescind_core.locks import locked
 from rescind_crypto.hashing import content_digest
-from rescind_crypto.locks import locked
-from rescind_learning.devices import find_device
-from rescind_learning.job import Job
-from rescind_learning.spec import Spec
-from rescind_ledger.export import require_silo_names
-from rescind_ledger.verifier import Verified, verify
+from rescind_learning.job.job import Job
+from rescind_learning.models.devices import find_device
+from rescind_learning.spec.job_file import Spec
+from rescind_ledger.export.layout import require_silo_names
+from rescind_ledger.verify.verifier import Verified, verify
 from rescind_proto.channel import dial
-from rescind_silo.calls import announce
-from rescind_silo.steward import check_file, describe_file
+from rescind_silo.client.rpc import announce
+from rescind_silo.data.inspection import check_file, describe_file
 
 
 def run(

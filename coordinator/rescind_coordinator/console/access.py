@@ -11,14 +11,14 @@ from fastapi import Depends, Request
 from starlette.datastructures import FormData
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from rescind_coordinator.auth.rate_limit import Throttle
 from rescind_coordinator.console import pages
 from rescind_coordinator.console.sessions import Session, Sessions
-from rescind_coordinator.coordinator import Coordinator
+from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.operations import Operations
-from rescind_coordinator.standing import JobView
-from rescind_coordinator.tables import UserRole
-from rescind_coordinator.throttle import Throttle
-from rescind_crypto.errors import InputError, RescindError
+from rescind_coordinator.status.views import JobView
+from rescind_coordinator.storage.tables import UserRole
+from rescind_core.errors import InputError, RescindError
 
 LARGEST_FORM = 4 << 20
 

@@ -26,8 +26,8 @@ from rescind_coordinator.console.access import (
 from rescind_coordinator.console.routes import ROUTERS
 from rescind_coordinator.console.sessions import Sessions
 from rescind_coordinator.console.settings import ConsoleSettings, Provider
-from rescind_coordinator.coordinator import Coordinator
-from rescind_crypto.errors import InputError, RescindError
+from rescind_coordinator.daemon import Coordinator
+from rescind_core.errors import InputError, RescindError
 from rescind_proto.address import Address
 
 _HEADERS = {

@@ -7,10 +7,10 @@ from typing import Any
 
 from authlib.integrations.starlette_client import OAuth
 
-from rescind_coordinator import users
+from rescind_coordinator.auth import users
 from rescind_coordinator.console.access import is_same
 from rescind_coordinator.console.settings import Provider
-from rescind_crypto.errors import RescindError
+from rescind_core.errors import RescindError
 
 PENDING_S = 600
 

@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from rescind_ledger import words
+from rescind_ledger import wording
 
 # Both stand in each page, so that no route at all is open to strangers but the way in.
 _STYLE, _SCRIPT = (
@@ -45,7 +45,7 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters |= {"moment": _moment, "day": _day}
-_TEMPLATES.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "words": words}  # noqa: S704
+_TEMPLATES.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "words": wording}  # noqa: S704
 
 
 def render(template: str, status: int = 200, **values: object) -> HTMLResponse:

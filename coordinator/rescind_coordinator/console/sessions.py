@@ -4,8 +4,8 @@ import secrets
 import time
 from dataclasses import dataclass, field
 
-from rescind_coordinator.store import Store
-from rescind_coordinator.tables import UserRow
+from rescind_coordinator.storage.store import Store
+from rescind_coordinator.storage.tables import UserRow
 
 IDLE_S, LONGEST_S = 30 * 60, 8 * 3600
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from rescind_crypto.errors import InputError
+from rescind_core.errors import InputError
 from rescind_proto.address import Address
 
 

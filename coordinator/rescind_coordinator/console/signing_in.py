@@ -7,16 +7,16 @@ import secrets
 from fastapi import APIRouter, Request
 from starlette.responses import RedirectResponse, Response
 
-from rescind_coordinator import users
+from rescind_coordinator.auth import users
+from rescind_coordinator.auth.rate_limit import Throttle
 from rescind_coordinator.console import pages
 from rescind_coordinator.console.access import AsAuditor, read_form, site_of
 from rescind_coordinator.console.oidc import PENDING_S, SingleSignOn
 from rescind_coordinator.console.sessions import LONGEST_S
 from rescind_coordinator.console.settings import Provider
 from rescind_coordinator.operations import Operations
-from rescind_coordinator.tables import UserRow
-from rescind_coordinator.throttle import Throttle
-from rescind_crypto.errors import RescindError
+from rescind_coordinator.storage.tables import UserRow
+from rescind_core.errors import RescindError
 
 log = logging.getLogger(__name__)
 

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from rescind_crypto.errors import InputError
+from rescind_core.errors import InputError
 
 if TYPE_CHECKING:
-    from rescind_coordinator.operator_client import Operator
-    from rescind_coordinator.standing import JobView, Standing
+    from rescind_coordinator.rpc.client import Operator
+    from rescind_coordinator.status.views import JobView, Standing
 
 T = TypeVar("T")
 JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="Its name or digest.")]
 
 
 def call(folder: Path, action: "Callable[[Operator], Awaitable[T]]") -> T:
-    from rescind_coordinator.operator_client import Operator
-    from rescind_coordinator.shell import dial_own
+    from rescind_coordinator.rpc.client import Operator
+    from rescind_coordinator.rpc.local_access import dial_own
 
     async def connected() -> T:
         async with dial_own(folder) as channel:

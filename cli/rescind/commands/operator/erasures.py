@@ -6,8 +6,8 @@ import typer
 
 from rescind.commands.operator.calling import JobArgument, call
 from rescind.commands.options import COORDINATOR_DIR, StateOption, YesOption, confirm
-from rescind.terminal import errors_explained, note, say
-from rescind_crypto.errors import InputError
+from rescind.output.terminal import errors_explained, note, say
+from rescind_core.errors import InputError
 
 _SCOPES = {"class": "class", "silo": "silo", "restriction": "person"}
 

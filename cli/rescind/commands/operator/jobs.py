@@ -7,11 +7,11 @@ import typer
 
 from rescind.commands.operator.calling import JobArgument, call, find_job, look
 from rescind.commands.options import COORDINATOR_DIR, PluginOption, StateOption, YesOption, confirm
-from rescind.terminal import JsonOption, errors_explained, live_progress, note, say, say_json
+from rescind.output.terminal import JsonOption, errors_explained, live_progress, note, say, say_json
 from rescind_crypto.hashing import content_digest
 
 if TYPE_CHECKING:
-    from rescind_coordinator.operator_client import Operator
+    from rescind_coordinator.rpc.client import Operator
 
 
 def submit(
@@ -27,9 +27,9 @@ def submit(
     as_json: JsonOption = False,
 ) -> None:
     """Submit a job for the silos to approve. `rescind plan` previews its cost."""
-    from rescind_learning.checkpoints import Checkpoints
-    from rescind_learning.job_file import read_job_file, read_pretrained
-    from rescind_learning.plugins import Plugins, read_code
+    from rescind_learning.models.checkpoints import Checkpoints
+    from rescind_learning.models.plugins import Plugins, read_code
+    from rescind_learning.spec.loader import read_job_file, read_pretrained
 
     with errors_explained(as_json=as_json):
         spec, pretrained = read_pretrained(read_job_file(job), job)
@@ -113,7 +113,7 @@ def public_data(
 ) -> None:
     """Give a job unlabelled public data, to distil on after a silo is erased."""
     from rescind.simulation.checks import public_inputs
-    from rescind_learning.job_file import read_job_file
+    from rescind_learning.spec.loader import read_job_file
 
     with errors_explained():
         spec = read_job_file(job)

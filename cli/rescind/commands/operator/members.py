@@ -9,8 +9,8 @@ import typer
 
 from rescind.commands.operator.calling import call
 from rescind.commands.options import COORDINATOR_DIR, StateOption, YesOption, confirm
-from rescind.terminal import errors_explained, say
-from rescind_crypto.private_files import make_folder, write_private
+from rescind.output.terminal import errors_explained, say
+from rescind_core.private_files import make_folder, write_private
 
 
 def invite(
@@ -22,7 +22,7 @@ def invite(
     """Write a one-use invitation for each silo. A new one voids that silo's last."""
     from google.protobuf.json_format import MessageToJson
 
-    from rescind_coordinator.operator_client import Operator
+    from rescind_coordinator.rpc.client import Operator
 
     with errors_explained():
         make_folder(out)

@@ -7,8 +7,8 @@ import typer
 
 from rescind.commands.operator.calling import JobArgument, call, find_job, look
 from rescind.commands.options import COORDINATOR_DIR, OutOption, StateOption, require_new, write_out
-from rescind.terminal import errors_explained, say
-from rescind_crypto.errors import InputError, RescindError
+from rescind.output.terminal import errors_explained, say
+from rescind_core.errors import InputError, RescindError
 
 Day = Annotated[
     datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="In UTC.")
@@ -33,7 +33,7 @@ def certificate(
     folder: StateOption = COORDINATOR_DIR,
 ) -> None:
     """Show an erasure's certificate. The export holds it with its signature."""
-    from rescind import summary
+    from rescind.output import summary
 
     with errors_explained():
         requests = find_job(look(folder), job).requests

@@ -6,10 +6,10 @@ import typer
 
 from rescind.commands.operator.calling import find_job, look
 from rescind.commands.options import COORDINATOR_DIR, StateOption
-from rescind.terminal import JsonOption, errors_explained, say, say_json, say_section
+from rescind.output.terminal import JsonOption, errors_explained, say, say_json, say_section
 
 if TYPE_CHECKING:
-    from rescind_coordinator.standing import JobView, Standing
+    from rescind_coordinator.status.views import JobView, Standing
 
 
 def status(
@@ -30,7 +30,7 @@ def status(
 
 
 def _show_all(standing: "Standing") -> None:
-    from rescind.summary import BUDGETS, budget_line
+    from rescind.output.summary import BUDGETS, budget_line
 
     say(f"Coordinator at {standing.address}, with the fingerprint {standing.fingerprint}")
     say_section(
@@ -55,7 +55,7 @@ def _show_all(standing: "Standing") -> None:
 
 
 def _show_job(job: "JobView") -> None:
-    from rescind_ledger.words import figure
+    from rescind_ledger.wording import figure
 
     progress = f", {job.stage} {job.done}/{job.total}" if job.total else ""
     say(f"{job.name}: {job.state}{progress}")

@@ -9,8 +9,8 @@ import typer
 from rescind import daemon
 from rescind.commands.options import SILO_DIR, MetricsOption, StateOption, address_of
 from rescind.commands.silo import setup
-from rescind.terminal import JsonOption, errors_explained, note, say, say_json
-from rescind_crypto.errors import RescindError
+from rescind.output.terminal import JsonOption, errors_explained, note, say, say_json
+from rescind_core.errors import RescindError
 
 
 def run(
@@ -25,8 +25,8 @@ def run(
     """Run the agent. It dials out, and does only what this silo has approved."""
     daemon.end_quietly_until_started()
     from rescind import metrics as prometheus
-    from rescind_silo.agent import Agent
-    from rescind_silo.home import Home
+    from rescind_silo.agent.daemon import Agent
+    from rescind_silo.storage.state_dir import Home
 
     async def main(stop: asyncio.Event) -> None:
         with prometheus.serving(scraped, lambda: prometheus.of_an_agent(agent, home)):
@@ -54,7 +54,7 @@ def health(
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Say whether the agent runs. The status is 0 if it does."""
-    from rescind_silo.pulse import Pulse
+    from rescind_silo.agent.heartbeat import Pulse
 
     with errors_explained():
         if (pulse := Pulse.read(folder)) is None:
@@ -66,8 +66,8 @@ def health(
 
 def doctor(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
     """Find out why this silo cannot work with its coordinator."""
-    from rescind_silo.doctor import Fault, examine
-    from rescind_silo.home import Home
+    from rescind_silo.client.doctor import Fault, examine
+    from rescind_silo.storage.state_dir import Home
 
     async def go_through() -> None:
         async for finding in examine(Home.open(folder)):

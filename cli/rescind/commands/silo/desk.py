@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rescind.terminal import note
-from rescind_crypto.errors import InputError, RescindError
+from rescind.output.terminal import note
+from rescind_core.errors import InputError, RescindError
 
 if TYPE_CHECKING:
-    from rescind_silo.administration import Administrator
-    from rescind_silo.home import Home
+    from rescind_silo.admin.actions import Administrator
+    from rescind_silo.storage.state_dir import Home
 
 DatasetOption = Annotated[
     str | None, typer.Option("--dataset", metavar="NAME", help="If several are registered.")
@@ -19,15 +19,15 @@ DatasetOption = Annotated[
 
 
 def administrator(folder: Path) -> "Administrator":
-    from rescind_silo.administration import Administrator
-    from rescind_silo.home import Home
+    from rescind_silo.admin.actions import Administrator
+    from rescind_silo.storage.state_dir import Home
 
     return Administrator(Home.open(folder))
 
 
 def hand_over(home: "Home") -> None:
     """What is in the ledger holds here at once, whether or not the coordinator hears of it now."""
-    from rescind_silo.calls import announce
+    from rescind_silo.client.rpc import announce
 
     try:
         asyncio.run(announce(home))

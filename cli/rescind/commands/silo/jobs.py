@@ -7,22 +7,22 @@ import typer
 
 from rescind.commands.options import SILO_DIR, StateOption, YesOption, confirm
 from rescind.commands.silo import desk
-from rescind.terminal import errors_explained, say
-from rescind_crypto.errors import InputError
+from rescind.output.terminal import errors_explained, say
+from rescind_core.errors import InputError
 
 if TYPE_CHECKING:
-    from rescind_silo.home import Home
+    from rescind_silo.storage.state_dir import Home
 
 JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="Its name or digest.")]
 
 
 def review(job: JobArgument, folder: StateOption = SILO_DIR) -> None:
     """Show a job in plain words, with its cost and its roster. It approves nothing."""
-    from rescind import reviewing
+    from rescind.output.review import show
 
     with errors_explained():
         silo = desk.administrator(folder)
-        if objection := reviewing.show(silo, *_find(silo.home, job)):
+        if objection := show(silo, *_find(silo.home, job)):
             say(f"\nIt cannot be approved as things stand. {objection}")
 
 
@@ -37,7 +37,7 @@ def approve(
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Review a job, pin the peers in its roster, and approve it."""
-    from rescind import reviewing
+    from rescind.output.review import show
 
     with errors_explained():
         silo = desk.administrator(folder)
@@ -45,7 +45,7 @@ def approve(
         if digest is not None and len(digest.strip()) != len(found):
             raise InputError("--digest is not whole.", f"Give all its {len(found)} digits.")
         if digest is None:
-            if objection := reviewing.show(silo, found, document):
+            if objection := show(silo, found, document):
                 raise objection
             question = (
                 "Approve it only if the other silos have told you this same digest themselves."
@@ -84,7 +84,7 @@ def withdraw(job: JobArgument, yes: YesOption = False, folder: StateOption = SIL
 
 def _find(home: "Home", job: str) -> tuple[str, bytes]:
     """Return its digest and its document. One that is approved needs no coordinator."""
-    from rescind_silo import inbox
+    from rescind_silo.admin import inbox
 
     with home.journal.open() as books:
         names = {digest: approval.job for digest, approval in books.approvals.items()}

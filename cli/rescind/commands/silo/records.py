@@ -16,12 +16,12 @@ from rescind.commands.options import (
     write_out,
 )
 from rescind.commands.silo import desk, requests
-from rescind.terminal import errors_explained, say, say_table
-from rescind_crypto.errors import InputError
+from rescind.output.terminal import errors_explained, say, say_table
+from rescind_core.errors import InputError
 
 if TYPE_CHECKING:
-    from rescind_ledger.chain import Entry
-    from rescind_silo.home import Home
+    from rescind_ledger.entries.chain import Entry
+    from rescind_silo.storage.state_dir import Home
 
 _SHOWN = ("dataset", "job", "purpose", "reason", "peer", "silo", "request", "command", "code")
 Backup = Annotated[Path, typer.Argument(metavar="FILE.zip")]
@@ -32,7 +32,7 @@ def ledger(
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Show the ledger's latest entries. `export` gives all of it, with a report."""
-    from rescind_ledger.chain import read_record
+    from rescind_ledger.entries.chain import read_record
 
     with errors_explained():
         home = desk.administrator(folder).home
@@ -49,10 +49,10 @@ def ledger(
 
 def export(out: OutOption, folder: StateOption = SILO_DIR) -> None:
     """Write this silo's own signed export. It needs no coordinator."""
-    from rescind_coordinator.report import completed
-    from rescind_ledger import export as layout
-    from rescind_ledger.tables import certificate_files
-    from rescind_silo import receipts
+    from rescind_ledger.export import layout as layout
+    from rescind_ledger.export.tables import certificate_files
+    from rescind_report import completed
+    from rescind_silo.erasure import receipts
 
     with errors_explained():
         require_new(out)
@@ -68,7 +68,7 @@ def export(out: OutOption, folder: StateOption = SILO_DIR) -> None:
 
 def backup(out: Backup, folder: StateOption = SILO_DIR) -> None:
     """Write this silo's state to one file, while the agent runs or is stopped."""
-    from rescind_silo import recovery
+    from rescind_silo.admin import backup as recovery
 
     with errors_explained():
         require_new(out)
@@ -85,7 +85,7 @@ def restore(
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Make a new state folder from a backup, and win back what happened after it."""
-    from rescind_silo import recovery
+    from rescind_silo.admin import backup as recovery
 
     with errors_explained():
         backups.require_no_state(folder)
@@ -128,7 +128,7 @@ def reconcile(
 
 
 def _reconcile(home: "Home") -> None:
-    from rescind_silo import recovery
+    from rescind_silo.admin import backup as recovery
 
     done = asyncio.run(recovery.reconcile(home))
     say(f"Entries won back: {done.entries}.")
@@ -138,7 +138,7 @@ def _reconcile(home: "Home") -> None:
 
 
 def _show_what_is_frozen(home: "Home") -> None:
-    from rescind_silo.access import unmatched
+    from rescind_silo.rules.row_filter import unmatched
 
     settings = home.settings()
     with home.journal.open() as books:

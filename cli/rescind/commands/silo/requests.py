@@ -9,13 +9,13 @@ import typer
 
 from rescind.commands.options import SILO_DIR, StateOption, YesOption, confirm
 from rescind.commands.silo import desk
-from rescind.terminal import errors_explained, note, say
-from rescind_crypto.errors import InputError, RescindError
+from rescind.output.terminal import errors_explained, note, say
+from rescind_core.errors import InputError, RescindError
 
 if TYPE_CHECKING:
     from rescind_crypto.mechanism import Method, Scope
-    from rescind_learning.data_spec import Data
-    from rescind_silo.administration import Administrator
+    from rescind_learning.spec.data_spec import Data
+    from rescind_silo.admin.actions import Administrator
 
 Persons = Annotated[
     list[str] | None,
@@ -51,7 +51,7 @@ def erase(
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Take persons, a class or a silo out of every model of a dataset."""
-    from rescind.simulation.targets import read_method
+    from rescind.targets import read_method
 
     with errors_explained():
         if [bool(persons), label is not None, silo is not None].count(True) != 1:
@@ -109,7 +109,7 @@ def accept(
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Sign the request that the operator has proposed."""
-    from rescind_silo import inbox
+    from rescind_silo.admin import inbox
 
     with errors_explained():
         own = desk.administrator(folder)
@@ -177,7 +177,7 @@ def _places(marked: Iterable[bool]) -> str:
 def _say_what_follows(
     own: "Administrator", dataset: str, scope: "Scope", *, restricts: bool
 ) -> None:
-    from rescind_silo import inbox
+    from rescind_silo.admin import inbox
 
     for text in inbox.consequences(own.home, dataset, scope, restricts=restricts):
         note(text)
@@ -258,7 +258,7 @@ def _layouts(own: "Administrator", dataset: str, job: str | None) -> "list[Data]
 
 
 def _class(layouts: "list[Data]", label: str) -> "tuple[Data, str]":
-    from rescind_learning.cells import Vocabulary
+    from rescind_learning.spec.cells import Vocabulary
 
     found = {}
     for data in layouts:

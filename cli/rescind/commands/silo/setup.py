@@ -9,9 +9,9 @@ import typer
 
 from rescind.commands.options import SILO_DIR, StateOption, YesOption, confirm
 from rescind.commands.silo import desk
-from rescind.commands.units import ROW_UNIT
-from rescind.terminal import errors_explained, note, say, say_table
-from rescind_crypto.errors import InputError
+from rescind.output.terminal import errors_explained, note, say, say_table
+from rescind.output.units import ROW_UNIT
+from rescind_core.errors import InputError
 
 _SWITCHES = {
     "no-privacy": "jobs with no noise at all",
@@ -40,7 +40,7 @@ def join(
 ) -> None:
     """Make this silo's keys, and get its certificate. The keys never leave it."""
     from rescind_crypto.identity import PublicIdentity
-    from rescind_silo import enrolment
+    from rescind_silo.client import enrolment
 
     with errors_explained():
         invited, folder = enrolment.read_invitation(invitation), folder.resolve()
@@ -76,9 +76,9 @@ def register(
 ) -> None:
     """Register a dataset with its privacy cap. Run it again for a new file or a new ε."""
     from rescind_crypto.randomness import LEAST_DELTA
-    from rescind_learning.fields import is_dataset_name
-    from rescind_ledger.accounting import bound_for, fits
-    from rescind_silo.steward import describe_without_a_job
+    from rescind_learning.spec.fields import is_dataset_name
+    from rescind_ledger.accounting.rdp import bound_for, fits
+    from rescind_silo.data.inspection import describe_without_a_job
 
     with errors_explained():
         if bool(person) == rows:
@@ -177,7 +177,7 @@ def policy(
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Show or change what this silo allows. By default it allows none of these."""
-    from rescind_learning.reading import explained
+    from rescind_learning.spec.file_errors import explained
 
     with errors_explained():
         changes = dict.fromkeys(allow or (), True) | dict.fromkeys(forbid or (), False)

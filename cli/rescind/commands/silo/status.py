@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from rescind.commands.options import SILO_DIR, StateOption
-from rescind.commands.units import ROW_UNIT
-from rescind.terminal import (
+from rescind.output.terminal import (
     JsonOption,
     errors_explained,
     say,
@@ -16,23 +15,24 @@ from rescind.terminal import (
     say_section,
     say_table,
 )
-from rescind_crypto.errors import InputError, RescindError
+from rescind.output.units import ROW_UNIT
+from rescind_core.errors import InputError, RescindError
 
 if TYPE_CHECKING:
-    from rescind_ledger.books import Books
-    from rescind_silo.home import Home
+    from rescind_ledger.accounting.state import Books
+    from rescind_silo.storage.state_dir import Home
 
 _LISTED = 20
 
 
 def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
     """Show the agent, the data, the budgets, the jobs, and what awaits your answer."""
-    from rescind.summary import BUDGETS, budget_line
+    from rescind.output.summary import BUDGETS, budget_line
     from rescind_crypto import tls_keys
-    from rescind_ledger.budget import budget_of
-    from rescind_silo import inbox
-    from rescind_silo.home import Home
-    from rescind_silo.pulse import Pulse
+    from rescind_ledger.accounting.budget import budget_of
+    from rescind_silo.admin import inbox
+    from rescind_silo.agent.heartbeat import Pulse
+    from rescind_silo.storage.state_dir import Home
 
     with errors_explained(as_json=as_json):
         home, pulse, unreachable = Home.open(folder), Pulse.read(folder), None
@@ -73,7 +73,7 @@ def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
 
 
 def _extract(home: "Home", dataset: str) -> dict[str, Any]:
-    from rescind_silo.administration import Administrator
+    from rescind_silo.admin.actions import Administrator
 
     silo, faults, refused = Administrator(home), [], None
     try:
@@ -123,9 +123,9 @@ def _jobs(home: "Home", books: "Books") -> list[tuple[str, str, str]]:
 
 
 def _requests(home: "Home", books: "Books") -> list[tuple[str, str, str]]:
-    from rescind_ledger import words
-    from rescind_ledger.silo_entries import Requested
-    from rescind_silo.access import unmatched
+    from rescind_ledger import wording
+    from rescind_ledger.entries.silo import Requested
+    from rescind_silo.rules.row_filter import unmatched
 
     settings, rows = home.settings(), []
     folder = home.folder / "receipts"
@@ -137,7 +137,7 @@ def _requests(home: "Home", books: "Books") -> list[tuple[str, str, str]]:
             if not erases and getattr(request, "erasure", None) in books.requests:
                 continue
             silo = getattr(request, "erased_silo", None)
-            what = words.subject(request.class_name, silo, [home.name], registered.unit)
+            what = wording.subject(request.class_name, silo, [home.name], registered.unit)
             state = "in force"
             if id in lost:
                 state = "lacks its person, so the dataset is frozen: see `reconcile --help`"

@@ -6,8 +6,8 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from rescind_coordinator.console.access import AsAuditor, attachment
-from rescind_crypto.archive import zipped
-from rescind_ledger.coordinator_entries import Selection
+from rescind_core.archive import zipped
+from rescind_ledger.entries.coordinator import Selection
 
 router = APIRouter()
 

@@ -12,10 +12,10 @@ from rescind_coordinator.console.access import (
     attachment,
     site_of,
 )
-from rescind_coordinator.proposals import Wish
+from rescind_coordinator.erasure.proposals import Wish
 from rescind_crypto.mechanism import Method
-from rescind_ledger import tables
-from rescind_ledger.certificate import Certificate
+from rescind_ledger.entries.certificate import Certificate
+from rescind_ledger.export import tables
 
 router = APIRouter()
 _UNKNOWN = (404, "There is no such request.", "Choose one from the list of erasures.")

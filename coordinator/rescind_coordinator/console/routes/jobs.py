@@ -8,13 +8,13 @@ from markupsafe import Markup
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from rescind_coordinator import charts
 from rescind_coordinator.console.access import AsAuditor, AsOperator, Visit, site_of
-from rescind_coordinator.standing import JobView
-from rescind_crypto.errors import InputError
+from rescind_coordinator.status.views import JobView
+from rescind_core.errors import InputError
 from rescind_crypto.hashing import content_digest
-from rescind_learning.job_file import parse_job
-from rescind_ledger.coordinator_entries import Steering
+from rescind_learning.spec.loader import parse_job
+from rescind_ledger.entries.coordinator import Steering
+from rescind_report import charts
 
 router = APIRouter()
 _SUBMITTED = "The job is submitted. Each silo must now approve it."

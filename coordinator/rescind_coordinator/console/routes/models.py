@@ -6,8 +6,8 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from rescind_coordinator.console.access import AsAuditor, AsOperator, attachment
-from rescind_crypto.archive import zipped
-from rescind_crypto.errors import RescindError
+from rescind_core.archive import zipped
+from rescind_core.errors import RescindError
 
 router = APIRouter()
 

@@ -5,7 +5,7 @@ from google.protobuf.json_format import MessageToJson
 from starlette.responses import Response
 
 from rescind_coordinator.console.access import AsAdministrator, AsAuditor, attachment
-from rescind_coordinator.membership import USUAL_HOURS
+from rescind_coordinator.enrolment import USUAL_HOURS
 
 router = APIRouter()
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import TypeAdapter
 from starlette.responses import RedirectResponse, Response
 
-from rescind_coordinator import users
+from rescind_coordinator.auth import users
 from rescind_coordinator.console.access import (
     AsAdministrator,
     AsAuditor,
@@ -14,8 +14,8 @@ from rescind_coordinator.console.access import (
     Visit,
     site_of,
 )
-from rescind_coordinator.tables import UserRole
-from rescind_crypto.errors import InputError
+from rescind_coordinator.storage.tables import UserRole
+from rescind_core.errors import InputError
 
 router = APIRouter()
 

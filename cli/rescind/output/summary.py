@@ -1,0 +1,220 @@
+"""What an export shows, for people and for programs. Every figure comes from a verified entry."""
+
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+from rescind.output import statistics as statistics_summary
+from rescind.output.terminal import say, say_paragraph, say_table
+from rescind_crypto.mechanism import Purpose
+from rescind_ledger import wording
+from rescind_ledger.accounting.budget import Budget
+from rescind_ledger.entries.certificate import Certificate, Repair
+from rescind_ledger.entries.coordinator import (
+    Evaluated,
+    ModelMade,
+    Restricted,
+    Restricting,
+    Submitted,
+    Summed,
+)
+from rescind_ledger.verify.verifier import Verified, cancelled_jobs
+
+BUDGETS = "Budgets. Shares add up, and values of ε do not"
+_TRUSTED = {"peers": "its peers' noise", "coordinator": "the coordinator"}
+
+
+def as_json(audit: Verified) -> dict[str, Any]:
+    rounds, upload = _training(audit)
+    evaluation = _evaluation(audit)
+    return {
+        "silos": spending_json(audit),
+        "training": {"rounds": rounds, "upload_bytes_per_round": upload},
+        "evaluation": evaluation
+        and evaluation.model_dump(include={"model", "accuracy", "auroc", "error"}),
+        "statistics": statistics_summary.as_json(audit),
+        "erasures": [
+            {
+                **certificate.model_dump(
+                    include={
+                        "scope",
+                        "erased_class",
+                        "erased_silo",
+                        "method",
+                        "guarantee",
+                        "assumption",
+                        "state",
+                        "pending",
+                        "check",
+                    }
+                ),
+                "upload_bytes_per_round": (
+                    certificate.repair.upload_bytes_per_round if certificate.repair else 0
+                ),
+                "certificate": file,
+            }
+            for file, certificate in audit.certificates.items()
+        ],
+        "restrictions": [one.model_dump(exclude={"request"}) for one in restrictions(audit)],
+    }
+
+
+def spending_json(audit: Verified) -> dict[str, Any]:
+    return {
+        silo: {"epsilon": s.epsilon, "delta": s.delta} | ({"trusts": s.trusts} if s.trusts else {})
+        for silo, s in audit.spending.items()
+    }
+
+
+def show(audit: Verified) -> None:
+    rounds, upload = _training(audit)
+    statistics_summary.show(audit)
+    say(f"Training: {rounds} rounds")
+    rows = [("upload a round", f"{upload:,} bytes from each silo")] if rounds else []
+    if evaluation := _evaluation(audit):
+        if evaluation.error:
+            rows.append(("holdout mean absolute error", wording.figure(evaluation.error)))
+        else:
+            rows.append(("holdout accuracy", wording.figure(evaluation.accuracy)))
+        if evaluation.auroc:
+            rows.append(("holdout AUROC", wording.figure(evaluation.auroc)))
+    elif any(audit.evidence.logged(Evaluated)):
+        rows.append(("holdout", "not measured: the model was trained on after its evaluation"))
+    say_table(*rows)
+    if evaluation and (audit.certificates or restrictions(audit)):
+        say(
+            "  These figures are of the model as it was trained, before any erasure or restriction."
+        )
+    if (main := evaluation and (evaluation.accuracy or evaluation.error)) and main.margin:
+        say("  A ± covers the privacy noise. Sampling error comes on top.")
+    say("\nPrivacy spent so far")
+    show_spending(audit)
+    for group in wording.alike(audit.certificates.values()):
+        say()
+        show_certificate(group[0], upload, trained=rounds > 0, count=len(group))
+    show_restrictions(audit)
+
+
+def show_certificate(
+    certificate: Certificate, upload: int = 0, *, trained: bool = True, count: int = 1
+) -> None:
+    """`upload` is that of a round of training, to compare with."""
+    say(f"Erasure of {wording.subject_of(certificate, count)}: {certificate.state}")
+    say_table(*_erasure_rows(certificate, upload))
+    meaning = certificate.meaning if trained else "There was no model to take it out of."
+    say_paragraph(f"{meaning} {certificate.assumption or ''}")
+    if certificate.bound and trained:
+        say_paragraph(wording.best_guess(certificate.bound, certificate.unit or "person"))
+    if certificate.trained_start:
+        say_paragraph(wording.trained_start(certificate.trained_start))
+    if certificate.scope == "class" and certificate.repair:
+        say_paragraph(f"The check of the repair: {wording.verdict(certificate.check)}")
+
+
+def budget_line(budget: Budget) -> str:
+    if budget.cap is None:
+        return f"{budget.dataset}: unbounded"
+    shares = f"{budget.spent:.0%} spent, {budget.reserved:.0%} reserved, {budget.left:.0%} left"
+    return f"{budget.dataset}: ε = {budget.epsilon:.2f} of {budget.cap.epsilon:g}; {shares}"
+
+
+def show_restrictions(audit: Verified) -> None:
+    if in_force := restrictions(audit):
+        say("\nRestricted, which is no erasure: the old model is kept, so that this can be lifted")
+        say_table(
+            *(
+                (
+                    f"the class {one.restricted_class!r}" if one.restricted_class else "a person",
+                    "under an adapter" if one.repaired else "with no adapter",
+                )
+                for one in in_force
+            )
+        )
+
+
+def restrictions(audit: Verified) -> tuple[Restricting, ...]:
+    latest = {entry.job_digest: entry for _, entry in audit.evidence.logged(Restricted)}
+    ended = {c.job_digest for c in audit.certificates.values() if c.model_after is None}
+    ended |= cancelled_jobs(audit.evidence)
+    return tuple(one for job, e in latest.items() if job not in ended for one in e.restrictions)
+
+
+def cancelled(audit: Verified) -> dict[str, str]:
+    """Return the jobs' names, by digest."""
+    ended = cancelled_jobs(audit.evidence)
+    return {
+        e.job_digest: e.job for _, e in audit.evidence.logged(Submitted) if e.job_digest in ended
+    }
+
+
+def is_withdrawn(audit: Verified) -> bool:
+    return any(certificate.model_after is None for certificate in audit.certificates.values())
+
+
+def show_spending(audit: Verified) -> None:
+    say_table(
+        *(
+            (
+                silo,
+                one.dataset,
+                f"ε = {one.epsilon:.2f} at δ = {one.cap.delta:g}" if one.cap else "unbounded",
+                f"for each {one.unit}" if one.cap else "",
+                "".join(f"trusting {_TRUSTED[party]} " for party in one.trusts),
+            )
+            for silo, budgets in audit.budgets.items()
+            for one in budgets
+        )
+    )
+
+
+def _erasure_rows(certificate: Certificate, training_upload: int) -> list[tuple[str, str]]:
+    rows: list[tuple[str, str]] = []
+    check = certificate.check
+    if repair := certificate.repair:
+        rows += _repair_rows(certificate.method, repair, training_upload)
+    else:
+        rows.append(("method", "none: no repair ran"))
+    rows += [(name, f"{old} before, {new} after") for name, old, new in wording.checked(check)]
+    if repair and not any(wording.checked(check)):
+        rows.append(("check", "nothing was measured"))
+    if repair and certificate.erased_class in repair.closed_outputs:
+        rows.append(("the class's output", "closed after the check, so it is never predicted"))
+    if certificate.pending:
+        rows.append(("yet to confirm", ", ".join(certificate.pending)))
+    guarantee: str = certificate.guarantee
+    if bound := certificate.bound:
+        guarantee += f", at ε = {bound.epsilon:g} and δ = {bound.delta:g}"
+    return [*rows, ("guarantee", guarantee)]
+
+
+def _repair_rows(method: str, repair: Repair, training_upload: int) -> Iterator[tuple[str, str]]:
+    sparse = 0 < repair.adapter_weights < repair.model_weights
+    steps = [wording.METHODS[name] for name in (method, repair.followed_by) if name]
+    yield "method", ", then ".join(steps) + sparse * f", on the layers {', '.join(repair.layers)}"
+    if sparse:
+        yield "adapter", f"{repair.adapter_weights:,} of {repair.model_weights:,} weights"
+    if method == "sisa":
+        yield "shards replayed", ", ".join(map(str, repair.replayed_shards)) or "none"
+    if repair.rounds:
+        upload = repair.upload_bytes_per_round
+        yield "rounds", str(repair.rounds)
+        yield (
+            "upload a round",
+            f"{upload:,} bytes"
+            + f", beside {training_upload:,} for the model" * bool(training_upload),
+        )
+
+
+def _training(audit: Verified) -> tuple[int, int]:
+    uploads = [
+        entry.upload_bytes
+        for record in audit.log
+        if isinstance(entry := record.entry, Summed) and entry.purpose is Purpose.TRAINING
+    ]
+    return len(uploads), round(statistics.fmean(uploads or [0]))
+
+
+def _evaluation(audit: Verified) -> Evaluated | None:
+    """Return that of the model as training left it. Further training makes it another model's."""
+    trained = [e.model for _, e in audit.evidence.logged(ModelMade) if not e.requests]
+    return next((e for _, e in audit.evidence.logged(Evaluated) if [e.model] == trained[-1:]), None)

@@ -1,0 +1,114 @@
+"""Results go to standard output, and all else to standard error. Text stays text in both."""
+
+import json
+import sys
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn
+
+from rescind_core.errors import InputError, RescindError
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+ShowProgress = Callable[[str, int, int], None]
+"""Takes a stage, how much of it is done, and its total: zero if it has none."""
+
+
+def say(text: str = "") -> None:
+    print(_plain(text))
+
+
+def say_paragraph(text: str) -> None:
+    say(
+        textwrap.fill(
+            text,
+            88,
+            initial_indent="  ",
+            subsequent_indent="  ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    )
+
+
+def say_json(result: Mapping[str, object]) -> None:
+    print(json.dumps(result, allow_nan=False))
+
+
+def say_table(*rows: Sequence[str]) -> None:
+    rows = tuple([_plain(cell) for cell in row] for row in rows)
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  " + "   ".join(map(set_cell_size, row, widths)).rstrip())
+
+
+def say_section(title: str, rows: Sequence[Sequence[str]]) -> None:
+    """Say nothing of an empty one."""
+    if rows:
+        say(f"\n{title}")
+        say_table(*rows)
+
+
+def note(text: str) -> None:
+    print(_plain(text), file=sys.stderr)
+
+
+@contextmanager
+def errors_explained(*, as_json: bool = False) -> Iterator[None]:
+    """End with the cause, the remedy and the exit status, in place of a traceback."""
+    try:
+        try:
+            yield
+        except OSError as error:
+            raise RescindError(
+                f"Cannot use {error.filename or 'a file'}: {error.strerror or error}.",
+                "Check the path, its permissions and the free space, and run the command again.",
+            ) from None
+    except KeyboardInterrupt:
+        note("Stopped. Nothing that was asked for is sure to be done: run the same command again.")
+        raise typer.Exit(130) from None
+    except RescindError as error:
+        note(f"Error: {error}")
+        if as_json:
+            say_json({"ok": False, "error": error.cause, "remedy": error.remedy})
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+
+
+@contextmanager
+def live_progress() -> Iterator[ShowProgress]:
+    """Draw bars on a terminal, and write a line for each step anywhere else."""
+    console = Console(stderr=True)
+    columns = (TextColumn("  {task.description}"), BarColumn(), TextColumn("{task.fields[count]}"))
+    bars = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    tasks: dict[str, TaskID] = {}
+    last = ""
+
+    def show(stage: str, done: int, total: int) -> None:
+        nonlocal last
+        count = f"{done}/{total}" if total else ""
+        line = f"  {stage} {count}".rstrip()
+        if console.is_terminal:
+            if stage not in tasks:
+                for earlier in tasks.values():
+                    bars.update(earlier, total=1, completed=1, count="")
+                tasks[stage] = bars.add_task(stage, total=None, count=count)
+            bars.update(tasks[stage], completed=done, total=total or None, count=count)
+        elif line != last:
+            note(line)
+        last = line
+
+    if console.is_terminal:
+        with bars:
+            yield show
+    else:
+        yield show
+
+
+def _plain(text: str) -> str:
+    """A file's cells reach messages, and must not reach the terminal as its escape codes."""
+    return "".join(c if c.isprintable() or c in "\n\u200c\u200d" else ascii(c)[1:-1] for c in text)

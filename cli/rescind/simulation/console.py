@@ -1,0 +1,91 @@
+"""The demo's federation, left running behind the console, with its administrators played."""
+
+import asyncio
+import secrets
+import signal
+from collections.abc import Callable, Collection
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from rescind.output.terminal import note
+from rescind.simulation import outputs
+from rescind.simulation.processes import Processes
+from rescind_coordinator.rpc.client import Operator
+from rescind_coordinator.rpc.local_access import dial_own
+from rescind_core.errors import InputError
+from rescind_core.locks import locked
+from rescind_proto import pb
+from rescind_silo.admin import inbox
+from rescind_silo.admin.actions import Administrator
+from rescind_silo.client import rpc
+from rescind_silo.storage.state_dir import Home
+
+CAP = 10
+"""So that there is room for more jobs."""
+
+
+class Login(NamedTuple):
+    url: str
+    name: str
+    password: str
+
+
+def keep_running(folder: Path, silos: Collection[str], ready: Callable[[Login], None]) -> None:
+    """Return on Ctrl-C or SIGTERM."""
+    with locked(folder, wait=False), closing(Processes()) as processes:
+        outputs.destroy_model(folder)  # An erasure from the console would not reach this copy.
+        administrators = [Administrator(Home(folder / "silos" / silo)) for silo in silos]
+        for administrator in administrators:
+            _raise_the_caps(administrator)
+        address, url = processes.start_coordinator_with_console(folder / "coordinator")
+        processes.start_agents([one.home.folder for one in administrators], address)
+
+        async def play() -> None:
+            stop = asyncio.Event()
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            login = Login(url, "demo", secrets.token_urlsafe(12))
+            async with dial_own(folder / "coordinator") as channel:
+                user = pb.User(name=login.name, role="administrator", password=login.password)
+                await Operator(channel).set_user(user)
+            ready(login)
+            refused: set[str] = set()
+            while not stop.is_set():
+                for administrator in administrators:
+                    await _answer(administrator, address, refused)
+                    await asyncio.sleep(0.3)
+
+        asyncio.run(processes.watch_over(play()))
+
+
+def _raise_the_caps(administrator: Administrator) -> None:
+    with administrator.home.journal.open() as books:
+        caps = {dataset: one.cap for dataset, one in books.datasets.items() if one.cap}
+    for dataset, registration in administrator.home.settings().datasets.items():
+        administrator.register(
+            dataset, registration, cap=caps[dataset].model_copy(update={"epsilon": float(CAP)})
+        )
+
+
+async def _answer(administrator: Administrator, address: str, refused: set[str]) -> None:
+    """Approve and sign whatever the silo's own checks let through."""
+    home = administrator.home
+    try:
+        waiting = await inbox.fetch(home, address)
+        for digest in waiting.jobs:
+            try:
+                administrator.approve(await inbox.document(home, digest, address), digest=digest)
+            except InputError as error:
+                note(f"{home.name} refuses the job: {error.cause}")
+                administrator.leave(digest, "refused")
+        for id in waiting.proposals.keys() - refused:
+            try:
+                inbox.accept(home, waiting.proposals[id])
+            except InputError as error:
+                note(f"{home.name} does not sign the proposal: {error.cause}")
+                refused.add(id)
+        await rpc.announce(home, address)
+    except rpc.CallError as error:
+        if not error.denied:  # The user may have revoked it.
+            raise

@@ -1,0 +1,172 @@
+"""The administrators' part in an erasure: filing the requests. No note repeats a person's id."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from rescind.output.terminal import note
+from rescind.targets import Class, Orders, Person, Silo, Target
+from rescind_core.errors import InputError
+from rescind_crypto.mechanism import Method
+from rescind_learning.spec.job_file import Spec
+from rescind_ledger.entries.silo import Requested
+from rescind_silo.admin import inbox
+from rescind_silo.admin.actions import Administrator
+from rescind_silo.erasure.requests import Filing
+
+_T = TypeVar("_T")
+_RESPELT = "it is filed for the person who has that id in another case, format or padding."
+_NO_ROWS = (
+    "no file has a row of that class. Its output will be closed, but the repair has "
+    "nothing to forget it from. Next time, delete the rows after the erasure."
+)
+
+
+class Administrators:
+    """Those of the silos that are present."""
+
+    def __init__(self, spec: Spec, silos: Mapping[str, Administrator]) -> None:
+        self._spec = spec
+        self._silos = silos
+        self._desks = {name: silo.requests(spec.name) for name, silo in silos.items()}
+
+    def erased(self) -> dict[Class | Silo, Method | None]:
+        """Return the classes and silos whose erasure any of them has filed, with the method."""
+        found: dict[Class | Silo, Method | None] = {}
+        for request in (request for desk in self._desks.values() for request in desk.in_force()):
+            if isinstance(request, Requested) and request.erased_class:
+                found[Class(request.erased_class.name)] = request.method
+            elif isinstance(request, Requested) and request.erased_silo:
+                found[Silo(request.erased_silo)] = request.method
+        return found
+
+    def check_extract(self, name: str, *, accept: bool) -> None:
+        """Take in a silo's file or raise why not, and say what is wrong with its cells."""
+
+        def overrule(cause: str) -> bool:
+            note(f"Note: --accept-extract {name} overrules this. {cause}")
+            return True
+
+        silo = self._silos[name]
+        if accept:
+            silo.extracts(self._spec.name).refresh(overrule)
+        for text in silo.check(self._spec.name, self._spec.data):
+            note(f"Note: {text}")
+
+    def require_possible(self, orders: Orders) -> None:
+        erased = self.erased()
+        for option, targets in (("--restrict", orders.restrict), ("--lift", orders.lift)):
+            persons = self._by_silo(targets, Filing.are_erased)
+            for position, target in enumerate(targets, start=1):
+                if target in erased or (isinstance(target, Person) and persons[target]):
+                    raise InputError(
+                        f"{option} number {position} names what has been erased, which is final.",
+                        "Leave it out.",
+                    )
+        filed = (request for desk in self._desks.values() for request in desk.in_force())
+        closed = {Class(request.erased_class.name) for request in filed if request.erased_class}
+        require_a_class_to_remain(self._spec, orders, closed - set(orders.lift))
+
+    def file(self, orders: Orders) -> bool:
+        """Return whether anything is new."""
+        # A crash may have left a class filed at some of the silos only.
+        new = [
+            self._erase(t, method) for t, method in self.erased().items() if isinstance(t, Class)
+        ]
+        self._say_what_follows(orders)
+        doubts = dict(self._doubts([*orders.erase, *orders.restrict]))
+        for option, targets, for_persons, for_another, if_old in (
+            (
+                "--erase",
+                orders.erase,
+                partial(Filing.erase_persons, method=orders.method),
+                partial(self._erase, method=orders.method),
+                "it was filed before.",
+            ),
+            ("--lift", orders.lift, Filing.lift_persons, self._lift, "it is not restricted."),
+            (
+                "--restrict",
+                orders.restrict,
+                Filing.restrict_persons,
+                self._restrict,
+                "it was filed before.",
+            ),
+        ):
+            filed = self._by_silo(targets, for_persons)
+            for position, target in enumerate(targets, start=1):
+                new.append(
+                    filed.pop(target, False) if isinstance(target, Person) else for_another(target)
+                )
+                if remark := doubts.get(target) if new[-1] else if_old:
+                    note(f"Note on {option} number {position}: {remark}")
+        return any(new)
+
+    def receipts(self, orders: Orders) -> Iterator[tuple[int, Path]]:
+        paths = self._by_silo(orders.erase, Filing.receipts)
+        for position, target in enumerate(orders.erase, start=1):
+            if path := paths.get(target):
+                yield position, path
+
+    def _say_what_follows(self, orders: Orders) -> None:
+        home, erased = next(iter(self._silos.values())).home, self.erased()
+        new = (t for t in orders.erase if not isinstance(t, Person) and t not in erased)
+        asked = [*((t.scope, False) for t in new), *((t.scope, True) for t in orders.restrict)]
+        for scope, restricts in dict.fromkeys(asked):
+            for text in inbox.consequences(home, self._spec.name, scope, restricts=restricts):
+                note(f"Note: {text}")
+
+    def _by_silo(
+        self, targets: Iterable[Target], act: Callable[[Filing, list[str]], list[_T]]
+    ) -> dict[Target, _T]:
+        """Give each silo all its persons at once, and return the result for each person."""
+        persons = [target for target in dict.fromkeys(targets) if isinstance(target, Person)]
+        results: dict[Target, _T] = {}
+        for name, desk in self._desks.items():
+            if own := [person for person in persons if person.silo == name]:
+                results.update(zip(own, act(desk, [person.id for person in own]), strict=True))
+        return results
+
+    def _erase(self, target: Class | Silo, method: Method | None) -> bool:
+        desks = self._desks
+        if isinstance(target, Class):
+            new = [
+                desk.erase_class(self._spec.data, target.name, method) for desk in desks.values()
+            ]
+        elif target.name in desks:
+            new = [desks[target.name].erase_silo(target.name, method)]
+        else:  # It is gone, so all who remain sign.
+            new = [desk.erase_silo(target.name, method) for desk in desks.values()]
+        return any(new)
+
+    def _restrict(self, target: Class | Silo) -> bool:
+        new = [desk.restrict_class(self._spec.data, target.name) for desk in self._desks.values()]
+        return any(new)
+
+    def _lift(self, target: Class | Silo) -> bool:
+        new = [desk.lift_class(self._spec.data, target.name) for desk in self._desks.values()]
+        return any(new)
+
+    def _doubts(self, targets: Collection[Target]) -> Iterator[tuple[Target, str]]:
+        """Yield the targets that no file has, each with what to say of it."""
+        spec, silos = self._spec, self._silos
+        persons = [target for target in targets if isinstance(target, Person)]
+        for name in {person.silo for person in persons}:
+            ids = [person.id for person in persons if person.silo == name]
+            remark = f"it is filed, but {name} has nobody with that id, so check its spelling."
+            for id, found in zip(ids, silos[name].extracts(spec.name).look_up(ids), strict=True):
+                if not found.is_present:
+                    yield Person(silo=name, id=id), remark
+                elif not found.is_exact:
+                    yield Person(silo=name, id=id), _RESPELT
+        for erased in (target for target in targets if isinstance(target, Class)):
+            if not any(s.holds_class(spec.name, spec.data, erased.name) for s in silos.values()):
+                yield erased, _NO_ROWS
+
+
+def require_a_class_to_remain(spec: Spec, orders: Orders, earlier: Collection[Class] = ()) -> None:
+    closed = {*orders.erase, *orders.restrict, *earlier}
+    if (classes := spec.data.label.classes) and all(Class(name) in closed for name in classes):
+        raise InputError(
+            "Erasing these classes would leave none.", "To be rid of the model, delete the --dir."
+        )

@@ -1,0 +1,42 @@
+"""What did not go as planned in a simulation that still succeeded."""
+
+from collections.abc import Iterator
+
+from rescind.targets import Orders
+from rescind_crypto.mechanism import Purpose
+from rescind_learning.job.job import Job
+from rescind_ledger.entries.coordinator import Described, Evaluated, Summed
+from rescind_ledger.verify.verifier import Verified
+from rescind_report.early_end import early_end
+
+
+def setbacks(job: Job, audit: Verified, orders: Orders) -> Iterator[str]:
+    entries, plan = [record.entry for record in audit.log], job.plan
+    if job.spec.statistics and not any(isinstance(entry, Described) for entry in entries):
+        yield "there are no statistics. An interrupted attempt spent their budget."
+    if not job.spec.trains:
+        return
+    if ended := early_end(job, entries):
+        yield ended
+    if job.spec.data.holdout and not any(isinstance(entry, Evaluated) for entry in entries):
+        yield "there is no evaluation. An interrupted attempt spent its budget."
+
+    certificates = audit.certificates.values()
+    for certificate in certificates:
+        if certificate.check.verdict == "failed":
+            yield (
+                f"the model never predicts {certificate.erased_class!r}, but the repair did not "
+                "make it forget that class. To be rid of it, train anew without those rows."
+            )
+    if orders.method and orders.erase and all(c.method != orders.method for c in certificates):
+        yield f"the method {orders.method} did not run. coordinator/coordinator.log may say why."
+    last_repair = next((c.repair for c in reversed(list(certificates)) if c.repair), None)
+    if last_repair and (dropped := len(last_repair.dropped_shards)):
+        yield f"{dropped} of {plan.shards} shards are dropped, for lack of budget to replay them."
+    sums = (entry for entry in entries if isinstance(entry, Summed))
+    repairs = [one for one in sums if one.purpose is Purpose.REPAIR and not one.secondary]
+    allowance = plan.allowances.get(Purpose.REPAIR)
+    if any(certificate.guarantee == "withdrawn" for certificate in certificates):
+        yield "the model is withdrawn and destroyed, as no repair could run."
+    elif allowance and allowance.times and len(repairs) >= allowance.times:
+        yield "the reserve for erasure is spent. Erasing another class would destroy the model."

@@ -1,0 +1,98 @@
+"""What the command line orders. No message repeats a person's id."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, get_args
+
+from rescind_core.errors import InputError
+from rescind_crypto.mechanism import Method, Scope
+from rescind_learning.spec.cells import Vocabulary, fold, trim
+from rescind_learning.spec.job_file import Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Person:
+    scope: ClassVar[Scope] = "person"
+    silo: str
+    id: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Class:
+    scope: ClassVar[Scope] = "class"
+    name: str
+
+
+@dataclass(frozen=True)
+class Silo:
+    scope: ClassVar[Scope] = "silo"
+    name: str
+
+
+Target = Person | Class | Silo
+
+
+@dataclass(frozen=True, kw_only=True)
+class Orders:
+    erase: Sequence[Target] = ()
+    restrict: Sequence[Target] = ()
+    lift: Sequence[Target] = ()
+    method: Method | None = None
+    public_data: Path | None = None
+    train_to: int | None = None
+    accept_extracts: Collection[str] = ()
+    """The silos whose administrator takes in an extract that would be refused."""
+
+    def __post_init__(self) -> None:
+        erase, restrict, lift = set(self.erase), set(self.restrict), set(self.lift)
+        if erase & restrict or erase & lift or restrict & lift:
+            raise InputError(
+                "One target stands with two of --erase, --restrict and --lift.",
+                "Give it one of them at a time.",
+            )
+        if any(isinstance(target, Silo) for target in restrict | lift):
+            raise InputError(
+                "A silo cannot be restricted: no adapter takes its part out of a model.",
+                "Erase it with --erase silo:NAME.",
+            )
+
+    @property
+    def leavers(self) -> set[str]:
+        return {target.name for target in self.erase if isinstance(target, Silo)}
+
+
+def read_method(text: str) -> Method | None:
+    known: tuple[Method, ...] = get_args(Method)
+    if fold(text) not in ("auto", *known):
+        raise InputError(
+            f"There is no erasure method {text!r}.", f"Choose from auto, {', '.join(known)}."
+        )
+    return next((method for method in known if method == fold(text)), None)
+
+
+def read_target(option: str, text: str, spec: Spec, silos: Collection[str]) -> Target:
+    scope, _, rest = text.partition(":")
+    silo, _, person = rest.partition(":")
+    if scope == "person" and person.strip():
+        if silo not in silos:
+            raise InputError(
+                f"{option} names the silo {silo!r}, which is not in this simulation.",
+                f"Choose from {', '.join(silos)}.",
+            )
+        return Person(silo=silo, id=trim(person))
+    if scope == "class":
+        classes = list(spec.data.label.classes)
+        if (index := Vocabulary([name] for name in classes).find(rest)) is None:
+            raise InputError(
+                f"The job has no class {rest!r}.",
+                f"Choose from {', '.join(classes)}."
+                if classes
+                else "It is a regression: erase persons.",
+            )
+        return Class(classes[index])
+    if scope == "silo" and rest:
+        return Silo(rest)  # It may be one that is gone, and so has no --silo.
+    raise InputError(
+        f"{option} is malformed.", f"Write {option} person:SILO:ID, class:LABEL or silo:NAME."
+    )

@@ -1,0 +1,57 @@
+"""The parts of a sum that do not depend on its scheme: the first step, and the inputs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from rescind_coordinator.connections.connection import Bulk
+from rescind_coordinator.connections.session import Conversation
+from rescind_crypto.secagg.attempt.inputs import Inputs
+from rescind_crypto.secagg.attempt.terms import Keys, Terms
+from rescind_crypto.secagg.ckks import CkksCoordinator
+from rescind_crypto.secagg.masking import MaskingCoordinator
+from rescind_ledger.entries.head import Head
+from rescind_proto import pb
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exchange:
+    silos: Conversation
+    task: pb.Task
+    terms: Terms
+    check_charge: Callable[[str, Head], None] = lambda silo, charge: None
+    applied: Mapping[str, pb.Round] = field(default_factory=dict)
+    """What each silo is told of its latest update."""
+    charges: dict[str, Head] = field(default_factory=dict)
+    """Of the survivors."""
+
+    async def begin(self, scheme: MaskingCoordinator | CkksCoordinator) -> pb.KeyList:
+        def take(silo: str, reply: pb.Reply) -> None:
+            k = reply.keys
+            scheme.add_keys(silo, Keys(k.seal_key, k.mask_key, k.seed_commitment, k.signature))
+
+        await self.silos.ask(
+            lambda silo: pb.Command(begin=self.task, applied=self.applied.get(silo)), take
+        )
+        return pb.KeyList(keys={s: pb.Keys(**vars(k)) for s, k in scheme.close_keys().items()})
+
+    async def collect(
+        self, command: pb.Command, inputs: Inputs, finish: Callable[[str, pb.Input], None]
+    ) -> None:
+        """Add the vectors up while they arrive, until the total holds whole ones only."""
+
+        def bulk(silo: str) -> Bulk:
+            return Bulk(take=partial(inputs.add_piece, silo))
+
+        def take(silo: str, reply: pb.Reply) -> None:
+            charge = Head.from_message(reply.input.charge, self.terms.roster[silo])
+            self.check_charge(silo, charge)
+            finish(silo, reply.input)
+            self.charges[silo] = charge
+
+        self.silos.paying = self.silos.present
+        await self.silos.ask(command, take, bulk=bulk)
+        while inputs.spoiled:
+            inputs.start_over()
+            self.charges.clear()
+            await self.silos.ask(pb.Command(resend=pb.Empty()), take, bulk=bulk)

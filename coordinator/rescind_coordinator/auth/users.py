@@ -1,0 +1,60 @@
+"""The console's users. There is none until somebody at the coordinator's shell makes one."""
+
+import os
+import unicodedata
+
+from cryptography.exceptions import InvalidKey
+from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
+
+from rescind_core.errors import InputError
+from rescind_crypto.hashing import content_digest
+
+SHELL = "shell:"
+"""Before the system's name for whoever used the command line. No console user has a colon."""
+_SHORTEST, _LONGEST = 12, 1024
+
+
+def normal_name(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().lower()
+
+
+def of_a_subject(subject: str) -> str:
+    """Name a user whom the provider knows by no verified address. Subjects differ by case."""
+    return f"sso-{content_digest(subject.encode(errors='replace'))[:32]}"
+
+
+def require_name(name: str) -> str:
+    name = normal_name(name)
+    if not (0 < len(name) <= 254 and name.isprintable()) or ":" in name:
+        raise InputError(
+            f"{name[:80]!r} cannot be a user's name.",
+            "Use up to 254 printable characters and no colon. An e-mail address will do.",
+        )
+    return name
+
+
+def hash_password(password: str) -> str:
+    if not _SHORTEST <= len(password) <= _LONGEST:
+        raise InputError(
+            f"A password needs {_SHORTEST} to {_LONGEST} characters.",
+            "Choose another. Several unrelated words make a good one.",
+        )
+    # RFC 9106's second recommended setting.
+    argon2 = Argon2id(salt=os.urandom(16), length=32, iterations=3, lanes=4, memory_cost=1 << 16)
+    return argon2.derive_phc_encoded(_encoded(password))
+
+
+def is_password(password: str, hashed: str | None) -> bool:
+    """It takes as long without a hash, so its time does not tell which users exist."""
+    if hashed is None:
+        hash_password("x" * _SHORTEST)
+        return False
+    try:
+        Argon2id.verify_phc_encoded(_encoded(password), hashed)
+    except InvalidKey:
+        return False
+    return True
+
+
+def _encoded(password: str) -> bytes:
+    return unicodedata.normalize("NFKC", password).encode(errors="replace")

@@ -1,0 +1,1 @@
+"""The silos' open connections, and sending commands to a set of them."""

@@ -1,0 +1,149 @@
+"""One silo's open connection: commands go down it, and replies and uploads come back."""
+
+import asyncio
+import itertools
+import math
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from google.protobuf.message import DecodeError
+
+from rescind_core.errors import ProtocolError
+from rescind_proto import chunks, pb
+from rescind_proto.channel import piece_bytes, wire_bytes
+
+# Shared by all links, so that a late upload from an old link answers nothing on a new one.
+_command_ids = itertools.count(1)
+
+
+class NoAnswerError(Exception):
+    """The link closed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bulk:
+    """What travels beside one command, once in each direction."""
+
+    take: Callable[[bytes], object] | None = None
+    """Gets each piece of the upload as it arrives, and none after the command has ended."""
+    limit: float = math.inf
+    give: Iterator[bytes] | None = None
+
+
+@dataclass
+class _Question:
+    bulk: Bulk
+    upload_begun: bool = False
+    upload_whole: bool = False
+    given: bool = False
+    outcome: asyncio.Future[pb.Reply | Exception] = field(default_factory=asyncio.Future)
+
+    def settle(self, outcome: pb.Reply | Exception) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(outcome)
+
+
+class Link:
+    def __init__(self, take_lines: Callable[[pb.Lines], object] = lambda lines: None) -> None:
+        self._take_lines = take_lines
+        self.uploaded = 0
+        self.downloaded = 0
+        """Both count every message's bytes, as the silo sees them."""
+        self.open_downloads = 0
+        self.frozen = False
+        self._outbox: asyncio.Queue[pb.Command | None] = asyncio.Queue()
+        self._open: dict[int, _Question] = {}
+        self._closed = False
+
+    async def ask(self, command: pb.Command, bulk: Bulk) -> pb.Reply:
+        if self._closed:
+            raise NoAnswerError
+        numbered = pb.Command(id=next(_command_ids))
+        numbered.MergeFrom(command)
+        question = self._open[numbered.id] = _Question(bulk)
+        self._outbox.put_nowait(numbered)
+        try:
+            outcome = await question.outcome
+        finally:
+            del self._open[numbered.id]
+            question.bulk = Bulk()  # A transfer that is left open must not keep a total alive.
+        if isinstance(outcome, Exception):
+            raise outcome
+        if bulk.take and not question.upload_whole and not outcome.HasField("refusal"):
+            raise ProtocolError("the reply came before its upload was whole")
+        return outcome
+
+    async def commands(self) -> AsyncIterator[pb.Command]:
+        while (command := await self._outbox.get()) is not None:
+            self.downloaded += wire_bytes(command)
+            yield command
+
+    async def take_replies(self, replies: AsyncIterable[pb.Reply]) -> None:
+        try:
+            async for reply in replies:
+                self.uploaded += wire_bytes(reply)
+                question = self._open.get(reply.command)
+                try:
+                    if reply.HasField("ledger"):
+                        self._take_lines(reply.ledger)
+                        reply.ClearField("ledger")
+                except Exception as error:  # The copy now has a gap, which a new link fills.
+                    if question:
+                        question.settle(error)
+                    return
+                if question:
+                    question.settle(reply)
+        finally:
+            self.close()
+
+    async def take_upload(self, framed: AsyncIterator[pb.Chunk]) -> None:
+        first = await anext(framed, None)
+        question = self._open.get(first.command) if first else None
+        if not first or not question or not question.bulk.take or question.upload_begun:
+            raise chunks.TransferError("no upload is awaited")
+        question.upload_begun = True
+
+        async def arriving() -> AsyncIterator[pb.Chunk]:
+            yield first
+            try:
+                async for chunk in framed:
+                    yield chunk
+            except DecodeError:
+                raise chunks.TransferError("a chunk is malformed") from None
+
+        try:
+            async for piece in chunks.unframe(arriving(), limit=question.bulk.limit):
+                self.uploaded += piece_bytes(piece)
+                if question.outcome.done():
+                    raise chunks.TransferError("the upload is late")
+                question.bulk.take(piece)
+        except Exception as error:  # Whoever asked knows if it is the silo's fault or ours.
+            question.settle(error)
+            raise chunks.TransferError("the upload was not taken") from None
+        question.upload_whole = True
+
+    def give_download(self, command: int) -> Iterator[pb.Chunk]:
+        question = self._open.get(command)
+        if not question or question.bulk.give is None or question.given:
+            raise chunks.TransferError("no download is on offer")
+        question.given = True
+        return self.send(iter(lambda: next(question.bulk.give or iter(()), b""), b""))
+
+    def send(self, pieces: Iterable[bytes]) -> Iterator[pb.Chunk]:
+        """Frame a download, and count it."""
+
+        def counted(piece: bytes) -> bytes:
+            self.downloaded += piece_bytes(piece)
+            return piece
+
+        framed = chunks.frame(map(counted, pieces))
+        return itertools.takewhile(lambda _: not self._closed, framed)  # As after a revocation.
+
+    def end_download(self) -> None:
+        self.open_downloads -= 1
+
+    def close(self) -> None:
+        self._closed = True
+        self._outbox.put_nowait(None)
+        for question in self._open.values():
+            question.settle(NoAnswerError())

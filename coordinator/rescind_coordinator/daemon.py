@@ -1,0 +1,115 @@
+"""The coordinator's state while it runs. It knows no gRPC and no HTTP."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+
+from sqlalchemy.exc import OperationalError
+
+from rescind_coordinator.connections.connection import Link
+from rescind_coordinator.connections.pool import Patience, Switchboard
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.recovery import close_lost_jobs
+from rescind_coordinator.replicas.budgets import Bookkeeper
+from rescind_coordinator.replicas.index import Statements
+from rescind_coordinator.replicas.ledgers import Ledgers
+from rescind_coordinator.runner import Runner
+from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.tables import ErasureRow, JobRow, SiloRow
+from rescind_coordinator.storage.uptime import Uptime
+from rescind_core.errors import InputError, RescindError
+from rescind_proto import pb
+
+
+class Coordinator:
+    def __init__(self, home: Home, patience: Patience, address: str) -> None:
+        self.home = home
+        self.address = address
+        """As silos dial it."""
+        self.statements = Statements(home.store)
+        self.uptime = Uptime(home.folder, at_least=self.statements.latest_uptime)
+        self.ledgers = Ledgers(home, self.statements, self.uptime)
+        self.bookkeeper = Bookkeeper(home, self.ledgers)
+        self.switchboard = Switchboard(patience)
+        self.runners: dict[str, Runner] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._spawn(self.uptime.keep())
+        for row in home.store.rows(JobRow):
+            self.start(row)
+
+    def start(self, row: JobRow) -> None:
+        job = ActiveJob(
+            row, self.home, self.statements, self.ledgers, self.switchboard, self.uptime
+        )
+        self.runners[row.digest] = Runner(job)
+        self._spawn(self.runners[row.digest].run())
+
+    async def drain(self, seconds: float) -> None:
+        """Let the sum under way end, as its charges are already paid, and begin no other."""
+        for runner in self.runners.values():
+            runner.job.stopping = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                for runner in list(self.runners.values()):
+                    await runner.idle.wait()
+
+    async def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def hang_up(self) -> None:
+        """Note who leaves now, as their calls may end only after the store is closed."""
+        for silo, link in list(self.switchboard.links.items()):
+            self.disconnect(silo, link)
+
+    def runner(self, job: str) -> Runner:
+        """Find a job by its digest or its name."""
+        named = (runner for runner in self.runners.values() if runner.job.row.name == job)
+        if found := self.runners.get(job) or next(named, None):
+            return found
+        raise InputError(f"No job has the name or digest {job!r}.", "Check it, or submit the job.")
+
+    def take_lines(self, silo: str, lines: pb.Lines) -> None:
+        if self.ledgers.extend(silo, lines):
+            self.wake_jobs_of(silo)
+
+    def connect(self, silo: str, *, frozen: bool) -> Link:
+        """Unless it is frozen, the silo has just brought the copy of its ledger up to date."""
+        link = Link(lambda lines: self.take_lines(silo, lines))
+        link.frozen = frozen
+        self._note_seen(silo, link)
+        self.switchboard.connect(silo, link)
+        self.wake_jobs_of(silo)
+        self._spawn(close_lost_jobs(silo, self.home.store, self.statements, self.switchboard))
+        return link
+
+    def disconnect(self, silo: str, link: Link) -> None:
+        if self.switchboard.links.get(silo) is link:
+            with suppress(RescindError, OperationalError):
+                self._note_seen(silo, link)
+        self.switchboard.disconnect(silo, link)
+
+    def deliver_again(self, silo: str) -> None:
+        """Send a silo its certificates anew, as it has lost some of its state."""
+        runs = [run for run in self.home.store.rows(ErasureRow) if silo in run.receipts]
+        for run in runs:
+            run.receipts = [other for other in run.receipts if other != silo]
+        self.home.store.save(*runs)
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    def _note_seen(self, silo: str, link: Link) -> None:
+        if link.frozen:
+            return
+        (row,) = self.home.store.rows(SiloRow, name=silo)
+        row.last_seen = time.time()
+        self.home.store.save(row)
+
+    def wake_jobs_of(self, silo: str) -> None:
+        for runner in self.runners.values():
+            if silo in runner.job.approved.roster:
+                runner.wake()

@@ -1,0 +1,33 @@
+"""The Newton step (Guo et al., 2020). The coordinator solves it, from one secure sum."""
+
+import asyncio
+import math
+
+from rescind_coordinator.aggregation.secure_sum import secure_sum
+from rescind_coordinator.erasure import runs
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.storage.tables import ErasureRow
+from rescind_crypto.mechanism import Purpose
+from rescind_learning.unlearning import newton
+from rescind_learning.unlearning.methods import Loss
+from rescind_proto import pb
+
+
+async def step(job: ActiveJob, run: ErasureRow) -> bool:
+    if run.base:
+        return True
+    job.report("summing curvature")
+    network = job.network
+    query = pb.Task(model=run.start, loss=Loss.NEWTON, repair=runs.describe(job, run))
+    total = await secure_sum(
+        job, query, newton.length(network), optional=True, holders=runs.holders_of(job, run)
+    )
+    if total is None:
+        return False
+    mechanism = job.approved.mechanism(Purpose.REPAIR)
+    deviation = total.noise / (math.sqrt(mechanism.steps) * mechanism.sample_rate)
+    move = await asyncio.to_thread(newton.step, network, total.vector, deviation=deviation)
+    run.base = await job.shelf.keep(network, await job.shelf.weights(network, run.start) + move)
+    run.count(total.entry)
+    job.store.save(run, total.entry)
+    return True

@@ -1,0 +1,52 @@
+"""The exact methods: train again, from weights that never saw the erased data."""
+
+import copy
+
+from rescind_coordinator.erasure import runs
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.storage.tables import ErasureRow
+from rescind_coordinator.training.shards import assemble, fresh, rewound, teach
+from rescind_crypto.mechanism import Purpose
+from rescind_learning.unlearning.methods import Loss
+from rescind_proto import pb
+
+
+async def retrain(job: ActiveJob, run: ErasureRow) -> bool:
+    approved = job.approved
+    if not run.shards:
+        # Silos check a shard's first weights against the job's seed, for later replays too.
+        seed = bytes.fromhex(approved.seed or "") if approved.spec.erasure.sharded else run.seed
+        run.shards = await fresh(job, seed)
+    if approved.keeps_totals:
+        run.own_total = run.shards[0]["openings"][0]
+    return await _replay(job, run, list(range(approved.plan.shards)))
+
+
+async def sisa(job: ActiveJob, run: ErasureRow) -> bool:
+    """Bourtoule et al., 2021. Each person's shard goes back to before their slice."""
+    if not run.shards:
+        run.shards = copy.deepcopy(job.row.shards)
+        for shard, slice in runs.places_of(job, run):
+            run.shards[shard] = rewound(job, run.shards[shard], slice)
+    return await _replay(job, run, replayed_shards(job, run))
+
+
+def replayed_shards(job: ActiveJob, run: ErasureRow) -> list[int]:
+    """A shard that never got as far as the person's slice stays as it is."""
+    first_round = job.approved.sharding.first_round
+    reached = {
+        s
+        for s, slice in runs.places_of(job, run)
+        if job.row.shards[s]["round"] > first_round(slice)
+    }
+    return sorted(reached)
+
+
+async def _replay(job: ActiveJob, run: ErasureRow, shards: list[int]) -> bool:
+    # A job that has set nothing aside for retraining pays for it from the reserve for repairs.
+    set_aside = Purpose.RETRAINING in job.approved.plan.allowances
+    query = pb.Task(loss=Loss.RETRAIN)
+    (query.retraining if set_aside else query.repair).CopyFrom(runs.describe(job, run))
+    await teach(job, run, shards, query, "retraining")
+    run.base = await assemble(job, run.shards)
+    return run.base is not None

@@ -1,0 +1,64 @@
+"""Subtracting a silo (Wu, Zhu and Mitra, 2022), and then mending the model.
+
+The paper's server stores each silo's history, which a secure sum forbids. Here the remaining silos
+add up their own running totals, so the one that left need not help, and no budget is spent.
+"""
+
+import asyncio
+
+from rescind_coordinator.aggregation.secure_sum import secure_sum
+from rescind_coordinator.erasure import runs
+from rescind_coordinator.erasure.methods import fused
+from rescind_coordinator.jobs import lineage
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.storage.tables import ErasureRow
+from rescind_learning.models.factory import build_network
+from rescind_learning.unlearning import distillation
+from rescind_learning.unlearning.methods import Loss
+from rescind_proto import pb
+
+
+async def subtract(job: ActiveJob, run: ErasureRow) -> bool:
+    if run.base is None and not await _add_up_the_others(job, run):
+        return False
+    if run.followed_by is None and not run.layers and job.public_inputs.exists():
+        await _distil(job, run)
+    if run.followed_by != "distillation" and await fused.sparse_repair(job, run, Loss.MEND):
+        run.followed_by = "fused"
+    return True
+
+
+async def _add_up_the_others(job: ActiveJob, run: ErasureRow) -> bool:
+    if job.row.own_total is None:
+        return False
+    job.report("subtracting")
+    erasure = runs.describe(job, run)
+    erasure.rounds.extend(lineage.rounds_in_the_model(job))
+    if (total := await secure_sum(job, pb.Task(subtraction=erasure), job.network.size)) is None:
+        return False
+    weights = await job.shelf.weights(job.network, job.row.own_total)
+    await asyncio.to_thread(total.grid.add_decoded, total.words, to=weights, factor=1)
+    run.base, run.own_total = await job.shelf.keep(job.network, weights), job.row.own_total
+    job.store.save(run, total.entry)
+    return True
+
+
+async def _distil(job: ActiveJob, run: ErasureRow) -> None:
+    job.report("distilling")
+    spec, network = job.approved.spec, job.network
+    teacher, student = [await job.shelf.weights(network, w) for w in (run.model_before, run.base)]
+    distilled = await asyncio.to_thread(
+        lambda: distillation.distil(
+            build_network(spec.model, spec.data, parts=job.parts()),
+            teacher=teacher,
+            student=student,
+            inputs=distillation.parse_inputs(job.public_inputs.read_bytes(), spec.data),
+        )
+    )
+    own_total = await job.shelf.weights(network, run.own_total) + (distilled - student)
+    run.base, run.own_total = (
+        await job.shelf.keep(network, distilled),
+        await job.shelf.keep(network, own_total),
+    )
+    run.followed_by = "distillation"
+    job.store.save(run)

@@ -1,0 +1,169 @@
+"""The operator's part in an erasure: asking silos to file a request. Only their word counts."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from rescind_coordinator.daemon import Coordinator
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.replicas.budgets import Account
+from rescind_core.errors import InputError
+from rescind_core.schema import Document
+from rescind_crypto.mechanism import Method, Purpose, Scope
+from rescind_learning.job import reserve
+from rescind_learning.unlearning import methods
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.coordinator import Acted, Proposed, Proposing
+from rescind_ledger.entries.silo import ErasedClass, departure_id
+
+RETRACT = "retract"
+_FILED_AS = {"erase": "erasure-request", "restrict": "restriction-request", "lift": "lift"}
+
+
+class Wish(Document):
+    job: str
+    action: Proposing
+    scope: Scope
+    subject: str
+    """A class or a silo by its name. A person only by the id of their restriction."""
+    method: Method | None = None
+
+
+def draft(job: ActiveJob, wish: Wish, *, by: str) -> Proposed:
+    if job.steering.cancelled or not job.row.rounds:
+        raise InputError(
+            f"The job {job.row.name!r} has no model to take anything out of.",
+            "Wait until it has trained, or choose another job.",
+        )
+    if wish.method and wish.action != "erase":
+        raise InputError("Only an erasure takes a method.", "Leave the method to auto.")
+    if error := wish.method and methods.objection(job.approved.spec, wish.scope, wish.method):
+        raise error
+    request, silos = {"class": _of_a_class, "silo": _of_a_silo, "person": _of_a_person}[wish.scope](
+        job, wish
+    )
+    proposal = Proposed(
+        job_digest=job.digest,
+        action=wish.action,
+        request=request,
+        erased_class=wish.subject if wish.scope == "class" else None,
+        erased_silo=wish.subject if wish.scope == "silo" else None,
+        method=wish.method,
+        silos=tuple(silos),
+        by=by,
+    )
+    if not awaited(job, proposal):
+        raise InputError("The silos have already filed that.", "Look for it among the erasures.")
+    if any((p.action, p.request) == (wish.action, request) for _, p in open_proposals(job)):
+        raise InputError("That is proposed already.", "Retract that proposal to make another.")
+    return proposal
+
+
+async def consequences(coordinator: Coordinator, wish: Wish) -> list[str]:
+    """Say what a proposal would do to each model of its dataset, by the silos' ledgers."""
+    proposal = draft(named := coordinator.runner(wish.job).job, wish, by="")
+    if wish.action == "lift":
+        return []
+    accounts = await coordinator.bookkeeper.accounts()
+    sentences = [
+        reserve.consequence(
+            job.approved,
+            partial(_times_left, job, accounts),
+            wish.scope,
+            restricts=wish.action == "restrict",
+        )
+        for job in (runner.job for runner in coordinator.runners.values())
+        if job.approved.dataset == named.approved.dataset and job.row.model
+        if proposal.erased_silo in (None, *job.current().roster)
+    ]
+    return list(filter(None, sentences))
+
+
+def _times_left(
+    job: ActiveJob, accounts: Mapping[str, Account], purpose: Purpose, *, secondary: bool
+) -> float:
+    """Return how many more sums a threshold of the silos can pay for."""
+    current = job.current()
+    ledgers = (accounts[silo].books for silo in current.roster)
+    left = [
+        books.times_left(books.approvals[job.digest], purpose, secondary=secondary)
+        for books in ledgers
+        if job.digest in books.approvals
+    ]
+    return sorted(left)[-current.threshold] if len(left) >= current.threshold else 0
+
+
+def open_proposals(job: ActiveJob) -> Iterator[tuple[Record, Proposed]]:
+    made = [] if job.steering.cancelled else list(job.store.entries(Proposed, job.digest))
+    acts = job.store.entries(Acted) if made else ()
+    retracted = {act.subject for _, act in acts if act.action == RETRACT}
+    for record, proposal in made:
+        if str(record.head.seq) not in retracted and awaited(job, proposal):
+            yield record, proposal
+
+
+def awaited(job: ActiveJob, proposal: Proposed) -> list[str]:
+    """Return who has yet to file it: nobody, once it is done or overtaken."""
+    roster, kind = job.current().roster, _FILED_AS[proposal.action]
+    if proposal.erased_silo and proposal.erased_silo not in roster:
+        return []
+    if proposal.erased_class is not None:
+        if (
+            _erased_class(job, proposal.erased_class).request_id(job.approved.dataset)
+            in job.requests()
+        ):
+            return []
+    elif not proposal.erased_silo and proposal.request not in job.restrictions():
+        return []
+    waiting = (s for s in proposal.silos if s in roster)
+    return [silo for silo in waiting if not job.statements.has(silo, kind, proposal.request)]
+
+
+def _of_a_class(job: ActiveJob, wish: Wish) -> tuple[str, list[str]]:
+    classes, roster = job.approved.spec.data.label.classes, list(job.current().roster)
+    if wish.subject not in classes:
+        raise InputError(
+            f"The job has no class {wish.subject!r}.",
+            f"Choose from {', '.join(classes)}." if classes else "It is a regression.",
+        )
+    erased, dataset = _erased_class(job, wish.subject), job.approved.dataset
+    filed = [*job.requests().values(), *job.restrictions().values()]
+    closed = {c.name for request in filed if (c := request.entry.erased_class)}  # type: ignore[attr-defined]
+    if wish.action != "lift" and classes.keys() <= closed | {wish.subject}:
+        raise InputError("That would leave the model no class.", "Keep at least one.")
+    if wish.action == "erase":
+        return erased.request_id(dataset), roster
+    request = erased.restriction_id(
+        dataset, lambda id: all(job.statements.has_lifted(silo, id) for silo in roster)
+    )
+    if wish.action == "lift":
+        roster = [s for s in roster if job.statements.has(s, _FILED_AS["restrict"], request)]
+        if not roster:
+            raise InputError(f"The class {wish.subject!r} is not restricted.", "Leave it as it is.")
+    return request, roster
+
+
+def _of_a_silo(job: ActiveJob, wish: Wish) -> tuple[str, list[str]]:
+    if wish.action != "erase":
+        raise InputError(
+            "A silo cannot be restricted: no adapter takes its part out of a model.", "Erase it."
+        )
+    if wish.subject not in (roster := list(job.current().roster)):
+        raise InputError(
+            f"The job has no silo {wish.subject!r}.", f"Choose from {', '.join(roster)}."
+        )
+    return departure_id(job.approved.dataset, wish.subject), roster
+
+
+def _of_a_person(job: ActiveJob, wish: Wish) -> tuple[str, list[str]]:
+    restriction = job.restrictions().get(wish.subject)
+    if wish.action == "restrict" or restriction is None or restriction.entry.scope != "person":
+        raise InputError(  # It may be a person's id, so it is not repeated.
+            "That is no restriction in force. A request for a person starts at their silo.",
+            "Have the silo's administrator run `rescind silo erase --person`.",
+        )
+    return wish.subject, list(restriction.signed)
+
+
+def _erased_class(job: ActiveJob, name: str) -> ErasedClass:
+    data = job.approved.spec.data
+    return ErasedClass.among(data.label.classes, name, data.label_column)

@@ -1,0 +1,83 @@
+"""Restrictions (GDPR Art. 18): adapters that lie on the untouched base, and can be lifted.
+
+Each is trained on the base alone, so any can go without the others. What is handed out is always
+made afresh from the base, which is why a lift restores the earlier weights bit for bit.
+"""
+
+import dataclasses
+
+from rescind_coordinator.erasure import runs, validation
+from rescind_coordinator.erasure.methods import fused
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_crypto.hashing import content_digest
+from rescind_learning.models.factory import close_outputs
+from rescind_ledger.entries.coordinator import Restricted, Restricting
+from rescind_proto.channel import LARGEST_BATCH
+
+
+def is_behind(job: ActiveJob) -> bool:
+    """Say whether the log's last word on restrictions is not what the silos have signed."""
+    last = next(
+        (
+            record.entry
+            for record in reversed(job.store.log)
+            if isinstance(record.entry, Restricted) and record.entry.job_digest == job.digest
+        ),
+        None,
+    )
+    applied, wanted = {r.request for r in last.restrictions} if last else set(), job.restrictions()
+    # Format 3 closes an output in another way, so what is served under an older entry differs.
+    moved = bool(last and wanted and (last.base != job.row.model or last.format < 3))
+    return job.row.model is not None and (applied != wanted.keys() or moved)
+
+
+async def catch_up(job: ActiveJob) -> None:
+    await job.wait_for_batches(unless=lambda: bool(job.owed()))
+    if job.owed():  # An erasure comes first, and changes the base.
+        return
+    wanted = job.restrictions()
+    lifted = [run for run in job.restriction_runs() if not set(run.requests) <= wanted.keys()]
+    job.store.save(*(dataclasses.replace(run, stage="dissolved") for run in lifted))
+    covered = {id for run in job.restriction_runs() for id in run.requests}
+    new = [id for id in wanted if id not in covered]
+    for start in range(0, len(new), LARGEST_BATCH):
+        run = runs.new(job, new[start : start + LARGEST_BATCH], "fused")
+        job.store.save(dataclasses.replace(run, restricts=True))
+
+    for run in job.restriction_runs():
+        if run.stage == "repairing":
+            if not runs.must_spare_the_reserve(job, run) and await fused.fused(job, run):
+                await validation.check(job, run)
+            run.stage = "restricted"
+            job.store.save(run)
+    await job.shelf.tidy()
+
+    restrictions = [
+        Restricting(
+            request=id,
+            scope=(entry := wanted[id].entry).scope,
+            restricted_class=entry.class_name,
+            repaired=run.rounds > 0,
+        )
+        for run in job.restriction_runs()
+        for id in run.requests
+    ]
+    job.store.save(
+        Restricted(
+            format=3,
+            job_digest=job.digest,
+            base=job.row.model,
+            model=content_digest(await served_weights(job)),
+            restrictions=tuple(restrictions),
+        )
+    )
+
+
+async def served_weights(job: ActiveJob) -> bytes:
+    if not (in_force := job.restriction_runs()):
+        return await job.shelf.load(job.row.model)
+    weights = await job.shelf.weights(job.network, job.row.model)
+    for run in in_force:
+        weights = await runs.merged(job, weights, run)
+    closed = runs.closed_outputs(job, *in_force)
+    return job.network.serialise(close_outputs(job.network, weights, closed))

@@ -1,0 +1,86 @@
+"""Sealing an erasure: every party destroys the old weights, and the certificates are issued."""
+
+import functools
+from collections.abc import Mapping
+
+from rescind_coordinator.erasure import certificates, runs
+from rescind_coordinator.jobs import lineage
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.storage.tables import ErasureRow
+from rescind_core.errors import ProtocolError
+from rescind_ledger.entries.head import Head
+from rescind_ledger.entries.silo import Sealed, departure_id
+from rescind_proto import pb
+
+
+async def seal(job: ActiveJob, run: ErasureRow) -> None:
+    job.report("sealing")
+    await job.gather(at_least=0, guests=runs.leavers_of(job, run))
+    await _order(job, run, behind=await catch_up(job))
+    # Only now, because each silo fetches the adapter's last values to merge them itself.
+    await job.shelf.tidy(apart_from=run)
+    run.stage = "sealed"
+    certificates.issue(job, run)
+
+
+async def catch_up(job: ActiveJob) -> dict[str, str]:
+    """Bring silos the seals that they missed, in order. Return who is still behind, and why.
+
+    Those must get no newer weights, for the older seal would later destroy them.
+    """
+    behind: dict[str, str] = {}
+    for run in job.erasures():
+        if run.stage == "sealed":
+            confirmed = len(run.confirmations)
+            behind |= await _order(job, run, behind)
+            if len(run.confirmations) > confirmed:
+                run.receipts = []
+                certificates.issue(job, run)
+    return behind
+
+
+async def _order(job: ActiveJob, run: ErasureRow, behind: Mapping[str, str]) -> dict[str, str]:
+    """Order the seal from all who owe it and are not behind. Return who failed, and why."""
+    members = (job.approved.roster.keys() - set(run.departed)) | runs.leavers_of(job, run)
+    if not (pending := members - run.confirmations.keys() - behind.keys()):
+        return {}
+    applied = lineage.last_applied(job)
+    order_for = functools.cache(lambda silo: _order_for(job, run, silo))
+
+    def take(silo: str, reply: pb.Reply) -> None:
+        head = Head.from_message(reply.confirmation, job.approved.identities[silo])
+        done, (requests, order) = job.ledgers.entry(silo, head), order_for(silo)
+        if not isinstance(done, Sealed) or (done.job_digest, set(done.requests)) != (
+            job.digest,
+            set(requests),
+        ):
+            raise ProtocolError("the confirmation is not for this seal")
+        if done.model != (order.model or None) and (
+            silo in run.departed or done.model != run.model_after
+        ):
+            raise ProtocolError("the confirmation is for another model")
+        if done.merged not in (None, certificates.merged(job, run)):
+            raise ProtocolError("the confirmation is for another adapter")
+        run.confirmations[silo] = head.model_dump()
+
+    async with job.switchboard.converse(pending, job.digest) as silos:
+        await silos.ask(
+            lambda silo: pb.Command(seal=order_for(silo)[1], applied=applied.get(silo)), take
+        )
+    return silos.dropped
+
+
+def _order_for(job: ActiveJob, run: ErasureRow, silo: str) -> tuple[tuple[str, ...], pb.Seal]:
+    """A silo that has left keeps nothing, and of its own run confirms only its own request."""
+    requests = tuple(run.requests)
+    if silo in run.departed:
+        requests = (departure_id(job.approved.dataset, silo),)
+    order = pb.Seal(erasure=runs.describe(job, run, requests), departures=job.departures())
+    if silo not in job.current().roster:
+        return requests, order
+    order.model = run.model_after or ""
+    if run.model_after != run.model_before:
+        afresh = run.method in lineage.FORGETS_HISTORY
+        order.history = pb.Seal.THE_RUN_ALONE if afresh else pb.Seal.WITH_THE_RUN
+        order.base = run.start if run.stage == "sealing" and run.method else ""
+    return requests, order

@@ -1,0 +1,1 @@
+"""What the coordinator hands over: a model with its card, and the audit export."""

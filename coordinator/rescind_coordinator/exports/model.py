@@ -1,0 +1,81 @@
+"""Handing out a job's model, which happens only while it owes nothing."""
+
+import asyncio
+from collections.abc import Sequence
+
+from rescind_coordinator.erasure import restriction
+from rescind_coordinator.exports.model_card import model_card
+from rescind_coordinator.jobs import recovery
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_core.errors import RescindError
+from rescind_crypto.hashing import content_digest
+from rescind_crypto.identity import Identity
+from rescind_learning.bundle.files import bundle_files
+from rescind_learning.models import initial_weights
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.coordinator import Downloaded, ModelMade, Restricted
+
+
+async def hand_out(job: ActiveJob, signer: Identity, *, to: str) -> dict[str, bytes]:
+    """Return the model's folder, which is empty if the model is withdrawn."""
+    _require_clean(job)
+    await job.switchboard.wait_for_returns(job.current().roster)
+    if (state := _require_clean(job)) is None:
+        return {}
+    weights = await restriction.served_weights(job)
+    model = await asyncio.to_thread(content_digest, weights)
+    if model != job.row.model:  # Under restrictions it is made for each download, and never kept.
+        await asyncio.to_thread(job.shelf.checkpoints.remember, weights)
+    if _require_clean(job) != state:  # A request may have come while the file was read.
+        return await hand_out(job, signer, to=to)
+    job.store.save(Downloaded(job_digest=job.digest, model=model, by=to))
+    own = [record for record, _ in job.store.entries(object, job.digest)]
+    return await asyncio.to_thread(_bundle, job, weights, own, signer)
+
+
+def obstacle(job: ActiveJob) -> RescindError | None:
+    if job.steering.cancelled:
+        return RescindError("The job is cancelled, and its model destroyed.", "Submit a new job.")
+    if error := recovery.objection(job):
+        return error
+    if job.row.stage == "training":
+        return RescindError("The model is not trained yet.", "Wait for the job to finish.")
+    if job.owed() or restriction.is_behind(job):
+        return RescindError(
+            "The model still owes an erasure or a restriction, so it is not handed out.",
+            "Wait until that has been carried out.",
+        )
+    if job.row.model and (unheard := recovery.unheard(job)):
+        return RescindError(
+            "The coordinator was restored from a backup, and may have lost an erasure. It has not "
+            f"heard since from {', '.join(unheard)}.",
+            "Wait until they connect. Revoke any that is gone for good.",
+        )
+    return None
+
+
+def _require_clean(job: ActiveJob) -> tuple[str, list[int]] | None:
+    """Return what makes up the model: its base, and the runs of its restrictions."""
+    if error := obstacle(job):
+        raise error
+    runs = [run.number for run in job.restriction_runs()]
+    return (job.row.model, runs) if job.row.model else None
+
+
+def _bundle(
+    job: ActiveJob, weights: bytes, log: Sequence[Record], signer: Identity
+) -> dict[str, bytes]:
+    start, entries = job.parts().start, [record.entry for record in log]
+    return bundle_files(
+        job.approved.spec,
+        weights,
+        frozen=initial_weights.frozen_part(job.member.module, start) if start else None,
+        shards=job.approved.plan.shards,
+        lineage=[
+            {"time": record.time.isoformat(), **entry.model_dump(mode="json", exclude={"kind"})}
+            for record in log
+            if isinstance(entry := record.entry, ModelMade | Restricted)
+        ],
+        card=model_card(job.approved, job.digest, entries, weights=job.network.size),
+        signer=signer,
+    )

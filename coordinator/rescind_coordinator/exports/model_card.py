@@ -1,0 +1,140 @@
+"""The model card: what a reader needs before using a model, from the job and the log alone."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rescind_coordinator.jobs.quality import measurements
+from rescind_crypto.identity import PublicIdentity
+from rescind_learning.job.job import Job
+from rescind_learning.spec.data_spec import Data
+from rescind_ledger.entries.certificate import Certificate, assumption_of
+from rescind_ledger.entries.chain import Entry
+from rescind_ledger.entries.coordinator import Restricted
+from rescind_ledger.wording import best_guess, counted
+from rescind_report.early_end import early_end, rounds_trained
+
+
+def model_card(job: Job, digest: str, entries: Sequence[Entry], *, weights: int) -> bytes:
+    """`entries` are the job's own, from the log."""
+    sections = {
+        "Model": _model(job, digest, entries, weights),
+        "Inputs": _inputs(job.spec.data),
+        "Quality": _quality(entries),
+        "Privacy": _privacy(job),
+        "Erasures": _erasures(entries),
+        "Limits": _limits(job),
+    }
+    body = "".join(
+        f"\n## {title}\n\n" + "".join(f"- {line}\n" for line in lines)
+        for title, lines in sections.items()
+    )
+    return f"# {_text(job.spec.name)}\n{body}".encode()
+
+
+def _model(job: Job, digest: str, entries: Sequence[Entry], weights: int) -> Iterator[str]:
+    model, data = job.spec.model, job.spec.data
+    kind: str = model.kind
+    if model.plugin:
+        kind = f"the plug-in {_text(model.plugin.name)}, with the SHA-256 `{model.plugin.sha256}`"
+    yield f"Architecture: {kind}. It has {weights:,} trained weights."
+    if model.pretrained:
+        frozen = ", ".join(map(_text, model.frozen or ())) or "none"
+        yield f"Pretrained weights: SHA-256 `{model.pretrained.sha256}`. Frozen layers: {frozen}."
+    answers = ", ".join(map(_text, data.label.classes)) or f"a number {_span(data.label.range)}"
+    yield f"It predicts {_text(data.label_column)}: {answers}."
+    rounds = rounds_trained(entries)
+    silos = ", ".join(map(_text, job.roster))
+    yield f"It was trained in {rounds} rounds of {job.spec.training.strategy}, by {silos}."
+    if ended := early_end(job, entries):
+        yield _text(ended)
+    yield f"The job's digest: `{digest}`."
+    yield f"The signer's fingerprint: `{PublicIdentity(job.coordinator).fingerprint}`."
+
+
+def _inputs(data: Data) -> Iterator[str]:
+    if data.image:
+        yield f"An image of the shape {data.image.shape}, with pixels {_span(data.image.range)}."
+    if sequence := data.sequence:
+        yield f"{_text(sequence.column)}: its last {sequence.length} tokens."
+    for name, feature in data.features.items():
+        categories = ", ".join(map(_text, feature.categories or ()))
+        yield f"{_text(name)}: {categories or _span(feature.range)}."
+
+
+def _quality(entries: Sequence[Entry]) -> Iterator[str]:
+    if not (measured := measurements(entries)):
+        yield (
+            "There is no figure for these weights. One is measured after the first training and "
+            "after a repair, if the job has a holdout and the noise does not drown it. None is "
+            "measured after further training, or under a restriction."
+        )
+        return
+    own = measured[-1]
+    figures = {"Accuracy": own.accuracy, "AUROC": own.auroc, "Mean absolute error": own.error}
+    for name, figure in figures.items():
+        if figure:
+            yield f"{name}: {figure.value:.4g} ± {figure.margin:.2g}."
+    yield "Measured on the holdout. A ± covers the privacy noise only."
+    if own.erasure:
+        yield (
+            "It is from the check of the latest erasure. That leaves out any erased class, and "
+            "comes before the class's output is closed."
+        )
+
+
+def _privacy(job: Job) -> Iterator[str]:
+    if bound := job.plan.bound:
+        yield f"ε = {bound.epsilon:g} at δ = {bound.delta:g}."
+        yield _unit(job.spec.data)
+        yield best_guess(bound)
+        yield f"The noise was {job.spec.noise}."
+    else:
+        yield "None. Nothing limits what this model reveals of a person."
+    if assumption := assumption_of(job.plan.allowances, job.start):
+        yield assumption
+
+
+def _unit(data: Data) -> str:
+    if data.person:
+        unit = f"one person at one silo: all rows there with the same {_text(data.person)}"
+    elif data.image:  # Each silo's folder of images says for itself whether it has ids.
+        unit = "one image, or one person at a silo whose images have ids"
+    else:
+        unit = "one row, as the data has no ids. Someone with several rows is protected less"
+    return f"The unit of privacy is {unit}."
+
+
+def _erasures(entries: Sequence[Entry]) -> Iterator[str]:
+    issued = {entry.request: entry for entry in entries if isinstance(entry, Certificate)}
+    groups = Counter(
+        (
+            one.unit or one.scope,
+            one.erased_class or one.erased_silo,
+            f"on {one.sealed_at:%Y-%m-%d}, by {one.method}: {one.guarantee}",
+        )
+        for one in issued.values()
+    )
+    for (scope, name, how), count in groups.items():
+        yield f"The {scope} {_text(name)}, {how}." if name else f"{counted(count, scope)}, {how}."
+    if not issued:
+        yield "None so far."
+    latest = next((entry for entry in reversed(entries) if isinstance(entry, Restricted)), None)
+    if latest and latest.restrictions:
+        yield f"Restrictions in force: {len(latest.restrictions)}."
+    yield "A later erasure does not reach this copy. Replace it when there is a newer model."
+
+
+def _limits(job: Job) -> Iterator[str]:
+    yield "It has not been tested by subgroup, nor on data from other sites."
+    if job.spec.data.label.classes:
+        yield "Clipping and class weights shift probabilities. Calibrate them before use."
+
+
+def _span(range: tuple[float, float] | None) -> str:
+    return "from {:g} to {:g}".format(*range or ())
+
+
+def _text(name: str) -> str:
+    """Keep a user's words from being read as Markdown or HTML."""
+    return re.sub(r"([\\`*_\[\]<>|#&~!$:@])", r"\\\1", " ".join(name.split()))

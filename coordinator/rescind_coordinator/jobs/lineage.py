@@ -1,0 +1,41 @@
+"""Which rounds a job's model holds, by the log. Silos keep their running totals in step with it."""
+
+from collections import defaultdict
+
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_ledger.entries.coordinator import ModelMade, Summed
+from rescind_proto import pb
+
+FORGETS_HISTORY = ("retrain", "newton")
+"""After these, the model is no longer a sum with the earlier rounds in it."""
+
+
+def rounds_in_the_model(job: ActiveJob) -> list[pb.Round]:
+    by_run: defaultdict[str | None, list[pb.Round]] = defaultdict(list)
+    for entry in (record.entry for record in job.store.log):
+        if isinstance(entry, Summed) and entry.job_digest == job.digest and entry.weight:
+            task = bytes.fromhex(entry.task)
+            by_run[entry.run].append(pb.Round(task=task, weight=entry.weight, silos=entry.charges))
+        elif isinstance(entry, ModelMade) and entry.job_digest == job.digest and entry.run:
+            earlier = [] if entry.method in FORGETS_HISTORY else by_run[None]
+            by_run[None] = earlier + by_run[entry.run]
+    return by_run[None]
+
+
+def last_applied(job: ActiveJob) -> dict[str, pb.Round]:
+    """Return for each silo the latest round that holds an update of its own."""
+    latest: dict[str, pb.Round] = {}
+    for entry in (record.entry for record in reversed(job.store.log)):
+        if not job.approved.keeps_totals or len(latest) == len(job.approved.roster):
+            break
+        if isinstance(entry, Summed) and entry.job_digest == job.digest and entry.weight:
+            applied = pb.Round(task=bytes.fromhex(entry.task), weight=entry.weight)
+            latest = dict.fromkeys(entry.charges, applied) | latest
+    return latest
+
+
+def latest_round(job: ActiveJob) -> bytes:
+    """Return the task of the job's latest update."""
+    entries = (record.entry for record in reversed(job.store.log))
+    own = (e for e in entries if isinstance(e, Summed) and e.job_digest == job.digest and e.weight)
+    return bytes.fromhex(next(own).task)

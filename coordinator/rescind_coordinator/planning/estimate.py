@@ -1,0 +1,187 @@
+"""What a job will cost and move, from its spec and the silos' sizes. It reads no data."""
+
+import math
+import secrets
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from rescind_coordinator.aggregation import central_noise
+from rescind_coordinator.planning import planner
+from rescind_coordinator.planning.submission import choose_threshold, make_parts
+from rescind_core.schema import Document
+from rescind_crypto.hashing import content_digest
+from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose, every_part
+from rescind_crypto.secagg.ckks.cipher import polynomial_bytes
+from rescind_crypto.secagg.ckks.packing import Packing
+from rescind_learning.job.job import Job
+from rescind_learning.job.task_params import Recipe
+from rescind_learning.models.factory import Parts, build_network, outline
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.training.validation import splits_by_example
+from rescind_ledger.accounting import rdp
+from rescind_ledger.entries.certificate import assumption_of
+
+_ERASURE = (Purpose.REPAIR, Purpose.RANKING, Purpose.RETRAINING)
+
+
+class Part(Document):
+    purpose: str
+    cohort: str
+    share: float
+    """Of that cohort's Rényi budget. Shares add up."""
+    epsilon: float
+    """What it would cost alone. These do not add up."""
+    noise_multiplier: float
+
+
+class Training(Document):
+    rounds: int
+    steps: int
+    sample_rate: float
+    clip_norm: float
+    learning_rate: float
+    silos_per_round: int
+    noise_multiplier: float
+    noise_per_weight: float
+    """The standard deviation that all rounds' noise adds up to, before any server optimiser."""
+    one_at_a_time: bool
+    """Whether a plug-in must be run on each example alone, which is slow."""
+    reach: float
+    """How far all rounds could at most move the weights, in the L2 norm."""
+
+
+class Bytes(Document):
+    """The vectors alone, for one silo."""
+
+    upload: int
+    download: int
+    adapter_upload: int | None
+    start: int
+
+
+class Forecast(Document):
+    epsilon: float | None
+    delta: float | None
+    noise: str
+    assumption: str | None
+    threshold: int
+    weights: int
+    split: list[Part]
+    training: Training | None
+    erasure_runs: int | None
+    """None if there is no limit."""
+    bytes_per_round: Bytes
+
+    @property
+    def is_drowned(self) -> bool:
+        """Say whether the noise will move the model further than the data can."""
+        training = self.training
+        return bool(
+            training and training.noise_per_weight * math.sqrt(self.weights) > training.reach
+        )
+
+
+def forecast(
+    spec: Spec,
+    sizes: Mapping[str, int],
+    *,
+    code: bytes | None,
+    pretrained: bytes | None,
+    released_size_noise: float = math.inf,
+) -> Forecast:
+    threshold = choose_threshold(spec, len(sizes))
+    plan = planner.plan(spec, code, released_size_noise=released_size_noise)
+    parts = make_parts(spec, code, pretrained)
+    job = Job(
+        spec=spec,
+        dataset=spec.name,
+        coordinator=secrets.token_hex(32),
+        roster={silo: secrets.token_hex(32) for silo in sizes},
+        threshold=threshold,
+        plan=plan,
+        seed=secrets.token_hex(32),
+        start=content_digest(parts.start) if parts.start else None,
+    )
+    weights, bound = outline(spec.model, spec.data, parts=parts).size, plan.bound
+    repairs = Purpose.REPAIR in plan.allowances
+    return Forecast(
+        epsilon=bound.epsilon if bound else None,
+        delta=bound.delta if bound else None,
+        noise=spec.noise if bound else "none",
+        assumption=assumption_of(plan.allowances, job.start),
+        threshold=threshold,
+        weights=weights,
+        split=list(_split(plan.allowances, bound)) if bound else [],
+        training=_training(job, sizes, weights, parts) if spec.trains else None,
+        erasure_runs=plan.erasure_runs if bound else None,
+        bytes_per_round=Bytes(
+            upload=_upload(spec, job.sample_size, weights),
+            download=4 * weights,
+            adapter_upload=_upload(spec, len(sizes), plan.adapter_weights) if repairs else None,
+            start=len(parts.start or b""),
+        ),
+    )
+
+
+def _split(allowances: Mapping[Purpose, Allowance], bound: Bound) -> Iterator[Part]:
+    parts = {
+        ("size", "everyone"): [Purpose.SIZE],
+        ("statistics", "everyone"): [Purpose.STATISTICS],
+        ("training", "training"): [Purpose.TRAINING],
+        ("erasure reserve", "training"): _ERASURE,
+        ("evaluation", "holdout"): [Purpose.EVALUATION],
+        ("erasure checks", "holdout"): [Purpose.CHECK],
+    }
+    for (name, cohort), purposes in parts.items():
+        if used := [one for purpose, _, one in every_part(allowances) if purpose in purposes]:
+            charges = Counter[Mechanism]()
+            for allowance in used:
+                charges[allowance.mechanism] += allowance.times or 0
+            yield Part(
+                purpose=name,
+                cohort=cohort,
+                share=rdp.cost(charges, bound.order) / rdp.capacity(bound),
+                epsilon=rdp.running_epsilon(charges, bound.delta),
+                noise_multiplier=used[0].mechanism.noise_multiplier,
+            )
+
+
+def _training(job: Job, sizes: Mapping[str, int], weights: int, parts: Parts) -> Training:
+    """With a share of the silos in each round, it is worked out for those of middling size."""
+    plan, skipped = job.plan, (len(sizes) - job.sample_size) // 2
+    sample = sorted(sizes, key=sizes.__getitem__)[skipped : skipped + job.sample_size]
+    recipe = Recipe(
+        job=job.among(sample),
+        purpose=Purpose.TRAINING,
+        total_size=sum(sizes[silo] for silo in sample),
+    )
+    recipe.share(weights)
+    model, data = job.spec.model, job.spec.data
+    local, noise = plan.unnoised_steps or recipe.mechanism, recipe.mechanism.noise_multiplier
+    if plan.update_norm:
+        a_round = plan.update_norm
+        deviation = noise * central_noise.sensitivity(recipe, sizes, weights)
+    else:
+        a_round = recipe.learning_rate * recipe.clip_norm * local.steps
+        batch = local.sample_rate * recipe.cohort_size(recipe.total_size)
+        deviation = a_round * noise * math.sqrt(len(sample) / recipe.shares / local.steps) / batch
+    return Training(
+        rounds=plan.rounds,
+        steps=local.steps,
+        sample_rate=local.sample_rate,
+        clip_norm=recipe.clip_norm,
+        learning_rate=recipe.learning_rate,
+        silos_per_round=len(sample),
+        noise_multiplier=noise,
+        noise_per_weight=deviation * math.sqrt(plan.rounds),
+        one_at_a_time=bool(model.plugin and plan.bound)
+        and not splits_by_example(build_network(model, data, parts=parts), data),
+        reach=a_round * plan.rounds,
+    )
+
+
+def _upload(spec: Spec, silos: int, length: int) -> int:
+    if spec.aggregation == "masking":
+        return 4 * length
+    packing = Packing(parties=silos, length=length)
+    return packing.ciphertexts * polynomial_bytes(packing)

@@ -1,0 +1,203 @@
+"""From a job file to its plan: the noise that makes the whole job fit its ε.
+
+Silos do not trust this arithmetic. Each one adds the plan up again before it approves.
+"""
+
+import math
+from typing import NamedTuple
+
+from rescind_coordinator.planning.defaults import defaults_for
+from rescind_core.errors import InputError
+from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose, Scope, Trust
+from rescind_learning.job.delta import require_delta_within_reach
+from rescind_learning.job.job import Plan, StepSize
+from rescind_learning.models.factory import Parts, outline
+from rescind_learning.models.network import Network
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.unlearning import methods
+from rescind_ledger.accounting import rdp
+
+_LARGEST_MODEL = 200_000_000
+_LEAST_SIZE_NOISE = 16.0
+_SIZE_SHARE = 0.05
+_RESERVE = 0.25
+_REPAIR_ROUNDS, _REPAIR_STEPS = 2, 5
+_SHARDS, _SLICES = 5, 4
+_SECONDARY_SHARE = 0.25  # Of what the repairs, their rankings and their checks each have.
+_RANKING_SHARE = 0.1  # Of the reserve.
+_EVALUATION_SHARE = 0.6  # Of the holdout's budget. The erasures' checks have the rest.
+_DENSITY = 0.08
+_UPDATE_NORM = 0.5
+_SMALL_ADAPTER = 512
+
+
+class _Use(NamedTuple):
+    """A purpose before its noise is known."""
+
+    share: float
+    times: int
+    cohort: tuple[float, float]
+    sample_rate: float = 1.0
+    steps: int = 1
+    trust: tuple[Trust, int] = ("nobody", 0)
+    secondary: float = 0.0
+    """The part of its share that persons and restrictions have, for as many times again."""
+
+    def allowance(self, bound: Bound | None, budget: float) -> Allowance:
+        if bound and self.secondary:
+            whole = self._replace(secondary=0)
+            first = whole.allowance(bound, (1 - self.secondary) * budget)
+            second = whole.allowance(bound, self.secondary * budget)
+            return first.model_copy(update={"secondary": second})
+        noise = 0.0
+        if bound:
+            noise = rdp.calibrate(
+                sample_rate=self.sample_rate,
+                steps=self.steps * self.times,
+                order=bound.order,
+                budget=self.share * budget,
+            )
+        mechanism = Mechanism(
+            noise_multiplier=noise,
+            sample_rate=self.sample_rate,
+            steps=self.steps,
+            cohort=self.cohort,
+            trusts=self.trust[0],
+            colluders=self.trust[1],
+        )
+        return Allowance(mechanism=mechanism, times=self.times if bound else None)
+
+
+def bound_of(spec: Spec) -> Bound | None:
+    privacy = spec.privacy
+    return rdp.bound_for(epsilon=privacy.epsilon, delta=privacy.delta) if privacy else None
+
+
+def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = math.inf) -> Plan:
+    """`released_size_noise` is the least with which a silo has already released its size."""
+    training, erasure, defaults = spec.training, spec.erasure, defaults_for(spec)
+    shards = (erasure.shards or _SHARDS) if erasure.sharded else 1
+    network = outline(spec.model, spec.data, parts=Parts(code=code))
+    _require_within_limits(spec, network, shards)
+    rounds, repair_rounds = spec.rounds, erasure.rounds or _REPAIR_ROUNDS
+    runs = erasure.runs or (1 if erasure.retrains else 3)
+    layers = len(network.layers)
+    adapter_layers = min(layers, erasure.layers or (2 if layers <= 3 else 3))
+    holdout = spec.data.holdout
+    trained, held_out = (holdout, 1), (0, holdout)
+    rate, steps = (
+        training.sample_rate or defaults.sample_rate,
+        training.local_steps or defaults.steps,
+    )
+    repair_rate = training.sample_rate or defaults.repair_sample_rate
+    training_rounds = spec.paid_rounds
+
+    # No person is in both cohorts, so the shares of each cohort add up to one.
+    reserve = erasure.reserve or _RESERVE
+    if erasure.retrains:  # Every round gets the same noise, so a replay is as good as the original.
+        reserve = 2 * runs * rounds / (2 * runs * rounds + training_rounds)
+    a_round = {"local": (rate, steps), "distributed": (rate, 1), "central": (1.0, 1)}[spec.noise]
+    uses = {Purpose.TRAINING: _Use(1 - reserve, training_rounds, trained, *a_round, spec.trust)}
+    if not (erasure.sharded or (erasure.retrains and spec.privacy)):
+        ranking = _RANKING_SHARE * reserve if adapter_layers < layers else 0.0
+        uses[Purpose.REPAIR] = _Use(
+            reserve - ranking, runs * repair_rounds, trained, repair_rate, _REPAIR_STEPS
+        )
+        if ranking:
+            uses[Purpose.RANKING] = _Use(ranking, runs, trained, repair_rate)
+    if holdout:
+        uses[Purpose.EVALUATION] = _Use(_EVALUATION_SHARE, 1, held_out)
+        uses[Purpose.CHECK] = _Use(1 - _EVALUATION_SHARE, runs * shards, held_out)
+    for purpose in uses.keys() & {Purpose.REPAIR, Purpose.RANKING, Purpose.CHECK}:
+        uses[purpose] = uses[purpose]._replace(secondary=_SECONDARY_SHARE)
+    if statistics := spec.statistics:  # They read both cohorts, and so come off the top.
+        rest = 1 - statistics.share
+        uses = {p: use._replace(share=rest * use.share) for p, use in uses.items() if rest}
+        uses[Purpose.STATISTICS] = _Use(statistics.share, 1, (0, 1))
+
+    bound, central = bound_of(spec), spec.noise == "central"
+    size, budget = _size_and_rest(bound, released_size_noise)
+    allowances = {purpose: use.allowance(bound, budget) for purpose, use in uses.items()}
+    if spec.trains and (erasure.retrains or not bound):
+        times = runs * rounds if bound else None
+        mechanism = allowances[Purpose.TRAINING].mechanism
+        secondary = Allowance(mechanism=mechanism, times=times) if bound else None
+        allowances[Purpose.RETRAINING] = Allowance(
+            mechanism=mechanism, times=times, secondary=secondary
+        )
+    planned = Plan(
+        bound=bound,
+        allowances={Purpose.SIZE: Allowance(mechanism=size, times=1), **allowances},
+        shards=shards,
+        slices=(erasure.slices or min(_SLICES, rounds)) if erasure.sharded else 1,
+        clip_norm=training.clip_norm or 1.0,
+        widest_clip_norm=None
+        if training.clip_norm or training.learning_rate
+        else defaults.widest_clip_norm,
+        unnoised_steps=Mechanism(noise_multiplier=0, sample_rate=rate, steps=steps)
+        if central
+        else None,
+        update_norm=(training.update_norm or _UPDATE_NORM) if central else None,
+        rounds=rounds,
+        training_step=_step(training.learning_rate, defaults.training),
+        erasure_runs=runs,
+        repair_rounds=repair_rounds,
+        person_repair_step=_step(erasure.learning_rate, defaults.person_repair),
+        class_repair_step=_step(erasure.learning_rate, defaults.class_repair),
+        adapter_layers=adapter_layers,
+        adapter_weights=max(adapter_layers, _adapter_weights(network.size, erasure.density)),
+    )
+    require_delta_within_reach(planned, network.size)
+    return planned
+
+
+def require_rounds(spec: Spec, rounds: int) -> None:
+    """Refuse to train a job to more rounds than it may have."""
+    if spec.erasure.sharded:
+        raise InputError("A job in shards cannot be trained further.", "Submit a new job.")
+    paid = spec.paid_rounds
+    if spec.privacy and rounds > paid:
+        raise InputError(
+            f"The job's ε pays for {paid} rounds, and not for {rounds}.",
+            "To train further, a private job needs training.spare_rounds before it is approved.",
+        )
+
+
+def _require_within_limits(spec: Spec, network: Network, shards: int) -> None:
+    if shards * network.size > _LARGEST_MODEL:
+        raise InputError(
+            f"The model has {shards * network.size:,} weights; the limit is {_LARGEST_MODEL:,}.",
+            "Make the model or its inputs smaller, or freeze layers.",
+        )
+    if spec.erasure.method != "auto":
+        scopes: tuple[Scope, ...] = ("person", "class", "silo")
+        objections = [methods.objection(spec, scope, spec.erasure.method) for scope in scopes]
+        if all(objections):
+            raise objections[-1]  # type: ignore[misc]
+
+
+def _size_and_rest(bound: Bound | None, released_noise: float) -> tuple[Mechanism, float]:
+    """Return how the size is released, and the Rényi budget that this leaves."""
+    if bound is None:
+        return Mechanism(noise_multiplier=_LEAST_SIZE_NOISE), math.inf
+    whole = rdp.capacity(bound)
+    noise = rdp.calibrate(sample_rate=1, steps=1, order=bound.order, budget=_SIZE_SHARE * whole)
+    size = Mechanism(noise_multiplier=min(released_noise, max(_LEAST_SIZE_NOISE, noise)))
+    rest = whole - rdp.cost({size: 1}, bound.order)
+    if rest <= 0:
+        raise InputError(
+            f"The dataset's size, as already released, costs more than ε = {bound.epsilon:g}.",
+            "Raise privacy.epsilon.",
+        )
+    return size, rest
+
+
+def _step(learning_rate: float | None, default: StepSize) -> StepSize:
+    return StepSize(learning_rate=learning_rate) if learning_rate else default
+
+
+def _adapter_weights(weights: int, density: float | None) -> int:
+    if density:
+        return round(density * weights)
+    # A sparse draw from a small model could miss every weight of the class to forget.
+    return max(round(_DENSITY * weights), min(math.ceil(0.75 * weights), _SMALL_ADAPTER))

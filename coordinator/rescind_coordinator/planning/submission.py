@@ -1,0 +1,118 @@
+"""Turning a job file and a list of silos into the job that they are asked to approve."""
+
+import secrets
+from collections.abc import Collection
+
+from rescind_coordinator.planning import planner, pretrained
+from rescind_coordinator.replicas.index import Statements
+from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.tables import JobRow, SiloRow
+from rescind_core.errors import InputError
+from rescind_crypto.hashing import content_digest
+from rescind_crypto.secagg import threshold
+from rescind_learning.job.job import Job, sample_size, sample_threshold
+from rescind_learning.models.factory import Parts, make_start
+from rescind_learning.spec.fields import is_dataset_name
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.training.validation import require_fit
+from rescind_ledger.entries.coordinator import Submitted
+
+_LARGEST_DOCUMENT = 3_000_000
+
+
+def choose_threshold(spec: Spec, silos: int) -> int:
+    if not 2 <= silos <= threshold.LARGEST_ROSTER:
+        raise InputError(
+            f"A job needs 2 to {threshold.LARGEST_ROSTER} silos, and this one has {silos}.",
+            "Name three or more, once they have joined: a sum hides an update only among others.",
+        )
+    chosen = threshold.default_threshold(silos) if spec.threshold is None else spec.threshold
+    if not threshold.is_safe(silos, chosen):
+        raise InputError(
+            f"A threshold of {chosen} is unsafe or impossible for {silos} silos.",
+            f"Set threshold between {silos // 2 + 1} and {silos}, or leave it out.",
+        )
+    size, needed = sample_size(spec, silos), sample_threshold(spec, silos, chosen)
+    if (colluders := spec.trust[1]) > threshold.tolerated_colluders(size, needed):
+        raise InputError(
+            f"Distributed noise cannot allow for {colluders} of {size} silos colluding, at a "
+            f"threshold of {needed}.",
+            "It needs twice the threshold above silos plus colluders, and a threshold at least 2 "
+            "above the colluders. Raise threshold, lower privacy.colluders, or use noise: local.",
+        )
+    return chosen
+
+
+def make_parts(spec: Spec, code: bytes | None, weights: bytes | None) -> Parts:
+    """Make the job's start, and refuse a model that DP-SGD cannot train."""
+    model, data = spec.model, spec.data
+    if model.pretrained and weights is None:
+        raise InputError(
+            f"The coordinator does not have the pretrained weights {model.pretrained.file}.",
+            "Add them at the coordinator, and give their SHA-256 in model.pretrained.",
+        )
+    start = make_start(model, data, code, weights) if model.has_start else None
+    require_fit(model, data, parts := Parts(code=code, start=start))
+    return parts
+
+
+def submit(
+    home: Home,
+    statements: Statements,
+    spec: Spec,
+    silos: Collection[str],
+    dataset: str,
+    by: str | None = None,
+) -> JobRow:
+    """Plan and record a job. Submitting the same again returns it as it was planned then."""
+    for row in home.store.rows(JobRow, name=spec.name):
+        known = Job.model_validate_json(row.document)
+        if not known.is_for(spec, silos) or known.dataset != dataset:
+            raise InputError(
+                f"Another job is named {spec.name!r}.", "Give this one a name of its own."
+            )
+        return row
+
+    keys = {silo.name: silo.key for silo in home.store.rows(SiloRow, revoked=False)}
+    if unknown := sorted(set(silos) - keys.keys()):
+        raise InputError(
+            f"{', '.join(unknown)}: not enrolled.", "Enrol every silo first, with an invitation."
+        )
+    if not is_dataset_name(dataset):
+        raise InputError("The dataset has no fit name.", "Give the one that the silos registered.")
+    if strangers := sorted(spec.governance.silos.keys() - set(silos)):
+        raise InputError(
+            f"governance.silos names {strangers[0]!r}, which is not in the job.",
+            f"Use the silos' own names: {', '.join(sorted(silos))}.",
+        )
+    roster = {name: keys[name] for name in sorted(silos)}
+    noise = statements.least_size_noise(roster, dataset)
+    code, weights = home.plugins.code_for(spec.model), pretrained.weights_for(home, spec)
+    chosen = choose_threshold(spec, len(roster))
+    plan = planner.plan(spec, code, released_size_noise=noise)
+    start = make_parts(spec, code, weights).start
+    if start:
+        pretrained.require_foreign(home, start)  # A plug-in may bring weights along.
+    if weights:
+        home.starts.put(weights)
+    job = Job(
+        spec=spec,
+        dataset=dataset,
+        coordinator=home.identity.public.key,
+        roster=roster,
+        threshold=chosen,
+        plan=plan,
+        start=home.starts.put(start) if start else None,
+        seed=secrets.token_hex(32),
+    )
+    document = job.model_dump_json(indent=2).encode()
+    if len(document) > _LARGEST_DOCUMENT:
+        raise InputError(
+            f"The job takes {len(document):,} bytes; the limit is {_LARGEST_DOCUMENT:,}.",
+            "List fewer features, categories or tokens.",
+        )
+    row = JobRow(digest=content_digest(document), name=spec.name, document=document)
+    home.store.save(
+        row, Submitted(job=spec.name, job_digest=row.digest, roster=tuple(roster), by=by)
+    )
+    return row

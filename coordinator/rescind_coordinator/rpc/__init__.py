@@ -1,0 +1,1 @@
+"""The gRPC server, with the silos' calls and the command line's, and the command line's client."""

@@ -1,0 +1,121 @@
+"""The command line's side of the calls in operator_service.py."""
+
+import math
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+import grpc
+
+from rescind_core.errors import InputError, RescindError
+from rescind_proto import chunks, pb, rpc
+from rescind_proto.channel import REMEDY
+
+if TYPE_CHECKING:  # They import torch, which most commands need not wait for.
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from rescind_coordinator.status.views import Standing
+    from rescind_learning.spec.job_file import Spec
+
+T = TypeVar("T")
+
+
+class Operator:
+    """A job is named by its digest or its name."""
+
+    def __init__(self, channel: grpc.aio.Channel) -> None:
+        self._stub = rpc.OperatorStub(channel)
+
+    async def look(self) -> "Standing":
+        from rescind_coordinator.status.views import Standing
+
+        text = await _answer(chunks.join(self._stub.Look(pb.Empty()), limit=math.inf))
+        return Standing.model_validate_json(text)
+
+    async def invite(self, silo: str, hours: int) -> pb.Invitation:
+        return await _answer(self._stub.Invite(pb.Invitee(silo=silo, hours=hours)))
+
+    async def revoke(self, silo: str) -> None:
+        await _answer(self._stub.Revoke(pb.Invitee(silo=silo)))
+
+    async def submit(self, spec: "Spec", silos: Collection[str], dataset: str) -> bytes:
+        """Return the job's document, for the silos to approve."""
+        request = pb.Submission(spec=spec.model_dump_json(), silos=silos, dataset=dataset)
+        return (await _answer(self._stub.Submit(request))).document
+
+    async def steer(self, job: str, action: str) -> None:
+        await _answer(self._stub.Steer(pb.Steering(job=job, action=action)))
+
+    @asynccontextmanager
+    async def holding_erasures(self, job: str) -> AsyncIterator[None]:
+        """Requests that are filed inside the block share one run, and one part of the reserve."""
+        call = self._stub.HoldErasures(pb.JobRef(job=job))
+        try:
+            await _answer(call.read())
+            yield
+        finally:
+            call.cancel()
+
+    async def train_further(self, job: str, rounds: int) -> None:
+        await _answer(self._stub.TrainFurther(pb.Rounds(job=job, rounds=rounds)))
+
+    async def supply_public_data(self, job: str, inputs: "NDArray[np.float32]") -> None:
+        from rescind_learning.unlearning.distillation import serialise_inputs
+
+        framed = chunks.frame_folder({job: serialise_inputs(inputs)})
+        await _answer(self._stub.SupplyPublicData(framed))
+
+    async def follow(self, job: str) -> AsyncIterator[pb.Progress]:
+        with _explained():
+            async for progress in self._stub.Follow(pb.JobRef(job=job)):
+                yield progress
+
+    async def preview_proposal(self, proposal: pb.Proposal) -> list[str]:
+        return list((await _answer(self._stub.PreviewProposal(proposal))).sentences)
+
+    async def propose(self, proposal: pb.Proposal) -> None:
+        await _answer(self._stub.Propose(proposal))
+
+    async def retract(self, number: int) -> None:
+        await _answer(self._stub.Retract(pb.ProposalRef(number=number)))
+
+    async def set_user(self, user: pb.User) -> None:
+        await _answer(self._stub.SetUser(user))
+
+    async def remove_user(self, name: str) -> None:
+        await _answer(self._stub.RemoveUser(pb.User(name=name)))
+
+    async def download_model(self, job: str) -> dict[str, bytes]:
+        """Return the model's files: none if it is withdrawn."""
+        return await _folder(self._stub.DownloadModel(pb.JobRef(job=job)))
+
+    async def export_audit(self, selection: pb.Selection | None = None) -> dict[str, bytes]:
+        return await _folder(self._stub.ExportAudit(selection or pb.Selection()))
+
+    async def back_up(self) -> dict[str, bytes]:
+        return await _folder(self._stub.BackUp(pb.Empty()))
+
+
+async def _folder(call: AsyncIterable[pb.Chunk]) -> dict[str, bytes]:
+    return await _answer(chunks.join_folder(aiter(call), limit=math.inf))
+
+
+async def _answer(call: Awaitable[T]) -> T:
+    with _explained():
+        return await call
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except grpc.aio.AioRpcError as error:
+        remedy = error.trailing_metadata().get(REMEDY)
+        if not isinstance(remedy, bytes):
+            raise RescindError(
+                f"The call to the coordinator failed: {error.details()}",
+                "Make sure that it runs; its log may say more. Each job goes on when it starts.",
+            ) from None
+        kind = InputError if error.code() is grpc.StatusCode.INVALID_ARGUMENT else RescindError
+        raise kind(str(error.details()), remedy.decode()) from None

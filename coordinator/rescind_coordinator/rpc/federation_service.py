@@ -1,0 +1,141 @@
+"""The calls that silos make."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+
+import grpc
+
+from rescind_coordinator import enrolment
+from rescind_coordinator.auth.ca import Role
+from rescind_coordinator.connections.connection import Link
+from rescind_coordinator.daemon import Coordinator
+from rescind_coordinator.erasure import proposals
+from rescind_coordinator.rpc.callers import Callers, Context
+from rescind_core.errors import RescindError
+from rescind_ledger.entries.coordinator import Submitted
+from rescind_proto import chunks, pb, rpc
+from rescind_proto.channel import FROZEN, wire_bytes
+
+_DOWNLOADS_AT_ONCE = 4  # For each silo. An agent makes one at a time.
+
+log = logging.getLogger(__name__)
+
+
+class FederationService(rpc.FederationServicer):
+    def __init__(self, coordinator: Coordinator, callers: Callers) -> None:
+        self._coordinator = coordinator
+        self._switchboard = coordinator.switchboard
+        self._admit = callers.admit
+
+    async def Join(self, request: pb.CertificateRequest, context: Context) -> pb.Certificate:
+        async with self._admit(context, Role.INVITEE) as invitee:
+            certificate = enrolment.join(self._coordinator.home, invitee, request)
+        log.info("%s has joined", invitee.name)
+        return pb.Certificate(pem=certificate)
+
+    async def Renew(self, request: pb.CertificateRequest, context: Context) -> pb.Certificate:
+        async with self._admit(context, Role.SILO) as silo:
+            return pb.Certificate(pem=enrolment.enrol(self._coordinator.home, silo.name, request))
+
+    async def Announce(self, request: pb.Lines, context: Context) -> pb.Copy:
+        ledgers = self._coordinator.ledgers
+        async with self._admit(context, Role.SILO) as silo:
+            self._coordinator.take_lines(silo.name, request)
+        head = ledgers.furthest(silo.name)
+        return pb.Copy(
+            lines=ledgers.length(silo.name),
+            head=pb.Head(**head.model_dump()) if head else None,
+            time=time.time(),
+        )
+
+    async def Connect(
+        self, request_iterator: AsyncIterator[pb.Reply], context: Context
+    ) -> AsyncIterator[pb.Command]:
+        async with self._admit(context, Role.SILO) as silo:
+            frozen = FROZEN in dict(context.invocation_metadata() or ())
+            link = self._coordinator.connect(silo.name, frozen=frozen)
+        log.info("%s has connected", silo.name)
+        listening = asyncio.create_task(link.take_replies(request_iterator))
+        try:
+            await context.send_initial_metadata(())  # The agent then knows that it is in.
+            async for command in link.commands():
+                yield command
+        finally:
+            listening.cancel()
+            self._coordinator.disconnect(silo.name, link)
+            log.info("%s has left", silo.name)
+
+    async def ListInbox(self, request: pb.Empty, context: Context) -> pb.Inbox:
+        silo, inbox = await self._silo(context), pb.Inbox()
+        for job in (runner.job for runner in self._coordinator.runners.values()):
+            if silo in job.approved.roster and not job.steering.cancelled:
+                inbox.lines.extend(r.line for r, _ in job.store.entries(Submitted, job.digest))
+                asked = proposals.open_proposals(job)
+                inbox.lines.extend(r.line for r, p in asked if silo in proposals.awaited(job, p))
+        return inbox
+
+    async def GetJob(self, request: pb.JobRef, context: Context) -> pb.JobDocument:
+        silo, runner = await self._silo(context), self._coordinator.runners.get(request.job)
+        if runner is None or silo not in runner.job.approved.roster:
+            await context.abort(grpc.StatusCode.NOT_FOUND, "no job of yours has this digest")
+        return pb.JobDocument(document=runner.job.row.document)
+
+    async def DownloadLedger(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
+        self._coordinator.deliver_again(silo := await self._silo(context))
+        lines = self._coordinator.ledgers.lines(silo)
+        for chunk in chunks.frame(
+            piece for line in lines for piece in chunks.cut(f"{line}\n".encode())
+        ):
+            yield chunk
+
+    async def Download(self, request: pb.WeightsRef, context: Context) -> AsyncIterator[pb.Chunk]:
+        silo, link = await self._linked(context)
+        link.uploaded += wire_bytes(request)
+        try:
+            job, path = self._coordinator.runner(request.job).job, None
+            if silo in job.current(guests=job.guests).roster:
+                is_start = request.digest == job.approved.start
+                path = (job.starts if is_start else job.shelf.checkpoints).path(request.digest)
+        except RescindError:
+            path = None
+        if path is None:
+            await context.abort(grpc.StatusCode.NOT_FOUND, "no job of yours has these weights")
+        if link.open_downloads >= _DOWNLOADS_AT_ONCE:
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many downloads are open")
+        link.open_downloads += 1
+        context.add_done_callback(lambda _: link.end_download())  # type: ignore[arg-type]
+        with path.open("rb") as file:  # Piece by piece, or each silo would cost a copy.
+            for chunk in link.send(iter(lambda: file.read(chunks.CHUNK_BYTES), b"")):
+                yield chunk
+
+    async def DownloadSum(
+        self, request: pb.CommandRef, context: Context
+    ) -> AsyncIterator[pb.Chunk]:
+        _, link = await self._linked(context)
+        link.uploaded += wire_bytes(request)
+        try:
+            framed = link.give_download(request.command)
+        except chunks.TransferError as error:
+            await context.abort(grpc.StatusCode.NOT_FOUND, str(error))
+        for chunk in framed:
+            yield chunk
+
+    async def Upload(self, request_iterator: AsyncIterator[pb.Chunk], context: Context) -> pb.Empty:
+        _, link = await self._linked(context)
+        try:
+            await link.take_upload(aiter(request_iterator))
+        except chunks.TransferError as error:
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        return pb.Empty()
+
+    async def _silo(self, context: Context) -> str:
+        async with self._admit(context, Role.SILO) as silo:
+            return silo.name
+
+    async def _linked(self, context: Context) -> tuple[str, Link]:
+        silo = await self._silo(context)
+        if (link := self._switchboard.links.get(silo)) is None:
+            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "this silo is not connected")
+        return silo, link

@@ -1,0 +1,44 @@
+"""How a command on the coordinator's machine reaches it. Whoever can read its folder may."""
+
+import getpass
+import os
+from datetime import timedelta
+from pathlib import Path
+
+import grpc
+
+from rescind_coordinator.auth.ca import Authority, Role
+from rescind_coordinator.auth.users import SHELL
+from rescind_core.errors import InputError, RescindError
+from rescind_proto.channel import dial
+
+ENDPOINT = "endpoint"
+"""The file in which a running coordinator leaves the address for this machine."""
+
+
+def shell_user() -> str:
+    """It is as true as the environment, which whoever holds the keys could set."""
+    try:
+        name = os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):
+        name = str(os.getuid())
+    return SHELL + name.encode(errors="replace")[:50].decode(errors="ignore")
+
+
+def require_coordinator(folder: Path) -> None:
+    if not (folder / "authority.pem").exists() or not (folder / "authority.key").exists():
+        raise InputError(
+            f"{folder} is no coordinator's folder.",
+            "Name it with --dir or RESCIND_DIR. `rescind coordinator run` makes one.",
+        )
+
+
+def dial_own(folder: Path) -> grpc.aio.Channel:
+    require_coordinator(folder)
+    if not (folder / ENDPOINT).exists():
+        raise RescindError(
+            f"The coordinator of {folder} is not running.",
+            "Start it with `rescind coordinator run`, and wait until it says that it listens.",
+        )
+    credentials = Authority(folder).credentials(Role.OPERATOR, shell_user(), timedelta(minutes=10))
+    return dial((folder / ENDPOINT).read_text(), credentials, direct=True)

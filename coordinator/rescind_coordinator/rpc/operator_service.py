@@ -1,0 +1,150 @@
+"""The calls that the command line makes. Each is one of `Operations`."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from google.protobuf.json_format import MessageToDict
+from pydantic import TypeAdapter, ValidationError
+
+from rescind_coordinator.auth.ca import Role
+from rescind_coordinator.daemon import Coordinator
+from rescind_coordinator.erasure.proposals import Wish
+from rescind_coordinator.operations import Operations
+from rescind_coordinator.rpc.callers import Callers, Context
+from rescind_coordinator.storage.tables import UserRole
+from rescind_core.errors import InputError
+from rescind_learning.spec.job_file import Spec
+from rescind_ledger.entries.coordinator import Selection, Steering
+from rescind_proto import chunks, pb, rpc
+
+_LARGEST_PUBLIC_DATA = 1 << 30
+
+
+class OperatorService(rpc.OperatorServicer):
+    def __init__(self, coordinator: Coordinator, callers: Callers) -> None:
+        self._coordinator = coordinator
+        self._callers = callers
+
+    async def Look(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
+        async with self._operator(context) as operations:
+            standing = await operations.look()
+        for chunk in chunks.frame(chunks.cut(standing.model_dump_json().encode())):
+            yield chunk
+
+    async def Invite(self, request: pb.Invitee, context: Context) -> pb.Invitation:
+        async with self._operator(context) as operations:
+            return operations.invite(request.silo, request.hours)
+
+    async def Revoke(self, request: pb.Invitee, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.revoke(request.silo)
+        return pb.Empty()
+
+    async def Submit(self, request: pb.Submission, context: Context) -> pb.JobDocument:
+        async with self._operator(context) as operations:
+            spec = Spec.model_validate_json(request.spec)
+            return pb.JobDocument(document=operations.submit(spec, request.silos, request.dataset))
+
+    async def Steer(self, request: pb.Steering, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.steer(request.job, TypeAdapter(Steering).validate_python(request.action))
+        return pb.Empty()
+
+    async def HoldErasures(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Empty]:
+        async with self._operator(context):
+            release = self._coordinator.runner(request.job).hold_erasures()
+        # The hold ends with the call, so an operator who crashes cannot block erasures.
+        context.add_done_callback(lambda _: release())  # type: ignore[arg-type]
+        yield pb.Empty()
+        await asyncio.Event().wait()
+
+    async def TrainFurther(self, request: pb.Rounds, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.train_further(request.job, request.rounds)
+        return pb.Empty()
+
+    async def SupplyPublicData(
+        self, request_iterator: AsyncIterator[pb.Chunk], context: Context
+    ) -> pb.Empty:
+        async with self._operator(context) as operations:
+            try:
+                files = await chunks.join_folder(
+                    aiter(request_iterator), limit=_LARGEST_PUBLIC_DATA
+                )
+            except chunks.TransferError as error:
+                raise InputError(
+                    f"The public data did not arrive: {error}.", "Supply at most 1 GiB of inputs."
+                ) from None
+            for job, inputs in files.items():
+                await operations.supply_public_data(job, inputs)
+        return pb.Empty()
+
+    async def Follow(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Progress]:
+        async with self._operator(context):
+            async for progress in self._coordinator.runner(request.job).follow():
+                yield progress
+
+    async def PreviewProposal(self, request: pb.Proposal, context: Context) -> pb.Consequences:
+        async with self._operator(context) as operations:
+            sentences = await operations.preview_proposal(Wish(**MessageToDict(request)))
+        return pb.Consequences(sentences=sentences)
+
+    async def Propose(self, request: pb.Proposal, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.propose(Wish(**MessageToDict(request)))
+        return pb.Empty()
+
+    async def Retract(self, request: pb.ProposalRef, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.retract(request.number)
+        return pb.Empty()
+
+    async def SetUser(self, request: pb.User, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            await operations.set_user(
+                request.name,
+                TypeAdapter(UserRole).validate_python(request.role) if request.role else None,
+                request.password if request.HasField("password") else None,
+                single_sign_on=request.single_sign_on,
+            )
+        return pb.Empty()
+
+    async def RemoveUser(self, request: pb.User, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.remove_user(request.name)
+        return pb.Empty()
+
+    async def DownloadModel(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Chunk]:
+        async with self._operator(context) as operations:
+            files = await operations.download_model(request.job)
+        for chunk in chunks.frame_folder(files):
+            yield chunk
+
+    async def ExportAudit(self, request: pb.Selection, context: Context) -> AsyncIterator[pb.Chunk]:
+        async with self._operator(context) as operations:
+            if request.job_digest:
+                request.job_digest = self._coordinator.runner(request.job_digest).job.digest
+            fields = MessageToDict(request, preserving_proto_field_name=True)
+            files = await operations.export(Selection(**fields))
+        for chunk in chunks.frame_folder(files):
+            yield chunk
+
+    async def BackUp(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
+        async with self._operator(context) as operations:
+            files = await operations.back_up()
+        for chunk in chunks.frame_folder(files):
+            yield chunk
+
+    @asynccontextmanager
+    async def _operator(self, context: Context) -> AsyncIterator[Operations]:
+        async with self._callers.admit(context, Role.OPERATOR) as operator:
+            try:
+                yield Operations(self._coordinator, operator.name)
+            except ValidationError as error:
+                problem = error.errors()[0]
+                raise InputError(
+                    f"{'.'.join(map(str, problem['loc'])) or 'A value'} is not valid: "
+                    f"{problem['msg']}.",
+                    "The command's --help lists what it takes.",
+                ) from None

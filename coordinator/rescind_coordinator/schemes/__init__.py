@@ -1,1 +1,0 @@
-"""The coordinator's messages in each scheme. The checks are those of `rescind_crypto`."""

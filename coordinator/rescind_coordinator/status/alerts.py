@@ -1,0 +1,86 @@
+"""What needs the operator's attention now."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+
+from rescind_coordinator.status.views import Concern, JobView, SiloView
+
+_LOW = 0.1
+_NEAR_A_DEADLINE = timedelta(days=14)
+_NEAR_EXPIRY = timedelta(days=10)  # An agent that runs renews with 20 days left.
+_NEAR_THE_AUTHORITYS_END = timedelta(days=90)
+
+
+def concerns(
+    silos: Sequence[SiloView], jobs: Sequence[JobView], ca_ends: datetime
+) -> list[Concern]:
+    now = datetime.now(UTC)
+    found = [concern for job in jobs for concern in _of_a_job(job, now)]
+    found += [concern for silo in silos for concern in _of_a_silo(silo, now)]
+    if ca_ends - now < _NEAR_THE_AUTHORITYS_END:
+        text = (
+            f"The CA's certificate expires on {ca_ends:%d %B %Y}. No silo can connect after that."
+        )
+        found.append(Concern(urgent=True, topic="silos", text=text))
+    return sorted(found, key=lambda concern: not concern.urgent)
+
+
+def _of_a_silo(silo: SiloView, now: datetime) -> Iterator[Concern]:
+    name, until = silo.name, silo.valid_until
+    if silo.ledger_problem:
+        text = f"The ledger of {name} does not verify. {silo.ledger_problem}"
+        yield Concern(urgent=True, topic="compliance", text=text)
+    if silo.frozen:
+        text = f"{name} was restored from an old backup. Its administrator must reconcile it."
+        yield Concern(urgent=True, topic="silos", text=text)
+    if silo.contested:
+        text = f"Two agents seem to run as {name}, and cut each other off. Have it stop the older."
+        yield Concern(urgent=True, topic="silos", text=text)
+    if silo.state == "offline":
+        since = f" since {silo.last_seen:%d %B %Y, %H:%M} UTC" if silo.last_seen else ""
+        yield Concern(urgent=False, topic="silos", text=f"{name} is offline{since}.")
+    if until and until < now:
+        what = "invitation" if silo.state == "invited" else "certificate"
+        text = f"The {what} of {name} no longer holds. Invite it again."
+        yield Concern(urgent=silo.state != "invited", topic="silos", text=text)
+    elif until and until - now < _NEAR_EXPIRY and silo.state != "invited":
+        text = f"The certificate of {name} expires on {until:%d %B %Y}, unless its agent renews it."
+        yield Concern(urgent=True, topic="silos", text=text)
+    for budget in silo.budgets if silo.state != "revoked" else ():
+        if budget.cap and budget.left < _LOW:
+            text = (
+                f"{name} has {budget.left:.0%} of the budget of {budget.dataset} left for new jobs."
+            )
+            yield Concern(urgent=False, topic="silos", text=text)
+
+
+def _of_a_job(job: JobView, now: datetime) -> Iterator[Concern]:
+    def concern(topic: str, text: str, *, urgent: bool = False) -> Concern:
+        fields = {"topic": topic, "job": job.digest, "text": f"{job.name}: {text}"}
+        return Concern.model_validate(fields | {"urgent": urgent})
+
+    if job.state in ("stalled", "waiting", "awaiting approval", "paused"):
+        yield concern("jobs", job.why or "", urgent=job.state == "stalled")
+    if job.runs_left == 0:
+        yield concern(
+            "jobs",
+            "Its budget for repairs is used up. To erase a class, the model would have to "
+            "be destroyed.",
+        )
+    for request in job.requests:
+        if request.certificate and request.certificate.pending:
+            pending = ", ".join(request.certificate.pending)
+            yield concern(
+                "erasures", f"{pending} must still confirm the erasure of {request.subject}."
+            )
+        elif request.state in ("awaiting signatures", "queued", "under way"):
+            near = request.deadline - now < _NEAR_A_DEADLINE
+            what = "restriction" if request.restricts else "erasure"
+            due = "was due on" if request.deadline < now else "is due by"
+            text = f"The {what} of {request.subject} {due} {request.deadline:%d %B %Y}"
+            waits = f", and awaits {', '.join(request.awaited)}" if request.awaited else ""
+            if near or waits:
+                yield concern("erasures", f"{text}{waits}.", urgent=near)
+    for proposal in job.proposals:
+        awaited = ", ".join(proposal.awaited)
+        yield concern("erasures", f"The proposal on {proposal.subject} awaits {awaited}.")

@@ -1,0 +1,71 @@
+"""A job's requests and proposals. A person appears only as "a person at" their silo."""
+
+from collections.abc import Iterator
+
+from rescind_coordinator.erasure import proposals, restriction
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.replicas.index import Signed
+from rescind_coordinator.status.views import ProposalView, RequestView
+from rescind_ledger.entries.certificate import Certificate, one_month_after
+from rescind_ledger.entries.silo import Requested, Restriction
+from rescind_ledger.wording import subject
+
+
+def requests(job: ActiveJob) -> list[RequestView]:
+    statements, cancelled = job.statements, job.steering.cancelled
+    issued = {c.request: c for _, c in job.store.entries(Certificate, job.digest)}
+    begun = {id for run in job.erasures() for id in run.requests}
+    binding, in_force, views = job.requests(), job.restrictions(), []
+    for id, erasure in statements.filed(Requested, job.approved, job.digest).items():
+        state = "under way" if id in begun else "queued" if id in binding else "awaiting signatures"
+        state = "sealed" if id in issued else "ended" if cancelled else state
+        views.append(_view(job, erasure, state, issued.get(id)))
+    applied = (
+        "under way" if restriction.is_behind(job) or job.row.stage == "training" else "in force"
+    )
+    for id, held in statements.restrictions(job.approved, job.digest).items():
+        lifted = all(
+            statements.has_lifted(s, id) for s in held.signed.keys() & job.current().roster
+        )
+        over = lifted or cancelled or held.entry.erasure in binding
+        state = "ended" if over else applied if id in in_force else "awaiting signatures"
+        views.append(_view(job, held, state, None))
+    return sorted(views, key=lambda view: view.filed_at, reverse=True)
+
+
+def open_proposals(job: ActiveJob) -> Iterator[ProposalView]:
+    for record, proposal in proposals.open_proposals(job):
+        yield ProposalView(
+            number=record.head.seq,
+            time=record.time,
+            by=proposal.by,
+            action=proposal.action,
+            subject=subject(proposal.erased_class, proposal.erased_silo, proposal.silos),
+            awaited=proposals.awaited(job, proposal),
+        )
+
+
+def _view(
+    job: ActiveJob,
+    request: Signed[Requested] | Signed[Restriction],
+    state: str,
+    certificate: Certificate | None,
+) -> RequestView:
+    entry = request.entry
+    name, silo = entry.class_name, getattr(entry, "erased_silo", None)
+    unsigned = [s for s in job.current().roster if s not in request.signed]
+    return RequestView.model_validate(
+        {
+            "id": entry.request,
+            "restricts": isinstance(entry, Restriction),
+            "scope": entry.scope,
+            "name": name or silo,
+            "subject": subject(name, silo, request.signed, entry.unit),
+            "state": state,
+            "signed": list(request.signed),
+            "awaited": unsigned if state == "awaiting signatures" else [],
+            "filed_at": request.filed_at,
+            "deadline": one_month_after(request.filed_at),
+            "certificate": certificate,
+        }
+    )

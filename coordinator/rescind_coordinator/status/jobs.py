@@ -1,0 +1,175 @@
+"""Where a job is, and why."""
+
+from collections.abc import Container, Iterator
+
+from rescind_coordinator.erasure import runs
+from rescind_coordinator.exports import model
+from rescind_coordinator.jobs import recovery
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.runner import Runner
+from rescind_coordinator.status import erasures, models
+from rescind_coordinator.status.views import Approval, Download, JobState, JobView
+from rescind_crypto.mechanism import Purpose
+from rescind_ledger.entries.coordinator import Downloaded, Steering, Submitted, Summed
+from rescind_report.early_end import early_end
+
+_STEPS = {
+    "count": "releasing noised sizes",
+    "begin": "1 of 6, exchanging keys",
+    "share": "2 of 6, dealing shares",
+    "open": "3 of 6, checking shares",
+    "mask": "4 of 6, computing and sending masked vectors",
+    "confirm": "5 of 6, agreeing on the survivors",
+    "reveal": "6 of 6, unmasking the sum",
+    "make_key": "2 of 6, making the shared key",
+    "open_key": "3 of 6, checking the shared key",
+    "encrypt": "4 of 6, computing and sending encrypted vectors",
+    "agree": "5 of 6, agreeing on the survivors",
+    "decrypt": "6 of 6, decrypting the sum",
+    "resend": "4 of 6, sending the vectors again",
+    "keep_model": "fetching the model",
+    "seal": "destroying the old weights",
+    "certify": "delivering certificates",
+    "close": "closing the job",
+}
+_MOST_ROUNDS = 100_000
+
+
+def job_view(runner: Runner) -> JobView:
+    job = runner.job
+    approved, (record, submitted) = job.approved, next(job.store.entries(Submitted, job.digest))
+    approvals = _approvals(job)
+    state, why = state_of(runner)
+    rounds = [s for _, s in job.store.entries(Summed, job.digest) if s.purpose is Purpose.TRAINING]
+    obstacle = model.obstacle(job)
+    entries = [record.entry for record, _ in job.store.entries(object, job.digest)]
+    return JobView(
+        name=job.row.name,
+        digest=job.digest,
+        dataset=approved.dataset,
+        submitted_at=record.time,
+        submitted_by=submitted.by,
+        state=state,
+        why=why,
+        stage=job.progress.stage,
+        done=job.progress.done,
+        total=job.progress.total,
+        step=_step(job),
+        rounds=job.row.rounds,
+        ended_early=None if _trains_further(job) else early_end(approved, entries),
+        further_rounds=_further_rounds(job),
+        bound=approved.plan.bound,
+        threshold=job.current().threshold,
+        classes=list(approved.spec.data.label.classes),
+        approvals=approvals,
+        rounds_of={silo: sum(silo in one.charges for one in rounds) for silo in approved.roster},
+        can=sorted(ways_to_steer(runner)),
+        runs_left=_runs_left(job),
+        metric="Accuracy" if approved.spec.data.label.classes else "Mean absolute error",
+        quality=models.quality(job, entries),
+        versions=models.versions(job, held_back=obstacle is not None),
+        downloads=[
+            Download(time=record.time, model=download.model, by=download.by)
+            for record, download in job.store.entries(Downloaded, job.digest)
+        ],
+        obstacle=obstacle and str(obstacle),
+        requests=erasures.requests(job),
+        proposals=list(erasures.open_proposals(job)),
+    )
+
+
+def ways_to_steer(runner: Runner) -> set[Steering]:
+    job, steering = runner.job, runner.job.steering
+    taken = any(job.store.entries(Downloaded, job.digest))
+    unreleased = job.row.stage in ("training", "evaluating") and not taken
+    ways: dict[Steering, bool] = {
+        "pause": (job.row.stage == "training" or _trains_further(job)) and not steering.paused,
+        "resume": bool(steering.paused or steering.barred or runner.stalled),
+        "cancel": unreleased or bool(recovery.objection(job)),
+    }
+    return {way for way, possible in ways.items() if possible and not steering.cancelled}
+
+
+def state_of(runner: Runner) -> tuple[JobState, str | None]:
+    job, last = runner.job, runner.job.steering.last
+    if last and last.action == "cancel":
+        restored = (
+            "The coordinator was restored from a backup that is older than its erasure or its end."
+        )
+        return "cancelled", f"{last.by} cancelled it." if last.by else restored
+    if runner.stalled:
+        return "stalled", str(runner.stalled)
+    approvals = _approvals(job)
+    if refusing := [silo for silo, answer in approvals.items() if answer == "refused"]:
+        return "stalled", f"{_names(refusing)} refused it.\nCancel it, and submit another."
+    if awaited := [silo for silo, answer in approvals.items() if answer == "awaited"]:
+        return (
+            "awaiting approval",
+            f"{_names(awaited)} must approve it. Nothing is spent until then.",
+        )
+    if last and job.steering.paused and (job.row.stage == "training" or not job.owed()):
+        return "paused", f"{last.by} paused it. A round that has begun still ends."
+    if job.progress.stage == "waiting for silos":
+        absent = [silo for silo in job.current().roster if silo not in job.switchboard.links]
+        return "waiting", f"It waits for {_names(absent)} to connect, and spends nothing meanwhile."
+    notes = "\n".join(_notes(job)) or None
+    if job.row.stage in ("training", "evaluating"):
+        return "training", notes
+    if job.owed():
+        return "erasing", notes
+    if job.row.stage == "withdrawn":
+        return "withdrawn" if job.approved.spec.trains else "finished", None
+    return "training" if _trains_further(job) else "in service", notes
+
+
+def _trains_further(job: ActiveJob) -> bool:
+    return job.row.stage == "serving" and job.row.rounds < job.row.wanted_rounds
+
+
+def _notes(job: ActiveJob) -> Iterator[str]:
+    yield from (f"{silo} {why}." for silo, why in job.steering.barred.items())
+    talk = job.switchboard.conversation
+    if job.progress.stage and talk and talk.job != job.digest:
+        yield "It takes turns with another job, as a silo does one thing at a time."
+
+
+def _approvals(job: ActiveJob) -> dict[str, Approval]:
+    approved, statements = job.approved, job.statements
+    answers: dict[Approval, Container[str]] = {
+        "erased": approved.roster.keys() - job.current().roster.keys(),
+        "withdrawn": job.withdrawn_silos(),
+        "approved": statements.approvals(approved, job.digest),
+        "refused": statements.closed(approved, job.digest, "refused"),
+    }
+    return {
+        silo: next((answer for answer, silos in answers.items() if silo in silos), "awaited")
+        for silo in approved.roster
+    }
+
+
+def _step(job: ActiveJob) -> str | None:
+    talk = job.switchboard.conversation
+    if talk is None or talk.job != job.digest or talk.step not in _STEPS:
+        return None
+    awaited = f"; waiting for {_names(sorted(talk.awaited))}" if talk.awaited else ""
+    return _STEPS[talk.step] + awaited
+
+
+def _further_rounds(job: ActiveJob) -> int | None:
+    spec = job.approved.spec
+    most = spec.paid_rounds if spec.privacy else _MOST_ROUNDS
+    possible = job.row.stage == "serving" and not spec.erasure.sharded and job.row.rounds < most
+    return most if possible and (spec.training.spare_rounds or not spec.privacy) else None
+
+
+def _runs_left(job: ActiveJob) -> int | None:
+    plan = job.approved.plan
+    if plan.bound is None or not job.row.model:
+        return None
+    used = runs.rounds_used(job)
+    a_run = plan.repair_rounds if Purpose.REPAIR in plan.allowances else plan.rounds * plan.shards
+    return max(0, plan.erasure_runs * a_run - used) // a_run
+
+
+def _names(silos: list[str]) -> str:
+    return ", ".join(silos[:8]) + (f" and {len(silos) - 8} more" if len(silos) > 8 else "")

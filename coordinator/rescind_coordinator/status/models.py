@@ -1,0 +1,53 @@
+"""A job's models: how each came to be, and how good it was measured to be."""
+
+from collections.abc import Sequence
+
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.quality import measurements
+from rescind_coordinator.status.views import Quality, Version
+from rescind_ledger.entries.chain import Entry
+from rescind_ledger.entries.coordinator import ModelMade, Restricted
+from rescind_ledger.wording import METHODS, counted
+
+
+def quality(job: ActiveJob, entries: Sequence[Entry]) -> list[Quality]:
+    """Each figure costs budget, so there is one after training and one after each repair."""
+    measured = measurements(entries) if job.row.model else []
+    if not (measured and (measured[-1].accuracy or measured[-1].error)):
+        return []
+    return [
+        Quality(
+            label=f"Erasure {one.erasure}" if one.erasure else "Trained",
+            model=one.model,
+            figure=figure,
+        )
+        for one in measured
+        if (figure := one.accuracy or one.error)
+    ]
+
+
+def versions(job: ActiveJob, *, held_back: bool) -> list[Version]:
+    """A model is withdrawn once an erasure has followed it, and its weights are then destroyed."""
+    found: list[Version] = []
+    for record, entry in job.store.entries(object, job.digest):
+        if isinstance(entry, ModelMade) and entry.requests:
+            found = [version.model_copy(update={"state": "withdrawn"}) for version in found]
+        if isinstance(entry, ModelMade | Restricted):
+            made = Version(
+                time=record.time, model=entry.model, made_by=_how(entry), state="replaced"
+            )
+            found.append(made)
+    if not job.row.model or job.steering.cancelled:
+        return [version.model_copy(update={"state": "withdrawn"}) for version in found]
+    if found:
+        found[-1] = found[-1].model_copy(update={"state": "held back" if held_back else "current"})
+    return found
+
+
+def _how(entry: ModelMade | Restricted) -> str:
+    if isinstance(entry, Restricted):
+        in_force = counted(len(entry.restrictions), "restriction")
+        return f"Under {in_force}" if entry.restrictions else "No restriction any more"
+    if entry.requests:
+        return f"{counted(len(entry.requests), 'erasure')}, by {METHODS[entry.method or 'fused']}"
+    return "A further round" if entry.parent else f"Training, in {counted(entry.rounds, 'round')}"

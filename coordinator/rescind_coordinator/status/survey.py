@@ -1,0 +1,63 @@
+"""Working out how the federation stands. Nothing here changes anything."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from itertools import islice
+
+from rescind_coordinator.daemon import Coordinator
+from rescind_coordinator.replicas.budgets import Account
+from rescind_coordinator.status.activity import activity
+from rescind_coordinator.status.alerts import concerns
+from rescind_coordinator.status.jobs import job_view, ways_to_steer
+from rescind_coordinator.status.views import SiloView, Standing, UserView
+from rescind_coordinator.storage.tables import InvitationRow, SiloRow, UserRow
+from rescind_crypto.identity import PublicIdentity
+
+__all__ = ["standing", "ways_to_steer"]
+
+
+async def standing(coordinator: Coordinator) -> Standing:
+    home = coordinator.home
+    silos = list(_silos(coordinator, await coordinator.bookkeeper.accounts()))
+    jobs = [job_view(runner) for runner in coordinator.runners.values()]
+    jobs.sort(key=lambda job: job.submitted_at, reverse=True)
+    return Standing(
+        address=coordinator.address,
+        fingerprint=home.identity.public.fingerprint,
+        log_lines=len(home.store.log),
+        concerns=concerns(silos, jobs, home.authority.expires),
+        silos=silos,
+        jobs=jobs,
+        activity=list(islice(activity(home.store, {j.digest: j.name for j in jobs}), 50)),
+        users=[
+            UserView(name=user.name, role=user.role, single_sign_on=user.password is None)
+            for user in home.store.rows(UserRow)
+        ],
+    )
+
+
+def _silos(coordinator: Coordinator, accounts: Mapping[str, Account]) -> Iterator[SiloView]:
+    store = coordinator.home.store
+    enrolled = store.rows(SiloRow)
+    for silo in enrolled:
+        connected, account = silo.name in coordinator.switchboard.links, accounts.get(silo.name)
+        yield SiloView(
+            name=silo.name,
+            state="revoked" if silo.revoked else "connected" if connected else "offline",
+            fingerprint=PublicIdentity(silo.key).fingerprint,
+            last_seen=None if connected else _time(silo.last_seen),
+            valid_until=None if silo.revoked else _time(silo.certified_until),
+            frozen=connected and coordinator.switchboard.links[silo.name].frozen,
+            contested=coordinator.switchboard.is_contested(silo.name),
+            budgets=account.budgets if account else [],
+            ledger_lines=len(account.books.heads) if account else 0,
+            ledger_problem=account.problem if account else None,
+        )
+    for invitation in store.rows(InvitationRow, used_by=None):
+        if all(silo.name != invitation.silo for silo in enrolled):
+            until = _time(invitation.expires)
+            yield SiloView(name=invitation.silo, state="invited", valid_until=until)
+
+
+def _time(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)

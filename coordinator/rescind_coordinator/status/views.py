@@ -1,0 +1,177 @@
+"""How the federation stands, as the console and the command line show it."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from rescind_coordinator.storage.tables import UserRole
+from rescind_core.errors import InputError
+from rescind_core.schema import Document
+from rescind_crypto.mechanism import Bound, Scope
+from rescind_ledger.accounting.budget import Budget
+from rescind_ledger.entries.certificate import Certificate
+from rescind_ledger.entries.coordinator import Estimate, Proposing, Steering
+
+JobState = Literal[
+    "awaiting approval",
+    "training",
+    "paused",
+    "waiting",
+    "stalled",
+    "erasing",
+    "in service",
+    "finished",
+    "withdrawn",
+    "cancelled",
+]
+Approval = Literal["approved", "awaited", "refused", "withdrawn", "erased"]
+
+
+class SiloView(Document):
+    name: str
+    state: Literal["connected", "offline", "revoked", "invited"]
+    fingerprint: str | None = None
+    last_seen: AwareDatetime | None = None
+    valid_until: AwareDatetime | None = None
+    """Of its certificate, or of its invitation."""
+    budgets: list[Budget] = []
+    frozen: bool = False
+    """Its ledger lacks entries, so it releases nothing."""
+    contested: bool = False
+    """Its link keeps being replaced while it is still open."""
+    ledger_lines: int = 0
+    ledger_problem: str | None = None
+
+
+class Quality(Document):
+    label: str
+    model: str
+    """The weights that were measured."""
+    figure: Estimate
+
+
+class Version(Document):
+    """A step in a model's lineage."""
+
+    time: AwareDatetime
+    model: str
+    made_by: str
+    state: Literal["current", "held back", "replaced", "withdrawn"]
+
+
+class Download(Document):
+    time: AwareDatetime
+    model: str
+    by: str
+
+
+class RequestView(Document):
+    id: str
+    restricts: bool
+    scope: Scope
+    name: str | None
+    """Of the class or the silo."""
+    subject: str
+    state: Literal["awaiting signatures", "queued", "under way", "sealed", "in force", "ended"]
+    signed: list[str]
+    awaited: list[str]
+    filed_at: AwareDatetime
+    deadline: AwareDatetime
+    certificate: Certificate | None
+
+
+class ProposalView(Document):
+    number: int
+    time: AwareDatetime
+    by: str
+    action: Proposing
+    subject: str
+    awaited: list[str]
+
+
+class JobView(Document):
+    name: str
+    digest: str
+    dataset: str
+    submitted_at: AwareDatetime
+    submitted_by: str | None
+    state: JobState
+    why: str | None
+    """What it waits for or has stalled on, and what to do."""
+    stage: str
+    done: int
+    total: int
+    step: str | None
+    """Of the protocol, with who has yet to answer."""
+    rounds: int
+    ended_early: str | None
+    """That its training stopped short of the rounds that were asked for, and why."""
+    further_rounds: int | None
+    """To how many rounds it can be trained on. None if it cannot."""
+    bound: Bound | None
+    threshold: int
+    classes: list[str]
+    approvals: dict[str, Approval]
+    rounds_of: dict[str, int]
+    """How many rounds of training each silo was in."""
+    can: list[Steering]
+    runs_left: int | None
+    """Of repair, in the reserve. None without a limit."""
+    metric: str
+    quality: list[Quality]
+    """The last is of the current model. If that was not measured, there is none."""
+    versions: list[Version]
+    downloads: list[Download]
+    obstacle: str | None
+    """Why the model is not handed out."""
+    requests: list[RequestView]
+    proposals: list[ProposalView]
+
+    def on_resubmission(self) -> str:
+        """Return what to tell someone who has submitted its file again. If it is over, raise."""
+        said = f"Nothing was submitted: the job {self.name!r} exists already"
+        if self.versions or self.state in ("finished", "withdrawn", "cancelled"):
+            raise InputError(
+                f"{said}, and {'is cancelled' if self.state == 'cancelled' else 'has run'}.",
+                "To run it anew, give it another name in its file, and name the same dataset.",
+            )
+        return f"{said}, and is {self.state}."
+
+    def on_training_to(self, rounds: int) -> str:
+        """Return what to tell someone who has asked for so many rounds."""
+        if self.rounds >= rounds:
+            return f"{self.name} has now run {self.rounds} rounds, so none is left to do."
+        when = ", once it is resumed" if self.state == "paused" else ""
+        return self.ended_early or f"{self.name} trains on to {rounds} rounds{when}."
+
+
+class Concern(Document):
+    urgent: bool
+    topic: Literal["silos", "jobs", "erasures", "compliance"]
+    job: str | None = None
+    text: str
+
+
+class UserView(Document):
+    name: str
+    role: UserRole
+    single_sign_on: bool
+
+
+class Activity(Document):
+    time: AwareDatetime
+    by: str
+    what: str
+
+
+class Standing(Document):
+    address: str
+    fingerprint: str
+    log_lines: int
+    concerns: list[Concern]
+    silos: list[SiloView]
+    jobs: list[JobView]
+    """The newest first."""
+    users: list[UserView]
+    activity: list[Activity]
+    """The latest of what users did, the newest first."""

@@ -1,0 +1,1 @@
+"""The coordinator's state folder and database: tables, migrations, checkpoints and backups."""

@@ -1,0 +1,88 @@
+"""A coordinator's state as files, and back. The database travels as SQLite, wherever it lives."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+
+from rescind_coordinator.storage.checkpoints import Shelf
+from rescind_coordinator.storage.state_dir import SQLITE, Home
+from rescind_coordinator.storage.store import Store
+from rescind_coordinator.storage.tables import (
+    ErasureRow,
+    InvitationRow,
+    JobRow,
+    LedgerRow,
+    LogRow,
+    Row,
+    SiloRow,
+    StatementRow,
+    UserRow,
+)
+from rescind_core.private_files import new_private_folder, write_files
+from rescind_crypto.identity import Identity
+from rescind_ledger.entries.coordinator import Acted, Restored
+
+_FILES = (
+    "identity.key",
+    "authority.*",
+    "plugins/*.py",
+    "starts/*.safetensors",
+    "public/*",
+    "lineage/*",
+)
+_TABLES = (SiloRow, InvitationRow, UserRow, StatementRow, JobRow, ErasureRow)
+
+
+def snapshot(home: Home, *, by: str) -> Callable[[], dict[str, bytes]]:
+    """Take all that can change now, in one step. The slow rest is left to the returned function."""
+    home.store.save(Acted(by=by, action="back-up"))
+    paths = [path for pattern in _FILES for path in home.folder.glob(pattern)]
+    for job in home.store.rows(JobRow):
+        shelf = Shelf(home, job.digest)
+        paths += filter(None, map(shelf.checkpoints.path, shelf.in_use()))
+    files = {path.relative_to(home.folder).as_posix(): path.read_bytes() for path in paths}
+    rows = _rows(home.store)
+
+    def finish() -> dict[str, bytes]:
+        with tempfile.TemporaryDirectory(dir=home.folder) as scratch:
+            with closing(Store(path := Path(scratch) / SQLITE, home.identity)) as copy:
+                copy.fill(rows)
+            return files | {SQLITE: path.read_bytes()}
+
+    return finish
+
+
+def restore(files: Mapping[str, bytes], folder: Path, database: str | None, *, by: str) -> None:
+    with new_private_folder(folder) as draft:
+        write_files(draft, files)
+        identity = Identity(files["identity.key"])
+        with closing(Store(draft / SQLITE, identity)) as store:
+            silos = store.rows(SiloRow)
+            for silo in silos:
+                silo.last_seen = None
+            # Its invitations may have been used since.
+            invitations = store.rows(InvitationRow, used_by=None)
+            for invitation in invitations:
+                invitation.expires = 0
+            store.save(*silos, *invitations, Restored(lost_from=len(store.log) + 1, by=by))
+            if database:
+                with closing(Store(database, identity)) as server:
+                    server.fill(_rows(store))
+        if database:
+            (draft / SQLITE).unlink()
+
+
+def _rows(store: Store) -> Iterator[Row]:
+    """The log and the copies only grow, so their lengths are enough to read them later."""
+    changing, log = [row for table in _TABLES for row in store.rows(table)], list(store.log)
+    lengths = {silo.name: store.extent(silo.name)[0] for silo in store.rows(SiloRow)}
+
+    def rows() -> Iterator[Row]:
+        yield from changing
+        yield from (LogRow(seq=record.head.seq, line=record.line) for record in log)
+        for silo, length in lengths.items():
+            lines = enumerate(store.ledger(silo, until=length), start=1)
+            yield from (LedgerRow(silo=silo, seq=seq, line=line) for seq, line in lines)
+
+    return rows()

@@ -1,0 +1,60 @@
+"""A job's weights at the coordinator, read and written off the event loop."""
+
+import asyncio
+
+from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.tables import ErasureRow, JobRow
+from rescind_core.errors import RescindError
+from rescind_learning.models.network import Network, Weights
+from rescind_learning.training.strategies import ServerStep
+from rescind_learning.unlearning.fused.adapter import Adapter
+
+Layout = Network | Adapter | ServerStep
+
+
+class LostWeightsError(RescindError):
+    pass
+
+
+class Shelf:
+    def __init__(self, home: Home, job_digest: str) -> None:
+        self.checkpoints = home.checkpoints(job_digest)
+        self._store = home.store
+        self._job = job_digest
+
+    async def load(self, digest: str | None) -> bytes:
+        data = await asyncio.to_thread(self.checkpoints.get, digest) if digest else None
+        if data is None:
+            raise LostWeightsError(
+                f"The coordinator's weights {digest} are missing or damaged.",
+                f"Put that file back into its folder jobs/{self._job}, from a backup or from a "
+                "silo's folder of that name, and resume the job. Or cancel it, if it is training.",
+            )
+        return data
+
+    async def weights(self, layout: Layout, digest: str | None) -> Weights:
+        return await asyncio.to_thread(layout.parse, await self.load(digest))
+
+    async def keep(self, layout: Layout, weights: Weights) -> str:
+        return await asyncio.to_thread(lambda: self.checkpoints.put(layout.serialise(weights)))
+
+    async def require_room(self, weights: int) -> None:
+        """Raise unless a round's files could be written."""
+        try:
+            await asyncio.to_thread(self.checkpoints.put, bytes(3 * 4 * weights + 4096))
+        finally:
+            await self.tidy()
+
+    async def tidy(self, *, apart_from: ErasureRow | None = None) -> None:
+        """Destroy all weights that neither the job nor an open run names, as they are saved."""
+        await asyncio.to_thread(self.checkpoints.keep_only, self.in_use(apart_from))
+
+    def in_use(self, apart_from: ErasureRow | None = None) -> set[str]:
+        rows: list[JobRow | ErasureRow] = [*self._store.rows(JobRow, digest=self._job)]
+        rows += [
+            run
+            for run in self._store.rows(ErasureRow, job=self._job)
+            if run.stage not in ("sealed", "dissolved")
+            and not (apart_from and run.number == apart_from.number)
+        ]
+        return {digest for row in rows for digest in row.weights_named() if digest}

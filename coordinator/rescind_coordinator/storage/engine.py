@@ -1,0 +1,132 @@
+"""Reaching SQLite or PostgreSQL, and bringing its tables up to date."""
+
+import secrets
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    create_engine,
+    delete,
+    event,
+    func,
+    insert,
+    make_url,
+    select,
+)
+from sqlalchemy.exc import ArgumentError, OperationalError
+
+from rescind_coordinator.storage.tables import FenceRow
+from rescind_core.errors import InputError, RescindError
+
+_LOCK = 0x72657363
+
+
+class SupersededError(InputError):
+    """An InputError, so that the daemon's exit status tells systemd not to start it again."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "Another coordinator took this database over while this one's link to it was down.",
+            "Only one may run, so this one has stopped using the database. Keep the other one, "
+            "whose folder has the latest weights.",
+        )
+
+
+def engine_for(database: Path | str) -> Engine:
+    """Take SQLite's file, or PostgreSQL's URL."""
+    if isinstance(database, Path):
+        engine = create_engine(URL.create("sqlite", database=str(database)))
+        event.listen(engine, "connect", _commit_durably)
+        event.listen(engine, "begin", _begin)
+        return engine
+    try:
+        url = make_url(database)
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+        raise InputError(
+            "--database is no PostgreSQL URL.",
+            "Write postgresql://USER@HOST/NAME, with the password in PGPASSWORD or ~/.pgpass.",
+        )
+    return create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        pool_pre_ping=True,
+        connect_args={"connect_timeout": 10, "client_encoding": "utf8"},
+    )
+
+
+class Fence:
+    """Lets one coordinator at a time use a PostgreSQL database.
+
+    An advisory lock turns a second coordinator away. But the lock ends when the server restarts,
+    so a second one may get in. Each therefore stores a token of its own when it opens the
+    database, and begins every transaction by checking that the token is still there. Reads are
+    fenced too, because what they return decides which weights are destroyed.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._token = secrets.token_hex(16)
+        self.on_superseded: Callable[[], object] = lambda: None
+        """Called, from any thread, when a transaction finds another coordinator's token."""
+
+    @contextmanager
+    def opening(self) -> Iterator[Connection]:
+        """Migrate the database and take it over. If the block raises, neither has happened."""
+        if self._engine.name == "sqlite":  # Its folder has a lock, which no restart takes away.
+            with self._engine.begin() as connection:
+                _migrate(connection)
+                yield connection
+            return
+        with _connect(self._engine) as connection, connection.begin():
+            if not connection.scalar(select(func.pg_try_advisory_xact_lock(_LOCK))):
+                raise RescindError("Another coordinator is using this database.", "Stop it first.")
+            _migrate(connection)
+            connection.execute(delete(FenceRow))
+            connection.execute(insert(FenceRow).values(token=self._token))
+            self._check(connection)
+            yield connection
+        event.listen(self._engine, "begin", self._check)
+
+    def _check(self, connection: Connection) -> None:
+        """Hold the token until the transaction ends, and the lock until the connection does."""
+        own = select(func.pg_try_advisory_lock_shared(_LOCK)).where(FenceRow.token == self._token)
+        if connection.execute(own.with_for_update(read=True)).first() is None:
+            self.on_superseded()
+            raise SupersededError
+
+
+def _connect(engine: Engine) -> Connection:
+    try:
+        return engine.connect()
+    except OperationalError as error:
+        raise RescindError(
+            f"Cannot connect to the database: {error.orig}", "Check --database, and the server."
+        ) from None
+
+
+def _migrate(connection: Connection) -> None:
+    config = Config()
+    config.set_main_option("script_location", f"{__package__}:migrations")
+    config.attributes["connection"] = connection
+    command.upgrade(config, "head")
+
+
+def _commit_durably(connection: sqlite3.Connection, _: object) -> None:
+    """Sync the folder after each commit, since a commit is the deletion of SQLite's journal.
+
+    Otherwise a power cut could undo the commit, after the weights that it replaced were destroyed.
+    """
+    connection.execute("PRAGMA synchronous = EXTRA")
+
+
+def _begin(connection: Connection) -> None:
+    """Python's sqlite3 starts no transaction for a schema change, so a crash could halve one."""
+    connection.exec_driver_sql("BEGIN")

@@ -1,0 +1,87 @@
+"""The coordinator's whole state: one folder that only its owner can read, and any database."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Self
+
+from rescind_coordinator.auth.ca import Authority, OwnAuthority
+from rescind_coordinator.storage.store import Store
+from rescind_core.errors import InputError
+from rescind_core.locks import locked
+from rescind_core.private_files import keep_private, new_private_folder, write_private
+from rescind_crypto.identity import Identity
+from rescind_learning.job.lineage import JobCheckpoints
+from rescind_learning.models.checkpoints import Checkpoints
+from rescind_learning.models.plugins import Plugins
+from rescind_ledger.entries.opening import Opened
+
+SQLITE = "state.sqlite"
+
+
+class Home:
+    def __init__(self, folder: Path, database: str | None = None) -> None:
+        self.folder = folder
+        self.identity = Identity((folder / "identity.key").read_bytes())
+        self.authority = Authority(folder)
+        self.store = _open_store(folder, database, self.identity)
+        self.plugins = Plugins(folder / "plugins")
+        self.starts = Checkpoints(folder / "starts")
+        """Pretrained weights, and the jobs' starts. No erasure destroys them."""
+        self.offered = Checkpoints(folder / "offered")
+        """Pretrained weights that a command has left here for as long as it submits their job."""
+
+    @classmethod
+    @contextmanager
+    def open_or_create(
+        cls, folder: Path, database: str | None = None, authority: OwnAuthority | None = None
+    ) -> Iterator[Self]:
+        """Hold the folder for this process alone."""
+        if not (folder / "identity.key").exists():
+            _create(folder, database, authority)
+        with locked(folder, wait=False):
+            keep_private(folder)
+            home = cls(folder, database)
+            with closing(home.store):
+                home.offered.keep_only([])  # Of a command that was killed.
+                if authority:
+                    home.authority.require_to_be(authority)
+                yield home
+
+    def checkpoints(self, job_digest: str) -> JobCheckpoints:
+        return JobCheckpoints(self.folder, job_digest)
+
+    def public_inputs(self, job_digest: str) -> Path:
+        return self.folder / "public" / f"{job_digest}.safetensors"
+
+
+def _open_store(folder: Path, database: str | None, identity: Identity) -> Store:
+    """An empty database must never pass for this coordinator's, which would forget everything."""
+    if (folder / SQLITE).exists() != (database is None):
+        raise InputError(
+            f"{folder} {'has its own' if database else 'has no'} {SQLITE}.",
+            "Give the same --database as when it was made, or none if it had none. "
+            "To change the database, back up and restore.",
+        )
+    store = Store(database or folder / SQLITE, identity)
+    if not store.log:
+        store.close()
+        raise InputError(
+            f"The database of {folder} is empty.", "Check --database, or restore the latest backup."
+        )
+    return store
+
+
+def _create(folder: Path, database: str | None, authority: OwnAuthority | None) -> None:
+    # After a crash, the database may know the identity already.
+    with new_private_folder(folder, keep=["identity.key"]) as draft:
+        Authority.create(draft, authority)
+        if not (draft / "identity.key").exists():
+            write_private(draft / "identity.key", os.urandom(32))
+        identity = Identity((draft / "identity.key").read_bytes())
+        if database is None:
+            write_private(draft / SQLITE, b"")
+        with closing(Store(database or draft / SQLITE, identity)) as store:
+            if not store.log:
+                store.save(Opened(name="coordinator", key=identity.public.key))

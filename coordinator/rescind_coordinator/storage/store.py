@@ -1,0 +1,140 @@
+"""The coordinator's database. A change of state and its log entries commit together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+from alembic.util import CommandError
+from sqlalchemy import Connection, Engine, func, insert, select
+from sqlalchemy.exc import DatabaseError, IntegrityError, OperationalError
+from sqlalchemy.orm import Session
+
+from rescind_coordinator.storage import engine
+from rescind_coordinator.storage.tables import LedgerRow, LogRow, Row, StatementRow
+from rescind_core.errors import ProtocolError, RescindError
+from rescind_crypto.identity import Identity
+from rescind_ledger.entries.chain import Entry, Record, now, read_chain, sign_next
+from rescind_ledger.entries.head import Head
+
+R = TypeVar("R", bound=Row)
+E = TypeVar("E")
+_PAGE = 2000  # A long read would keep SQLite's writers waiting.
+
+
+@dataclass(frozen=True)
+class Removal:
+    row: Row
+
+
+class Store:
+    def __init__(self, place: Path | str, identity: Identity) -> None:
+        self._identity = identity
+        self._engine = engine.engine_for(place)
+        self.fence = engine.Fence(self._engine)
+        self._in_doubt = False
+        try:
+            with self.fence.opening() as connection:
+                self.log: list[Record] = self._read_log(connection)
+        except RescindError:
+            self.close()
+            raise
+        except (DatabaseError, CommandError, ProtocolError) as error:
+            self.close()
+            raise RescindError(
+                f"{place if isinstance(place, Path) else 'The database'} is damaged, or from a "
+                "later version of Rescind or another coordinator: "
+                f"{getattr(error, 'orig', error)}.",
+                "Restore the latest backup, or upgrade Rescind.",
+            ) from None
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def rows(self, table: type[R], **equal: object) -> list[R]:
+        """Return copies, in key order. A change to one counts only once it is saved."""
+        query = select(table).filter_by(**equal).order_by(*table.__mapper__.primary_key)
+        with Session(self._engine) as session:
+            return list(session.scalars(query))
+
+    def entries(self, kind: type[E], job: str | None = None) -> Iterator[tuple[Record, E]]:
+        for record in self.log:
+            entry = record.entry
+            if isinstance(entry, kind) and job in (None, getattr(entry, "job_digest", None)):
+                yield record, entry
+
+    def holds(self, head: Head) -> bool:
+        return head.seq <= len(self.log) and self.log[head.seq - 1].head == head
+
+    def ledger(self, silo: str, *, after: int = 0, until: int) -> Iterator[str]:
+        """Yield lines of a copy. They never change, so any thread may ask."""
+        for start in range(after, until, _PAGE):
+            page = LedgerRow.seq.between(start + 1, min(until, start + _PAGE))
+            query = select(LedgerRow.line).where(LedgerRow.silo == silo, page)
+            with self._engine.connect() as connection:
+                lines = connection.scalars(query.order_by(LedgerRow.seq)).all()
+            yield from lines
+
+    def extent(self, silo: str) -> tuple[int, int]:
+        """Return a copy's lines and bytes."""
+        query = select(func.max(LedgerRow.seq), func.sum(func.length(LedgerRow.line)))
+        with self._engine.connect() as connection:
+            lines, size = connection.execute(query.where(LedgerRow.silo == silo)).one()
+        return lines or 0, size or 0
+
+    def save(self, *changes: Row | Removal | Entry, at: datetime | None = None) -> None:
+        """Write and remove rows, and sign entries into the log: all of them or none.
+
+        `at` is the entries' time, for those that state it themselves.
+        """
+        try:
+            if self._in_doubt:  # A server may have committed what it could no longer confirm.
+                self.log, self._in_doubt = self._read_log(self._engine), False
+            records = self._write(changes, at or now())
+        except OperationalError as error:
+            self._in_doubt = True
+            raise RescindError(
+                f"The coordinator cannot write to its database: {error.orig}.",
+                "Free some space, or bring the database back. It goes on by itself.",
+            ) from None
+        self.log += records
+
+    def fill(self, rows: Iterable[Row]) -> None:
+        """Copy rows into an empty store, each after the rows that it refers to."""
+        try:
+            with self._engine.begin() as connection:
+                for row in rows:
+                    connection.execute(insert(type(row)), _values(row))
+        except IntegrityError:
+            raise RescindError("The database is not empty.", "Name a new one.") from None
+        self.log = self._read_log(self._engine)
+
+    def _write(self, changes: Iterable[Row | Removal | Entry], time: datetime) -> list[Record]:
+        records = self.log[-1:]
+        known, added = len(records), defaultdict[type[Row], list[dict[str, object]]](list)
+        with Session(self._engine) as session, session.begin():
+            for change in changes:
+                if isinstance(change, LedgerRow | StatementRow):  # They come by the thousand.
+                    added[type(change)].append(_values(change))
+                elif isinstance(change, Row):
+                    session.merge(change)
+                elif isinstance(change, Removal):
+                    session.delete(session.merge(change.row))
+                else:
+                    last = records[-1].head if records else None
+                    records.append(sign_next(change, last, self._identity, time))
+                    added[LogRow].append({"seq": records[-1].head.seq, "line": records[-1].line})
+            for table, rows in added.items():
+                session.execute(insert(table), rows)
+        return records[known:]
+
+    def _read_log(self, source: Engine | Connection) -> list[Record]:
+        with Session(source) as session:
+            lines = "\n".join(session.scalars(select(LogRow.line).order_by(LogRow.seq)))
+        return list(read_chain(lines.encode(), self._identity.public))
+
+
+def _values(row: Row) -> dict[str, object]:
+    return {field.name: getattr(row, field.name) for field in fields(row)}

@@ -1,0 +1,196 @@
+"""What the coordinator stores. No table holds weights: sealing could not destroy them here."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NotRequired, TypedDict
+
+from sqlalchemy import JSON, BigInteger, ForeignKey, LargeBinary, String
+from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column
+
+from rescind_crypto.mechanism import Method
+from rescind_ledger.entries.coordinator import Summed
+
+JobStage = Literal["training", "evaluating", "serving", "withdrawn", "cancelled"]
+ErasureStage = Literal["repairing", "sealing", "sealed", "restricted", "dissolved"]
+UserRole = Literal["auditor", "operator", "administrator"]
+"""Each may do all that the one before may."""
+
+
+class Course(TypedDict):
+    """How far one shard is. The weights are named by digest."""
+
+    round: int
+    weights: str
+    openings: list[str]
+    """The weights before each slice that it has reached."""
+    state: NotRequired[str | None]
+    """The strategy's. Each slice starts without one, so that a replay needs only the weights."""
+
+
+def _weights_in(courses: list[Course]) -> Iterator[str | None]:
+    for course in courses:
+        yield from (course["weights"], *course["openings"], course.get("state"))
+
+
+class Row(MappedAsDataclass, DeclarativeBase):
+    pass
+
+
+class LogRow(Row):
+    __tablename__ = "log"
+
+    seq: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    line: Mapped[str]
+
+
+class FenceRow(Row):
+    """The random token of the coordinator that opened a PostgreSQL database last."""
+
+    __tablename__ = "fence"
+
+    token: Mapped[str] = mapped_column(primary_key=True)
+
+
+class SiloRow(Row):
+    __tablename__ = "silos"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(unique=True)
+    head: Mapped[dict[str, Any] | None] = mapped_column(JSON, default=None)
+    """The latest entry of its ledger that it showed to release 0.1.0, which kept no copy."""
+    generation: Mapped[int] = mapped_column(default=0)
+    """Its certificates carry this number, and a revocation raises it."""
+    revoked: Mapped[bool] = mapped_column(default=False)
+    certified_until: Mapped[float | None] = mapped_column(default=None)
+    last_seen: Mapped[float | None] = mapped_column(default=None)
+    """Both in seconds since 1970."""
+
+
+class InvitationRow(Row):
+    """A silo's latest invitation. A new one voids the one before."""
+
+    __tablename__ = "invitations"
+
+    silo: Mapped[str] = mapped_column(primary_key=True)
+    certificate: Mapped[str]
+    """The digest of its certificate."""
+    expires: Mapped[float]
+    used_by: Mapped[str | None]
+    """The identity that used it. That one may ask again, in case the answer was lost."""
+
+
+class UserRow(Row):
+    __tablename__ = "users"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    role: Mapped[UserRole] = mapped_column(String)
+    password: Mapped[str | None]
+    """An Argon2id hash, or None for a user of single sign-on."""
+
+
+class LedgerRow(Row):
+    """A line of the coordinator's copy of a silo's ledger."""
+
+    __tablename__ = "ledger_lines"
+
+    silo: Mapped[str] = mapped_column(ForeignKey("silos.name"), primary_key=True)
+    seq: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    line: Mapped[str]
+
+
+class StatementRow(Row):
+    """A line that jobs act on: an approval, a request, a lift, a seal, a size or a job's end."""
+
+    __tablename__ = "statements"
+
+    silo: Mapped[str] = mapped_column(ForeignKey("silos.name"), primary_key=True)
+    kind: Mapped[str] = mapped_column(primary_key=True)
+    subject: Mapped[str] = mapped_column(primary_key=True)
+    line: Mapped[str]
+    received: Mapped[float | None] = mapped_column(default=None)
+    """In seconds since 1970, by the coordinator's clock. Release 0.1.0 did not record it."""
+    uptime: Mapped[float] = mapped_column(default=0)
+    """The same moment, in the seconds that the coordinator had run."""
+    log_length: Mapped[int | None] = mapped_column(default=None)
+    """The same moment, in the entries that the log had. Formats 1 and 2 did not record it."""
+
+
+class JobRow(Row):
+    __tablename__ = "jobs"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    document: Mapped[bytes] = mapped_column(LargeBinary)
+    stage: Mapped[JobStage] = mapped_column(String, default="training")
+    rounds: Mapped[int] = mapped_column(default=0)
+    model: Mapped[str | None] = mapped_column(default=None)
+    """Without any restriction's adapter."""
+    wanted_rounds: Mapped[int] = mapped_column(default=0)
+    """If above `rounds`, the job trains further."""
+    own_total: Mapped[str | None] = mapped_column(default=None)
+    """The first weights and the coordinator's own steps. The silos' totals make up the model."""
+    shards: Mapped[list[Course]] = mapped_column(JSON, default_factory=list)
+    strategy_state: Mapped[str | None] = mapped_column(default=None)
+
+    def count(self, summed: Summed) -> None:
+        self.rounds += 1
+
+    def weights_named(self) -> list[str | None]:
+        return [self.model, self.own_total, self.strategy_state, *_weights_in(self.shards)]
+
+
+class ErasureRow(Row):
+    """One run of a method, for a batch of erasure requests or of restrictions."""
+
+    __tablename__ = "erasures"
+
+    job: Mapped[str] = mapped_column(ForeignKey("jobs.digest"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    requests: Mapped[list[str]] = mapped_column(JSON)
+    seed: Mapped[bytes] = mapped_column(LargeBinary)
+    model_before: Mapped[str | None]
+    model_after: Mapped[str | None] = mapped_column(default=None)
+    stage: Mapped[ErasureStage] = mapped_column(String, default="repairing")
+    layers: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+    adapter: Mapped[str | None] = mapped_column(default=None)
+    """The digest of the adapter's values so far."""
+    rounds: Mapped[int] = mapped_column(default=0)
+    upload_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
+    download_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
+    """Both are for one silo, over all the rounds."""
+    check: Mapped[dict[str, Any]] = mapped_column(JSON, default_factory=dict)
+    confirmations: Mapped[dict[str, Any]] = mapped_column(JSON, default_factory=dict)
+    """The head of each silo's `seal` entry."""
+    method: Mapped[Method | None] = mapped_column(String, default=None)
+    """None once it is clear that none can run."""
+    restricts: Mapped[bool] = mapped_column(default=False)
+    departed: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+    """The silos that this run or an earlier one erased."""
+    base: Mapped[str | None] = mapped_column(default=None)
+    """What the method has put in the place of `model_before`, under the adapter if it has one."""
+    own_total: Mapped[str | None] = mapped_column(default=None)
+    shards: Mapped[list[Course]] = mapped_column(JSON, default_factory=list)
+    """Both replace the job's when the run's model does."""
+    followed_by: Mapped[Literal["fused", "distillation"] | None] = mapped_column(
+        String, default=None
+    )
+    receipts: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+    """The silos that have the latest issue of their certificates."""
+
+    @property
+    def start(self) -> str:
+        return self.base or self.model_before or ""
+
+    @property
+    def is_dense(self) -> bool:
+        return self.method in ("fedquit", "scrub", "bad-teacher")
+
+    def count(self, summed: Summed) -> None:
+        self.rounds += 1
+        self.upload_bytes += summed.upload_bytes
+        self.download_bytes += summed.download_bytes
+
+    def weights_named(self) -> list[str | None]:
+        if self.stage == "restricted":  # Training may have gone on, and its base with it.
+            return [self.adapter]
+        models = (self.model_before, self.model_after, self.base, self.own_total)
+        return [*models, self.adapter, *_weights_in(self.shards)]

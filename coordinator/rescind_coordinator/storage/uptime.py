@@ -1,0 +1,49 @@
+"""How long the coordinator has run, over all its starts. Setting the clock does not change it."""
+
+import asyncio
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from rescind_core.private_files import write_private
+from rescind_ledger.entries.head import CLOCK_TOLERANCE_S
+
+_SAVE_EVERY_S = 60
+_READINGS = 10
+
+
+class Uptime:
+    def __init__(self, folder: Path, *, at_least: float = 0) -> None:
+        """`at_least` is the latest reading that is stored elsewhere, for a restored folder."""
+        self._path = folder / "uptime"
+        with suppress(FileNotFoundError, ValueError):
+            at_least = max(at_least, int(self._path.read_bytes()))
+        self._zero = time.monotonic() - at_least
+        self._offsets = deque([_offset()], maxlen=_READINGS)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._zero
+
+    @property
+    def clock_is_steady(self) -> bool:
+        """Say whether the time of day has kept pace with this count for the last minutes."""
+        return all(abs(_offset() - earlier) < CLOCK_TOLERANCE_S for earlier in self._offsets)
+
+    @property
+    def clock_is_proven(self) -> bool:
+        """Say whether it is steady, and has been read often enough since the start to show that."""
+        return len(self._offsets) == _READINGS and self.clock_is_steady
+
+    async def keep(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_SAVE_EVERY_S)
+            self._offsets.append(_offset())
+            with suppress(OSError):  # What is not saved only makes requests wait longer.
+                await asyncio.to_thread(write_private, self._path, b"%d" % self.seconds)
+
+
+def _offset() -> float:
+    return time.time() - time.monotonic()

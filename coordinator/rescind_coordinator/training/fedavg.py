@@ -1,0 +1,196 @@
+"""Training by federated averaging (McMahan et al., 2017), then evaluation.
+
+Each step saves where it got to, so a restart goes on from there.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from rescind_coordinator.aggregation.secure_sum import Shortfall, secure_sum
+from rescind_coordinator.connections.session import failure
+from rescind_coordinator.erasure import sealing
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.training import shards, statistics
+from rescind_coordinator.training.rounds import run_round
+from rescind_core.errors import ProtocolError, RescindError
+from rescind_crypto.mechanism import Purpose
+from rescind_learning.analytics import metrics
+from rescind_learning.job.task_params import Recipe
+from rescind_learning.models.network import Weights
+from rescind_ledger.entries.chain import Entry, read_record
+from rescind_ledger.entries.coordinator import EndedEarly, Estimate, Evaluated, ModelMade, Summed
+from rescind_ledger.entries.silo import Spend
+from rescind_proto import pb
+
+
+async def train(job: ActiveJob) -> None:
+    row, spec, plan = job.row, job.approved.spec, job.approved.plan
+    shortfall: Shortfall | None = Shortfall("Not every silo had released its size.")
+    if await _collect_sizes(job):
+        await statistics.describe(job)
+        if spec.trains:
+            shortfall = await (_train_shards if spec.erasure.sharded else _train_whole)(job)
+    ended: list[Entry] = []
+    if spec.trains and shortfall:
+        ended = [_early_end(job, plan.rounds * plan.shards, shortfall)]
+    if row.rounds == 0:
+        if spec.trains and not job.owed():
+            raise RescindError(
+                "Too few silos are left with budget for even one round of this job.",
+                "Cancel it. Have them raise their caps, and submit it under a new name. In a "
+                "simulation, name a new --dir.",
+            )
+        row.stage, row.model, row.own_total, row.shards = "withdrawn", None, None, []
+        job.store.save(row, *ended)  # So that the requests end.
+        return
+    await _leave_the_model_at_the_silos(job)
+    row.stage = "evaluating"
+    made = ModelMade(job_digest=job.digest, model=row.model, rounds=row.rounds)
+    job.store.save(row, made, *ended)
+    await job.shelf.tidy()
+
+
+async def train_further(job: ActiveJob, *, unless: Callable[[], bool]) -> None:
+    """Run one more round of a model that is in service, unless something else comes first.
+
+    It waits for absent silos, and stalls on a failure that can be mended. Either way the rounds
+    stay wanted. It gives them up only when too few silos could ever answer.
+    """
+    await job.gather(at_least=_silos_needed(job), unless=unless)
+    if unless():
+        return
+    row, before = job.row, job.row.model
+    job.report("training", row.rounds, row.wanted_rounds)
+    # Optional, because a sum that waited for silos by itself would keep erasures waiting too.
+    done = await _round(job, await job.shelf.weights(job.network, before), optional=True)
+    if isinstance(done, Summed):
+        made = ModelMade(job_digest=job.digest, model=row.model, parent=before, rounds=1)
+        job.store.save(row, done, made)
+        await job.shelf.tidy()
+    elif done.final:
+        ended, row.wanted_rounds = _early_end(job, row.wanted_rounds, done), row.rounds
+        job.store.save(row, ended)
+    elif done.stall:
+        connected = job.current().roster.keys() & job.switchboard.links.keys()
+        if len(connected) >= _silos_needed(job):  # Otherwise the next call waits for them.
+            raise done.stall
+    if row.rounds >= row.wanted_rounds:
+        await _leave_the_model_at_the_silos(job)
+
+
+def _silos_needed(job: ActiveJob) -> int:
+    """Return how many to wait for: none if the job has too few left for any sum."""
+    current = job.current()
+    return current.sample_threshold if current.sample_threshold <= len(current.roster) else 0
+
+
+def _early_end(job: ActiveJob, wanted: int, shortfall: Shortfall) -> EndedEarly:
+    reason = shortfall.reason
+    if not shortfall.final:
+        reason += " An erasure request could wait no longer."
+    return EndedEarly(job_digest=job.digest, rounds=job.row.rounds, wanted=wanted, reason=reason)
+
+
+async def _train_whole(job: ActiveJob) -> Shortfall | None:
+    row, rounds = job.row, job.approved.plan.rounds
+    if row.model is None:
+        seed = bytes.fromhex(job.approved.seed or job.digest)
+        row.model = await job.shelf.keep(
+            job.network, await asyncio.to_thread(job.first_weights, seed)
+        )
+        row.own_total = row.model if job.approved.keeps_totals else None
+        job.store.save(row)
+    weights = await job.shelf.weights(job.network, row.model)
+    while row.rounds < rounds:
+        job.report("training", row.rounds, rounds)
+        if isinstance(done := await _round(job, weights), Shortfall):
+            return done
+        job.store.save(row, done)
+        await job.shelf.tidy()
+    job.report("training", row.rounds, rounds)
+    return None
+
+
+async def _round(job: ActiveJob, weights: Weights, *, optional: bool = False) -> Summed | Shortfall:
+    row = job.row
+    query = pb.Task(model=row.model or "", training=pb.Empty())
+    done = await run_round(job, query, weights, row.strategy_state, optional=optional)
+    if isinstance(done, Shortfall):
+        return done
+    row.model, row.strategy_state = await job.shelf.keep(job.network, weights), done.state
+    row.count(done.entry)
+    return done.entry
+
+
+async def _train_shards(job: ActiveJob) -> Shortfall | None:
+    row = job.row
+    if not row.shards:
+        row.shards = await shards.fresh(job, bytes.fromhex(job.approved.seed or ""))
+        job.store.save(row)
+    query = pb.Task(training=pb.Empty())
+    shortfall = await shards.teach(job, row, range(len(row.shards)), query, "training")
+    row.model = await shards.assemble(job, row.shards)
+    return shortfall
+
+
+async def _leave_the_model_at_the_silos(job: ActiveJob) -> None:
+    """Then an erasure needs to move only its adapter."""
+    await job.gather(at_least=0)
+    behind = await sealing.catch_up(job)
+    async with job.converse() as silos:
+        silos.dropped |= behind
+        await silos.ask(pb.Command(keep_model=job.row.model or ""), lambda silo, reply: None)
+
+
+async def evaluate(job: ActiveJob) -> None:
+    row = job.row
+    results: list[Entry] = []
+    if job.approved.spec.data.holdout and row.model:
+        job.report("evaluating")
+        current, sizes = job.current(), job.sizes
+        persons = sum(sizes.get(silo, 0) for silo in current.roster)
+        bins = Recipe(job=current, purpose=Purpose.EVALUATION, total_size=persons).score_bins
+        query = pb.Task(model=row.model, evaluation=pb.Empty())
+        if total := await secure_sum(job, query, metrics.quality_length(bins)):
+            (accuracy, auroc), error = metrics.quality(total.vector, total.noise), None
+            if range := job.approved.spec.data.label.range:
+                accuracy, error = None, metrics.as_error(accuracy, range)
+            evaluated = Evaluated(
+                job_digest=job.digest,
+                model=row.model,
+                accuracy=estimate(accuracy),
+                auroc=estimate(auroc),
+                error=estimate(error),
+            )
+            results = [total.entry, evaluated]
+    row.stage = "serving"
+    job.store.save(row, *results)
+
+
+def estimate(figure: metrics.Figure | None) -> Estimate | None:
+    return figure and Estimate(
+        value=float(f"{figure.value:.4g}"), margin=float(f"{figure.margin:.4g}")
+    )
+
+
+async def _collect_sizes(job: ActiveJob) -> bool:
+    """Learn each silo's noised size, which it repeats for free. Say whether training can start."""
+    approved = job.approved
+
+    def take(silo: str, reply: pb.Reply) -> None:
+        record = read_record(reply.statement, approved.identities[silo])
+        if not isinstance(record.entry, Spend) or record.entry.dataset != approved.dataset:
+            raise ProtocolError("the line is not this dataset's size")
+        job.ledgers.entry(silo, record.head)  # It came with the reply, or before.
+
+    while (roster := job.current().roster).keys() - job.sizes.keys():
+        job.report("collecting noised sizes")
+        await job.gather(at_least=len(roster))
+        async with job.converse() as silos:
+            await silos.ask(pb.Command(count=job.attempt(pb.Task(size=pb.Empty()))), take)
+        if job.current().roster == roster and roster.keys() - job.sizes.keys():
+            if job.patience_left <= 0 or len(roster) < 2:
+                return False
+            what = "Training cannot start until every silo has released its size"
+            raise failure(what, silos.dropped)
+    return True

@@ -1,0 +1,44 @@
+"""One round of training: the secure sum of the updates, and the strategy's step with it."""
+
+import asyncio
+from typing import NamedTuple
+
+import numpy as np
+
+from rescind_coordinator.aggregation.secure_sum import Shortfall, purpose_of, sum_or_shortfall
+from rescind_coordinator.jobs import lineage
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_learning.models.network import Weights
+from rescind_learning.training.strategies import ServerStep
+from rescind_ledger.entries.coordinator import Summed
+from rescind_proto import pb
+
+
+class Round(NamedTuple):
+    entry: Summed
+    state: str | None
+    """The digest of the strategy's state. It derives from the data, so an erasure destroys it."""
+
+
+async def run_round(
+    job: ActiveJob, query: pb.Task, weights: Weights, state: str | None, *, optional: bool = False
+) -> Round | Shortfall:
+    """Move the weights in place. Or leave them, and say why the round could not run."""
+    spec = job.approved.spec
+    query.ClearField("control")
+    if state and job.approved.has_controls(purpose_of(query)):
+        query.control.CopyFrom(pb.Control(mean=state, task=lineage.latest_round(job)))
+    step = ServerStep(spec, len(weights))
+    held = (
+        await job.shelf.weights(step, state) if state else np.zeros(step.state_length, np.float32)
+    )
+    total = await sum_or_shortfall(job, query, len(weights), optional=optional)
+    if isinstance(total, Shortfall):
+        return total
+    if not step.state_length:
+        await asyncio.to_thread(total.move, weights)
+        return Round(total.entry, None)
+    update = np.zeros(len(total.words), np.float32)
+    await asyncio.to_thread(total.move, update)
+    await asyncio.to_thread(step.take, weights, update, held)
+    return Round(total.entry, await job.shelf.keep(step, held))

@@ -1,0 +1,32 @@
+"""A job's statistics: one secure sum, before any training."""
+
+from rescind_coordinator.aggregation.secure_sum import secure_sum
+from rescind_coordinator.jobs.context import ActiveJob
+from rescind_learning.analytics.metrics import Figure
+from rescind_learning.analytics.statistics import Census
+from rescind_ledger.entries.coordinator import ColumnFigures, Described, Estimate
+from rescind_proto import pb
+
+
+async def describe(job: ActiveJob) -> None:
+    done = any(job.store.entries(Described, job.digest))
+    if done or job.row.rounds or not job.approved.spec.statistics:
+        return
+    job.report("summing statistics")
+    census = Census(job.approved.spec)
+    if total := await secure_sum(job, pb.Task(statistics=pb.Empty()), census.length):
+        columns = tuple(
+            ColumnFigures(
+                column=one.column,
+                count=_count(one.count),
+                missing=_count(one.missing),
+                mean=one.mean and Estimate(value=one.mean.value, margin=one.mean.margin),
+                histogram=tuple((name, _count(count)) for name, count in one.histogram.items()),
+            )
+            for one in census.describe(total.vector, total.noise)
+        )
+        job.store.save(total.entry, Described(job_digest=job.digest, columns=columns))
+
+
+def _count(figure: Figure) -> Estimate:
+    return Estimate(value=max(0, round(figure.value)), margin=round(figure.margin, 1))

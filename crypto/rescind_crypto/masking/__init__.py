@@ -1,9 +1,0 @@
-"""The secure sum by pairwise masking (Bonawitz et al., CCS 2017), for an active adversary.
-
-Both sides are state machines without I/O. docs/secure-sum.md lists the messages.
-"""
-
-from rescind_crypto.masking.coordinator import BadDealerError, MaskingCoordinator
-from rescind_crypto.masking.silo import MaskingSilo
-
-__all__ = ["BadDealerError", "MaskingCoordinator", "MaskingSilo"]

@@ -1,0 +1,99 @@
+"""What every party to one attempt at a sum agrees on."""
+
+from collections.abc import Collection, Mapping, Sized
+from dataclasses import dataclass
+from functools import cached_property
+
+from rescind_core.errors import ProtocolError
+from rescind_crypto.hashing import bind
+from rescind_crypto.identity import Identity, PublicIdentity
+from rescind_crypto.secagg import threshold
+
+
+class BelowThresholdError(ProtocolError):
+    """Too few silos are left for the sum to hide any one of them."""
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A silo's fresh public values for one attempt, signed by its long-term identity."""
+
+    seal_key: bytes
+    mask_key: bytes
+    seed_commitment: bytes
+    """Both are empty with CKKS."""
+    signature: bytes
+
+    @property
+    def values(self) -> tuple[bytes, bytes, bytes]:
+        return self.seal_key, self.mask_key, self.seed_commitment
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    task: bytes
+    """The digest of the entire task: the job, with its scheme, and the model."""
+    roster: Mapping[str, PublicIdentity]
+    threshold: int
+    length: int
+
+    def __post_init__(self) -> None:
+        if not threshold.is_safe(len(self.roster), self.threshold):
+            raise ValueError(f"a threshold of {self.threshold} is unsafe for this roster")
+
+    @cached_property
+    def digest(self) -> bytes:
+        members = (f"{self.roster[name].key} {name}".encode() for name in self.points)
+        return bind("terms", self.task, f"{self.threshold} {self.length}".encode(), *members)
+
+    @cached_property
+    def points(self) -> dict[str, int]:
+        """Where each silo's Shamir shares lie."""
+        return {name: point for point, name in enumerate(sorted(self.roster), start=1)}
+
+    def require_quorum(self, silos: Collection[str], *, among: Collection[str]) -> None:
+        if not set(silos) <= set(among):
+            raise ProtocolError("a silo is listed that did not finish the step before")
+        if len(set(silos)) < self.threshold:
+            raise BelowThresholdError(f"fewer than {self.threshold} silos are left")
+
+    def require_length(self, vector: Sized) -> None:
+        if len(vector) != self.length:
+            raise ValueError("the vector does not have the agreed length")
+
+    def sign_keys(self, silo: str, identity: Identity, values: tuple[bytes, bytes, bytes]) -> Keys:
+        return Keys(*values, identity.sign("keys", self.digest, silo.encode(), *values))
+
+    def check_keys(self, silo: str, keys: Keys) -> None:
+        self.roster[silo].verify(keys.signature, "keys", self.digest, silo.encode(), *keys.values)
+
+    def check_key_list(self, keys: Mapping[str, Keys], silo: str, own: Keys) -> None:
+        """Check the list as `silo` must, before it seals anything to those keys."""
+        self.require_quorum(keys, among=self.roster)
+        if keys.get(silo) != own:
+            raise ProtocolError("this silo's own keys are missing or changed")
+        for peer in keys.keys() - {silo}:
+            self.check_keys(peer, keys[peer])
+
+    def check_agreement(
+        self, signatures: Mapping[str, bytes], transcript: bytes, survivors: Collection[str]
+    ) -> None:
+        """Each silo signs one transcript, so no other can gather a threshold of signatures."""
+        self.require_quorum(signatures, among=survivors)
+        for signer, signature in signatures.items():
+            self.roster[signer].verify(signature, "agreement", transcript)
+
+    def after_keys(self, keys: Mapping[str, Keys]) -> bytes:
+        """Start the transcript. It holds each silo's fresh keys, so nothing old fits it."""
+        listed = (bind("keys", name.encode(), *keys[name].values) for name in sorted(keys))
+        return bind("transcript", self.digest, *listed)
+
+
+def extend(transcript: bytes, silos: Collection[str]) -> bytes:
+    """Add who finished a step. Silos that were told different lists part ways from here."""
+    return bind("transcript", transcript, *(name.encode() for name in sorted(set(silos))))
+
+
+def commit(secret: bytes) -> bytes:
+    """Commit to a value that is random and long, and so cannot be guessed from its hash."""
+    return bind("commitment", secret)

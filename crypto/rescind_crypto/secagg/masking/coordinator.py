@@ -1,0 +1,156 @@
+"""The coordinator's side of one masked sum."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from rescind_core.errors import ProtocolError
+from rescind_crypto import shamir
+from rescind_crypto.fixed_point import Words, pieces_of
+from rescind_crypto.secagg.attempt import boxes
+from rescind_crypto.secagg.attempt.disputes import Disputes
+from rescind_crypto.secagg.attempt.inputs import Inputs
+from rescind_crypto.secagg.attempt.steps import CoordinatorSteps, Step
+from rescind_crypto.secagg.attempt.terms import Keys, Terms, commit, extend
+from rescind_crypto.secagg.masking import parcel
+from rescind_crypto.secagg.masking.masks import Mask, Masker, pair_mask, self_mask
+
+
+class BadDealerError(ProtocolError):
+    """The shares that a silo dealt, each as committed to, do not give its secret."""
+
+    def __init__(self, dealer: str) -> None:
+        super().__init__(f"the masks of {dealer} cannot be removed")
+        self.dealer = dealer
+
+
+class MaskingCoordinator:
+    """In each step, `add_…` takes the silos' messages as they come and `close_…` ends it.
+
+    After a `ProtocolError` from `add_…`, that silo counts as dropped, and the others go on.
+    """
+
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self._steps = CoordinatorSteps(terms)
+        self._transcript = b""
+        self._keys: dict[str, Keys] = {}
+        self._parcels: dict[str, Mapping[str, bytes]] = {}  # By dealer, then by holder.
+        self._opened: set[str] = set()
+        self.disputes = Disputes()
+        self._partners: list[str] = []
+        self._total = _MaskedTotal(terms.length)
+        self.inputs = Inputs(self._steps, self._total)
+        self._survivors: list[str] = []
+        self._signatures: dict[str, bytes] = {}
+        self._revealed: dict[str, Mapping[str, bytes]] = {}  # By holder, then by dealer.
+
+    def add_keys(self, silo: str, keys: Keys) -> None:
+        self._steps.receive(Step.KEYS, silo)
+        self._terms.check_keys(silo, keys)
+        if any(len(value) != 32 for value in keys.values):
+            raise ProtocolError("the keys are not of the right size")
+        boxes.require_usable(keys.seal_key)
+        boxes.require_usable(keys.mask_key)
+        self._keys[silo] = keys
+
+    def close_keys(self) -> dict[str, Keys]:
+        self._steps.close(Step.KEYS, self._keys, then=Step.DEALING)
+        self._transcript = self._terms.after_keys(self._keys)
+        return dict(self._keys)
+
+    def add_parcels(self, silo: str, parcels: Mapping[str, bytes]) -> None:
+        self._steps.receive(Step.DEALING, silo)
+        if {holder: len(p) for holder, p in parcels.items()} != dict.fromkeys(
+            self._keys, parcel.BYTES
+        ):
+            raise ProtocolError("the parcels are not one of the right size for each silo")
+        self._parcels[silo] = dict(parcels)
+
+    def close_parcels(self) -> dict[str, dict[str, bytes]]:
+        """Return what to deliver, by holder and then by dealer."""
+        self._steps.close(Step.DEALING, self._parcels, then=Step.OPENING)
+        return {
+            holder: {dealer: parcels[holder] for dealer, parcels in self._parcels.items()}
+            for holder in self._parcels
+        }
+
+    def add_complaints(self, silo: str, dealers: Collection[str]) -> None:
+        self._steps.receive(Step.OPENING, silo)
+        if not set(dealers) <= self._parcels.keys():
+            raise ProtocolError("a complaint names a silo that dealt nothing")
+        self.disputes.add(silo, dealers)
+        self._opened.add(silo)
+
+    def close_complaints(self) -> list[str]:
+        """Return the partners, each of whom holds good shares of all."""
+        self._partners = sorted(self._opened - self.disputes.settle().keys())
+        self._steps.close(Step.OPENING, self._partners, then=Step.INPUT)
+        self._transcript = extend(self._transcript, self._partners)
+        return self._partners
+
+    def close_inputs(self) -> list[str]:
+        self._survivors = self.inputs.close()
+        return self._survivors
+
+    def add_confirmation(self, silo: str, signature: bytes) -> None:
+        self._steps.receive(Step.CONFIRMATION, silo)
+        signed = extend(self._transcript, self._survivors)
+        self._terms.roster[silo].verify(signature, "agreement", signed)
+        self._signatures[silo] = signature
+
+    def close_confirmations(self) -> dict[str, bytes]:
+        self._steps.close(Step.CONFIRMATION, self._signatures, then=Step.RESULT)
+        return dict(self._signatures)
+
+    def add_revealed(self, silo: str, shares: Mapping[str, bytes]) -> None:
+        self._steps.receive(Step.RESULT, silo)
+        dealt = {
+            dealer: parcel.commitments(self._parcels[dealer][silo]).needed(
+                survived=dealer in self._survivors
+            )
+            for dealer in self._partners
+        }
+        if {dealer: commit(share) for dealer, share in shares.items()} != dealt:
+            raise ProtocolError("it revealed other shares than it was dealt")
+        self._revealed[silo] = dict(shares)
+
+    def unmask(self) -> Words:
+        """Return the sum of the survivors' vectors, modulo 2³²."""
+        self._steps.close(Step.RESULT, self._revealed, then=Step.OVER)
+        masker = Masker(mask for dealer in self._partners for mask in self._antidotes(dealer))
+        for piece in self._total.views:
+            masker.apply(piece)
+        return self._total.words
+
+    def _antidotes(self, dealer: str) -> list[Mask]:
+        """Undo a survivor's self mask, or make the pair masks that a dropout would have added."""
+        holders, keys = sorted(self._revealed)[: self._terms.threshold], self._keys[dealer]
+        secret = shamir.combine({self._terms.points[h]: self._revealed[h][dealer] for h in holders})
+        if dealer in self._survivors:
+            if commit(secret) != keys.seed_commitment:
+                raise BadDealerError(dealer)
+            return [-self_mask(secret, self._transcript, dealer)]
+        key = X25519PrivateKey.from_private_bytes(secret)
+        if key.public_key().public_bytes_raw() != keys.mask_key:
+            raise BadDealerError(dealer)
+        return [
+            pair_mask(boxes.agree(key, self._keys[peer].mask_key), self._transcript, dealer, peer)
+            for peer in self._survivors
+        ]
+
+
+class _MaskedTotal:
+    def __init__(self, length: int) -> None:
+        self.words = np.zeros(length, np.uint32)
+        self.views = pieces_of(self.words)
+        self.pieces = len(self.views)
+
+    def add(self, index: int, piece: bytes) -> None:
+        if len(piece) != self.views[index].nbytes:
+            raise ProtocolError("a piece of the vector is not of the agreed size")
+        self.views[index] += np.frombuffer(piece, "<u4")
+
+    def clear(self) -> None:
+        self.words.fill(0)

@@ -1,0 +1,1 @@
+"""Federated statistics and quality metrics, as counts that can be noised and summed."""

@@ -1,0 +1,123 @@
+"""Quality on the holdout, from counts that can be noised and summed.
+
+A silo turns one row of each person into counts. The coordinator turns the total into figures,
+each with a margin of two standard deviations of the noise.
+
+In regression a row is wrong in part: by its error, as a share of the label's range. So the same
+counts give the mean absolute error.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from rescind_learning.data.persons import Examples
+
+Counts = NDArray[np.float64]
+
+
+class Figure(NamedTuple):
+    value: float
+    margin: float
+
+
+def score_bins(*, classes: int, persons: float, noise: float) -> int:
+    """Choose the histogram's resolution: finer bins lose less order, and gather more noise."""
+    if classes != 2:
+        return 0
+    return min(1024, max(8, round(1.5 * math.sqrt(persons / noise)))) if noise else 1024
+
+
+def quality_tally(logits: torch.Tensor, batch: Examples, bins: int) -> Counts:
+    """Count right and wrong answers, then, given bins, each class's scores."""
+    counts: Counts = _right_and_wrong(logits, batch).sum(axis=0)
+    if not bins:
+        return counts
+    # Halving the log-odds spreads out the confident scores, where a rare class's all lie.
+    scores = torch.sigmoid((logits[:, 1].double() - logits[:, 0].double()) / 2).numpy()
+    cells = batch.labels * bins + np.minimum((scores * bins).astype(np.int64), bins - 1)
+    return np.concatenate([counts, np.bincount(cells, minlength=2 * bins)])
+
+
+def quality_sensitivity(bins: int) -> float:
+    """Return the L2 norm of one person's counts. In a check, it is 1."""
+    return math.sqrt(2) if bins else 1.0
+
+
+def quality_length(bins: int) -> int:
+    return 2 + 2 * bins
+
+
+def quality(total: Counts, noise: float) -> tuple[Figure | None, Figure | None]:
+    """Return accuracy and AUROC. `noise` is the noise multiplier of the whole sum."""
+    if len(total) == 2:
+        return _accuracy(total, noise), None
+    noise *= math.sqrt(2)
+    return _accuracy(total[:2], noise), _auroc(total[2:].reshape(2, -1), noise)
+
+
+CHECK_LENGTH = 8
+
+
+def check_tally(before: torch.Tensor, after: torch.Tensor, batch: Examples) -> Counts:
+    """Count rows by three things: forgotten or not, wrong before the repair, and wrong after it.
+
+    With one joint count, both accuracies share much of their noise, and their gap has less.
+    """
+    answers = _right_and_wrong(before, batch), _right_and_wrong(after, batch)
+    joint = np.einsum("rf,rb,ra->fba", np.eye(2)[batch.forget.astype(np.intp)], *answers)
+    return np.asarray(joint).ravel()
+
+
+def check(total: Counts, noise: float) -> list[Figure | None]:
+    """Return four accuracies: retained before and after, then forgotten before and after."""
+    return [
+        _accuracy(joint.sum(axis=other), noise * math.sqrt(2))
+        for joint in total.reshape(2, 2, 2)
+        for other in (1, 0)
+    ]
+
+
+def as_error(accuracy: Figure | None, label: tuple[float, float]) -> Figure | None:
+    """Read an accuracy of regression as the mean absolute error, in the label's unit."""
+    width = label[1] - label[0]
+    return accuracy and Figure((1 - accuracy.value) * width, accuracy.margin * width)
+
+
+def _right_and_wrong(logits: torch.Tensor, batch: Examples) -> Counts:
+    """Return a pair for each row, which adds up to 1."""
+    if logits.shape[1] == 1:
+        wrong = np.abs(logits[:, 0].double().clamp(-1, 1).numpy() - batch.labels) / 2
+    else:
+        wrong = (logits.argmax(dim=1).numpy() != batch.labels).astype(np.float64)
+    return np.column_stack([1 - wrong, wrong])
+
+
+def _accuracy(pair: Counts, deviation: float) -> Figure | None:
+    persons = float(pair.sum())
+    if persons <= 2 * math.sqrt(2) * deviation:
+        return None
+    value = min(1.0, max(0.0, float(pair[0]) / persons))
+    return Figure(value, 2 * deviation * math.hypot(value, 1 - value) / persons)
+
+
+def _auroc(histogram: Counts, deviation: float) -> Figure | None:
+    # Bins past the last that stands out of the noise would add only noise.
+    occupied = np.flatnonzero(histogram.sum(axis=0) > 2 * math.sqrt(2) * deviation)
+    if not len(occupied):
+        return None
+    kept = histogram[:, max(0, occupied[0] - 1) : occupied[-1] + 2]
+    sizes = kept.sum(axis=1)
+    if sizes.min() <= 2 * deviation * math.sqrt(kept.shape[1]):
+        return None
+    negative, positive = kept / sizes[:, None]
+    negatives_below = negative.cumsum() - negative / 2
+    positives_above = 1 - positive.cumsum() + positive / 2
+    value = float(positive @ negatives_below)
+    slopes = np.concatenate(
+        [(positives_above - value) / sizes[0], (negatives_below - value) / sizes[1]]
+    )
+    return Figure(min(1.0, max(0.0, value)), 2 * deviation * float(np.linalg.norm(slopes)))

@@ -1,0 +1,148 @@
+"""The files of a model's folder, and the signature over them. docs/records.md has the format."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
+
+from rescind_core.errors import InputError, ProtocolError, RescindError
+from rescind_core.schema import Document, Hex32
+from rescind_crypto.hashing import content_digest
+from rescind_crypto.identity import Identity, PublicIdentity
+from rescind_learning.spec.data_spec import Data
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.spec.model_spec import Model
+
+WEIGHTS = "weights.safetensors"
+FROZEN = "frozen.safetensors"
+ENCODING = "encoding.json"
+LINEAGE = "lineage.json"
+CARD = "MODEL_CARD.md"
+SIGNATURE = "signature.json"
+FILES = (WEIGHTS, FROZEN, ENCODING, LINEAGE, CARD, SIGNATURE)
+
+
+class Encoding(Document):
+    format: Literal[1, 2, 3] = 1
+    """A folder of format 1 has no signature, and one before format 3 no inputs for blanks."""
+    job: str
+    data: Data
+    model: Model
+    shards: int | None = Field(default=None, ge=2, le=64)
+    weights: Hex32
+
+    @field_validator("data")
+    @classmethod
+    def _read_in_its_format(cls, data: Data, info: ValidationInfo) -> Data:
+        return data.in_format(info.data.get("format", 3))
+
+
+class _Signature(Document):
+    key: Hex32
+    files: dict[str, Hex32]
+    signature: str = Field(pattern=r"^[0-9a-f]{128}$")
+
+
+@dataclass(frozen=True)
+class Contents:
+    encoding: Encoding
+    files: Mapping[str, bytes]
+    signer: str | None
+    """The fingerprint of the coordinator that signed it."""
+
+
+def bundle_files(
+    spec: Spec,
+    weights: bytes,
+    *,
+    frozen: bytes | None,
+    shards: int,
+    lineage: Sequence[Mapping[str, object]],
+    card: bytes,
+    signer: Identity,
+) -> dict[str, bytes]:
+    encoding = Encoding(
+        format=3,
+        job=spec.name,
+        data=spec.data,
+        model=spec.model,
+        shards=shards if shards > 1 else None,
+        weights=content_digest(weights),
+    )
+    files = {
+        WEIGHTS: weights,
+        **({FROZEN: frozen} if frozen else {}),
+        ENCODING: encoding.model_dump_json(indent=2, exclude_none=True).encode(),
+        LINEAGE: json.dumps(lineage, indent=2).encode(),
+        CARD: card,
+    }
+    digests = {name: content_digest(data) for name, data in files.items()}
+    signature = signer.sign("model", *_signed(digests)).hex()
+    signed = _Signature(key=signer.public.key, files=digests, signature=signature)
+    return files | {SIGNATURE: signed.model_dump_json(indent=2).encode()}
+
+
+def read_folder(
+    folder: Path, *, signer: str | None = None, allow_unsigned: bool = False
+) -> Contents:
+    """Check every file against the signature and, given a fingerprint, who made that.
+
+    Anyone can make a changed folder look like one of format 1, so that needs `allow_unsigned`.
+    """
+    files = {}
+    for name in FILES:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            files[name] = (folder / name).read_bytes()
+    if absent := [name for name in (ENCODING, WEIGHTS) if name not in files]:
+        raise InputError(
+            f"{folder} holds no model: it has no {absent[0]}.",
+            f"Name the folder that has {WEIGHTS} in it: model/, after a simulation.",
+        )
+    try:
+        encoding = Encoding.model_validate_json(files[ENCODING])
+        if content_digest(files[WEIGHTS]) != encoding.weights:
+            raise ProtocolError("the weights do not match their digest")
+        found = _signer(files) if encoding.format > 1 or SIGNATURE in files else None
+    except ValidationError:
+        raise damaged(folder, "a file cannot be parsed") from None
+    except ProtocolError as error:
+        raise damaged(folder, str(error)) from None
+    if signer is not None and signer.strip().lower() != found:
+        raise RescindError(
+            f"The model in {folder} is signed by {found or 'nobody'}, and not by {signer}.",
+            "Do not use it. Get it again from your coordinator.",
+        )
+    if found is None and not allow_unsigned:
+        raise InputError(
+            f"The model in {folder} is not signed, so nothing shows that it is unchanged.",
+            "Download it again from your coordinator. If you know it to be an untouched folder of "
+            "format 1, pass --allow-unsigned; in Python, allow_unsigned=True.",
+        )
+    return Contents(encoding, files, found)
+
+
+def damaged(folder: Path, how: str) -> InputError:
+    return InputError(
+        f"The model in {folder} is damaged, or comes from a later version of Rescind: {how}.",
+        "Copy the whole folder again, and change no file in it. Or upgrade Rescind.",
+    )
+
+
+def _signer(files: Mapping[str, bytes]) -> str:
+    if SIGNATURE not in files:
+        raise ProtocolError(f"{SIGNATURE} is missing")
+    signed = _Signature.model_validate_json(files[SIGNATURE])
+    identity = PublicIdentity(signed.key)
+    identity.verify(bytes.fromhex(signed.signature), "model", *_signed(signed.files))
+    for name in sorted({*files, *signed.files} - {SIGNATURE}):
+        if name not in files or content_digest(files[name]) != signed.files.get(name):
+            raise ProtocolError(f"{name} is not as it was signed")
+    return identity.fingerprint
+
+
+def _signed(digests: Mapping[str, str]) -> list[bytes]:
+    return [part.encode() for entry in sorted(digests.items()) for part in entry]

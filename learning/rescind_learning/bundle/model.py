@@ -1,0 +1,164 @@
+"""A trained model, loaded from its folder. It needs no federation."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from rescind_core.errors import InputError, ProtocolError, RescindError
+from rescind_learning.bundle.files import FROZEN, WEIGHTS, damaged, read_folder
+from rescind_learning.data.encoding import Encoder
+from rescind_learning.data.persons import in_parts
+from rescind_learning.data.sources import read_source
+from rescind_learning.data.sources.arrow import read_objects
+from rescind_learning.data.sources.grid import Wanted
+from rescind_learning.data.sources.npz import channels_first
+from rescind_learning.data.sources.source import Source
+from rescind_learning.models import initial_weights, plugins
+from rescind_learning.models.factory import Parts, build_network
+from rescind_learning.models.network import Network, Weights
+from rescind_learning.spec.data_spec import Data
+from rescind_learning.training.reproducibility import require_reproducible
+
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictions:
+    values: list[str] | list[float]
+    """For each row, its likeliest class; for regression, its value."""
+    classes: list[str]
+    probabilities: NDArray[np.float64]
+    """A column for each class, and so none for regression."""
+    notes: Sequence[str]
+    """What was tolerated in the rows, but may be a mistake."""
+
+
+class UnscoredError(RescindError):
+    """The model raised an error on some rows, or gave them NaN or infinity."""
+
+    def __init__(self, source: Source, unscored: NDArray[np.bool_], others: Predictions) -> None:
+        self.rows: list[int] = np.flatnonzero(unscored).tolist()
+        """Their places, from 0."""
+        self.predictions = others
+        """Of every row. These rows have an empty name for their class, and NaN for each number."""
+        named = ", ".join(str(source.lines[row]) for row in self.rows[:_MOST_NAMED])
+        super().__init__(
+            f"{source.path}: the model cannot score {len(self.rows):,} of {len(unscored):,} rows, "
+            f"so they have no prediction: {source.unit} {named}"
+            f"{' and more' * (len(self.rows) > _MOST_NAMED)}.",
+            "It fails on their values, or gives NaN. Check those rows, and the model's plug-in.",
+        )
+
+
+@dataclass(frozen=True)
+class Bundle:
+    data: Data
+    network: Network
+    weights: Weights
+    signer: str | None = None
+
+    @classmethod
+    def load(
+        cls,
+        folder: Path,
+        *,
+        plugin: Path | None = None,
+        signer: str | None = None,
+        allow_unsigned: bool = False,
+    ) -> Self:
+        contents = read_folder(folder, signer=signer, allow_unsigned=allow_unsigned)
+        described, files = contents.encoding, contents.files
+        parts = Parts(code=plugins.read_code(described.model, plugin))
+        if described.model.plugin:
+            require_reproducible(described.model.plugin, parts.code, described.data)
+        try:
+            network = build_network(described.model, described.data, described.shards or 1, parts)
+            network.forgiving = described.model.plugin is not None  # So that `predict` names rows.
+            initial_weights.load_frozen(network.members, files.get(FROZEN))
+            return cls(described.data, network, network.parse(files[WEIGHTS]), contents.signer)
+        except ProtocolError as error:
+            raise damaged(folder, str(error)) from None
+
+    def predict(self, rows: Any) -> Predictions:
+        """Take a file's path, a data frame, a list of dictionaries, or an array of images.
+
+        If the model fails on some rows, raise `UnscoredError`, which holds the other rows' results.
+        """
+        source = self._source(rows)
+        encoder = Encoder(source, self.data)
+        outputs = np.concatenate([self.outputs(part) for part in in_parts(encoder.rows)])
+        notes, classes = encoder.notes, list(self.data.label.classes)
+        notes += (
+            f"{source.path}, column {name!r}: {count} of {len(outputs)} values are blank."
+            for name, count in encoder.blanks.items()
+        )
+        if source.gaps:
+            notes.append(
+                f"empty rows and headers get no prediction, such as line {source.gaps[0]}."
+            )
+        if self.data.blanks == "middle" and np.isnan(encoder.cells).any():
+            notes.append(
+                "this model has not learnt what a blank means. It takes a blank number for the "
+                "middle of its range, which may be far from usual: fill it in, or train anew."
+            )
+        unscored = np.isnan(outputs).any(axis=1)
+        best = outputs.argmax(axis=1)
+        predictions = Predictions(
+            values=np.where(unscored, "", np.array(classes, object)[best]).tolist()
+            if classes
+            else outputs[:, 0].tolist(),
+            classes=classes,
+            probabilities=outputs[:, : len(classes)],
+            notes=notes,
+        )
+        if unscored.any():
+            raise UnscoredError(source, unscored, predictions)
+        return predictions
+
+    def encode(self, rows: Any) -> NDArray[np.float32]:
+        """Return the rows as the network, and its ONNX export, take them."""
+        return Encoder(self._source(rows), self.data).inputs()
+
+    def outputs(self, inputs: NDArray[np.float32]) -> NDArray[np.float64]:
+        """Return each class's probability, or for regression the value, in the label's unit.
+
+        A row on which the model fails has NaN.
+        """
+        logits = self.network.outputs(self.weights, inputs).double()
+        finite = logits.isfinite().all(dim=1, keepdim=True)
+        return as_answers(logits, self.data).where(finite, torch.nan).numpy()
+
+    def mark(self, file: Path) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """Return each row's class in a labelled file, and whether the model gets it right."""
+        encoder = Encoder(read_source(file, self.data, [self.data.label_column]), self.data)
+        labels = encoder.labels()
+        return labels, self.outputs(encoder.inputs()).argmax(axis=1) == labels
+
+    def _source(self, rows: Any) -> Source:
+        if isinstance(rows, str | os.PathLike):
+            return read_source(Path(rows), self.data)
+        if image := self.data.image:
+            pixels = channels_first("the array", np.asarray(rows), image.shape)
+            return Source(
+                path="The array", columns={}, lines=range(1, len(pixels) + 1), pixels=pixels
+            )
+        try:
+            return read_objects(rows, Wanted(names=self.data.input_columns))
+        except (TypeError, ValueError, AttributeError) as error:
+            raise InputError(
+                f"The rows are not a table: {error}",
+                "Pass a path, a data frame or a list of dictionaries, with one type in a column.",
+            ) from None
+
+
+def as_answers(logits: torch.Tensor, data: Data) -> torch.Tensor:
+    if data.label.range is None:
+        return logits.softmax(dim=1)
+    low, high = data.label.range
+    return low + (logits.clamp(-1, 1) + 1) * ((high - low) / 2)

@@ -1,0 +1,64 @@
+"""A model as one ONNX file, which is handed out only if it predicts as the model does."""
+
+import logging
+import warnings
+
+import numpy as np
+import torch
+from onnx.reference import ReferenceEvaluator
+from torch import nn
+
+from rescind_core.errors import RescindError
+from rescind_learning.bundle.model import Bundle, as_answers
+from rescind_learning.models.factory import Ensemble, average
+from rescind_learning.training.trial import made_up_inputs
+
+_TOLERANCE = 1e-4
+
+
+class _Served(nn.Module):
+    def __init__(self, bundle: Bundle) -> None:
+        super().__init__()
+        bundle.network.use(bundle.weights)
+        module, self._data = bundle.network.module, bundle.data
+        self.voters = nn.ModuleList(module.voters() if isinstance(module, Ensemble) else [module])
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        votes = [voter(inputs) for voter in self.voters]
+        return as_answers(average(votes) if len(votes) > 1 else votes[0], self._data)
+
+
+def to_onnx(bundle: Bundle) -> bytes:
+    data, trial = bundle.data, made_up_inputs(bundle.data, 3)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                _Served(bundle).eval(),
+                (trial[:2],),
+                input_names=["inputs"],
+                output_names=["probabilities" if data.label.classes else "value"],
+                dynamic_shapes=[{0: torch.export.Dim("rows")}],
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise RescindError(
+            f"Torch cannot export this model: {str(error.__cause__ or error).splitlines()[0]}",
+            "Use it from Python, with rescind.load.",
+        ) from None
+    if program is None:
+        raise TypeError("torch returned no program")
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with this machine's paths.
+    program.model.metadata_props["rescind.data"] = data.model_dump_json(exclude_none=True)
+    exported = program.model_proto
+
+    # ONNX's own evaluator, because ONNX Runtime reports to its makers by default.
+    (theirs,) = ReferenceEvaluator(exported).run(None, {"inputs": trial.numpy()})
+    low, high = data.label.range or (0, 1)
+    if not np.allclose(theirs, bundle.outputs(trial.numpy()), atol=_TOLERANCE * (high - low)):
+        raise RescindError(
+            "The ONNX export does not predict as the model does, so it was not written.",
+            "Use the model from Python, with rescind.load.",
+        )
+    return exported.SerializeToString()

@@ -1,0 +1,211 @@
+"""From a file to a model's inputs, by the job's declared ranges and categories alone.
+
+No statistic of the data enters, so one person's cells never change another's inputs. Errors and
+notes quote cells: they are for whoever holds the file, and never leave a silo.
+"""
+
+from collections import Counter
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_core.errors import InputError
+from rescind_learning.data.columns import Reading, read_column
+from rescind_learning.data.decimal_marks import Marks, decimal_mark_of
+from rescind_learning.data.inputs import ImageInputs, TableInputs
+from rescind_learning.data.persons import Inputs, Labels, in_parts
+from rescind_learning.data.sources.source import Source
+from rescind_learning.models.factory import FIRST_TOKEN
+from rescind_learning.spec.data_spec import Data, Feature, Label
+
+NO_LABEL = -1
+
+
+def has_label(labels: Labels) -> NDArray[np.bool_]:
+    return np.asarray(~np.isnan(labels) if labels.dtype.kind == "f" else labels != NO_LABEL)
+
+
+class Encoder:
+    def __init__(
+        self, source: Source, data: Data, *, forgiving: bool = False, decimal: str | None = None
+    ) -> None:
+        """With `forgiving`, no cell is an error: a bad one is missing, and counted in `faults`.
+
+        `decimal` is the mark that an earlier extract proved. Without it, this one must prove it.
+        """
+        self.source = source
+        self._data = data
+        self._rows = len(source.lines)
+        self._forgiving = forgiving
+        self.notes: list[str] = []
+        """What was tolerated, but may be a mistake."""
+        self.blanks: dict[str, int] = {}
+        """How many cells are blank, in each column that has some and also has values."""
+        self.faults: list[str] = []
+        """What was forgiven, in words that quote no cell."""
+        self.most_bad_rows = 0
+        """The most rows with one fault that each by itself would have been an error."""
+        self.decimal = source.decimal or (self._proven_mark() if decimal is None else decimal)
+        self._marks = Marks(
+            decimal=self.decimal, declared=bool(source.decimal), separator=source.separator
+        )
+
+    @cached_property
+    def rows(self) -> Inputs:
+        self._check_rows()
+        data, pixels = self._data, self.source.pixels
+        if data.image and pixels is not None:
+            return ImageInputs(pixels, self._rows, data.image)
+        if data.sequence:
+            return self._checked(data.sequence.column, None).values
+        return TableInputs(self.cells, data)
+
+    @cached_property
+    def cells(self) -> NDArray[np.float32]:
+        """One column for each feature. Images and sequences have none."""
+        cells = np.empty((self._rows, len(self._data.features)), np.float32)
+        for place, (name, feature) in enumerate(self._data.features.items()):
+            cells[:, place] = self._checked(name, feature.range).values
+        return cells
+
+    def inputs(self) -> NDArray[np.float32]:
+        """Return all rows at once."""
+        self.read_everything()
+        return self.rows[np.arange(self._rows)]
+
+    def read_everything(self) -> None:
+        """Find now what would otherwise show only when a batch draws that row."""
+        rows, image = self.rows, self._data.image
+        if image and (brightest := max((part.max() for part in in_parts(rows)), default=1)) < 0.25:
+            low, high = image.range
+            self.notes.append(
+                f"{self.source.path}: no pixel is above {low + brightest * (high - low):.4g}, and "
+                f"the job's range is [{low:g}, {high:g}]. Such dark images train badly: check "
+                "data.image.range."
+            )
+
+    def labels(self) -> Labels:
+        self._check_rows()
+        name, range = self._data.label_column, self._data.label.range
+        reading = self.reading(name)
+        if range:
+            self._check_numbers(name, reading, *range)
+        elif (cell := reading.example) is not None:
+            self._refuse_cells(
+                name,
+                reading,
+                "none of the job's classes, so those rows are left out",
+                f"{self.source.place(name, cell)}: {cell!r} is none of the job's classes.",
+                "Correct the cell, map it under `codes` in a site file, add the value to "
+                "data.label.classes, or add it to data.missing to leave such rows out.",
+            )
+        if self._rows and reading.missing == self._rows:
+            cause = f"{self.source.path}: no row has a label in {name!r}."
+            self._refuse(cause, cause, "Fill the column, or correct data.label.column.")
+        self._note(name, reading.missing, "empty, so those rows are left out")
+        values = reading.values
+        return values if range else np.nan_to_num(values, nan=NO_LABEL).astype(np.int64)
+
+    def reading(self, name: str) -> Reading:
+        """Read one column, and judge nothing."""
+        return read_column(name, self.source.columns[name], self._data, self._marks)
+
+    def _check_rows(self) -> None:
+        source = self.source
+        first = {fault: line for line, fault in sorted(source.faults.items(), reverse=True)}
+        for fault, count in Counter(source.faults.values()).items():
+            error = fault.at(source.path, source.unit, first[fault])
+            counted = f"{error.cause} {count} of {self._rows} rows are like it, and not read whole."
+            self._refuse(counted, error.cause, error.remedy, rows=count)
+
+    def _checked(self, name: str, range: tuple[float, float] | None) -> Reading:
+        reading = self.reading(name)
+        if reading.missing == self._rows:
+            self.notes.append(f"{self.source.path}, column {name!r}: every value is missing.")
+        elif reading.missing:
+            self.blanks[name] = reading.missing
+        if range:
+            self._check_numbers(name, reading, *range)
+        elif self._data.sequence:
+            self._check_tokens(name, reading)
+        else:
+            self._check_categories(name, reading)
+        return reading
+
+    def _check_numbers(self, name: str, reading: Reading, low: float, high: float) -> None:
+        if (cell := reading.example) is not None and self._marks.in_doubt(cell, (low, high)):
+            self._refuse_cells(
+                name,
+                reading,
+                "in doubt without a site file's `decimal`, and count as missing",
+                f"{self.source.place(name, cell)}: in {cell!r}, the {cell.strip()[-4]!r} may mark "
+                "decimals or thousands.",
+                "Say which mark is the file's `decimal` in a site file (docs/data.md).",
+            )
+        elif cell is not None:
+            self._refuse_cells(
+                name,
+                reading,
+                "not numbers, and count as missing",
+                f"{self.source.place(name, cell)}: {cell!r} is not a number.",
+                "Write it without units or thousands separators. If it means that the value "
+                "is missing, add it to data.missing, or to `missing` in a site file.",
+            )
+        self._note(name, reading.outside, f"outside [{low:g}, {high:g}], and set to the nearer end")
+
+    def _check_categories(self, name: str, reading: Reading) -> None:
+        if (cell := reading.example) is None:
+            return
+        if self._forgiving:
+            self.faults.append(self._counted(name, reading, "unlisted, and count as missing"))
+        elif reading.unknown + reading.missing == self._rows:
+            categories = self._data.features[name].categories or ()
+            raise InputError(
+                f"{self.source.place(name, cell)}: neither {cell!r} nor any "
+                f"other value is among the categories {', '.join(categories)}.",
+                "Map its values under `codes` in a site file (docs/data.md), or correct its "
+                "categories in the job.",
+            )
+        what = f"in no listed category (such as {cell!r}), and read as missing"
+        self._note(name, reading.unknown, what)
+
+    def _check_tokens(self, name: str, reading: Reading) -> None:
+        if (cell := reading.example) is not None and reading.values.max() < FIRST_TOKEN:
+            self._refuse(
+                f"{self.source.path}, column {name!r}: no token is in the vocabulary.",
+                f"{self.source.place(name, cell)}: no token of the column is in the vocabulary.",
+                "Correct data.sequence.vocabulary, or give data.sequence.separator.",
+            )
+        self._note(name, reading.unknown, "sequences with an unlisted token")
+        self._note(name, reading.outside, "too long, and keep their last tokens")
+
+    def _proven_mark(self) -> str:
+        kinds: dict[str, Feature | Label] = {
+            **self._data.features,
+            self._data.label_column: self._data.label,
+        }
+        numbers = (c for n, c in self.source.columns.items() if n in kinds and kinds[n].range)
+        return decimal_mark_of(cell for column in numbers for cell in column.texts)
+
+    def _refuse(self, fault: str, cause: str, remedy: str, *, rows: int = 0) -> None:
+        """Raise the error, or if this encoder is forgiving, keep the fault in its place."""
+        if not self._forgiving:
+            raise InputError(cause, remedy)
+        if fault not in self.faults:
+            self.faults.append(fault)
+        self.most_bad_rows = max(self.most_bad_rows, rows)
+
+    def _refuse_cells(
+        self, name: str, reading: Reading, what: str, cause: str, remedy: str
+    ) -> None:
+        self._refuse(self._counted(name, reading, what), cause, remedy, rows=reading.unknown)
+
+    def _counted(self, name: str, reading: Reading, what: str) -> str:
+        first = self.source.place(name, reading.example or "")
+        return f"{first}: starting here, {reading.unknown} of {self._rows} values are {what}."
+
+    def _note(self, name: str, count: int, what: str) -> None:
+        if count:
+            place = f"{self.source.path}, column {name!r}"
+            self.notes.append(f"{place}: {count} of {self._rows} values are {what}.")

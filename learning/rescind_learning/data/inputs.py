@@ -1,0 +1,50 @@
+"""Rows as they are held, which is compactly, and as the model takes them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_learning.data.sources.source import Pixels
+from rescind_learning.spec.data_spec import Data, Image
+
+BLANK = np.float32(2)
+"""The input that marks a blank cell. Few rows have one, so at 1 it would be learnt too slowly."""
+
+
+class TableInputs:
+    def __init__(self, cells: NDArray[np.float32], data: Data) -> None:
+        """A cell is a scaled number or a category's place, and NaN if it is missing."""
+        widths = np.array(data.feature_widths)
+        self.shape = (len(cells), *data.input_shape)
+        self._cells, self._starts = cells, widths.cumsum() - widths
+        self._is_category = np.array([bool(f.categories) for f in data.features.values()])
+        self._marks = data.blank_inputs
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        """A blank leaves its feature's inputs at zero, and sets its mark if the job has those."""
+        cells = self._cells[rows]
+        present = ~np.isnan(cells)
+        cells = np.where(present, cells, 0)
+        places = self._starts + (cells * self._is_category).astype(np.intp)
+        inputs = np.zeros((len(cells), self.shape[1]), np.float32)
+        np.put_along_axis(inputs, places, np.where(self._is_category, present, cells), axis=1)
+        if self._marks:
+            inputs[:, -self._marks :] = BLANK * ~present
+        return inputs
+
+
+@dataclass(frozen=True)
+class ImageInputs:
+    pixels: Pixels
+    count: int
+    image: Image
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.count, *self.image.shape)
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        low, high = self.image.range
+        pixels = np.array(self.pixels[rows], np.float32, order="C")
+        return np.asarray((pixels.clip(low, high) - low) / (high - low), np.float32)

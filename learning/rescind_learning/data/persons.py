@@ -1,0 +1,73 @@
+"""Rows grouped by person, the unit of privacy."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_crypto.fixed_point import pieces_of
+from rescind_crypto.randomness import SecureRandom
+from rescind_learning.models.network import rows_at_once
+
+Labels = NDArray[Any]
+"""Each row's class as int64, or for regression its value in [−1, 1] as float32."""
+
+
+class Inputs(Protocol):
+    """Rows that become a model's inputs when they are asked for, and so need not fit in memory."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: NDArray[np.intp], /) -> NDArray[np.float32]: ...
+
+
+def in_parts(inputs: Inputs) -> Iterator[NDArray[np.float32]]:
+    everything = np.arange(inputs.shape[0])
+    return (inputs[rows] for rows in pieces_of(everything, rows_at_once(inputs.shape[1:])))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examples:
+    inputs: NDArray[np.float32]
+    labels: Labels
+    forget: NDArray[np.bool_]
+    """True for the rows that are being erased."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rows:
+    inputs: Inputs
+    labels: Labels
+    forget: NDArray[np.bool_]
+
+    def read(self, rows: NDArray[np.intp]) -> Examples:
+        return Examples(
+            inputs=self.inputs[rows], labels=self.labels[rows], forget=self.forget[rows]
+        )
+
+
+class Persons:
+    """The only way to rows: one of a person's at a time, however many they have."""
+
+    def __init__(self, rows: Rows, owners: NDArray[np.intp], readable: NDArray[np.bool_]) -> None:
+        places = np.flatnonzero(readable)
+        self._source = rows
+        self._rows = places[np.argsort(owners[places], kind="stable")]
+        counts = np.bincount(owners[places])
+        self._counts = counts[counts > 0]
+        self._starts = self._counts.cumsum() - self._counts
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def one_row_each(self, persons: NDArray[np.intp]) -> Iterator[Examples]:
+        """Yield the batch a few rows at a time. An empty one has no part."""
+        offsets = (SecureRandom().uniform(len(persons)) * self._counts[persons]).astype(np.intp)
+        rows = self._rows[self._starts[persons] + offsets]
+        return map(self._source.read, pieces_of(rows, rows_at_once(self._source.inputs.shape[1:])))

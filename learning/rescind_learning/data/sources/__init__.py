@@ -1,0 +1,154 @@
+"""Reading a site's data, in any of its formats, as text cells under the job's names and codes."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rescind_core.errors import InputError
+from rescind_learning.data.sources.arrow import read_parquet
+from rescind_learning.data.sources.delimited import read_delimited
+from rescind_learning.data.sources.excel import read_excel, sheet_among_several
+from rescind_learning.data.sources.grid import Wanted
+from rescind_learning.data.sources.image_folder import FILE_COLUMN, MANIFEST, ImageFolder
+from rescind_learning.data.sources.npz import read_npz
+from rescind_learning.data.sources.site import Extract, locate
+from rescind_learning.data.sources.source import Source
+from rescind_learning.data.sources.sql import read_postgresql, read_sqlite
+from rescind_learning.spec.cells import fold
+from rescind_learning.spec.data_spec import Data
+from rescind_learning.spec.file_errors import explained
+
+DEFAULT_IMAGE_ID = "person"
+_WORKBOOKS = (".xlsx", ".xlsm")
+_TABLES = (".csv", ".tsv", ".txt", ".gz", *_WORKBOOKS, ".parquet", ".pq")
+_SAVE_AS = "Save it as .xlsx or as CSV."
+_UNREADABLE = {
+    ".xls": _SAVE_AS,
+    ".xlsb": _SAVE_AS,
+    ".ods": _SAVE_AS,
+    ".zip": "Unpack it.",
+    ".npz": "It holds images, and the job has no data.image.",
+    **dict.fromkeys(
+        (".db", ".sqlite", ".sqlite3"),
+        "Name in its place a site file with `file` and `query` (docs/data.md).",
+    ),
+}
+
+
+def read_source(
+    given: Path | Extract, data: Data, extra: Collection[str] = (), *, forgiving: bool = False
+) -> Source:
+    """Read the model's inputs, and the `extra` columns: the label or the id, say."""
+    extract = locate(given) if isinstance(given, Path) else given
+    site, in_npz = extract.site, _is_npz(extract, data)
+    inputs = [FILE_COLUMN] if data.image and not in_npz else data.input_columns
+    names = {name: site.name_of(name) for name in [*extra, *inputs]}
+    id = data.person or (DEFAULT_IMAGE_ID if data.image else "")
+    wanted = Wanted(
+        names=dict.fromkeys(names.values()),
+        headerless=_orders(extract, data, extra),
+        id=names.get(data.person or ""),
+        forgiving=forgiving,
+    )
+    if data.image and in_npz:
+        with explained(extract.path):
+            source = read_npz(extract.path, wanted, data.image.shape, id=site.name_of(id))
+    else:
+        source = read_table(extract, wanted)
+
+    _require_known_codes(extract, data, source, id)
+    columns = {name: source.columns[own] for name, own in names.items()}
+    for name in columns.keys() - {id} if site.codes or site.missing else ():
+        columns[name] = columns[name].recoded(site.recoding(name))
+    source = replace(source, columns=columns, decimal=site.decimal)
+    if data.image and not in_npz:
+        return replace(source, pixels=ImageFolder(source, extract.path.parent, data.image))
+    return source
+
+
+def read_id_column(
+    extract: Extract, person: str, columns: Sequence[str] | None, *, forgiving: bool
+) -> Source:
+    """Read the rows that every job gets, but only their ids. `columns` is as `data.columns`."""
+    path, site = extract
+    own, order = site.name_of(person), site.header or list(map(site.name_of, columns or ()))
+    wanted = Wanted(names=[own], headerless=[order] if order else [], id=own, forgiving=forgiving)
+    if path.suffix.lower() == ".npz":
+        with explained(path):
+            source = read_npz(path, wanted, None, id=own)
+    else:
+        source = read_table(extract, wanted)
+    return replace(source, columns={person: source.columns[own]})
+
+
+def with_its_sheet(extract: Extract, data: Data) -> Extract:
+    """Name the sheet that has a job's columns, where the id column alone may not tell."""
+    path, site = extract
+    if site.sheet or site.query or not data.person or path.suffix.lower() not in _WORKBOOKS:
+        return extract
+    names = [data.person, data.label_column, *data.input_columns]
+    with explained(path):
+        sheet = sheet_among_several(path, Wanted(names=list(map(site.name_of, names))))
+    return Extract(path, site.model_copy(update={"sheet": sheet}))
+
+
+def id_column(extract: Extract, data: Data) -> str | None:
+    """Images say for themselves whether they have ids."""
+    if data.person or not data.image:
+        return data.person
+    own = fold(extract.site.name_of(DEFAULT_IMAGE_ID))
+    return DEFAULT_IMAGE_ID if own in map(fold, read_source(extract, data).header) else None
+
+
+def read_table(extract: Extract, wanted: Wanted) -> Source:
+    path, site = extract
+    with explained(path):
+        if site.query and site.database:
+            return read_postgresql(path, site.database, site.query, wanted)
+        if site.query:
+            return read_sqlite(path, site.query, wanted)
+        if path.is_dir():
+            raise InputError(
+                f"{path} is a folder with no {MANIFEST}.",
+                f"Name a file. For a folder of images, list them in its {MANIFEST} (docs/data.md).",
+            )
+        if (suffix := path.suffix.lower()) in _UNREADABLE:
+            raise InputError(f"{path} cannot be read as a table.", _UNREADABLE[suffix])
+        if suffix in (".parquet", ".pq"):
+            return read_parquet(path, wanted)
+        if suffix in _WORKBOOKS:
+            return read_excel(path, wanted, site.sheet)
+        return read_delimited(
+            path, wanted, "utf-8-sig" if site.encoding == "utf-8" else site.encoding
+        )
+
+
+def _is_npz(extract: Extract, data: Data) -> bool:
+    listed = extract.site.query or extract.path.suffix.lower() in _TABLES or extract.path.is_dir()
+    return bool(data.image) and not listed
+
+
+def _orders(extract: Extract, data: Data, extra: Collection[str]) -> list[list[str]]:
+    """Where the label is not read, a file with no header may lack it, or it and the id."""
+    site = extract.site
+    if not (full := list(site.header or map(site.name_of, data.columns or ()))):
+        return []
+    label, id = (fold(site.name_of(name)) for name in (data.label_column, data.person or ""))
+    lacking = [] if data.label_column in extra else [{label}, {label, id}]
+    return [full, *([name for name in full if fold(name) not in absent] for absent in lacking)]
+
+
+def _require_known_codes(extract: Extract, data: Data, source: Source, id: str) -> None:
+    """Codes under a misspelt column would quietly not apply."""
+    site = extract.site
+    known = {*map(fold, [*site.columns, *site.columns.values(), *source.header, data.label_column])}
+    if unknown := [name for name in site.codes if fold(name) not in known]:
+        raise InputError(
+            f"The site file has codes for {unknown[0]!r}, and {extract.path} has no such column.",
+            "Correct its spelling under `codes`.",
+        )
+    if id and site.codes_of(id):
+        raise InputError(
+            f"The site file has codes for the id column {id!r}.",
+            "Remove them: an erasure finds a person by the id as the source has it.",
+        )

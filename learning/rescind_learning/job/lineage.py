@@ -1,0 +1,102 @@
+"""Recognising a federation's own models, so that no new job starts from one.
+
+An erasure in the old job would not reach the new one, and a withdrawn model would return to every
+silo. So each party remembers digests of the weights that it has seen, and compares each start with
+them. Weights whose values were all changed, however slightly, are not recognised.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.numpy
+
+from rescind_core.private_files import append_private, make_private_folder
+from rescind_crypto.hashing import content_digest
+from rescind_learning.job.job import Job
+from rescind_learning.models import tensor_digests
+from rescind_learning.models.checkpoints import Checkpoints
+from rescind_learning.models.factory import Parts, outline
+from rescind_learning.models.plugins import Plugins
+
+
+class JobCheckpoints(Checkpoints):
+    """A job's weights in a party's folder. Their digests stay when they are destroyed."""
+
+    def __init__(self, state: Path, job_digest: str) -> None:
+        super().__init__(state / "jobs" / job_digest)
+        self._remembered = state / "lineage" / job_digest
+
+    def remember(self, weights: bytes) -> None:
+        """Note weights that this party has seen and does not keep."""
+        make_private_folder(self._remembered.parent)
+        # Each begins with the line break, so that a torn write cannot spoil the next.
+        lines = "".join(f"\n{digest}" for digest in _digests(weights))
+        append_private(self._remembered, lines.encode())
+
+    def digests(self) -> Iterator[str]:
+        """Yield those of the weights that are here, and then of all that have been."""
+        for path in self._files():
+            with suppress(FileNotFoundError):
+                yield from _digests(path.read_bytes())
+        with suppress(FileNotFoundError), self._remembered.open(errors="replace") as lines:
+            yield from map(str.strip, lines)
+
+    def _destroy(self, path: Path) -> None:
+        with suppress(OSError):  # A full disk must not keep weights alive.
+            self.remember(path.read_bytes())
+        super()._destroy(path)
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """What a party knows of one job's weights."""
+
+    job: Job
+    checkpoints: JobCheckpoints
+    logged: Collection[str | None]
+    """The digests of whole files in its log. Formats 1 and 2 kept no others."""
+
+
+def source_of(
+    weights: bytes, lineages: Iterable[Lineage], starts: Checkpoints, plugins: Plugins
+) -> str | None:
+    """Return the name of a job that trained these weights, or any tensor of them."""
+    tensors, digests = tensor_digests.read(weights), _digests(weights)
+    for lineage in lineages:
+        job = lineage.job
+        layout = _layout(job, plugins)
+        wanted = digests | _as_a_model(tensors, layout)
+        found = wanted.intersection(lineage.logged) | wanted.intersection(
+            lineage.checkpoints.digests()
+        )
+        # What a job has left as it was in its start is public, and may start other jobs too.
+        if found and job.start and (start := starts.get(job.start)):
+            found -= _digests(start) | _as_a_model(tensor_digests.read(start), layout)
+        if found:
+            return job.spec.name
+    return None
+
+
+def _digests(weights: bytes) -> set[str]:
+    """Return those of the file and of its tensors. All zeros, as some jobs begin, have none."""
+    tensors = tensor_digests.read(weights)
+    if not any(tensor.any() for tensor in tensors.values()):
+        return set()
+    return {content_digest(weights), *tensor_digests.of(tensors)}
+
+
+def _layout(job: Job, plugins: Plugins) -> Collection[str]:
+    """Return the names of the tensors in the job's model files, if it can still be built."""
+    model = job.spec.model
+    if not plugins.can_build(model):
+        return ()
+    return outline(model, job.spec.data, parts=Parts(code=plugins.code_for(model))).shapes.keys()
+
+
+def _as_a_model(tensors: tensor_digests.Tensors, layout: Collection[str]) -> set[str]:
+    """Return the digests that these tensors would have as a model file with that layout."""
+    if not layout or not all(name in tensors for name in layout):
+        return set()
+    return _digests(safetensors.numpy.save({name: tensors[name] for name in layout}))

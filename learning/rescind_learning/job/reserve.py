@@ -1,0 +1,51 @@
+"""What a request would do to a job's model and to its reserve, said before anyone signs it."""
+
+from typing import Protocol
+
+from rescind_crypto.mechanism import Purpose, Scope
+from rescind_learning.job.job import Job
+from rescind_learning.unlearning import methods
+
+
+class TimesLeft(Protocol):
+    def __call__(self, purpose: Purpose, /, *, secondary: bool) -> float:
+        """Return how many more rounds an allowance pays for."""
+
+
+def consequence(job: Job, left: TimesLeft, scope: Scope, *, restricts: bool) -> str | None:
+    """Return a sentence, or None where the request can cost neither the model nor a run."""
+    if not job.spec.trains or (scope == "person" and not restricts):
+        return None
+    if job.plan.bound is None:
+        return None
+    what = _of_a_restriction(job, left, scope) if restricts else _of_an_erasure(job, left, scope)
+    return f"In the job {job.spec.name!r}, {what}."
+
+
+def _of_an_erasure(job: Job, left: TimesLeft, scope: Scope) -> str:
+    retrains = Purpose.RETRAINING in job.plan.allowances
+    rounds = left(Purpose.RETRAINING if retrains else Purpose.REPAIR, secondary=False)
+    runs = rounds / (job.plan.rounds if retrains else job.plan.repair_rounds)
+    if runs > 1:
+        return f"it draws on the reserve for classes and silos, which has {runs:.2g} runs left"
+    if runs > 0:
+        return (
+            "it takes the last of the reserve for classes and silos. If another request takes "
+            "that first, or a class is erased later, the model will be destroyed"
+        )
+    if job.keeps_totals and methods.automatic(job.spec, scope) == "subtract":
+        return (
+            "the reserve is spent. The silo is subtracted, with no repair after that, so the "
+            "model may lose accuracy. If the subtraction cannot run, the model will be destroyed"
+        )
+    return "the reserve is spent, so no repair can run: THE MODEL WILL BE DESTROYED"
+
+
+def _of_a_restriction(job: Job, left: TimesLeft, scope: Scope) -> str:
+    if runs := left(Purpose.REPAIR, secondary=True) / job.plan.repair_rounds:
+        return (
+            "it spends a run of the reserve for persons and restrictions, which has "
+            f"{runs:.2g} left. Lifting it does not give that run back"
+        )
+    closed = ", and the class's output is closed" if scope == "class" else ""
+    return f"no budget is left for an adapter. The data is only taken out of use{closed}"

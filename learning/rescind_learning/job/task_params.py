@@ -1,0 +1,215 @@
+"""All that a task leaves unsaid: its mechanism, its step size and its grid.
+
+Each silo works these out from the approved job and public figures. Otherwise a coordinator could
+lower the noise, or narrow the grid and read a silo's values from its refusals.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from rescind_core.errors import InputError, ProtocolError
+from rescind_crypto.fixed_point import FixedPoint
+from rescind_crypto.mechanism import Mechanism, Purpose
+from rescind_crypto.secagg.threshold import tolerated_colluders
+from rescind_learning.analytics import metrics
+from rescind_learning.analytics.statistics import Census
+from rescind_learning.job.job import Job, StepSize
+from rescind_learning.training.dp_sgd import Share
+from rescind_learning.unlearning.methods import Loss
+
+_MOST_PERSONS = 2**24
+_LARGEST_TOTAL = 1024.0  # That one silo has moved a weight by, over all rounds.
+_LESSONS = (Purpose.TRAINING, Purpose.RETRAINING)
+_UPDATES = (*_LESSONS, Purpose.REPAIR)
+_FORGETTING = (Loss.RULE_OUT, Loss.FEDQUIT, Loss.SCRUB, Loss.BAD_TEACHER)
+
+# How many times training's step size a loss starts with.
+_PACE = {Loss.FEDQUIT: 2.0, Loss.SCRUB: 2.5, Loss.BAD_TEACHER: 1.5, Loss.RECOVER: 3.0}
+_STEADY_RATE = 0.5  # For gradients that are not clipped, on inputs within [−1, 1].
+_LAST_STRIDE = 0.1
+_LAST_STRIDE_OF_PRIVATE_MENDING = 0.4  # It has far to go, in steps that clipping shortens.
+_REACH_FOR_PERSONS = 0.01  # Of one step of training, for all of a job's runs together.
+_LOOSE_CLIPPING = 16  # Times the clip norm, which few gradients reach.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    job: Job
+    """With the roster of the task."""
+    purpose: Purpose
+    total_size: int
+    loss: Loss = Loss.RETAIN
+    shard: int = 0
+    round: int = 0
+    secondary: bool = False
+    """Whether it draws on the allowance for persons and restrictions."""
+
+    @property
+    def is_update(self) -> bool:
+        return self.purpose in _UPDATES and self.loss is not Loss.NEWTON
+
+    @property
+    def is_lesson(self) -> bool:
+        """Say whether it trains one shard's own model, as opposed to repairing the whole."""
+        return self.is_update and (self.purpose in _LESSONS or self.loss is Loss.RETRAIN)
+
+    def opened_slice(self, *, for_requests: bool) -> int | None:
+        """Return the slice that this round takes in, if its charge must record the weights."""
+        sharding = self.job.sharding
+        recorded = self.is_lesson and (self.job.spec.erasure.sharded or for_requests)
+        if recorded and sharding.opens_a_slice(self.round):
+            return sharding.slice_at(self.round)
+        return None
+
+    @property
+    def continues_training(self) -> bool:
+        """Say whether it is a person's repair, which must leave everyone else's scores alone."""
+        return self.is_update and not self.is_lesson and self.loss is Loss.RETAIN
+
+    @property
+    def has_controls(self) -> bool:
+        return self.job.has_controls(self.purpose)
+
+    @cached_property
+    def mechanism(self) -> Mechanism:
+        allowance, sharding = self.job.plan.allowances[self.purpose], self.job.sharding
+        approved = ((self.secondary and allowance.secondary) or allowance).mechanism
+        if not (self.job.spec.erasure.sharded and self.is_lesson):
+            return approved
+        if not (self.shard < sharding.shards and self.round < sharding.rounds):
+            raise ProtocolError("the job has no such shard or round")
+        return approved.model_copy(update={"cohort": sharding.cohort(self.shard, self.round)})
+
+    def cohort_size(self, size: int) -> float:
+        """Return how many of `size` persons the task reads, on average."""
+        start, end = self.mechanism.cohort
+        return size * (end - start)
+
+    @property
+    def clip_norm(self) -> float:
+        """Clipping biases a model against its rare classes, so it is eased as far as noise allows.
+
+        The step size falls by the same factor, which leaves the noise in the model as it was.
+        Forgetting must move a sure model in few steps, and keeps the long ones.
+        """
+        plan = self.job.plan
+        if self.continues_training:  # With central noise, training clips no single person.
+            return self._training.clip_norm * (_LOOSE_CLIPPING if plan.unnoised_steps else 1)
+        given = self.job.spec.erasure.learning_rate and not self.is_lesson
+        if plan.widest_clip_norm is None or self.loss in _FORGETTING or given:
+            return plan.clip_norm
+        eased = plan.clip_norm * self._training._stride / _STEADY_RATE
+        return min(plan.widest_clip_norm, max(plan.clip_norm, eased))
+
+    @property
+    def learning_rate(self) -> float:
+        return self._stride * self.job.plan.clip_norm / self.clip_norm
+
+    @property
+    def shares(self) -> int:
+        """Return how many silos' noise makes up the mechanism's: the fewest honest ones in a sum.
+
+        If departures have left too few for the declared colluders, each adds all of it.
+        """
+        job, colluders = self.job, self.mechanism.colluders
+        if not 0 < colluders <= tolerated_colluders(len(job.roster), job.threshold):
+            return 1
+        return job.threshold - colluders
+
+    def share(self, length: int) -> Share | None:
+        """Return how a silo adds its part, if the noise is shared."""
+        if self.mechanism.trusts != "peers":
+            return None
+        step = self._batch / (self.learning_rate * self.grid.scale)
+        if step * math.sqrt(length) > self.clip_norm / 2:
+            raise InputError(
+                "The model and the batches are too large for distributed noise: rounding to 32 "
+                "bits would take up most of the clip norm.",
+                "Lower training.sample_rate, freeze layers, or use privacy.noise: local.",
+            )
+        return Share(of=self.shares, largest=self._largest_sum, step=step)
+
+    @property
+    def _training(self) -> "Recipe":
+        return Recipe(job=self.job, purpose=Purpose.TRAINING, total_size=self.total_size)
+
+    @property
+    def _largest_sum(self) -> float:
+        return self.clip_norm * (self._batch + 16)
+
+    @property
+    def _stride(self) -> float:
+        """Return the step size at the plan's own clip norm."""
+        if self.continues_training:
+            # Training ends wherever its last noise left it, so even its own next round can move
+            # the alerts by a third. A person's guarantee comes from DP, and needs no long step.
+            plan = self.job.plan
+            steps = plan.erasure_runs * plan.repair_rounds * self.mechanism.steps
+            return self._training._stride * _REACH_FOR_PERSONS / steps
+        (step, rounds), mechanism = self._schedule, self.mechanism
+        draws = rounds * mechanism.steps * len(self.job.roster) / self.shares
+        noise = mechanism.noise_multiplier * self.job.plan.clip_norm * math.sqrt(draws)
+        rate = step.learning_rate
+        if step.drift is not None and noise and mechanism.trusts != "coordinator":
+            rate = min(rate, step.drift * self._batch / noise)
+        if self.is_lesson or self.job.spec.erasure.learning_rate:
+            return rate
+        # A repair has few rounds, so it starts with long strides, and settles with short ones.
+        private_mending = self.loss is Loss.MEND and self.job.plan.bound
+        last = _LAST_STRIDE_OF_PRIVATE_MENDING if private_mending else _LAST_STRIDE
+        return rate * math.pow(last, min(1, self.round / max(1, rounds - 1)))
+
+    @property
+    def grid(self) -> FixedPoint:
+        """Return a grid with room for any value that a silo can honestly reach."""
+        return FixedPoint(limit=self._limit, parties=len(self.job.roster))
+
+    @property
+    def score_bins(self) -> int:
+        return metrics.score_bins(
+            classes=len(self.job.spec.data.label.classes),
+            persons=self.cohort_size(self.total_size),
+            noise=self.mechanism.noise_multiplier * math.sqrt(len(self.job.roster)),
+        )
+
+    @property
+    def _limit(self) -> float:
+        if self.purpose is Purpose.SUBTRACTION:
+            return _LARGEST_TOTAL
+        noise = self.mechanism.noise_multiplier
+        if self.purpose is Purpose.STATISTICS:
+            return _MOST_PERSONS + 16 * noise * Census(self.job.spec).sensitivity
+        if self.purpose not in _UPDATES:
+            return _MOST_PERSONS + 16 * noise
+        if self.mechanism.trusts == "coordinator":  # Its noise goes on the same grid.
+            return (self.job.plan.update_norm or 0) * (1 + 32 * noise)
+        if self.mechanism.trusts == "peers":
+            room = self._largest_sum + 16 * noise * self.clip_norm
+            return room * self.learning_rate / self._batch
+        # Sixteen times the expected batch, and sixteen deviations of the noise.
+        room = 16 * (1 + (noise + 1) / self._batch)
+        if self.loss is Loss.NEWTON:
+            return room * self.cohort_size(self.total_size)
+        return room * self.learning_rate * self.clip_norm * self.mechanism.steps
+
+    @property
+    def _schedule(self) -> tuple[StepSize, int]:
+        plan = self.job.plan
+        if self.is_lesson:
+            times = plan.allowances[self.purpose].times
+            return plan.training_step, min(plan.rounds, times or plan.rounds)
+        if self.loss is Loss.RULE_OUT:
+            return plan.class_repair_step, plan.repair_rounds
+        if self.loss is Loss.OVERWRITE:
+            return plan.person_repair_step, plan.repair_rounds
+        rounds = self.job.rounds_of(self.loss)
+        if chosen := self.job.spec.erasure.learning_rate:
+            return StepSize(learning_rate=chosen), rounds
+        if self.loss is Loss.MEND:  # Clipping each person shortens a private step.
+            return plan.class_repair_step.faster(3 if plan.bound else 1), rounds
+        return plan.training_step.faster(_PACE[self.loss]), rounds
+
+    @property
+    def _batch(self) -> float:
+        return self.mechanism.sample_rate * self.cohort_size(self.total_size)

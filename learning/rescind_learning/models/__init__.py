@@ -1,0 +1,1 @@
+"""Building a model from a job file: architectures, plug-ins, initial weights and checkpoints."""

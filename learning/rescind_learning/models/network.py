@@ -1,0 +1,136 @@
+"""An architecture, with its weights as one flat vector in memory and as safetensors outside.
+
+The vector has the trainable weights only. Frozen layers and buffers stay as the job's start set
+them, under every strategy, and so are never part of an update.
+"""
+
+import logging
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import AcceleratorError, nn
+
+from rescind_learning.models import memory, tensors
+
+Weights = NDArray[np.float32]
+_INPUTS_AT_ONCE = 2**18
+_ROWS_AT_ONCE = 512
+_DROPPING_OUT = (nn.modules.dropout._DropoutNd, nn.RNNBase, nn.MultiheadAttention)
+
+log = logging.getLogger(__name__)
+
+
+def rows_at_once(shape: Sequence[int]) -> int:
+    """Return how many inputs of this shape to read and run together."""
+    return min(_ROWS_AT_ONCE, max(4, _INPUTS_AT_ONCE // max(1, math.prod(shape))))
+
+
+class Network:
+    def __init__(self, module: nn.Module, heads: Sequence[str] = ("output",)) -> None:
+        # A layer in training mode may keep statistics of a batch, so only dropout ever is.
+        self.module = module.eval()
+        self.heads = heads
+        """The linear layers that give the outputs: one for each shard."""
+        self.parameters = {n: p for n, p in module.named_parameters() if p.requires_grad}
+        self.shapes = {name: tuple(p.shape) for name, p in self.parameters.items()}
+        self.spans: dict[str, slice] = {}
+        """Where each parameter lies in the vector."""
+        self.layers: dict[str, range] = {}
+        """Where each layer lies: its weight and its bias together."""
+        self.size = 0
+        for name, parameter in self.parameters.items():
+            start, self.size = self.size, self.size + parameter.numel()
+            self.spans[name] = slice(start, self.size)
+            layer = name.rpartition(".")[0]
+            first = self.layers[layer].start if layer in self.layers else start
+            self.layers[layer] = range(first, self.size)
+        self.origin: Weights | None = None
+        """The first weights, where the job's start gives them."""
+        self.dropouts = [layer for layer in module.modules() if isinstance(layer, _DROPPING_OUT)]
+        self.splits_by_example = True
+        """Whether a batch's gradient can be split by example, as that of any built-in model can."""
+        self.forgiving = False
+        """Whether a row on which the module raises is passed over: an error would tell of it."""
+        self._has_warned = False
+        everywhere = list(module.named_parameters(remove_duplicate=False))
+        self.ties_weights = sum(p.requires_grad for _, p in everywhere) > len(self.parameters)
+
+    @property
+    def members(self) -> list[nn.Module]:
+        """Each shard's module."""
+        return list(self.module.children()) if len(self.heads) > 1 else [self.module]
+
+    @property
+    def device(self) -> torch.device:
+        return next(iter(self.parameters.values())).device
+
+    def current(self) -> Weights:
+        """Return the weights that the module holds."""
+        return nn.utils.parameters_to_vector(self.parameters.values()).numpy(force=True)
+
+    def use(self, weights: Weights) -> None:
+        vector = torch.tensor(weights, device=self.device)
+        nn.utils.vector_to_parameters(vector, self.parameters.values())
+
+    @contextmanager
+    def only_training(self, layers: Collection[str]) -> Iterator[list[nn.Parameter]]:
+        """Give these layers' parameters. Autograd then keeps nothing for those before them."""
+        trained = {name: name.rpartition(".")[0] in layers for name in self.parameters}
+        try:
+            for name, parameter in self.parameters.items():
+                parameter.requires_grad = trained[name]
+            yield [parameter for name, parameter in self.parameters.items() if trained[name]]
+        finally:
+            for parameter in self.parameters.values():
+                parameter.requires_grad = True
+
+    @contextmanager
+    def dropping_out(self) -> Iterator[None]:
+        try:
+            for layer in self.dropouts:
+                layer.training = True
+            yield
+        finally:
+            for layer in self.dropouts:
+                layer.training = False
+
+    def logits(self, weights: Weights, inputs: NDArray[np.float32]) -> torch.Tensor:
+        """Return finite logits whatever the input: an error would tell who was there."""
+        return self.outputs(weights, inputs).nan_to_num()
+
+    def outputs(self, weights: Weights, inputs: NDArray[np.float32]) -> torch.Tensor:
+        """Return what the module gives, with NaN for a row that was passed over."""
+        self.use(weights)
+        parts = torch.split(torch.from_numpy(inputs), rows_at_once(inputs.shape[1:]))
+        with torch.no_grad():
+            return torch.cat([out for p in parts for out in memory.in_pieces(self._outputs, p)])
+
+    def _outputs(self, inputs: torch.Tensor) -> torch.Tensor:
+        with self.forgiving_errors():
+            outputs: torch.Tensor = self.module(inputs.to(self.device))
+            return outputs.cpu()
+        if len(inputs) > 1:
+            return torch.cat([self._outputs(row) for row in torch.split(inputs, 1)])
+        return torch.full((len(inputs), *self.shapes[f"{self.heads[0]}.bias"]), torch.nan)
+
+    @contextmanager
+    def forgiving_errors(self) -> Iterator[None]:
+        """Swallow an error that a row may have caused. One of the memory or the GPU is not."""
+        try:
+            yield
+        except Exception as error:
+            if not self.forgiving or memory.ran_out(error) or isinstance(error, AcceleratorError):
+                raise
+            if not self._has_warned:
+                log.warning("the model raised %s on some rows", type(error).__name__)
+            self._has_warned = True
+
+    def serialise(self, weights: Weights) -> bytes:
+        return tensors.serialise(weights, self.shapes)
+
+    def parse(self, data: bytes) -> Weights:
+        return tensors.parse(data, self.shapes)

@@ -1,0 +1,35 @@
+"""A flat float32 vector as named safetensors, and back."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from rescind_core.errors import ProtocolError
+
+Shapes = Mapping[str, tuple[int, ...]]
+
+
+def serialise(vector: NDArray[np.float32], shapes: Shapes) -> bytes:
+    parts = np.split(vector, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
+    return safetensors.numpy.save(
+        {name: part.reshape(shapes[name]) for name, part in zip(shapes, parts, strict=True)}
+    )
+
+
+def parse(data: bytes, shapes: Shapes) -> NDArray[np.float32]:
+    """Accept exactly these names and shapes, in finite float32."""
+    try:
+        found = dict(safetensors.deserialize(data))  # type: ignore[no-untyped-call]
+    except safetensors.SafetensorError:
+        raise ProtocolError("the weights are not safetensors") from None
+    described = {name: (tensor["dtype"], tuple(tensor["shape"])) for name, tensor in found.items()}
+    if described != {name: ("F32", shape) for name, shape in shapes.items()}:
+        raise ProtocolError("the weights do not fit the model")
+    vector = np.concatenate([np.frombuffer(found[name]["data"], "<f4") for name in shapes])
+    if not np.isfinite(vector).all():
+        raise ProtocolError("the weights are not finite")
+    return vector

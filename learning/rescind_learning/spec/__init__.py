@@ -1,0 +1,1 @@
+"""The job file: its keys, the values that they take, and reading it from YAML."""

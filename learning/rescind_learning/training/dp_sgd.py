@@ -1,0 +1,119 @@
+"""DP-SGD (Abadi et al., CCS 2016) with the person as the unit."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from rescind_crypto.mechanism import Mechanism
+from rescind_learning.data.persons import Examples, Persons
+from rescind_learning.models.network import Network, Weights
+from rescind_learning.training.grad_sample import GradientSum
+from rescind_learning.training.losses import Lot, Targets, true_labels
+
+Vector = NDArray[np.float64]
+AddUp = Callable[[GradientSum, Iterable[Lot], Vector], None]
+
+
+def add_up_alone(work: GradientSum, lots: Iterable[Lot], total: Vector) -> None:
+    for lot in lots:
+        work.add(lot, to=total)
+
+
+def clipped(vector: Vector, norm: float) -> Vector:
+    return vector * (norm / max(norm, float(np.sqrt(np.square(vector).sum()))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Share:
+    """How a silo adds its part of noise that is shared."""
+
+    of: int
+    """So many shares make up the whole noise."""
+    largest: float
+    step: float
+    """Of the fixed-point grid."""
+
+    def rounding(self, length: int) -> float:
+        """Return how much `on_the_grid` can add to the distance between two sums."""
+        return self.step * math.sqrt(length)
+
+    def on_the_grid(self, total: Vector) -> Vector:
+        """Cut and round before the noise. Afterwards, either would act on too little of it."""
+        steps: Vector = np.rint(total.clip(-self.largest, self.largest) / self.step)
+        return steps * self.step
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalTraining:
+    """One silo's part of a round, over the whole model or over an adapter's weights alone."""
+
+    network: Network
+    mechanism: Mechanism
+    clip_norm: float
+    learning_rate: float
+    public_size: float
+    """The cohort's size by the released count. The true one would leak through the step size."""
+    targets: Targets = true_labels
+    augment: Callable[[Examples], Examples] = lambda batch: batch
+    """Changes each row at random, and on its own."""
+    trained: NDArray[np.intp] | None = None
+    clips_as_training: bool = False
+    """Clip the gradient over all weights, and only then keep the trained ones.
+
+    Their part alone is shorter, and would be clipped less. That is another objective, in which the
+    rows that the model fits worst, such as those of a rare class, count for more than in training.
+    """
+    emphasis: Sequence[float] = ()
+    """For each class, and at most 1."""
+    share: Share | None = None
+    proximal: float = 0.0
+    correction: Vector | None = None
+    """SCAFFOLD's, for the whole round. Like FedProx's pull, it reads no data."""
+    add_up: AddUp = add_up_alone
+
+    def update(self, start: Weights, persons: Persons) -> Vector:
+        """Return how far the mechanism's steps move the trained weights."""
+        places = slice(None) if self.trained is None else self.trained
+        weights = start.copy()
+        moved = np.zeros(len(weights[places]))
+        for _ in range(self.mechanism.steps):
+            moved += self._step(weights, persons, len(moved))
+            if self.proximal:  # The proximal step in closed form, which no μ makes unstable.
+                moved /= 1 + self.learning_rate * self.proximal
+            if self.correction is not None:
+                moved += self.correction / self.mechanism.steps
+            weights[places] = start[places] + moved.astype(np.float32)
+        return moved
+
+    def _step(self, weights: Weights, persons: Persons, length: int) -> Vector:
+        private, sample = self.mechanism.noise_multiplier > 0, self.mechanism.sample(len(persons))
+        rounding = self.share.rounding(length) if self.share else 0.0
+        work = GradientSum(
+            network=self.network,
+            weights=weights,
+            clip_norm=self.clip_norm - rounding if private else None,
+            trained=None if self.clips_as_training else self.trained,
+        )
+        parts = map(self.augment, persons.one_row_each(sample))
+        lots = (Lot.of(part, self.targets, self.emphasis) for part in parts)
+        total = np.zeros(len(weights) if self.clips_as_training else length)
+        self.add_up(work, lots, total)  # An empty batch is noised like any other.
+        if not private:
+            # Clipping the batch as a whole keeps the update inside the fixed-point grid.
+            total = clipped(total / max(1, len(sample)), self.clip_norm)
+        if self.clips_as_training and self.trained is not None:
+            total = total[self.trained]
+        if not private:
+            return -self.learning_rate * total
+        if self.share:
+            total = self.share.on_the_grid(total)
+        shares = self.share.of if self.share else 1
+        noised = self.mechanism.add_noise(
+            total, sensitivity=self.clip_norm, shares=shares, maths=torch
+        )
+        noised *= -self.learning_rate / (self.mechanism.sample_rate * self.public_size)
+        return noised

@@ -1,0 +1,136 @@
+"""Each example's own gradient: its norm, and sums with a factor for each example.
+
+Common layers take one backward pass (`one_pass`), and every other goes through Opacus (`hooks`).
+A module that neither can split by example is run on one at a time (`singly`).
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from rescind_learning.models.memory import Result, in_pieces
+from rescind_learning.models.network import Network, Weights
+from rescind_learning.training.grad_sample import hooks, one_pass, singly
+from rescind_learning.training.grad_sample.factors import LayerGradients, Picks
+from rescind_learning.training.losses import Lot
+
+_VALUES_AT_ONCE = 2**24
+_Method = Callable[[Network, Lot, Picks], list[LayerGradients]]
+
+
+class ExampleGradients:
+    """Those of a few examples, over the trained weights, in the order of the vector."""
+
+    def __init__(self, layers: list[LayerGradients]) -> None:
+        squares = torch.stack([layer.squared_norms() for layer in layers], dim=1)
+        # One that is not finite counts as zero, because an error would tell who was in the batch.
+        self._finite = None if squares.sum().isfinite() else squares.sum(dim=1).isfinite()
+        if self._finite is not None:
+            layers = [layer.only(self._finite) for layer in layers]
+            squares[~self._finite] = 0
+        self._layers = layers
+        self.squared_norms = squares
+        """In float64, with a row for each example and a column for each layer."""
+
+    def weighted_sum(self, factors: torch.Tensor) -> torch.Tensor:
+        factors = (factors if self._finite is None else factors[self._finite]).float()
+        # Below this, float32 may round a factor up by half or more.
+        factors = factors.where(factors >= torch.finfo(torch.float32).tiny, 0)
+        return torch.cat([part for layer in self._layers for part in layer.weighted_sum(factors)])
+
+
+def example_gradients(
+    network: Network, weights: Weights, lot: Lot, trained: NDArray[np.intp] | None = None
+) -> Iterator[tuple[Lot, ExampleGradients]]:
+    """Yield them a few rows at a time. `trained` picks the weights, in ascending order."""
+    network.use(weights)
+    return _for_each_part(network, lot.to(network.device), trained, lambda *found: found)
+
+
+def unclipped_sum(network: Network, lot: Lot, trained: NDArray[np.intp] | None) -> torch.Tensor:
+    """Return the rows' gradient, at the weights that the network holds. Nothing is forgiven."""
+    with network.dropping_out():
+        return torch.cat(singly.summed(network, lot, _picks(network, trained), lot.emphasis))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientSum:
+    """The work of a step that can be shared out: it draws nothing, and adds no noise."""
+
+    network: Network
+    weights: Weights
+    clip_norm: float | None
+    """For each example. None in a job without privacy, or where the whole update is clipped."""
+    trained: NDArray[np.intp] | None = None
+
+    def add(self, lot: Lot, *, to: NDArray[np.float64]) -> None:
+        self.network.use(self.weights)
+        lot = lot.to(self.network.device)
+        if self.clip_norm is None:
+            parts = in_pieces(self._plain, lot)
+        else:
+            clipped = partial(_clipped_sum, clip_norm=self.clip_norm)
+            parts = _for_each_part(self.network, lot, self.trained, clipped)
+        for part in parts:
+            to += part
+
+    def _plain(self, lot: Lot) -> NDArray[np.float32] | float:
+        with self.network.forgiving_errors():
+            if (total := unclipped_sum(self.network, lot, self.trained)).isfinite().all():
+                return total.numpy(force=True)
+        # A row that fails counts as zero, and takes no other along.
+        return sum(map(self._plain, lot.split(1)), 0.0) if len(lot) > 1 else 0.0
+
+
+def _clipped_sum(lot: Lot, gradients: ExampleGradients, *, clip_norm: float) -> NDArray[np.float32]:
+    norms = gradients.squared_norms.sum(dim=1).sqrt()
+    # A class's weight comes after the clipping, which would otherwise undo it.
+    factors = lot.emphasis * clip_norm / norms.clamp(min=clip_norm)
+    return gradients.weighted_sum(factors).numpy(force=True)
+
+
+def _for_each_part(
+    network: Network,
+    lot: Lot,
+    trained: NDArray[np.intp] | None,
+    use: Callable[[Lot, ExampleGradients], Result],
+) -> Iterator[Result]:
+    """Yield what `use` makes of a few rows' gradients at a time: as many as memory allows."""
+    picks = _picks(network, trained)
+    fast = one_pass.applies(network, picks)
+    formed = sum(len(network.layers[name]) for name in picks)
+    if fast:
+        formed = one_pass.most_formed(network, picks)
+
+    def by(method: _Method, rows: Lot) -> list[Result]:
+        """Return nothing if the module fails on the rows."""
+        layers = None
+        with network.forgiving_errors(), network.dropping_out():
+            layers = method(network, rows, picks)
+        return [] if layers is None else [use(rows, ExampleGradients(layers))]
+
+    def together(rows: Lot) -> tuple[Lot, list[Result]]:
+        method = (one_pass if fast else hooks).layer_gradients
+        return rows, by(method, rows) if network.splits_by_example else []
+
+    for part in lot.split(max(1, _VALUES_AT_ONCE // max(1, formed))):
+        for rows, results in in_pieces(together, part):
+            yield from results
+            for example in () if results else rows.split(1):  # A bad row takes no other along.
+                yield from by(singly.layer_gradients, example)
+
+
+def _picks(network: Network, trained: NDArray[np.intp] | None) -> Picks:
+    if trained is None:
+        return dict.fromkeys(network.layers)
+    picks: Picks = {}
+    for name, span in network.layers.items():
+        inside = trained[slice(*np.searchsorted(trained, [span.start, span.stop]))] - span.start
+        if len(inside):
+            whole = len(inside) == len(span)
+            picks[name] = None if whole else torch.from_numpy(inside).to(network.device)
+    return picks

@@ -1,0 +1,104 @@
+"""What training aims at: a target for each row's outputs, as a rule met by cross-entropy.
+
+Against a fixed teacher, cross-entropy and KL divergence have the same gradient, and a negated
+target turns descent into ascent. So one loss serves every method, on retained and forgotten rows
+alike, and a person still yields one vector to clip.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from rescind_learning.data.persons import Examples
+from rescind_learning.models.network import Network, Weights
+
+Targets = Callable[[Examples], torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Lot:
+    """A part of a batch, with all that its gradients need."""
+
+    inputs: torch.Tensor
+    wanted: torch.Tensor
+    emphasis: torch.Tensor
+
+    @classmethod
+    def of(cls, batch: Examples, targets: Targets, by_class: Sequence[float] = ()) -> "Lot":
+        emphasis = torch.tensor(by_class)[batch.labels] if by_class else torch.ones(len(batch))
+        return cls(torch.from_numpy(batch.inputs), targets(batch), emphasis)
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def to(self, device: torch.device) -> "Lot":
+        return Lot(*(tensor.to(device) for tensor in vars(self).values()))
+
+    def split(self, rows: int) -> list["Lot"]:
+        if len(self) <= rows:
+            return [self]
+        columns = (torch.split(tensor, rows) for tensor in vars(self).values())
+        return [Lot(*part) for part in zip(*columns, strict=True)]
+
+    def losses(self, outputs: torch.Tensor) -> torch.Tensor:
+        """A single output is a value to be met, and several are a class's logits each."""
+        if outputs.shape[1] == 1:
+            return (outputs - self.wanted.view(-1, 1))[:, 0].square() / 2
+        return torch.nn.functional.cross_entropy(outputs, self.wanted, reduction="none")
+
+
+def true_labels(batch: Examples) -> torch.Tensor:
+    return torch.from_numpy(batch.labels)
+
+
+def forgetting(network: Network, base: Weights, erased_classes: Sequence[int]) -> Targets:
+    """Aim retained rows at their label, and forgotten rows at FedQUIT's teacher (Mora et al.).
+
+    The teacher is the base model with the true class ruled out. The paper lowers that logit to
+    the row's lowest, which among two or three classes leaves it tied for first place. Every
+    erased class is ruled out with it, or forgetting one class would revive another.
+    """
+
+    def targets(batch: Examples) -> torch.Tensor:
+        wanted, forget = _one_hot(network, batch), torch.from_numpy(batch.forget)
+        ruled_out = wanted[forget].bool()
+        ruled_out[:, list(erased_classes)] = True
+        logits = network.logits(base, batch.inputs[batch.forget])
+        teacher = logits.masked_fill(ruled_out, -torch.inf).softmax(dim=1)
+        wanted[forget] = teacher.nan_to_num()  # With no class left, a row aims at nothing.
+        return wanted
+
+    return targets
+
+
+def scrub(network: Network, base: Weights) -> Targets:
+    """Move away from the base on forgotten rows, and on the rest towards it and the labels.
+
+    This is SCRUB (Kurmanji et al., 2023), with both of its steps in one batch.
+    """
+
+    def targets(batch: Examples) -> torch.Tensor:
+        teacher = network.logits(base, batch.inputs).softmax(dim=1)
+        return _by_row(batch, forgotten=-teacher, retained=(teacher + _one_hot(network, batch)) / 2)
+
+    return targets
+
+
+def bad_teacher(network: Network, base: Weights, untrained: Weights) -> Targets:
+    """Follow an untrained network on forgotten rows, and else the base (Chundawat et al., 2023)."""
+
+    def targets(batch: Examples) -> torch.Tensor:
+        bad, good = (network.logits(w, batch.inputs).softmax(dim=1) for w in (untrained, base))
+        return _by_row(batch, forgotten=bad, retained=good)
+
+    return targets
+
+
+def _one_hot(network: Network, batch: Examples) -> torch.Tensor:
+    (classes,) = network.shapes[f"{network.heads[0]}.bias"]
+    return torch.nn.functional.one_hot(true_labels(batch), classes).float()
+
+
+def _by_row(batch: Examples, *, forgotten: torch.Tensor, retained: torch.Tensor) -> torch.Tensor:
+    return torch.where(torch.from_numpy(batch.forget)[:, None], forgotten, retained)

@@ -1,0 +1,61 @@
+"""FUSED's sparse additive adapter (Zhong et al., CVPR 2025).
+
+Every party derives the adapter's places from a shared seed, so only its values travel. The methods
+that change the whole model use an adapter that has every place.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_core.errors import ProtocolError
+from rescind_crypto.hashing import bind
+from rescind_crypto.randomness import Keystream
+from rescind_learning.models import tensors
+from rescind_learning.models.network import Network, Weights
+
+
+class Adapter:
+    def __init__(self, network: Network, layers: Sequence[str], seed: bytes, size: int) -> None:
+        """Spread up to `size` places evenly over the layers; a small layer is taken whole."""
+        if not layers or len(set(layers) & set(network.layers)) != len(layers):
+            raise ProtocolError("the adapter's layers are not distinct layers of the model")
+        self._network = network
+        self.places = _places(tuple((name, network.layers[name]) for name in layers), seed, size)
+        # Named by its seed, so that the values of one adapter never pass for another's.
+        self._shapes = {seed.hex(): (len(self.places),)}
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def is_dense(self) -> bool:
+        return len(self) == self._network.size
+
+    def merge(self, base: Weights, values: Weights) -> Weights:
+        merged = base.copy()
+        merged[self.places] += values
+        return merged
+
+    def serialise(self, values: Weights) -> bytes:
+        return tensors.serialise(values, self._shapes)
+
+    def parse(self, data: bytes) -> Weights:
+        return tensors.parse(data, self._shapes)
+
+
+@functools.lru_cache(maxsize=1)  # Each round of a run asks for the same.
+def _places(layers: tuple[tuple[str, range], ...], seed: bytes, size: int) -> NDArray[np.intp]:
+    chosen = []
+    for done, (name, span) in enumerate(
+        sorted(layers, key=lambda layer: (len(layer[1]), layer[0]))
+    ):
+        picked = np.arange(len(span))
+        if (wanted := size // (len(layers) - done)) < len(span):
+            draws = Keystream(bind("adapter", seed, name.encode())).uniform(len(span))
+            picked = np.argsort(draws, kind="stable")[:wanted]
+        chosen.append(span.start + picked)
+        size -= len(picked)
+    return np.sort(np.concatenate(chosen))

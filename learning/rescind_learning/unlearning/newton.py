@@ -1,0 +1,79 @@
+"""The Newton step for a logistic model (Guo et al., ICML 2020), from noised sums.
+
+A forgotten row gives its gradient, and a retained row its Hessian. The inputs' bounds limit both,
+so each is scaled by its public bound and no clipping bends the step.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_crypto.mechanism import Mechanism
+from rescind_learning.data.persons import Examples, Persons
+from rescind_learning.models.network import Network, Weights
+
+Vector = NDArray[np.float64]
+LARGEST_MODEL = 2048
+_LEAST_DAMPING = 0.01  # Of the mean curvature. Early stopping left the flattest directions unfit.
+
+
+def length(network: Network) -> int:
+    """A gradient, and the upper triangle of a Hessian."""
+    return network.size + network.size * (network.size + 1) // 2
+
+
+def noised_sums(
+    network: Network, weights: Weights, persons: Persons, mechanism: Mechanism
+) -> Vector:
+    """Estimate both sums. One person moves a step's vector by at most 1."""
+    if (
+        mechanism.noise_multiplier == 0
+    ):  # With no privacy to amplify, sampling would only add error.
+        return _sums(network, weights, persons.one_row_each(np.arange(len(persons))))
+    total = np.zeros(length(network))
+    for _ in range(mechanism.steps):
+        batch = persons.one_row_each(mechanism.sample(len(persons)))
+        total += mechanism.add_noise(_sums(network, weights, batch), sensitivity=1.0)
+    return total / (mechanism.steps * mechanism.sample_rate)
+
+
+def step(network: Network, total: Vector, *, deviation: float) -> Weights:
+    """Return H⁻¹ times the gradient. Curvature that the noise could explain is not trusted."""
+    size, (gradient_bound, hessian_bound) = network.size, _bounds(network)
+    upper = np.zeros((size, size))
+    upper[np.triu_indices(size)] = total[size:] * hessian_bound
+    curvatures, directions = np.linalg.eigh(upper, UPLO="U")
+    curvatures = curvatures.clip(min=0)
+    damping = _LEAST_DAMPING * curvatures.mean() + 2 * math.sqrt(size) * deviation * hessian_bound
+    if damping == 0:
+        return np.zeros(size, np.float32)
+    along = directions.T @ (total[:size] * gradient_bound) / (curvatures + damping)
+    return np.asarray(directions @ along, np.float32)
+
+
+def _bounds(network: Network) -> tuple[float, float]:
+    """‖p − y‖ ≤ √2 and ‖diag p − ppᵀ‖ ≤ ½, and with its bias term ‖x‖² ≤ inputs + 1."""
+    squared_norm = network.shapes["output.weight"][1] + 1
+    return math.sqrt(2 * squared_norm), squared_norm / 2
+
+
+def _sums(network: Network, weights: Weights, batch: Iterable[Examples]) -> Vector:
+    classes, inputs = network.shapes["output.weight"]
+    gradient, hessian = np.zeros(network.size), np.zeros((network.size, network.size))
+    # For each weight, its class and its input. The biases come last, with an input of one.
+    of_class = np.concatenate([np.repeat(np.arange(classes), inputs), np.arange(classes)])
+    of_input = np.concatenate([np.tile(np.arange(inputs), classes), np.full(classes, inputs)])
+    for rows in batch:
+        x = np.column_stack([rows.inputs.reshape(len(rows), -1), np.ones(len(rows))])
+        # Inputs lie in [−1, 1], but for the marks of blanks. A row with very many is shortened.
+        x /= np.sqrt(np.maximum(1, np.square(x).mean(axis=1, keepdims=True)))
+        p = network.logits(weights, rows.inputs).double().softmax(dim=1).numpy()
+        errors = p - np.eye(classes)[rows.labels]
+        gradient += (errors[:, of_class] * x[:, of_input])[rows.forget].sum(axis=0)
+        spread, x = (p[:, of_class] * x[:, of_input])[~rows.forget], x[~rows.forget]
+        hessian += (spread.T @ x)[:, of_input] * (of_class[:, None] == of_class) - spread.T @ spread
+    gradient_bound, hessian_bound = _bounds(network)
+    upper = hessian[np.triu_indices(network.size)]
+    return np.concatenate([gradient / gradient_bound, upper / hessian_bound])

@@ -1,0 +1,65 @@
+"""A dataset's budget in the figures that people read."""
+
+import math
+from collections import Counter
+from datetime import datetime
+
+from rescind_core.schema import Document
+from rescind_crypto.mechanism import Bound, Mechanism, Trust
+from rescind_ledger.accounting import rdp
+from rescind_ledger.accounting.state import Books
+from rescind_ledger.entries.silo import Unit
+
+_POINTS = 60
+
+
+class Budget(Document):
+    """Without a cap, the dataset is unbounded, and the figures are zero."""
+
+    dataset: str
+    unit: Unit
+    cap: Bound | None
+    epsilon: float = 0
+    """The running figure."""
+    spent: float = 0
+    reserved: float = 0
+    """Both are shares of the cap's Rényi budget. They add up, where values of ε do not."""
+    trusts: tuple[Trust, ...] = ()
+    """Whom any charge relied on for its noise."""
+
+    @property
+    def left(self) -> float:
+        return max(0.0, 1 - self.spent - self.reserved)
+
+
+def budget_of(books: Books, dataset: str) -> Budget:
+    registered, charges = books.datasets[dataset], books.spent(dataset)
+    trusts = tuple(sorted({mechanism.trusts for mechanism in charges} - {"nobody"}))
+    cap = registered.cap
+    if cap is None or not 0 <= rdp.cost(charges, cap.order) < math.inf:
+        return Budget(dataset=dataset, unit=registered.unit, cap=None, trusts=trusts)
+
+    def share(charges: rdp.Charges) -> float:
+        whole = rdp.capacity(cap)
+        return min(1.0, rdp.cost(charges, cap.order) / whole) if whole > 0 else 1.0
+
+    return Budget(
+        dataset=dataset,
+        unit=registered.unit,
+        cap=cap,
+        epsilon=rdp.running_epsilon(charges, cap.delta),
+        spent=share(charges),
+        reserved=max(0.0, share(books.promised(dataset)) - share(charges)),
+        trusts=trusts,
+    )
+
+
+def spending_curve(books: Books, dataset: str) -> list[tuple[int, datetime, float]]:
+    """Return the running ε after some of the charges, the last included, each with its number."""
+    history, cap = books.history[dataset], budget_of(books, dataset).cap
+    stride, so_far, curve = math.ceil(len(history) / _POINTS), Counter[Mechanism](), []
+    for number, (time, mechanism) in enumerate(history, start=1):
+        so_far[mechanism] += 1
+        if cap and (number % stride == 0 or number == len(history)):
+            curve.append((number, time, rdp.running_epsilon(so_far, cap.delta)))
+    return curve

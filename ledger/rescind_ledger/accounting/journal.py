@@ -1,0 +1,218 @@
+"""A silo's ledger on disk, shared by its agent and its administrator.
+
+A silo that is put back from an old backup has lost charges and suppressions. Two witnesses show
+that: the anchor, a copy of each line that is kept outside the backups, and a head that the
+coordinator returns. Until the ledger holds what they hold, it cannot be opened.
+"""
+
+import math
+import os
+from array import array
+from bisect import bisect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import cast
+
+from rescind_core.errors import ProtocolError, RescindError
+from rescind_core.locks import locked
+from rescind_core.private_files import make_private_folder, write_private
+from rescind_crypto.identity import Identity
+from rescind_ledger.accounting.state import Books
+from rescind_ledger.entries.chain import Entry, Record, read_chain, sign_next
+from rescind_ledger.entries.head import Head
+from rescind_ledger.entries.opening import Opened
+from rescind_ledger.entries.silo import Lifted, Request
+
+
+class LedgerBehindError(RescindError):
+    def __init__(self, witness: str) -> None:
+        super().__init__(
+            f"The ledger lacks entries that {witness} holds, as after a restore from a backup.",
+            "Stop the agent and run `rescind silo reconcile`, or put back the latest copy of the "
+            "silo's folder. Until then nothing is released.",
+        )
+
+
+class Journal:
+    def __init__(self, folder: Path, identity: Identity, anchor: Path | None = None) -> None:
+        self._path = folder / "ledger.jsonl"
+        self._lost = folder / "lost-head.json"
+        self._anchor = anchor
+        self._identity = identity
+        self._anchored = 0
+        self._forget()
+
+    def start(self, name: str) -> None:
+        make_private_folder(self._path.parent)
+        opening = sign_next(Opened(name=name, key=self._identity.public.key), None, self._identity)
+        write_private(self._path, f"{opening.line}\n".encode())
+
+    @contextmanager
+    def open(self) -> Iterator[Books]:
+        """Give the books up to date, and keep every other writer out until the block ends."""
+        with locked(self._path.parent, wait=True):
+            self._catch_up()
+            if self._lost.exists() and not self._books.holds(self._lost_head()):
+                raise LedgerBehindError("the coordinator")
+            self._advance_anchor()
+            yield self._books
+
+    def append(self, entry: Entry) -> Record:
+        """Write durably. Call it inside `open`, so that a check and its entry are one step."""
+        record = sign_next(entry, self._books.heads[-1], self._identity)
+        _write_at(self._path, self._ends[-1], f"{record.line}\n".encode())
+        self._add(record)
+        self._advance_anchor()
+        return record
+
+    def append_batch(self, entries: Sequence[Request | Lifted]) -> None:
+        """Write all of them or none, marked so that the coordinator serves them together."""
+        if not entries:
+            return
+        records, head = [], self._books.heads[-1]
+        for number, entry in enumerate(entries, start=1):
+            marked = entry.model_copy(update={"more": number < len(entries)})
+            records.append(sign_next(cast(Entry, marked), head, self._identity))
+            head = records[-1].head
+        lines = "".join(f"{record.line}\n" for record in records).encode()
+        if len(records) == 1:
+            _write_at(self._path, self._ends[-1], lines)
+        else:  # A crash could cut an append after any line, so the file is replaced whole.
+            write_private(self._path, self.text() + lines)
+        for record in records:
+            self._add(record)
+        self._advance_anchor()
+
+    def text(self, *, after: int = 0, lines: int | None = None, size: float = math.inf) -> bytes:
+        """Return the ledger, or so many lines after the first `after`. Call it inside `open`.
+
+        Lines that would take it beyond `size` bytes are left out, unless that leaves none.
+        """
+        ends = self._ends[after : None if lines is None else after + lines + 1]
+        if not ends:
+            return b""
+        return _read(self._path, ends[0], ends[: max(2, bisect(ends, ends[0] + size))][-1])
+
+    def require_to_hold(self, head: Head) -> None:
+        """Take a head that this silo signed. If it is lost, remember that across restarts."""
+        with self.open() as books:
+            if not books.holds(head):
+                write_private(self._lost, head.model_dump_json().encode())
+                raise LedgerBehindError("the coordinator")
+
+    def recover(
+        self, copies: Sequence[bytes], prepare: Callable[[Sequence[Record]], None]
+    ) -> list[Record]:
+        """Take the lost entries from the anchor and from other copies, and return them.
+
+        What this ledger gained after it was put back is signed anew after them, so no charge is
+        refunded and no request is lost. `prepare` runs before the ledger can be opened again.
+        """
+        with locked(self._path.parent, wait=True):
+            own = self._read_copy(_read(self._path), self._path)
+            anchored = self._read_copy(_read(self._anchor), self._anchor) if self._anchor else []
+            others = [self._read_copy(copy, "the coordinator's copy") for copy in copies]
+            whole: list[Record] = []
+            for copy in (*others, anchored, own):
+                whole = self._joined(whole, copy)
+            if self._lost.exists() and self._lost_head() not in (r.head for r in whole):
+                raise RescindError(
+                    f"No copy at hand holds entry {self._lost_head().seq} of the ledger.",
+                    "Make sure that the coordinator can be reached, or put back a later backup.",
+                )
+            if not whole:
+                raise RescindError(f"{self._path} is missing.", "Restore the latest backup.")
+            known = {record.head for record in own}
+            recovered = [record for record in whole if record.head not in known]
+            prepare(recovered)
+            for path in filter(None, (self._path, self._anchor)):
+                make_private_folder(path.parent)
+                write_private(path, "".join(f"{record.line}\n" for record in whole).encode())
+            self._lost.unlink(missing_ok=True)
+            self._forget()
+        return recovered
+
+    def _joined(self, first: list[Record], second: list[Record]) -> list[Record]:
+        pairs = zip(first, second, strict=False)
+        common = next((n for n, (a, b) in enumerate(pairs) if a.head != b.head), None)
+        if common is None:
+            return max(first, second, key=len)
+        joined, held = list(first), {record.entry.model_dump_json() for record in first[common:]}
+        for record in second[common:]:
+            if record.entry.model_dump_json() not in held:
+                joined.append(sign_next(record.entry, joined[-1].head, self._identity))
+        return joined
+
+    def _read_copy(self, text: bytes, source: object) -> list[Record]:
+        try:
+            return list(read_chain(text.rpartition(b"\n")[0], self._identity.public))
+        except ProtocolError as error:
+            raise RescindError(
+                f"Cannot use {source}: {error}.",
+                "If the anchor or the coordinator has a whole copy, move the damaged file away.",
+            ) from None
+
+    def _lost_head(self) -> Head:
+        return Head.model_validate_json(self._lost.read_bytes())
+
+    def _advance_anchor(self) -> None:
+        """An anchor that is behind was cut by a crash, or is new. One that is ahead is right."""
+        if self._anchor is None:
+            return
+        size, length = self._anchor.stat().st_size if self._anchor.exists() else 0, self._ends[-1]
+        if size == self._anchored == length:
+            return
+        start = min(size, self._anchored)
+        held, own = _read(self._anchor, start), _read(self._path, start, length)
+        if not own.startswith(held):
+            raise LedgerBehindError(f"its anchor {self._anchor}")
+        if size == 0:
+            make_private_folder(self._anchor.parent)
+            write_private(self._anchor, own)
+        else:
+            _write_at(self._anchor, size, own[len(held) :])
+        self._anchored = length
+
+    def _catch_up(self) -> None:
+        try:
+            if self._path.stat().st_size < max(1, self._ends[-1]):
+                raise ProtocolError("it has lost entries")
+            # A last line with no end was cut by a crash, so its release never happened.
+            whole, _, _ = _read(self._path, self._ends[-1]).rpartition(b"\n")
+            last = self._books.heads[-1] if self._books.heads else None
+            for record in read_chain(whole, self._identity.public, last):
+                self._add(record)
+        except (ProtocolError, FileNotFoundError) as error:
+            raise RescindError(
+                f"The ledger {self._path} is damaged: {error}.",
+                "Put back its latest whole copy. Or stop the agent, move the file away, and run "
+                "`rescind silo reconcile`. Until then nothing is released.",
+            ) from None
+
+    def _add(self, record: Record) -> None:
+        self._books.add(record)
+        self._ends.append(self._ends[-1] + len(record.line) + 1)
+
+    def _forget(self) -> None:
+        self._books = Books()
+        self._ends = array("Q", [0])
+        self._anchored = 0
+
+
+def _read(path: Path, start: int = 0, end: int | None = None) -> bytes:
+    """A file that is missing is empty."""
+    if not path.exists():
+        return b""
+    with path.open("rb") as file:
+        file.seek(start)
+        return file.read(-1 if end is None else end - start)
+
+
+def _write_at(path: Path, place: int, data: bytes) -> None:
+    with path.open("r+b") as file:
+        file.seek(place)
+        file.write(data)
+        file.truncate()
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,240 @@
+"""A silo's standing, derived from its ledger alone. The gate and the verifier share it."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+from rescind_crypto.mechanism import Mechanism, Purpose, every_part
+from rescind_ledger.accounting import rdp
+from rescind_ledger.accounting.rdp import Charges
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.head import Head
+from rescind_ledger.entries.silo import (
+    Approved,
+    Closed,
+    Departed,
+    ErasedClass,
+    Lifted,
+    Pinned,
+    Policy,
+    Recounted,
+    Registered,
+    Request,
+    Requested,
+    Restriction,
+    Sealed,
+    Spend,
+    departure_id,
+)
+
+Cohort = tuple[float, float]
+ENDED_BY_WITHDRAWAL = frozenset(
+    {Purpose.SIZE, Purpose.STATISTICS, Purpose.TRAINING, Purpose.EVALUATION}
+)
+
+
+class Books:
+    def __init__(self) -> None:
+        self.heads: list[Head] = []
+        self.policy = Policy()
+        self.pins: dict[str, str] = {}
+        self.datasets: dict[str, Registered] = {}
+        self.approvals: dict[str, Approved] = {}
+        self.closed: dict[str, Closed] = {}
+        self.requests: dict[str, Requested] = {}
+        self.restrictions: dict[str, Restriction] = {}
+        self.filings: dict[str, Record] = {}
+        """By id: the entry of each of `requests`."""
+        self.approved_at: dict[str, int] = {}
+        """By job: the line of its approval."""
+        self.lifted: set[str] = set()
+        self.statements: list[Record] = []
+        """The approvals, requests and lifts again, in order."""
+        self.departed: defaultdict[str, set[str]] = defaultdict(set)
+        """By job."""
+        self.openings: dict[tuple[str, int, int], str] = {}
+        """By job, shard and slice: the latest weights that took that slice in."""
+        self.recounts: dict[tuple[str, str], str] = {}
+        """By job and request: the rounds for which a running total has left."""
+        self.sizes: dict[str, tuple[Spend, Record]] = {}
+        self.tasks: set[str] = set()
+        """The digests of those that were charged."""
+        self.seals: defaultdict[str, list[tuple[Sealed, Record]]] = defaultdict(list)
+        self.sealed: defaultdict[str, dict[str, tuple[Sealed, Record]]] = defaultdict(dict)
+        """The same, by job and request."""
+        self.last_trained: dict[tuple[str, float], float] = {}
+        """By job and the start of a cohort: where it ended in the latest round of training."""
+        self.history: defaultdict[str, list[tuple[datetime, Mechanism]]] = defaultdict(list)
+        """By dataset: each charge."""
+        self.widest_caps: dict[str, float] = {}
+        """By dataset: the highest ε that was its cap at any charge."""
+        self._within_bound: dict[str, bool] = {}
+        self._uses: defaultdict[tuple[str, Purpose, bool], Counter[Cohort]] = defaultdict(Counter)
+        self._by_dataset: defaultdict[str, Counter[Mechanism]] = defaultdict(Counter)
+
+    def add(self, record: Record) -> None:
+        self.heads.append(record.head)
+        match entry := record.entry:
+            case Policy():
+                self.policy = entry
+            case Pinned():
+                self.pins[entry.peer] = entry.fingerprint
+            case Registered():
+                self.datasets[entry.dataset] = entry
+            case Approved():
+                self.approvals[entry.job_digest] = entry
+                self.approved_at.setdefault(entry.job_digest, record.head.seq)
+                self.statements.append(record)
+                self._within_bound.clear()
+            case Closed():
+                if not self.is_cancelled(entry.job_digest):
+                    self.closed[entry.job_digest] = entry
+            case Requested():
+                self.requests[entry.request], self.filings[entry.request] = entry, record
+                self.statements.append(record)
+            case Restriction():
+                self.restrictions[entry.request] = entry
+                self.statements.append(record)
+            case Lifted():
+                self.lifted.add(entry.request)
+                self.statements.append(record)
+            case Departed():
+                self.departed[entry.job_digest].add(entry.silo)
+            case Recounted():
+                self.recounts |= {(entry.job_digest, id): entry.rounds for id in entry.requests}
+                self.tasks.add(entry.task)
+            case Sealed():
+                self.seals[entry.job_digest].append((entry, record))
+                self.sealed[entry.job_digest] |= dict.fromkeys(entry.requests, (entry, record))
+            case Spend():
+                self.tasks.add(entry.task)
+                self._uses[entry.job_digest, entry.purpose, entry.secondary][entry.cohort] += 1
+                if entry.purpose in (Purpose.TRAINING, Purpose.RETRAINING):
+                    self.last_trained[entry.job_digest, entry.cohort[0]] = entry.cohort[1]
+                if opening := entry.opening:
+                    self.openings[entry.job_digest, opening.shard, opening.slice] = opening.weights
+                self._by_dataset[entry.dataset][entry.mechanism] += 1
+                self.history[entry.dataset].append((record.time, entry.mechanism))
+                if (registered := self.datasets.get(entry.dataset)) and registered.cap:
+                    widest = max(registered.cap.epsilon, self.widest_caps.get(entry.dataset, 0))
+                    self.widest_caps[entry.dataset] = widest
+                if entry.purpose is Purpose.SIZE:
+                    self.sizes[entry.dataset] = (entry, record)
+                    self._within_bound.clear()
+
+    def holds(self, head: Head) -> bool:
+        return head.seq <= len(self.heads) and self.heads[head.seq - 1] == head
+
+    def in_force(self, dataset: str) -> list[Request]:
+        """Return the erasures, and the restrictions that were not lifted."""
+        filed = [*self.requests.values(), *self.restrictions.values()]
+        lifted = self.lifted - self.requests.keys()
+        return [r for r in filed if r.dataset == dataset and r.request not in lifted]
+
+    def suppressed_classes(self, dataset: str) -> list[ErasedClass]:
+        return [r.erased_class for r in self.in_force(dataset) if r.erased_class]
+
+    def filed_after(self, job_digest: str) -> set[str]:
+        """Return the requests that came after a job's approval. Earlier data was never in it."""
+        later = (r.entry for r in self.statements if r.head.seq > self.approved_at[job_digest])
+        return {entry.request for entry in later if isinstance(entry, Request)}
+
+    def jobs_bound_by(self, request: str) -> list[Approved]:
+        """Return the jobs that were approved on its dataset before an erasure request."""
+        dataset, filed_at = self.requests[request].dataset, self.filings[request].head.seq
+        earlier = (one for job, one in self.approvals.items() if self.approved_at[job] < filed_at)
+        return [one for one in earlier if one.dataset == dataset]
+
+    def has_erased(self, dataset: str, silo: str) -> bool:
+        return departure_id(dataset, silo) in self.requests
+
+    def is_cancelled(self, job_digest: str) -> bool:
+        return job_digest in self.closed and self.closed[job_digest].reason == "cancelled"
+
+    def has_model(self, job_digest: str) -> bool:
+        """Say whether a job is neither cancelled nor, for this silo, withdrawn."""
+        destroyed = any(seal.model is None for seal, _ in self.seals[job_digest])
+        return not destroyed and not self.is_cancelled(job_digest)
+
+    def serves(self, job_digest: str, purpose: Purpose) -> bool:
+        closed = self.closed.get(job_digest)
+        return not closed or (closed.reason == "withdrawn" and purpose not in ENDED_BY_WITHDRAWAL)
+
+    def promised(self, dataset: str, *further: Approved) -> Charges:
+        """Return what was spent, and all that approved jobs may still spend."""
+        approvals = [one for one in self.approvals.values() if one.dataset == dataset]
+        return self._in_full([*approvals, *further], self.serves)
+
+    def spent(self, dataset: str) -> Charges:
+        return Counter(self._by_dataset[dataset])
+
+    def times_left(
+        self,
+        approval: Approved,
+        purpose: Purpose,
+        *,
+        secondary: bool = False,
+        within: Cohort = (0, 1),
+    ) -> float:
+        """Return how often an allowance may still read the person whom it has read most often."""
+        allowance = approval.allowance(purpose, secondary=secondary)
+        if allowance is None or not self.serves(approval.job_digest, purpose):
+            return 0
+        uses = self._uses[approval.job_digest, purpose, secondary]
+        # That person is at the start of some cohort.
+        starts = {within[0], *(start for start, _ in uses if within[0] <= start < within[1])}
+        most = max(sum(n for c, n in uses.items() if c[0] <= start < c[1]) for start in starts)
+        return (allowance.times or math.inf) - most
+
+    def affords(
+        self, approval: Approved, purpose: Purpose, mechanism: Mechanism, *, secondary: bool = False
+    ) -> bool:
+        """Say whether one more release stays within its allowance, the job's ε and the cap."""
+        allowance = approval.allowance(purpose, secondary=secondary)
+        if allowance is None or not mechanism.is_within(allowance.mechanism):
+            return False
+        if self.times_left(approval, purpose, secondary=secondary, within=mechanism.cohort) < 1:
+            return False
+        if approval.job_digest not in self._within_bound:
+            self._within_bound[approval.job_digest] = self.keeps_its_bound(approval)
+        after = self._by_dataset[approval.dataset].copy()
+        after[mechanism] += 1
+        return self._within_bound[approval.job_digest] and rdp.fits(
+            after, self.datasets[approval.dataset].cap
+        )
+
+    def keeps_its_bound(self, approval: Approved) -> bool:
+        """Say whether a job that uses every allowance stays within its own ε."""
+        return rdp.fits(self._in_full([approval], lambda *_: True), approval.bound)
+
+    def has_room_for(self, approval: Approved) -> bool:
+        """Say whether the cap covers this job in full, beside all that was promised before."""
+        dataset = approval.dataset
+        return rdp.fits(self.promised(dataset, approval), self.datasets[dataset].cap)
+
+    def _in_full(
+        self, approvals: Iterable[Approved], is_open: Callable[[str, Purpose], bool]
+    ) -> Charges:
+        """Total the allowances of jobs on one dataset. One that is closed counts as it was used.
+
+        The size is released once, and every job's model depends on it. So it counts once, at the
+        noise that it really had, whichever job released it.
+        """
+        total: defaultdict[Mechanism, float] = defaultdict(float)
+        sizes = []
+        for approval in approvals:
+            for purpose, secondary, allowance in every_part(approval.allowances):
+                mechanism, job = allowance.mechanism, approval.job_digest
+                if purpose is Purpose.SIZE and (released := self.sizes.get(approval.dataset)):
+                    sizes.append(released[0].mechanism)
+                elif not is_open(job, purpose):
+                    for cohort, times in self._uses[job, purpose, secondary].items():
+                        total[mechanism.model_copy(update={"cohort": cohort})] += times
+                elif purpose is Purpose.SIZE:
+                    sizes.append(mechanism)
+                else:
+                    total[mechanism] += allowance.times or math.inf
+        if sizes:
+            total[min(sizes, key=lambda size: size.noise_multiplier)] += 1
+        return total

@@ -1,0 +1,1 @@
+"""The signed hash chain, and every kind of entry that a silo or the coordinator writes to it."""

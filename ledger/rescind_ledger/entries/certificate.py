@@ -1,0 +1,206 @@
+"""The erasure certificate: an entry of the coordinator's log, so signed and chained like any."""
+
+import calendar
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from rescind_core.schema import Document, Hex32
+from rescind_crypto.mechanism import Allowance, Bound, Method, Purpose, Scope
+from rescind_ledger.entries.coordinator import Estimate
+from rescind_ledger.entries.head import Head
+from rescind_ledger.entries.silo import Unit
+
+Guarantee = Literal["exact", "certified", "approximate", "withdrawn"]
+Verdict = Literal["passed", "failed", "inconclusive"]
+
+# The verifier holds certificates to these words, so they belong to the format.
+MEANINGS: dict[Guarantee, str] = {
+    "exact": (
+        "The model comes from a run that never used the data. This assumes honest summing, and "
+        "does not cover the released sizes, the choice of settings, or earlier copies."
+    ),
+    "certified": (
+        "The model is (ε, δ)-indistinguishable from that of the same run without this person's "
+        "rows at this silo. This holds for each person singly, and comes from differential "
+        "privacy, not from the repair."
+    ),
+    "approximate": (
+        "A repair ran, and the check gives what was measured. Nothing is proved: what the "
+        "retained data never contradicts may remain in the model."
+    ),
+    "withdrawn": "No repair could run, so the model is out of service and destroyed.",
+}
+_OF_A_ROW = (
+    "The model is (ε, δ)-indistinguishable from that of the same run without this row at this "
+    "silo. The dataset has no id column, so this holds for each row singly, and not for a person "
+    "with several rows. It comes from differential privacy, not from the repair."
+)
+_START = (
+    "Training began from weights that the coordinator supplied. Whatever data those had already "
+    "learnt from is covered neither by ε nor by an erasure."
+)
+LIMITS = (
+    "Backups and downloaded copies are out of reach, and the source system holds the rows until "
+    "its steward deletes them. This certificate claims no legal sufficiency."
+)
+
+
+FORGOTTEN = 0.1
+"""The accuracy on a class at or below which a check counts it as forgotten."""
+
+
+def one_month_after(moment: datetime) -> datetime:
+    """The same day of the next month, or its last day if it has no such day."""
+    year, month = moment.year + moment.month // 12, moment.month % 12 + 1
+    return moment.replace(year, month, min(moment.day, calendar.monthrange(year, month)[1]))
+
+
+def guarantee_for(
+    scope: Scope,
+    method: Method | Literal["none"],
+    *,
+    private: bool,
+    withdrawn: bool,
+    trained_start: bool = False,
+) -> Guarantee:
+    """Name the guarantee that holds. Coordinator, silos and verifier all ask here.
+
+    `trained_start` says that the job began from another of the federation's models.
+    """
+    if withdrawn:
+        return "withdrawn"
+    if method in ("retrain", "sisa"):
+        return "approximate" if trained_start else "exact"
+    if scope == "person" and private and method != "newton":
+        return "certified"
+    return "withdrawn" if method == "none" else "approximate"
+
+
+def meaning_of(guarantee: Guarantee, unit: Unit | None) -> str:
+    return _OF_A_ROW if (guarantee, unit) == ("certified", "row") else MEANINGS[guarantee]
+
+
+def assumption_of(allowances: Mapping[Purpose, Allowance], start: str | None) -> str | None:
+    """Say what a job's guarantees rest on beyond the silo. These words belong to the format."""
+    sentences = [_trust(allowances), start and _START]
+    if Purpose.STATISTICS in allowances:
+        sentences.append("Statistics that the job has released stay as they are.")
+    return " ".join(filter(None, sentences)) or None
+
+
+def _trust(allowances: Mapping[Purpose, Allowance]) -> str | None:
+    mechanisms = [allowance.mechanism for allowance in allowances.values()]
+    if any(mechanism.trusts == "coordinator" for mechanism in mechanisms):
+        return (
+            "ε rests on trust in the coordinator, which saw the sums of updates without noise, "
+            "and was to add it. Against the coordinator there is no guarantee."
+        )
+    if colluders := min((m.colluders for m in mechanisms if m.colluders), default=0):
+        return (
+            "Each silo added only a share of the training noise. ε holds if no more than "
+            f"{colluders} of the other silos left out or disclosed theirs."
+        )
+    return None
+
+
+class Repair(Document):
+    layers: tuple[str, ...]
+    adapter_weights: int
+    """Empty and zero for a method that trains no adapter."""
+    model_weights: int
+    closed_outputs: tuple[str, ...]
+    """The classes that the model can no longer name. The check was made before they were closed."""
+    rounds: int
+    upload_bytes_per_round: int
+    download_bytes_per_round: int
+    followed_by: Literal["fused", "distillation"] | None = None
+    """What mended the model after a subtraction."""
+    replayed_shards: tuple[int, ...] = ()
+    dropped_shards: tuple[int, ...] = ()
+
+
+class Check(Document):
+    """Holdout accuracy around the repair. A figure is None where it could not be measured."""
+
+    retained_before: Estimate | None = None
+    retained_after: Estimate | None = None
+    error_before: Estimate | None = None
+    error_after: Estimate | None = None
+    """In place of those two for regression: the mean absolute error."""
+    forgotten_classes: tuple[str, ...] = ()
+    """All that were erased in the same run. The next two figures pool them."""
+    forgotten_before: Estimate | None = None
+    forgotten_after: Estimate | None = None
+    verdict: Verdict = "inconclusive"
+
+    def of_the_retained(self) -> "Check":
+        """A test of one person would be about that person, and a silo takes its rows along."""
+        return Check(
+            retained_before=self.retained_before,
+            retained_after=self.retained_after,
+            error_before=self.error_before,
+            error_after=self.error_after,
+        )
+
+    def judged(self) -> "Check":
+        return self.model_copy(update={"verdict": self._verdict()})
+
+    def _verdict(self) -> Verdict:
+        """Pass only if one class was clearly named before the repair, and clearly is not now."""
+        before, after = self.forgotten_before, self.forgotten_after
+        if len(self.forgotten_classes) != 1 or after is None:
+            return "inconclusive"
+        if after.value - after.margin > FORGOTTEN:
+            return "failed"
+        if before and after.value + after.margin <= FORGOTTEN < before.value - before.margin:
+            return "passed"
+        return "inconclusive"
+
+
+class Download(Document):
+    by: str
+    model: Hex32
+    at: AwareDatetime
+
+
+class Certificate(Document):
+    kind: Literal["certificate"] = "certificate"
+    request: str
+    job: str
+    job_digest: Hex32
+    scope: Scope
+    unit: Unit | None = None
+    """As the request has it."""
+    erased_class: str | None
+    erased_silo: str | None = None
+    departed: tuple[str, ...] = ()
+    """The other silos that have been erased from the job, and so have no part in this."""
+    signed_requests: dict[str, Head]
+    state: Literal["sealed"] = "sealed"
+    method: Literal[Method, "none"]
+    guarantee: Guarantee
+    bound: Bound | None
+    """The job's approved bound, if the guarantee is `certified`."""
+    meaning: str
+    assumption: str | None = None
+    """What the guarantee rests on or leaves out in this job, such as noise that others added."""
+    trained_start: str | None = None
+    """The job whose model this job started from, if it did. No retraining is then exact."""
+    limits: str = LIMITS
+    model_before: Hex32 | None
+    model_after: Hex32 | None
+    repair: Repair | None
+    check: Check
+    requested_at: AwareDatetime
+    deadline: AwareDatetime
+    """One month after the request (GDPR Art. 12(3))."""
+    sealed_at: AwareDatetime
+    confirmations: dict[str, Head]
+    """Each silo's `seal` entry."""
+    pending: tuple[str, ...]
+    """Silos that have yet to confirm. The certificate is issued again as they do."""
+    earlier_downloads: tuple[Download, ...]
+    """Who took a version from before the erasure (GDPR Art. 19)."""

@@ -1,0 +1,115 @@
+"""The signed hash chain: one JSON object a line. docs/records.md gives the format."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AwareDatetime, Field, TypeAdapter
+
+from rescind_core.errors import ProtocolError
+from rescind_core.schema import Document, Hex32
+from rescind_crypto.hashing import content_digest
+from rescind_crypto.identity import Identity, PublicIdentity
+from rescind_ledger.entries.certificate import Certificate
+from rescind_ledger.entries.coordinator import CoordinatorEntry
+from rescind_ledger.entries.head import Head
+from rescind_ledger.entries.opening import Opened
+from rescind_ledger.entries.silo import SiloEntry
+
+Entry = Opened | SiloEntry | CoordinatorEntry | Certificate
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
+_START = "0" * 64
+
+
+class _Envelope(Document):
+    seq: int = Field(ge=1, strict=True)
+    previous: Hex32
+    time: Annotated[
+        AwareDatetime,
+        Field(gt=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC)),
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """An entry whose signature was checked. It can be shown apart from its chain."""
+
+    entry: Entry
+    head: Head
+    previous: str
+    time: datetime
+    line: str
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def sign_next(
+    entry: Entry, last: Head | None, identity: Identity, time: datetime | None = None
+) -> Record:
+    envelope = _Envelope(
+        seq=last.seq + 1 if last else 1,
+        previous=last.digest if last else _START,
+        time=time or now(),
+    )
+    fields = envelope.model_dump(mode="json") | entry.model_dump(mode="json")
+    head = Head.signed(envelope.seq, content_digest(_canonical(fields).encode()), identity)
+    line = _canonical(fields | {"signature": head.signature})
+    return Record(entry=entry, head=head, previous=envelope.previous, time=envelope.time, line=line)
+
+
+def read_record(line: str | bytes, signer: PublicIdentity | None) -> Record:
+    """Check one line. With no signer it must open a chain, and be signed by the key it states.
+
+    The digest is of the fields as written, so entries stay valid when later formats add some.
+    """
+    try:
+        text = line if isinstance(line, str) else line.decode()
+        fields = json.loads(text)
+        # One spelling only: with a repeated key, another parser could read another value.
+        if not isinstance(fields, dict) or text != _canonical(fields):
+            raise ProtocolError("the line is not in canonical form")
+        if "\\ud" in text:  # JSON can spell half a character, which nothing can print or store.
+            json.dumps(fields, ensure_ascii=False).encode()
+        signature = fields.pop("signature")
+        digest = content_digest(_canonical(fields).encode())
+        head = Head(seq=fields["seq"], digest=digest, signature=signature)
+        head.verify(signer or PublicIdentity(fields["key"]))
+        envelope = _Envelope(**{name: fields.pop(name) for name in _Envelope.model_fields})
+        entry = _ENTRY.validate_python(fields)
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise ProtocolError("the line is not an entry that this version of Rescind knows") from None
+    if isinstance(entry, Opened) != (head.seq == 1):
+        raise ProtocolError("a chain starts with its opening entry, and has only one")
+    return Record(entry=entry, head=head, previous=envelope.previous, time=envelope.time, line=text)
+
+
+def read_pretty_record(text: bytes, signer: PublicIdentity) -> Record:
+    """Check an entry that was laid out for reading."""
+    return read_record(_canonical(json.loads(text)), signer)
+
+
+def read_chain(
+    data: bytes, signer: PublicIdentity | None = None, after: Head | None = None
+) -> Iterator[Record]:
+    """Check lines in order, from a chain's start or from a known head."""
+    for line in data.splitlines():
+        seq = after.seq + 1 if after else 1
+        try:
+            record = read_record(line, signer)
+        except ProtocolError as error:
+            raise ProtocolError(f"line {seq}: {error}") from None
+        if (record.head.seq, record.previous) != (seq, after.digest if after else _START):
+            raise ProtocolError(f"line {seq}: it does not follow the line before")
+        if isinstance(record.entry, Opened):
+            signer = PublicIdentity(record.entry.key)
+            record.head.verify(signer)
+        after = record.head
+        yield record
+
+
+def _canonical(fields: Mapping[str, Any]) -> str:
+    return json.dumps(fields, sort_keys=True, separators=(",", ":"), allow_nan=False)

@@ -1,0 +1,251 @@
+"""What the coordinator's log records, besides certificates."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from rescind_core.schema import Document, Hex32
+from rescind_crypto.mechanism import Method, Purpose, Scope
+from rescind_ledger.entries.head import Head, LedgerEnd
+
+
+class Enrolled(Document):
+    kind: Literal["enrol"] = "enrol"
+    silo: str
+    key: Hex32
+
+
+class Submitted(Document):
+    kind: Literal["submit"] = "submit"
+    job: str
+    job_digest: Hex32
+    roster: tuple[str, ...]
+    by: str | None = None
+
+
+Steering = Literal["pause", "resume", "cancel"]
+
+
+class Steered(Document):
+    kind: Literal["steer"] = "steer"
+    job_digest: Hex32
+    action: Steering
+    by: str | None
+    """None where a restored coordinator cancels a job that it has lost, or that has moved on."""
+
+
+class Arrived(Document):
+    """Lines of a ledger that hold requests have reached the coordinator."""
+
+    kind: Literal["arrival"] = "arrival"
+    silo: str
+    after: int
+    head: Head
+    """They are those after the line `after`, up to this one."""
+    clock: int
+    """What the silo's clock read as it sent them, in seconds since 1970."""
+
+
+class Failed(Document):
+    """Silos that cost the others a charge for nothing, or kept them waiting until a timeout."""
+
+    kind: Literal["failure"] = "failure"
+    job_digest: Hex32
+    purpose: Purpose
+    dropped: tuple[str, ...]
+    spoiled_by: tuple[str, ...] = ()
+    """Those of them who provably dealt bad shares."""
+
+
+class Summed(Document):
+    kind: Literal["sum"] = "sum"
+    job_digest: Hex32
+    purpose: Purpose
+    task: Hex32
+    charges: dict[str, Head]
+    """Each survivor's ledger entry for its part."""
+    upload_bytes: int
+    download_bytes: int
+    """Both are the mean over the survivors."""
+    run: str | None = None
+    """The erasure run that it belongs to, if any."""
+    weight: float | None = None
+    """For an update: what the sum was multiplied by when it was applied."""
+    secondary: bool = False
+    """Whether the secondary allowance paid."""
+
+
+class ModelMade(Document):
+    """A step in a job's lineage."""
+
+    kind: Literal["model"] = "model"
+    job_digest: Hex32
+    model: Hex32
+    parent: Hex32 | None = None
+    rounds: int
+    requests: tuple[str, ...] = ()
+    """Empty for training; otherwise the erasure requests that it serves."""
+    method: Method | None = None
+    run: str | None = None
+
+
+class EndedEarly(Document):
+    """Training has stopped for good, short of the rounds that were asked for."""
+
+    kind: Literal["early-end"] = "early-end"
+    job_digest: Hex32
+    rounds: int
+    wanted: int
+    reason: str
+
+
+class Restricting(Document):
+    request: str
+    scope: Scope
+    restricted_class: str | None
+    repaired: bool
+    """If not, the data is only suppressed, and a class's output closed."""
+
+
+class Restricted(Document):
+    """What is handed out from now on: the base, under the adapters of these restrictions."""
+
+    kind: Literal["restriction"] = "restriction"
+    format: Literal[2, 3] = 2
+    job_digest: Hex32
+    base: Hex32
+    model: Hex32
+    restrictions: tuple[Restricting, ...]
+
+
+class Estimate(Document):
+    value: float
+    margin: float
+    """Two standard deviations of the privacy noise. Sampling error comes on top."""
+
+
+class Evaluated(Document):
+    """Quality on the holdout. A figure is None where the noise drowns it."""
+
+    kind: Literal["evaluation"] = "evaluation"
+    job_digest: Hex32
+    model: Hex32
+    accuracy: Estimate | None
+    auroc: Estimate | None
+    error: Estimate | None = None
+    """For regression: the mean absolute error."""
+
+
+class ColumnFigures(Document):
+    column: str
+    count: Estimate
+    missing: Estimate
+    mean: Estimate | None
+    histogram: tuple[tuple[str, Estimate], ...]
+
+
+class Described(Document):
+    """Statistics over one row of each person, at all silos in the sum."""
+
+    kind: Literal["statistics"] = "statistics"
+    job_digest: Hex32
+    columns: tuple[ColumnFigures, ...]
+
+
+class Downloaded(Document):
+    kind: Literal["download"] = "download"
+    job_digest: Hex32
+    model: Hex32
+    by: str
+
+
+Proposing = Literal["erase", "restrict", "lift"]
+
+
+class Proposed(Document):
+    """The operator asks silos to file a request. By itself it changes nothing."""
+
+    kind: Literal["proposal"] = "proposal"
+    job_digest: Hex32
+    action: Proposing
+    request: str
+    """The id that the request has, or will have. For a person, that of their restriction."""
+    erased_class: str | None = None
+    erased_silo: str | None = None
+    method: Method | None = None
+    silos: tuple[str, ...]
+    """Who is asked."""
+    by: str
+
+    @property
+    def scope(self) -> Scope:
+        if self.erased_class is not None:
+            return "class"
+        return "silo" if self.erased_silo else "person"
+
+
+class Acted(Document):
+    """What a user did, where no other entry says so."""
+
+    kind: Literal["action"] = "action"
+    by: str
+    action: str
+    subject: str | None = None
+
+
+class Restored(Document):
+    """The coordinator went back to a backup. Silos may cite the entries that it lost."""
+
+    kind: Literal["restore"] = "restore"
+    lost_from: int
+    by: str | None
+    """None if a silo's ledger revealed it."""
+
+
+class Selection(Document):
+    """What an export's tables and report are about. Its chains are always whole."""
+
+    job_digest: Hex32 | None = None
+    since: date | None = None
+    until: date | None = None
+    """Both are days in UTC, and are included."""
+
+    def has_job(self, digest: str | None) -> bool:
+        return self.job_digest in (None, digest)
+
+    def has_time(self, time: datetime) -> bool:
+        return (self.since or date.min) <= time.date() <= (self.until or date.max)
+
+
+class Exported(Document):
+    """The last entry of the log inside an export."""
+
+    kind: Literal["export"] = "export"
+    format: Literal[1, 2, 3] = 1
+    by: str
+    heads: dict[str, Head]
+    """The end of each silo's ledger."""
+    selection: Selection = Selection()
+    absent: tuple[str, ...] = ()
+    """Silos that were not connected or signed no end, and whose ledgers may have gone on."""
+    ends: dict[str, LedgerEnd] = {}
+    """From format 3 on, each other silo's word that its ledger ended at its head."""
+
+
+CoordinatorEntry = (
+    Enrolled
+    | Submitted
+    | Steered
+    | Summed
+    | Failed
+    | Arrived
+    | ModelMade
+    | EndedEarly
+    | Restricted
+    | Evaluated
+    | Described
+    | Downloaded
+    | Proposed
+    | Acted
+    | Restored
+    | Exported
+)

@@ -1,0 +1,49 @@
+"""What shows that a repair ran for a request: the silos' own charges for it.
+
+A silo asks this before it writes a receipt, and the verifier before it accepts a certificate.
+"""
+
+from collections.abc import Mapping
+
+from rescind_crypto.mechanism import Method, Purpose
+from rescind_ledger.entries.silo import Recounted, Requested, Spend
+
+EXACT: frozenset[Method] = frozenset({"retrain", "sisa"})
+ROUNDS = (Purpose.REPAIR, Purpose.RETRAINING)
+LOSSES: Mapping[Method, frozenset[str]] = {
+    "fused": frozenset({"retain", "overwrite", "rule-out"}),
+    "fedquit": frozenset({"fedquit", "recover"}),
+    "scrub": frozenset({"scrub", "recover"}),
+    "bad-teacher": frozenset({"bad-teacher"}),
+    "newton": frozenset({"newton"}),
+    "subtract": frozenset({"mend"}),
+    "sisa": frozenset({"retrain"}),
+    "retrain": frozenset({"retrain"}),
+}
+"""What each method's rounds aim at, by the names that charges give."""
+
+
+def is_part_of(charge: Spend | Recounted, method: Method, batch: str) -> bool:
+    """Say whether a charge is for this method and this batch, as far as it names its run."""
+    if isinstance(charge, Recounted):
+        return method == "subtract" and (charge.run is None or charge.run.requests == batch)
+    if charge.run is None:
+        return True
+    aims_right = charge.purpose not in ROUNDS or charge.run.loss in LOSSES[method]
+    return aims_right and charge.run.requests == batch
+
+
+def may_name_no_run(request: Requested, method: Method, *, was_restricted: bool) -> bool:
+    """Say whether charges of format 1 or 2, which name no run, can have been for a request.
+
+    They can if it is as old as they are, or if it seals the adapter of an earlier restriction.
+    """
+    return request.unit is None or (was_restricted and method == "fused")
+
+
+def must_come_after(request: Requested, method: Method) -> bool:
+    """Say whether a signer's charges count only if its ledger has the request before them.
+
+    A silo's departure can gain a signature while its run is under way. It is out of every sum.
+    """
+    return method in EXACT and request.scope != "silo"

@@ -1,0 +1,302 @@
+"""What a silo's ledger records. It is exported, so no entry holds an id or a hash of one."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from rescind_core.schema import Document, Hex32
+from rescind_crypto.hashing import bind
+from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Method, Purpose, Scope
+from rescind_ledger.entries.head import Head
+
+REQUEST_ID_BYTES = 16
+RequestId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+Index = Annotated[int, Field(ge=0)]
+Unit = Literal["person", "row"]
+"""What ε protects, and what a request erases. It is the row where a dataset has no id column."""
+
+
+class Policy(Document):
+    kind: Literal["policy"] = "policy"
+    allow_no_privacy: bool = False
+    allow_pairs: bool = False
+    """In a sum of two, each silo can work out the other's update."""
+    allow_alone: bool = False
+    """In FedQUIT's first round and the Newton step, a sum may hold this silo's part alone."""
+    allow_distributed_noise: bool = False
+    """The silo adds only a share of the noise, and trusts its peers for the rest."""
+    allow_central_noise: bool = False
+    """The silo adds no noise to its updates, and trusts the coordinator to."""
+    plugins: dict[str, Hex32] = {}
+    """The code that may run here, by name and digest."""
+
+
+class Pinned(Document):
+    kind: Literal["pin"] = "pin"
+    peer: str
+    fingerprint: Hex32
+
+
+class Registered(Document):
+    kind: Literal["register"] = "register"
+    dataset: str
+    unit: Unit
+    cap: Bound | None
+    """None if the dataset is unbounded."""
+
+    def allows(self, later: "Registered") -> bool:
+        """Registering again may change the cap's ε, and nothing that the filter rests on."""
+        fixed = {"cap": {"epsilon"}}
+        return self.model_dump(exclude=fixed) == later.model_dump(exclude=fixed)
+
+
+class Approved(Document):
+    kind: Literal["approve"] = "approve"
+    dataset: str
+    job: str
+    job_digest: Hex32
+    bound: Bound | None
+    allowances: dict[Purpose, Allowance]
+    start: Hex32 | None = None
+    """The digest of the first weights, where they come as a file and not from a seed."""
+
+    def allowance(self, purpose: Purpose, *, secondary: bool) -> Allowance | None:
+        allowance = self.allowances.get(purpose)
+        return allowance.secondary if allowance and secondary else allowance
+
+
+class Closed(Document):
+    """The end of a silo's part in a job. What the job can no longer spend is free for others."""
+
+    kind: Literal["close"] = "close"
+    job_digest: Hex32
+    reason: Literal["refused", "withdrawn", "cancelled"]
+    """A silo that has withdrawn still serves erasures. A cancelled job has no model to serve."""
+
+
+class Opening(Document):
+    """The weights with which a shard took in a slice. A replay must start from the same."""
+
+    shard: int
+    slice: int
+    weights: Hex32
+
+
+class Run(Document):
+    """The erasure run that a release was for, as the silo understood it.
+
+    It names the requests, so no request can later be added to a run that came before it.
+    """
+
+    seed: str = Field(pattern=r"^([0-9a-f]{2}){0,32}$")
+    requests: Hex32
+    """Their `batch_digest`."""
+    loss: str
+    secondary: bool = False
+    """Whether the secondary allowance paid."""
+
+
+def batch_digest(*, persons: Iterable[str], others: Iterable[str]) -> str:
+    """Name a set of requests by their ids. Those of classes and silos stand apart.
+
+    Nobody knows a person's id before their silo has filed it. The others can be worked out
+    beforehand, so a silo counts one only if it has seen its signature.
+    """
+    return bind("batch", *(" ".join(sorted(set(ids))).encode() for ids in (persons, others))).hex()
+
+
+class Spend(Mechanism):
+    """A charge, written before its release. The mechanism's fields stand at the top level."""
+
+    kind: Literal["spend"] = "spend"
+    dataset: str
+    job: str
+    job_digest: Hex32
+    purpose: Purpose
+    task: Hex32
+    coordinator_head: Head
+    size: int | None = Field(default=None, ge=1, le=2**40)
+    """The noised number of persons, on the one charge that releases it."""
+    opening: Opening | None = None
+    run: Run | None = None
+    """None for ordinary training, and in a charge of format 1 or 2."""
+
+    @property
+    def secondary(self) -> bool:
+        return bool(self.run and self.run.secondary)
+
+    @property
+    def mechanism(self) -> Mechanism:
+        return _mechanism(*(getattr(self, name) for name in _MECHANISM_FIELDS))
+
+
+_MECHANISM_FIELDS = tuple(Mechanism.model_fields)
+
+
+@functools.lru_cache(maxsize=4096)  # A ledger repeats a few mechanisms thousands of times.
+def _mechanism(*values: Any) -> Mechanism:
+    return Mechanism(**dict(zip(_MECHANISM_FIELDS, values, strict=True)))
+
+
+class ErasedClass(Document):
+    """A class as the dataset spells it, so that every job leaves out the same rows."""
+
+    name: str
+    column: str
+    values: tuple[str, ...]
+    other_values: tuple[str, ...]
+    """Those of the other classes, in case two differ only in spelling."""
+
+    @classmethod
+    def among(cls, classes: Mapping[str, tuple[str, ...]], name: str, column: str) -> Self:
+        others = (value for other in classes if other != name for value in classes[other])
+        return cls(name=name, column=column, values=classes[name], other_values=tuple(others))
+
+    def restriction_id(self, dataset: str, is_lifted: Callable[[str], bool]) -> str:
+        """Return that of the restriction in force, or of the next. Silos in step agree on it."""
+        request = self.request_id(dataset)
+        while is_lifted(request := bind("restriction", request.encode())[:16].hex()):
+            pass
+        return request
+
+    def request_id(self, dataset: str) -> str:
+        """Return an id that every silo arrives at for itself."""
+        parts = (dataset, self.name, self.column, *self.values)
+        return bind("class request", *(part.encode() for part in parts))[:16].hex()
+
+
+class Request(Document):
+    """For a person it looks the same whether or not they exist."""
+
+    request: RequestId
+    dataset: str
+    erased_class: ErasedClass | None = None
+    unit: Unit | None = None
+    """The dataset's. None in a request of format 1 or 2."""
+    more: bool = False
+    """Whether the next entry belongs to the same batch."""
+
+    @property
+    def class_name(self) -> str | None:
+        return self.erased_class.name if self.erased_class else None
+
+    @property
+    def scope(self) -> Scope:
+        return "class" if self.erased_class else "person"
+
+    @property
+    def erasure(self) -> str:
+        """The id of the erasure request: its own, or that which would take its place."""
+        return self.erased_class.request_id(self.dataset) if self.erased_class else self.request
+
+
+class Requested(Request):
+    """An erasure request."""
+
+    kind: Literal["erasure-request"] = "erasure-request"
+    erased_silo: str | None = None
+    method: Method | None = None
+    """None leaves the choice to each job."""
+    places: dict[Hex32, tuple[Index, Index]] = {}
+    """A person's shard and slice in each sharded job. One in the holdout has none."""
+
+    @property
+    def scope(self) -> Scope:
+        return "silo" if self.erased_silo else super().scope
+
+    @model_validator(mode="after")
+    def _id_names_the_subject(self) -> Self:
+        ids = {self.request}
+        if self.erased_class:
+            ids.add(self.erased_class.request_id(self.dataset))
+        if self.erased_silo is not None:
+            ids.add(departure_id(self.dataset, self.erased_silo))
+        if len(ids) > 1:
+            raise ValueError("the request's id is not that of its class or silo")
+        return self
+
+
+def departure_id(dataset: str, silo: str) -> str:
+    return bind("silo request", dataset.encode(), silo.encode())[:16].hex()
+
+
+class Restriction(Request):
+    """A request that stops before sealing, and so can be lifted."""
+
+    kind: Literal["restriction-request"] = "restriction-request"
+
+
+class Lifted(Document):
+    kind: Literal["lift"] = "lift"
+    request: RequestId
+    more: bool = False
+    """As in a request."""
+
+
+class Departed(Document):
+    """The silo has seen that another is out of a job, and takes no roster with it again."""
+
+    kind: Literal["departure"] = "departure"
+    job_digest: Hex32
+    silo: str
+
+
+class Recounted(Document):
+    """The silo's running total has left for a subtraction. Its updates were charged before."""
+
+    kind: Literal["running-total"] = "running-total"
+    job_digest: Hex32
+    task: Hex32
+    coordinator_head: Head
+    requests: tuple[str, ...]
+    rounds: Hex32
+    """The digest of their list."""
+    run: Run | None = None
+
+
+class Merged(Document):
+    """The adapter that a sealing merged into the model."""
+
+    layers: tuple[str, ...]
+    adapter_weights: int
+    model_weights: int
+
+
+class Sealed(Document):
+    """The silo's word that it holds no weights of the job but `model`."""
+
+    kind: Literal["seal"] = "seal"
+    job_digest: Hex32
+    requests: tuple[str, ...]
+    model: Hex32 | None
+    destroyed: tuple[Hex32, ...]
+    merged: Merged | None = None
+    slices: tuple[Index, ...] | None = None
+    """In a sharded job: how many slices each shard of `model` holds at most, by this ledger."""
+
+
+class Refused(Document):
+    kind: Literal["refusal"] = "refusal"
+    job_digest: Hex32 | None
+    """None if the command named no approved job."""
+    command: str
+    code: str
+
+
+SiloEntry = (
+    Policy
+    | Pinned
+    | Registered
+    | Approved
+    | Closed
+    | Spend
+    | Recounted
+    | Requested
+    | Restriction
+    | Lifted
+    | Departed
+    | Sealed
+    | Refused
+)

@@ -1,0 +1,56 @@
+"""The signed part of an export. Its tables and its report are made from this alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from rescind_ledger.entries.certificate import Certificate
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.coordinator import Exported, Selection
+from rescind_ledger.export.exported_chain import ExportedChain
+
+E = TypeVar("E")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    log: ExportedChain | None
+    """None in a silo's own export."""
+    ledgers: Mapping[str, ExportedChain]
+    jobs: Mapping[str, bytes]
+    """By digest."""
+    received: Sequence[Record] = field(default=())
+    """In a silo's own export: the certificates that it was given."""
+
+    @property
+    def exported(self) -> Exported | None:
+        last = self.log.records[-1].entry if self.log else None
+        return last if isinstance(last, Exported) else None
+
+    @property
+    def selection(self) -> Selection:
+        return self.exported.selection if self.exported else Selection()
+
+    def logged(self, kind: type[E]) -> Iterator[tuple[Record, E]]:
+        """Yield the coordinator's entries on the selected jobs, from any time."""
+        return self._of_the_jobs(self.log.records if self.log else self.received, kind)
+
+    def recorded(self, silo: str, kind: type[E]) -> Iterator[tuple[Record, E]]:
+        """Yield the same from a silo's ledger."""
+        return self._of_the_jobs(self.ledgers[silo].records, kind)
+
+    def certificates(self) -> list[tuple[Record, Certificate]]:
+        """Return the latest issue of each that was requested or sealed in the selection."""
+        latest = {(c.job_digest, c.request): (r, c) for r, c in self.logged(Certificate)}
+        has_time = self.selection.has_time
+        return [
+            (r, c) for r, c in latest.values() if has_time(c.requested_at) or has_time(c.sealed_at)
+        ]
+
+    def _of_the_jobs(self, records: Sequence[Record], kind: type[E]) -> Iterator[tuple[Record, E]]:
+        selection = self.selection
+        for record in records:
+            if isinstance(entry := record.entry, kind):
+                job = getattr(entry, "job_digest", selection.job_digest)
+                if selection.has_job(job):
+                    yield record, entry

@@ -1,0 +1,73 @@
+"""An export's files for reading. The verifier makes them anew, so their bytes are the format's."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable
+
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.coordinator import Downloaded, ModelMade, Restricted
+from rescind_ledger.entries.silo import Approved, Closed, Spend
+from rescind_ledger.export.evidence import Evidence
+from rescind_ledger.export.layout import certificate_file
+
+CHARGES, APPROVALS, LINEAGE = "charges.csv", "approvals.json", "lineage.json"
+_COLUMNS = (
+    *("silo", "line", "time", "dataset", "job", "job_digest", "purpose", "noise_multiplier"),
+    *("sample_rate", "steps", "cohort_from", "cohort_to", "trusts", "colluders"),
+)
+# Where a comma is the decimal mark, a spreadsheet also starts a cell after a semicolon or a tab.
+_FORMULA = re.compile(r'(^|[;\t])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
+
+
+def files_for_reading(evidence: Evidence) -> dict[str, bytes]:
+    has_time = evidence.selection.has_time
+    approvals = [
+        {"silo": silo} | json.loads(record.line)
+        for silo in sorted(evidence.ledgers)
+        for record, entry in evidence.recorded(silo, object)
+        if isinstance(entry, Approved | Closed)
+    ]
+    lineage = [
+        json.loads(record.line)
+        for record, entry in evidence.logged(object)
+        if isinstance(entry, ModelMade | Restricted | Downloaded) and has_time(record.time)
+    ]
+    files = {CHARGES: _charges(evidence), APPROVALS: _json(approvals), LINEAGE: _json(lineage)}
+    return files | certificate_files(record for record, _ in evidence.certificates())
+
+
+def certificate_files(records: Iterable[Record]) -> dict[str, bytes]:
+    """Lay each out for reading, with its signature."""
+    return {
+        certificate_file(record.entry): _json(json.loads(record.line))
+        for record in records
+        if record.entry.kind == "certificate"
+    }
+
+
+def _charges(evidence: Evidence) -> bytes:
+    text, has_time = io.StringIO(), evidence.selection.has_time
+    table = csv.writer(text, lineterminator="\n")
+    table.writerow(_COLUMNS)
+    table.writerows(
+        (
+            *(_inert(silo), record.head.seq, f"{record.time:%Y-%m-%dT%H:%M:%SZ}"),
+            *(_inert(c.dataset), _inert(c.job), c.job_digest, c.purpose, c.noise_multiplier),
+            *(c.sample_rate, c.steps, *c.cohort, c.trusts, c.colluders),
+        )
+        for silo in sorted(evidence.ledgers)
+        for record, c in evidence.recorded(silo, Spend)
+        if has_time(record.time)
+    )
+    return text.getvalue().encode("utf-8-sig", "backslashreplace")  # Excel needs the mark.
+
+
+def _inert(text: str) -> str:
+    return _FORMULA.sub(r"\1'", re.sub("[\r\n]", " ", text))
+
+
+def _json(value: object) -> bytes:
+    text = json.dumps(value, indent=2, ensure_ascii=False) + "\n"
+    return text.encode(errors="backslashreplace")

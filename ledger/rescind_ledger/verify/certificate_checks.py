@@ -1,0 +1,164 @@
+"""Holding each field of a job's certificates against the entries that it rests on."""
+
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+
+from rescind_ledger.accounting.state import Books
+from rescind_ledger.entries import departures
+from rescind_ledger.entries.certificate import (
+    LIMITS,
+    Certificate,
+    assumption_of,
+    guarantee_for,
+    meaning_of,
+    one_month_after,
+)
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.dates import RequestDates
+from rescind_ledger.entries.silo import Requested, Sealed
+from rescind_ledger.export.exported_chain import ExportedChain
+from rescind_ledger.verify.lineage import Lineage
+from rescind_ledger.verify.repair_checks import RepairChecks
+
+_TIME_TO_SIGN = timedelta(hours=1)
+"""Formats 1 and 2 read the clock once for `sealed_at`, and again for the entry."""
+_REISSUED = {"confirmations", "pending"}
+
+
+class CertificateChecks:
+    def __init__(
+        self,
+        log: ExportedChain,
+        lineage: Lineage,
+        ledgers: Mapping[str, ExportedChain],
+        books: Mapping[str, Books],
+        dates: RequestDates,
+    ) -> None:
+        """`ledgers` are those that the export has. An erased silo's may be missing."""
+        self._lineage, self._dates, self._job = lineage, dates, lineage.submitted.job_digest
+        self._roster = set(lineage.submitted.roster)
+        self._ledgers = {silo: ledgers[silo] for silo in self._roster & ledgers.keys()}
+        self._books = {silo: books[silo] for silo in self._ledgers}
+        own = [r for r in log.records if getattr(r.entry, "job_digest", None) == self._job]
+        issued = [(r, r.entry) for r in reversed(own) if isinstance(r.entry, Certificate)]
+        self._repairs = RepairChecks(lineage, own, self._ledgers, self._books)
+        self._erased = {c.erased_silo: (r, c) for r, c in issued if c.erased_silo}
+        """Each erased silo's first certificate."""
+        self._out = departures.authorised(
+            self._roster, {s: c.signed_requests.keys() for s, (_, c) in self._erased.items()}
+        )
+
+    def problems(self, record: Record, certificate: Certificate) -> Iterator[str]:
+        """Call it before the lineage takes the entry, and stop at the first problem."""
+        members = self._roster - set(certificate.departed)
+        yield from self._departures(record, certificate)
+        yield from self._requests(certificate, members)
+        yield from self._repairs.problems(certificate)
+        yield from self._claims(certificate)
+        yield from self._confirmations(certificate, members)
+        if first := self._lineage.first_issues.get(certificate.request):
+            changed = {name for name, value in certificate if value != getattr(first, name)}
+            if changed - _REISSUED:
+                yield f"differs from its first issue in {min(changed - _REISSUED)}"
+        else:
+            yield from self._history(certificate)
+            yield from self._times(record, certificate)
+
+    def _departures(self, record: Record, certificate: Certificate) -> Iterator[str]:
+        if not {*certificate.departed, certificate.erased_silo} - {None} <= self._out:
+            yield "counts a silo as erased without the signatures for that"
+        for its_record, its in map(self._erased.__getitem__, certificate.departed):
+            same_run = (its.model_before, its.model_after) == (
+                certificate.model_before,
+                certificate.model_after,
+            )
+            if its_record.head.seq > record.head.seq and not same_run:
+                yield "counts a silo as erased that was erased only later"
+
+    def _requests(self, certificate: Certificate, members: set[str]) -> Iterator[str]:
+        signers = certificate.signed_requests.keys()
+        if not signers or not signers <= self._roster:
+            yield "has no request from the roster"
+        if certificate.scope == "class" and not members <= signers:
+            yield "lacks a silo's signed request"
+        for silo in signers & self._ledgers.keys():
+            request = self._ledgers[silo].witnessed(certificate.signed_requests[silo], Requested)
+            approval = self._books[silo].approvals.get(self._job)
+            name = request.class_name
+            if (request.request, request.scope, name, request.erased_silo, request.dataset) != (
+                certificate.request,
+                certificate.scope,
+                certificate.erased_class,
+                certificate.erased_silo,
+                approval and approval.dataset,
+            ):
+                yield "is not for what was requested"
+            if certificate.unit != (request.unit if request.scope == "person" else None):
+                yield "names another unit than its request"
+
+    def _claims(self, certificate: Certificate) -> Iterator[str]:
+        withdrawn = certificate.model_after is None
+        approvals = [books.approvals.get(self._job) for books in self._books.values()]
+        if not all(approvals):
+            yield "is for a job that a silo did not approve"
+        for approved in {a.bound for a in approvals if a} or {certificate.bound}:
+            holds = guarantee_for(
+                certificate.scope,
+                certificate.method,
+                private=approved is not None,
+                withdrawn=withdrawn,
+                trained_start=certificate.trained_start is not None,
+            )
+            bound = approved if holds == "certified" else None
+            claimed = (certificate.guarantee, certificate.bound, certificate.meaning)
+            if claimed != (holds, bound, meaning_of(holds, certificate.unit)):
+                yield "claims more than holds"
+        for approval in filter(None, approvals):
+            if assumption_of(approval.allowances, approval.start) != certificate.assumption:
+                yield "does not state what its job assumes"
+            if certificate.job != approval.job:
+                yield "names another job"
+        if certificate.limits != LIMITS:
+            yield "does not state its limits"
+        if certificate.guarantee == "withdrawn" and not withdrawn:
+            yield "keeps a withdrawn model"
+
+    def _confirmations(self, certificate: Certificate, members: set[str]) -> Iterator[str]:
+        if sorted([*certificate.confirmations, *certificate.pending]) != sorted(members):
+            yield "leaves out a silo"
+        for silo in certificate.confirmations.keys() & self._ledgers.keys():
+            head = certificate.confirmations[silo]
+            seal = self._ledgers[silo].witnessed(head, Sealed)
+            _, its_record = (
+                self._books[silo].sealed[self._job].get(certificate.request, (None,) * 2)
+            )
+            # A silo that has left keeps no model at all.
+            kept = {None} if silo == certificate.erased_silo else {None, certificate.model_after}
+            if its_record is None or its_record.head != head or seal.model not in kept:
+                yield f"is not what {silo} confirmed"
+            merged, repair = seal.merged, certificate.repair
+            if merged and repair and any(getattr(repair, name) != one for name, one in merged):
+                yield f"describes another adapter than {silo} merged"
+
+    def _history(self, certificate: Certificate) -> Iterator[str]:
+        if certificate.model_after not in (None, self._lineage.model):
+            yield "names weights that are not the job's model"
+        if list(certificate.earlier_downloads) != self._lineage.downloads:
+            yield "does not list the downloads that the log shows"
+
+    def _times(self, record: Record, certificate: Certificate) -> Iterator[str]:
+        heads = certificate.signed_requests
+        filed = {s: own.records[heads[s].seq - 1] for s, own in self._ledgers.items() if s in heads}
+        known = [self._dates.of(self._job, silo, request) for silo, request in filed.items()]
+        if len(known) < len(heads):  # The earliest may be in a ledger that the export lacks.
+            known.append(certificate.requested_at)
+        requested = min(known)
+        if (certificate.requested_at, certificate.deadline) != (
+            requested,
+            one_month_after(requested),
+        ):
+            yield "does not have the dates that its request gives"
+        in_format_3 = any(getattr(request.entry, "unit", None) for request in filed.values())
+        early = timedelta(0) if in_format_3 else _TIME_TO_SIGN
+        if not record.time - early <= certificate.sealed_at <= record.time:
+            yield "was not sealed when it says"

@@ -1,0 +1,94 @@
+"""A job's history as the verifier reads it from the log: its models, their sums, its downloads."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from rescind_crypto.mechanism import Purpose
+from rescind_ledger.entries.certificate import Certificate, Download
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.coordinator import (
+    Downloaded,
+    ModelMade,
+    Restricted,
+    Steered,
+    Submitted,
+    Summed,
+)
+
+_OF_A_REPAIR = (Purpose.REPAIR, Purpose.CHECK)
+
+
+@dataclass(frozen=True, eq=False)
+class Repaired:
+    """A step in the lineage that served requests, with the sums of its run."""
+
+    made: ModelMade
+    line: int
+    sums: list[Summed]
+
+
+@dataclass
+class Lineage:
+    """It takes the job's entries in order, and so tells how things stood at the latest."""
+
+    submitted: Submitted
+    model: str | None = None
+    served: str | None = None
+    """The model under any restrictions: the only weights that can be handed out."""
+    ended: bool = False
+    """Whether it was withdrawn or cancelled."""
+    destroyed: set[str] = field(default_factory=set)
+    downloads: list[Download] = field(default_factory=list)
+    repairs: dict[str, Repaired] = field(default_factory=dict)
+    first_issues: dict[str, Certificate] = field(default_factory=dict)
+    """Both by request."""
+    _versions: set[str] = field(default_factory=set)
+    _sums: defaultdict[str | None, list[Summed]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def has_unclaimed_check(self) -> bool:
+        """Say whether a run that made no model was checked."""
+        return any(sums and sums[-1].purpose is Purpose.CHECK for sums in self._sums.values())
+
+    def add(self, record: Record) -> str | None:
+        """Say what is wrong with the entry, if it does not follow from those before."""
+        match entry := record.entry:
+            case Summed() if entry.run or entry.purpose in _OF_A_REPAIR:  # Format 1 names no run.
+                self._sums[entry.run].append(entry)
+            case ModelMade():
+                if entry.parent != self.model or self._is_gone(entry.model):
+                    return "its model does not follow from the one before"
+                self._take(entry, record.head.seq)
+            case Restricted():
+                if entry.base != self.model or self._is_gone(entry.model):
+                    return "it lies on weights that are not the job's model"
+                self._versions.add(entry.model)
+                self.served = entry.model
+            case Downloaded():
+                if entry.model != self.served:
+                    return "it hands out weights that were destroyed, or were not in service"
+                self.downloads.append(Download(by=entry.by, model=entry.model, at=record.time))
+            case Certificate():
+                self.first_issues.setdefault(entry.request, entry)
+                if entry.model_after is None:
+                    self._end()
+            case Steered(action="cancel"):
+                self._end()
+        return None
+
+    def _take(self, made: ModelMade, line: int) -> None:
+        if made.requests:
+            repaired = Repaired(made, line, self._sums.pop(made.run, []))
+            self.repairs |= dict.fromkeys(made.requests, repaired)
+        if made.model == self.model:
+            return
+        if made.requests:
+            self.destroyed |= self._versions - {made.model}  # It may be a sealed restriction.
+        self._versions.add(made.model)
+        self.model = self.served = made.model
+
+    def _end(self) -> None:
+        self.ended, self.model, self.served = True, None, None
+
+    def _is_gone(self, model: str) -> bool:
+        return self.ended or model in self.destroyed

@@ -1,0 +1,102 @@
+"""Holding the coordinator's log and the silos' ledgers against each other."""
+
+from collections import Counter
+from collections.abc import Mapping
+from datetime import datetime
+
+from rescind_core.errors import ProtocolError
+from rescind_crypto.identity import PublicIdentity
+from rescind_crypto.mechanism import Purpose
+from rescind_ledger.entries.coordinator import Exported, ModelMade, Restored, Summed
+from rescind_ledger.entries.head import Head, LedgerEnd
+from rescind_ledger.entries.silo import Recounted, Spend
+from rescind_ledger.export import layout
+from rescind_ledger.export.exported_chain import ExportedChain
+
+Ledgers = Mapping[str, ExportedChain]
+
+
+def check_heads(
+    log: ExportedChain, exported: Exported, ledgers: Ledgers, keys: Mapping[str, str]
+) -> int:
+    """Return how many charges cite entries that the coordinator lost in a restore."""
+    for silo, ledger in ledgers.items():
+        ledger.witnessed(exported.heads[silo], object)
+        end = ledger.records[-1].head
+        ledger.require(end == exported.heads[silo], end, "it is not part of this export")
+        if exported.format > 2 and silo not in exported.absent:
+            ends = _ends_there(ledger, exported.ends.get(silo), log.records[-1].time)
+            ledger.require(ends, end, "the silo did not sign that its ledger ended there")
+    orphans = sum(_check_tasks(log, ledger) for ledger in ledgers.values())
+    for record in log.records:
+        for silo, seen in layout.cited(record.entry):
+            log.require(silo in keys, record.head, "it names an unknown silo")
+            if silo in ledgers:
+                ledgers[silo].witnessed(seen, object)
+            else:
+                signed = _is_signed(seen, PublicIdentity(keys[silo]))
+                log.require(signed, record.head, f"it cites what {silo} did not sign")
+    return orphans
+
+
+def _ends_there(ledger: ExportedChain, end: LedgerEnd | None, time: datetime) -> bool:
+    if end is None or not end.is_recent(time):
+        return False
+    try:
+        end.verify(ledger.records[-1].head, ledger.signer)
+    except ProtocolError:
+        return False
+    return True
+
+
+def _check_tasks(log: ExportedChain, ledger: ExportedChain) -> int:
+    """A restore excuses a lost head only until the silo has seen the log that admits it."""
+    restores, furthest, orphans = list(log.entries(Restored)), 0, 0
+    for record in ledger.records:
+        if isinstance(record.entry, Spend | Recounted):
+            seen = record.entry.coordinator_head
+            admitted = any(furthest < at.seq and r.lost_from <= seen.seq for at, r in restores)
+            if admitted and not log.holds(seen) and _is_signed(seen, log.signer):
+                orphans += 1
+            else:
+                log.witnessed(seen, object)
+                furthest = max(furthest, seen.seq)
+    return orphans
+
+
+def check_sums(log: ExportedChain, ledgers: Ledgers, rosters: Mapping[str, set[str]]) -> None:
+    tasks: set[str] = set()
+    rounds: Counter[str] = Counter()  # By job: those that were summed, and are in no model yet.
+    for record in log.records:
+        entry, at = record.entry, record.head
+        if isinstance(entry, ModelMade) and not entry.requests:
+            rounds[entry.job_digest] -= entry.rounds
+            log.require(rounds[entry.job_digest] >= 0, at, "it claims rounds that have no sum")
+        if not isinstance(entry, Summed):
+            continue
+        roster = rosters.get(entry.job_digest, set())
+        log.require(
+            entry.charges and entry.charges.keys() <= roster, at, "its silos are not the job's"
+        )
+        log.require(entry.task not in tasks, at, "its charges have paid for an earlier sum")
+        tasks.add(entry.task)
+        rounds[entry.job_digest] += entry.purpose is Purpose.TRAINING
+        for silo in entry.charges.keys() & ledgers.keys():
+            charge = ledgers[silo].witnessed(entry.charges[silo], object)
+            paid = pays_for(charge, entry.job_digest, entry.purpose, entry.task)
+            log.require(paid, at, f"{silo} was not charged for this sum")
+
+
+def pays_for(charge: object, job_digest: str, purpose: Purpose, task: str) -> bool:
+    if not isinstance(charge, Spend | Recounted):
+        return False
+    paid = charge.purpose if isinstance(charge, Spend) else Purpose.SUBTRACTION
+    return (charge.job_digest, paid, charge.task) == (job_digest, purpose, task)
+
+
+def _is_signed(head: Head, signer: PublicIdentity) -> bool:
+    try:
+        head.verify(signer)
+    except ProtocolError:
+        return False
+    return True

@@ -1,0 +1,219 @@
+"""Holding what a certificate says of its repair against the sums and charges of that run."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from rescind_crypto.mechanism import Method, Purpose
+from rescind_ledger.accounting.state import Books
+from rescind_ledger.entries import repairs
+from rescind_ledger.entries.certificate import Certificate, Check, Repair
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.coordinator import ModelMade, Summed
+from rescind_ledger.entries.silo import Opening, Recounted, Requested, Sealed, Spend, batch_digest
+from rescind_ledger.export.exported_chain import ExportedChain
+from rescind_ledger.verify.lineage import Lineage, Repaired
+
+_NOT_SHOWN = "claims a repair that the log does not show"
+
+
+class _Run(NamedTuple):
+    """What the entries show of a run. All its certificates share it."""
+
+    problem: str | None
+    rounds: list[Summed]
+    checked: bool
+    classes: list[str]
+    silos: set[str]
+    first_lines: dict[str, int]
+    """By silo: the line of its first charge."""
+    is_named: bool
+    """Whether every charge names the run."""
+    replayed_from: dict[int, int]
+    """By shard: the earliest slice that the run took in."""
+
+
+class RepairChecks:
+    def __init__(
+        self,
+        lineage: Lineage,
+        log: Sequence[Record],
+        ledgers: Mapping[str, ExportedChain],
+        books: Mapping[str, Books],
+    ) -> None:
+        """`log` has the job's entries alone."""
+        self._lineage, self._log, self._ledgers, self._books = lineage, log, ledgers, books
+        self._job = lineage.submitted.job_digest
+        self._issued = {c.request: c for r in log[::-1] if isinstance(c := r.entry, Certificate)}
+        self._requests = {id: r for own in books.values() for id, r in own.requests.items()}
+        self._restricted = {r.erasure for own in books.values() for r in own.restrictions.values()}
+        self._run = functools.cache(self._read_run)
+        self._reached = functools.cache(self._slices_reached)
+
+    def problems(self, certificate: Certificate) -> Iterator[str]:
+        method, repair, check = certificate.method, certificate.repair, certificate.check
+        models = certificate.model_before, certificate.model_after
+        repaired = self._lineage.repairs.get(certificate.request)
+        if (method == "none") != (repair is None):
+            yield "names a method that did not run"
+        if check != check.judged():
+            yield "has a verdict that its figures do not give"
+        if method == "none" or repair is None:
+            if repaired or models[1] not in (models[0], None):
+                yield "names a new model that no repair made"
+            yield from self._idle_check(certificate)
+            return
+        made = repaired and repaired.made
+        if not made or (made.parent, made.model, made.method or "fused") != (*models, method):
+            yield _NOT_SHOWN
+        elif repaired:
+            run = self._run(repaired, method)
+            yield from _figures(certificate, repair, run, in_format_1=made.run is None)
+            yield from filter(None, [run.problem])
+            yield from self._order(certificate, method, run)
+            yield from self._shards(repair, method, repaired, run)
+            if method == "sisa":
+                yield from self._shard(certificate, repaired, run)
+
+    def _idle_check(self, certificate: Certificate) -> Iterator[str]:
+        """A repair that changed nothing is not claimed, though it may have been checked."""
+        if certificate.check != Check() and not self._lineage.has_unclaimed_check:
+            yield "gives figures of a check that never ran"
+
+    def _read_run(self, repaired: Repaired, method: Method) -> _Run:
+        ids = repaired.made.requests
+        others = [c for id in ids if (c := self._issued.get(id)) and c.scope != "person"]
+        other_ids = {certificate.request for certificate in others}
+        batch = batch_digest(persons=set(ids) - other_ids, others=other_ids)
+        rounds = [one for one in repaired.sums if one.purpose in repairs.ROUNDS]
+        charges = [(one, *charge) for one in repaired.sums for charge in self._charges(one)]
+        problem = None
+        for summed, silo, charge in charges:
+            if not repairs.is_part_of(charge, method, batch):
+                problem = f"rests on a charge that {silo} made for other requests or another method"
+            fresh = rounds and summed is rounds[0] and method in repairs.EXACT
+            opening = getattr(charge, "opening", None)
+            if fresh and (opening is None or (method == "retrain" and opening.slice)):
+                problem = f"claims a fresh start that {silo} did not check"
+        subtracted = any(one.purpose is Purpose.SUBTRACTION for one in repaired.sums)
+        openings = sorted(filter(None, map(self._opening, rounds)), key=lambda one: -one.slice)
+        return _Run(
+            problem=_NOT_SHOWN if method == "subtract" and not subtracted else problem,
+            rounds=rounds,
+            checked=bool(repaired.sums) and repaired.sums[-1].purpose is Purpose.CHECK,
+            classes=sorted(c.erased_class for c in others if c.erased_class is not None),
+            silos={silo for one in repaired.sums for silo in one.charges},
+            first_lines={s: h.seq for one in repaired.sums[::-1] for s, h in one.charges.items()},
+            is_named=all(charge.run for *_, charge in charges),
+            replayed_from={opening.shard: opening.slice for opening in openings},
+        )
+
+    def _order(self, certificate: Certificate, method: Method, run: _Run) -> Iterator[str]:
+        """The run came after the request, or serves the restriction that came before it."""
+        if method in ("retrain", "subtract") and certificate.erased_silo in run.silos:
+            yield "rests on a sum with the erased silo in it"
+        restricted = certificate.request in self._restricted
+        for silo in certificate.signed_requests.keys() & self._ledgers.keys():
+            head = certificate.signed_requests[silo]
+            request = self._ledgers[silo].witnessed(head, Requested)
+            named = run.is_named or repairs.may_name_no_run(
+                request, method, was_restricted=restricted
+            )
+            after = run.first_lines.get(silo, head.seq) >= head.seq
+            if not named or (repairs.must_come_after(request, method) and not after):
+                yield f"rests on a run that began before the request of {silo}"
+
+    def _shards(
+        self, repair: Repair, method: Method, repaired: Repaired, run: _Run
+    ) -> Iterator[str]:
+        replayed, dropped = set(repair.replayed_shards), set(repair.dropped_shards)
+        if method not in repairs.EXACT or not self._reached(repaired):
+            fits = not replayed and not dropped
+        else:
+            fits = run.replayed_from.keys() <= replayed and replayed.isdisjoint(dropped)
+        if not fits:
+            yield "names other shards than the charges show"
+
+    def _shard(self, certificate: Certificate, repaired: Repaired, run: _Run) -> Iterator[str]:
+        """A shard that had learnt from the person's slice was replayed, or set back."""
+        reached = self._reached(repaired)
+        if certificate.scope != "person" or not reached:
+            yield "names SISA, but is not for a person in a sharded job"
+        if (place := self._place(certificate.request)) is None:
+            return
+        shard, slice = place
+        if reached.get(shard, -1) < slice or run.replayed_from.get(shard, slice + 1) <= slice:
+            return
+        first = self._lineage.first_issues.get(certificate.request, certificate)
+        seals = [
+            self._ledgers[silo].witnessed(first.confirmations[silo], Sealed).slices
+            for silo in first.confirmations.keys() & self._ledgers.keys()
+        ]
+        held = [slices[shard] for slices in seals if slices and shard < len(slices)]
+        disputed = held and min(held) > slice and not first.pending
+        if disputed or certificate.model_before == certificate.model_after:
+            yield "keeps a shard that was trained on the person's slice"
+
+    def _slices_reached(self, before: Repaired) -> dict[int, int]:
+        """Return each shard's latest slice, as it was before a run."""
+        reached: dict[int, int] = {}
+        replayed: set[tuple[str | None, int]] = set()
+        for entry in (record.entry for record in self._log if record.head.seq < before.line):
+            if isinstance(entry, Summed) and entry.run != before.made.run:
+                opening = self._opening(entry)
+                if opening and (entry.run is None or opening.shard in reached):
+                    reached[opening.shard] = opening.slice
+                    replayed.add((entry.run, opening.shard))
+            elif isinstance(entry, ModelMade) and entry.requests:
+                starts = list(filter(None, map(self._place, entry.requests)))
+                if entry.method == "retrain":
+                    starts = [(shard, 0) for shard in reached]
+                for shard, slice in starts:
+                    if (entry.run, shard) not in replayed and shard in reached:
+                        reached[shard] = min(reached[shard], slice - 1)
+        return reached
+
+    def _place(self, request: str) -> tuple[int, int] | None:
+        return self._requests[request].places.get(self._job) if request in self._requests else None
+
+    def _opening(self, summed: Summed) -> Opening | None:
+        return next((getattr(c, "opening", None) for _, c in self._charges(summed)), None)
+
+    def _charges(self, summed: Summed) -> Iterator[tuple[str, Spend | Recounted]]:
+        for silo in sorted(summed.charges.keys() & self._ledgers.keys()):
+            charge = self._ledgers[silo].witnessed(summed.charges[silo], object)
+            if isinstance(charge, Spend | Recounted):
+                yield silo, charge
+
+
+def _figures(
+    certificate: Certificate, repair: Repair, run: _Run, *, in_format_1: bool
+) -> Iterator[str]:
+    """In format 1, no sum names its run, so those of a run that was given up count too."""
+    method, check, count = certificate.method, certificate.check, len(run.rounds)
+    # A shard can be dropped without a round, and a person in the holdout needs none.
+    ran = count or method in ("sisa", "subtract")
+    # An earlier run may have left a silo out already, as it had gone by then.
+    changed = method in ("sisa", "subtract") or certificate.model_before != certificate.model_after
+    claimed = (repair.rounds, repair.upload_bytes_per_round, repair.download_bytes_per_round)
+    shown = (
+        count,
+        round(sum(one.upload_bytes for one in run.rounds) / (count or 1)),
+        round(sum(one.download_bytes for one in run.rounds) / (count or 1)),
+    )
+    if not (ran and changed and (repair.rounds <= count if in_format_1 else claimed == shown)):
+        yield _NOT_SHOWN
+    mended = method == "subtract" and count > 0
+    distilled = repair.followed_by == "distillation" and method == "subtract" and not count
+    if (repair.followed_by == "fused") != mended or (
+        repair.followed_by and not (mended or distilled)
+    ):
+        yield _NOT_SHOWN
+    if not set(repair.closed_outputs) <= set(run.classes):
+        yield "names a closed output that was not requested"
+    if check != Check() and not run.checked:
+        yield "gives figures of a check that never ran"
+    if certificate.scope != "class" and check != check.of_the_retained():
+        yield "gives figures that no check of a person or a silo has"
+    if check.forgotten_classes and sorted(check.forgotten_classes) != run.classes:
+        yield "gives figures of other classes than were checked"

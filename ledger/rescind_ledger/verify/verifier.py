@@ -1,0 +1,294 @@
+"""The offline verifier. It needs the export and nothing else, and makes these checks in order:
+
+1. Each chain is whole: every line is signed, and follows the one before.
+2. Each ledger is signed by the key that was enrolled for that silo, and none is missing that the
+   selected jobs rest on. What is cited from a ledger that is not there bears its silo's signature.
+3. Each chain holds the heads that the other side witnessed, so none was cut or rewritten. Each
+   silo that was connected has signed that its ledger ended where the export says.
+4. Each charge was approved, and stayed within its job's ε and its dataset's cap.
+5. Each round has its sum, and each sum has a charge of its own at every silo in it.
+6. Each model follows from the one before, and each download is of the model in service. Each
+   certificate has its signed requests, a repair that came after them, and its confirmations. Its
+   dates, downloads and words are those that the chains give.
+7. The jobs, tables and certificates are what the chains give, and the manifest signs every file.
+
+A silo's own export has no log, so it takes checks 1, 4 and 7.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from rescind_core.errors import ProtocolError
+from rescind_crypto.identity import PublicIdentity
+from rescind_crypto.mechanism import Trust
+from rescind_ledger.accounting.budget import Budget, budget_of
+from rescind_ledger.accounting.state import Books
+from rescind_ledger.entries.certificate import Certificate
+from rescind_ledger.entries.chain import Record, read_pretty_record
+from rescind_ledger.entries.coordinator import Enrolled, Steered, Submitted
+from rescind_ledger.entries.dates import RequestDates
+from rescind_ledger.entries.silo import Approved, Requested
+from rescind_ledger.export import layout, tables
+from rescind_ledger.export.evidence import Evidence
+from rescind_ledger.export.exported_chain import ExportedChain, VerificationError
+from rescind_ledger.export.manifest import MANIFEST, Manifest, file_digest
+from rescind_ledger.verify import log_checks, replay
+from rescind_ledger.verify.certificate_checks import CertificateChecks
+from rescind_ledger.verify.lineage import Lineage
+
+_HOUR = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Spending:
+    """The running figure of the most-spent of a silo's `budgets`. Both are None if unbounded."""
+
+    epsilon: float | None
+    delta: float | None
+    trusts: tuple[Trust, ...] = ()
+    """Whom any of the silo's charges relied on for its noise."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verified:
+    evidence: Evidence
+    time: datetime
+    spending: Mapping[str, Spending]
+    budgets: Mapping[str, Sequence[Budget]]
+    """By silo: those of the selected job's dataset, or else of all its datasets."""
+    orphaned_charges: int
+    """Those for rounds that the coordinator lost when it went back to a backup."""
+
+    @property
+    def log(self) -> Sequence[Record]:
+        return self.evidence.log.records if self.evidence.log else ()
+
+    @cached_property
+    def certificates(self) -> dict[str, Certificate]:
+        """By file name."""
+        return {layout.certificate_file(c): c for _, c in self.evidence.certificates()}
+
+    @property
+    def missing_ledgers(self) -> list[str]:
+        """Silos of the selected jobs whose spending this export does not show."""
+        silos = {silo for _, job in self.evidence.logged(Submitted) for silo in job.roster}
+        return sorted(silos - self.evidence.ledgers.keys())
+
+    @property
+    def unconfirmed(self) -> list[str]:
+        """Silos that did not sign that their ledger ended here, so that it may be cut short."""
+        exported = self.evidence.exported
+        if exported is None:
+            return []
+        return sorted(exported.heads if exported.format < 3 else exported.absent)
+
+    @property
+    def disagreeing_clocks(self) -> list[str]:
+        """Silos whose own time for a request or a sealing is an hour off the certificate's."""
+        ledgers, found, seen = self.evidence.ledgers, set(), set()
+        for _, one in self.evidence.logged(Certificate):
+            if (one.job_digest, one.request) in seen:  # A later issue has later sealings.
+                continue
+            seen.add((one.job_digest, one.request))
+            filed, sealed = (
+                {s: ledgers[s].records[h.seq - 1].time for s, h in heads.items() if s in ledgers}
+                for heads in (one.signed_requests, one.confirmations)
+            )
+            found |= {silo for silo, time in sealed.items() if time > one.sealed_at + _HOUR}
+            if len(filed) == len(one.signed_requests):
+                first = min(filed, key=filed.__getitem__)
+                found |= {first} if abs(filed[first] - one.requested_at) > _HOUR else set()
+        return sorted(found)
+
+    @property
+    def open_requests(self) -> int:
+        return len(open_requests(self.evidence))
+
+    @property
+    def coordinator_fingerprint(self) -> str | None:
+        return self.evidence.log.signer.fingerprint if self.evidence.log else None
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {silo: ledger.signer.fingerprint for silo, ledger in self.evidence.ledgers.items()}
+
+
+def verify(files: Mapping[str, bytes]) -> Verified:
+    manifest = _manifest(files)
+    evidence = read_evidence(files, manifest.silo if manifest else None)
+    books, orphans = check_chains(evidence)
+    budgets = {silo: _budgets(own, evidence.selection.job_digest) for silo, own in books.items()}
+    return Verified(
+        budgets=budgets,
+        evidence=evidence,
+        time=_check_files(files, evidence, manifest),
+        spending={silo: _spending(own) for silo, own in budgets.items()},
+        orphaned_charges=orphans,
+    )
+
+
+def read_evidence(files: Mapping[str, bytes], silo: str | None = None) -> Evidence:
+    """Make check 1. `silo` says whose own export it is."""
+    if silo is not None:
+        ledger = ExportedChain(files, layout.ledger_file(silo))
+        jobs = _jobs(files, [approval.job_digest for _, approval in ledger.entries(Approved)])
+        given = [_received(files, name, jobs) for name in files if name.startswith("certificates/")]
+        return Evidence(log=None, ledgers={silo: ledger}, jobs=jobs, received=given)
+    log = ExportedChain(files, layout.COORDINATOR_LOG)
+    if (exported := Evidence(log=log, ledgers={}, jobs={}).exported) is None:
+        raise VerificationError(log.file, "it does not end with the export's own entry")
+    digests = [job.job_digest for _, job in log.entries(Submitted)]
+    return Evidence(
+        log=log,
+        ledgers={s: ExportedChain(files, layout.ledger_file(s)) for s in exported.heads},
+        jobs=_jobs(files, list(filter(exported.selection.has_job, digests))),
+    )
+
+
+def check_chains(evidence: Evidence) -> tuple[dict[str, Books], int]:
+    """Make checks 2 to 6. Return each silo's books, and the number of orphaned charges."""
+    log, ledgers, exported = evidence.log, evidence.ledgers, evidence.exported
+    keys = {entry.silo: entry.key for _, entry in evidence.logged(Enrolled)}
+    for silo, ledger in ledgers.items():
+        if ledger.name != silo or (log and ledger.signer.key != keys.get(silo)):
+            raise VerificationError(ledger.file, "it is not signed by the enrolled silo")
+    if log is None or exported is None:
+        return {silo: _replay(ledger) for silo, ledger in ledgers.items()}, 0
+    if missing := sorted(layout.needed_ledgers(log.records, exported.selection) - ledgers.keys()):
+        raise VerificationError(layout.ledger_file(missing[0]), "the file is missing")
+    rosters = {}
+    for head, job in log.entries(Submitted):
+        log.require(set(job.roster) <= keys.keys(), head, "it names an unknown silo")
+        rosters[job.job_digest] = set(job.roster)
+
+    orphans = log_checks.check_heads(log, exported, ledgers, keys)
+    books = {silo: _replay(ledger) for silo, ledger in ledgers.items()}
+    log_checks.check_sums(log, ledgers, rosters)
+    _check_lineages(evidence, log, books)
+    return books, orphans
+
+
+def _check_lineages(evidence: Evidence, log: ExportedChain, books: Mapping[str, Books]) -> None:
+    dates, jobs = RequestDates(log.records), dict[str, tuple[Lineage, CertificateChecks]]()
+    for record, entry in evidence.logged(object):
+        if isinstance(entry, Submitted):
+            log.require(entry.job_digest not in jobs, record.head, "it submits a job again")
+            lineage = Lineage(entry)
+            checks = CertificateChecks(log, lineage, evidence.ledgers, books, dates)
+            jobs[entry.job_digest] = lineage, checks
+        elif (job := getattr(entry, "job_digest", None)) in jobs:
+            lineage, checks = jobs[job]
+            if isinstance(entry, Certificate):
+                problem = next(checks.problems(record, entry), None)
+                log.require(problem is None, record.head, f"the certificate {problem}")
+            problem = lineage.add(record)
+            log.require(problem is None, record.head, str(problem))
+        else:  # A restored coordinator cancels the jobs that it has lost.
+            known = job is None or isinstance(entry, Steered)
+            log.require(known, record.head, "it is about a job that was never submitted")
+
+
+def cancelled_jobs(evidence: Evidence) -> set[str]:
+    return {s.job_digest for _, s in evidence.logged(Steered) if s.action == "cancel"}
+
+
+def open_requests(evidence: Evidence) -> dict[tuple[str, str], tuple[str, Record]]:
+    """Return by job and id the erasure requests with no certificate, each with its first signer."""
+    certificates = [certificate for _, certificate in evidence.logged(Certificate)]
+    served = {(c.job_digest, c.request, c.scope) for c in certificates}
+    erased = {(c.job_digest, c.erased_silo) for c in certificates}  # That covers all its rows.
+    cancelled = cancelled_jobs(evidence)
+    owed: dict[tuple[str, str], tuple[str, Record]] = {}
+    for silo in evidence.ledgers:
+        requests = list(evidence.recorded(silo, Requested))
+        for approved, approval in evidence.recorded(silo, Approved):
+            if (job := approval.job_digest) in cancelled or (job, silo) in erased:
+                continue
+            for filed, request in requests:
+                binds = request.dataset == approval.dataset and filed.head.seq > approved.head.seq
+                if binds and (job, request.request, request.scope) not in served:
+                    owed.setdefault((job, request.request), (silo, filed))
+    return owed
+
+
+def _manifest(files: Mapping[str, bytes]) -> Manifest | None:
+    try:
+        return Manifest.model_validate_json(files[MANIFEST]) if MANIFEST in files else None
+    except ValueError:
+        raise VerificationError(MANIFEST, "it is damaged, or from a later version") from None
+
+
+def _jobs(files: Mapping[str, bytes], digests: Sequence[str]) -> dict[str, bytes]:
+    for digest in digests:
+        if (name := layout.job_file(digest)) not in files:
+            raise VerificationError(name, "the file is missing")
+        if file_digest(name, files[name]) != digest:
+            raise VerificationError(name, "it is not the job that was approved")
+    return {digest: files[layout.job_file(digest)] for digest in digests}
+
+
+def _received(files: Mapping[str, bytes], name: str, jobs: Mapping[str, bytes]) -> Record:
+    try:
+        job = json.loads(jobs[json.loads(files[name])["job_digest"]])
+        return read_pretty_record(files[name], PublicIdentity(job["coordinator"]))
+    except (ProtocolError, ValueError, KeyError, TypeError, RecursionError):
+        raise VerificationError(name, "it is not signed by its job's coordinator") from None
+
+
+def _replay(ledger: ExportedChain) -> Books:
+    books = Books()
+    for record in ledger.records:
+        problem = replay.objection(books, record.entry)
+        ledger.require(problem is None, record.head, str(problem))
+        books.add(record)
+    return books
+
+
+def _check_files(
+    files: Mapping[str, bytes], evidence: Evidence, manifest: Manifest | None
+) -> datetime:
+    """Return the export's time."""
+    signer = evidence.log or next(iter(evidence.ledgers.values()))
+    checked = {signer.file, *map(layout.job_file, evidence.jobs)}
+    checked |= {ledger.file for ledger in evidence.ledgers.values()}
+    if evidence.exported and evidence.exported.format == 1:
+        manifest, expected = None, tables.certificate_files(signer.records)
+    elif manifest is None:
+        raise VerificationError(MANIFEST, "the file is missing")
+    else:
+        expected = tables.files_for_reading(evidence)
+        checked |= {MANIFEST, layout.REPORT}
+
+    for name in sorted(files.keys() | expected.keys() | checked):
+        if name not in files:
+            raise VerificationError(name, "the file is missing")
+        if name not in checked and name not in expected:
+            raise VerificationError(name, "the file is not part of this export")
+        if name in expected and file_digest(name, files[name]) != file_digest(name, expected[name]):
+            raise VerificationError(name, "it is not what the signed entries give")
+    if manifest is None:
+        return signer.records[-1].time
+    try:
+        manifest.verify(signer.signer)
+    except ProtocolError:
+        raise VerificationError(MANIFEST, "its signature is wrong") from None
+    for name in sorted((files.keys() | manifest.files.keys()) - {MANIFEST}):
+        if name not in files or file_digest(name, files[name]) != manifest.files.get(name):
+            raise VerificationError(name, "it is not the file that the manifest signs")
+    return manifest.time
+
+
+def _budgets(books: Books, job: str | None) -> list[Budget]:
+    named = {one.dataset for digest, one in books.approvals.items() if digest == job}
+    return [budget_of(books, name) for name in books.datasets if job is None or name in named]
+
+
+def _spending(budgets: Sequence[Budget]) -> Spending:
+    trusts = tuple(sorted({party for budget in budgets for party in budget.trusts}))
+    if not all(budget.cap for budget in budgets):
+        return Spending(None, None, trusts)
+    figures = ((budget.epsilon, budget.cap.delta) for budget in budgets if budget.cap)
+    return Spending(*max(figures, default=(0.0, 0.0)), trusts)

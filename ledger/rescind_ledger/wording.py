@@ -1,0 +1,126 @@
+"""How the commands, the console and the report name things."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from rescind_crypto.mechanism import Bound
+from rescind_ledger.entries.certificate import FORGOTTEN, Certificate, Check
+from rescind_ledger.entries.coordinator import Estimate
+from rescind_ledger.entries.silo import Unit
+
+METHODS = {
+    "fused": "FUSED",
+    "fedquit": "FedQUIT",
+    "subtract": "subtraction",
+    "distillation": "distillation",
+    "sisa": "SISA",
+    "retrain": "retraining",
+    "newton": "a Newton step",
+    "scrub": "SCRUB",
+    "bad-teacher": "Bad Teaching",
+    "none": "no repair",
+}
+
+
+def subject(
+    erased_class: str | None,
+    erased_silo: str | None,
+    signers: Iterable[str],
+    unit: Unit | None = None,
+) -> str:
+    if erased_class is not None:
+        return f"the class {erased_class!r}"
+    if erased_silo:
+        return f"the silo {erased_silo}"
+    return f"a {unit or 'person'} at {', '.join(signers)}"
+
+
+def subject_of(certificate: Certificate, count: int = 1) -> str:
+    """`count` is that of the certificates that are `alike`."""
+    signers, unit = certificate.signed_requests, certificate.unit
+    if count > 1:
+        return f"{counted(count, unit or 'person')} at {', '.join(signers)}"
+    return subject(certificate.erased_class, certificate.erased_silo, signers, unit)
+
+
+def alike(certificates: Iterable[Certificate]) -> list[list[Certificate]]:
+    """Group those for persons who were filed at one silo on one day, and served in one run."""
+    groups: defaultdict[object, list[Certificate]] = defaultdict(list)
+    for one in certificates:
+        run = (one.job_digest, one.method, one.model_before, one.model_after, one.sealed_at)
+        filed = (*one.signed_requests, one.requested_at.date(), one.sealed_at > one.deadline)
+        groups[run, filed if one.scope == "person" else one.request].append(one)
+    return list(groups.values())
+
+
+def verdict(check: Check) -> str:
+    """Say what a class's verdict means, and no more than was checked."""
+    most = f"{FORGOTTEN:.0%}"
+    return {
+        "passed": (
+            f"passed. The repaired model names the class for at most {most} of its held-out rows. "
+            "That does not show that it is gone: whoever holds the weights may still find it."
+        ),
+        "failed": (
+            f"failed. The repaired model still named the class for over {most} of its held-out "
+            "rows, until its output was closed."
+        ),
+        "inconclusive": "inconclusive. It could not tell whether the model still names the class.",
+    }[check.verdict]
+
+
+def trained_start(job: str) -> str:
+    return (
+        f"This job began from the model of {job!r}, which may have learnt from the data. "
+        "Training again from there does not take that out."
+    )
+
+
+def method_of(certificate: Certificate) -> str:
+    repair = certificate.repair
+    if repair is None:
+        return "no repair, as the reserve was spent or kept back, or too few silos could take part"
+    if repair.followed_by:
+        return f"{METHODS[certificate.method]}, then {METHODS[repair.followed_by]}"
+    return METHODS[certificate.method] + ", with no mending after it" * (
+        certificate.method == "subtract"
+    )
+
+
+def figure(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "lost in the noise"
+    return f"{estimate.value:.3f}" + (f" ± {estimate.margin:.3f}" if estimate.margin else "")
+
+
+def checked(check: Check) -> Iterator[tuple[str, str, str]]:
+    """Yield each thing that was measured, with its figures before and after."""
+    for name, before, after in (
+        ("retained accuracy", check.retained_before, check.retained_after),
+        ("mean absolute error", check.error_before, check.error_after),
+        (
+            f"accuracy on {', '.join(check.forgotten_classes)}",
+            check.forgotten_before,
+            check.forgotten_after,
+        ),
+    ):
+        if before or after:
+            yield name, figure(before), figure(after)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def best_guess(bound: Bound, unit: Unit = "person") -> str:
+    """Say what ε means: how often any test of membership can be right, at even odds.
+
+    That is (e^ε + δ) / (e^ε + 1), by Kairouz, Oh and Viswanath (2015). It is rounded up.
+    """
+    odds = math.exp(min(bound.epsilon, 50))
+    right = math.ceil(1000 * (odds + bound.delta) / (odds + 1)) / 10
+    return (
+        f"Someone who must guess at even odds whether a given {unit}'s data was used can be right "
+        f"at most {right:g}% of the time, where a coin is right 50% of the time."
+    )

@@ -1,0 +1,21 @@
+"""The report for a data protection officer, and the export's last step."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from rescind_crypto.identity import Identity
+from rescind_ledger.export import layout, tables
+from rescind_ledger.export.manifest import with_manifest
+from rescind_ledger.verify.verifier import read_evidence
+from rescind_report import pdf
+from rescind_report.contents import contents
+
+
+def completed(
+    signed: Mapping[str, bytes], signer: Identity, time: datetime, silo: str | None = None
+) -> dict[str, bytes]:
+    """Add the tables, the report and the manifest to the chains and the jobs."""
+    evidence = read_evidence(signed, silo)
+    report = pdf.typeset(contents(evidence, time), time)
+    files = {**signed, **tables.files_for_reading(evidence), layout.REPORT: report}
+    return with_manifest(files, signer, time, silo)

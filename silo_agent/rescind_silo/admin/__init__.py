@@ -1,0 +1,3 @@
+"""What a silo's administrator does: register data, approve jobs, answer proposals, back up and
+restore.
+"""

@@ -1,0 +1,248 @@
+"""What a silo's administrator does. The agent acts on nothing that was not decided here."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Literal
+
+from pydantic import ValidationError
+
+from rescind_core.errors import InputError
+from rescind_crypto.hashing import content_digest
+from rescind_crypto.mechanism import Bound
+from rescind_learning.job.delta import require_delta_within_reach
+from rescind_learning.job.job import Job
+from rescind_learning.models.devices import find_device
+from rescind_learning.spec.cells import fold
+from rescind_learning.spec.data_spec import Data
+from rescind_ledger.accounting import rdp
+from rescind_ledger.accounting.state import Books
+from rescind_ledger.entries.silo import Approved, Closed, ErasedClass, Pinned, Policy, Registered
+from rescind_silo.data.dataset import Dataset, rows_of_class
+from rescind_silo.data.extracts import Extracts
+from rescind_silo.data.loading import Loader
+from rescind_silo.data.rows import read_rows
+from rescind_silo.erasure.requests import Filing
+from rescind_silo.gate import trials
+from rescind_silo.rules.policy import objection, unpinned
+from rescind_silo.rules.row_filter import suppressed
+from rescind_silo.storage.state_dir import Home, Registration
+
+
+class Administrator:
+    """Each action can be repeated safely. An approval returns whether it is new."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._journal = home.journal
+
+    def policy(self) -> Policy:
+        with self._journal.open() as books:
+            return books.policy
+
+    def set_policy(self, policy: Policy) -> None:
+        with self._journal.open() as books:
+            if books.policy != policy:
+                self._journal.append(policy)
+            self.home.plugins.keep_only(policy.plugins.values())  # What is revoked cannot run.
+
+    def allow_plugin(self, name: str, code: bytes) -> None:
+        """Install a model's code, and let it run beside the data. The policy holds its digest."""
+        policy = self.policy()
+        plugins = policy.plugins | {name: content_digest(code)}
+        self.set_policy(policy.model_copy(update={"plugins": plugins}))
+        self.home.plugins.install(code)
+
+    def set_device(self, device: str) -> None:
+        find_device(device)
+        with self._journal.open():
+            self.home.change_settings(device=device)
+
+    def pin(self, peer: str, fingerprint: str) -> None:
+        """Trust a peer, by a fingerprint that came by some other way than the coordinator."""
+        with self._journal.open() as books:
+            if books.pins.get(peer) != fingerprint:
+                self._journal.append(Pinned(peer=peer, fingerprint=fingerprint))
+
+    def register(self, dataset: str, registration: Registration, *, cap: Bound | None) -> None:
+        """Register a dataset, or give a known one a new path or a new ε for its cap."""
+        entry = Registered(dataset=dataset, unit=registration.unit, cap=cap)
+        with self._journal.open() as books:
+            datasets = self.home.settings().datasets
+            # Nothing rests on its ids yet if it is unused. And a restore may have lost them.
+            approved = any(one.dataset == dataset for one in books.approvals.values())
+            used = approved or books.in_force(dataset)
+            if earlier := books.datasets.get(dataset):
+                known = datasets.get(dataset, registration) if used else registration
+                _require_same_dataset(earlier, known, entry, registration)
+            self.home.change_settings(datasets=datasets | {dataset: registration})
+            if earlier != entry:
+                self._journal.append(entry)
+            extracts = Extracts(self.home, dataset)
+            if not used:
+                extracts.start_over()
+        if registration.person and not extracts.known().rows.any():
+            with suppress(
+                InputError
+            ):  # Approval says what is wrong with a file, and so does status.
+                extracts.refresh()
+
+    def approve(self, document: bytes, *, digest: str, pin: bool = False) -> bool:
+        """Approve the job with this digest, if it fits. It spends nothing.
+
+        `pin` says that the other silos have confirmed the digest, and so the keys in its roster.
+        """
+        job = parse_job(document, digest)
+        approval = approval_of(job, digest)
+        with self._journal.open() as books:
+            peers = unpinned(job, self.home, books) if pin else {}
+            if new := digest not in books.approvals:
+                self.require_acceptable(job, approval, books, peers)
+                dataset = self._read(job.dataset, job.spec.data, books)
+                dataset.check()
+                require_delta_within_reach(job.plan, self.home.outline(job).size)
+                trials.require_to_run(self.home, job.spec, dataset.encoder)
+                self.home.keep_decimal_mark(digest, dataset.encoder.decimal)
+            self.home.store_job(document)
+            if new:
+                for peer, fingerprint in peers.items():
+                    self._journal.append(Pinned(peer=peer, fingerprint=fingerprint))
+                self._journal.append(approval)
+        return new
+
+    def leave(self, digest: str, reason: Literal["refused", "withdrawn"]) -> bool:
+        """Refuse a job, or take an approval back. Either is final."""
+        with self._journal.open() as books:
+            if (digest in books.approvals) != (reason == "withdrawn"):
+                raise InputError(
+                    f"{self.home.name} has {'not ' * (reason == 'withdrawn')}approved this job.",
+                    "Withdraw from a job that is approved, and refuse one that is not.",
+                )
+            if new := digest not in books.closed:
+                self._journal.append(Closed(job_digest=digest, reason=reason))
+        return new
+
+    def requests(self, dataset: str) -> Filing:
+        return Filing(self.home, dataset)
+
+    def extracts(self, dataset: str) -> Extracts:
+        return Extracts(self.home, dataset)
+
+    def faults(self, dataset: str) -> list[str]:
+        """Return the bad cells that its jobs count as missing, or raise why it is not taken in."""
+        with self._journal.open() as books:
+            access = suppressed(self.home.settings(), books, dataset)
+            jobs = self._jobs_on(dataset, books)
+        if not jobs:
+            self.extracts(dataset).refresh()
+        found = (fault for job in jobs for fault in Loader(self.home).faults(job, access))
+        return list(dict.fromkeys(found))
+
+    def check(self, dataset: str, data: Data) -> list[str]:
+        """Return notes on the present extract. Until a job is approved, a bad cell is an error."""
+        with self._journal.open() as books:
+            if not self._jobs_on(dataset, books):
+                return self._read(dataset, data, books).check()
+        return self.faults(dataset)
+
+    def holds_class(self, dataset: str, data: Data, name: str) -> bool:
+        source = read_rows(self.home.registration(dataset), data, forgiving=True)
+        erased = ErasedClass.among(data.label.classes, name, data.label_column)
+        return bool(rows_of_class(source, erased).any())
+
+    def require_acceptable(
+        self, job: Job, approval: Approved, books: Books, new_pins: Mapping[str, str]
+    ) -> None:
+        name, dataset = self.home.name, approval.dataset
+        if approval.job_digest in books.closed:
+            raise InputError(
+                f"{name} has refused this job.", "Ask the operator to submit it under a new name."
+            )
+        self.home.registration(dataset)
+        if refused := objection(job, self.home, books, new_pins):
+            raise refused
+        if erased := [silo for silo in job.roster if books.has_erased(dataset, silo)]:
+            raise InputError(
+                f"{name} has asked for {erased[0]} to be erased from the models of {dataset!r}.",
+                f"Ask the operator to submit the job without {erased[0]}.",
+            )
+        if not books.keeps_its_bound(approval):
+            raise InputError(
+                "The job's plan would spend more than the ε that the job states.",
+                "Do not approve it. Ask the operator to submit it again.",
+            )
+        if (cap := books.datasets[dataset].cap) and not books.has_room_for(approval):
+            spent = rdp.running_epsilon(books.spent(dataset), cap.delta)
+            raise InputError(
+                f"The job does not fit the privacy budget of {dataset!r} at {name}. Its cap is "
+                f"ε = {cap.epsilon:g}; {spent:.2f} is spent, and approved jobs keep reserves.",
+                "Submit a job with a smaller privacy.epsilon, or have the silo raise its cap.",
+            )
+
+    def _jobs_on(self, dataset: str, books: Books) -> list[str]:
+        own = (digest for digest, one in books.approvals.items() if one.dataset == dataset)
+        return [job for job in own if self.home.has_job(job) and not books.is_cancelled(job)]
+
+    def _read(self, dataset: str, data: Data, books: Books) -> Dataset:
+        """Read it for an approval, at which any bad cell of an unsuppressed row is an error."""
+        extracts, access = self.extracts(dataset), suppressed(self.home.settings(), books, dataset)
+        registration = extracts.registration
+        source = read_rows(registration, data, access.columns)
+        for job in self._jobs_on(dataset, books)[:1] if registration.unit == "row" else ():
+            if read_rows(registration, self.home.job(job).spec.data).lines != source.lines:
+                raise InputError(
+                    f"The job finds its columns in another header of {source.path} than earlier "
+                    "jobs did, so it would number the rows differently.",
+                    "Keep one table in a file, and register each as a dataset of its own.",
+                )
+        return Dataset(source, data, extracts.take_in(source, books=books), access)
+
+
+def approval_of(job: Job, digest: str) -> Approved:
+    return Approved(
+        dataset=job.dataset,
+        job=job.spec.name,
+        job_digest=digest,
+        bound=job.plan.bound,
+        allowances=job.plan.allowances,
+        start=job.start,
+    )
+
+
+def parse_job(document: bytes, digest: str) -> Job:
+    if content_digest(document) != digest:
+        raise InputError(
+            "The job does not have the digest that you approved.",
+            "Get the job and its digest again, and compare the digest with the other silos.",
+        )
+    try:
+        return Job.model_validate_json(document)
+    except ValidationError as error:
+        raise InputError(
+            f"The job is not valid: {error.errors()[0]['msg']}.",
+            "Do not approve it. Ask the operator to submit it again.",
+        ) from None
+
+
+def _require_same_dataset(
+    earlier: Registered, known: Registration, entry: Registered, registration: Registration
+) -> None:
+    same_ids = _id_column(known) == _id_column(registration)
+    if not (earlier.allows(entry) and same_ids and known.columns == registration.columns):
+        raise InputError(
+            f"The dataset {entry.dataset!r} is registered with another id column or kind of cap.",
+            "Keep the id column, δ and order that it first had: its budget rests on them.",
+        )
+    if known.digest != registration.digest or (
+        known.digest and known.site.sheet != registration.site.sheet
+    ):
+        raise InputError(
+            f"{registration.path} is not the file that was registered as {entry.dataset!r}. Its "
+            "persons are known by row number, so erasures would now hit other people.",
+            "Use the registered file. To refresh a file over time, give it an id column.",
+        )
+
+
+def _id_column(registration: Registration) -> tuple[str, str]:
+    """Return its name in the job, and at the site."""
+    person = registration.person or ""
+    return fold(person), fold(registration.site.name_of(person))

@@ -1,0 +1,101 @@
+"""Backing a silo up, restoring it, and winning back what a restore has lost."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from rescind_core.errors import InputError, RescindError
+from rescind_core.locks import locked
+from rescind_core.private_files import new_private_folder, write_files, write_private
+from rescind_crypto.identity import Identity
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.silo import Closed, Sealed
+from rescind_silo.client import enrolment, rpc
+from rescind_silo.erasure import sealing
+from rescind_silo.storage.state_dir import Home, Settings, anchor_file
+
+# Not a job's model, which the coordinator sends again, and which an erasure could not reach here.
+_FILES = (
+    *("*.key", "silo.json", "connection.json", "ledger/ledger.jsonl", "receipts/*", "plugins/*.py"),
+    *("jobs/*/job.json", "jobs/*/totals/index.json", "jobs/*/totals/*.safetensors"),
+    *("lineage/*", "starts/*.safetensors"),
+    "persons/*.npy",
+)
+
+
+@dataclass(frozen=True)
+class Reconciled:
+    entries: int
+    asked_the_coordinator: bool
+
+
+def back_up(home: Home) -> dict[str, bytes]:
+    files = {}
+    with home.journal.open():
+        for path in (path for pattern in _FILES for path in home.folder.glob(pattern)):
+            with suppress(FileNotFoundError):  # A running total that a round has just replaced.
+                files[path.relative_to(home.folder).as_posix()] = path.read_bytes()
+    return files
+
+
+def restore(
+    files: Mapping[str, bytes], folder: Path, anchor: Path | None, *, anchor_lost: bool = False
+) -> Home:
+    settings = Settings.model_validate_json(files["silo.json"])
+    if anchor:
+        enrolment.require_outside(anchor, folder)
+        settings = settings.model_copy(update={"anchor": anchor.absolute()})
+    held = anchor_file(settings, Identity(files["identity.key"]), "jsonl")
+    if held and not held.exists() and not anchor_lost:
+        raise InputError(
+            f"The anchor {held} is not there, so nothing here shows what the backup lacks.",
+            "Name its folder with --anchor. If it is gone for good, pass --anchor-lost.",
+        )
+    with new_private_folder(folder) as draft:
+        write_files(draft, files)
+        write_private(draft / "silo.json", settings.model_dump_json(indent=2).encode())
+    return Home(folder)
+
+
+async def reconcile(home: Home) -> Reconciled:
+    """Both witnesses can only return what this silo signed, so neither needs to be trusted."""
+    with locked(home.folder, wait=False):
+        copies = []
+        with suppress(RescindError):
+            async with rpc.calling(home.connection()) as stub:
+                copies.append(await rpc.ledger_copy(stub))
+        recovered = home.journal.recover(copies, lambda lost: _make_up_for(home, lost))
+        with home.journal.open() as books:
+            lacking = [digest for digest in books.approvals if not home.has_job(digest)]
+        for digest in lacking if copies else ():
+            with suppress(RescindError):  # `status` names what is still missing.
+                async with rpc.calling(home.connection()) as stub:
+                    home.store_job(await rpc.job_document(stub, digest))
+    return Reconciled(len(recovered), asked_the_coordinator=bool(copies))
+
+
+def _make_up_for(home: Home, lost: Sequence[Record]) -> None:
+    only_the_ledger = bool(lost) and lost[0].head.seq == 1  # It was damaged, and moved away.
+    for entry in (record.entry for record in lost):
+        if isinstance(entry, Sealed):
+            held = any(map(home.checkpoints(entry.job_digest).path, entry.destroyed))
+            if held or not only_the_ledger:
+                sealing.destroy_weights(home, entry.job_digest)
+        elif isinstance(entry, Closed) and entry.reason == "cancelled":
+            sealing.destroy_weights(home, entry.job_digest)
+    if anchored := home.anchored_settings():
+        own = home.settings()
+        home.change_settings(
+            datasets=own.datasets | anchored.datasets,
+            suppressed=_both(own.suppressed, anchored.suppressed),
+            restricted=_both(own.restricted, anchored.restricted),
+            placed_as_stored=tuple(sorted({*own.placed_as_stored, *anchored.placed_as_stored})),
+            decimal_marks=own.decimal_marks | anchored.decimal_marks,
+        )
+
+
+def _both(
+    first: Mapping[str, dict[str, str]], second: Mapping[str, dict[str, str]]
+) -> dict[str, dict[str, str]]:
+    return {name: first.get(name, {}) | second.get(name, {}) for name in {*first, *second}}

@@ -1,0 +1,93 @@
+"""What the coordinator has for a silo's administrator: jobs to approve, and proposals to sign."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from rescind_core.errors import InputError
+from rescind_crypto.mechanism import Scope
+from rescind_learning.job import reserve
+from rescind_ledger import wording
+from rescind_ledger.entries.coordinator import Proposed, Submitted
+from rescind_silo.client import rpc
+from rescind_silo.erasure.requests import Filing
+from rescind_silo.storage.state_dir import Home
+
+
+@dataclass(frozen=True)
+class Inbox:
+    jobs: dict[str, str]
+    """Names by digest, of those that this silo has not answered."""
+    proposals: dict[str, Proposed]
+    """By a part of their entry's digest, so that what is accepted is what was shown."""
+
+
+async def fetch(home: Home, address: str | None = None) -> Inbox:
+    async with rpc.calling(home.connection(), address) as stub:
+        await rpc.hand_over(home, stub)
+        records = await rpc.inbox(home, stub)
+    with home.journal.open() as books:
+        approved, answered = set(books.approvals), {*books.approvals, *books.closed}
+    entries = {record.head.digest[:32]: record.entry for record in records}
+    submitted = (entry for entry in entries.values() if isinstance(entry, Submitted))
+    return Inbox(
+        jobs={job.job_digest: job.job for job in submitted if job.job_digest not in answered},
+        proposals={
+            id: entry
+            for id, entry in entries.items()
+            if isinstance(entry, Proposed) and entry.job_digest in approved
+        },
+    )
+
+
+async def document(home: Home, digest: str, address: str | None = None) -> bytes:
+    async with rpc.calling(home.connection(), address) as stub:
+        return await rpc.job_document(stub, digest)
+
+
+def describe(home: Home, proposal: Proposed) -> str:
+    subject = wording.subject(proposal.erased_class, proposal.erased_silo, [home.name])
+    if proposal.erased_class is None and not proposal.erased_silo:
+        subject = f"the person under the restriction {proposal.request}"
+    action = "lift the restriction of" if proposal.action == "lift" else proposal.action
+    method = f", by {wording.METHODS[proposal.method]}" if proposal.method else ""
+    return f"{action} {subject} in the dataset {home.job(proposal.job_digest).dataset}{method}"
+
+
+def accept(home: Home, proposal: Proposed) -> bool:
+    """File the request that a proposal asks for, as if the administrator had typed it."""
+    job = home.job(proposal.job_digest)
+    filing, data, name = Filing(home, job.dataset), job.spec.data, proposal.erased_class
+    match proposal.action:
+        case "erase" if name in data.label.classes:
+            return filing.erase_class(data, str(name), proposal.method)
+        case "restrict" if name in data.label.classes:
+            return filing.restrict_class(data, str(name))
+        case "lift" if name in data.label.classes:
+            return filing.lift_class(data, str(name))
+        case "erase" if name is None and proposal.erased_silo:
+            return filing.erase_silo(proposal.erased_silo, proposal.method)
+        case "erase" if name is None:
+            return filing.erase_restricted(proposal.request, proposal.method)
+        case "lift" if name is None and not proposal.erased_silo:
+            return filing.lift_restricted(proposal.request)
+    raise InputError("The proposal does not fit its job.", "Do not accept it. Tell the operator.")
+
+
+def consequences(home: Home, dataset: str, scope: Scope, *, restricts: bool) -> list[str]:
+    """Say what a request would do to each model of a dataset, by this silo's own ledger."""
+    with home.journal.open() as books:
+        sentences = [
+            reserve.consequence(
+                home.job(digest), partial(books.times_left, approval), scope, restricts=restricts
+            )
+            for digest, approval in books.approvals.items()
+            if approval.dataset == dataset and home.has_job(digest) and books.has_model(digest)
+        ]
+    return list(filter(None, sentences))
+
+
+def consequences_of(home: Home, proposal: Proposed) -> list[str]:
+    if proposal.action == "lift":
+        return []
+    dataset = home.job(proposal.job_digest).dataset
+    return consequences(home, dataset, proposal.scope, restricts=proposal.action == "restrict")

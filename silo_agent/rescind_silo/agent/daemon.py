@@ -1,0 +1,196 @@
+"""The silo's daemon. It dials out, stays connected, and is pushed its commands."""
+
+import asyncio
+import errno
+import logging
+import secrets
+import time
+import traceback
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import NoReturn
+
+import grpc
+
+from rescind_core.errors import ProtocolError, RescindError
+from rescind_core.locks import locked
+from rescind_core.private_files import keep_private
+from rescind_crypto.secagg.ckks import WrongSumError
+from rescind_ledger.accounting.journal import LedgerBehindError
+from rescind_ledger.entries.silo import Refused
+from rescind_proto import pb, rpc
+from rescind_proto.channel import FROZEN
+from rescind_proto.chunks import TransferError
+from rescind_silo.agent.handlers import Commands
+from rescind_silo.agent.heartbeat import EVERY_S, Pulse
+from rescind_silo.client import enrolment
+from rescind_silo.client.rpc import calling, hand_over, lines_after
+from rescind_silo.client.transfers import Transfers
+from rescind_silo.gate.data_parallel import Team
+from rescind_silo.gate.gate import Gate
+from rescind_silo.refusal import RefusalError
+from rescind_silo.storage.state_dir import Home
+
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.1, 15.0
+_TEND_EVERY_S = 10.0
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+
+log = logging.getLogger(__name__)
+
+
+class Agent:
+    def __init__(self, home: Home, address: str | None = None, team: Team | None = None) -> None:
+        self._home = home
+        self._address = address
+        self._gate = Gate(home, team)
+        self._commands: Commands | None = None
+        self._sent = 0
+        self._stopping = False
+        self.problem: str | None = "It is starting."
+        """Why it is not at the coordinator's service."""
+        self.answered: Counter[str] = Counter()
+        """By the command's kind."""
+
+    async def run(self) -> NoReturn:
+        with locked(self._home.folder, wait=False):
+            keep_private(self._home.folder)
+            beating = asyncio.create_task(self._beat())
+            try:
+                await self._stay_connected()
+            finally:
+                beating.cancel()
+                Pulse.stop(self._home.folder)
+
+    async def drain(self, seconds: float) -> None:
+        """Stay for the sum under way, which the others may have paid for, and join no other."""
+        self._stopping = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._commands and self._commands.in_a_sum:  # noqa: ASYNC110
+                    await asyncio.sleep(0.05)
+        await asyncio.sleep(0.2)  # For the last reply to leave.
+
+    async def _stay_connected(self) -> NoReturn:
+        delay = _FIRST_RETRY_S
+        while True:
+            began = time.monotonic()
+            try:
+                if not self._stopping:
+                    await self._serve()
+                self._report("The link to the coordinator is closed.")
+            except (RescindError, OSError) as error:
+                self._report(str(error))
+            self._commands = None
+            if time.monotonic() - began > _LONGEST_RETRY_S:
+                delay = _FIRST_RETRY_S
+            # So that a hundred silos do not all return in the same instant.
+            await asyncio.sleep(delay * secrets.SystemRandom().uniform(0.5, 1))
+            delay = min(2 * delay, _LONGEST_RETRY_S)
+
+    async def _beat(self) -> NoReturn:
+        written = Pulse(time=0, problem=None)
+        while True:
+            pulse = Pulse(time=time.time(), problem=self.problem)
+            if pulse.problem != written.problem or abs(pulse.time - written.time) > EVERY_S:
+                with suppress(OSError):
+                    pulse.write(self._home.folder)
+                written = pulse
+            await asyncio.sleep(0.5)
+
+    async def _serve(self) -> None:
+        replies: asyncio.Queue[pb.Reply] = asyncio.Queue()
+
+        async def outgoing() -> AsyncIterator[pb.Reply]:
+            while True:
+                yield await replies.get()
+
+        async with calling(self._home.connection(), self._address) as stub:
+            frozen = None
+            try:
+                self._sent = await hand_over(self._home, stub)
+            except LedgerBehindError as error:  # It connects all the same, to say so.
+                frozen = str(error)
+            stream = stub.Connect(outgoing(), metadata=((FROZEN, "1"),) if frozen else ())
+            await stream.wait_for_connection()
+            self._report(frozen)
+            commands = self._commands = Commands(self._home, self._gate, Transfers(stub))
+            tending = asyncio.create_task(self._tend(stub))
+            try:
+                async for command in stream:
+                    if self._stopping and command.HasField("begin"):
+                        return
+                    reply = await self._answer(commands, command)
+                    reply.command = command.id
+                    await self._attach_new_lines(reply, stub)
+                    replies.put_nowait(reply)
+            finally:
+                tending.cancel()
+
+    async def _attach_new_lines(self, reply: pb.Reply, stub: rpc.FederationStub) -> None:
+        with suppress(LedgerBehindError):
+            new = lines_after(self._home, self._sent)
+            if len(new.lines) > 10 or not new.end:
+                self._sent = await hand_over(self._home, stub)
+            elif new.lines:
+                reply.ledger.CopyFrom(new)
+                self._sent += len(new.lines)
+
+    async def _tend(self, stub: rpc.FederationStub) -> NoReturn:
+        """Renew the certificate, and hand over what the administrator could not.
+
+        Even with no new line, that gives the coordinator a recent signature on the ledger's end.
+        """
+        while True:
+            try:
+                if await enrolment.renew_if_due(self._home, stub):
+                    log.info("renewed the certificate")
+                await hand_over(self._home, stub)
+            except LedgerBehindError as error:
+                self._report(str(error))
+            except (RescindError, ProtocolError, OSError, grpc.aio.AioRpcError) as error:
+                log.warning("cannot renew, or hand over the ledger: %s", error)
+            await asyncio.sleep(_TEND_EVERY_S)
+
+    def _report(self, problem: str | None) -> None:
+        if problem != self.problem:
+            log.log(logging.WARNING if problem else logging.INFO, "%s", problem or "connected")
+        self.problem = problem
+
+    async def _answer(self, commands: Commands, command: pb.Command) -> pb.Reply:
+        """Whatever goes wrong, only a code goes back."""
+        order = str(command.WhichOneof("order"))
+        self.answered[order] += 1
+        try:
+            reply = await commands.answer(command)
+            if reply.complaints.names:
+                log.warning("the shares of %s are bad", ", ".join(reply.complaints.names))
+                self._record(command.job, order, "BAD_SHARE")
+            return reply
+        except RefusalError as refusal:
+            code = refusal.code
+        except LedgerBehindError:
+            return pb.Reply(refusal=pb.LEDGER_BEHIND)
+        except WrongSumError:
+            code = pb.WRONG_SUM
+        except (ProtocolError, TransferError) as error:
+            log.warning("the coordinator broke the protocol: %s", error)
+            code = pb.PROTOCOL_BROKEN
+        except grpc.aio.AioRpcError as error:
+            log.warning("a transfer failed: %s", error.details())
+            code = pb.TRANSFER_FAILED
+        except Exception as error:
+            # An exception's text may quote data, so the log gets its type and place only.
+            place = "".join(traceback.format_tb(error.__traceback__))
+            log.error("%s in the command %s\n%s", type(error).__name__, order, place)
+            full = isinstance(error, OSError) and error.errno in _NO_ROOM
+            code = pb.CANNOT_WRITE if full else pb.INTERNAL_ERROR
+        self._record(command.job, order, pb.Refusal.Name(code))
+        return pb.Reply(refusal=code)
+
+    def _record(self, job: str, order: str, code: str) -> None:
+        log.warning("refused the command %s: %s", order, code)
+        # A refusal must still go out when the ledger is what has failed.
+        with suppress(OSError, RescindError), self._home.journal.open() as books:
+            approved = job if job in books.approvals else None
+            self._home.journal.append(Refused(job_digest=approved, command=order, code=code))

@@ -1,0 +1,137 @@
+"""How a silo answers each of the coordinator's commands."""
+
+import asyncio
+
+from rescind_core.errors import ProtocolError
+from rescind_crypto.fixed_point import Words
+from rescind_crypto.mechanism import Purpose
+from rescind_crypto.secagg.ckks import CkksSilo
+from rescind_crypto.secagg.masking import MaskingSilo
+from rescind_learning.unlearning.methods import Loss
+from rescind_ledger.entries.head import Head
+from rescind_proto import pb
+from rescind_silo.agent.secure_sum import Attempt
+from rescind_silo.client.transfers import Transfers
+from rescind_silo.client.weights import JobWeights
+from rescind_silo.erasure import certificates, sealing
+from rescind_silo.gate.gate import Gate
+from rescind_silo.refusal import RefusalError
+from rescind_silo.rules.task import Assignment
+from rescind_silo.storage.state_dir import Home
+
+_PASSING = (Purpose.TRAINING, Purpose.RETRAINING, Purpose.SUBTRACTION, Purpose.STATISTICS)
+
+
+class Commands:
+    """One connection's worth of commands. They run one at a time, and no attempt outlives it."""
+
+    def __init__(self, home: Home, gate: Gate, transfers: Transfers) -> None:
+        self._home = home
+        self._gate = gate
+        self._transfers = transfers
+        self._attempts: dict[str, Attempt] = {}
+        self._busy = False
+
+    @property
+    def in_a_sum(self) -> bool:
+        return self._busy or bool(self._attempts)
+
+    async def answer(self, command: pb.Command) -> pb.Reply:
+        self._busy = True
+        try:
+            return await self._dispatch(command)
+        finally:
+            self._busy = False
+
+    async def _dispatch(self, command: pb.Command) -> pb.Reply:
+        match command.WhichOneof("order"):
+            case "count":
+                return await self._count(command)
+            case "begin":
+                return await self._begin(command)
+            case "keep_model":
+                return await self._keep_model(command)
+            case "seal":
+                return await self._seal(command)
+            case "certify":
+                return await self._certify(command)
+            case "close":
+                return await self._close(command)
+        return await self._continue(command)
+
+    async def _count(self, command: pb.Command) -> pb.Reply:
+        assignment = Assignment(command.job, command.count)
+        if assignment.purpose is not Purpose.SIZE:
+            raise ProtocolError("only a size is released outside a secure sum")
+        release = await asyncio.to_thread(self._gate.release, assignment)
+        return pb.Reply(statement=release.charge.line)
+
+    async def _begin(self, command: pb.Command) -> pb.Reply:
+        self._attempts.clear()  # One sum at a time: an earlier one that is still open has failed.
+        store, bare = self._weights(command), Assignment(command.job, command.begin)
+        if bare.purpose is Purpose.SIZE:
+            raise ProtocolError("a size is not summed")
+        await self._settle(command, store)
+        if not self._home.plugins.can_build(store.job.spec.model):
+            raise RefusalError(pb.POLICY_FORBIDS)
+        await store.fetch_start()
+        # A round's model is of no use afterwards. Any other is a base for later adapters.
+        passing = bare.purpose in _PASSING or bare.loss is Loss.RETRAIN
+        weights = await store.fetch(bare.weights_named, keep=not passing)
+        assignment = Assignment(command.job, bare.task, weights)
+        terms = await asyncio.to_thread(self._gate.admit, assignment)
+        scheme = CkksSilo if store.job.spec.aggregation == "ckks" else MaskingSilo
+
+        def release() -> tuple[Words, Head]:
+            released = self._gate.release(assignment)
+            return released.words, released.charge.head
+
+        attempt = self._attempts[command.job] = Attempt(
+            scheme(terms, self._home.name, self._home.identity), self._transfers, release
+        )
+        return attempt.keys()
+
+    async def _continue(self, command: pb.Command) -> pb.Reply:
+        # Taken out, and put back only if the step succeeds and is not the last.
+        if (attempt := self._attempts.pop(command.job, None)) is None:
+            raise ProtocolError("no attempt is open")
+        reply = await attempt.answer(command)
+        if reply.signature and attempt.survivors:
+            await asyncio.to_thread(self._home.totals(command.job).confirm, attempt.survivors)
+        if not attempt.over:
+            self._attempts[command.job] = attempt
+        return reply
+
+    async def _keep_model(self, command: pb.Command) -> pb.Reply:
+        await self._weights(command).fetch([command.keep_model], keep=True)
+        return pb.Reply()
+
+    async def _seal(self, command: pb.Command) -> pb.Reply:
+        self._attempts.pop(command.job, None)  # It holds the old weights in memory.
+        self._gate.forget(command.job)
+        order, store = command.seal, self._weights(command)
+        await self._settle(command, store)
+        can_merge = self._home.plugins.can_build(store.job.spec.model)
+        if can_merge and store.checkpoints.path(order.base) and order.erasure.adapter.values:
+            await store.fetch([order.base, order.erasure.adapter.values], keep=True)
+        elif can_merge and order.base and store.job.spec.erasure.sharded:
+            await store.fetch([order.base], keep=True)  # To see how far each shard was set back.
+        confirmation = await asyncio.to_thread(sealing.seal, self._home, command.job, order)
+        return pb.Reply(confirmation=pb.Head(**confirmation.head.model_dump()))
+
+    async def _close(self, command: pb.Command) -> pb.Reply:
+        self._attempts.pop(command.job, None)
+        self._gate.forget(command.job)
+        await asyncio.to_thread(sealing.close, self._home, command.job, command.close)
+        return pb.Reply()
+
+    async def _certify(self, command: pb.Command) -> pb.Reply:
+        await asyncio.to_thread(certificates.take, self._home, command.job, command.certify)
+        return pb.Reply()
+
+    async def _settle(self, command: pb.Command, store: JobWeights) -> None:
+        if store.job.keeps_totals:
+            await asyncio.to_thread(self._home.totals(command.job).settle, command.applied)
+
+    def _weights(self, command: pb.Command) -> JobWeights:
+        return JobWeights(self._home, self._transfers, command.job)

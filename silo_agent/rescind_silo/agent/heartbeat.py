@@ -1,0 +1,33 @@
+"""How a running agent shows that it lives. It listens on no port, so it writes a file."""
+
+import time
+from pathlib import Path
+from typing import Self
+
+from rescind_core.private_files import write_private
+from rescind_core.schema import Document
+
+EVERY_S = 20
+_STALE_S = 90
+
+
+class Pulse(Document):
+    time: float
+    problem: str | None
+    """None while it is connected and can answer."""
+
+    def write(self, folder: Path) -> None:
+        write_private(folder / "pulse.json", self.model_dump_json().encode())
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        """Return None if no agent runs."""
+        try:
+            pulse = cls.model_validate_json((folder / "pulse.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        return pulse if time.time() - pulse.time < _STALE_S else None
+
+    @staticmethod
+    def stop(folder: Path) -> None:
+        (folder / "pulse.json").unlink(missing_ok=True)

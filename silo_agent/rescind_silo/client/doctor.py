@@ -1,0 +1,177 @@
+"""Finding out why a silo cannot reach its coordinator, one layer at a time."""
+
+import asyncio
+import base64
+import http.client
+import os
+import socket
+import ssl
+import time
+from collections.abc import AsyncIterator
+from contextlib import closing
+from urllib.parse import unquote, urlsplit
+from urllib.request import proxy_bypass
+
+from rescind_core.errors import RescindError
+from rescind_crypto import tls_keys
+from rescind_proto import pb
+from rescind_proto.address import Address
+from rescind_silo.client import rpc
+from rescind_silo.storage.state_dir import Connection, Home
+
+_TIMEOUT_S = 10
+_TOLERATED_SKEW_S = 300
+_WRONG_NAME, _WRONG_TIME = (62, 64), (9, 10)  # OpenSSL's X509_V_ERR codes.
+_SET_THE_CLOCK = "Set this machine's clock, by NTP if you can. If it is right, tell the operator."
+
+
+class Fault(RescindError):
+    def __init__(self, kind: str, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.kind = kind
+
+
+async def examine(home: Home) -> AsyncIterator[str]:
+    """Yield what is in order, and raise the first thing that is not."""
+    connection = home.connection()
+    start, end = tls_keys.validity(connection.certificate)
+    expired = Fault(
+        "expired",
+        f"This silo's certificate expired on {time.strftime('%Y-%m-%d', time.gmtime(end))}.",
+        "Ask the operator for a new invitation, and run `rescind silo join` with it.",
+    )
+    if connection.address and (fault := await asyncio.to_thread(fault_on_the_way, connection)):
+        raise fault
+    try:
+        async with rpc.calling(connection) as stub:
+            yield f"{connection.address} can be reached, and has the right CA and name."
+            skew = time.time() - (await stub.Announce(pb.Lines(), timeout=_TIMEOUT_S)).time
+            yield "The coordinator accepts this silo's certificate."
+            if abs(skew) > _TOLERATED_SKEW_S:
+                way = "ahead of" if skew > 0 else "behind"
+                cause = (
+                    f"This machine's clock is {abs(skew) / 60:.0f} minutes {way} the coordinator's."
+                )
+                raise Fault("clock", cause, _SET_THE_CLOCK)
+            yield "The clocks agree."
+            await rpc.hand_over(home, stub)
+            yield "The ledger is whole, and the coordinator's copy is up to date."
+    except rpc.CallError as error:
+        if error.denied:
+            kind = "revoked" if "revoked" in error.cause else "unknown"
+            raise Fault(kind, error.cause, error.remedy) from None
+        if time.time() < start:
+            raise Fault(
+                "clock", "This silo's certificate is not valid yet.", _SET_THE_CLOCK
+            ) from None
+        raise (
+            expired
+            if end < time.time()
+            else Fault(
+                "connection",
+                error.cause,
+                "TLS works, but gRPC does not. Let HTTP/2 through unchanged.",
+            )
+        ) from None
+    for name, dataset in home.settings().datasets.items():
+        if not os.access(dataset.path, os.R_OK):
+            cause = f"{dataset.path}, the data of {name}, is missing or may not be read."
+            raise Fault(
+                "data", cause, "Put it back, or register the dataset again with its new path."
+            )
+    yield "Each dataset's file is there."
+
+
+def fault_on_the_way(connection: Connection) -> Fault | None:
+    """Go as far as the coordinator's certificate, and send nothing."""
+    address = Address.parse(connection.address or "")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.load_verify_locations(cadata=connection.authority.decode())
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    tls.minimum_version = ssl.TLSVersion.TLSv1_3
+    tls.set_alpn_protocols(["h2"])
+    try:
+        with closing(
+            _reach(address, connection.proxy or _proxy_of_the_environment(address))
+        ) as raw:
+            tls.wrap_socket(raw, server_hostname=address.host).close()
+    except Fault as fault:
+        return fault
+    except ssl.SSLCertVerificationError as error:
+        return _wrong_certificate(address, error)
+    except OSError as error:
+        return Fault(
+            "connection",
+            f"{address} does not complete a TLS handshake: {error}.",
+            "Check that the port is the coordinator's, and that no firewall cuts TLS on it.",
+        )
+    return None
+
+
+def _wrong_certificate(address: Address, error: ssl.SSLCertVerificationError) -> Fault:
+    if error.verify_code in _WRONG_NAME:
+        return Fault(
+            "name",
+            f"The coordinator's certificate is not for the name {address.host}.",
+            "Ask the operator to give that name in --address, or for an invitation with "
+            "the right one.",
+        )
+    if error.verify_code in _WRONG_TIME:
+        cause = f"By this machine's clock, the coordinator's {error.verify_message}."
+        return Fault("clock", cause, _SET_THE_CLOCK)
+    return Fault(
+        "ca",
+        f"The certificate at {address} is not from the CA that the invitation pinned.",
+        "Either another server answers there, or a proxy inspects TLS. Exempt this address from "
+        "inspection. If the operator has changed the CA, ask for a new invitation.",
+    )
+
+
+def _proxy_of_the_environment(address: Address) -> str | None:
+    """gRPC reads these three, in this order."""
+    named = (os.environ.get(name) for name in ("grpc_proxy", "https_proxy", "http_proxy"))
+    return (
+        None
+        if address.is_loopback or proxy_bypass(address.host)
+        else next(filter(None, named), None)
+    )
+
+
+def _reach(address: Address, proxy: str | None) -> socket.socket:
+    if proxy:
+        return _tunnel(address, proxy)
+    try:
+        return socket.create_connection(address, _TIMEOUT_S)
+    except socket.gaierror as error:
+        raise Fault(
+            "dns",
+            f"The name {address.host} cannot be resolved: {error.strerror}.",
+            "Check this machine's DNS. If all traffic must go through a proxy, name it "
+            "with --proxy.",
+        ) from None
+    except OSError as error:
+        raise Fault(
+            "connection",
+            f"Nothing answers at {address}: {error.strerror or error}.",
+            "Ask the operator whether the coordinator runs, and open the outbound port "
+            f"{address.port}.",
+        ) from None
+
+
+def _tunnel(address: Address, proxy: str) -> socket.socket:
+    url, headers = urlsplit(proxy), {}
+    if url.username:
+        secret = unquote(f"{url.username}:{url.password or ''}").encode()
+        headers["Proxy-Authorization"] = f"Basic {base64.b64encode(secret).decode()}"
+    try:
+        tunnel = http.client.HTTPConnection(url.hostname or "", url.port, timeout=_TIMEOUT_S)
+        tunnel.set_tunnel(*address, headers)
+        tunnel.connect()
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise Fault(
+            "proxy",
+            f"The proxy {url.hostname} does not open a way to {address}: {error}.",
+            f"Check its address and password, and have it allow CONNECT to port {address.port}.",
+        ) from None
+    opened: socket.socket = tunnel.sock
+    return opened

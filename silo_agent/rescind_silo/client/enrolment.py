@@ -1,0 +1,178 @@
+"""The silo's half of enrolment and renewal. Its private keys never leave it."""
+
+import asyncio
+import re
+import shutil
+import time
+import unicodedata
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from google.protobuf import json_format
+
+from rescind_core.errors import InputError, ProtocolError, RescindError
+from rescind_crypto import tls_keys
+from rescind_learning.spec.file_errors import explained
+from rescind_ledger.export.layout import require_silo_names
+from rescind_proto import pb, rpc
+from rescind_proto.address import Address
+from rescind_silo.client import doctor
+from rescind_silo.client.rpc import TIMEOUT_S, CallError, calling
+from rescind_silo.storage.state_dir import Connection, Home
+
+_LONGEST_LIFE_S = 31 * 24 * 3600  # Certificates last 30 days, unless a clock was ahead.
+
+
+def request_certificate(home: Home) -> tuple[bytes, pb.CertificateRequest]:
+    """Return a new TLS key, and a request for it that the silo's identity has signed."""
+    key = tls_keys.generate()
+    draft = x509.CertificateSigningRequestBuilder().subject_name(x509.Name([]))
+    request = draft.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    return tls_keys.serialise(key), pb.CertificateRequest(
+        identity=home.identity.public.key,
+        signature=home.identity.sign("certificate request", request),
+        request=request,
+    )
+
+
+def pin_coordinator(home: Home, coordinator: str) -> None:
+    if (pinned := home.settings().coordinator) not in (None, coordinator):
+        raise InputError(
+            f"{home.name} is enrolled with another coordinator.",
+            "Put back that coordinator's folder, or make a new silo for this one.",
+        )
+    if pinned is None:
+        with home.journal.open():
+            home.change_settings(coordinator=coordinator)
+
+
+def read_invitation(path: Path) -> pb.Invitation:
+    with explained(path), path.open(encoding="utf-8-sig") as file:
+        text = file.read(1 << 20)
+    try:
+        invitation = json_format.Parse(text, pb.Invitation())
+        Address.parse(invitation.address)
+        x509.load_pem_x509_certificates(invitation.authority.encode())
+        serialization.load_pem_private_key(invitation.key.encode(), password=None)
+        start, expires = tls_keys.validity(invitation.certificate.encode())
+        if not re.fullmatch("[0-9a-f]{64}", invitation.coordinator):
+            raise ValueError
+    except (json_format.ParseError, ValueError, TypeError, x509.InvalidVersion):
+        raise InputError(
+            f"{path} is no invitation, or was changed on its way.",
+            "Use the file from `rescind operator invite`, as it was written.",
+        ) from None
+    if not start <= (now := time.time()) <= expires:
+        raise InputError(
+            f"The invitation is not valid before {_moment(start)}."
+            if now < start
+            else f"The invitation expired on {_moment(expires)}.",
+            f"Ask the operator for a new one. If it is not {_moment(now)}, set this clock.",
+        )
+    invitation.silo = unicodedata.normalize("NFC", invitation.silo)
+    require_silo_names([invitation.silo])
+    return invitation
+
+
+async def join(folder: Path, invitation: pb.Invitation, proxy: str | None, anchor: Path) -> Home:
+    """Make the silo if it is new. One that exists gets a new certificate, and keeps all else."""
+    require_proxy(proxy)
+    require_outside(anchor, folder)
+    home = _home_for(invitation, folder, anchor)
+    if home.name != invitation.silo:
+        raise InputError(
+            f"The invitation is for {invitation.silo}, and {folder} is the silo {home.name}.",
+            "Name another --dir, or ask for an invitation under this silo's name.",
+        )
+    pin_coordinator(home, invitation.coordinator)
+    if proxy is None and (folder / "connection.json").exists():
+        proxy = home.connection().proxy
+    invited = Connection(
+        address=invitation.address,
+        proxy=proxy or None,
+        authority=invitation.authority.encode(),
+        certificate=invitation.certificate.encode(),
+        key=invitation.key.encode(),
+    )
+    key, request = request_certificate(home)
+    try:
+        async with calling(invited) as stub:
+            issued = await stub.Join(request, timeout=TIMEOUT_S)
+            _install(home, invited, key, issued, lasting_until=time.time())
+    except CallError as error:
+        raise await asyncio.to_thread(doctor.fault_on_the_way, invited) or error from None
+    return home
+
+
+async def renew_if_due(home: Home, stub: rpc.FederationStub) -> bool:
+    """Renew the certificate if it is due, and say whether it was.
+
+    The open channel goes on as it is, and the next one takes the new certificate. That never ends
+    before the old one, so a renewal cannot lock the silo out, even if both clocks are wrong.
+    """
+    connection = home.connection()
+    if due := tls_keys.is_due(connection.certificate, time.time()):
+        key, request = request_certificate(home)
+        issued = await stub.Renew(request, timeout=TIMEOUT_S)
+        _, end = tls_keys.validity(connection.certificate)
+        _install(home, connection, key, issued, lasting_until=end)
+    return due
+
+
+def require_proxy(proxy: str | None) -> None:
+    try:
+        if proxy and not ((url := urlsplit(proxy)).scheme == "http" and url.hostname and url.port):
+            raise ValueError
+    except ValueError:
+        raise InputError(
+            "--proxy is no HTTP proxy's address.",
+            "Write http://HOST:PORT or http://USER:PASSWORD@HOST:PORT.",
+        ) from None
+
+
+def require_outside(anchor: Path, folder: Path) -> None:
+    if anchor.resolve().is_relative_to(folder.resolve()):
+        raise InputError(
+            f"The anchor {anchor} lies in the silo's folder, so a restore would set it back too.",
+            "Give --anchor a folder that no backup covers.",
+        )
+
+
+def _home_for(invitation: pb.Invitation, folder: Path, anchor: Path) -> Home:
+    """What a failed attempt with another invitation has left is only unused keys."""
+    home = Home.open_or_create(folder, invitation.silo, anchor)
+    settings = home.settings()
+    same = settings.name == invitation.silo and settings.coordinator in (
+        None,
+        invitation.coordinator,
+    )
+    if same or (folder / "connection.json").exists():
+        return home
+    with home.journal.open() as books:
+        unused = len(books.heads) == 1
+    if unused:
+        shutil.rmtree(folder)
+    return Home.open_or_create(folder, invitation.silo, anchor)
+
+
+def _install(
+    home: Home, connection: Connection, key: bytes, issued: pb.Certificate, *, lasting_until: float
+) -> None:
+    try:
+        start, end = tls_keys.validity(issued.pem)
+    except ValueError:
+        raise ProtocolError("the certificate is malformed") from None
+    now = time.time()
+    if start > now or not lasting_until <= end <= now + _LONGEST_LIFE_S:
+        raise RescindError(
+            f"The coordinator issued a certificate from {_moment(start)} to {_moment(end)}, which "
+            "this silo has not taken.",
+            "Check the clocks here and at the coordinator. A running agent tries again by itself.",
+        )
+    home.set_connection(connection.model_copy(update={"key": key, "certificate": issued.pem}))
+
+
+def _moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))

@@ -1,0 +1,110 @@
+"""The silo's short calls to the coordinator, for its agent and its administrator alike."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import grpc
+
+from rescind_core.errors import InputError, ProtocolError, RescindError
+from rescind_crypto.hashing import content_digest
+from rescind_crypto.identity import PublicIdentity
+from rescind_ledger.entries.chain import Record, read_record
+from rescind_ledger.entries.head import Head, LedgerEnd
+from rescind_proto import chunks, pb, rpc
+from rescind_proto.channel import BYTES_OF_LINES, LINES_AT_ONCE, REMEDY, dial
+from rescind_silo.storage.state_dir import Connection, Home
+
+TIMEOUT_S = 60
+_LARGEST_LEDGER = 1 << 31
+
+
+class CallError(RescindError):
+    def __init__(self, error: grpc.aio.AioRpcError) -> None:
+        remedy = (error.trailing_metadata() or grpc.aio.Metadata()).get(REMEDY)
+        self.denied = error.code() is grpc.StatusCode.PERMISSION_DENIED
+        if isinstance(remedy, bytes):
+            super().__init__(str(error.details()), remedy.decode(errors="replace"))
+        elif self.denied:
+            super().__init__(
+                f"The coordinator refuses: {error.details()}.",
+                "Ask the operator for a new invitation, and run `rescind silo join` with it.",
+            )
+        else:
+            super().__init__(
+                "The coordinator cannot be reached."
+                if error.code() is grpc.StatusCode.UNAVAILABLE
+                else f"The call to the coordinator failed: {error.details()}",
+                "`rescind silo doctor` finds the cause.",
+            )
+
+
+@asynccontextmanager
+async def calling(
+    connection: Connection, address: str | None = None
+) -> AsyncIterator[rpc.FederationStub]:
+    if not (address := address or connection.address):
+        raise InputError(
+            "This silo belongs to a simulation, and knows no coordinator's address.",
+            "Use `rescind simulate`, or join a coordinator with an invitation.",
+        )
+    try:
+        async with dial(address, connection.credentials, connection.proxy) as channel:
+            yield rpc.FederationStub(channel)
+    except grpc.aio.AioRpcError as error:
+        raise CallError(error) from None
+    except (ProtocolError, chunks.TransferError) as error:
+        raise RescindError(
+            f"The coordinator's answer is wrong: {error}.", "Tell the operator."
+        ) from None
+
+
+async def announce(home: Home, address: str | None = None) -> None:
+    async with calling(home.connection(), address) as stub:
+        await hand_over(home, stub)
+
+
+async def hand_over(home: Home, stub: rpc.FederationStub) -> int:
+    """Bring the coordinator's copy of the ledger up to date, and return its length.
+
+    If the coordinator shows a head that the ledger has lost, the silo freezes.
+    """
+    copy = await stub.Announce(pb.Lines(), timeout=TIMEOUT_S)
+    if copy.HasField("head"):
+        head = Head.from_message(copy.head, home.identity.public)
+        await asyncio.to_thread(home.journal.require_to_hold, head)
+    sent: int = copy.lines
+    while True:
+        lines = await asyncio.to_thread(lines_after, home, sent)
+        await stub.Announce(lines, timeout=TIMEOUT_S)
+        sent += len(lines.lines)
+        if lines.end:
+            return sent
+
+
+def lines_after(home: Home, count: int) -> pb.Lines:
+    """Return the next lines. If they are the last, sign that, so that no export can cut them."""
+    with home.journal.open() as books:
+        text = home.journal.text(after=count, lines=LINES_AT_ONCE, size=BYTES_OF_LINES)
+        lines = pb.Lines(after=count, lines=text.decode().splitlines(), time=int(time.time()))
+        if count + len(lines.lines) >= len(books.heads):
+            lines.end = LedgerEnd.signed(books.heads[-1], lines.time, home.identity).signature
+    return lines
+
+
+async def inbox(home: Home, stub: rpc.FederationStub) -> list[Record]:
+    coordinator = PublicIdentity(home.settings().coordinator or "")
+    listed = await stub.ListInbox(pb.Empty(), timeout=TIMEOUT_S)
+    return [read_record(line, coordinator) for line in listed.lines]
+
+
+async def job_document(stub: rpc.FederationStub, digest: str) -> bytes:
+    document: bytes = (await stub.GetJob(pb.JobRef(job=digest), timeout=TIMEOUT_S)).document
+    if content_digest(document) != digest:
+        raise ProtocolError("the job does not have its digest")
+    return document
+
+
+async def ledger_copy(stub: rpc.FederationStub) -> bytes:
+    return await chunks.join(stub.DownloadLedger(pb.Empty()), limit=_LARGEST_LEDGER)

@@ -1,0 +1,97 @@
+"""Getting the weights that a command names: from this silo's disk, or from the coordinator."""
+
+import asyncio
+from collections.abc import Sequence
+
+from rescind_core.errors import ProtocolError
+from rescind_crypto.hashing import content_digest
+from rescind_learning.job import lineage
+from rescind_learning.job.lineage import Lineage
+from rescind_ledger.accounting.state import Books
+from rescind_proto import pb
+from rescind_silo.client.transfers import Transfers
+from rescind_silo.refusal import RefusalError
+from rescind_silo.rules.signed_requests import approved_job
+from rescind_silo.storage.state_dir import Home
+
+_HEADER_BYTES, _ENTRY_BYTES = 1 << 16, 1 << 9
+
+
+class JobWeights:
+    def __init__(self, home: Home, transfers: Transfers, job_digest: str) -> None:
+        with home.journal.open() as books:
+            _, self.job = approved_job(home, books, job_digest)
+            if books.is_cancelled(job_digest):
+                raise RefusalError(pb.WITHDRAWN)
+            self._destroyed = {d for seal, _ in books.seals[job_digest] for d in seal.destroyed}
+            self._has_trained = any(job == job_digest for job, _ in books.last_trained)
+        self._job_digest = job_digest
+        self._home = home
+        self._transfers = transfers
+        self.checkpoints = home.checkpoints(job_digest)
+
+    async def fetch(self, digests: Sequence[str], *, keep: bool) -> dict[str, bytes]:
+        """With `keep`, these replace what the silo holds, so that it never holds more."""
+        weights = {}
+        for digest in digests:
+            if digest in self._destroyed:
+                raise ProtocolError("these weights were erased")
+            held = await asyncio.to_thread(self.checkpoints.get, digest)
+            weights[digest] = held or await self._download(digest, copies=self.job.plan.shards)
+            if not held:
+                take = self.checkpoints.put if keep else self.checkpoints.remember
+                await asyncio.to_thread(take, weights[digest])
+        if keep:
+            await asyncio.to_thread(self.checkpoints.keep_only, digests)
+        return weights
+
+    async def fetch_start(self) -> None:
+        """Fetch the job's start once, with any frozen layers. Refuse one that another job trained.
+
+        A job that has trained already goes on, since its erasures must still be served.
+        """
+        digest, starts = self.job.start, self._home.starts
+        if digest is None:
+            return
+        held = await asyncio.to_thread(starts.get, digest)
+        start = held or await self._download(digest, copies=1)
+        if not self._has_trained and await asyncio.to_thread(self._is_trained, start):
+            raise RefusalError(pb.TRAINED_START)
+        if not held:
+            await asyncio.to_thread(starts.put, start)
+
+    def _is_trained(self, start: bytes) -> bool:
+        with self._home.journal.open() as books:
+            others = _lineages(self._home, books, apart_from=self._job_digest)
+        return lineage.source_of(start, others, self._home.starts, self._home.plugins) is not None
+
+    async def _download(self, digest: str, *, copies: int) -> bytes:
+        wanted = pb.WeightsRef(job=self._job_digest, digest=digest)
+        state = (await asyncio.to_thread(self._home.outline, self.job)).module.state_dict()
+        limit = copies * (_HEADER_BYTES + sum(t.nbytes + _ENTRY_BYTES for t in state.values()))
+        pieces = await self._transfers.download_weights(wanted, limit=limit)
+        data = await asyncio.to_thread(b"".join, pieces)
+        if await asyncio.to_thread(content_digest, data) != digest:
+            raise ProtocolError("the weights are not those that the task names")
+        return data
+
+
+def source_of_start(home: Home, books: Books, job_digest: str) -> str | None:
+    """Name the job from whose model a stored job started, as formats 1 and 2 allowed."""
+    job = home.job(job_digest)
+    others = _lineages(home, books, apart_from=job_digest)
+    if start := job.start and home.starts.get(job.start):
+        return lineage.source_of(start, others, home.starts, home.plugins)
+    return None
+
+
+def _lineages(home: Home, books: Books, *, apart_from: str) -> list[Lineage]:
+    return [
+        Lineage(
+            home.job(job),
+            home.checkpoints(job),
+            {digest for seal, _ in books.seals[job] for digest in (seal.model, *seal.destroyed)},
+        )
+        for job in books.approvals
+        if job != apart_from and home.has_job(job)
+    ]

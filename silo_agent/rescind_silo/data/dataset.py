@@ -1,0 +1,124 @@
+"""An extract as one job reads it: in memory only, and by person."""
+
+import functools
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_learning.data.encoding import Encoder, has_label
+from rescind_learning.data.persons import Inputs, Persons, Rows
+from rescind_learning.data.sources.source import Source
+from rescind_learning.spec.cells import Vocabulary
+from rescind_learning.spec.data_spec import Data
+from rescind_ledger.entries.silo import ErasedClass
+from rescind_silo.data.known_persons import Owners
+from rescind_silo.rules.row_filter import Access
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _NeverFailing:
+    """An image that has gone bad counts as black, because an error would tell who was drawn."""
+
+    inputs: Inputs
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.inputs.shape
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        try:
+            return np.nan_to_num(self.inputs[rows], copy=False)
+        except MemoryError:  # No fault of an image.
+            raise
+        except Exception:  # An image's decoder may raise anything.
+            if len(rows) > 1:
+                return np.concatenate([self[one] for one in rows[:, None]])
+            log.warning("an image cannot be read, and counts as black: `rescind check` names it")
+            return np.zeros((1, *self.shape[1:]), np.float32)
+
+
+class _Parsed:
+    """Some rows of a source, as the model takes them."""
+
+    def __init__(self, rows: NDArray[np.bool_], encoder: Encoder, *, images: bool) -> None:
+        self.rows, self.encoder = rows, encoder
+        self.inputs = _NeverFailing(encoder.rows) if images else encoder.rows
+        self.labels = encoder.labels()
+
+
+class Dataset:
+    def __init__(
+        self,
+        source: Source,
+        data: Data,
+        owners: Owners,
+        access: Access,
+        *,
+        forgiving: bool = False,
+        decimal: str | None = None,
+    ) -> None:
+        """Parse the rows that `access` leaves open. `forgiving` and `decimal` are as in Encoder."""
+        self._source, self._data, self._owners = source, data, owners.of_rows
+        # The last place stands for "no id", which is in no cohort and on no list.
+        self._positions = np.append(owners.known.spellings["position"], np.nan)[self._owners]
+        self._rows_owned_by = functools.lru_cache(maxsize=4)(
+            lambda tags: np.append(owners.known.among(tags), False)[owners.of_rows]
+        )
+        self._parsed = self._parse(~self._closed(access), forgiving=forgiving, decimal=decimal)
+
+    @property
+    def encoder(self) -> Encoder:
+        return self._parsed.encoder
+
+    def check(self) -> list[str]:
+        """Read every image too, and return notes on what was tolerated."""
+        self.encoder.read_everything()
+        return self.encoder.notes
+
+    def has_columns_of(self, classes: Collection[ErasedClass]) -> bool:
+        return all(erased.column in self._source.columns for erased in classes)
+
+    def persons(
+        self, cohort: tuple[float, float], access: Access, *, as_cells: bool = False
+    ) -> Persons:
+        """Return what a task may read, with the rows to forget marked. Statistics read cells."""
+        is_open, parsed = ~self._closed(access), self._parsed
+        if (is_open & ~parsed.rows).any():  # For a request's own repair, or after a lift.
+            parsed = self._parse(is_open, forgiving=True, decimal=parsed.encoder.decimal)
+            self._parsed = parsed
+        forget = self._rows_of(access.forgotten_classes) | access.forgets_everyone
+        forget |= self._rows_owned_by(access.forgotten_persons)
+        readable = is_open & (cohort[0] <= self._positions) & (self._positions < cohort[1])
+        if access.only_forgotten:
+            readable &= forget
+        inputs = parsed.encoder.cells if as_cells else parsed.inputs
+        return Persons(
+            Rows(inputs=inputs, labels=parsed.labels, forget=forget[parsed.rows]),
+            self._owners[parsed.rows],
+            readable[parsed.rows] & has_label(parsed.labels),
+        )
+
+    def _parse(self, rows: NDArray[np.bool_], *, forgiving: bool, decimal: str | None) -> _Parsed:
+        encoder = Encoder(self._source.only(rows), self._data, forgiving=forgiving, decimal=decimal)
+        return _Parsed(rows, encoder, images=self._data.image is not None)
+
+    def _closed(self, access: Access) -> NDArray[np.bool_]:
+        classes = [one for one in access.classes if one not in access.forgotten_classes]
+        persons = self._rows_owned_by(access.persons - access.forgotten_persons)
+        return np.asarray(self._rows_of(classes) | persons)
+
+    def _rows_of(self, classes: Collection[ErasedClass]) -> NDArray[np.bool_]:
+        rows = np.zeros(len(self._owners), np.bool_)
+        for erased in classes:
+            rows |= rows_of_class(self._source, erased)
+        return rows
+
+
+def rows_of_class(source: Source, erased: ErasedClass) -> NDArray[np.bool_]:
+    vocabulary = Vocabulary([erased.values, erased.other_values])
+    return source.columns[erased.column].map(lambda cell: vocabulary.find(cell) == 0, np.bool_)

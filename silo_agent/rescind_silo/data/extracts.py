@@ -1,0 +1,194 @@
+"""Taking in each new extract of a dataset, once it has been compared with what the silo knew."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from rescind_core.errors import InputError
+from rescind_core.locks import locked
+from rescind_core.private_files import make_private_folder
+from rescind_learning.data.sources.source import Source
+from rescind_ledger.accounting.state import Books
+from rescind_ledger.entries.silo import Spend
+from rescind_silo.data import ids
+from rescind_silo.data.known_persons import KnownPersons, Owners, Person, as_array
+from rescind_silo.data.matching import Match, Matcher
+from rescind_silo.data.rows import IdColumn, read_ids
+from rescind_silo.storage.state_dir import Home
+
+_MOST_LOST_SHARE, _MOST_LOST_ANYWAY = 0.1, 2
+"""An extract is refused if it lacks more than both of the last one's unsuppressed persons."""
+_NOISE_DEVIATIONS = 5
+
+Overrule = Callable[[str], bool]
+"""Is told why an extract would be refused, and returns whether to take it in all the same."""
+
+
+class Found(NamedTuple):
+    is_present: bool
+    is_exact: bool
+    """False where the person was recognised by a spelling that the data never had."""
+
+
+class ExtractRefusedError(InputError):
+    """The extract can be read, but its persons do not fit those whom the silo knows."""
+
+    def __init__(self, cause: str, strangers: set[str]) -> None:
+        super().__init__(
+            cause,
+            "Export it again, whole and with the ids as they were. If it is right as it is, run "
+            "`rescind silo accept-extract`, or give `simulate` the option --accept-extract SILO.",
+        )
+        self.strangers = strangers
+
+
+class Extracts:
+    """Of one dataset. The agent and the administrator share the record of its persons."""
+
+    def __init__(self, home: Home, dataset: str) -> None:
+        self._home, self._dataset = home, dataset
+        self.registration = home.registration(dataset)
+        self._copies = home.known_persons_files(dataset)
+
+    def known(self) -> KnownPersons:
+        return KnownPersons.read(self._copies)
+
+    def start_over(self) -> None:
+        """Forget all persons. Only for a dataset on whose ids nothing rests yet."""
+        with self._matcher():
+            for path in self._copies:
+                path.unlink(missing_ok=True)
+
+    def refresh(self, overrule: Overrule = lambda _: False) -> None:
+        """Read the ids of the present extract, and take it in."""
+        if self.registration.person or not self.known().rows.any():  # Row numbers never change.
+            self.take_in(read_ids(self.registration, forgiving=True), overrule)
+
+    def take_in(
+        self, source: Source, overrule: Overrule = lambda _: False, *, books: Books | None = None
+    ) -> Owners:
+        """Return whose each row is, and remember these persons. Or refuse the extract.
+
+        A caller that has the journal open passes its `books`.
+        """
+        with nullcontext(books) if books else self._home.journal.open() as current:
+            size, _ = current.sizes.get(self._dataset, (None, None))
+        column, accepted = IdColumn(source, self.registration), None
+        while True:
+            with self._matcher() as matcher:
+                match = matcher.match_extract(column.cells, column.rows)
+                cause = self._objections(match, column, source, _least_persons(matcher, size))
+                if cause in (None, accepted):
+                    self._store(match.known, matcher.known)
+                    return Owners(match.known, np.append(match.persons, -1)[column.indices])
+            # The record is not held while the administrator thinks.
+            if not overrule(cause):
+                raise ExtractRefusedError(cause, match.strangers)
+            accepted = cause
+
+    def find(self, typed: Sequence[str], *, remember: bool = False) -> list[Person]:
+        """Return the persons whom the administrator means. `remember` keeps the unknown ones."""
+        strangers: set[str] = set()
+        tags = map(self._home.pseudonyms(self._dataset).tag, map(ids.canonical, typed))
+        if (self.known().index_of(as_array(tags)) < 0).any():
+            with suppress(InputError):  # A request does not wait for a file to be mended.
+                strangers = self._refresh_or_look()
+        known, persons = self._match_typed(typed, strangers, remember=remember)
+        return known.persons(persons)
+
+    def look_up(self, typed: Sequence[str]) -> list[Found]:
+        """Say for each id whether the data has that person."""
+        strangers = self._refresh_or_look()
+        known, persons = self._match_typed(typed, strangers, remember=False)
+        names = list(map(ids.canonical, typed))
+        tags = as_array(map(self._home.pseudonyms(self._dataset).tag, names))
+        entries = self.known().index_of(tags)
+        return [
+            Found(id in strangers or bool(known.rows[person]), entry >= 0)
+            for id, person, entry in zip(names, persons, entries.tolist(), strict=True)
+        ]
+
+    def _refresh_or_look(self) -> set[str]:
+        """Return the new persons of an extract that is refused, or they would pass for others."""
+        try:
+            self.refresh()
+        except ExtractRefusedError as refused:
+            return refused.strangers
+        return set()
+
+    def _match_typed(
+        self, typed: Sequence[str], strangers: set[str], *, remember: bool
+    ) -> tuple[KnownPersons, list[int]]:
+        has_ids = self.registration.person is not None
+        with self._matcher() as matcher:
+            # `P-42` is somebody's id, and not row 42.
+            known, persons = matcher.match_typed(
+                typed, exact_only=lambda id: id in strangers or not (has_ids or id.isdigit())
+            )
+            if None in persons:
+                raise InputError(
+                    f"Id number {persons.index(None) + 1} could be any of several persons, whose "
+                    "ids differ only in letter case, leading zeros or a prefix.",
+                    "Give it exactly as the data has it.",
+                )
+            if remember:
+                self._store(known, matcher.known)
+        return known, [person for person in persons if person is not None]
+
+    @contextmanager
+    def _matcher(self) -> Iterator[Matcher]:
+        """Give the record, and keep every other writer out until the block ends."""
+        make_private_folder(folder := self._copies[-1].parent)
+        with locked(folder, wait=True):
+            settings, dataset = self._home.settings(), self._dataset
+            erased = settings.suppressed.get(dataset, {})
+            yield Matcher(
+                known=self.known(),
+                pseudonyms=self._home.pseudonyms(dataset),
+                suppressed=settings.restricted.get(dataset, {}) | erased,
+                erased=erased,
+                places_as_stored=dataset in settings.placed_as_stored,
+            )
+
+    def _store(self, known: KnownPersons, earlier: KnownPersons) -> None:
+        sizes = {path.stat().st_size if path.exists() else 0 for path in self._copies}
+        if len(sizes) > 1 or not np.array_equal(known.spellings, earlier.spellings):
+            known.write(self._copies)
+
+    def _objections(self, match: Match, column: IdColumn, source: Source, least: int) -> str | None:
+        causes = []
+        if self.registration.person and len(column.rows) < least:
+            causes.append(
+                f"It has {len(column.rows):,} persons, where the size that was released shows at "
+                f"least {least:,}. It may be cut short."
+            )
+        if match.untraceable:
+            causes.append(
+                f"Its ids are respelt, and {match.untraceable:,} persons were erased or restricted "
+                "before format 3 under ids that this silo has not seen since, so they could "
+                "return. File their requests again, with the old ids and --even-if-absent."
+            )
+        most_lost = max(_MOST_LOST_ANYWAY, _MOST_LOST_SHARE * match.expected)
+        if self.registration.person and match.lost > most_lost:
+            causes.append(
+                f"It lacks {match.lost:,} of the {match.expected:,} persons of the last one. It "
+                "may be cut short, or have new ids, under which erased persons would return."
+            )
+        for doubt, count in Counter(match.doubts.values()).items():
+            first = next(index for index, kind in match.doubts.items() if kind is doubt)
+            causes.append(
+                f"The id in {source.unit} {source.lines[column.first_row(first)]} {doubt.value}, "
+                f"differing only in letter case, leading zeros or format. Such ids: {count:,}."
+            )
+        return f"The extract {source.path} is not taken in. {' '.join(causes)}" if causes else None
+
+
+def _least_persons(matcher: Matcher, size: Spend | None) -> int:
+    """Formats 1 and 2 kept no record of persons, so the first extract is held against the size."""
+    if size is None or size.size is None or matcher.known.rows.any():
+        return 0
+    surely = size.size - _NOISE_DEVIATIONS * size.noise_multiplier - len(matcher.suppressed)
+    return int((1 - _MOST_LOST_SHARE) * surely)

@@ -1,0 +1,118 @@
+"""Looking at a data file before it is registered. Nothing is stored, and nothing is sent."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rescind_core.errors import InputError
+from rescind_learning.data.columns import Reading
+from rescind_learning.data.drafting import image_shape
+from rescind_learning.data.encoding import Encoder
+from rescind_learning.data.sources import DEFAULT_IMAGE_ID, id_column, with_its_sheet
+from rescind_learning.data.sources.site import Extract, locate
+from rescind_learning.data.sources.source import Source
+from rescind_learning.spec.cells import fold
+from rescind_learning.spec.data_spec import Data
+from rescind_silo.data import ids
+from rescind_silo.data.rows import IdColumn, file_digest, read_ids, read_rows
+from rescind_silo.storage.state_dir import Registration
+
+_NAMED = 20
+
+
+def describe_file(path: Path, data: Data) -> Registration:
+    """Draft the registration of a data file, or a site file, that is laid out as `data` says."""
+    extract = with_its_sheet(locate(path), data)
+    return _registration(path, extract, id_column(extract, data), data.columns)
+
+
+def describe_without_a_job(
+    path: Path, person: str | None, columns: tuple[str, ...] | None
+) -> Registration:
+    """Make sure that the id column is there, as no later job can change it."""
+    extract = locate(path)
+    in_the_job = {fold(own): name for name, own in extract.site.columns.items()}
+    if person and fold(person) not in map(fold, extract.site.columns):
+        person = in_the_job.get(fold(person), person)
+    source = read_ids(draft := _registration(path, extract, person, columns))
+    if not person and image_shape(extract, source) and DEFAULT_IMAGE_ID in map(fold, source.header):
+        return _registration(path, extract, DEFAULT_IMAGE_ID, columns)
+    return draft
+
+
+def _registration(
+    path: Path, extract: Extract, person: str | None, columns: tuple[str, ...] | None
+) -> Registration:
+    file, site = extract
+    if site.query and not person:
+        raise InputError(
+            f"The rows of the query in {path} have no fixed numbers, so nobody could be erased.",
+            "Select an id too, and name it in data.person.",
+        )
+    digest = None if person else file_digest(file)
+    return Registration(
+        path=file.absolute(), person=person, columns=columns, digest=digest, site=site
+    )
+
+
+def check_file(registration: Registration, data: Data) -> list[str]:
+    """Read a file as a job's approval would, and return notes on what was tolerated."""
+    source = read_rows(registration, data)
+    return [*_checked(Encoder(source, data)), *_look_alikes(IdColumn(source, registration), source)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    """Exact figures on a file, for its steward alone."""
+
+    rows: int
+    persons: int
+    unit: Literal["person", "row"]
+    columns: dict[str, Reading]
+    notes: list[str]
+    refusal: InputError | None
+    """Why a silo would not take it."""
+
+
+def survey_file(path: Path, data: Data) -> Survey:
+    """Go through every column, where a job would stop at the first bad cell."""
+    source = read_rows(registration := describe_file(path, data), data)
+    encoder, column = Encoder(source, data), IdColumn(source, registration)
+    notes, refusal = [], None
+    try:
+        notes = _checked(encoder)
+    except InputError as error:
+        refusal = error
+    return Survey(
+        rows=len(source.lines),
+        persons=len(column.cells),
+        unit=registration.unit,
+        columns={name: encoder.reading(name) for name in [data.label_column, *data.input_columns]},
+        notes=[*notes, *_look_alikes(column, source)],
+        refusal=refusal,
+    )
+
+
+def _checked(encoder: Encoder) -> list[str]:
+    encoder.read_everything()
+    encoder.labels()
+    return encoder.notes
+
+
+def _look_alikes(column: IdColumn, source: Source) -> list[str]:
+    """Name the ids that are several persons here, though a spreadsheet could make them one."""
+    alike = defaultdict(list)
+    for id in column.cells:
+        alike[ids.loose(id)].append(id)
+    for id in column.cells:
+        if (bare := ids.bare(id)) and bare in alike and id not in alike[bare]:
+            alike[bare].append(id)
+    groups = [" and ".join(map(repr, group)) for group in alike.values() if len(group) > 1]
+    if not groups:
+        return []
+    more = f"; and {len(groups) - _NAMED:,} more" * (len(groups) > _NAMED)
+    return [
+        f"{source.path}: these ids count as different persons, though they differ only in letter "
+        f"case, leading zeros or format: {'; '.join(groups[:_NAMED])}{more}."
+    ]

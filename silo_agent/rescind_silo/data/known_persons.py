@@ -1,0 +1,135 @@
+"""The persons whom a silo has seen in a dataset, as keyed hashes. No id is kept."""
+
+import io
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_core.errors import RescindError
+from rescind_core.private_files import make_private_folder, write_private
+
+SPELLING = np.dtype(
+    [
+        ("tag", "S32"),  # Of the canonical id.
+        ("loose", "<u8"),  # Of `ids.loose`, or zero.
+        ("bare", "<u8"),  # Of `ids.bare`, or zero.
+        ("person", "<u4"),  # The index of the person's first spelling.
+        ("rows", "<u4"),  # In the last extract that was taken in.
+        ("position", "<f8"),
+    ]
+)
+Spellings = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Person:
+    positions: dict[str, float]
+    """By the tag of each spelling of their id. A list that has one of these has the person."""
+
+    @property
+    def tags(self) -> list[str]:
+        return list(self.positions)
+
+    @property
+    def tag(self) -> str:
+        return next(iter(self.positions))
+
+    def by_position(self) -> list[tuple[list[str], float]]:
+        """Group the tags. Only a dataset of format 1 or 2 can have a person in several places."""
+        return [
+            ([tag for tag, own in self.positions.items() if own == position], position)
+            for position in dict.fromkeys(self.positions.values())
+        ]
+
+
+class KnownPersons:
+    """One entry for each spelling of an id. Entries are added, and never removed or reordered."""
+
+    def __init__(self, spellings: Spellings | None = None) -> None:
+        self.spellings = np.empty(0, SPELLING) if spellings is None else spellings
+
+    def __len__(self) -> int:
+        return len(self.spellings)
+
+    @classmethod
+    def read(cls, copies: Sequence[Path]) -> Self:
+        """Read the longest copy, or of equal ones the first: a restored backup may lack persons."""
+        held = [path for path in copies if path.exists()]
+        if not held:
+            return cls()
+        path = max(held, key=lambda path: path.stat().st_size)
+        try:
+            return cls(np.load(path, allow_pickle=False).astype(SPELLING, casting="no", copy=False))
+        except (ValueError, TypeError, EOFError):
+            raise RescindError(
+                f"{path} is damaged.", "Put back its latest copy, from the anchor or a backup."
+            ) from None
+
+    def write(self, copies: Sequence[Path]) -> None:
+        np.save(file := io.BytesIO(), self.spellings, allow_pickle=False)
+        for path in copies:
+            make_private_folder(path.parent)
+            write_private(path, file.getvalue())
+
+    @cached_property
+    def rows(self) -> NDArray[np.float64]:
+        """By person: their rows in the last extract, under any spelling."""
+        return np.bincount(self.spellings["person"], self.spellings["rows"], len(self)).astype(
+            float
+        )
+
+    def count_present(self) -> int:
+        return int(np.count_nonzero(self.rows))
+
+    def count_respelt(self) -> int:
+        """Count the ids of the last extract that are not their person's first spelling."""
+        later = self.spellings["person"] != np.arange(len(self))
+        return int(np.count_nonzero(self.spellings["rows"][later]))
+
+    def index_of(self, tags: NDArray[np.bytes_]) -> NDArray[np.intp]:
+        """Return the first entry with each tag, or -1."""
+        if not len(self):
+            return np.full(len(tags), -1)
+        order = np.argsort(self.spellings["tag"], kind="stable")
+        ordered = self.spellings["tag"][order]
+        places = np.searchsorted(ordered, tags).clip(max=len(self) - 1)
+        return np.where(ordered[places] == tags, order[places], -1)
+
+    def among(self, tags: Collection[str]) -> NDArray[np.bool_]:
+        """By person: whether any of their spellings has one of these tags."""
+        found = np.zeros(len(self), np.bool_)
+        if tags:
+            found[self.spellings["person"][np.isin(self.spellings["tag"], as_array(tags))]] = True
+        return found
+
+    def persons(self, indices: Sequence[int]) -> list[Person]:
+        own = self.spellings[np.isin(self.spellings["person"], indices)]
+        # The holdout is at the low end, so a place that was trained on comes first.
+        own = own[np.argsort(-own["position"], kind="stable")]
+        positions: defaultdict[int, dict[str, float]] = defaultdict(dict)
+        for tag, person, position in own[["tag", "person", "position"]].tolist():
+            positions[person].setdefault(as_text(tag), position)
+        return [Person(positions[index]) for index in indices]
+
+
+@dataclass(frozen=True)
+class Owners:
+    """Whose the rows of one extract are."""
+
+    known: KnownPersons
+    of_rows: NDArray[np.intp]
+    """Each row's person, or -1 if it has no id."""
+
+
+def as_array(tags: Iterable[str]) -> NDArray[np.bytes_]:
+    return np.fromiter(map(bytes.fromhex, tags), SPELLING["tag"])
+
+
+def as_text(tag: bytes) -> str:
+    return tag.ljust(SPELLING["tag"].itemsize, b"\0").hex()  # NumPy drops zeros at the end.

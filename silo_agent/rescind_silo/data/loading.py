@@ -1,0 +1,123 @@
+"""Loading an approved job's rows. What is wrong with them is told to the administrator alone."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from rescind_core.errors import InputError
+from rescind_core.private_files import write_private
+from rescind_core.schema import Document, Hex32
+from rescind_crypto.hashing import content_digest
+from rescind_silo.data.dataset import Dataset
+from rescind_silo.data.extracts import ExtractRefusedError, Extracts
+from rescind_silo.data.rows import file_version, read_rows
+from rescind_silo.rules.row_filter import Access
+from rescind_silo.storage.state_dir import Home
+
+_MOST_BAD_SHARE, _MOST_BAD_ANYWAY = 0.5, 10
+"""A fault in more rows than both is one of the export, and would spend the budget on noise."""
+
+log = logging.getLogger(__name__)
+
+
+class _Findings(Document):
+    """Exact counts, but no cell and no id. They stay out of the ledger and the backups."""
+
+    version: Hex32
+    faults: tuple[str, ...]
+
+
+@dataclass
+class _Held:
+    dataset: Dataset
+    version: object
+    refused: object = None
+    """The last extract that was not taken in, with all that this depended on."""
+
+
+class Loader:
+    """Holds each job's rows in memory, and reads them again when the source changes."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._held: dict[str, _Held] = {}
+
+    def dataset(self, job_digest: str, access: Access) -> Dataset:
+        """Return the present extract. While that is refused, return the last one that was not."""
+        job, held = self._home.job(job_digest), self._held.pop(job_digest, None)
+        registration = self._home.registration(job.dataset)
+        version = registration, file_version(registration)  # A file that is gone ends all use.
+        if held and not held.dataset.has_columns_of(access.classes):
+            held = None
+        if held and held.version == version:
+            self._held[job_digest] = held
+            return held.dataset
+        if job.spec.data.image:  # Its pixels were never in memory, and may have changed.
+            held = None
+        circumstances = self._version(job_digest, access)
+        try:
+            if not held or held.refused != circumstances:
+                held = _Held(self._load(job_digest, access), version)
+                if held.dataset.encoder.faults:
+                    log.warning("bad cells count as missing: `rescind silo status` lists them")
+        except InputError as error:
+            log.warning("an extract is not taken in: `rescind silo status` says why")
+            if not held:
+                raise
+            if isinstance(error, ExtractRefusedError):  # Other causes may pass by themselves.
+                held.refused = circumstances
+        self._held[job_digest] = held
+        return held.dataset
+
+    def faults(self, job_digest: str, access: Access) -> tuple[str, ...]:
+        """Return the bad cells that count as missing, or raise why the extract is refused."""
+        with suppress(FileNotFoundError):
+            found = _Findings.model_validate_json(self._findings_file(job_digest).read_bytes())
+            if found.version == self._version(job_digest, access):
+                return found.faults
+        return tuple(self._load(job_digest, access).encoder.faults)
+
+    def _load(self, job_digest: str, access: Access) -> Dataset:
+        home, job = self._home, self._home.job(job_digest)
+        extracts, data = Extracts(home, job.dataset), job.spec.data
+        # A database server can change with nothing in the version to show it.
+        self._findings_file(job_digest).unlink(missing_ok=True)
+        version = self._source_version(job_digest)
+        source = read_rows(extracts.registration, data, access.columns, forgiving=True)
+        mark = home.settings().decimal_marks.get(job_digest)
+        dataset = Dataset(
+            source, data, extracts.take_in(source), access, forgiving=True, decimal=mark
+        )
+        encoder, faults = dataset.encoder, tuple(dataset.encoder.faults)
+        if encoder.most_bad_rows > max(
+            _MOST_BAD_ANYWAY, _MOST_BAD_SHARE * len(encoder.source.lines)
+        ):
+            raise InputError(
+                f"The extract is not taken in, as most of its rows are bad. {' '.join(faults)}",
+                "`rescind check` shows the cells. Export the file again, or mend its site file.",
+            )
+        with home.journal.open():
+            if mark is None:  # The job was approved before format 3.
+                home.keep_decimal_mark(job_digest, encoder.decimal)
+            found = _Findings(version=self._version(job_digest, access, version), faults=faults)
+            write_private(self._findings_file(job_digest), found.model_dump_json().encode())
+        return dataset
+
+    def _source_version(self, job_digest: str) -> str:
+        registration = self._home.registration(self._home.job(job_digest).dataset)
+        return f"{registration.model_dump_json()} {file_version(registration)}"
+
+    def _version(self, job_digest: str, access: Access, of_source: str | None = None) -> str:
+        """Return a digest of all that decides whether an extract is taken in, and its faults."""
+        record = self._home.known_persons_files(self._home.job(job_digest).dataset)[-1]
+        parts = (
+            of_source or self._source_version(job_digest),
+            record.exists() and record.stat().st_mtime_ns,
+            sorted(access.persons),
+            access.classes,
+        )
+        return content_digest(repr(parts).encode())
+
+    def _findings_file(self, job_digest: str) -> Path:
+        return self._home.folder / "jobs" / job_digest / "findings.json"

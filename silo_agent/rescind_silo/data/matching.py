@@ -1,0 +1,290 @@
+"""Matching ids to the persons whom a silo knows, also where they are spelt otherwise.
+
+An id that is known exactly is that person. A new id is a known person if it resembles exactly one
+who is missing from the extract, and no other new id does. Any other new id is a new person, so
+`007` and `7` side by side are two. Where these rules could bring an erased person back, or take one
+person for another, the match is a doubt, which only the silo's administrator may overrule.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_crypto.pseudonyms import Pseudonyms
+from rescind_learning.spec.cells import trim
+from rescind_silo.data import ids
+from rescind_silo.data.known_persons import SPELLING, KnownPersons, Spellings, as_array, as_text
+from rescind_silo.formats import format2
+
+Indices = NDArray[np.intp]
+Cells = Mapping[str, Sequence[str]]
+"""By canonical id: the cells that spell it."""
+
+
+class Doubt(Enum):
+    SEVERAL_PERSONS = "could be any of several known persons who are missing"
+    SEVERAL_IDS = "and another id could both be one known person"
+    LIKE_SUPPRESSED = "is new, and resembles that of an erased or restricted person"
+    MERGED = "may also hold the rows of a missing person whose id resembles it"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    known: KnownPersons
+    """As it is once the extract is taken in, with each doubtful id as a person of its own."""
+    persons: Indices
+    """For each id."""
+    doubts: dict[int, Doubt]
+    """By the index of an id."""
+    strangers: set[str]
+    """The new ids that resemble a known one, and yet are new persons beyond doubt."""
+    expected: int
+    """The persons of the last extract who are not suppressed."""
+    lost: int
+    """Those of them whom this extract lacks."""
+    untraceable: int
+    """If it respells ids: the suppressed persons whom no other spelling would be known for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matcher:
+    known: KnownPersons
+    pseudonyms: Pseudonyms
+    suppressed: Mapping[str, str]
+    """The tags of all who are erased or restricted, each with its request."""
+    erased: Collection[str]
+    """The tags of the erased alone."""
+    places_as_stored: bool
+    """Whether positions derive from ids as the source spells them, as in formats 1 and 2."""
+
+    def match_extract(self, cells: Cells, rows: Sequence[int]) -> Match:
+        """Take the ids, and the number of rows of each."""
+        names, known = list(cells), self.known
+        entries = known.index_of(as_array(map(self.pseudonyms.tag, names)))
+        exact, new = entries[entries >= 0], np.flatnonzero(entries < 0)
+        added = [names[index] for index in new]
+        entries[new] = len(known) + np.arange(len(new))
+        spellings = np.concatenate([known.spellings, self._new_persons(added, cells)])
+        spellings["rows"] = 0
+        spellings["rows"][entries] = rows
+
+        is_suppressed = known.among(self.suppressed)
+        is_present = np.zeros(len(known), np.bool_)
+        is_present[spellings["person"][exact]] = True
+        doubts = _part_side_by_side(spellings, exact, is_suppressed)
+        unsure, strangers = _recognise(spellings, len(known), is_present, is_suppressed)
+        respells = bool((spellings["person"][len(known) :] < len(known)).any())
+        doubts |= unsure | _merged(known, spellings, is_suppressed, others_respelt=respells)
+        named = dict(enumerate(added, start=len(known)))
+        spellings, contested = self._with_old_spellings(spellings, named, cells, guess_for=named)
+        doubts |= contested
+
+        after = KnownPersons(spellings)
+        was_there = (known.rows > 0) & ~is_suppressed
+        doubted = np.flatnonzero(np.isin(entries, list(doubts))).tolist()
+        return Match(
+            known=after,
+            persons=spellings["person"][entries].astype(np.intp),
+            doubts={index: doubts[entries[index]] for index in doubted},
+            strangers={named[entry] for entry in strangers},
+            expected=int(was_there.sum()),
+            lost=int((was_there & (after.rows[: len(known)] == 0)).sum()),
+            untraceable=len(self._unclaimed(spellings)) if respells else 0,
+        )
+
+    def match_typed(
+        self, typed: Sequence[str], *, exact_only: Callable[[str], bool]
+    ) -> tuple[KnownPersons, list[int | None]]:
+        """Return the person for each id of a request, or None if it resembles several.
+
+        Each new id is added, so that it is that person's if it appears in a later extract.
+        """
+        cells = {ids.canonical(text): [trim(text)] for text in typed}
+        known, names = self.known, list(cells)
+        entries = known.index_of(as_array(map(self.pseudonyms.tag, names))).tolist()
+        found: dict[str, int | None] = {
+            id: int(known.spellings["person"][entry])
+            for id, entry in zip(names, entries, strict=True)
+            if entry >= 0
+        }
+        inexact = [id for id in names if id not in found and not exact_only(id)]
+        resembling = _resembling(known.spellings, self._new_persons(inexact, cells))
+        respelt: dict[str, int] = {}
+        for index, id in enumerate(inexact):
+            if len(persons := _closest(resembling.get(index, ()), lambda _: True)) == 1:
+                found[id] = respelt[id] = persons[0]
+            elif persons:
+                found[id] = None
+        unknown = [id for id in names if id not in found]
+        added = range(len(known), len(known) + len(unknown))
+        found |= zip(unknown, added, strict=True)
+        new = self._new_persons([*unknown, *respelt], cells)
+        spellings = np.concatenate([known.spellings, new])
+        for entry, person in enumerate(respelt.values(), start=added.stop):
+            _join(spellings, entry, person)
+        named = {entry: id for id, entry in found.items() if entry is not None}
+        spellings, _ = self._with_old_spellings(spellings, named, cells, guess_for=added)
+        return KnownPersons(spellings), [found[ids.canonical(text)] for text in typed]
+
+    def _new_persons(self, names: Sequence[str], cells: Cells) -> Spellings:
+        """Return an entry for each id, numbered to follow the known ones."""
+        hashes, new = self.pseudonyms, np.zeros(len(names), SPELLING)
+        for index, id in enumerate(names):
+            loose, bare = ids.loose(id), ids.bare(id)
+            new[index] = (
+                bytes.fromhex(hashes.tag(id)),
+                hashes.likeness(loose),
+                hashes.likeness(bare) if bare not in (None, loose) else 0,
+                len(self.known) + index,
+                0,
+                hashes.position(self._placed_by(id, cells[id])[0]),
+            )
+        return new
+
+    def _placed_by(self, id: str, cells: Sequence[str]) -> list[str]:
+        """Return the texts that have given this id a position. The first one keeps giving it."""
+        if not self.places_as_stored:
+            return [id]
+        return sorted(set(map(format2.as_stored, cells)), key=lambda text: (text != id, text))
+
+    def _unclaimed(self, spellings: Spellings) -> set[str]:
+        """Return the suppressed tags of formats 1 and 2 that belong to no known spelling."""
+        listed = as_array(self.suppressed)
+        unknown = map(as_text, listed[~np.isin(listed, spellings["tag"])].tolist())
+        return {tag for tag in unknown if tag != set_aside(self.pseudonyms, self.suppressed[tag])}
+
+    def _with_old_spellings(
+        self,
+        spellings: Spellings,
+        named: Mapping[int, str],
+        cells: Cells,
+        *,
+        guess_for: Collection[int],
+    ) -> tuple[Spellings, dict[int, Doubt]]:
+        """Tie the tags and positions of formats 1 and 2 to the entries that they belong to."""
+        tag, links = self.pseudonyms.tag, []
+        unclaimed = self._unclaimed(spellings)
+
+        def link(entry: int, text: str, position: float) -> None:
+            links.append((bytes.fromhex(tag(text)), 0, 0, spellings["person"][entry], 0, position))
+
+        for entry in guess_for if self.places_as_stored else ():
+            for text in self._placed_by(named[entry], cells[named[entry]])[1:]:
+                link(entry, text, self.pseudonyms.position(text))
+        for entry, id in named.items() if unclaimed else ():
+            own = cells[id]
+            for text in {id, *map(format2.as_stored, own), *map(ids.unwrapped, own)}:
+                if tag(text) in unclaimed:
+                    link(entry, text, spellings["position"][entry])
+        unclaimed -= {as_text(link[0]) for link in links}
+
+        claims = defaultdict(list)
+        doubts: dict[int, Doubt] = {}
+        for entry in guess_for if unclaimed else ():
+            for text in format2.guesses(named[entry]):
+                if tag(text) in unclaimed:
+                    claims[text].append(entry)
+        for text, (entry, *others) in claims.items():
+            if others:
+                doubts |= dict.fromkeys([entry, *others], Doubt.SEVERAL_IDS)
+                continue
+            # A restricted person returns to their old place. An erased one may have been in both.
+            if spellings["person"][entry] == entry and tag(text) not in self.erased:
+                spellings["position"][entry] = self.pseudonyms.position(text)
+            link(entry, text, self.pseudonyms.position(text))
+        return np.concatenate([spellings, np.array(links, SPELLING)]), doubts
+
+
+def set_aside(pseudonyms: Pseudonyms, request: str) -> str:
+    """Return a tag that nobody has, for a request whose person is listed under a newer one."""
+    return pseudonyms.tag(f"request {request}")
+
+
+def _part_side_by_side(
+    spellings: Spellings, entries: Indices, is_suppressed: NDArray[np.bool_]
+) -> dict[int, Doubt]:
+    """Doubt two spellings that were taken for one person, and then appear in one extract."""
+    persons = spellings["person"][entries]
+    shared = (np.bincount(persons)[persons] > 1) & ~is_suppressed[persons]
+    parted = entries[shared & (entries != persons)]
+    spellings["person"][parted] = parted
+    return dict.fromkeys(parted.tolist(), Doubt.SEVERAL_IDS)
+
+
+def _recognise(
+    spellings: Spellings,
+    first_new: int,
+    is_present: NDArray[np.bool_],
+    is_suppressed: NDArray[np.bool_],
+) -> tuple[dict[int, Doubt], list[int]]:
+    """Give each respelt id its person. Return the doubts, and the look-alikes that are new."""
+    doubts, strangers, claims = {}, [], {}
+    for index, alike in _resembling(spellings[:first_new], spellings[first_new:]).items():
+        entry, missing = first_new + index, _closest(alike, lambda person: not is_present[person])
+        if len(missing) == 1 or (missing and is_suppressed[missing].all()):
+            claims[entry] = missing[0]
+        elif missing:
+            doubts[entry] = Doubt.SEVERAL_PERSONS
+        elif any(is_suppressed[person] for person, _ in alike):
+            doubts[entry] = Doubt.LIKE_SUPPRESSED
+        else:
+            strangers.append(entry)
+    claimants = Counter(claims.values())
+    for entry, person in claims.items():
+        if claimants[person] > 1:
+            doubts[entry] = Doubt.SEVERAL_IDS
+        else:
+            _join(spellings, entry, person)
+    return doubts, strangers
+
+
+def _join(spellings: Spellings, entry: int, person: int) -> None:
+    spellings["person"][entry] = person
+    spellings["position"][entry] = spellings["position"][person]
+
+
+def _merged(
+    before: KnownPersons,
+    spellings: Spellings,
+    is_suppressed: NDArray[np.bool_],
+    *,
+    others_respelt: bool,
+) -> dict[int, Doubt]:
+    """Doubt `7` if `007` is missing, and `7` has gained rows or other ids were respelt as well."""
+    old, rows = spellings[: len(before)], KnownPersons(spellings).rows[: len(before)]
+    is_missing = (rows == 0) & (is_suppressed | (before.rows > 0))
+    has_grown = rows > before.rows
+    suspect = (has_grown | others_respelt) & ~is_suppressed
+    entries = np.flatnonzero(suspect[old["person"]] & (old["rows"] > 0))
+    return {
+        int(entries[index]): Doubt.MERGED
+        for index, alike in _resembling(old[is_missing[old["person"]]], old[entries]).items()
+        # One who left long ago says nothing about today's respelling, but may be back in new rows.
+        if has_grown[old["person"][entries[index]]] or any(before.rows[one] for one, _ in alike)
+    }
+
+
+def _resembling(known: Spellings, new: Spellings) -> dict[int, list[tuple[int, bool]]]:
+    """By index in `new`: each known person whom it resembles, and whether by the loose form."""
+    found: defaultdict[int, list[tuple[int, bool]]] = defaultdict(list)
+    if not (len(known) and len(new)):
+        return found
+    for ours, theirs in (("loose", "loose"), ("loose", "bare"), ("bare", "loose")):
+        shared = np.intersect1d(known[ours], new[theirs][new[theirs] != 0])
+        persons = defaultdict(list)
+        for key, person in known[np.isin(known[ours], shared)][[ours, "person"]].tolist():
+            persons[key].append((person, ours == theirs))
+        for index in np.flatnonzero(np.isin(new[theirs], shared)).tolist():
+            found[index] += persons[int(new[theirs][index])]
+    return found
+
+
+def _closest(alike: Iterable[tuple[int, bool]], counts: Callable[[int], bool]) -> list[int]:
+    """Prefer those who share the loose form: `p-42` is `P-42` rather than `42`."""
+    counted = [(person, is_close) for person, is_close in alike if counts(person)]
+    close = {person for person, is_close in counted if is_close}
+    return sorted(close or {person for person, _ in counted})

@@ -1,0 +1,171 @@
+"""Reading a registered source. Its registration alone decides which rows it has, and their ids."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rescind_core.errors import InputError
+from rescind_crypto.hashing import stream_digest
+from rescind_learning.data.drafting import read_all
+from rescind_learning.data.sources import read_id_column, read_source
+from rescind_learning.data.sources.site import Extract
+from rescind_learning.data.sources.source import Column, Fault, Source
+from rescind_learning.spec.cells import fold
+from rescind_learning.spec.data_spec import Data
+from rescind_learning.spec.file_errors import explained
+from rescind_silo.data import ids
+from rescind_silo.storage.state_dir import Registration
+
+
+def read_rows(
+    registration: Registration,
+    data: Data,
+    erased_columns: Collection[str] = (),
+    *,
+    forgiving: bool = False,
+) -> Source:
+    """Read a job's columns, and those in which a class was erased, for this job or another."""
+    _require_same_persons(registration, data)
+    person = registration.person
+    source = read_source(
+        registration.extract,
+        data.model_copy(update={"person": person, "columns": registration.columns}),
+        [*filter(None, [person]), data.label_column, *erased_columns],
+        forgiving=forgiving,
+    )
+    return _checked(source, registration)
+
+
+def read_ids(registration: Registration, *, forgiving: bool = False) -> Source:
+    """Read the same rows without a job."""
+    if registration.person is None:
+        return _checked(read_with_its_header(registration), registration)
+    source = read_id_column(
+        registration.extract, registration.person, registration.columns, forgiving=forgiving
+    )
+    return _checked(source, registration)
+
+
+def read_with_its_header(registration: Registration) -> Source:
+    """Read every column, where no job says which are needed."""
+    path, site = registration.extract
+    headed = site.model_copy(update={"header": site.header or registration.columns})
+    return read_all(Extract(path, headed), [registration.person] if registration.person else [])
+
+
+def file_digest(path: Path) -> str:
+    with explained(path), path.open("rb") as file:
+        return stream_digest(iter(lambda: file.read(1 << 20), b""))
+
+
+def file_version(registration: Registration) -> tuple[object, ...]:
+    """Return what changes whenever the source does, without reading it."""
+    with explained(registration.path):
+        own = registration.path.stat()
+    version = (own.st_ino, own.st_size, own.st_mtime_ns, own.st_ctime_ns)
+    try:  # SQLite commits to its write-ahead log, and changes the database itself much later.
+        log = Path(f"{registration.path.resolve()}-wal").stat()
+    except FileNotFoundError:
+        return version
+    return (*version, log.st_size, log.st_mtime_ns) if log.st_size else version
+
+
+class IdColumn:
+    """A source's distinct ids in their canonical form. Without an id column, its row numbers."""
+
+    def __init__(self, source: Source, registration: Registration) -> None:
+        if registration.person:
+            column = source.columns[registration.person]
+        else:
+            column = Column(map(str, range(1, len(source.lines) + 1)))
+        self.cells: dict[str, tuple[str, ...]] = {}
+        """The spellings of each id."""
+        places: dict[str, int] = {}
+
+        def index(cell: str) -> int:
+            if not cell:
+                return -1
+            id = ids.canonical(cell)
+            self.cells[id] = (*self.cells.get(id, ()), cell)
+            return places.setdefault(id, len(places))
+
+        self.indices = column.map(index, np.intp)
+        """For each row, the place of its id in `cells`, or -1 if it has none."""
+        self.rows: list[int] = np.bincount(self.indices[self.indices >= 0]).tolist()
+
+    def first_row(self, index: int) -> int:
+        return int(np.argmax(self.indices == index))
+
+
+def _checked(source: Source, registration: Registration) -> Source:
+    # Checked after reading, so that a file changed meanwhile is caught.
+    if registration.digest and file_digest(registration.path) != registration.digest:
+        raise InputError(
+            f"{registration.path} has changed since it was registered. Its persons are known "
+            "by row number, so erasures and holdouts would now hit other people.",
+            "Put back the registered file. To refresh a file over time, give it an id column.",
+        )
+    if registration.person is None:
+        return source
+    return _without_bad_ids(source, registration.person, registration.site.missing)
+
+
+def _without_bad_ids(source: Source, person: str, markers: Collection[str]) -> Source:
+    """Empty each id that names nobody, as a fault of its row. Drop rows that were overwritten."""
+    missing = Fault(
+        f"column {person!r}: the id is missing",
+        "Fill it in or remove the row. A row with no person could never be erased.",
+    )
+    mangled = Fault(
+        f"column {person!r}: a spreadsheet or a wrong encoding has destroyed the id",
+        "Export the file again, with that column formatted as text.",
+    )
+    bad: dict[str, Fault | None] = {}
+    for cell in (column := source.columns[person]).texts:
+        if ids.is_missing(id := ids.canonical(cell), markers):
+            bad[cell] = missing
+        elif ids.is_mangled(id):
+            bad[cell] = mangled
+        elif ids.is_overwritten(id):
+            bad[cell] = None
+    if not bad:
+        return source
+    faults = zip(source.lines, column.map(bad.get, object), strict=True)
+    return replace(
+        source,
+        columns=source.columns | {person: column.recoded(lambda cell: "" if cell in bad else cell)},
+        faults={line: fault for line, fault in faults if fault} | source.faults,
+    ).only(column.map(lambda cell: bad.get(cell, missing) is not None, np.bool_))
+
+
+def _require_same_persons(registration: Registration, data: Data) -> None:
+    """A job that could choose the id column could split one person into many.
+
+    One that could read it as a feature would be approved only if an id that it lists is present.
+    """
+
+    def identification(source: Registration | Data) -> tuple[str, list[str]]:
+        return fold(source.person or ""), [fold(name) for name in source.columns or ()]
+
+    ids_are_implied = data.image and not data.person  # Images say for themselves if they have ids.
+    if not ids_are_implied and identification(registration) != identification(data):
+        raise InputError(
+            f"{registration.path} is registered with {_naming(registration)}, and the job has "
+            f"{_naming(data)}.",
+            "A job cannot change who is a person. Correct its data.person and data.columns. Or, if "
+            "no job was approved on this dataset, register it again with the job's names.",
+        )
+    own_name = registration.site.name_of
+    for name in (data.label_column, *data.input_columns) if registration.person else ():
+        if fold(own_name(name)) == fold(own_name(registration.person or "")):
+            raise InputError(
+                f"The job's column {name!r} is the id column of {registration.path}.",
+                "No job may read ids. Have it submitted without that column.",
+            )
+
+
+def _naming(source: Registration | Data) -> str:
+    ids = f"the id column {source.person!r}" if source.person else "no id column"
+    return ids + (f" among the columns {', '.join(source.columns)}" if source.columns else "")

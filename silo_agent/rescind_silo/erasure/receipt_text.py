@@ -1,0 +1,138 @@
+"""The receipt that a steward passes on: what was done for one request, in plain words."""
+
+import functools
+import textwrap
+from collections.abc import Iterator, Mapping
+
+from rescind_crypto.mechanism import Purpose
+from rescind_ledger import wording
+from rescind_ledger.accounting.state import Books
+from rescind_ledger.entries.certificate import Certificate, Guarantee, assumption_of, guarantee_for
+from rescind_ledger.entries.silo import Approved, Requested, Unit
+
+_ADAPTER = "Small corrections were added to some of the model's weights"
+_READ_AGAIN = "For that, the data was read again."
+_DONE = {
+    "fused": f"{_ADAPTER}. They were trained without the data.",
+    "fedquit": f"The model was trained to unlearn the data, and then on the rest. {_READ_AGAIN}",
+    "scrub": f"The model was trained to unlearn the data, and to keep the rest. {_READ_AGAIN}",
+    "newton": f"The estimated influence of the data was taken out of the model. {_READ_AGAIN}",
+    "subtract": "All that the erased organisation had added to the model was subtracted from it.",
+    "sisa": "Any part of the model that had learned from the data was set back to before it did.",
+    "retrain": "The model was trained again from the start, without the data.",
+    "none": "The model was not changed.",
+}
+_DONE["bad-teacher"] = _DONE["scrub"]
+_DONE_FOR_A_CLASS = (
+    f"{_ADAPTER}. They were trained to keep the other classes and to rule this one out. "
+    f"{_READ_AGAIN}"
+)
+_UNSEEN = (
+    "The coordinator says that it set back the part of the model that had learned from the data. "
+    "{silo} could not check that, so this receipt does not rely on it."
+)
+_GUARANTEED: Mapping[Guarantee, str] = {
+    "exact": (
+        "The model comes from training that never used the data, if the coordinator added up "
+        "honestly. A rough count of all {unit}s, made earlier, still includes it."
+    ),
+    "certified": (
+        "The model was trained with differential privacy (ε = {epsilon:g}, δ = {delta:g}). That "
+        "limits how much anyone can learn from it about any one {unit}, but not to nothing."
+    ),
+    "approximate": "Nothing is proved. The model was repaired, but traces of the data may remain.",
+    "withdrawn": "The model could not be repaired, so it was taken out of service and destroyed.",
+}
+_ROWS = (
+    "This dataset has no id column, so the request, and all that follows here, is about a single "
+    "row. Any other row about the same person stays in use."
+)
+_NOT_COVERED = (
+    "The records are still in the source system of {silo}, until its data steward deletes them "
+    "there. Backups are out of reach, as are copies of a model that were handed out earlier. This "
+    "receipt does not say that any law has been met."
+)
+_filled = functools.lru_cache(maxsize=256)(textwrap.fill)  # A batch's receipts are nearly alike.
+
+
+def receipt(
+    silo: str, request: Requested, issued: Mapping[str, tuple[Certificate, bool]], books: Books
+) -> str:
+    """`issued` has each job's certificate, and whether this silo has seen its repair."""
+    return "\n\n".join([*map(_filled, _paragraphs(silo, request, issued, books)), ""])
+
+
+def _paragraphs(
+    silo: str, request: Requested, issued: Mapping[str, tuple[Certificate, bool]], books: Books
+) -> Iterator[str]:
+    unit = books.datasets[request.dataset].unit
+    subject = "your data" if unit == "person" else "one row"
+    if request.erased_class:
+        subject = f"the data of the class {request.erased_class.name!r}"
+    elif request.erased_silo:
+        subject = f"the data of {request.erased_silo}"
+    filed = books.filings[request.request].time
+    if request.scope == "person":  # A certificate's date allows for a clock that was wrong here.
+        own = (c.requested_at for c, _ in issued.values() if c.request == request.request)
+        filed = min(own, default=filed)
+    yield f"Erasure receipt {request.request}, from {silo}"
+    yield (
+        f"On {filed:%d %B %Y} (UTC), {silo} recorded the request to erase {subject} from all "
+        f"models that were trained on its dataset {request.dataset!r}. From then on, that data has "
+        "not been used for ordinary training."
+    )
+    if (request.scope, unit) == ("person", "row"):
+        yield _ROWS
+    for approval in books.jobs_bound_by(request.request):
+        if approval.job_digest in issued:
+            yield from _of_one_model(silo, *issued[approval.job_digest], approval, unit)
+        elif books.is_cancelled(approval.job_digest):
+            yield (
+                f"The job {approval.job!r} was cancelled, and {silo} has destroyed its "
+                "copies of it."
+            )
+        else:
+            yield f"The model {approval.job!r}: the erasure is not finished yet."
+    yield "What this does not cover: " + _NOT_COVERED.format(silo=silo)
+
+
+def _of_one_model(
+    silo: str, certificate: Certificate, seen: bool, approval: Approved, unit: Unit
+) -> Iterator[str]:
+    if Purpose.TRAINING not in approval.allowances:
+        yield f"The job {approval.job!r} trained no model. Its statistics stay as they are."
+        return
+    guarantee, bound = certificate.guarantee, approval.bound
+    done = " ".join(_what_was_done(certificate))
+    if not seen:
+        done = _UNSEEN.format(silo=silo)
+        guarantee = guarantee_for("person", "fused", private=bound is not None, withdrawn=False)
+    yield f"The model {approval.job!r}, on {certificate.sealed_at:%d %B %Y} (UTC): {done}"
+    promise = _GUARANTEED[guarantee].format(unit=unit, **dict(bound or {}))
+    if guarantee == "certified" and bound:
+        promise += f" {wording.best_guess(bound, unit)}"
+    yield f"What is guaranteed: {promise}"
+    if assumption := assumption_of(approval.allowances, approval.start):
+        yield f"What that assumes: {assumption}"
+
+
+def _what_was_done(certificate: Certificate) -> Iterator[str]:
+    repair = certificate.repair
+    if certificate.model_after is None:
+        yield "The model was destroyed."
+    elif (certificate.method, certificate.scope) == ("fused", "class"):
+        yield _DONE_FOR_A_CLASS
+    else:
+        yield _DONE[certificate.method]
+    if repair and repair.followed_by:
+        yield "It was then trained a little further, without the data."
+    if certificate.trained_start:
+        yield wording.trained_start(certificate.trained_start)
+    if certificate.model_after not in (None, certificate.model_before):
+        yield "The version before it was destroyed."
+    if certificate.pending:
+        yield f"Yet to confirm that they hold no old copy: {', '.join(certificate.pending)}."
+    if certificate.scope == "class" and repair:
+        yield f"The check of the repair: {wording.verdict(certificate.check)}"
+    if downloads := len(certificate.earlier_downloads):
+        yield f"Copies of earlier versions that had been handed out: {downloads}."

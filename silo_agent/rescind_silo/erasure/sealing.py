@@ -1,0 +1,153 @@
+"""Destroying a job's weights, for an erasure or a cancellation, and signing that it was done."""
+
+import re
+from functools import partial
+
+import numpy as np
+
+from rescind_core.errors import ProtocolError
+from rescind_crypto.hashing import content_digest
+from rescind_crypto.identity import PublicIdentity
+from rescind_learning.job.job import Job
+from rescind_learning.models.factory import close_outputs
+from rescind_learning.models.network import Weights
+from rescind_ledger.accounting.state import Books
+from rescind_ledger.entries.chain import Record, read_record
+from rescind_ledger.entries.coordinator import Steered
+from rescind_ledger.entries.silo import Closed, Merged, Sealed
+from rescind_proto import pb
+from rescind_silo.erasure import receipts
+from rescind_silo.refusal import RefusalError
+from rescind_silo.rules import signed_requests
+from rescind_silo.storage.state_dir import Home
+
+
+def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
+    if not re.fullmatch("([0-9a-f]{64})?", order.model):
+        raise ProtocolError("the model's digest is malformed")
+    model = order.model or None
+    with home.journal.open() as books:
+        approval, job = signed_requests.approved_job(home, books, job_digest)
+        proofs = signed_requests.signed(order.departures, job)
+        departed = signed_requests.note_departures(proofs, job, job_digest, home, books)
+        signed = signed_requests.signed(order.erasure.requests, job)
+        requests = signed_requests.authorised(signed, books, leaving=departed)
+        batch = signed_requests.batch_of(order.erasure, requests, books)
+        if not batch.erases:
+            raise RefusalError(pb.NOT_REQUESTED)  # A restriction destroys nothing.
+        ids = batch.ids
+        for earlier, record in books.seals[job_digest]:
+            if set(earlier.requests) == set(ids) and model in (earlier.model, None):
+                return record  # The first confirmation was lost on the way.
+        signed_requests.require_unused(batch, approval, books)
+        merged = slices = None
+        if model is None or not home.plugins.can_build(job.spec.model):
+            home.totals(job_digest).destroy()
+        else:
+            sealed = {*ids, *books.sealed[job_digest]}
+            erased = (books.requests[id].erased_class for id in sealed & books.requests.keys())
+            closed = job.outputs_of(list(filter(None, erased)))
+            if order.history != pb.Seal.HISTORY_UNCHANGED:
+                merged = _merge(home, job, job_digest, order, closed)
+            if job.spec.erasure.sharded:
+                slices = _slices_held(home, job, job_digest, order, books, closed)
+        destroyed = home.checkpoints(job_digest).keep_only([model])
+        if model and order.history == pb.Seal.HISTORY_UNCHANGED:
+            destroyed = []  # The model stays, so a restriction's adapter may be fetched again.
+        return home.journal.append(
+            Sealed(
+                job_digest=job_digest,
+                requests=ids,
+                model=model,
+                destroyed=tuple(destroyed),
+                merged=merged,
+                slices=slices,
+            )
+        )
+
+
+def close(home: Home, job_digest: str, line: str) -> None:
+    """End a job that the coordinator has cancelled. Its signature is on record as the reason."""
+    with home.journal.open() as books:
+        approval, job = signed_requests.approved_job(home, books, job_digest)
+        order = read_record(line, PublicIdentity(job.coordinator)).entry
+        if not isinstance(order, Steered) or (order.job_digest, order.action) != (
+            job_digest,
+            "cancel",
+        ):
+            raise ProtocolError("the line does not cancel this job")
+        destroy_weights(home, job_digest)
+        if not books.is_cancelled(job_digest):
+            home.journal.append(Closed(job_digest=job_digest, reason="cancelled"))
+        later = (books.requests[id] for id in books.filed_after(job_digest) & books.requests.keys())
+        receipts.write_all(home, [one for one in later if one.dataset == approval.dataset], books)
+
+
+def destroy_weights(home: Home, job_digest: str) -> None:
+    home.totals(job_digest).destroy()
+    home.checkpoints(job_digest).keep_only([])
+
+
+def _merge(home: Home, job: Job, digest: str, order: pb.Seal, closed: list[int]) -> Merged | None:
+    """Make the new model here, so it need not be sent. A silo that cannot fetches it later."""
+    network, named = home.outline(job, job.plan.shards), order.erasure.adapter
+    close = partial(close_outputs, network, classes=closed)
+    adapter = None
+    if named.values:
+        adapter = job.adapter(network, named.layers, order.erasure.seed, dense=named.dense)
+
+    checkpoints = home.checkpoints(digest)
+    base, values = checkpoints.get(order.base), checkpoints.get(named.values)
+    if base and (values or adapter is None):
+        weights = network.parse(base)
+        if adapter and values:
+            weights = adapter.merge(weights, adapter.parse(values))
+        checkpoints.put(network.serialise(close(weights)))
+    if job.keeps_totals:
+        home.totals(digest).seal(
+            order.erasure.seed,
+            places=adapter.places if adapter else np.arange(network.size),
+            length=network.size,
+            afresh=order.history == pb.Seal.THE_RUN_ALONE,
+            close=partial(close, bias=0.0),
+        )
+    if adapter is None:
+        return None
+    layers = tuple(named.layers)
+    return Merged(layers=layers, adapter_weights=len(adapter), model_weights=network.size)
+
+
+def _slices_held(
+    home: Home, job: Job, digest: str, order: pb.Seal, books: Books, closed: list[int]
+) -> tuple[int, ...]:
+    """Return how many slices each shard of the new model can have learnt from at this silo.
+
+    A shard without budget is set back and not replayed, so no charge shows that. Its weights do:
+    they are those with which it once took in a slice, or all zero.
+    """
+    sharding = job.sharding
+    held = []
+    for shard in range(sharding.shards):
+        cohorts = [sharding.cohort(shard, sharding.first_round(s)) for s in range(sharding.slices)]
+        last = books.last_trained.get((digest, cohorts[0][0]), 0)
+        held.append(sum(end <= last for _, end in cohorts))
+    for shard, weights in enumerate(_members_of_the_model(home, job, digest, order, closed)):
+        found = content_digest(home.outline(job).serialise(weights))
+        openings = (books.openings.get((digest, shard, s)) for s in range(held[shard]))
+        before = next((s for s, one in enumerate(openings) if one == found), held[shard])
+        held[shard] = before if weights.any() else 0
+    earlier = (seal.slices for seal, _ in books.seals[digest] if seal.model == order.model)
+    return tuple(map(min, zip(held, *filter(None, earlier), strict=True)))
+
+
+def _members_of_the_model(
+    home: Home, job: Job, digest: str, order: pb.Seal, closed: list[int]
+) -> list[Weights]:
+    """Return each shard's weights in the order's base, if closing it gives the sealed model."""
+    if not (base := home.checkpoints(digest).get(order.base)):
+        return []
+    network = home.outline(job, job.sharding.shards)
+    weights = network.parse(base)
+    if content_digest(network.serialise(close_outputs(network, weights, closed))) != order.model:
+        return []
+    return np.split(weights, job.sharding.shards)

@@ -1,0 +1,1 @@
+"""What reads state that an earlier release stored. One module for each format."""

@@ -1,0 +1,120 @@
+"""One silo as several processes under torchrun, each with a device of its own.
+
+The first is the agent. It alone holds the ledger, reads the data, samples and adds the noise, so a
+step and its charge are what they would be without the others. Those only clip and sum the rows
+that they are sent. Messages are safetensors: torch.distributed's own objects are pickles.
+"""
+
+import math
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import NoReturn
+
+import numpy as np
+import safetensors.torch
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from rescind_core.errors import InputError
+from rescind_learning.models.network import Network
+from rescind_learning.training.dp_sgd import Vector
+from rescind_learning.training.grad_sample import GradientSum
+from rescind_learning.training.losses import Lot
+from rescind_silo.gate.trials import try_made_up_rows
+from rescind_silo.storage.state_dir import Home
+
+_LEADER = 0
+_IDLE = timedelta(days=3650)  # A helper waits for as long as the agent has no task.
+
+
+def join() -> int:
+    """Join the processes that torchrun has started, and return this one's rank."""
+    if os.environ["WORLD_SIZE"] != os.environ["LOCAL_WORLD_SIZE"]:
+        raise InputError(
+            "A silo's processes pass rows to each other unencrypted, so they stay on one machine.",
+            "Run torchrun with --standalone.",
+        )
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    dist.init_process_group("gloo", timeout=_IDLE)
+    return dist.get_rank()
+
+
+class Team:
+    def __init__(self) -> None:
+        self._helpers = range(1, dist.get_world_size())
+        self._busy = threading.Lock()
+
+    def add_up(
+        self, job_digest: str, work: GradientSum, lots: Iterable[Lot], total: Vector
+    ) -> None:
+        order = {
+            "job": torch.tensor(list(bytes.fromhex(job_digest)), dtype=torch.uint8),
+            "weights": torch.from_numpy(work.weights),
+        }
+        if work.clip_norm is not None:
+            order["clip_norm"] = torch.tensor(work.clip_norm, dtype=torch.float64)
+        if work.trained is not None:
+            order["trained"] = torch.from_numpy(work.trained)
+        with self._busy:
+            for helper in self._helpers:
+                _send(order, helper)
+            for lot in lots:
+                own, *others = lot.split(math.ceil(len(lot) / dist.get_world_size()))
+                for helper, part in zip(self._helpers, others, strict=False):
+                    _send(vars(part), helper)
+                work.add(own, to=total)
+            for helper in self._helpers:
+                _send({}, helper)
+                total += _receive(helper)["total"].numpy()
+
+
+def help_the_agent(home: Home) -> NoReturn:
+    """An order opens a step, lots follow, and an empty message asks for their sum."""
+    networks: dict[str, Network] = {}
+    while True:
+        message = _receive(_LEADER)
+        if "job" in message:
+            digest = bytes(message["job"].tolist()).hex()
+            work = _work(home, digest, message, networks)
+            total = np.zeros(len(work.weights if work.trained is None else work.trained))
+        elif message:
+            work.add(Lot(**message), to=total)
+        else:
+            # On a device that fails, the sum is zero. Ending here ends the task before its charge.
+            try_made_up_rows(home.job(digest).spec, work.network, work.weights, work.trained)
+            _send({"total": torch.from_numpy(total)}, _LEADER)
+            # No weights stay here, where sealing an erasure would not reach them.
+            work.weights.fill(0)
+            work.network.use(work.weights)
+            total.fill(0)
+
+
+def _work(
+    home: Home, digest: str, order: Mapping[str, Tensor], networks: dict[str, Network]
+) -> GradientSum:
+    if digest not in networks:
+        networks.clear()
+        networks[digest] = home.network(home.job(digest), rank=dist.get_rank())
+    return GradientSum(
+        network=networks[digest],
+        weights=order["weights"].numpy(),
+        clip_norm=order["clip_norm"].item() if "clip_norm" in order else None,
+        trained=order["trained"].numpy() if "trained" in order else None,
+    )
+
+
+def _send(tensors: Mapping[str, Tensor], to: int) -> None:
+    data = safetensors.torch.save({name: tensor.contiguous() for name, tensor in tensors.items()})
+    dist.send(torch.tensor([len(data)]), to)
+    dist.send(torch.frombuffer(bytearray(data), dtype=torch.uint8), to)
+
+
+def _receive(sender: int) -> dict[str, Tensor]:
+    length = torch.zeros(1, dtype=torch.int64)
+    dist.recv(length, sender)
+    data = torch.empty(int(length), dtype=torch.uint8)
+    dist.recv(data, sender)
+    return safetensors.torch.load(data.numpy().tobytes())

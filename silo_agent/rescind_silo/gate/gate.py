@@ -1,0 +1,138 @@
+"""The gate. All that derives from a silo's data leaves through `Gate.release`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rescind_core.errors import InputError
+from rescind_crypto.fixed_point import OutOfRangeError, Words
+from rescind_crypto.mechanism import Purpose
+from rescind_crypto.secagg.attempt.terms import Terms
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.silo import Recounted, Spend
+from rescind_proto import pb
+from rescind_silo.data.dataset import Dataset
+from rescind_silo.data.loading import Loader
+from rescind_silo.gate.data_parallel import Team
+from rescind_silo.gate.queries import Vector, query_for
+from rescind_silo.gate.scaffold import Workshop
+from rescind_silo.gate.validation import Permit, permit_for
+from rescind_silo.refusal import RefusalError
+from rescind_silo.rules.signed_requests import approved_job
+from rescind_silo.rules.task import Assignment
+from rescind_silo.storage.state_dir import Home
+
+
+@dataclass(frozen=True)
+class Release:
+    charge: Record
+    words: Words
+    """To be masked or encrypted. Empty for a size, which is public and stands in its charge."""
+
+
+class Gate:
+    def __init__(self, home: Home, team: Team | None = None) -> None:
+        self._home = home
+        self._workshop = Workshop(home, team)
+        self._journal = home.journal
+        self._loader = Loader(home)
+
+    def admit(self, assignment: Assignment) -> Terms:
+        """Refuse now what `release` would refuse, and return the sum's terms. It is free."""
+        with self._journal.open() as books:
+            permit = permit_for(assignment, self._home, books)
+        if assignment.purpose is Purpose.SUBTRACTION:
+            length = len(self._running_total(assignment, permit))
+        else:
+            length = query_for(assignment, permit, self._workshop).length
+            self._dataset(assignment, permit)
+        return permit.job.terms(assignment.digest, assignment.purpose, length)
+
+    def release(self, assignment: Assignment) -> Release:
+        """Check the task, compute its noised answer, write the charge durably, then return."""
+        purpose = assignment.purpose
+        with self._journal.open() as books:
+            if purpose is Purpose.SIZE:
+                approval, _ = approved_job(self._home, books, assignment.job_digest)
+                if released := books.sizes.get(approval.dataset):
+                    return Release(released[1], np.empty(0, np.uint32))  # Saying it again is free.
+            permit = permit_for(assignment, self._home, books)
+
+        while True:
+            # The ledger is not held meanwhile, so that filing an erasure never waits on training.
+            vector = self._answer(assignment, permit)
+            with self._journal.open() as books:
+                used, permit = permit, permit_for(assignment, self._home, books)
+                if used.access == permit.access:
+                    charge = self._journal.append(_charge(assignment, permit, vector))
+                    break
+            # An erasure was filed in between. That answer never leaves, so it costs nothing.
+
+        if purpose is Purpose.SIZE:
+            return Release(charge, np.empty(0, np.uint32))
+        grid = permit.recipe.grid
+        try:
+            words = grid.encode(vector)
+        except OutOfRangeError:  # After the noise and the charge, so this refusal is paid for.
+            raise RefusalError(pb.OUT_OF_RANGE) from None
+        if permit.recipe.is_update and permit.job.keeps_totals:
+            as_summed = np.zeros(len(words), np.float32)
+            grid.add_decoded(words, to=as_summed, factor=1)
+            self._home.totals(assignment.job_digest).hold(
+                assignment.digest, assignment.run, as_summed
+            )
+        if permit.recipe.has_controls:
+            self._workshop.keep_control(assignment, permit, grid.decode(words))
+        return Release(charge, words)
+
+    def forget(self, job_digest: str) -> None:
+        """Drop what is held in memory from before an erasure."""
+        self._workshop.forget(job_digest)
+
+    def _answer(self, assignment: Assignment, permit: Permit) -> Vector:
+        if assignment.purpose is Purpose.SUBTRACTION:
+            return self._running_total(assignment, permit)
+        persons = self._dataset(assignment, permit).persons(
+            permit.recipe.mechanism.cohort,
+            permit.access,
+            as_cells=assignment.purpose is Purpose.STATISTICS,
+        )
+        return query_for(assignment, permit, self._workshop).answer(persons)
+
+    def _running_total(self, assignment: Assignment, permit: Permit) -> Vector:
+        """Every silo signs the task, so all have checked their part of one list of rounds."""
+        rounds = assignment.task.subtraction.rounds
+        own = [one for one in rounds if self._home.name in one.silos]
+        length = self._home.outline(permit.job).size
+        return self._home.totals(assignment.job_digest).of_the_model(own, length)
+
+    def _dataset(self, assignment: Assignment, permit: Permit) -> Dataset:
+        try:
+            return self._loader.dataset(assignment.job_digest, permit.access)
+        except (OSError, InputError):  # Their text may quote a cell.
+            raise RefusalError(pb.DATA_UNREADABLE) from None
+
+
+def _charge(assignment: Assignment, permit: Permit, vector: Vector) -> Spend | Recounted:
+    purpose, task = assignment.purpose, assignment.digest.hex()
+    if purpose is Purpose.SUBTRACTION:
+        return Recounted(
+            job_digest=assignment.job_digest,
+            task=task,
+            coordinator_head=permit.coordinator_head,
+            requests=tuple(request.request for request in permit.requests),
+            rounds=assignment.rounds_digest,
+            run=permit.run,
+        )
+    return Spend(
+        **dict(permit.recipe.mechanism),
+        dataset=permit.approval.dataset,
+        job=permit.approval.job,
+        job_digest=assignment.job_digest,
+        purpose=purpose,
+        task=task,
+        coordinator_head=permit.coordinator_head,
+        size=int(vector[0]) if purpose is Purpose.SIZE else None,
+        opening=permit.opening,
+        run=permit.run,
+    )

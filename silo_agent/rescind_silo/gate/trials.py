@@ -1,0 +1,76 @@
+"""Trying a job's model on this silo's device, so that no budget is spent on one that fails.
+
+A row on which a plug-in fails counts as zero. Were that true of every row, the silo would release
+pure noise and be charged for it.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_core.errors import InputError, ProtocolError
+from rescind_learning.data.encoding import Encoder, has_label
+from rescind_learning.models.devices import find_device
+from rescind_learning.models.factory import Parts, build_network
+from rescind_learning.models.network import Network, Weights
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.training import trial
+from rescind_learning.training.validation import require_fit
+from rescind_proto import pb
+from rescind_silo.refusal import RefusalError
+from rescind_silo.storage.state_dir import Home
+
+_ROWS_FOR_A_PLUGIN, _ROWS_FOR_A_BUILT_IN = 16, 2
+
+log = logging.getLogger(__name__)
+
+
+def require_to_run(home: Home, spec: Spec, encoder: Encoder) -> None:
+    """Try a job before it is approved: on made-up inputs, on the device, and on the silo's rows."""
+    parts = Parts(code=home.plugins.code_for(spec.model))
+    require_fit(spec.model, spec.data, parts)
+    device = find_device(home.settings().device)
+    network = build_network(spec.model, spec.data, parts=parts)
+    try:
+        network.module.to(device)
+        try_made_up_rows(spec, network, network.current())
+    except Exception as error:
+        raise InputError(
+            f"The model does not run on the device {device} of {home.name}: "
+            f"{type(error).__name__}: {error}",
+            "Mend the driver or free some memory, or choose the device cpu.",
+        ) from None
+    if spec.model.plugin is None:  # Encoded rows are bounded, and every built-in layer takes them.
+        return
+    labels, source = encoder.labels(), encoder.source
+    if found := trial.first_failure(network, encoder.rows, labels, has_label(labels).nonzero()[0]):
+        row, failure = found
+        raise InputError(
+            f"The plug-in {spec.model.plugin.name!r} fails on {source.path}, {source.unit} "
+            f"{source.lines[row]}: {type(failure).__name__}: {failure}",
+            "Have its authors mend it, and have the job submitted with its new SHA-256.",
+        )
+
+
+def try_made_up_rows(
+    spec: Spec, network: Network, weights: Weights, trained: NDArray[np.intp] | None = None
+) -> None:
+    """Raise whatever the model or the device raises. It reads no data, and so tells of none."""
+    rows = _ROWS_FOR_A_PLUGIN if spec.model.plugin else _ROWS_FOR_A_BUILT_IN
+    lot = trial.with_labels(trial.made_up_inputs(spec.data, rows), spec.data)
+    trial.try_rows(network, weights, lot, trained)
+
+
+@contextmanager
+def refusing_if_it_fails() -> Iterator[None]:
+    """Turn a failed trial into a refusal. Only for made-up rows, as the error's text is logged."""
+    try:
+        yield
+    except ProtocolError:
+        raise
+    except Exception as error:
+        log.error("the model fails on made-up inputs: %s: %s", type(error).__name__, error)
+        raise RefusalError(pb.MODEL_FAILS) from None

@@ -1,0 +1,174 @@
+"""Holding a task against the approved job, the policy and the budget. It reads no data."""
+
+from dataclasses import dataclass
+
+from rescind_core.errors import ProtocolError
+from rescind_crypto.identity import PublicIdentity
+from rescind_crypto.mechanism import Purpose
+from rescind_learning.job.job import Job
+from rescind_learning.job.task_params import Recipe
+from rescind_learning.unlearning import methods
+from rescind_learning.unlearning.methods import Loss
+from rescind_ledger.accounting.state import Books
+from rescind_ledger.entries.head import Head
+from rescind_ledger.entries.silo import Approved, Opening, Request, Run
+from rescind_proto import pb
+from rescind_silo.gate.slice_checkpoints import checked_opening
+from rescind_silo.refusal import RefusalError
+from rescind_silo.rules import signed_requests
+from rescind_silo.rules.policy import objection
+from rescind_silo.rules.row_filter import Access, access, unmatched
+from rescind_silo.rules.signed_requests import Batch
+from rescind_silo.rules.task import Assignment
+from rescind_silo.storage.state_dir import Home
+
+_SEED_BYTES = 32
+_LOSSES = {
+    Purpose.REPAIR: set(Loss),
+    Purpose.RANKING: {Loss.RETAIN, Loss.OVERWRITE, Loss.RULE_OUT, Loss.MEND},
+    Purpose.RETRAINING: {Loss.RETRAIN},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Permit:
+    approval: Approved
+    recipe: Recipe
+    requests: list[Request]
+    run: Run | None
+    access: Access
+    opening: Opening | None
+    own_size: int | None
+    """As released. None for the task that releases it."""
+    coordinator_head: Head
+
+    @property
+    def job(self) -> Job:
+        return self.recipe.job
+
+
+def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
+    purpose, task, digest = assignment.purpose, assignment.task, assignment.job_digest
+    approval, approved = signed_requests.approved_job(home, books, digest)
+    if assignment.digest.hex() in books.tasks:
+        raise ProtocolError("this task was already answered")
+    if not books.serves(digest, purpose):
+        raise RefusalError(pb.WITHDRAWN)
+    settings = home.settings()
+    if approval.dataset not in settings.datasets or unmatched(settings, books, approval.dataset):
+        raise RefusalError(pb.LEDGER_BEHIND)
+    job, batch = _roster_and_batch(assignment, approval, approved, home, books)
+    requests, secondary = batch.requests, bool(assignment.erasure and assignment.erasure.secondary)
+    if task.sample and purpose is not Purpose.TRAINING:
+        raise ProtocolError("only a round of training is for a sample of the silos")
+    job = job.among(task.sample)
+    own = books.filed_after(digest)
+    binding = [request for request in requests if request.request in own]
+    allowed = access(job, purpose, assignment.loss, binding, settings, books)
+    has_left = home.name in books.departed[digest] or books.has_erased(job.dataset, home.name)
+    if home.name not in job.roster or (has_left and not allowed.forgets_everyone):
+        raise RefusalError(pb.HAS_LEFT)
+    if objection(job, home, books):
+        raise RefusalError(pb.POLICY_FORBIDS)
+
+    released = books.sizes.get(job.dataset)
+    own_size = released[0].size if released else None
+    if (own_size is None) != (purpose is Purpose.SIZE):
+        raise ProtocolError("the size comes before all else, and once")
+    if own_size and not own_size <= task.total_size <= 2**48:
+        raise ProtocolError("the total size is impossible")
+    recipe = Recipe(
+        job=job,
+        purpose=purpose,
+        total_size=task.total_size,
+        loss=assignment.loss,
+        shard=task.shard,
+        round=task.round,
+        secondary=secondary,
+    )
+    _require_fitting_parts(assignment, recipe)
+    if purpose is Purpose.SUBTRACTION:
+        _require_grounds_to_subtract(assignment, approved, job, requests)
+        earlier = {books.recounts.get((digest, request.request)) for request in requests}
+        if not earlier <= {None, assignment.rounds_digest}:  # The same sum again tells nothing.
+            raise RefusalError(pb.NO_RUNNING_TOTAL)
+    elif not approval.allowance(purpose, secondary=secondary) or not books.affords(
+        approval, purpose, recipe.mechanism, secondary=secondary
+    ):
+        raise RefusalError(pb.BUDGET_SPENT)
+    run = None
+    if requests:
+        run = Run(
+            seed=assignment.run.hex(), requests=batch.digest, loss=recipe.loss, secondary=secondary
+        )
+    return Permit(
+        run=run,
+        approval=approval,
+        recipe=recipe,
+        requests=requests,
+        access=allowed,
+        opening=checked_opening(assignment, recipe, requests, home, books),
+        own_size=own_size,
+        coordinator_head=Head.from_message(task.coordinator_head, PublicIdentity(job.coordinator)),
+    )
+
+
+def _require_fitting_parts(assignment: Assignment, recipe: Recipe) -> None:
+    """Or a task could pass for a fresh start, and train on old weights or forgotten rows."""
+    erasure = assignment.erasure or pb.Erasure()
+    if recipe.loss not in _LOSSES.get(recipe.purpose, {Loss.RETAIN}):
+        raise ProtocolError("the loss does not go with the task")
+    method = methods.REREADING.get(recipe.loss)
+    if method and methods.objection(recipe.job.spec, "class", method):
+        raise ProtocolError("the method does not fit the job")
+    if recipe.loss is Loss.RULE_OUT and not recipe.job.spec.data.label.classes:
+        raise ProtocolError("a regression has no class to rule out")
+    if assignment.task.control.mean and not recipe.has_controls:
+        raise ProtocolError("the task names weights that it has no use for")
+    if (erasure.base and recipe.purpose is not Purpose.CHECK) or (
+        erasure.adapter.values and recipe.is_lesson
+    ):
+        raise ProtocolError("the task names weights that it has no use for")
+
+
+def _roster_and_batch(
+    assignment: Assignment, approval: Approved, job: Job, home: Home, books: Books
+) -> tuple[Job, Batch]:
+    """A silo that is out stays out. It returns only to have its own rows forgotten."""
+    proofs = signed_requests.signed(assignment.task.departures, job)
+    departed = signed_requests.note_departures(proofs, job, approval.job_digest, home, books)
+    batch = Batch([], [])
+    returning: set[str] = set()
+    if (erasure := assignment.erasure) is not None:
+        signed = signed_requests.signed(erasure.requests, job)
+        if assignment.purpose is Purpose.REPAIR and assignment.loss in methods.REREADING:
+            returning = {silo for silo, _ in signed_requests.leavers(signed)}
+        requests = signed_requests.authorised(signed, books, leaving=departed | returning)
+        batch = signed_requests.batch_of(erasure, requests, books)
+        signed_requests.require_unused(batch, approval, books)
+        if len(erasure.seed) > _SEED_BYTES:
+            raise ProtocolError("the run's seed is malformed")
+        if assignment.loss is Loss.RETRAIN and not batch.erases:  # Its data may come back midway.
+            raise RefusalError(pb.NOT_REQUESTED)
+    if not books.departed[approval.job_digest] <= departed | returning:
+        raise ProtocolError("the roster holds a silo that has left")
+    return job.without(departed), batch
+
+
+def _require_grounds_to_subtract(
+    assignment: Assignment, approved: Job, job: Job, requests: list[Request]
+) -> None:
+    """The sum discloses the totals of those who are out, which only noise or consent allows."""
+    rounds = assignment.task.subtraction.rounds
+    proofs = signed_requests.signed(assignment.task.departures, approved)
+    consenting = {
+        s for s, request in signed_requests.leavers(proofs) if request.method != "retrain"
+    }
+    disclosed = {silo for one in rounds for silo in one.silos} - job.roster.keys()
+    if any(request.scope != "silo" for request in requests):
+        raise RefusalError(pb.NOT_REQUESTED)
+    if not job.keeps_totals or (job.spec.privacy is None and not disclosed <= consenting):
+        raise RefusalError(pb.NO_RUNNING_TOTAL)
+    for one in rounds:
+        if len(approved.roster.keys() & set(one.silos)) < job.sample_threshold:
+            raise ProtocolError("a round has fewer silos than any sum had")

@@ -1,0 +1,3 @@
+"""What a silo agrees to do: its policy, the signed requests that it accepts, and the rows that a
+task may read.
+"""

@@ -1,0 +1,140 @@
+"""What a silo acts on: a job that it approved, and requests that the right parties signed."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from rescind_core.errors import ProtocolError
+from rescind_crypto.identity import PublicIdentity
+from rescind_learning.job.job import Job
+from rescind_ledger.accounting.state import Books
+from rescind_ledger.entries import departures
+from rescind_ledger.entries.chain import Entry, read_record
+from rescind_ledger.entries.silo import (
+    REQUEST_ID_BYTES,
+    Approved,
+    Departed,
+    Request,
+    Requested,
+    batch_digest,
+)
+from rescind_proto import pb
+from rescind_proto.channel import LARGEST_BATCH
+from rescind_silo.refusal import RefusalError
+from rescind_silo.storage.state_dir import Home
+
+Signed = list[tuple[str, Request]]
+"""Requests, each after its signer."""
+
+
+def approved_job(home: Home, books: Books, digest: str) -> tuple[Approved, Job]:
+    if (approval := books.approvals.get(digest)) is None:
+        raise RefusalError(pb.NOT_APPROVED)
+    return approval, home.job(digest)
+
+
+def signed(relayed: Sequence[pb.Relayed], job: Job) -> Signed:
+    requests: Signed = []
+    for statement in relayed:
+        try:
+            request = _verified(statement.line, job.roster[statement.silo])
+        except (KeyError, ProtocolError):
+            raise RefusalError(pb.NOT_REQUESTED) from None
+        if not isinstance(request, Request) or request.dataset != job.dataset:
+            raise RefusalError(pb.NOT_REQUESTED)
+        requests.append((statement.silo, request))
+    return requests
+
+
+@functools.lru_cache(maxsize=4096)  # Each round of a run relays the same lines.
+def _verified(line: str, key: str) -> Entry:
+    return read_record(line, PublicIdentity(key)).entry
+
+
+def leavers(requests: Signed) -> Iterator[tuple[str, Requested]]:
+    """Yield the silos that ask for their own erasure."""
+    for signer, request in requests:
+        if isinstance(request, Requested) and request.erased_silo == signer:
+            yield signer, request
+
+
+def note_departures(proofs: Signed, job: Job, digest: str, home: Home, books: Books) -> set[str]:
+    """Return who these requests put out of the job, and write down those that are news."""
+    signers: defaultdict[str, set[str]] = defaultdict(set)
+    for signer, request in proofs:
+        signers[getattr(request, "erased_silo", None) or ""].add(signer)
+    if (departed := departures.authorised(job.roster, signers)) != signers.keys():
+        raise RefusalError(pb.NOT_REQUESTED)
+    for silo in sorted(departed - books.departed[digest]):
+        home.journal.append(Departed(job_digest=digest, silo=silo))
+    return departed
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The requests that one run serves."""
+
+    requests: list[Request]
+    """Those whose signature this silo has seen, and all of its own."""
+    persons: list[str]
+    """The ids of all that are for persons, at any silo."""
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return (*(r.request for r in self.requests if r.scope != "person"), *self.persons)
+
+    @property
+    def digest(self) -> str:
+        others = (r.erasure for r in self.requests if r.scope != "person")
+        return batch_digest(persons=self.persons, others=others)
+
+    @property
+    def erases(self) -> bool:
+        return all(isinstance(request, Requested) for request in self.requests)
+
+
+def person_ids(erasure: pb.Erasure) -> set[str]:
+    if (
+        len(erasure.persons) % REQUEST_ID_BYTES
+        or len(erasure.persons) > LARGEST_BATCH * REQUEST_ID_BYTES
+    ):
+        raise ProtocolError("the list of requests is malformed")
+    return set(erasure.persons.hex(" ", REQUEST_ID_BYTES).split())
+
+
+def batch_of(erasure: pb.Erasure, requests: Sequence[Request], books: Books) -> Batch:
+    """Add this silo's own requests for persons to the signed ones that stand for them."""
+    persons = person_ids(erasure)
+    persons.update(request.request for request in requests if request.scope == "person")
+    if not requests:
+        raise RefusalError(pb.NOT_REQUESTED)
+    filed = books.requests if isinstance(requests[0], Requested) else books.restrictions
+    own = [filed[id] for id in (filed.keys() & persons) - {one.request for one in requests}]
+    if any(one.scope != "person" or one.dataset != requests[0].dataset for one in own):
+        raise RefusalError(pb.NOT_REQUESTED)
+    return Batch([*requests, *own], sorted(persons))
+
+
+def authorised(requests: Signed, books: Books, *, leaving: Collection[str]) -> list[Request]:
+    """A person needs the signature of one of the roster, a class this silo's, a silo a departure.
+
+    Where this silo has filed a request itself, its own entry is the one that counts.
+    """
+    accepted = []
+    for _, request in requests:
+        own = (books.requests if isinstance(request, Requested) else books.restrictions).get(
+            request.request
+        )
+        silo = request.erased_silo if isinstance(request, Requested) else None
+        if (request.erased_class and not own) or (silo and silo not in leaving):
+            raise RefusalError(pb.NOT_REQUESTED)
+        if not isinstance(request, Requested) and request.request in books.lifted:
+            raise RefusalError(pb.NOT_REQUESTED)
+        accepted.append(own if own and own.dataset == request.dataset else request)
+    return accepted
+
+
+def require_unused(batch: Batch, approval: Approved, books: Books) -> None:
+    if not books.sealed[approval.job_digest].keys().isdisjoint(batch.ids):
+        raise RefusalError(pb.NOT_REQUESTED)

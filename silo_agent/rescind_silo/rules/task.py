@@ -1,0 +1,64 @@
+"""A task as it reaches the gate."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rescind_core.errors import ProtocolError
+from rescind_crypto.hashing import bind_all
+from rescind_crypto.mechanism import Purpose
+from rescind_learning.job.job import task_digest
+from rescind_learning.unlearning.methods import Loss
+from rescind_proto import pb
+
+
+@dataclass(frozen=True)
+class Assignment:
+    job_digest: str
+    task: pb.Task
+    weights: Mapping[str, bytes] = field(default_factory=dict)
+    """The model and the adapter that the task names, by digest."""
+
+    def __post_init__(self) -> None:
+        known = copy.deepcopy(self.task)
+        known.DiscardUnknownFields()
+        if known.ByteSize() != self.task.ByteSize():  # Or a silo would sign for what it ignored.
+            raise ProtocolError("the task holds a setting that this silo does not know")
+
+    @property
+    def purpose(self) -> Purpose:
+        if (query := self.task.WhichOneof("query")) is None:
+            raise ProtocolError("the task asks for nothing that this silo knows")
+        return Purpose(query)
+
+    @property
+    def erasure(self) -> pb.Erasure | None:
+        query = getattr(self.task, self.purpose)
+        return query if isinstance(query, pb.Erasure) else None
+
+    @property
+    def loss(self) -> Loss:
+        if self.task.loss not in ("", *Loss):
+            raise ProtocolError("the task aims at nothing that this silo knows")
+        return Loss(self.task.loss or Loss.RETAIN)
+
+    @property
+    def run(self) -> bytes:
+        """The seed that names the erasure's run. Empty for ordinary training."""
+        return self.erasure.seed if self.erasure else b""
+
+    @property
+    def weights_named(self) -> list[str]:
+        if self.purpose in (Purpose.SUBTRACTION, Purpose.STATISTICS):
+            return []
+        others = [self.erasure.base, self.erasure.adapter.values] if self.erasure else []
+        return [self.task.model, *filter(None, [*others, self.task.control.mean])]
+
+    @property
+    def rounds_digest(self) -> str:
+        rounds = self.task.subtraction.rounds
+        return bind_all("rounds", (one.SerializeToString() for one in rounds)).hex()
+
+    @property
+    def digest(self) -> bytes:
+        return task_digest(self.job_digest, self.task.SerializeToString(deterministic=True))

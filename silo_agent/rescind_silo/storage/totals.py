@@ -1,0 +1,134 @@
+"""A silo's running total of its updates to one job, as they were applied.
+
+The model is its first weights, the coordinator's own steps, and every silo's total. So one secure
+sum over the silos that remain takes a departed silo out (Wu, Zhu and Mitra, 2022). No single round
+is kept, as those would rebuild earlier models.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_core.errors import ProtocolError
+from rescind_core.private_files import make_private_folder, write_private
+from rescind_core.schema import Document, Hex32
+from rescind_learning.models import tensors
+from rescind_learning.models.checkpoints import Checkpoints
+from rescind_learning.models.network import Weights
+from rescind_proto import pb
+from rescind_silo.refusal import RefusalError
+
+_MODEL = ""
+"""In place of a run: the total that the served model holds."""
+
+
+class _Round(Document):
+    weight: float = 1.0
+    survivors: tuple[str, ...] | None = None
+    """As this silo signed for them. None if it had dropped out by then."""
+
+    def is_as_listed(self, listed: pb.Round) -> bool:
+        return self.weight == listed.weight and self.survivors in (
+            None,
+            tuple(sorted(listed.silos)),
+        )
+
+
+class _Total(Document):
+    values: Hex32
+    length: int
+    rounds: dict[Hex32, _Round]
+    """By task."""
+
+
+class _Index(Document):
+    totals: dict[str, _Total] = {}
+    """By run, until its sealing adds it to the model's."""
+    pending: tuple[str, _Total] | None = None
+    """The latest update, with its run, until the coordinator says whether it was applied."""
+    sealed: str | None = None
+
+
+class Totals:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "index.json"
+        self._vectors = Checkpoints(folder)
+        try:
+            self._index = _Index.model_validate_json(self._path.read_bytes())
+        except (FileNotFoundError, ValueError):
+            self._index = _Index()  # A total that lacks rounds is refused, so nothing goes wrong.
+
+    def hold(self, task: bytes, run: bytes, update: Weights) -> None:
+        total = self._store(update, {task.hex(): _Round()})
+        self._save(pending=(run.hex(), total))
+
+    def confirm(self, survivors: Collection[str]) -> None:
+        """Note who is in the pending update's sum. A list without one would single that one out."""
+        if pending := self._index.pending:
+            run, total = pending
+            rounds = dict.fromkeys(total.rounds, _Round(survivors=tuple(sorted(set(survivors)))))
+            self._save(pending=(run, total.model_copy(update={"rounds": rounds})))
+
+    def settle(self, applied: pb.Round) -> None:
+        """Count the pending update if it is this one, and otherwise drop it."""
+        if self._index.pending is None:
+            return
+        (run, pending), totals = self._index.pending, dict(self._index.totals)
+        update, rounds = self._load(pending, pending.length)
+        if applied.task.hex() in rounds and 1 <= applied.weight <= 2**48:
+            total, earlier = self._load(totals.get(run), pending.length)
+            total += np.float32(applied.weight) * update
+            counted = rounds[applied.task.hex()].model_copy(update={"weight": applied.weight})
+            totals[run] = self._store(total, earlier | {applied.task.hex(): counted})
+        self._save(pending=None, totals=totals)
+
+    def of_the_model(self, rounds: Sequence[pb.Round], length: int) -> NDArray[np.float64]:
+        """Return the total, if it is of exactly these rounds."""
+        total, held = self._load(self._index.totals.get(_MODEL), length)
+        same = sorted(held) == sorted(one.task.hex() for one in rounds)
+        if not (same and all(held[one.task.hex()].is_as_listed(one) for one in rounds)):
+            raise RefusalError(pb.NO_RUNNING_TOTAL)
+        return total.astype(np.float64)
+
+    def seal(
+        self,
+        run: bytes,
+        *,
+        places: NDArray[np.intp],
+        length: int,
+        afresh: bool,
+        close: Callable[[Weights], Weights],
+    ) -> None:
+        """Add a run's total to the model's, or put it in its place, and destroy all others."""
+        if self._index.sealed == run.hex():
+            return
+        total, rounds = self._load(None if afresh else self._index.totals.get(_MODEL), length)
+        added, more = self._load(self._index.totals.get(run.hex()), len(places))
+        total[places] += added
+        self._save(totals={_MODEL: self._store(close(total), rounds | more)}, sealed=run.hex())
+
+    def destroy(self) -> None:
+        if self._path.exists():
+            self._save(totals={}, pending=None)
+
+    def _load(self, total: _Total | None, length: int) -> tuple[Weights, dict[str, _Round]]:
+        """A total that is missing, damaged or of another length counts as one of no rounds."""
+        try:
+            if total and (data := self._vectors.get(total.values)):
+                return tensors.parse(data, {"total": (length,)}), total.rounds
+        except ProtocolError:
+            pass
+        return np.zeros(length, np.float32), {}
+
+    def _store(self, values: Weights, rounds: dict[str, _Round]) -> _Total:
+        digest = self._vectors.put(tensors.serialise(values, {"total": (len(values),)}))
+        return _Total(values=digest, length=len(values), rounds=rounds)
+
+    def _save(self, **changes: object) -> None:
+        index = self._index = self._index.model_copy(update=changes)
+        make_private_folder(self._path.parent)
+        write_private(self._path, index.model_dump_json().encode())
+        live = [*index.totals.values(), *([index.pending[1]] if index.pending else [])]
+        self._vectors.keep_only([total.values for total in live])

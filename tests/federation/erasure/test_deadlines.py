@@ -1,0 +1,88 @@
+"""A wrong clock, at the coordinator or at a silo."""
+
+import time
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from rescind_coordinator.jobs import context
+from rescind_coordinator.replicas import index
+from rescind_coordinator.storage import uptime
+from rescind_coordinator.storage.uptime import Uptime
+from rescind_ledger.entries import chain
+from rescind_silo.client import rpc
+from tests.support.erasure import federation_of
+
+DAY = 86400
+
+
+def clock(days=0, running=0):
+    return SimpleNamespace(
+        time=lambda: time.time() + days * DAY, monotonic=lambda: time.monotonic() + running * DAY
+    )
+
+
+async def test_the_date_alone_never_ends_the_wait_for_silos(tmp_path, monkeypatch):
+    federation = federation_of(tmp_path, 30)
+    async with federation.running():
+        await federation.train()
+    async with federation.running(absent=["bern", "chur"], absence=0.1, repair=21 * DAY):
+        await federation.file_class("red")
+        await federation.reach("waiting for silos")
+        job = federation.coordinator.runner(federation.job).job
+
+        def days_left(readings=10, **elapsed):
+            with monkeypatch.context() as patch:
+                for module in (context, uptime):
+                    patch.setattr(module, "time", clock(**elapsed))
+                offsets = job._uptime._offsets.copy()
+                offsets.extend([uptime._offset()] * readings)
+                patch.setattr(job._uptime, "_offsets", offsets)
+                return round(job.patience_left / DAY)
+
+        assert days_left() == 21
+        assert days_left(days=22) == 7  # A clock that stays ahead, or a long outage.
+        assert days_left(days=22, running=8, readings=1) == 13  # One that has just jumped.
+        assert days_left(days=21, running=7) == 0
+        assert days_left(days=-400, running=21) == 0
+
+
+async def test_a_departure_that_came_under_a_wrong_clock_stands(tmp_path, monkeypatch):
+    federation = federation_of(tmp_path, 30)
+    async with federation.running():
+        await federation.train()
+        with monkeypatch.context() as patch:
+            patch.setattr(index, "time", clock(days=22))
+            await federation.file_silo("zug")
+        await federation.finish()
+    async with federation.running():
+        assert "zug" not in federation.coordinator.runner(federation.job).job.current().roster
+
+
+def test_uptime_goes_on_after_a_restart_and_notices_a_jump_of_the_clock(tmp_path, monkeypatch):
+    (tmp_path / "uptime").write_text("500")
+    assert Uptime(tmp_path, at_least=900).seconds == pytest.approx(900, abs=60)
+    running = Uptime(tmp_path, at_least=100)
+    assert running.clock_is_steady
+    monkeypatch.setattr(uptime, "time", clock(days=22))
+    assert (running.seconds, running.clock_is_steady) == (pytest.approx(500, abs=60), False)
+
+
+async def test_a_silos_wrong_clock_does_not_move_the_deadline(tmp_path, monkeypatch):
+    async with federation_of(tmp_path, 30).running() as federation:
+        await federation.train()
+        chur = federation.silos["chur"]
+        for days, still_wrong in ((40, True), (-40, True), (400, False), (-400, False)):
+            wrong = datetime.now(UTC).replace(microsecond=0) + timedelta(days)
+            with monkeypatch.context() as patch:
+                patch.setattr(chain, "now", lambda wrong=wrong: wrong)
+                chur.requests("colours").erase_person(f"after{days + 400}")
+            with monkeypatch.context() as patch:
+                patch.setattr(rpc, "time", clock(days * still_wrong))
+                await rpc.announce(chur.home, federation.address)
+        await federation.finish()
+        audit = await federation.audit()
+    left = [(c.deadline - datetime.now(UTC)).days for c in audit.certificates.values()]
+    assert [27 <= days <= 31 for days in left] == [True] * 4
+    assert audit.disagreeing_clocks == ["chur"]

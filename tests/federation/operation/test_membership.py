@@ -1,0 +1,229 @@
+import asyncio
+import socket
+import time
+from datetime import UTC, datetime, timedelta
+
+import grpc
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from rescind_coordinator.auth import ca
+from rescind_coordinator.auth.ca import OwnAuthority
+from rescind_coordinator.storage.state_dir import Home as CoordinatorHome
+from rescind_core.errors import RescindError
+from rescind_crypto import tls_keys
+from rescind_ledger.entries.coordinator import Summed
+from rescind_proto import pb, rpc
+from rescind_proto.channel import Credentials, dial
+from rescind_silo.agent.daemon import Agent
+from rescind_silo.client import doctor, enrolment
+from rescind_silo.client import rpc as calls
+from tests.support.data import SILOS
+from tests.support.federation import logged
+from tests.support.relay import Relay
+from tests.support.site import Site
+
+THREE = SILOS[:3]
+
+
+async def fault_of(home):
+    try:
+        return [finding async for finding in doctor.examine(home)] and None
+    except doctor.Fault as fault:
+        return fault.kind
+
+
+async def test_an_invitation_works_once_for_one_name_and_for_nothing_else(tmp_path, monkeypatch):
+    async def join(folder, invitation):
+        return await enrolment.join(tmp_path / folder, invitation, None, tmp_path / "anchor")
+
+    async with Site(tmp_path).running() as site:
+        replaced, invitation = [await site.operator.invite("bern", 1) for _ in range(2)]
+        invitee = Credentials(
+            **{n: getattr(invitation, n).encode() for n in ("authority", "certificate", "key")}
+        )
+        async with dial(site.address, invitee) as channel:
+            with pytest.raises(grpc.aio.AioRpcError, match="for the role silo"):
+                await rpc.FederationStub(channel).Announce(pb.Lines())
+        with pytest.raises(RescindError, match="was used, replaced"):
+            await join("first", replaced)
+        home = await join("first", invitation)
+        with pytest.raises(RescindError, match="was used, replaced"):
+            await join("thief", invitation)
+        with pytest.raises(RescindError, match="enrolled with another identity"):
+            await join("thief", await site.operator.invite("bern", 1))
+        late = await site.operator.invite("chur", 1)
+        monkeypatch.setattr(
+            "rescind_coordinator.enrolment.time",
+            type("Later", (), {"time": lambda: time.time() + 3700}),
+        )
+        with pytest.raises(RescindError, match="has expired"):
+            await join("late", late)
+        monkeypatch.undo()
+        assert (await join("late", await site.operator.invite("genf", 1))).name == "genf"
+    secrets = [home.connection().key, (home.folder / "identity.key").read_bytes()]
+    assert not any(
+        secret in data for secret in secrets for data in site.files("coordinator").values()
+    )
+    everything = [
+        path
+        for top in ("first", "anchor", "coordinator")
+        for path in (tmp_path / top, *(tmp_path / top).rglob("*"))
+    ]
+    assert [path for path in everything if path.stat().st_mode & 0o077] == []
+
+
+async def test_certificates_renew_during_a_job_and_outlive_the_first_ones(tmp_path, monkeypatch):
+    site = Site(tmp_path, training={"rounds": 15, "local_steps": 1})
+    monkeypatch.setattr(ca, "CERTIFICATE_LIFE", timedelta(seconds=6))
+    monkeypatch.setattr("rescind_silo.agent.daemon._TEND_EVERY_S", 0.3)
+    async with site.running():
+        await site.join(*THREE)
+        home = site.silos["bern"].home
+        first = home.connection()
+        await site.train()
+        await asyncio.sleep(tls_keys.validity(first.certificate)[1] + 1 - time.time())
+        assert await fault_of(home) is None  # A new channel, with new certificates at both ends.
+        assert [len(s.charges) for s in logged(await site.audit(), Summed)] == [3] * 16
+        await site.stop_agent("bern")
+        home.set_connection(first)
+        assert await fault_of(home) == "expired"
+        await site.join("bern")
+        assert await fault_of(site.silos["bern"].home) is None
+
+
+async def test_revocation_cuts_an_open_channel_and_a_new_silo_changes_nothing_for_others(tmp_path):
+    async with Site(tmp_path).running() as site:
+        await site.join(*THREE)
+        await site.train()
+        links, home = dict(site.coordinator.switchboard.links), site.silos["bern"].home
+        before, old = site.files("silos/chur/ledger"), home.connection()
+        await site.join("zug")
+        async with calls.calling(old) as stub:
+            await stub.Announce(pb.Lines())
+            await site.operator.revoke("bern")
+            for call in (
+                stub.Announce(pb.Lines()),
+                stub.Renew(enrolment.request_certificate(home)[1]),
+            ):
+                with pytest.raises(grpc.aio.AioRpcError, match="revoked"):
+                    await call
+        assert "bern" not in site.coordinator.switchboard.links
+        assert await fault_of(home) == "revoked"
+        await site.join("bern")
+        await site.connected()
+        assert (site.coordinator.switchboard.links["chur"], site.files("silos/chur/ledger")) == (
+            links["chur"],
+            before,
+        )
+        with pytest.raises(RescindError, match="revoked"):
+            async with calls.calling(old) as stub:
+                await stub.Announce(pb.Lines())
+        with pytest.raises(
+            RescindError, match="another identity"
+        ):  # A TLS key alone renews nothing.
+            async with calls.calling(site.silos["chur"].home.connection()) as stub:
+                await stub.Renew(enrolment.request_certificate(home)[1])
+        with pytest.raises(RescindError, match="Another process"):
+            await Agent(site.silos["chur"].home).run()
+
+
+def certify(subject, key, issuer, issuer_key, *, is_ca):
+    now, year = datetime.now(UTC), timedelta(days=365)
+    draft = ca._draft(subject, issuer, key.public_key(), now - year, now + year)
+    signed = draft.add_extension(x509.BasicConstraints(is_ca, None), True).sign(
+        issuer_key, hashes.SHA256()
+    )
+    return signed.public_bytes(serialization.Encoding.PEM)
+
+
+@pytest.mark.parametrize("with_root", [True, False])
+async def test_an_organisations_ca_serves_and_what_it_signed_for_others_is_refused(
+    tmp_path, with_root
+):
+    root, issuing = (x509.Name.from_rfc4514_string(f"CN={name}") for name in ("Root", "Issuing"))
+    root_key, key, other = (
+        tls_keys.generate(),
+        rsa.generate_private_key(65537, 2048),
+        tls_keys.generate(),
+    )
+    chain = certify(issuing, key, root, root_key, is_ca=True) + with_root * certify(
+        root, root_key, root, root_key, is_ca=True
+    )
+    with CoordinatorHome.open_or_create(
+        tmp_path / "coordinator",
+        authority=OwnAuthority(chain + tls_keys.serialise(key), tls_keys.serialise(key)),
+    ):
+        pass
+    async with Site(tmp_path).running() as site:
+        await site.join("bern")
+        assert await fault_of(site.silos["bern"].home) is None
+        assert b"PRIVATE" not in site.silos["bern"].home.connection().authority
+        genuine = x509.load_pem_x509_certificate(site.parties.operator.certificate).subject
+        forgeries = [(x509.Name.from_rfc4514_string("OU=operator,CN=printer"), other, issuing, key)]
+        for forgery in forgeries + with_root * [(genuine, other, root, root_key)]:
+            foreign = Credentials(
+                authority=chain,
+                certificate=certify(*forgery, is_ca=False),
+                key=tls_keys.serialise(other),
+            )
+            async with dial(site.address, foreign) as channel:
+                with pytest.raises(grpc.aio.AioRpcError, match="for the role operator"):
+                    await rpc.OperatorStub(channel).Invite(pb.Invitee(silo="uri", hours=1))
+
+
+async def test_a_job_runs_through_a_proxy_that_forgets_idle_links(tmp_path, monkeypatch):
+    monkeypatch.setattr("rescind_proto.channel._PING_MS", 500)
+    async with (
+        Site(tmp_path).running() as site,
+        Relay(site.address, proxy=True, password="it:secret", idle=1.5).listening() as proxy,
+    ):
+        await site.join(*THREE, proxy=f"http://it:secret@{proxy.address}")
+        await site.connected()
+        links = dict(site.coordinator.switchboard.links)
+        await asyncio.sleep(2.5)
+        await site.train()
+        assert site.coordinator.switchboard.links == links  # The pings kept them.
+        proxy.flowing.clear()  # Now it swallows all, and tells nobody.
+        await site.until(lambda now: {silo.state for silo in now.silos} == {"offline"})
+        proxy.flowing.set()
+        await site.connected()
+    assert set(proxy.asked) == {site.address}
+
+
+async def test_the_doctor_tells_the_causes_apart(tmp_path, monkeypatch):
+    def no_such_name(*_):
+        raise socket.gaierror(-2, "Name or service not known")
+
+    async with (
+        Site(tmp_path).running() as site,
+        Relay(site.address, proxy=True, password="a:b").listening() as proxy,
+    ):
+        await site.join("bern")
+        await site.stop_agent("bern")
+        home = site.silos["bern"].home
+        sound = home.connection()
+        ca.Authority.create(tmp_path)
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            causes = {
+                "proxy": {"proxy": f"http://{proxy.address}"},
+                "connection": {"address": f"127.0.0.1:{closed.getsockname()[1]}"},
+                "ca": {"authority": (tmp_path / "authority.pem").read_bytes()},
+                "name": {"address": site.address.replace("127.0.0.1", "localhost")},
+                None: {"proxy": f"http://a:b@{proxy.address}"},
+            }
+            for kind, changes in causes.items():
+                home.set_connection(sound.model_copy(update=changes))
+                assert await fault_of(home) == kind
+        home.set_connection(sound)
+        with monkeypatch.context() as patch:
+            patch.setattr(socket, "create_connection", no_such_name)
+            assert await fault_of(home) == "dns"
+        monkeypatch.setattr(
+            "rescind_coordinator.rpc.federation_service.time",
+            type("Slow", (), {"time": lambda: time.time() - 900}),
+        )
+        assert await fault_of(home) == "clock"

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+from rescind_crypto.mechanism import Mechanism
+from rescind_learning.data.persons import Examples
+from rescind_learning.models.factory import build_network
+from rescind_learning.spec.data_spec import Data
+from rescind_learning.spec.model_spec import Model
+from rescind_learning.training import losses
+from rescind_learning.training.dp_sgd import LocalTraining
+from rescind_learning.unlearning.fused.adapter import Adapter
+from tests.support.gradients import part_of, persons_of, summed
+
+IMAGES = Data(image={"shape": [1, 8, 8]}, label={"classes": [0, 1, 2]})
+KINDS = ["logistic", "mlp", "cnn"]
+CLIP = 0.3
+
+
+def examples(count, seed=0, scale=1.0):
+    random = np.random.default_rng(seed)
+    labels = random.integers(0, 3, count)
+    inputs = (scale * random.random((count, 1, 8, 8))).astype(np.float32)
+    return Examples(inputs=inputs, labels=labels, forget=labels == 2)
+
+
+def training(network, **changes):
+    defaults = {"clip_norm": CLIP, "learning_rate": 1.0, "public_size": 1.0}
+    return LocalTraining(
+        network=network, **{"mechanism": Mechanism(noise_multiplier=1), **defaults, **changes}
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("repair", [False, True])
+def test_a_person_with_1000_rows_moves_the_sum_by_at_most_the_clip_norm(kind, repair, monkeypatch):
+    monkeypatch.setattr(Mechanism, "add_noise", lambda self, total, **_: total)
+    network = build_network(Model(kind=kind), IMAGES)
+    weights, rows = network.current(), examples(1020, scale=30)
+    # With a rate, a size and a learning rate of one, an update is the sum before its noise.
+    step = training(network)
+    if repair:
+        places = Adapter(network, list(network.layers)[-2:], b"seed", 150).places
+        step = training(network, trained=places, targets=losses.forgetting(network, weights, [2]))
+    without = step.update(weights, persons_of(part_of(rows, slice(20))))
+    everyone = persons_of(rows, [*range(20), *[20] * 1000])
+    moves = [np.linalg.norm(step.update(weights, everyone) - without) for _ in range(12)]
+    assert 0.5 * CLIP < max(moves) <= CLIP * (1 + 1e-4)
+
+
+def test_a_class_weight_scales_its_rows_after_the_clipping():
+    network, rows = build_network(Model(kind="logistic"), IMAGES), examples(1, scale=300)
+    emphasis, weights = [0.25] * 3, np.zeros(network.size, np.float32)
+    total = summed(network, weights, losses.Lot.of(rows, losses.true_labels, emphasis), CLIP)
+    assert np.linalg.norm(total) == pytest.approx(CLIP / 4)
+
+
+def test_fedprox_holds_the_weights_near_the_rounds_start_at_any_strength():
+    network = build_network(Model(kind="logistic"), IMAGES)
+    steps, everyone = Mechanism(noise_multiplier=0, steps=20), persons_of(examples(30))
+    free, held, rigid = (
+        np.linalg.norm(
+            training(network, mechanism=steps, learning_rate=0.1, proximal=strength).update(
+                network.current(), everyone
+            )
+        )
+        for strength in (0, 5, 1e6)
+    )
+    assert rigid < 1e-6 < held < free / 2
+
+
+def test_an_empty_batch_is_noised_like_any_other():
+    network = build_network(Model(kind="cnn"), IMAGES)
+    mechanism = Mechanism(noise_multiplier=2, sample_rate=0.5, steps=4)
+    nobody = persons_of(examples(1), readable=[False])
+    update = training(network, mechanism=mechanism, public_size=10).update(
+        network.current(), nobody
+    )
+    assert update.std() == pytest.approx(2 * CLIP * 4**0.5 / (0.5 * 10), rel=0.03)
+
+
+def test_each_of_a_persons_rows_can_be_drawn_and_no_other():
+    rows = examples(5)
+    rows.labels[:] = range(5)
+    group = persons_of(rows, [7, 3, 7, 3, 7], [True, True, True, True, False])
+    drawn = {tuple(next(group.one_row_each(np.arange(2))).labels) for _ in range(200)}
+    assert drawn == {(1, 0), (1, 2), (3, 0), (3, 2)}
+
+
+def test_the_teacher_rules_out_the_forgotten_class_and_leaves_retained_rows_their_label():
+    network = build_network(Model(kind="mlp"), IMAGES)
+    batch = examples(30)
+    targets = losses.forgetting(network, network.current(), [2])(batch)
+    assert (targets[batch.forget, 2] == 0).all()
+    assert targets.sum(dim=1) == pytest.approx(1)
+    assert (targets[np.flatnonzero(~batch.forget), batch.labels[~batch.forget]] == 1).all()
