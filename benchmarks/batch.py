@@ -55,12 +55,12 @@ def measure(persons: int) -> dict[str, float]:
 async def _erase(everyone: parties.Parties, address: str, persons: int) -> dict[str, float]:
     marks: dict[str, float] = {}
     async with dial(address, everyone.operator) as channel:
-        operator, home = Operator(channel), everyone.silos["a"].home
+        operator, state_dir = Operator(channel), everyone.silos["a"].state_dir
         document = await operator.submit(SPEC, SILOS, SPEC.name)
         job = content_digest(document)
         for silo in everyone.silos.values():
             silo.approve(document, digest=job)
-            await announce(silo.home, address)
+            await announce(silo.state_dir, address)
         async for _ in operator.follow(job):
             pass
         start = time.perf_counter()
@@ -72,10 +72,10 @@ async def _erase(everyone: parties.Parties, address: str, persons: int) -> dict[
         command = [sys.executable, "-m", "rescind", "silo", "erase", "--person", "-", "--yes"]
         ids = "\n".join(f"P{number}" for number in range(persons)).encode()
         await asyncio.to_thread(
-            subprocess.run, [*command, "--dir", home.folder], input=ids, stdout=2, check=True
+            subprocess.run, [*command, "--dir", state_dir.folder], input=ids, stdout=2, check=True
         )
         mark("filing")
-        await announce(home, address)
+        await announce(state_dir, address)
         async for _ in operator.follow(job):
             pass
         mark("serving")
@@ -84,7 +84,7 @@ async def _erase(everyone: parties.Parties, address: str, persons: int) -> dict[
     issued = verify(export).certificates.values()
     mark("verify")
     ends = {(certificate.guarantee, certificate.model_after) for certificate in issued}
-    receipts = len(list(home.folder.glob("receipts/*.txt")))
+    receipts = len(list(state_dir.folder.glob("receipts/*.txt")))
     if (len(issued), receipts, [guarantee for guarantee, _ in ends]) != (
         persons,
         persons,

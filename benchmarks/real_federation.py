@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from rescind.simulation import parties
-from rescind_coordinator.connections.pool import Patience
+from rescind_coordinator.connections.pool import Timeouts
 from rescind_coordinator.planning import planner
 from rescind_coordinator.rpc.client import Operator
 from rescind_coordinator.rpc.server import serve
@@ -28,7 +28,7 @@ from rescind_proto.channel import dial
 from rescind_silo.agent.daemon import Agent
 from rescind_silo.client.rpc import announce
 from rescind_silo.data.inspection import describe_file
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 _TICK_S = 0.01
 
@@ -84,7 +84,7 @@ async def _operate(spec: Spec, everyone: parties.Parties, address: str) -> list[
         job, marks = content_digest(document), {}
         for silo in everyone.silos.values():
             silo.approve(document, digest=job)
-            await announce(silo.home, address)
+            await announce(silo.state_dir, address)
         async for progress in operator.follow(job):
             if progress.stage == "training":
                 marks.setdefault(progress.done, time.perf_counter())
@@ -122,8 +122,8 @@ def _daemon(folder: Path, address: str | None, pipe: Connection) -> None:
 
     async def run() -> None:
         if address:
-            await asyncio.gather(Agent(Home(folder), address).run(), watch())
-        async with serve(folder, Patience(absence=math.inf)) as own_address:
+            await asyncio.gather(Agent(StateDir(folder), address).run(), watch())
+        async with serve(folder, Timeouts(absence=math.inf)) as own_address:
             pipe.send(own_address)
             await watch()
 

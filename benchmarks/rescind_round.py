@@ -17,9 +17,9 @@ from benchmarks.clock import COORDINATOR, Clock
 from rescind_coordinator.aggregation.ckks import encrypted_sum
 from rescind_coordinator.aggregation.exchange import Exchange
 from rescind_coordinator.aggregation.masking import masked_sum
-from rescind_coordinator.connections.connection import Link
-from rescind_coordinator.connections.session import Conversation
-from rescind_crypto.fixed_point import FixedPoint, Words
+from rescind_coordinator.connections.connection import Connection
+from rescind_coordinator.connections.session import Session
+from rescind_crypto.fixed_point import EncodedVector, FixedPoint
 from rescind_crypto.identity import Identity
 from rescind_crypto.secagg.attempt.terms import Terms
 from rescind_crypto.secagg.ckks import CkksSilo
@@ -48,13 +48,13 @@ class Silo:
     """An agent's attempt, with the gate and the network replaced."""
 
     def __init__(self, name: str, clock: Clock, turn: asyncio.Lock, *, drops_out: bool) -> None:
-        self.name, self.identity, self.link = name, Identity.generate(), Link()
+        self.name, self.identity, self.link = name, Identity.generate(), Connection()
         self.drops_out, self._clock, self._turn = drops_out, clock, turn
 
     async def replies(
         self, scheme: str, terms: Terms, grid: FixedPoint, update: NDArray[np.float64]
     ) -> AsyncIterator[pb.Reply]:
-        def release() -> tuple[Words, Head]:
+        def release() -> tuple[EncodedVector, Head]:
             np.multiply(update, 1.0, out=update)  # The silo's weight, as Flower applies one too.
             return grid.encode(update), Head.signed(1, "0" * 64, self.identity)
 
@@ -109,9 +109,9 @@ async def measure(scheme: str, *, weights: int, silos: int, dropouts: int = 0) -
         async with asyncio.TaskGroup() as group:
             for silo in roster:
                 group.create_task(silo.link.take_replies(silo.replies(scheme, terms, grid, update)))
-            conversation = Conversation({s.name: s.link for s in roster}, job="0" * 64, timeout=600)
+            session = Session({s.name: s.link for s in roster}, job="0" * 64, timeout=600)
             exchange = Exchange(
-                silos=conversation,
+                silos=session,
                 task=pb.Task(),
                 terms=terms,
             )

@@ -21,7 +21,7 @@ from rescind_silo.data.dataset import Dataset
 from rescind_silo.data.inspection import describe_file
 from rescind_silo.data.rows import read_rows
 from rescind_silo.rules.row_filter import Access
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 JOB = Path(__file__).parents[1] / "examples" / "diabetes.yaml"
 
@@ -44,10 +44,10 @@ def load_and_train(path: Path) -> dict[str, float]:
         planned.allowances[Purpose.TRAINING].mechanism,
         Access(persons=frozenset(), classes=()),
     )
-    silo = Administrator(Home.open_or_create(path.with_name(f"{path.name}-silo"), "silo"))
+    silo = Administrator(StateDir.open_or_create(path.with_name(f"{path.name}-silo"), "silo"))
     registration = describe_file(path, spec.data)
-    with silo.home.journal.open():
-        silo.home.change_settings(datasets={spec.name: registration})
+    with silo.state_dir.journal.open():
+        silo.state_dir.change_settings(datasets={spec.name: registration})
     idle, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
     source = read_rows(registration, spec.data)
     dataset = Dataset(source, spec.data, silo.extracts(spec.name).take_in(source), access)

@@ -19,7 +19,7 @@ import torch
 
 from benchmarks.real_federation import tiny_job
 from rescind.simulation import parties
-from rescind_coordinator.connections.pool import Patience
+from rescind_coordinator.connections.pool import Timeouts
 from rescind_coordinator.planning import planner
 from rescind_coordinator.rpc.client import Operator
 from rescind_coordinator.rpc.server import serve
@@ -34,7 +34,7 @@ from rescind_silo.agent.handlers import Commands
 from rescind_silo.client.rpc import announce
 from rescind_silo.data.inspection import describe_file
 from rescind_silo.refusal import RefusalError
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 MODEL = {"kind": "mlp", "hidden": [314, 314]}  # 100,168 weights.
 ROUNDS, LONG_RUN, WARM_UP = 6, 500, 50
@@ -56,9 +56,10 @@ def run(silos: int, rounds: int) -> tuple[dict[int, Mark], list[Summed]]:
         files = {str(number): describe_file(rows, spec.data) for number in range(silos)}
         everyone = parties.set_up(folder, spec, files, cap=planner.bound_of(spec))
         pid, pipe = stack.enter_context(_process([folder / "coordinator"], None, silos))
-        address, homes = pipe.recv(), [folder / "silos" / name for name in files]
+        address, state_dirs = pipe.recv(), [folder / "silos" / name for name in files]
         agents = [
-            stack.enter_context(_process(part, address, silos)) for part in (homes[:1], homes[1:])
+            stack.enter_context(_process(part, address, silos))
+            for part in (state_dirs[:1], state_dirs[1:])
         ]
         return asyncio.run(_operate(spec, everyone, address, [pid, *(pid for pid, _ in agents)]))
 
@@ -71,7 +72,7 @@ async def _operate(
         document = await operator.submit(spec, everyone.silos, spec.name)
         for silo in everyone.silos.values():
             silo.approve(document, digest=content_digest(document))
-            await announce(silo.home, address)
+            await announce(silo.state_dir, address)
         async for progress in operator.follow(spec.name):
             if progress.stage == "training" and progress.done not in marks:
                 marks[progress.done] = Mark(
@@ -107,8 +108,8 @@ def _process(
 def _daemons(folders: list[Path], address: str | None, silos: int, pipe: Connection) -> None:
     async def main() -> None:
         if address:
-            await asyncio.gather(*(Agent(Home(folder), address).run() for folder in folders))
-        async with serve(folders[0], Patience(absence=math.inf)) as own_address:
+            await asyncio.gather(*(Agent(StateDir(folder), address).run() for folder in folders))
+        async with serve(folders[0], Timeouts(absence=math.inf)) as own_address:
             pipe.send(own_address)
             await asyncio.Event().wait()
 
@@ -125,7 +126,7 @@ def _drop_a_tenth() -> None:
 
     async def dropping(self: Commands, command: pb.Command) -> pb.Reply:
         if command.HasField("mask"):
-            name = self._home.name
+            name = self._state_dir.name
             rounds[name] = rounds.get(name, 0) + 1
             if (int(name) + rounds[name]) % 10 == 0:
                 raise RefusalError(pb.INTERNAL_ERROR)

@@ -24,8 +24,8 @@ def write(plays: Path, folder: Path) -> None:
     rows: dict[str, list[list[str]]] = {name: [] for name in (*SILOS, "unseen")}
     for paragraph in plays.read_text(encoding="utf-8").split("\n\n"):
         speaker, _, speech = paragraph.strip().partition(":\n")
-        lot, said = zlib.crc32(speaker.encode()), tokens(speech)
-        rows[SILOS[lot % len(SILOS)] if lot % 10 else "unseen"] += (
+        batch, said = zlib.crc32(speaker.encode()), tokens(speech)
+        rows[SILOS[batch % len(SILOS)] if batch % 10 else "unseen"] += (
             [speaker, " ".join(said[max(0, end - LENGTH) : end]), said[end]]
             for end in range(1, len(said), 5)
         )

@@ -24,7 +24,7 @@ from rescind.simulation.run import run
 from rescind.targets import Orders
 from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.sources import read_source
-from rescind_learning.models.factory import Parts, build_network
+from rescind_learning.models.factory import ModelFiles, build_network
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.spec.loader import read_job_file
 
@@ -68,7 +68,7 @@ def without_privacy(case: Case, silos: list[Path], test: Path) -> float:
 
     def features(file: Path) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         inputs, labels = encoded(spec, file)
-        network = build_network(spec.model, spec.data, parts=Parts(code=PLUGIN.read_bytes()))
+        network = build_network(spec.model, spec.data, parts=ModelFiles(code=PLUGIN.read_bytes()))
         given: list[torch.Tensor] = []
         head = network.module.get_submodule("output")
         head.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0]))

@@ -16,7 +16,7 @@ from benchmarks.erasure.fashion import Images
 from rescind.simulation import checks, outputs, parties
 from rescind.simulation.erasures import Administrators
 from rescind.targets import Orders
-from rescind_coordinator.connections.pool import Patience
+from rescind_coordinator.connections.pool import Timeouts
 from rescind_coordinator.planning import planner
 from rescind_coordinator.rpc.client import Operator
 from rescind_coordinator.rpc.server import serve
@@ -33,7 +33,7 @@ from rescind_silo.client.rpc import announce
 from rescind_silo.data.dataset import Dataset
 from rescind_silo.data.inspection import describe_file
 from rescind_silo.data.loading import Loader
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,9 +65,12 @@ class Federation:
         return fork
 
     def person_of_a_first_slice(self, silo: str, rows: Images) -> str:
-        home = Home(self.folder / "state" / "silos" / silo)
-        (folder,), pseudonyms = (home.folder / "jobs").iterdir(), home.pseudonyms(self.spec.name)
-        place = home.job(folder.name).sharding.place
+        state_dir = StateDir(self.folder / "state" / "silos" / silo)
+        (folder,), pseudonyms = (
+            (state_dir.folder / "jobs").iterdir(),
+            state_dir.pseudonyms(self.spec.name),
+        )
+        place = state_dir.job(folder.name).sharding.place
         return next(id for id in map(str, rows.person) if place(pseudonyms.position(id)) == (0, 0))
 
     def run(
@@ -92,12 +95,12 @@ class Federation:
         for silo in everyone.silos.values():  # In some controls, the stewards have deleted rows.
             silo.extracts(spec.name).refresh(lambda cause: True)
         async with AsyncExitStack() as stack:
-            patience = Patience(absence=math.inf, gone=frozenset(absent))
-            address = await stack.enter_async_context(serve(state / "coordinator", patience))
+            timeouts = Timeouts(absence=math.inf, gone=frozenset(absent))
+            address = await stack.enter_async_context(serve(state / "coordinator", timeouts))
             operator = Operator(await stack.enter_async_context(dial(address, everyone.operator)))
-            homes = everyone.homes
+            state_dirs = everyone.state_dirs
             await stack.enter_async_context(
-                _agents([homes[s] for s in homes if s not in absent], address)
+                _agents([state_dirs[s] for s in state_dirs if s not in absent], address)
             )
             document = await operator.submit(spec, everyone.roster, spec.name)
             job = content_digest(document)
@@ -108,8 +111,8 @@ class Federation:
             async with operator.holding_erasures(job):
                 Administrators(spec, everyone.silos).file(orders)
                 start = time.process_time()
-                for home in homes.values():
-                    await announce(home, address)
+                for state_dir in state_dirs.values():
+                    await announce(state_dir, address)
             if orders.train_to:
                 await operator.train_further(job, orders.train_to)
             async for _ in operator.follow(job):
@@ -134,8 +137,8 @@ class Federation:
 
 
 @asynccontextmanager
-async def _agents(homes: Collection[Home], address: str) -> AsyncIterator[None]:
-    tasks = [asyncio.create_task(Agent(home, address).run()) for home in homes]
+async def _agents(state_dirs: Collection[StateDir], address: str) -> AsyncIterator[None]:
+    tasks = [asyncio.create_task(Agent(state_dir, address).run()) for state_dir in state_dirs]
     try:
         yield
     finally:

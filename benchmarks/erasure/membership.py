@@ -34,9 +34,9 @@ def members(shadow: int) -> NDArray[np.bool_]:
 
 
 def persons(shadow: int) -> Scenario:
-    planted, homes = canaries(), np.resize(list(SHARES), CANARIES)
+    planted, state_dirs = canaries(), np.resize(list(SHARES), CANARIES)
     remaining = deal(load("train")[:IMAGES], np.random.default_rng(0))
-    own = {silo: planted[members(shadow) & (homes == silo)] for silo in remaining}
+    own = {silo: planted[members(shadow) & (state_dirs == silo)] for silo in remaining}
     return Scenario(
         silos={silo: remaining[silo] + own[silo] for silo in remaining},
         remaining=remaining,

@@ -16,7 +16,7 @@ from rescind_crypto import tls_keys
 from rescind_ledger.entries.certificate import one_month_after
 from rescind_proto.address import Address
 from rescind_silo.agent.daemon import Agent
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 
 class _InTheLoop(Collector):
@@ -57,8 +57,8 @@ def serving(bind: Address | None, measure: Callable[[], Iterable[Metric]]) -> It
 def of_the_coordinator(coordinator: Coordinator) -> Iterator[Metric]:
     connected = _gauge("silo_connected", "Whether the silo's agent is connected.", "silo")
     expiry = _gauge("silo_certificate_expiry_seconds", "When its certificate expires.", "silo")
-    for silo in coordinator.home.store.rows(SiloRow, revoked=False):
-        connected.add_metric([silo.name], silo.name in coordinator.switchboard.links)
+    for silo in coordinator.state_dir.store.rows(SiloRow, revoked=False):
+        connected.add_metric([silo.name], silo.name in coordinator.pool.links)
         if silo.certified_until:
             expiry.add_metric([silo.name], silo.certified_until)
     state = _gauge("job_state", "One for the state that the job is in.", "name", "state")
@@ -75,8 +75,8 @@ def of_the_coordinator(coordinator: Coordinator) -> Iterator[Metric]:
     yield from (connected, expiry, state, rounds, deadline)
 
 
-def of_an_agent(agent: Agent, home: Home) -> Iterator[Metric]:
-    _, expires = tls_keys.validity(home.connection().certificate)
+def of_an_agent(agent: Agent, state_dir: StateDir) -> Iterator[Metric]:
+    _, expires = tls_keys.validity(state_dir.connection().certificate)
     commands = CounterMetricFamily("rescind_agent_commands", "Commands received.", labels=["kind"])
     for kind, count in agent.answered.items():
         commands.add_metric([kind], count)

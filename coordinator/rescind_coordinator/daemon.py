@@ -7,15 +7,15 @@ from contextlib import suppress
 
 from sqlalchemy.exc import OperationalError
 
-from rescind_coordinator.connections.connection import Link
-from rescind_coordinator.connections.pool import Patience, Switchboard
+from rescind_coordinator.connections.connection import Connection
+from rescind_coordinator.connections.pool import ConnectionPool, Timeouts
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.jobs.recovery import close_lost_jobs
-from rescind_coordinator.replicas.budgets import Bookkeeper
+from rescind_coordinator.replicas.budgets import Budgets
 from rescind_coordinator.replicas.index import Statements
 from rescind_coordinator.replicas.ledgers import Ledgers
 from rescind_coordinator.runner import Runner
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import ErasureRow, JobRow, SiloRow
 from rescind_coordinator.storage.uptime import Uptime
 from rescind_core.errors import InputError, RescindError
@@ -23,25 +23,23 @@ from rescind_proto import pb
 
 
 class Coordinator:
-    def __init__(self, home: Home, patience: Patience, address: str) -> None:
-        self.home = home
+    def __init__(self, state_dir: StateDir, timeouts: Timeouts, address: str) -> None:
+        self.state_dir = state_dir
         self.address = address
         """As silos dial it."""
-        self.statements = Statements(home.store)
-        self.uptime = Uptime(home.folder, at_least=self.statements.latest_uptime)
-        self.ledgers = Ledgers(home, self.statements, self.uptime)
-        self.bookkeeper = Bookkeeper(home, self.ledgers)
-        self.switchboard = Switchboard(patience)
+        self.statements = Statements(state_dir.store)
+        self.uptime = Uptime(state_dir.folder, at_least=self.statements.latest_uptime)
+        self.ledgers = Ledgers(state_dir, self.statements, self.uptime)
+        self.budgets = Budgets(state_dir, self.ledgers)
+        self.pool = ConnectionPool(timeouts)
         self.runners: dict[str, Runner] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._spawn(self.uptime.keep())
-        for row in home.store.rows(JobRow):
+        for row in state_dir.store.rows(JobRow):
             self.start(row)
 
     def start(self, row: JobRow) -> None:
-        job = ActiveJob(
-            row, self.home, self.statements, self.ledgers, self.switchboard, self.uptime
-        )
+        job = ActiveJob(row, self.state_dir, self.statements, self.ledgers, self.pool, self.uptime)
         self.runners[row.digest] = Runner(job)
         self._spawn(self.runners[row.digest].run())
 
@@ -61,7 +59,7 @@ class Coordinator:
 
     def hang_up(self) -> None:
         """Note who leaves now, as their calls may end only after the store is closed."""
-        for silo, link in list(self.switchboard.links.items()):
+        for silo, link in list(self.pool.links.items()):
             self.disconnect(silo, link)
 
     def runner(self, job: str) -> Runner:
@@ -75,39 +73,39 @@ class Coordinator:
         if self.ledgers.extend(silo, lines):
             self.wake_jobs_of(silo)
 
-    def connect(self, silo: str, *, frozen: bool) -> Link:
+    def connect(self, silo: str, *, frozen: bool) -> Connection:
         """Unless it is frozen, the silo has just brought the copy of its ledger up to date."""
-        link = Link(lambda lines: self.take_lines(silo, lines))
+        link = Connection(lambda lines: self.take_lines(silo, lines))
         link.frozen = frozen
         self._note_seen(silo, link)
-        self.switchboard.connect(silo, link)
+        self.pool.connect(silo, link)
         self.wake_jobs_of(silo)
-        self._spawn(close_lost_jobs(silo, self.home.store, self.statements, self.switchboard))
+        self._spawn(close_lost_jobs(silo, self.state_dir.store, self.statements, self.pool))
         return link
 
-    def disconnect(self, silo: str, link: Link) -> None:
-        if self.switchboard.links.get(silo) is link:
+    def disconnect(self, silo: str, link: Connection) -> None:
+        if self.pool.links.get(silo) is link:
             with suppress(RescindError, OperationalError):
                 self._note_seen(silo, link)
-        self.switchboard.disconnect(silo, link)
+        self.pool.disconnect(silo, link)
 
     def deliver_again(self, silo: str) -> None:
         """Send a silo its certificates anew, as it has lost some of its state."""
-        runs = [run for run in self.home.store.rows(ErasureRow) if silo in run.receipts]
+        runs = [run for run in self.state_dir.store.rows(ErasureRow) if silo in run.receipts]
         for run in runs:
             run.receipts = [other for other in run.receipts if other != silo]
-        self.home.store.save(*runs)
+        self.state_dir.store.save(*runs)
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
 
-    def _note_seen(self, silo: str, link: Link) -> None:
+    def _note_seen(self, silo: str, link: Connection) -> None:
         if link.frozen:
             return
-        (row,) = self.home.store.rows(SiloRow, name=silo)
+        (row,) = self.state_dir.store.rows(SiloRow, name=silo)
         row.last_seen = time.time()
-        self.home.store.save(row)
+        self.state_dir.store.save(row)
 
     def wake_jobs_of(self, silo: str) -> None:
         for runner in self.runners.values():

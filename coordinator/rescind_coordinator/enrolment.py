@@ -4,7 +4,7 @@ import time
 from datetime import timedelta
 
 from rescind_coordinator.auth.ca import Holder, Role, digest_of
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.store import Removal
 from rescind_coordinator.storage.tables import InvitationRow, Row, SiloRow
 from rescind_core.errors import InputError, ProtocolError
@@ -17,16 +17,16 @@ from rescind_proto import pb
 USUAL_HOURS, _MOST_HOURS = 72, 14 * 24
 
 
-def invite(home: Home, silo: str, hours: int, address: str, *, by: str) -> pb.Invitation:
+def invite(state_dir: StateDir, silo: str, hours: int, address: str, *, by: str) -> pb.Invitation:
     """For a silo that is enrolled, it serves only the identity that it has."""
-    store = home.store
+    store = state_dir.store
     names = {row.name for row in store.rows(SiloRow)} | {r.silo for r in store.rows(InvitationRow)}
     require_silo_names(names | {silo})
     if not 1 <= hours <= _MOST_HOURS:
         raise InputError(
             f"An invitation cannot last {hours} hours.", f"Choose from 1 to {_MOST_HOURS}."
         )
-    credentials = home.authority.credentials(Role.INVITEE, silo, timedelta(hours=hours))
+    credentials = state_dir.authority.credentials(Role.INVITEE, silo, timedelta(hours=hours))
     _, expires = tls_keys.validity(credentials.certificate)
     digest = digest_of(credentials.certificate)
     store.save(
@@ -36,13 +36,13 @@ def invite(home: Home, silo: str, hours: int, address: str, *, by: str) -> pb.In
     return pb.Invitation(
         silo=silo,
         address=address,
-        coordinator=home.identity.public.key,
+        coordinator=state_dir.identity.public.key,
         **{name: pem.decode() for name, pem in vars(credentials).items()},
     )
 
 
-def join(home: Home, invitee: Holder, request: pb.CertificateRequest) -> bytes:
-    found = home.store.rows(InvitationRow, silo=invitee.name, certificate=invitee.certificate)
+def join(state_dir: StateDir, invitee: Holder, request: pb.CertificateRequest) -> bytes:
+    found = state_dir.store.rows(InvitationRow, silo=invitee.name, certificate=invitee.certificate)
     use = request.identity
     if not found or found[0].expires < time.time() or found[0].used_by not in (None, use):
         raise InputError(
@@ -50,13 +50,13 @@ def join(home: Home, invitee: Holder, request: pb.CertificateRequest) -> bytes:
             "Ask the operator for a new one. If you did not use this one, tell them so.",
         )
     found[0].used_by = use
-    return enrol(home, invitee.name, request, found[0])
+    return enrol(state_dir, invitee.name, request, found[0])
 
 
-def enrol(home: Home, silo: str, request: pb.CertificateRequest, *also: Row) -> bytes:
+def enrol(state_dir: StateDir, silo: str, request: pb.CertificateRequest, *also: Row) -> bytes:
     """Bind a name to an identity for good, and return a fresh TLS certificate for it."""
     _require_signed(request)
-    known = {row.name: row for row in home.store.rows(SiloRow)}
+    known = {row.name: row for row in state_dir.store.rows(SiloRow)}
     row, entries = known.get(silo), []
     if row is None:
         require_silo_names([*known, silo])
@@ -67,23 +67,25 @@ def enrol(home: Home, silo: str, request: pb.CertificateRequest, *also: Row) -> 
             f"{silo} is enrolled with another identity, or this identity under another name.",
             "Restore that silo's folder: it holds the ledger of what its data has spent.",
         )
-    certificate = home.authority.sign_request(request.request, silo, row.generation)
+    certificate = state_dir.authority.sign_request(request.request, silo, row.generation)
     row.revoked, row.certified_until = False, tls_keys.validity(certificate)[1]
-    home.store.save(row, *also, *entries)
+    state_dir.store.save(row, *also, *entries)
     return certificate
 
 
-def revoke(home: Home, silo: str, *, by: str) -> None:
+def revoke(state_dir: StateDir, silo: str, *, by: str) -> None:
     """Void its certificates and its invitation. It stays in its jobs until it is erased."""
     rows, invitations = (
-        home.store.rows(SiloRow, name=silo),
-        home.store.rows(InvitationRow, silo=silo),
+        state_dir.store.rows(SiloRow, name=silo),
+        state_dir.store.rows(InvitationRow, silo=silo),
     )
     if not rows and not invitations:
         raise InputError(f"No silo is named {silo!r}.", "Check the name's spelling.")
     for row in rows:
         row.revoked, row.generation = True, row.generation + 1
-    home.store.save(*rows, *map(Removal, invitations), Acted(by=by, action="revoke", subject=silo))
+    state_dir.store.save(
+        *rows, *map(Removal, invitations), Acted(by=by, action="revoke", subject=silo)
+    )
 
 
 def _require_signed(request: pb.CertificateRequest) -> None:

@@ -11,7 +11,7 @@ from rescind_coordinator.exports import audit, model
 from rescind_coordinator.planning import planner, pretrained, submission
 from rescind_coordinator.planning.estimate import Forecast, forecast
 from rescind_coordinator.status import survey
-from rescind_coordinator.status.views import Standing
+from rescind_coordinator.status.views import Status
 from rescind_coordinator.storage import backup
 from rescind_coordinator.storage.store import Removal
 from rescind_coordinator.storage.tables import JobRow, UserRole, UserRow
@@ -28,21 +28,23 @@ class Operations:
 
     def __init__(self, coordinator: Coordinator, user: str) -> None:
         self._coordinator = coordinator
-        self._home, self._store = coordinator.home, coordinator.home.store
+        self._state_dir, self._store = coordinator.state_dir, coordinator.state_dir.store
         self._user = user
 
-    async def look(self) -> Standing:
+    async def look(self) -> Status:
         return await survey.standing(self._coordinator)
 
     def note(self, action: str, subject: str | None = None) -> None:
         self._store.save(self._acted(action, subject))
 
     def invite(self, silo: str, hours: int) -> pb.Invitation:
-        return enrolment.invite(self._home, silo, hours, self._coordinator.address, by=self._user)
+        return enrolment.invite(
+            self._state_dir, silo, hours, self._coordinator.address, by=self._user
+        )
 
     def revoke(self, silo: str) -> None:
-        enrolment.revoke(self._home, silo, by=self._user)
-        self._coordinator.switchboard.hang_up(silo)
+        enrolment.revoke(self._state_dir, silo, by=self._user)
+        self._coordinator.pool.hang_up(silo)
         self._coordinator.wake_jobs_of(silo)
 
     async def preview(
@@ -54,15 +56,15 @@ class Operations:
             forecast,
             spec,
             dict.fromkeys(silos, guess) | {s: one.size or guess for s, one in released.items()},
-            code=self._home.plugins.code_for(spec.model),
-            pretrained=pretrained.weights_for(self._home, spec),
+            code=self._state_dir.plugins.code_for(spec.model),
+            pretrained=pretrained.weights_for(self._state_dir, spec),
             released_size_noise=self._coordinator.statements.least_size_noise(silos, dataset),
         )
 
     def submit(self, spec: Spec, silos: Collection[str], dataset: str) -> bytes:
         """Return the job's document, for the silos to approve."""
         statements = self._coordinator.statements
-        row = submission.submit(self._home, statements, spec, silos, dataset, self._user)
+        row = submission.submit(self._state_dir, statements, spec, silos, dataset, self._user)
         if row.digest not in self._coordinator.runners:
             self._coordinator.start(row)
         return row.document
@@ -113,14 +115,14 @@ class Operations:
 
     async def download_model(self, name: str) -> dict[str, bytes]:
         job = self._coordinator.runner(name).job
-        return await model.hand_out(job, self._home.identity, to=self._user)
+        return await model.download(job, self._state_dir.identity, to=self._user)
 
-    async def preview_proposal(self, wish: proposals.Wish) -> list[str]:
-        return await proposals.consequences(self._coordinator, wish)
+    async def preview_proposal(self, form: proposals.ProposalForm) -> list[str]:
+        return await proposals.consequences(self._coordinator, form)
 
-    def propose(self, wish: proposals.Wish) -> None:
-        job = self._coordinator.runner(wish.job).job
-        self._store.save(proposals.draft(job, wish, by=self._user))
+    def propose(self, form: proposals.ProposalForm) -> None:
+        job = self._coordinator.runner(form.job).job
+        self._store.save(proposals.draft(job, form, by=self._user))
 
     def retract(self, number: int) -> None:
         """What silos have already signed stands."""
@@ -135,7 +137,7 @@ class Operations:
         return await audit.export_audit(self._coordinator, selection, to=self._user)
 
     async def back_up(self) -> dict[str, bytes]:
-        return await asyncio.to_thread(backup.snapshot(self._home, by=self._user))
+        return await asyncio.to_thread(backup.snapshot(self._state_dir, by=self._user))
 
     async def set_user(
         self, name: str, role: UserRole | None, password: str | None, *, single_sign_on: bool

@@ -86,7 +86,7 @@ class Runner:
         try:
             self._forget_what_is_not_saved()
             if isinstance(after, OSError):  # Or each try would pay for a round that it cannot keep.
-                await job.shelf.require_room(job.network.size)
+                await job.checkpoints.require_room(job.network.size)
             finished = await self._advance_or_give_up()
         except HaltedError:
             if not job.stopping:
@@ -121,7 +121,7 @@ class Runner:
         if job.stopping:
             return False
         if recovery.unheard(job):
-            await job.switchboard.wait_for_returns(roster)
+            await job.pool.wait_for_returns(roster)
         if not job.steering.cancelled and recovery.is_disowned(job):
             job.store.save(Steered(job_digest=job.digest, action="cancel", by=None))
         if job.steering.cancelled:
@@ -155,9 +155,7 @@ class Runner:
             if self._woken.is_set() or not self._may_begin():
                 return False
             await fedavg.train_further(job, unless=self._woken.is_set)
-        if refusing := {
-            silo: behind[silo] for silo in behind.keys() & job.switchboard.links.keys()
-        }:
+        if refusing := {silo: behind[silo] for silo in behind.keys() & job.pool.links.keys()}:
             raise failure("An erasure is sealed, but not at every silo", refusing)
         job.report("")
         return True

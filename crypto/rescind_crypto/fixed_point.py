@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-Words = NDArray[np.uint32]
+EncodedVector = NDArray[np.uint32]
 PIECE = 1 << 16
 """So many values are worked on at a time. They stay in the cache, and no vector is copied whole."""
 
@@ -44,7 +44,7 @@ class FixedPoint:
         """Return how much rounding can add to the L2 distance between two vectors."""
         return math.sqrt(length) / self.scale
 
-    def encode(self, values: NDArray[np.float64]) -> Words:
+    def encode(self, values: NDArray[np.float64]) -> EncodedVector:
         words, scratch, scale = np.empty(len(values), np.int32), np.empty(PIECE), self.scale
         for piece, target in zip(pieces_of(values), pieces_of(words), strict=True):
             if not -self.limit <= piece.min() <= piece.max() <= self.limit:  # NaN fails this too.
@@ -53,10 +53,10 @@ class FixedPoint:
             target[:] = np.rint(scaled, out=scaled)
         return words.view(np.uint32)
 
-    def decode(self, total: Words) -> NDArray[np.float64]:
+    def decode(self, total: EncodedVector) -> NDArray[np.float64]:
         return total.view(np.int32).astype(np.float64) / self.scale
 
-    def add_decoded(self, total: Words, *, to: NDArray[np.float32], factor: float) -> None:
+    def add_decoded(self, total: EncodedVector, *, to: NDArray[np.float32], factor: float) -> None:
         step = np.float32(factor / self.scale)
         for piece, target in zip(pieces_of(total.view(np.int32)), pieces_of(to), strict=True):
             target += np.multiply(piece, step, dtype=np.float32)

@@ -7,7 +7,7 @@ from datetime import date
 from rescind_learning.job.job import Job
 from rescind_ledger import wording
 from rescind_ledger.accounting.budget import Budget, budget_of, spending_curve
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.export.evidence import Evidence
 from rescind_ledger.export.exported_chain import ExportedChain
 from rescind_report import charts
@@ -49,7 +49,7 @@ _LOCAL = "The silo adds the full noise itself. It need trust neither the coordin
 
 
 def section(
-    evidence: Evidence, books: Mapping[str, Books], jobs: Mapping[str, Job]
+    evidence: Evidence, ledger_state: Mapping[str, LedgerState], jobs: Mapping[str, Job]
 ) -> Iterator[Block]:
     yield Block(kind="section", text="Privacy of each dataset")
     yield Block(
@@ -57,8 +57,12 @@ def section(
     )
     yield Block(kind="facts", rows=_METHOD)
     selection, used = evidence.selection, {job.dataset for job in jobs.values()}
-    for silo in books:
-        own = _until(selection.until, evidence.ledgers[silo]) if selection.until else books[silo]
+    for silo in ledger_state:
+        own = (
+            _until(selection.until, evidence.ledgers[silo])
+            if selection.until
+            else ledger_state[silo]
+        )
         for dataset in own.datasets.keys() & used if selection.job_digest else own.datasets:
             budget, history = budget_of(own, dataset), own.history[dataset]
             charges = sum(selection.has_time(time) for time, _ in history)
@@ -72,11 +76,11 @@ def section(
                 yield Block(kind="chart", text=charts.spending([curve], budget.cap.epsilon))
 
 
-def _until(day: date, ledger: ExportedChain) -> Books:
-    books = Books()
+def _until(day: date, ledger: ExportedChain) -> LedgerState:
+    ledger_state = LedgerState()
     for record in itertools.takewhile(lambda record: record.time.date() <= day, ledger.records):
-        books.add(record)
-    return books
+        ledger_state.add(record)
+    return ledger_state
 
 
 def _facts(budget: Budget, widest_cap: float) -> Iterator[tuple[str, str]]:

@@ -10,17 +10,17 @@ import torch.distributed as dist
 from rescind_core.errors import RescindError
 from rescind_silo.agent.daemon import Agent
 from rescind_silo.gate import data_parallel
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 
 def main(folder: str, address: str | None = None) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
     logging.getLogger(__package__).setLevel(logging.INFO)
-    home = Home(Path(folder))
+    state_dir = StateDir(Path(folder))
     if data_parallel.join() == 0:
-        asyncio.run(Agent(home, address, data_parallel.Team()).run())
+        asyncio.run(Agent(state_dir, address, data_parallel.DataParallel()).run())
     try:
-        data_parallel.help_the_agent(home)
+        data_parallel.help_the_agent(state_dir)
     except Exception as error:  # Its text may quote data.
         sys.exit(f"A helper process ended with {type(error).__name__}.")
 

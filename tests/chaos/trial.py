@@ -10,10 +10,10 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
 from rescind.simulation.parties import enrol
-from rescind_coordinator.auth.ca import Authority, Role
+from rescind_coordinator.auth.ca import CertificateAuthority, Role
 from rescind_coordinator.planning import planner
 from rescind_coordinator.rpc.client import Operator
-from rescind_coordinator.storage.state_dir import Home as CoordinatorHome
+from rescind_coordinator.storage.state_dir import StateDir as CoordinatorDir
 from rescind_core.errors import RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_ledger.entries.coordinator import ModelMade, Summed
@@ -22,7 +22,7 @@ from rescind_proto.channel import dial
 from rescind_silo.admin.actions import Administrator
 from rescind_silo.client.rpc import announce
 from rescind_silo.data.inspection import describe_file
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 from tests.chaos import tripwire
 from tests.support.data import SILOS, person_id, write_tables
 from tests.support.relay import Relay
@@ -84,17 +84,20 @@ class Trial:
             stack.callback(self.ground.clear, disk)
         self._address, files = self.ground.address(), write_tables(self.scratch, self.silos, 30)
         self._relays, self._administrators = {}, {}
-        with CoordinatorHome.open_or_create(self._disks["coordinator"] / "state") as coordinator:
+        with CoordinatorDir.open_or_create(self._disks["coordinator"] / "state") as coordinator:
             for name in self.silos:
                 disk = self._disks[name]
                 enrol(
-                    home := Home.open_or_create(disk / "state", name, disk / "anchor"), coordinator
+                    state_dir := StateDir.open_or_create(disk / "state", name, disk / "anchor"),
+                    coordinator,
                 )
                 relay = await stack.enter_async_context(
                     Relay(self._address).listening(self.ground.hub)
                 )
-                home.set_connection(home.connection().model_copy(update={"address": relay.address}))
-                self._relays[name], self._administrators[name] = relay, Administrator(home)
+                state_dir.set_connection(
+                    state_dir.connection().model_copy(update={"address": relay.address})
+                )
+                self._relays[name], self._administrators[name] = relay, Administrator(state_dir)
         for name, silo in self._administrators.items():
             silo.register(
                 self.spec.name,
@@ -102,11 +105,11 @@ class Trial:
                 cap=planner.bound_of(self.spec),
             )
             for peer in set(self.silos) - {name}:
-                silo.pin(peer, self._administrators[peer].home.identity.public.fingerprint)
+                silo.pin(peer, self._administrators[peer].state_dir.identity.public.fingerprint)
         stack.callback(self._stop_all)
         for party in self._disks:
             self._start(party)
-        self._credentials = Authority(self._disks["coordinator"] / "state").credentials(
+        self._credentials = CertificateAuthority(self._disks["coordinator"] / "state").credentials(
             Role.OPERATOR, "chaos"
         )
         self._stack = stack
@@ -236,10 +239,12 @@ class Trial:
 
         async def act():
             await asyncio.to_thread(action, *arguments, **options)
-            home = (
-                action.__self__.home if hasattr(action.__self__, "home") else action.__self__._home
+            state_dir = (
+                action.__self__.state_dir
+                if hasattr(action.__self__, "home")
+                else action.__self__._state_dir
             )
-            await asyncio.to_thread(asyncio.run, announce(home))
+            await asyncio.to_thread(asyncio.run, announce(state_dir))
 
         return act
 

@@ -15,7 +15,7 @@ import torch
 import rescind.metrics  # noqa: F401 - imported once, before the daemons are forked.
 from rescind.main import app
 from rescind_coordinator import runner
-from rescind_coordinator.connections.session import Conversation
+from rescind_coordinator.connections.session import Session
 from rescind_coordinator.console import app as console  # noqa: F401
 from rescind_coordinator.planning import planner
 from rescind_coordinator.storage.store import Store
@@ -88,7 +88,7 @@ def run(arguments, log, namespace, pipe):
     wire = Tripwire(pipe)
     wire.around_write(os, "fsync")
     wire.around_write(Store, "_write")
-    answer, ask, send = Commands.answer, Conversation.ask, Attempt._send
+    answer, ask, send = Commands.answer, Session.ask, Attempt._send
 
     async def answering(self, command):
         wire.passing(f"before {(order := command.WhichOneof('order'))}")
@@ -108,7 +108,7 @@ def run(arguments, log, namespace, pipe):
         wire.passing(("release", self._input.charge.signature))
         return await send(self, command)
 
-    Commands.answer, Conversation.ask, Attempt._send = answering, asking, sending
+    Commands.answer, Session.ask, Attempt._send = answering, asking, sending
     app(list(map(str, arguments)))
 
 

@@ -17,17 +17,17 @@ ROWS = table_rows("bern", 40)
 
 @pytest.fixture(autouse=True)
 def no_coordinator(monkeypatch):
-    async def unreachable(home):
+    async def unreachable(state_dir):
         raise RescindError("It is away.", "Wait.")
 
     monkeypatch.setattr(inbox, "fetch", unreachable)
-    monkeypatch.setattr(commands, "hand_over", lambda home: None)
+    monkeypatch.setattr(commands, "hand_over", lambda state_dir: None)
 
 
 def approved(folder, spec=None):
     desk = Desk(folder, spec, ROWS)
     desk.silo.approve(desk.submit(), digest=desk.digest)
-    return desk, lambda *arguments: rescind("silo", *arguments, "--dir", desk.silo.home.folder)
+    return desk, lambda *arguments: rescind("silo", *arguments, "--dir", desk.silo.state_dir.folder)
 
 
 def words(result):

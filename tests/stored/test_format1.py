@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rescind_coordinator.auth.ca import Authority
+from rescind_coordinator.auth.ca import CertificateAuthority
 from rescind_learning.bundle.model import Bundle
 from tests.support.command import rescind
 from tests.support.data import person_id, table_spec, write_tables
@@ -39,7 +39,7 @@ async def test_its_state_opens_and_goes_on_erasing(tmp_path):
     shutil.copytree(STORED / "state", tmp_path, dirs_exist_ok=True)
     with closing(sqlite3.connect(tmp_path / "coordinator" / "state.sqlite")) as database:
         database.executescript((tmp_path / "coordinator" / "state.sql").read_text())
-    Authority.create(tmp_path / "coordinator")
+    CertificateAuthority.create(tmp_path / "coordinator")
     spec = table_spec(training={"rounds": 3, "local_steps": None, "sample_rate": None})
     federation = Federation(tmp_path, spec, write_tables(tmp_path, persons=60))
     async with federation.running():

@@ -8,11 +8,11 @@ import pytest
 
 from rescind import backups
 from rescind_coordinator.auth import users
-from rescind_coordinator.auth.ca import Authority
+from rescind_coordinator.auth.ca import CertificateAuthority
 from rescind_coordinator.storage import backup
 from rescind_coordinator.storage.tables import UserRow
 from rescind_silo.admin import backup as recovery
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 from tests.support.command import rescind
 from tests.support.console import PASSWORD
 from tests.support.data import SILOS, person_id, table_spec, write_tables
@@ -34,14 +34,14 @@ async def test_its_state_opens_and_goes_on_erasing(tmp_path, source):
     """It has trained, erased a person and restricted another. Its keys serve this test alone."""
     if source == "state":
         shutil.copytree(STORED / "state", tmp_path, dirs_exist_ok=True)
-        assert Home(tmp_path / "silos" / "bern").connection().key == b"left out"
+        assert StateDir(tmp_path / "silos" / "bern").connection().key == b"left out"
     else:
         files = backups.read_backup(STORED / "backups" / "coordinator.zip", "coordinator")
         backup.restore(files, tmp_path / "coordinator", None, by="test")
         for silo in SILOS[:3]:
             files = backups.read_backup(STORED / "backups" / f"{silo}.zip", "silo")
             recovery.restore(files, tmp_path / "silos" / silo, None)
-    Authority.create(tmp_path / "coordinator")  # No TLS key is kept in the repository.
+    CertificateAuthority.create(tmp_path / "coordinator")  # No TLS key is kept in the repository.
     federation = Federation(tmp_path, table_spec(), write_tables(tmp_path, SILOS[:3], persons=60))
     async with federation.running():
         await federation.train()
@@ -50,7 +50,7 @@ async def test_its_state_opens_and_goes_on_erasing(tmp_path, source):
         await federation.file_class("red")
         await federation.finish()
         first, second = await federation.certificates()
-        (user,) = federation.coordinator.home.store.rows(UserRow)
+        (user,) = federation.coordinator.state_dir.store.rows(UserRow)
         assert (await federation.model()).weights.any()
     assert (first.scope, second.model_before) == ("person", first.model_after)
     assert len(charges(federation.silos["bern"], "training")) == 3

@@ -71,7 +71,10 @@ def test_a_prefix_that_cannot_be_guessed_is_found_by_filing_again(upgraded):
     silo = upgraded("prefixed", ["42", "44"])
     in_memory = silo.extracts.known()
     assert silo.requests.erase_person("P-0042")
-    assert in_memory.among(silo.home.settings().suppressed["prefixed"]).tolist() == [True, False]
+    assert in_memory.among(silo.state_dir.settings().suppressed["prefixed"]).tolist() == [
+        True,
+        False,
+    ]
     assert [position is None for position in silo.positions()] == [True, False]
 
 
@@ -81,8 +84,8 @@ def test_a_person_whom_the_old_request_may_have_missed_gets_a_new_one_once(upgra
     silo.extracts.refresh()
     assert [silo.requests.erase_person(id) for _ in range(2)] == [True, False]
     assert silo.positions()[0] is None
-    with silo.home.journal.open() as books:
-        assert unmatched(silo.home.settings(), books, name) == []
+    with silo.state_dir.journal.open() as ledger_state:
+        assert unmatched(silo.state_dir.settings(), ledger_state, name) == []
 
 
 def test_a_person_whom_the_old_request_knew_by_their_one_spelling_gets_no_new_one(upgraded):

@@ -42,7 +42,7 @@ class Browser(httpx2.AsyncClient):
 @asynccontextmanager
 async def console_of(federation, verify=True, **settings):
     """Give a function that opens a browser, as nobody or as the user who is named for a role."""
-    store = federation.coordinator.home.store
+    store = federation.coordinator.state_dir.store
     store.save(*(UserRow(name=role, role=role, password=_hashed(PASSWORD)) for role in ROLES))
     settings = ConsoleSettings(bind=Address("127.0.0.1", 0), **settings)
     async with serving_console(federation.coordinator, settings) as url:

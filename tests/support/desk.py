@@ -7,10 +7,10 @@ import pytest
 
 from rescind_coordinator.planning import submission
 from rescind_coordinator.replicas.index import Statements
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_crypto.hashing import content_digest
 from rescind_learning.job.job import Job
-from rescind_learning.job.task_params import Recipe
+from rescind_learning.job.task_params import TaskParams
 from rescind_learning.models.factory import build_network, first_weights
 from rescind_learning.unlearning.fused.adapter import Adapter
 from rescind_proto import pb
@@ -28,14 +28,16 @@ class Desk:
         self.file = write_table(files["bern"], rows or table_rows("bern", 300))
         self.silos = set_up(folder, self.spec, files, cap).silos
         self.silo = self.silos["bern"]
-        self.gate = Gate(self.silo.home)
+        self.gate = Gate(self.silo.state_dir)
         self.size = 0
 
     def submit(self, spec=None):
-        with Home.open_or_create(self.folder / "coordinator") as home:
-            statements = Statements(home.store)
-            row = submission.submit(home, statements, spec or self.spec, self.silos, self.spec.name)
-            self.head = pb.Head(**home.store.log[-1].head.model_dump())
+        with StateDir.open_or_create(self.folder / "coordinator") as state_dir:
+            statements = Statements(state_dir.store)
+            row = submission.submit(
+                state_dir, statements, spec or self.spec, self.silos, self.spec.name
+            )
+            self.head = pb.Head(**state_dir.store.log[-1].head.model_dump())
         self.digest, self.job = row.digest, Job.model_validate_json(row.document)
         self.network = build_network(self.job.spec.model, self.job.spec.data)
         self.weights = first_weights(self.network, b"seed")
@@ -64,14 +66,14 @@ class Desk:
         """Return the vector that the gate releases for masking."""
         assignment = self.task(**query)
         words = self.gate.release(assignment).words
-        return Recipe(
+        return TaskParams(
             job=self.job, purpose=assignment.purpose, total_size=self.size, loss=assignment.loss
         ).grid.decode(words)
 
     def erasure(self, signer="bern"):
         """Name the signer's latest request, and an adapter that is still zero."""
-        with self.silos[signer].home.journal.open() as books:
-            line = books.statements[-1].line
+        with self.silos[signer].state_dir.journal.open() as ledger_state:
+            line = ledger_state.statements[-1].line
         values = content_digest(self._adapter_values())
         return pb.Erasure(
             requests=[pb.Relayed(silo=signer, line=line)],
@@ -95,5 +97,5 @@ def refusal(desk, **query):
 
 
 def held_out(desk):
-    pseudonyms = desk.silo.home.pseudonyms("colours")
+    pseudonyms = desk.silo.state_dir.pseudonyms("colours")
     return [row for row in table_rows("bern", 300) if pseudonyms.position(row[0]) < 0.9]

@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from rescind.simulation import checks, parties
 from rescind.simulation.equipment import PLAIN
 from rescind.targets import Orders
-from rescind_coordinator.connections.pool import Patience
+from rescind_coordinator.connections.pool import Timeouts
 from rescind_coordinator.planning import planner
 from rescind_coordinator.rpc.client import Operator
 from rescind_coordinator.rpc.server import serving
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle.model import Bundle
 from rescind_ledger.entries.chain import read_chain
@@ -36,8 +36,8 @@ def set_up(folder, spec, files, cap=None, equipment=PLAIN):
 
 
 def entries(silo, kind):
-    with silo.home.journal.open():
-        text = silo.home.journal.text()
+    with silo.state_dir.journal.open():
+        text = silo.state_dir.journal.text()
     return [record.entry for record in read_chain(text) if isinstance(record.entry, kind)]
 
 
@@ -57,12 +57,12 @@ class Federation:
     async def running(self, *, absent=(), absence=10.0, answer=60.0, repair=3600.0, port=0):
         """Start everyone. Leaving the block stops them all wherever they are, like a power cut."""
         async with AsyncExitStack() as stack:
-            patience = Patience(absence=absence, answer=answer, repair=repair)
-            home = stack.enter_context(
-                Home.open_or_create(self.folder / "coordinator", self.database)
+            timeouts = Timeouts(absence=absence, answer=answer, repair=repair)
+            state_dir = stack.enter_context(
+                StateDir.open_or_create(self.folder / "coordinator", self.database)
             )
             self.coordinator = await stack.enter_async_context(
-                serving(home, patience, Address("127.0.0.1", port))
+                serving(state_dir, timeouts, Address("127.0.0.1", port))
             )
             self.address = self.coordinator.address
             channel = await stack.enter_async_context(dial(self.address, self.parties.operator))
@@ -74,7 +74,7 @@ class Federation:
             yield self
 
     def start_agent(self, name, address=None):
-        agent = self.agents[name] = Agent(self.silos[name].home, address or self.address)
+        agent = self.agents[name] = Agent(self.silos[name].state_dir, address or self.address)
         self._agents[name] = asyncio.create_task(agent.run())
 
     async def stop_agent(self, name):
@@ -92,7 +92,7 @@ class Federation:
         self.job = content_digest(document)
         for silo in self.silos.values():
             silo.approve(document, digest=self.job, pin=True)
-            await announce(silo.home, self.address)
+            await announce(silo.state_dir, self.address)
 
     async def until(self, holds):
         """Return the coordinator's standing, once something holds of it."""
@@ -110,10 +110,10 @@ class Federation:
 
     async def accept_proposals(self, silos=None):
         for name in silos or self.silos:
-            home = self.silos[name].home
-            for proposal in (await inbox.fetch(home, self.address)).proposals.values():
-                inbox.accept(home, proposal)
-            await announce(home, self.address)
+            state_dir = self.silos[name].state_dir
+            for proposal in (await inbox.fetch(state_dir, self.address)).proposals.values():
+                inbox.accept(state_dir, proposal)
+            await announce(state_dir, self.address)
 
     async def connected(self):
         def states(standing):
@@ -138,7 +138,7 @@ class Federation:
         """Have each of these administrators take an action of `Filing`, and hand it over."""
         for silo in silos:
             getattr(self.silos[silo].requests(self.spec.name), action)(*arguments)
-            await announce(self.silos[silo].home, self.address)
+            await announce(self.silos[silo].state_dir, self.address)
 
     async def file_person(self, silo, person, method=None):
         await self.file([silo], "erase_person", person, method)
@@ -178,8 +178,8 @@ def fail_at(monkeypatch, step, silos, times=1, how=None):
     left, answer = dict.fromkeys(silos, times), Commands.answer
 
     async def failing(self, command):
-        if command.WhichOneof("order") == step and left.get(self._home.name):
-            left[self._home.name] -= 1
+        if command.WhichOneof("order") == step and left.get(self._state_dir.name):
+            left[self._state_dir.name] -= 1
             if how:
                 return await how()
             raise RefusalError(pb.INTERNAL_ERROR)

@@ -8,7 +8,7 @@ from opacus import GradSampleModule
 
 from rescind_learning.data.persons import Persons, Rows
 from rescind_learning.training.grad_sample import GradientSum
-from rescind_learning.training.losses import Lot, true_labels
+from rescind_learning.training.losses import Batch, true_labels
 
 
 def persons_of(examples, owners=None, readable=None):
@@ -21,18 +21,18 @@ def part_of(examples, rows):
     return Rows(**vars(examples)).read(rows)
 
 
-def summed(network, weights, lot, clip_norm, trained=None):
-    lot = lot if isinstance(lot, Lot) else Lot.of(lot, true_labels)
+def summed(network, weights, batch, clip_norm, trained=None):
+    batch = batch if isinstance(batch, Batch) else Batch.of(batch, true_labels)
     total = np.zeros(network.size if trained is None else len(trained))
     work = GradientSum(network=network, weights=weights, clip_norm=clip_norm, trained=trained)
-    work.add(lot, to=total)
+    work.add(batch, to=total)
     return total
 
 
-def opacus_rows(network, weights, lot):
+def opacus_rows(network, weights, batch):
     """Return a row for each example, over all trainable weights."""
     network.use(weights)
     hooked = GradSampleModule(copy.deepcopy(network.module).train(), loss_reduction="sum")
-    lot.losses(hooked(lot.inputs)).sum().backward()
+    batch.losses(hooked(batch.inputs)).sum().backward()
     rows = [p.grad_sample.flatten(1) for p in hooked.parameters() if p.requires_grad]
     return torch.cat(rows, dim=1).double().numpy()

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from rescind_coordinator.aggregation.exchange import Exchange
 from rescind_coordinator.connections.connection import Bulk, NoAnswerError
-from rescind_coordinator.connections.session import Conversation
+from rescind_coordinator.connections.session import Session
 from rescind_core.errors import ProtocolError
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.job.job import task_digest
@@ -60,13 +60,11 @@ class Liar:
             replies=defaultdict(dict),
             uploads=defaultdict(list),
         )
-        links = {
-            s: Tap(s, job.switchboard.links[s], seen, until) for s in silos or job.approved.roster
-        }
+        links = {s: Tap(s, job.pool.links[s], seen, until) for s in silos or job.approved.roster}
         digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
         seen.terms = job.approved.terms(digest, Purpose.TRAINING, job.network.size)
         exchange = Exchange(
-            silos=Conversation(links, job=job.digest, timeout=60),
+            silos=Session(links, job=job.digest, timeout=60),
             task=task,
             terms=seen.terms,
         )
@@ -77,7 +75,7 @@ class Liar:
     async def ask(self, silo, order, content, *, job=None, give=None):
         """Return the reply, and whatever was uploaded with it."""
         command, uploaded = pb.Command(job=job or self.job.digest, **{order: content}), []
-        link = self.job.switchboard.links[silo]
+        link = self.job.pool.links[silo]
         uploads = order in ("mask", "encrypt", "resend", "decrypt")
         reply = await link.ask(
             command, Bulk(take=uploaded.append if uploads else None, give=iter(give or ()))

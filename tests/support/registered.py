@@ -6,7 +6,7 @@ from rescind_silo.data.dataset import Dataset
 from rescind_silo.data.inspection import describe_file
 from rescind_silo.data.rows import read_rows
 from rescind_silo.rules.row_filter import suppressed
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 DATA = Data(
     person="id", label={"column": "y", "classes": [0, 1]}, features={"x": {"range": [0, 9]}}
@@ -21,8 +21,8 @@ def write_ids(path, ids):
 class Registered:
     def __init__(self, file, data=DATA, *, name="d", anchor=None):
         self.file, self.data, self.name = file, data, name
-        self.home = Home.open_or_create(file.parent / "silo", "bern", anchor)
-        self.silo = Administrator(self.home)
+        self.state_dir = StateDir.open_or_create(file.parent / "silo", "bern", anchor)
+        self.silo = Administrator(self.state_dir)
         self.silo.register(name, describe_file(file, data), cap=None)
         self.requests, self.extracts = self.silo.requests(name), self.silo.extracts(name)
 
@@ -40,7 +40,7 @@ class Registered:
         return [None if closed[person] else positions[person] for person in owners.of_rows]
 
     def _read(self):
-        with self.home.journal.open() as books:
-            access = suppressed(self.home.settings(), books, self.name)
+        with self.state_dir.journal.open() as ledger_state:
+            access = suppressed(self.state_dir.settings(), ledger_state, self.name)
         source = read_rows(self.extracts.registration, self.data, forgiving=True)
         return source, self.extracts.take_in(source), access

@@ -41,7 +41,7 @@ def seed_everything(monkeypatch, seed):
 
     def release(self, assignment, release=Gate.release):
         """Silos work in threads, in no fixed order, so each has a stream of its own."""
-        token = _DRAWING.set(self._home.name)
+        token = _DRAWING.set(self._state_dir.name)
         try:
             return release(self, assignment)
         finally:

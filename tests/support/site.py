@@ -4,7 +4,7 @@ from rescind_coordinator.planning import planner
 from rescind_silo.admin.actions import Administrator
 from rescind_silo.client import enrolment
 from rescind_silo.data.inspection import describe_file
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 from tests.support.data import table_spec, write_tables
 from tests.support.federation import Federation
 
@@ -22,10 +22,10 @@ class Site(Federation):
     async def join(self, *names, proxy=None):
         for name, file in write_tables(self.folder, names, 30).items():
             invitation = await self.operator.invite(name, 1)
-            home = await enrolment.join(
+            state_dir = await enrolment.join(
                 self.folder / "silos" / name, invitation, proxy, self.folder / "anchors" / name
             )
-            self.silos[name] = Administrator(home)
+            self.silos[name] = Administrator(state_dir)
             self.silos[name].register(
                 self.spec.name, describe_file(file, self.spec.data), cap=self.cap
             )
@@ -33,5 +33,5 @@ class Site(Federation):
             self.start_agent(name)
 
     def reopen(self, name):
-        self.silos[name] = Administrator(Home(self.folder / "silos" / name))
-        return self.silos[name].home
+        self.silos[name] = Administrator(StateDir(self.folder / "silos" / name))
+        return self.silos[name].state_dir

@@ -9,8 +9,8 @@ import numpy as np
 from rescind_coordinator.aggregation.ckks import encrypted_sum
 from rescind_coordinator.aggregation.exchange import Exchange
 from rescind_coordinator.aggregation.masking import masked_sum
-from rescind_coordinator.connections.connection import Link
-from rescind_coordinator.connections.session import Conversation
+from rescind_coordinator.connections.connection import Connection
+from rescind_coordinator.connections.session import Session
 from rescind_core.errors import ProtocolError
 from rescind_crypto.fixed_point import largest_word
 from rescind_crypto.identity import Identity
@@ -36,7 +36,12 @@ async def stream(items):
 
 class Member:
     def __init__(self, name, vector):
-        self.name, self.vector, self.identity, self.link = name, vector, Identity.generate(), Link()
+        self.name, self.vector, self.identity, self.link = (
+            name,
+            vector,
+            Identity.generate(),
+            Connection(),
+        )
         self.leaves_at = ()
         """Orders at which it hangs up."""
         self.edit_reply = lambda order, reply: None
@@ -114,7 +119,7 @@ class Sum:
         return [member for member in self.members if member not in members]
 
     async def _run(self):
-        self.silos = Conversation({m.name: m.link for m in self.members}, job="", timeout=60)
+        self.silos = Session({m.name: m.link for m in self.members}, job="", timeout=60)
         self.dropped = self.silos.dropped
         exchange = Exchange(silos=self.silos, task=pb.Task(), terms=self.terms)
         self.survivors = exchange.charges.keys()

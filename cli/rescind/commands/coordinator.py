@@ -72,24 +72,26 @@ def run(
     daemon.end_quietly_until_started()
     from rescind import metrics as prometheus
     from rescind_coordinator.auth.ca import OwnAuthority
-    from rescind_coordinator.connections.pool import Patience
+    from rescind_coordinator.connections.pool import Timeouts
     from rescind_coordinator.console.app import serving_console
     from rescind_coordinator.rpc.server import serving
     from rescind_coordinator.storage.engine import SupersededError
-    from rescind_coordinator.storage.state_dir import Home
+    from rescind_coordinator.storage.state_dir import StateDir
 
     async def main(stop: asyncio.Event) -> None:
         async with AsyncExitStack() as stack:
-            home = stack.enter_context(Home.open_or_create(folder, database, authority))
+            state_dir = stack.enter_context(StateDir.open_or_create(folder, database, authority))
             loop, superseded = asyncio.get_running_loop(), threading.Event()
 
             def give_way() -> None:
                 superseded.set()
                 loop.call_soon_threadsafe(stop.set)
 
-            home.store.fence.on_superseded = give_way
-            patience = Patience(absence=absence, answer=answer)
-            coordinator = await stack.enter_async_context(serving(home, patience, bind, public))
+            state_dir.store.fence.on_superseded = give_way
+            timeouts = Timeouts(absence=absence, answer=answer)
+            coordinator = await stack.enter_async_context(
+                serving(state_dir, timeouts, bind, public)
+            )
             stack.enter_context(
                 prometheus.serving(scraped, lambda: prometheus.of_the_coordinator(coordinator))
             )
@@ -97,7 +99,7 @@ def run(
                 url = await stack.enter_async_context(serving_console(coordinator, pages))
                 log.info("the console is at %s", url)
             log.info(
-                "listening on %s, as %s", coordinator.address, home.identity.public.fingerprint
+                "listening on %s, as %s", coordinator.address, state_dir.identity.public.fingerprint
             )
             await stop.wait()
             if superseded.is_set():
@@ -154,15 +156,15 @@ def backup(
     from rescind.commands.operator.calling import call
     from rescind_coordinator.rpc.local_access import require_coordinator, shell_user
     from rescind_coordinator.storage.backup import snapshot
-    from rescind_coordinator.storage.state_dir import Home
+    from rescind_coordinator.storage.state_dir import StateDir
     from rescind_core.locks import InUseError
 
     with errors_explained():
         require_coordinator(folder)
         require_new(out)
         try:
-            with Home.open_or_create(folder, database) as home:
-                files = snapshot(home, by=shell_user())()
+            with StateDir.open_or_create(folder, database) as state_dir:
+                files = snapshot(state_dir, by=shell_user())()
         except InUseError:
             files = call(folder, lambda operator: operator.back_up())
         backups.write_backup(out, "coordinator", files)

@@ -11,7 +11,7 @@ from rescind_learning.job.job import Job
 from rescind_learning.spec.data_spec import Data
 from rescind_ledger.accounting import rdp
 from rescind_ledger.accounting.budget import budget_of
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.certificate import assumption_of
 from rescind_ledger.entries.silo import Approved
 from rescind_silo.admin.actions import Administrator, approval_of, parse_job
@@ -20,18 +20,20 @@ from rescind_silo.rules.policy import unpinned
 
 def show(silo: Administrator, digest: str, document: bytes) -> InputError | None:
     """Return why it could not be approved, as far as that shows without reading the data."""
-    job, home = parse_job(document, digest), silo.home
+    job, state_dir = parse_job(document, digest), silo.state_dir
     approval, objection = approval_of(job, digest), None
-    with home.journal.open() as books:
-        cost, pins = list(_cost(job, approval, books)), dict(books.pins)
-        registered = books.datasets.get(job.dataset)
-        left_out = ", ".join(repr(one.name) for one in books.suppressed_classes(job.dataset))
+    with state_dir.journal.open() as ledger_state:
+        cost, pins = list(_cost(job, approval, ledger_state)), dict(ledger_state.pins)
+        registered = ledger_state.datasets.get(job.dataset)
+        left_out = ", ".join(repr(one.name) for one in ledger_state.suppressed_classes(job.dataset))
         try:
-            if digest not in books.approvals:
-                silo.require_acceptable(job, approval, books, unpinned(job, home, books))
+            if digest not in ledger_state.approvals:
+                silo.require_acceptable(
+                    job, approval, ledger_state, unpinned(job, state_dir, ledger_state)
+                )
         except InputError as error:
             objection = error
-    pins[home.name] = home.identity.public.fingerprint
+    pins[state_dir.name] = state_dir.identity.public.fingerprint
     say(f"The job {job.spec.name}")
     say_section("What it is for", list(_facts(job)))
     say_section("How it reads the data", list(_data_section(job.spec.data)))
@@ -87,7 +89,7 @@ def _data_section(data: Data) -> Iterator[tuple[str, str]]:
         yield json.dumps(key, ensure_ascii=False)[1:-1], json.dumps(value, ensure_ascii=False)
 
 
-def _cost(job: Job, approval: Approved, books: Books) -> Iterator[tuple[str, str]]:
+def _cost(job: Job, approval: Approved, ledger_state: LedgerState) -> Iterator[tuple[str, str]]:
     bound = job.plan.bound
     limit = (
         f"at most ε = {bound.epsilon:g} at δ = {bound.delta:g}, erasures included"
@@ -95,9 +97,12 @@ def _cost(job: Job, approval: Approved, books: Books) -> Iterator[tuple[str, str
         else "unlimited"
     )
     yield "privacy", limit
-    if job.dataset in books.datasets and (budget := budget_of(books, job.dataset)).cap:
-        new = [] if approval.job_digest in books.approvals else [approval]
-        cost = rdp.cost(books.promised(job.dataset, *new), budget.cap.order)
+    if (
+        job.dataset in ledger_state.datasets
+        and (budget := budget_of(ledger_state, job.dataset)).cap
+    ):
+        new = [] if approval.job_digest in ledger_state.approvals else [approval]
+        cost = rdp.cost(ledger_state.promised(job.dataset, *new), budget.cap.order)
         share = cost / max(rdp.capacity(budget.cap), 1e-12)
         yield (
             "the cap",

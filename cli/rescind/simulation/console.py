@@ -19,7 +19,7 @@ from rescind_proto import pb
 from rescind_silo.admin import inbox
 from rescind_silo.admin.actions import Administrator
 from rescind_silo.client import rpc
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 CAP = 10
 """So that there is room for more jobs."""
@@ -35,11 +35,11 @@ def keep_running(folder: Path, silos: Collection[str], ready: Callable[[Login], 
     """Return on Ctrl-C or SIGTERM."""
     with locked(folder, wait=False), closing(Processes()) as processes:
         outputs.destroy_model(folder)  # An erasure from the console would not reach this copy.
-        administrators = [Administrator(Home(folder / "silos" / silo)) for silo in silos]
+        administrators = [Administrator(StateDir(folder / "silos" / silo)) for silo in silos]
         for administrator in administrators:
             _raise_the_caps(administrator)
         address, url = processes.start_coordinator_with_console(folder / "coordinator")
-        processes.start_agents([one.home.folder for one in administrators], address)
+        processes.start_agents([one.state_dir.folder for one in administrators], address)
 
         async def play() -> None:
             stop = asyncio.Event()
@@ -60,9 +60,9 @@ def keep_running(folder: Path, silos: Collection[str], ready: Callable[[Login], 
 
 
 def _raise_the_caps(administrator: Administrator) -> None:
-    with administrator.home.journal.open() as books:
-        caps = {dataset: one.cap for dataset, one in books.datasets.items() if one.cap}
-    for dataset, registration in administrator.home.settings().datasets.items():
+    with administrator.state_dir.journal.open() as ledger_state:
+        caps = {dataset: one.cap for dataset, one in ledger_state.datasets.items() if one.cap}
+    for dataset, registration in administrator.state_dir.settings().datasets.items():
         administrator.register(
             dataset, registration, cap=caps[dataset].model_copy(update={"epsilon": float(CAP)})
         )
@@ -70,22 +70,24 @@ def _raise_the_caps(administrator: Administrator) -> None:
 
 async def _answer(administrator: Administrator, address: str, refused: set[str]) -> None:
     """Approve and sign whatever the silo's own checks let through."""
-    home = administrator.home
+    state_dir = administrator.state_dir
     try:
-        waiting = await inbox.fetch(home, address)
+        waiting = await inbox.fetch(state_dir, address)
         for digest in waiting.jobs:
             try:
-                administrator.approve(await inbox.document(home, digest, address), digest=digest)
+                administrator.approve(
+                    await inbox.document(state_dir, digest, address), digest=digest
+                )
             except InputError as error:
-                note(f"{home.name} refuses the job: {error.cause}")
+                note(f"{state_dir.name} refuses the job: {error.cause}")
                 administrator.leave(digest, "refused")
         for id in waiting.proposals.keys() - refused:
             try:
-                inbox.accept(home, waiting.proposals[id])
+                inbox.accept(state_dir, waiting.proposals[id])
             except InputError as error:
-                note(f"{home.name} does not sign the proposal: {error.cause}")
+                note(f"{state_dir.name} does not sign the proposal: {error.cause}")
                 refused.add(id)
-        await rpc.announce(home, address)
+        await rpc.announce(state_dir, address)
     except rpc.CallError as error:
         if not error.denied:  # The user may have revoked it.
             raise

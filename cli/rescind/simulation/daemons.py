@@ -12,18 +12,18 @@ from pathlib import Path
 
 import torch
 
-from rescind_coordinator.connections.pool import Patience
+from rescind_coordinator.connections.pool import Timeouts
 from rescind_coordinator.rpc.server import LOOPBACK, serve, serving
-from rescind_coordinator.storage.state_dir import Home as CoordinatorHome
+from rescind_coordinator.storage.state_dir import StateDir as CoordinatorDir
 from rescind_proto.address import Address
 from rescind_silo.agent.daemon import Agent
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 
 def run_coordinator(log: Path, parent: Connection, gone: frozenset[str]) -> None:
     async def run() -> None:
         # Every other silo is on this machine, so one that is absent is only slow to start.
-        async with serve(log.parent, Patience(absence=math.inf, gone=gone)) as address:
+        async with serve(log.parent, Timeouts(absence=math.inf, gone=gone)) as address:
             parent.send_bytes(address.encode())
             await asyncio.Event().wait()
 
@@ -37,9 +37,9 @@ def run_coordinator_with_console(log: Path, parent: Connection) -> None:
 
     async def run() -> None:
         anywhere = Address(LOOPBACK, 0)
-        with CoordinatorHome.open_or_create(log.parent) as home:
+        with CoordinatorDir.open_or_create(log.parent) as state_dir:
             async with (
-                serving(home, Patience(), anywhere) as coordinator,
+                serving(state_dir, Timeouts(), anywhere) as coordinator,
                 serving_console(coordinator, ConsoleSettings(bind=anywhere)) as url,
             ):
                 parent.send_bytes(f"{coordinator.address} {url}".encode())
@@ -51,7 +51,7 @@ def run_coordinator_with_console(log: Path, parent: Connection) -> None:
 
 def run_agent(log: Path, parent: Connection, address: str, threads: int) -> None:
     _detach(log, parent, threads=threads)
-    asyncio.run(Agent(Home(log.parent), address).run())
+    asyncio.run(Agent(StateDir(log.parent), address).run())
 
 
 def run_team(log: Path, parent: Connection, address: str, threads: int, processes: int) -> None:

@@ -109,11 +109,11 @@ class Administrators:
                 yield position, path
 
     def _say_what_follows(self, orders: Orders) -> None:
-        home, erased = next(iter(self._silos.values())).home, self.erased()
+        state_dir, erased = next(iter(self._silos.values())).state_dir, self.erased()
         new = (t for t in orders.erase if not isinstance(t, Person) and t not in erased)
         asked = [*((t.scope, False) for t in new), *((t.scope, True) for t in orders.restrict)]
         for scope, restricts in dict.fromkeys(asked):
-            for text in inbox.consequences(home, self._spec.name, scope, restricts=restricts):
+            for text in inbox.consequences(state_dir, self._spec.name, scope, restricts=restricts):
                 note(f"Note: {text}")
 
     def _by_silo(

@@ -20,7 +20,7 @@ from rescind_ledger.entries.silo import Policy, Requested
 from rescind_proto.channel import Credentials
 from rescind_silo.admin.actions import Administrator
 from rescind_silo.client import enrolment
-from rescind_silo.storage.state_dir import Connection, Home, Registration
+from rescind_silo.storage.state_dir import Connection, Registration, StateDir
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Parties:
     roster: list[str]
     silos: dict[str, Administrator]
     """Those that were given a file."""
-    homes: dict[str, Home]
+    state_dirs: dict[str, StateDir]
     """The same, and any that has left but whose folder is still there."""
 
     def allow(self, wanted: Policy) -> None:
@@ -50,7 +50,7 @@ def set_up(
 ) -> Parties:
     """Bring every party to where it can approve the job. What is already done is left alone."""
     roster = list(registrations)
-    with coordinator_home.Home.open_or_create(folder / "coordinator") as coordinator:
+    with coordinator_home.StateDir.open_or_create(folder / "coordinator") as coordinator:
         for row in coordinator.store.rows(JobRow):
             job = Job.model_validate_json(row.document)
             requests = Statements(coordinator.store).requests(job, row.digest).values()
@@ -63,28 +63,30 @@ def set_up(
             _require_same_job(folder, job, spec, roster)
             _require_a_majority(job, requests, registrations, leaving)
         present = [s for s in roster if s in registrations or (folder / "silos" / s).exists()]
-        homes = {name: Home.open_or_create(folder / "silos" / name, name) for name in present}
-        for home in homes.values():
-            enrol(home, coordinator)
+        state_dirs = {
+            name: StateDir.open_or_create(folder / "silos" / name, name) for name in present
+        }
+        for state_dir in state_dirs.values():
+            enrol(state_dir, coordinator)
         if equipment.code:
             coordinator.plugins.install(equipment.code)
         if equipment.pretrained:
             pretrained.take_in(coordinator, equipment.pretrained)
         operator = coordinator.authority.credentials(Role.OPERATOR, "operator")
 
-    silos = {name: Administrator(homes[name]) for name in registrations}
+    silos = {name: Administrator(state_dirs[name]) for name in registrations}
     for name, administrator in silos.items():
-        for peer in homes.values():
+        for peer in state_dirs.values():
             if peer.name != name:
                 administrator.pin(peer.name, peer.identity.public.fingerprint)
         administrator.register(spec.name, registrations[name], cap=cap)
         administrator.set_device(equipment.device)
         if spec.model.plugin and equipment.code:
             administrator.allow_plugin(spec.model.plugin.name, equipment.code)
-    return Parties(operator, roster, silos, homes)
+    return Parties(operator, roster, silos, state_dirs)
 
 
-def enrol(silo: Home, coordinator: coordinator_home.Home) -> None:
+def enrol(silo: StateDir, coordinator: coordinator_home.StateDir) -> None:
     enrolment.pin_coordinator(silo, coordinator.identity.public.key)
     key, request = enrolment.request_certificate(silo)
     certificate = membership.enrol(coordinator, silo.name, request)

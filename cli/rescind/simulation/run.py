@@ -83,10 +83,12 @@ def run(
         for text in checks.warnings(spec, policy):
             note(f"Note: {text}")
 
-        gone = frozenset(everyone.roster) - everyone.homes.keys()
+        gone = frozenset(everyone.roster) - everyone.state_dirs.keys()
         address = processes.start_coordinator(folder / "coordinator", gone)
         processes.start_agents(
-            [home.folder for home in everyone.homes.values()], address, equipment.processes
+            [state_dir.folder for state_dir in everyone.state_dirs.values()],
+            address,
+            equipment.processes,
         )
         simulation = _Simulation(spec, folder, everyone, administrators, address, show)
         return asyncio.run(processes.watch_over(simulation.play(orders, public)))
@@ -135,7 +137,7 @@ class _Simulation:
 
     async def _announce(self) -> None:
         for silo in self.everyone.silos.values():
-            await announce(silo.home, self.address)
+            await announce(silo.state_dir, self.address)
 
     async def _follow(self, operator: Operator, job: str) -> None:
         async for progress in operator.follow(job):

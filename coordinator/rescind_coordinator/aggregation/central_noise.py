@@ -4,18 +4,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rescind_crypto.fixed_point import Words
-from rescind_learning.job.task_params import Recipe
+from rescind_crypto.fixed_point import EncodedVector
+from rescind_learning.job.task_params import TaskParams
 
 
-def sensitivity(recipe: Recipe, sizes: Mapping[str, int], length: int) -> float:
+def sensitivity(params: TaskParams, sizes: Mapping[str, int], length: int) -> float:
     """One person may turn their silo's whole update round, and the largest silo weighs most."""
-    weight = max(sizes[silo] for silo in recipe.job.roster) / recipe.total_size
-    return 2 * weight * (recipe.job.plan.update_norm or 0) + recipe.grid.rounding(length)
+    weight = max(sizes[silo] for silo in params.job.roster) / params.total_size
+    return 2 * weight * (params.job.plan.update_norm or 0) + params.grid.rounding(length)
 
 
-def noised(total: Words, recipe: Recipe, sizes: Mapping[str, int]) -> Words:
+def noised(total: EncodedVector, params: TaskParams, sizes: Mapping[str, int]) -> EncodedVector:
     """Return the sum on the same grid. The one without noise is used for nothing else."""
-    grid, bound = recipe.grid, sensitivity(recipe, sizes, len(total))
-    noise = recipe.mechanism.add_noise(np.zeros(len(total)), sensitivity=bound)
+    grid, bound = params.grid, sensitivity(params, sizes, len(total))
+    noise = params.mechanism.add_noise(np.zeros(len(total)), sensitivity=bound)
     return total + grid.encode(noise)

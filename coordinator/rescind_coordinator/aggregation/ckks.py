@@ -5,14 +5,14 @@ from collections.abc import Mapping
 
 from rescind_coordinator.aggregation.exchange import Exchange
 from rescind_coordinator.connections.connection import Bulk
-from rescind_coordinator.connections.session import Conversation
+from rescind_coordinator.connections.session import Session
 from rescind_core.errors import ProtocolError
-from rescind_crypto.fixed_point import Words
+from rescind_crypto.fixed_point import EncodedVector
 from rescind_crypto.secagg.ckks import CkksCoordinator, SharedKey
 from rescind_proto import pb
 
 
-async def encrypted_sum(exchange: Exchange) -> Words:
+async def encrypted_sum(exchange: Exchange) -> EncodedVector:
     silos, ckks = exchange.silos, CkksCoordinator(exchange.terms)
     keys = await exchange.begin(ckks)
     try:
@@ -30,7 +30,7 @@ async def encrypted_sum(exchange: Exchange) -> Words:
     return await _decrypt(silos, ckks, ckks.close_confirmations(), exchange.terms.length)
 
 
-async def _spread_a_key(silos: Conversation, ckks: CkksCoordinator, keys: pb.KeyList) -> str:
+async def _spread_a_key(silos: Session, ckks: CkksCoordinator, keys: pb.KeyList) -> str:
     """Ask one silo after another for a key, until the others can open one. Return its maker."""
     made: dict[str, tuple[SharedKey, Mapping[str, bytes]]] = {}
 
@@ -56,8 +56,8 @@ async def _spread_a_key(silos: Conversation, ckks: CkksCoordinator, keys: pb.Key
 
 
 async def _decrypt(
-    silos: Conversation, ckks: CkksCoordinator, signatures: Mapping[str, bytes], length: int
-) -> Words:
+    silos: Session, ckks: CkksCoordinator, signatures: Mapping[str, bytes], length: int
+) -> EncodedVector:
     """Ask one silo after another, until two have found the same sum."""
     sent = bytearray()
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from rescind_coordinator.connections.connection import Bulk
-from rescind_coordinator.connections.session import Conversation
+from rescind_coordinator.connections.session import Session
 from rescind_crypto.secagg.attempt.inputs import Inputs
 from rescind_crypto.secagg.attempt.terms import Keys, Terms
 from rescind_crypto.secagg.ckks import CkksCoordinator
@@ -16,7 +16,7 @@ from rescind_proto import pb
 
 @dataclass(frozen=True, kw_only=True)
 class Exchange:
-    silos: Conversation
+    silos: Session
     task: pb.Task
     terms: Terms
     check_charge: Callable[[str, Head], None] = lambda silo, charge: None

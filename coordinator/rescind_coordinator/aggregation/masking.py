@@ -3,12 +3,12 @@
 import asyncio
 
 from rescind_coordinator.aggregation.exchange import Exchange
-from rescind_crypto.fixed_point import Words
+from rescind_crypto.fixed_point import EncodedVector
 from rescind_crypto.secagg.masking import BadDealerError, MaskingCoordinator
 from rescind_proto import pb
 
 
-async def masked_sum(exchange: Exchange) -> Words:
+async def masked_sum(exchange: Exchange) -> EncodedVector:
     silos, masking = exchange.silos, MaskingCoordinator(exchange.terms)
     await silos.ask(
         pb.Command(share=await exchange.begin(masking)),

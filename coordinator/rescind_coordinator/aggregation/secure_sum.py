@@ -14,21 +14,21 @@ from rescind_coordinator.aggregation import central_noise
 from rescind_coordinator.aggregation.ckks import encrypted_sum
 from rescind_coordinator.aggregation.exchange import Exchange
 from rescind_coordinator.aggregation.masking import masked_sum
-from rescind_coordinator.connections.session import Conversation, failure
+from rescind_coordinator.connections.session import Session, failure
 from rescind_coordinator.erasure import runs, sealing
 from rescind_coordinator.jobs import lineage
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_core.errors import ProtocolError, RescindError
-from rescind_crypto.fixed_point import FixedPoint, Words
+from rescind_crypto.fixed_point import EncodedVector, FixedPoint
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.job.job import Job, task_digest
-from rescind_learning.job.task_params import Recipe
+from rescind_learning.job.task_params import TaskParams
 from rescind_learning.models.network import Weights
 from rescind_learning.unlearning.methods import Loss
 from rescind_ledger.accounting.state import ENDED_BY_WITHDRAWAL
 from rescind_ledger.entries.coordinator import Failed, Summed
 from rescind_ledger.entries.head import Head
-from rescind_ledger.entries.silo import Opening
+from rescind_ledger.entries.silo import SliceCheckpoint
 from rescind_ledger.verify.log_checks import pays_for
 from rescind_proto import pb
 
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class Total:
-    words: Words
+    words: EncodedVector
     grid: FixedPoint
     noise: float
     """The noise multiplier of the whole sum."""
@@ -110,7 +110,7 @@ async def sum_or_shortfall(
             return Shortfall(
                 f"A sum needs {needed} silos, and the job has {left} left.", final=True
             )
-        if not holders <= job.switchboard.links.keys():
+        if not holders <= job.pool.links.keys():
             return _WITHOUT_A_HOLDER
         if purpose is Purpose.TRAINING and job.steering.paused:
             return Shortfall("It was paused.")
@@ -122,14 +122,14 @@ async def sum_or_shortfall(
             query.sample[:] = _sample(job, current, unfit={*out, *suspects, *failed})
             current = current.among(query.sample)
         quorum = current.quorum(purpose)
-        async with job.switchboard.converse(current.roster, job.digest) as silos:
+        async with job.pool.converse(current.roster, job.digest) as silos:
             silos.dropped |= {silo: why for silo, why in out.items() if silo in current.roster}
             if len(current.roster.keys() - silos.dropped.keys() - suspects) >= quorum:
                 silos.drop(dict.fromkeys(suspects, "accused another in an attempt that failed"))
-            job.guests = holders
+            job.departed = holders
             try:
                 total = await _attempt(
-                    job, silos, job.attempt(query, guests=holders), length, holders
+                    job, silos, job.attempt(query, departed=holders), length, holders
                 )
                 _record_failure(job, purpose, silos.late)
                 return total if holders <= total.entry.charges.keys() else _WITHOUT_A_HOLDER
@@ -137,7 +137,7 @@ async def sum_or_shortfall(
                 log.warning("a sum for %s failed: %s", purpose, error)
                 stall = failure(f"The sum for {purpose} failed, as {error}", silos.dropped)
             finally:
-                job.guests = frozenset()
+                job.departed = frozenset()
         # Where nobody can be named, all are, so that the job stops before its budget is gone.
         costly = silos.paying & silos.dropped.keys() or silos.paying
         _record_failure(job, purpose, costly | silos.late, spoiled_by=silos.barred)
@@ -175,35 +175,35 @@ def _sample(job: ActiveJob, current: Job, unfit: Collection[str]) -> list[str]:
     if current.sample_size == len(current.roster):
         return []
     drawn = secrets.SystemRandom().sample(list(current.roster), len(current.roster))
-    drawn.sort(key=lambda silo: silo in unfit or silo not in job.switchboard.links)
+    drawn.sort(key=lambda silo: silo in unfit or silo not in job.pool.links)
     return sorted(drawn[: current.sample_size])
 
 
 async def _gather(
-    job: ActiveJob, purpose: Purpose, guests: frozenset[str], *, optional: bool
+    job: ActiveJob, purpose: Purpose, departed: frozenset[str], *, optional: bool
 ) -> Job:
     """Wait for enough silos, of a roster that a departure may change meanwhile."""
     while True:
-        current = job.current(guests=guests)
+        current = job.current(departed=departed)
         samples = purpose is Purpose.TRAINING and current.sample_size < len(current.roster)
         quorum = current.sample_threshold if samples else current.quorum(purpose)
         at_least = min(quorum, len(current.roster))
         await job.gather(
-            at_least=0 if optional or len(current.roster) < 2 else at_least, guests=guests
+            at_least=0 if optional or len(current.roster) < 2 else at_least, departed=departed
         )
-        if job.current(guests=guests).roster == current.roster:
+        if job.current(departed=departed).roster == current.roster:
             return current
 
 
 async def _attempt(
-    job: ActiveJob, silos: Conversation, task: pb.Task, length: int, holders: frozenset[str]
+    job: ActiveJob, silos: Session, task: pb.Task, length: int, holders: frozenset[str]
 ) -> Total:
     digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
     purpose, loss = purpose_of(task), Loss(task.loss or Loss.RETAIN)
     query = getattr(task, purpose)
     secondary = getattr(query, "secondary", False)
-    recipe = Recipe(
-        job=job.current(guests=holders).among(task.sample),
+    params = TaskParams(
+        job=job.current(departed=holders).among(task.sample),
         purpose=purpose,
         total_size=task.total_size,
         loss=loss,
@@ -211,16 +211,16 @@ async def _attempt(
         round=task.round,
         secondary=secondary,
     )
-    if len(recipe.job.roster) < 2:
+    if len(params.job.roster) < 2:
         raise ProtocolError("a departure has left too few silos")
-    if recipe.is_update:
-        recipe.share(length)  # Where the grid is too coarse, this says so, and a silo could not.
-    silos.drop(dict.fromkeys(silos.present - recipe.job.roster.keys(), "has left the job"))
+    if params.is_update:
+        params.share(length)  # Where the grid is too coarse, this says so, and a silo could not.
+    silos.drop(dict.fromkeys(silos.present - params.job.roster.keys(), "has left the job"))
 
     run = runs.as_charged(job, query, loss) if isinstance(query, pb.Erasure) else None
     opening = None
-    if (slice := recipe.opened_slice(for_requests=run is not None)) is not None:
-        opening = Opening(shard=task.shard, slice=slice, weights=task.model)
+    if (slice := params.opened_slice(for_requests=run is not None)) is not None:
+        opening = SliceCheckpoint(shard=task.shard, slice=slice, weights=task.model)
 
     def check_charge(silo: str, head: Head) -> None:
         """Or one silo could make every export fail to verify."""
@@ -232,22 +232,22 @@ async def _attempt(
     exchange = Exchange(
         silos=silos,
         task=task,
-        terms=recipe.job.terms(digest, purpose, length),
+        terms=params.job.terms(digest, purpose, length),
         check_charge=check_charge,
         applied=lineage.last_applied(job),
     )
     words = await _SCHEMES[job.approved.spec.aggregation](exchange)
 
     survivors, sizes = exchange.charges.keys(), job.sizes
-    if recipe.is_update and recipe.mechanism.trusts == "coordinator":
-        words = await asyncio.to_thread(central_noise.noised, words, recipe, sizes)
+    if params.is_update and params.mechanism.trusts == "coordinator":
+        words = await asyncio.to_thread(central_noise.noised, words, params, sizes)
     # Silos weight their parts for a full roster, but some may be missing, or have nothing to add.
     adding = (loss is Loss.FEDQUIT and survivors & holders) or survivors
     up, down = silos.traffic(survivors)
-    noise = 0.0 if purpose is Purpose.SUBTRACTION else recipe.mechanism.noise_multiplier
+    noise = 0.0 if purpose is Purpose.SUBTRACTION else params.mechanism.noise_multiplier
     return Total(
         words=words,
-        grid=recipe.grid,
+        grid=params.grid,
         noise=noise * math.sqrt(len(survivors)),
         entry=Summed(
             job_digest=job.digest,
@@ -258,6 +258,6 @@ async def _attempt(
             download_bytes=down,
             run=run.seed if run else None,
             secondary=secondary,
-            weight=task.total_size / sum(sizes[s] for s in adding) if recipe.is_update else None,
+            weight=task.total_size / sum(sizes[s] for s in adding) if params.is_update else None,
         ),
     )

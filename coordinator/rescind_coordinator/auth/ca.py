@@ -54,7 +54,7 @@ class OwnAuthority:
     key: bytes = field(repr=False)
 
 
-class Authority:
+class CertificateAuthority:
     def __init__(self, folder: Path) -> None:
         self.certificate = (folder / "authority.pem").read_bytes()
         self._own, self._key = _parse(

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 _MANY = 10_000
 
 
-class Throttle:
+class RateLimit:
     def __init__(self, *, burst: int, per_second: float) -> None:
         self._interval, self._window = 1 / per_second, burst / per_second
         self._rested_at: dict[Hashable, float] = {}

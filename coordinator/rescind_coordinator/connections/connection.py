@@ -43,7 +43,7 @@ class _Question:
             self.outcome.set_result(outcome)
 
 
-class Link:
+class Connection:
     def __init__(self, take_lines: Callable[[pb.Lines], object] = lambda lines: None) -> None:
         self._take_lines = take_lines
         self.uploaded = 0

@@ -3,7 +3,7 @@
 import asyncio
 
 
-class Bell:
+class Notifier:
     def __init__(self) -> None:
         self.next_ring = asyncio.Event()
         """Take it before looking at the state, and no ring in between is missed."""

@@ -8,15 +8,15 @@ from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
-from rescind_coordinator.connections.connection import Link
-from rescind_coordinator.connections.notifier import Bell
-from rescind_coordinator.connections.session import Conversation
+from rescind_coordinator.connections.connection import Connection
+from rescind_coordinator.connections.notifier import Notifier
+from rescind_coordinator.connections.session import Session
 
 _LOOK_AGAIN_S = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Patience:
+class Timeouts:
     """Times are in seconds."""
 
     absence: float = 30
@@ -29,18 +29,18 @@ class Patience:
     """Silos that are known not to come, and are never waited for."""
 
 
-class Switchboard:
-    def __init__(self, patience: Patience) -> None:
-        self.links: dict[str, Link] = {}
-        self.patience = patience
-        self.conversation: Conversation | None = None
+class ConnectionPool:
+    def __init__(self, timeouts: Timeouts) -> None:
+        self.links: dict[str, Connection] = {}
+        self.timeouts = timeouts
+        self.session: Session | None = None
         self._started = time.monotonic()
         self._left: dict[str, float] = {}
         self._replaced: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=4))
-        self._changed = Bell()
+        self._changed = Notifier()
         self._turn = asyncio.Lock()
 
-    def connect(self, silo: str, link: Link) -> None:
+    def connect(self, silo: str, link: Connection) -> None:
         """A new connection replaces the old, which may be dead without anyone knowing."""
         if old := self.links.get(silo):
             old.close()
@@ -48,7 +48,7 @@ class Switchboard:
         self.links[silo] = link
         self._changed.ring()
 
-    def disconnect(self, silo: str, link: Link) -> None:
+    def disconnect(self, silo: str, link: Connection) -> None:
         link.close()
         if self.links.get(silo) is link:
             del self.links[silo]
@@ -79,8 +79,8 @@ class Switchboard:
         while absent := [silo for silo in silos if silo not in self.links]:
             present, delay = len(silos) - len(absent), _LOOK_AGAIN_S
             if present >= at_least():
-                awaited = (silo for silo in absent if silo not in self.patience.gone)
-                ends = (self._left.get(s, self._started) + self.patience.absence for s in awaited)
+                awaited = (silo for silo in absent if silo not in self.timeouts.gone)
+                ends = (self._left.get(s, self._started) + self.timeouts.absence for s in awaited)
                 delay = min(delay, max(ends, default=-math.inf) - time.monotonic())
             if delay <= 0 or give_up():
                 return
@@ -90,12 +90,12 @@ class Switchboard:
                     await self._changed.next_ring.wait()
 
     @asynccontextmanager
-    async def converse(self, silos: Collection[str], job: str = "") -> AsyncIterator[Conversation]:
+    async def converse(self, silos: Collection[str], job: str = "") -> AsyncIterator[Session]:
         """Talk to these silos while all other jobs wait, as a silo does one thing at a time."""
         async with self._turn:
             links = {silo: self.links.get(silo) for silo in silos}
-            self.conversation = Conversation(links, job=job, timeout=self.patience.answer)
+            self.session = Session(links, job=job, timeout=self.timeouts.answer)
             try:
-                yield self.conversation
+                yield self.session
             finally:
-                self.conversation = None
+                self.session = None

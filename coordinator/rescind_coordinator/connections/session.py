@@ -5,7 +5,7 @@ import logging
 import math
 from collections.abc import Callable, Collection, Mapping
 
-from rescind_coordinator.connections.connection import Bulk, Link, NoAnswerError
+from rescind_coordinator.connections.connection import Bulk, Connection, NoAnswerError
 from rescind_core.errors import ProtocolError, RescindError
 from rescind_crypto.secagg.attempt.disputes import Disputes
 from rescind_proto import pb
@@ -37,8 +37,8 @@ _QUICK_STEPS = dict.fromkeys(("share", "open", "reveal", "open_key"), 120.0)
 log = logging.getLogger(__name__)
 
 
-class Conversation:
-    def __init__(self, links: Mapping[str, Link | None], *, job: str, timeout: float) -> None:
+class Session:
+    def __init__(self, links: Mapping[str, Connection | None], *, job: str, timeout: float) -> None:
         self._links = {silo: link for silo, link in links.items() if link}
         self.job = job
         self._timeout = timeout

@@ -11,7 +11,7 @@ from fastapi import Depends, Request
 from starlette.datastructures import FormData
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from rescind_coordinator.auth.rate_limit import Throttle
+from rescind_coordinator.auth.rate_limit import RateLimit
 from rescind_coordinator.console import pages
 from rescind_coordinator.console.sessions import Session, Sessions
 from rescind_coordinator.daemon import Coordinator
@@ -38,8 +38,8 @@ class Site:
     coordinator: Coordinator
     origin: str
     sessions: Sessions
-    throttle: Throttle = field(default_factory=lambda: Throttle(burst=200, per_second=20))
-    guesses: Throttle = field(default_factory=lambda: Throttle(burst=5, per_second=1 / 180))
+    throttle: RateLimit = field(default_factory=lambda: RateLimit(burst=200, per_second=20))
+    guesses: RateLimit = field(default_factory=lambda: RateLimit(burst=5, per_second=1 / 180))
     """At a password, by the user's name."""
 
     @property

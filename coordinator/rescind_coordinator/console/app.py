@@ -53,7 +53,7 @@ def make_app(coordinator: Coordinator, origin: str, provider: Provider | None) -
             "auto_configure": False,
         },
     )
-    app.state.site = Site(coordinator, origin, Sessions(coordinator.home.store))
+    app.state.site = Site(coordinator, origin, Sessions(coordinator.state_dir.store))
     for router in (signing_in.router(provider), *ROUTERS):
         app.include_router(router)
     for kind in (

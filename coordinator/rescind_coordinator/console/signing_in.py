@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request
 from starlette.responses import RedirectResponse, Response
 
 from rescind_coordinator.auth import users
-from rescind_coordinator.auth.rate_limit import Throttle
+from rescind_coordinator.auth.rate_limit import RateLimit
 from rescind_coordinator.console import pages
 from rescind_coordinator.console.access import AsAuditor, read_form, site_of
 from rescind_coordinator.console.oidc import PENDING_S, SingleSignOn
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 class _Door:
     def __init__(self, provider: Provider | None) -> None:
         self._sso = SingleSignOn(provider) if provider else None
-        self._by_address = Throttle(burst=30, per_second=1 / 30)
+        self._by_address = RateLimit(burst=30, per_second=1 / 30)
         self._hashing = asyncio.Semaphore(2)  # Each takes 64 MiB.
 
     async def form(self, request: Request) -> Response:
@@ -86,7 +86,7 @@ class _Door:
             csrf=token,
             problem=problem,
             single_sign_on=self._sso is not None,
-            nobody=not site.coordinator.home.store.rows(UserRow),
+            nobody=not site.coordinator.state_dir.store.rows(UserRow),
         )
         site.set_cookie(response, "form", token, LONGEST_S)
         return response
@@ -119,7 +119,7 @@ def _admit(request: Request, user: UserRow, how: str) -> Response:
 
 
 def _user(request: Request, name: str) -> UserRow | None:
-    store = site_of(request).coordinator.home.store
+    store = site_of(request).coordinator.state_dir.store
     return next(iter(store.rows(UserRow, name=name)), None) if name.isprintable() else None
 
 

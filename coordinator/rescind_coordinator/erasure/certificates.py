@@ -47,14 +47,14 @@ def issue(job: ActiveJob, run: ErasureRow) -> None:
 async def deliver(job: ActiveJob) -> None:
     """Give each silo the certificates of its own requests, from which it writes the receipts."""
     for run in (run for run in job.erasures() if run.stage == "sealed"):
-        due = (run.confirmations.keys() - set(run.receipts)) & job.switchboard.links.keys()
+        due = (run.confirmations.keys() - set(run.receipts)) & job.pool.links.keys()
         issued = _issued(job) if due else {}
         for silo in sorted(due):
             for order in _deliveries(job, run, silo, issued):
                 # Other jobs get their turn between the parts of a large batch.
-                async with job.switchboard.converse([silo], job.digest) as conversation:
-                    await conversation.ask(pb.Command(certify=order), lambda *_: None)
-                if conversation.dropped:
+                async with job.pool.converse([silo], job.digest) as session:
+                    await session.ask(pb.Command(certify=order), lambda *_: None)
+                if session.dropped:
                     break
             else:
                 run.receipts.append(silo)
@@ -107,7 +107,7 @@ def _issued(job: ActiveJob) -> dict[str, Record]:
 def _drafts(job: ActiveJob, run: ErasureRow, time: datetime) -> Iterator[Certificate]:
     approved, requests, check = job.approved, job.requests(), Check(**run.check)
     bound, method, repair = approved.plan.bound, run.method or "none", _repair(job, run)
-    trained_start = pretrained.source_of_start(job.home, job.digest) if repair else None
+    trained_start = pretrained.source_of_start(job.state_dir, job.digest) if repair else None
     downloads = tuple(
         Download(by=download.by, model=download.model, at=record.time)
         for record, download in job.store.entries(Downloaded, job.digest)
@@ -170,5 +170,5 @@ def _repair(job: ActiveJob, run: ErasureRow) -> Repair | None:
         download_bytes_per_round=round(run.download_bytes / (run.rounds or 1)),
         followed_by=run.followed_by,
         replayed_shards=tuple(s for s in sorted(shards) if sharded and run.shards[s]["round"]),
-        dropped_shards=tuple(s for s, course in enumerate(run.shards) if not course["round"]),
+        dropped_shards=tuple(s for s, progress in enumerate(run.shards) if not progress["round"]),
     )

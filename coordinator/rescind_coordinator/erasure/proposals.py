@@ -19,7 +19,7 @@ RETRACT = "retract"
 _FILED_AS = {"erase": "erasure-request", "restrict": "restriction-request", "lift": "lift"}
 
 
-class Wish(Document):
+class ProposalForm(Document):
     job: str
     action: Proposing
     scope: Scope
@@ -28,48 +28,48 @@ class Wish(Document):
     method: Method | None = None
 
 
-def draft(job: ActiveJob, wish: Wish, *, by: str) -> Proposed:
+def draft(job: ActiveJob, form: ProposalForm, *, by: str) -> Proposed:
     if job.steering.cancelled or not job.row.rounds:
         raise InputError(
             f"The job {job.row.name!r} has no model to take anything out of.",
             "Wait until it has trained, or choose another job.",
         )
-    if wish.method and wish.action != "erase":
+    if form.method and form.action != "erase":
         raise InputError("Only an erasure takes a method.", "Leave the method to auto.")
-    if error := wish.method and methods.objection(job.approved.spec, wish.scope, wish.method):
+    if error := form.method and methods.objection(job.approved.spec, form.scope, form.method):
         raise error
-    request, silos = {"class": _of_a_class, "silo": _of_a_silo, "person": _of_a_person}[wish.scope](
-        job, wish
+    request, silos = {"class": _of_a_class, "silo": _of_a_silo, "person": _of_a_person}[form.scope](
+        job, form
     )
     proposal = Proposed(
         job_digest=job.digest,
-        action=wish.action,
+        action=form.action,
         request=request,
-        erased_class=wish.subject if wish.scope == "class" else None,
-        erased_silo=wish.subject if wish.scope == "silo" else None,
-        method=wish.method,
+        erased_class=form.subject if form.scope == "class" else None,
+        erased_silo=form.subject if form.scope == "silo" else None,
+        method=form.method,
         silos=tuple(silos),
         by=by,
     )
     if not awaited(job, proposal):
         raise InputError("The silos have already filed that.", "Look for it among the erasures.")
-    if any((p.action, p.request) == (wish.action, request) for _, p in open_proposals(job)):
+    if any((p.action, p.request) == (form.action, request) for _, p in open_proposals(job)):
         raise InputError("That is proposed already.", "Retract that proposal to make another.")
     return proposal
 
 
-async def consequences(coordinator: Coordinator, wish: Wish) -> list[str]:
+async def consequences(coordinator: Coordinator, form: ProposalForm) -> list[str]:
     """Say what a proposal would do to each model of its dataset, by the silos' ledgers."""
-    proposal = draft(named := coordinator.runner(wish.job).job, wish, by="")
-    if wish.action == "lift":
+    proposal = draft(named := coordinator.runner(form.job).job, form, by="")
+    if form.action == "lift":
         return []
-    accounts = await coordinator.bookkeeper.accounts()
+    accounts = await coordinator.budgets.accounts()
     sentences = [
         reserve.consequence(
             job.approved,
             partial(_times_left, job, accounts),
-            wish.scope,
-            restricts=wish.action == "restrict",
+            form.scope,
+            restricts=form.action == "restrict",
         )
         for job in (runner.job for runner in coordinator.runners.values())
         if job.approved.dataset == named.approved.dataset and job.row.model
@@ -83,11 +83,11 @@ def _times_left(
 ) -> float:
     """Return how many more sums a threshold of the silos can pay for."""
     current = job.current()
-    ledgers = (accounts[silo].books for silo in current.roster)
+    ledgers = (accounts[silo].ledger_state for silo in current.roster)
     left = [
-        books.times_left(books.approvals[job.digest], purpose, secondary=secondary)
-        for books in ledgers
-        if job.digest in books.approvals
+        ledger_state.times_left(ledger_state.approvals[job.digest], purpose, secondary=secondary)
+        for ledger_state in ledgers
+        if job.digest in ledger_state.approvals
     ]
     return sorted(left)[-current.threshold] if len(left) >= current.threshold else 0
 
@@ -118,50 +118,50 @@ def awaited(job: ActiveJob, proposal: Proposed) -> list[str]:
     return [silo for silo in waiting if not job.statements.has(silo, kind, proposal.request)]
 
 
-def _of_a_class(job: ActiveJob, wish: Wish) -> tuple[str, list[str]]:
+def _of_a_class(job: ActiveJob, form: ProposalForm) -> tuple[str, list[str]]:
     classes, roster = job.approved.spec.data.label.classes, list(job.current().roster)
-    if wish.subject not in classes:
+    if form.subject not in classes:
         raise InputError(
-            f"The job has no class {wish.subject!r}.",
+            f"The job has no class {form.subject!r}.",
             f"Choose from {', '.join(classes)}." if classes else "It is a regression.",
         )
-    erased, dataset = _erased_class(job, wish.subject), job.approved.dataset
+    erased, dataset = _erased_class(job, form.subject), job.approved.dataset
     filed = [*job.requests().values(), *job.restrictions().values()]
     closed = {c.name for request in filed if (c := request.entry.erased_class)}  # type: ignore[attr-defined]
-    if wish.action != "lift" and classes.keys() <= closed | {wish.subject}:
+    if form.action != "lift" and classes.keys() <= closed | {form.subject}:
         raise InputError("That would leave the model no class.", "Keep at least one.")
-    if wish.action == "erase":
+    if form.action == "erase":
         return erased.request_id(dataset), roster
     request = erased.restriction_id(
         dataset, lambda id: all(job.statements.has_lifted(silo, id) for silo in roster)
     )
-    if wish.action == "lift":
+    if form.action == "lift":
         roster = [s for s in roster if job.statements.has(s, _FILED_AS["restrict"], request)]
         if not roster:
-            raise InputError(f"The class {wish.subject!r} is not restricted.", "Leave it as it is.")
+            raise InputError(f"The class {form.subject!r} is not restricted.", "Leave it as it is.")
     return request, roster
 
 
-def _of_a_silo(job: ActiveJob, wish: Wish) -> tuple[str, list[str]]:
-    if wish.action != "erase":
+def _of_a_silo(job: ActiveJob, form: ProposalForm) -> tuple[str, list[str]]:
+    if form.action != "erase":
         raise InputError(
             "A silo cannot be restricted: no adapter takes its part out of a model.", "Erase it."
         )
-    if wish.subject not in (roster := list(job.current().roster)):
+    if form.subject not in (roster := list(job.current().roster)):
         raise InputError(
-            f"The job has no silo {wish.subject!r}.", f"Choose from {', '.join(roster)}."
+            f"The job has no silo {form.subject!r}.", f"Choose from {', '.join(roster)}."
         )
-    return departure_id(job.approved.dataset, wish.subject), roster
+    return departure_id(job.approved.dataset, form.subject), roster
 
 
-def _of_a_person(job: ActiveJob, wish: Wish) -> tuple[str, list[str]]:
-    restriction = job.restrictions().get(wish.subject)
-    if wish.action == "restrict" or restriction is None or restriction.entry.scope != "person":
+def _of_a_person(job: ActiveJob, form: ProposalForm) -> tuple[str, list[str]]:
+    restriction = job.restrictions().get(form.subject)
+    if form.action == "restrict" or restriction is None or restriction.entry.scope != "person":
         raise InputError(  # It may be a person's id, so it is not repeated.
             "That is no restriction in force. A request for a person starts at their silo.",
             "Have the silo's administrator run `rescind silo erase --person`.",
         )
-    return wish.subject, list(restriction.signed)
+    return form.subject, list(restriction.signed)
 
 
 def _erased_class(job: ActiveJob, name: str) -> ErasedClass:

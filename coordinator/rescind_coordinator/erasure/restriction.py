@@ -50,7 +50,7 @@ async def catch_up(job: ActiveJob) -> None:
                 await validation.check(job, run)
             run.stage = "restricted"
             job.store.save(run)
-    await job.shelf.tidy()
+    await job.checkpoints.tidy()
 
     restrictions = [
         Restricting(
@@ -75,8 +75,8 @@ async def catch_up(job: ActiveJob) -> None:
 
 async def served_weights(job: ActiveJob) -> bytes:
     if not (in_force := job.restriction_runs()):
-        return await job.shelf.load(job.row.model)
-    weights = await job.shelf.weights(job.network, job.row.model)
+        return await job.checkpoints.load(job.row.model)
+    weights = await job.checkpoints.weights(job.network, job.row.model)
     for run in in_force:
         weights = await runs.merged(job, weights, run)
     closed = runs.closed_outputs(job, *in_force)

@@ -175,4 +175,4 @@ async def merged(job: ActiveJob, base: Weights, run: ErasureRow) -> Weights:
     if run.adapter is None:
         return base
     adapter = adapter_of(job, run)
-    return adapter.merge(base, await job.shelf.weights(adapter, run.adapter))
+    return adapter.merge(base, await job.checkpoints.weights(adapter, run.adapter))

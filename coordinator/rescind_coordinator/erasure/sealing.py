@@ -15,10 +15,10 @@ from rescind_proto import pb
 
 async def seal(job: ActiveJob, run: ErasureRow) -> None:
     job.report("sealing")
-    await job.gather(at_least=0, guests=runs.leavers_of(job, run))
+    await job.gather(at_least=0, departed=runs.leavers_of(job, run))
     await _order(job, run, behind=await catch_up(job))
     # Only now, because each silo fetches the adapter's last values to merge them itself.
-    await job.shelf.tidy(apart_from=run)
+    await job.checkpoints.tidy(apart_from=run)
     run.stage = "sealed"
     certificates.issue(job, run)
 
@@ -63,7 +63,7 @@ async def _order(job: ActiveJob, run: ErasureRow, behind: Mapping[str, str]) -> 
             raise ProtocolError("the confirmation is for another adapter")
         run.confirmations[silo] = head.model_dump()
 
-    async with job.switchboard.converse(pending, job.digest) as silos:
+    async with job.pool.converse(pending, job.digest) as silos:
         await silos.ask(
             lambda silo: pb.Command(seal=order_for(silo)[1], applied=applied.get(silo)), take
         )

@@ -159,14 +159,17 @@ async def _replace_model(job: ActiveJob, run: ErasureRow) -> None:
         # A rare class gives a repair little to push with, so its output is closed as well. This
         # comes after the check, which a closed output would pass whatever the repair had done.
         closed = runs.closed_outputs(job, run)
-        merged = await runs.merged(job, await job.shelf.weights(network, run.start), run)
-        run.model_after = await job.shelf.keep(network, close_outputs(network, merged, closed))
+        merged = await runs.merged(job, await job.checkpoints.weights(network, run.start), run)
+        run.model_after = await job.checkpoints.keep(
+            network, close_outputs(network, merged, closed)
+        )
         if run.model_after == run.model_before and run.method not in ("sisa", "subtract"):
             run.method = run.model_after = None  # A repair that changed nothing is not claimed.
     if run.method:
         own_total = None if run.method == "newton" else run.own_total or row.own_total
-        row.own_total = own_total and await job.shelf.keep(
-            network, close_outputs(network, await job.shelf.weights(network, own_total), closed)
+        row.own_total = own_total and await job.checkpoints.keep(
+            network,
+            close_outputs(network, await job.checkpoints.weights(network, own_total), closed),
         )
         if job.approved.spec.erasure.sharded:
             row.shards = run.shards

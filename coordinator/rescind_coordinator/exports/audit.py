@@ -16,7 +16,7 @@ from rescind_report import completed
 async def export_audit(
     coordinator: Coordinator, selection: Selection, *, to: str
 ) -> dict[str, bytes]:
-    store = coordinator.home.store
+    store = coordinator.state_dir.store
     if selection.since and selection.until and selection.since > selection.until:
         raise InputError("The period ends before it begins.", "Swap its two days.")
     silos = [row.name for row in store.rows(SiloRow)]
@@ -24,7 +24,7 @@ async def export_audit(
         silos = list(coordinator.runner(selection.job_digest).job.approved.roster)
     # A ledger that does not verify is evidence while a job rests on it. Then it is only named.
     spare = set(silos) - layout.needed_ledgers(store.log, selection)
-    accounts = await coordinator.bookkeeper.accounts() if spare else {}
+    accounts = await coordinator.budgets.accounts() if spare else {}
     faulty = {silo for silo, account in accounts.items() if account.problem}
     needed = layout.needed_ledgers(store.log, selection)  # The log may have gone on meanwhile.
     heads = _whole_copies(coordinator, [s for s in silos if s in needed or s not in faulty])
@@ -34,7 +34,7 @@ async def export_audit(
             "Have each of them connect once, and export again.",
         )
     time, ends = now(), {}
-    for silo in heads.keys() & coordinator.switchboard.links.keys():
+    for silo in heads.keys() & coordinator.pool.links.keys():
         if (end := coordinator.ledgers.end(silo)) and end.is_recent(time):
             ends[silo] = end
     absent = tuple(silo for silo in heads if silo not in ends)
@@ -49,7 +49,7 @@ async def export_audit(
         for row in store.rows(JobRow)
         if selection.has_job(row.digest)
     }
-    signer = coordinator.home.identity
+    signer = coordinator.state_dir.identity
     return await asyncio.to_thread(lambda: completed(_joined(chains) | jobs, signer, time))
 
 

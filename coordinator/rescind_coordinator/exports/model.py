@@ -16,18 +16,18 @@ from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import Downloaded, ModelMade, Restricted
 
 
-async def hand_out(job: ActiveJob, signer: Identity, *, to: str) -> dict[str, bytes]:
+async def download(job: ActiveJob, signer: Identity, *, to: str) -> dict[str, bytes]:
     """Return the model's folder, which is empty if the model is withdrawn."""
     _require_clean(job)
-    await job.switchboard.wait_for_returns(job.current().roster)
+    await job.pool.wait_for_returns(job.current().roster)
     if (state := _require_clean(job)) is None:
         return {}
     weights = await restriction.served_weights(job)
     model = await asyncio.to_thread(content_digest, weights)
     if model != job.row.model:  # Under restrictions it is made for each download, and never kept.
-        await asyncio.to_thread(job.shelf.checkpoints.remember, weights)
+        await asyncio.to_thread(job.checkpoints.checkpoints.remember, weights)
     if _require_clean(job) != state:  # A request may have come while the file was read.
-        return await hand_out(job, signer, to=to)
+        return await download(job, signer, to=to)
     job.store.save(Downloaded(job_digest=job.digest, model=model, by=to))
     own = [record for record, _ in job.store.entries(object, job.digest)]
     return await asyncio.to_thread(_bundle, job, weights, own, signer)

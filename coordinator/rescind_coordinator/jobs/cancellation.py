@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Collection
 
-from rescind_coordinator.connections.pool import Switchboard
+from rescind_coordinator.connections.pool import ConnectionPool
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.storage.store import Store
 from rescind_coordinator.storage.tables import JobRow, JobStage
@@ -20,18 +20,18 @@ async def cancel(job: ActiveJob) -> None:
             if run.stage != "sealed"
         ]
         job.store.save(_without_a_model(job, "cancelled"), *dissolved)
-    await job.shelf.tidy()
-    due = job.statements.approvals(job.approved, job.digest).keys() & job.switchboard.links.keys()
+    await job.checkpoints.tidy()
+    due = job.statements.approvals(job.approved, job.digest).keys() & job.pool.links.keys()
     if due := due - job.statements.closed(job.approved, job.digest, "cancelled"):
-        await order_closing(job.digest, due, job.store, job.switchboard)
+        await order_closing(job.digest, due, job.store, job.pool)
 
 
 async def order_closing(
-    job: str, silos: Collection[str], store: Store, switchboard: Switchboard
+    job: str, silos: Collection[str], store: Store, pool: ConnectionPool
 ) -> None:
     order = next(r for r, steered in store.entries(Steered, job) if steered.action == "cancel")
-    async with switchboard.converse(silos, job) as conversation:
-        await conversation.ask(pb.Command(close=order.line), lambda *_: None)
+    async with pool.converse(silos, job) as session:
+        await session.ask(pb.Command(close=order.line), lambda *_: None)
 
 
 def give_up_lost_weights(job: ActiveJob) -> None:

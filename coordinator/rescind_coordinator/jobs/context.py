@@ -8,20 +8,20 @@ from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from functools import cached_property
 
-from rescind_coordinator.connections.notifier import Bell
-from rescind_coordinator.connections.pool import Switchboard
-from rescind_coordinator.connections.session import Conversation
+from rescind_coordinator.connections.notifier import Notifier
+from rescind_coordinator.connections.pool import ConnectionPool
+from rescind_coordinator.connections.session import Session
 from rescind_coordinator.jobs.control import HaltedError, Steering
 from rescind_coordinator.replicas.index import Moment, Signed, Statements
 from rescind_coordinator.replicas.ledgers import Ledgers
-from rescind_coordinator.storage.checkpoints import Shelf
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.checkpoints import CheckpointStore
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import ErasureRow, JobRow, SiloRow
 from rescind_coordinator.storage.uptime import Uptime
 from rescind_core.errors import RescindError
 from rescind_crypto.mechanism import Method
 from rescind_learning.job.job import Job
-from rescind_learning.models.factory import Parts, outline, starting_weights
+from rescind_learning.models.factory import ModelFiles, outline, starting_weights
 from rescind_learning.models.network import Network, Weights
 from rescind_learning.unlearning import methods
 from rescind_ledger.entries.silo import Requested, Restriction
@@ -34,29 +34,29 @@ class ActiveJob:
     def __init__(
         self,
         row: JobRow,
-        home: Home,
+        state_dir: StateDir,
         statements: Statements,
         ledgers: Ledgers,
-        switchboard: Switchboard,
+        pool: ConnectionPool,
         uptime: Uptime,
     ) -> None:
         self.row = row
         self.digest = row.digest
         self.approved = Job.model_validate_json(row.document)
-        self.home, self.store = home, home.store
-        self.shelf = Shelf(home, row.digest)
-        self.public_inputs = home.public_inputs(row.digest)
-        self.starts, self._plugins = home.starts, home.plugins
+        self.state_dir, self.store = state_dir, state_dir.store
+        self.checkpoints = CheckpointStore(state_dir, row.digest)
+        self.public_inputs = state_dir.public_inputs(row.digest)
+        self.starts, self._plugins = state_dir.starts, state_dir.plugins
         self.statements = statements
         self.ledgers = ledgers
-        self.switchboard = switchboard
+        self.pool = pool
         self._uptime = uptime
-        self.steering = Steering(home.store, row.digest)
+        self.steering = Steering(state_dir.store, row.digest)
         self.stopping = False
         """The coordinator is about to end, so no new sum begins."""
         self.progress = pb.Progress()
-        self.changed = Bell()
-        self.guests: frozenset[str] = frozenset()
+        self.changed = Notifier()
+        self.departed: frozenset[str] = frozenset()
         """Departed silos that are in the sum under way, to have their own rows forgotten."""
 
     def report(self, stage: str, done: int = 0, total: int = 0) -> None:
@@ -74,31 +74,31 @@ class ActiveJob:
 
     def _outline(self, shards: int) -> Network:
         model, data = self.approved.spec.model, self.approved.spec.data
-        return outline(model, data, shards, Parts(code=self._plugins.code_for(model)))
+        return outline(model, data, shards, ModelFiles(code=self._plugins.code_for(model)))
 
-    def parts(self) -> Parts:
+    def parts(self) -> ModelFiles:
         digest = self.approved.start
         if (start := self.starts.get(digest) if digest else None) is None and digest:
             raise RescindError(
                 f"The job's start {digest} is missing or damaged.",
                 "Put back the latest copy of the coordinator's folder starts/.",
             )
-        return Parts(code=self._plugins.code_for(self.approved.spec.model), start=start)
+        return ModelFiles(code=self._plugins.code_for(self.approved.spec.model), start=start)
 
     def first_weights(self, seed: bytes, shard: int = 0) -> Weights:
         spec = self.approved.spec
         return starting_weights(spec.model, spec.data, self.parts(), seed, shard)
 
-    def current(self, *, guests: Collection[str] = ()) -> Job:
-        return self.approved.without(self._departures().keys() - set(guests))
+    def current(self, *, departed: Collection[str] = ()) -> Job:
+        return self.approved.without(self._departures().keys() - set(departed))
 
-    def departures(self, *, guests: Collection[str] = ()) -> list[pb.Relayed]:
+    def departures(self, *, departed: Collection[str] = ()) -> list[pb.Relayed]:
         """Give the proof of each. A silo's own signature is enough."""
         return [
             pb.Relayed(silo=signer, line=record.line)
             for silo, request in self._departures().items()
             for signer, record in request.signed.items()
-            if silo not in guests and (signer == silo or silo not in request.signed)
+            if silo not in departed and (signer == silo or silo not in request.signed)
         ]
 
     @property
@@ -106,14 +106,14 @@ class ActiveJob:
         released = self.statements.sizes(self.approved.roster, self.approved.dataset)
         return {silo: charge.size for silo, charge in released.items() if charge.size}
 
-    def attempt(self, query: pb.Task, *, guests: Collection[str] = ()) -> pb.Task:
+    def attempt(self, query: pb.Task, *, departed: Collection[str] = ()) -> pb.Task:
         """Make a query into a task that no earlier attempt equals."""
-        sizes, roster = self.sizes, query.sample or self.current(guests=guests).roster
+        sizes, roster = self.sizes, query.sample or self.current(departed=departed).roster
         task = pb.Task(
             nonce=os.urandom(16),
             coordinator_head=pb.Head(**self.store.log[-1].head.model_dump()),
             total_size=sum(sizes.get(silo, 0) for silo in roster),
-            departures=self.departures(guests=guests),
+            departures=self.departures(departed=departed),
         )
         task.MergeFrom(query)
         return task
@@ -122,17 +122,17 @@ class ActiveJob:
         self,
         *,
         at_least: int,
-        guests: Collection[str] = (),
+        departed: Collection[str] = (),
         unless: Callable[[], bool] = lambda: False,
     ) -> None:
         """Wait for the roster, until it changes. Once a request is overdue, wait only a little."""
-        roster, before = self.current(guests=guests).roster, self.progress
-        await self.switchboard.gather(
+        roster, before = self.current(departed=departed).roster, self.progress
+        await self.pool.gather(
             roster,
             at_least=lambda: at_least if self.patience_left > 0 else 0,
             waiting=lambda present: self.report("waiting for silos", present, len(roster)),
             give_up=lambda: (
-                self.must_halt or unless() or self.current(guests=guests).roster != roster
+                self.must_halt or unless() or self.current(departed=departed).roster != roster
             ),
         )
         self.report(before.stage, before.done, before.total)
@@ -149,9 +149,9 @@ class ActiveJob:
         return self.statements.closed(self.approved, self.digest, "withdrawn")
 
     @asynccontextmanager
-    async def converse(self) -> AsyncIterator[Conversation]:
-        async with self.switchboard.converse(self.current().roster, self.digest) as conversation:
-            yield conversation
+    async def converse(self) -> AsyncIterator[Session]:
+        async with self.pool.converse(self.current().roster, self.digest) as session:
+            yield session
 
     def _departures(self) -> dict[str, Signed[Requested]]:
         return self.statements.departures(self.approved, self.digest)
@@ -173,7 +173,7 @@ class ActiveJob:
         That can cost the model, so it never rests on the date alone, or on one reading of it. The
         coordinator must also have run for a third of the wait, so silos can return after an outage.
         """
-        requests, wait = self.requests(), self.switchboard.patience.repair
+        requests, wait = self.requests(), self.pool.timeouts.repair
 
         def left(came: Moment) -> float:
             running = self._uptime.seconds - came.uptime

@@ -1,6 +1,6 @@
 """What the silos' ledgers tell a coordinator that was put back from a backup."""
 
-from rescind_coordinator.connections.pool import Switchboard
+from rescind_coordinator.connections.pool import ConnectionPool
 from rescind_coordinator.jobs.cancellation import order_closing
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.replicas.index import Statements
@@ -19,7 +19,7 @@ def unheard(job: ActiveJob) -> list[str]:
     """Return who has not connected since the restore, and so may hold a request that was lost."""
     if (since := restored_at(job.store)) is None:
         return []
-    heard = {silo for silo, link in job.switchboard.links.items() if not link.frozen}
+    heard = {silo for silo, link in job.pool.links.items() if not link.frozen}
     absent = job.current().roster.keys() - heard
     silos = job.store.rows(SiloRow, revoked=False)
     return [silo.name for silo in silos if silo.name in absent and (silo.last_seen or 0) < since]
@@ -48,14 +48,14 @@ def batch_already_sealed(job: ActiveJob) -> list[str]:
 
 
 async def close_lost_jobs(
-    silo: str, store: Store, statements: Statements, switchboard: Switchboard
+    silo: str, store: Store, statements: Statements, pool: ConnectionPool
 ) -> None:
     """Cancel what was submitted after the backup, so that the silo destroys it and frees its ε."""
     for job in statements.open_jobs(silo):
         if not store.rows(JobRow, digest=job):
             if not any(store.entries(Steered, job)):
                 store.save(Steered(job_digest=job, action="cancel", by=None))
-            await order_closing(job, [silo], store, switchboard)
+            await order_closing(job, [silo], store, pool)
 
 
 def _seals(job: ActiveJob) -> list[tuple[str, Sealed]]:

@@ -14,8 +14,8 @@ from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose, every
 from rescind_crypto.secagg.ckks.cipher import polynomial_bytes
 from rescind_crypto.secagg.ckks.packing import Packing
 from rescind_learning.job.job import Job
-from rescind_learning.job.task_params import Recipe
-from rescind_learning.models.factory import Parts, build_network, outline
+from rescind_learning.job.task_params import TaskParams
+from rescind_learning.models.factory import ModelFiles, build_network, outline
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.training.validation import splits_by_example
 from rescind_ledger.accounting import rdp
@@ -146,31 +146,31 @@ def _split(allowances: Mapping[Purpose, Allowance], bound: Bound) -> Iterator[Pa
             )
 
 
-def _training(job: Job, sizes: Mapping[str, int], weights: int, parts: Parts) -> Training:
+def _training(job: Job, sizes: Mapping[str, int], weights: int, parts: ModelFiles) -> Training:
     """With a share of the silos in each round, it is worked out for those of middling size."""
     plan, skipped = job.plan, (len(sizes) - job.sample_size) // 2
     sample = sorted(sizes, key=sizes.__getitem__)[skipped : skipped + job.sample_size]
-    recipe = Recipe(
+    params = TaskParams(
         job=job.among(sample),
         purpose=Purpose.TRAINING,
         total_size=sum(sizes[silo] for silo in sample),
     )
-    recipe.share(weights)
+    params.share(weights)
     model, data = job.spec.model, job.spec.data
-    local, noise = plan.unnoised_steps or recipe.mechanism, recipe.mechanism.noise_multiplier
+    local, noise = plan.unnoised_steps or params.mechanism, params.mechanism.noise_multiplier
     if plan.update_norm:
         a_round = plan.update_norm
-        deviation = noise * central_noise.sensitivity(recipe, sizes, weights)
+        deviation = noise * central_noise.sensitivity(params, sizes, weights)
     else:
-        a_round = recipe.learning_rate * recipe.clip_norm * local.steps
-        batch = local.sample_rate * recipe.cohort_size(recipe.total_size)
-        deviation = a_round * noise * math.sqrt(len(sample) / recipe.shares / local.steps) / batch
+        a_round = params.learning_rate * params.clip_norm * local.steps
+        batch = local.sample_rate * params.cohort_size(params.total_size)
+        deviation = a_round * noise * math.sqrt(len(sample) / params.shares / local.steps) / batch
     return Training(
         rounds=plan.rounds,
         steps=local.steps,
         sample_rate=local.sample_rate,
-        clip_norm=recipe.clip_norm,
-        learning_rate=recipe.learning_rate,
+        clip_norm=params.clip_norm,
+        learning_rate=params.learning_rate,
         silos_per_round=len(sample),
         noise_multiplier=noise,
         noise_per_weight=deviation * math.sqrt(plan.rounds),

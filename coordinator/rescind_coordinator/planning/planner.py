@@ -11,7 +11,7 @@ from rescind_core.errors import InputError
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose, Scope, Trust
 from rescind_learning.job.delta import require_delta_within_reach
 from rescind_learning.job.job import Plan, StepSize
-from rescind_learning.models.factory import Parts, outline
+from rescind_learning.models.factory import ModelFiles, outline
 from rescind_learning.models.network import Network
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.unlearning import methods
@@ -77,7 +77,7 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
     """`released_size_noise` is the least with which a silo has already released its size."""
     training, erasure, defaults = spec.training, spec.erasure, defaults_for(spec)
     shards = (erasure.shards or _SHARDS) if erasure.sharded else 1
-    network = outline(spec.model, spec.data, parts=Parts(code=code))
+    network = outline(spec.model, spec.data, parts=ModelFiles(code=code))
     _require_within_limits(spec, network, shards)
     rounds, repair_rounds = spec.rounds, erasure.rounds or _REPAIR_ROUNDS
     runs = erasure.runs or (1 if erasure.retrains else 3)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import JobRow
 from rescind_core.errors import InputError
 from rescind_crypto.hashing import content_digest
@@ -13,31 +13,31 @@ from rescind_learning.spec.job_file import Spec
 from rescind_ledger.entries.coordinator import ModelMade, Restricted
 
 
-def weights_for(home: Home, spec: Spec) -> bytes | None:
+def weights_for(state_dir: StateDir, spec: Spec) -> bytes | None:
     """Return the file that a new job names, if it is here. A refused one is shredded."""
     if not (digest := spec.model.pretrained and spec.model.pretrained.sha256):
         return None
-    if (weights := home.offered.get(digest) or home.starts.get(digest)) is None:
+    if (weights := state_dir.offered.get(digest) or state_dir.starts.get(digest)) is None:
         return None
     try:
-        require_foreign(home, weights)
+        require_foreign(state_dir, weights)
     except InputError:
-        home.offered.discard(digest)
-        if not any(digest in _files_of(job) for job in _jobs(home).values()):
-            home.starts.discard(digest)  # Somebody put it there by hand.
+        state_dir.offered.discard(digest)
+        if not any(digest in _files_of(job) for job in _jobs(state_dir).values()):
+            state_dir.starts.discard(digest)  # Somebody put it there by hand.
         raise
     return weights
 
 
-def take_in(home: Home, weights: bytes) -> None:
+def take_in(state_dir: StateDir, weights: bytes) -> None:
     """Keep weights for a job that is yet to be submitted."""
-    if not home.starts.path(content_digest(weights)):
-        require_foreign(home, weights)
-    home.starts.put(weights)
+    if not state_dir.starts.path(content_digest(weights)):
+        require_foreign(state_dir, weights)
+    state_dir.starts.put(weights)
 
 
-def require_foreign(home: Home, weights: bytes) -> None:
-    if source := _source_of(home, weights):
+def require_foreign(state_dir: StateDir, weights: bytes) -> None:
+    if source := _source_of(state_dir, weights):
         raise InputError(
             f"The job's first weights come from a model of this federation's job {source!r}. An "
             "erasure there could not reach them here.",
@@ -45,29 +45,31 @@ def require_foreign(home: Home, weights: bytes) -> None:
         )
 
 
-def source_of_start(home: Home, job_digest: str) -> str | None:
+def source_of_start(state_dir: StateDir, job_digest: str) -> str | None:
     """Name the job from whose model a stored job started, as formats 1 and 2 allowed."""
-    files = filter(None, map(home.starts.get, _files_of(_jobs(home)[job_digest])))
-    return next(filter(None, (_source_of(home, file, job_digest) for file in files)), None)
+    files = filter(None, map(state_dir.starts.get, _files_of(_jobs(state_dir)[job_digest])))
+    return next(filter(None, (_source_of(state_dir, file, job_digest) for file in files)), None)
 
 
-def _source_of(home: Home, weights: bytes, apart_from: str | None = None) -> str | None:
+def _source_of(state_dir: StateDir, weights: bytes, apart_from: str | None = None) -> str | None:
     others = (
-        Lineage(job, home.checkpoints(digest), set(_models_of(home, digest)))
-        for digest, job in _jobs(home).items()
+        Lineage(job, state_dir.checkpoints(digest), set(_models_of(state_dir, digest)))
+        for digest, job in _jobs(state_dir).items()
         if digest != apart_from
     )
-    return lineage.source_of(weights, others, home.starts, home.plugins)
+    return lineage.source_of(weights, others, state_dir.starts, state_dir.plugins)
 
 
-def _models_of(home: Home, job_digest: str) -> Iterator[str]:
-    for _, entry in home.store.entries(object, job_digest):
+def _models_of(state_dir: StateDir, job_digest: str) -> Iterator[str]:
+    for _, entry in state_dir.store.entries(object, job_digest):
         if isinstance(entry, ModelMade | Restricted):
             yield entry.model
 
 
-def _jobs(home: Home) -> dict[str, Job]:
-    return {row.digest: Job.model_validate_json(row.document) for row in home.store.rows(JobRow)}
+def _jobs(state_dir: StateDir) -> dict[str, Job]:
+    return {
+        row.digest: Job.model_validate_json(row.document) for row in state_dir.store.rows(JobRow)
+    }
 
 
 def _files_of(job: Job) -> list[str]:

@@ -5,13 +5,13 @@ from collections.abc import Collection
 
 from rescind_coordinator.planning import planner, pretrained
 from rescind_coordinator.replicas.index import Statements
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import JobRow, SiloRow
 from rescind_core.errors import InputError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.secagg import threshold
 from rescind_learning.job.job import Job, sample_size, sample_threshold
-from rescind_learning.models.factory import Parts, make_start
+from rescind_learning.models.factory import ModelFiles, make_start
 from rescind_learning.spec.fields import is_dataset_name
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.training.validation import require_fit
@@ -43,7 +43,7 @@ def choose_threshold(spec: Spec, silos: int) -> int:
     return chosen
 
 
-def make_parts(spec: Spec, code: bytes | None, weights: bytes | None) -> Parts:
+def make_parts(spec: Spec, code: bytes | None, weights: bytes | None) -> ModelFiles:
     """Make the job's start, and refuse a model that DP-SGD cannot train."""
     model, data = spec.model, spec.data
     if model.pretrained and weights is None:
@@ -52,12 +52,12 @@ def make_parts(spec: Spec, code: bytes | None, weights: bytes | None) -> Parts:
             "Add them at the coordinator, and give their SHA-256 in model.pretrained.",
         )
     start = make_start(model, data, code, weights) if model.has_start else None
-    require_fit(model, data, parts := Parts(code=code, start=start))
+    require_fit(model, data, parts := ModelFiles(code=code, start=start))
     return parts
 
 
 def submit(
-    home: Home,
+    state_dir: StateDir,
     statements: Statements,
     spec: Spec,
     silos: Collection[str],
@@ -65,7 +65,7 @@ def submit(
     by: str | None = None,
 ) -> JobRow:
     """Plan and record a job. Submitting the same again returns it as it was planned then."""
-    for row in home.store.rows(JobRow, name=spec.name):
+    for row in state_dir.store.rows(JobRow, name=spec.name):
         known = Job.model_validate_json(row.document)
         if not known.is_for(spec, silos) or known.dataset != dataset:
             raise InputError(
@@ -73,7 +73,7 @@ def submit(
             )
         return row
 
-    keys = {silo.name: silo.key for silo in home.store.rows(SiloRow, revoked=False)}
+    keys = {silo.name: silo.key for silo in state_dir.store.rows(SiloRow, revoked=False)}
     if unknown := sorted(set(silos) - keys.keys()):
         raise InputError(
             f"{', '.join(unknown)}: not enrolled.", "Enrol every silo first, with an invitation."
@@ -87,22 +87,22 @@ def submit(
         )
     roster = {name: keys[name] for name in sorted(silos)}
     noise = statements.least_size_noise(roster, dataset)
-    code, weights = home.plugins.code_for(spec.model), pretrained.weights_for(home, spec)
+    code, weights = state_dir.plugins.code_for(spec.model), pretrained.weights_for(state_dir, spec)
     chosen = choose_threshold(spec, len(roster))
     plan = planner.plan(spec, code, released_size_noise=noise)
     start = make_parts(spec, code, weights).start
     if start:
-        pretrained.require_foreign(home, start)  # A plug-in may bring weights along.
+        pretrained.require_foreign(state_dir, start)  # A plug-in may bring weights along.
     if weights:
-        home.starts.put(weights)
+        state_dir.starts.put(weights)
     job = Job(
         spec=spec,
         dataset=dataset,
-        coordinator=home.identity.public.key,
+        coordinator=state_dir.identity.public.key,
         roster=roster,
         threshold=chosen,
         plan=plan,
-        start=home.starts.put(start) if start else None,
+        start=state_dir.starts.put(start) if start else None,
         seed=secrets.token_hex(32),
     )
     document = job.model_dump_json(indent=2).encode()
@@ -112,7 +112,7 @@ def submit(
             "List fewer features, categories or tokens.",
         )
     row = JobRow(digest=content_digest(document), name=spec.name, document=document)
-    home.store.save(
+    state_dir.store.save(
         row, Submitted(job=spec.name, job_digest=row.digest, roster=tuple(roster), by=by)
     )
     return row

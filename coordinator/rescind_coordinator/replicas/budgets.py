@@ -7,33 +7,37 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from rescind_coordinator.replicas.ledgers import Ledgers
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import SiloRow
 from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.accounting.budget import Budget, budget_of, spending_curve
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import read_record
 from rescind_ledger.verify import replay
 
 
 @dataclass
 class Account:
-    books: Books = field(default_factory=Books)
+    ledger_state: LedgerState = field(default_factory=LedgerState)
     problem: str | None = None
     """The first entry that the verifier would refuse."""
     budgets: list[Budget] = field(default_factory=list)
 
     def add(self, lines: Iterable[str], signer: PublicIdentity) -> None:
         for record in (read_record(line, signer) for line in lines):
-            if not self.problem and (objection := replay.objection(self.books, record.entry)):
+            if not self.problem and (
+                objection := replay.objection(self.ledger_state, record.entry)
+            ):
                 self.problem = f"Line {record.head.seq}: {objection}."
-            self.books.add(record)
-        self.budgets = [budget_of(self.books, dataset) for dataset in self.books.datasets]
+            self.ledger_state.add(record)
+        self.budgets = [
+            budget_of(self.ledger_state, dataset) for dataset in self.ledger_state.datasets
+        ]
 
 
-class Bookkeeper:
-    def __init__(self, home: Home, ledgers: Ledgers) -> None:
-        self._store, self._ledgers = home.store, ledgers
+class Budgets:
+    def __init__(self, state_dir: StateDir, ledgers: Ledgers) -> None:
+        self._store, self._ledgers = state_dir.store, ledgers
         self._accounts: defaultdict[str, Account] = defaultdict(Account)
         self._turn = asyncio.Lock()
 
@@ -43,13 +47,15 @@ class Bookkeeper:
 
     async def curve(self, silo: str, dataset: str) -> list[tuple[int, datetime, float]]:
         async with self._turn:
-            return await asyncio.to_thread(spending_curve, self._accounts[silo].books, dataset)
+            return await asyncio.to_thread(
+                spending_curve, self._accounts[silo].ledger_state, dataset
+            )
 
     async def _catch_up(self) -> dict[str, Account]:
         async with self._turn:
             for silo in self._store.rows(SiloRow):
                 account = self._accounts[silo.name]
-                if (known := len(account.books.heads)) < self._ledgers.length(silo.name):
+                if (known := len(account.ledger_state.heads)) < self._ledgers.length(silo.name):
                     lines = self._ledgers.lines(silo.name, after=known)
                     await asyncio.to_thread(account.add, lines, PublicIdentity(silo.key))
             return dict(self._accounts)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from rescind_coordinator.replicas.index import Statements
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import LedgerRow, SiloRow
 from rescind_coordinator.storage.uptime import Uptime
 from rescind_core.errors import ProtocolError
@@ -37,8 +37,8 @@ class _Copy:
 
 
 class Ledgers:
-    def __init__(self, home: Home, statements: Statements, uptime: Uptime) -> None:
-        self._home, self._store, self._statements = home, home.store, statements
+    def __init__(self, state_dir: StateDir, statements: Statements, uptime: Uptime) -> None:
+        self._state_dir, self._store, self._statements = state_dir, state_dir.store, statements
         self._uptime = uptime
         self._copies: dict[str, _Copy] = {}
 
@@ -118,7 +118,7 @@ class Ledgers:
         cited = (e.coordinator_head for e in entries if isinstance(e, Spend | Recounted))
         lost = [head for head in cited if not self._store.holds(head)]
         for head in lost:
-            head.verify(self._home.identity.public)
+            head.verify(self._state_dir.identity.public)
         return [Restored(lost_from=min(head.seq for head in lost), by=None)] if lost else []
 
     def _copy(self, silo: str) -> _Copy:

@@ -7,8 +7,8 @@ from typing import Any
 import grpc
 
 from rescind_coordinator.auth.ca import Holder, Role
-from rescind_coordinator.auth.rate_limit import Throttle
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.auth.rate_limit import RateLimit
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import SiloRow
 from rescind_core.errors import InputError, ProtocolError, RescindError
 from rescind_proto.channel import REMEDY
@@ -18,21 +18,21 @@ _DENIED = grpc.StatusCode.PERMISSION_DENIED
 
 
 class Callers:
-    def __init__(self, home: Home) -> None:
-        self._home = home
-        self._throttle = Throttle(burst=500, per_second=200)
+    def __init__(self, state_dir: StateDir) -> None:
+        self._state_dir = state_dir
+        self._throttle = RateLimit(burst=500, per_second=200)
 
     @asynccontextmanager
     async def admit(self, context: Context, role: Role) -> AsyncIterator[Holder]:
         """End the call unless the caller has the role. Pass an error on with its remedy."""
         (certificate,) = context.auth_context()["x509_pem_cert"]
-        holder = self._home.authority.holder(certificate)
+        holder = self._state_dir.authority.holder(certificate)
         if holder is None or holder.role is not role:
             await context.abort(_DENIED, f"this call is for the role {role}")
         if not self._throttle.admits((role, holder.name)):
             await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many calls a second")
         if role is Role.SILO:
-            if not (found := self._home.store.rows(SiloRow, name=holder.name)):
+            if not (found := self._state_dir.store.rows(SiloRow, name=holder.name)):
                 await context.abort(_DENIED, "this silo is not enrolled")
             if found[0].revoked or found[0].generation > holder.generation:
                 await context.abort(_DENIED, "this silo's certificate is revoked")

@@ -15,7 +15,6 @@ if TYPE_CHECKING:  # They import torch, which most commands need not wait for.
     import numpy as np
     from numpy.typing import NDArray
 
-    from rescind_coordinator.status.views import Standing
     from rescind_learning.spec.job_file import Spec
 
 T = TypeVar("T")
@@ -28,10 +27,10 @@ class Operator:
         self._stub = rpc.OperatorStub(channel)
 
     async def look(self) -> "Standing":
-        from rescind_coordinator.status.views import Standing
+        from rescind_coordinator.status.views import Status
 
         text = await _answer(chunks.join(self._stub.Look(pb.Empty()), limit=math.inf))
-        return Standing.model_validate_json(text)
+        return Status.model_validate_json(text)
 
     async def invite(self, silo: str, hours: int) -> pb.Invitation:
         return await _answer(self._stub.Invite(pb.Invitee(silo=silo, hours=hours)))

@@ -9,7 +9,7 @@ import grpc
 
 from rescind_coordinator import enrolment
 from rescind_coordinator.auth.ca import Role
-from rescind_coordinator.connections.connection import Link
+from rescind_coordinator.connections.connection import Connection
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.erasure import proposals
 from rescind_coordinator.rpc.callers import Callers, Context
@@ -26,18 +26,20 @@ log = logging.getLogger(__name__)
 class FederationService(rpc.FederationServicer):
     def __init__(self, coordinator: Coordinator, callers: Callers) -> None:
         self._coordinator = coordinator
-        self._switchboard = coordinator.switchboard
+        self._pool = coordinator.pool
         self._admit = callers.admit
 
     async def Join(self, request: pb.CertificateRequest, context: Context) -> pb.Certificate:
         async with self._admit(context, Role.INVITEE) as invitee:
-            certificate = enrolment.join(self._coordinator.home, invitee, request)
+            certificate = enrolment.join(self._coordinator.state_dir, invitee, request)
         log.info("%s has joined", invitee.name)
         return pb.Certificate(pem=certificate)
 
     async def Renew(self, request: pb.CertificateRequest, context: Context) -> pb.Certificate:
         async with self._admit(context, Role.SILO) as silo:
-            return pb.Certificate(pem=enrolment.enrol(self._coordinator.home, silo.name, request))
+            return pb.Certificate(
+                pem=enrolment.enrol(self._coordinator.state_dir, silo.name, request)
+            )
 
     async def Announce(self, request: pb.Lines, context: Context) -> pb.Copy:
         ledgers = self._coordinator.ledgers
@@ -95,9 +97,11 @@ class FederationService(rpc.FederationServicer):
         link.uploaded += wire_bytes(request)
         try:
             job, path = self._coordinator.runner(request.job).job, None
-            if silo in job.current(guests=job.guests).roster:
+            if silo in job.current(departed=job.departed).roster:
                 is_start = request.digest == job.approved.start
-                path = (job.starts if is_start else job.shelf.checkpoints).path(request.digest)
+                path = (job.starts if is_start else job.checkpoints.checkpoints).path(
+                    request.digest
+                )
         except RescindError:
             path = None
         if path is None:
@@ -134,8 +138,8 @@ class FederationService(rpc.FederationServicer):
         async with self._admit(context, Role.SILO) as silo:
             return silo.name
 
-    async def _linked(self, context: Context) -> tuple[str, Link]:
+    async def _linked(self, context: Context) -> tuple[str, Connection]:
         silo = await self._silo(context)
-        if (link := self._switchboard.links.get(silo)) is None:
+        if (link := self._pool.links.get(silo)) is None:
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "this silo is not connected")
         return silo, link

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import grpc
 
-from rescind_coordinator.auth.ca import Authority, Role
+from rescind_coordinator.auth.ca import CertificateAuthority, Role
 from rescind_coordinator.auth.users import SHELL
 from rescind_core.errors import InputError, RescindError
 from rescind_proto.channel import dial
@@ -40,5 +40,7 @@ def dial_own(folder: Path) -> grpc.aio.Channel:
             f"The coordinator of {folder} is not running.",
             "Start it with `rescind coordinator run`, and wait until it says that it listens.",
         )
-    credentials = Authority(folder).credentials(Role.OPERATOR, shell_user(), timedelta(minutes=10))
+    credentials = CertificateAuthority(folder).credentials(
+        Role.OPERATOR, shell_user(), timedelta(minutes=10)
+    )
     return dial((folder / ENDPOINT).read_text(), credentials, direct=True)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from rescind_coordinator.auth.ca import Role
 from rescind_coordinator.daemon import Coordinator
-from rescind_coordinator.erasure.proposals import Wish
+from rescind_coordinator.erasure.proposals import ProposalForm
 from rescind_coordinator.operations import Operations
 from rescind_coordinator.rpc.callers import Callers, Context
 from rescind_coordinator.storage.tables import UserRole
@@ -87,12 +87,12 @@ class OperatorService(rpc.OperatorServicer):
 
     async def PreviewProposal(self, request: pb.Proposal, context: Context) -> pb.Consequences:
         async with self._operator(context) as operations:
-            sentences = await operations.preview_proposal(Wish(**MessageToDict(request)))
+            sentences = await operations.preview_proposal(ProposalForm(**MessageToDict(request)))
         return pb.Consequences(sentences=sentences)
 
     async def Propose(self, request: pb.Proposal, context: Context) -> pb.Empty:
         async with self._operator(context) as operations:
-            operations.propose(Wish(**MessageToDict(request)))
+            operations.propose(ProposalForm(**MessageToDict(request)))
         return pb.Empty()
 
     async def Retract(self, request: pb.ProposalRef, context: Context) -> pb.Empty:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from grpc_health.v1 import health, health_pb2_grpc
 
-from rescind_coordinator.auth.ca import Authority, Role
-from rescind_coordinator.connections.pool import Patience
+from rescind_coordinator.auth.ca import CertificateAuthority, Role
+from rescind_coordinator.connections.pool import Timeouts
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.rpc.callers import Callers
 from rescind_coordinator.rpc.federation_service import FederationService
 from rescind_coordinator.rpc.local_access import ENDPOINT
 from rescind_coordinator.rpc.operator_service import OperatorService
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_core.errors import RescindError
 from rescind_core.private_files import write_private
 from rescind_crypto import tls_keys
@@ -26,43 +26,48 @@ LOOPBACK = "127.0.0.1"
 
 
 @asynccontextmanager
-async def serve(folder: Path, patience: Patience, *, port: int = 0) -> AsyncIterator[str]:
+async def serve(folder: Path, timeouts: Timeouts, *, port: int = 0) -> AsyncIterator[str]:
     """Run on loopback for as long as the block lasts, and give the address."""
-    with Home.open_or_create(folder) as home:
-        async with serving(home, patience, Address(LOOPBACK, port)) as coordinator:
+    with StateDir.open_or_create(folder) as state_dir:
+        async with serving(state_dir, timeouts, Address(LOOPBACK, port)) as coordinator:
             yield coordinator.address
 
 
 @asynccontextmanager
 async def serving(
-    home: Home, patience: Patience, bind: Address, public: Address | None = None
+    state_dir: StateDir, timeouts: Timeouts, bind: Address, public: Address | None = None
 ) -> AsyncIterator[Coordinator]:
     """`public` is what silos dial, if that is not `bind`. The end is as sudden as a crash."""
     local = bind._replace(host=LOOPBACK) if bind.is_wildcard else bind
     try:
-        server, port = listen(str(bind), _renewing(home.authority, {local, public or local}))
+        server, port = listen(str(bind), _renewing(state_dir.authority, {local, public or local}))
     except RuntimeError:
         raise RescindError(
             f"Cannot listen on {bind}.",
             "Check that it is this machine's, and that the port is free.",
         ) from None
     local = local._replace(port=port)
-    coordinator, callers = Coordinator(home, patience, str(public or local)), Callers(home)
+    coordinator, callers = (
+        Coordinator(state_dir, timeouts, str(public or local)),
+        Callers(state_dir),
+    )
     rpc.add_FederationServicer_to_server(FederationService(coordinator, callers), server)
     rpc.add_OperatorServicer_to_server(OperatorService(coordinator, callers), server)
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
     try:
         await server.start()
-        write_private(home.folder / ENDPOINT, str(local).encode())
+        write_private(state_dir.folder / ENDPOINT, str(local).encode())
         yield coordinator
     finally:
-        (home.folder / ENDPOINT).unlink(missing_ok=True)
+        (state_dir.folder / ENDPOINT).unlink(missing_ok=True)
         await coordinator.stop()
         await server.stop(grace=None)
         coordinator.hang_up()
 
 
-def _renewing(authority: Authority, addresses: set[Address]) -> Callable[[], Credentials]:
+def _renewing(
+    authority: CertificateAuthority, addresses: set[Address]
+) -> Callable[[], Credentials]:
     current: Credentials | None = None
 
     def credentials() -> Credentials:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
-from rescind_coordinator.status.views import Concern, JobView, SiloView
+from rescind_coordinator.status.views import Alert, JobView, SiloView
 
 _LOW = 0.1
 _NEAR_A_DEADLINE = timedelta(days=14)
@@ -11,9 +11,7 @@ _NEAR_EXPIRY = timedelta(days=10)  # An agent that runs renews with 20 days left
 _NEAR_THE_AUTHORITYS_END = timedelta(days=90)
 
 
-def concerns(
-    silos: Sequence[SiloView], jobs: Sequence[JobView], ca_ends: datetime
-) -> list[Concern]:
+def concerns(silos: Sequence[SiloView], jobs: Sequence[JobView], ca_ends: datetime) -> list[Alert]:
     now = datetime.now(UTC)
     found = [concern for job in jobs for concern in _of_a_job(job, now)]
     found += [concern for silo in silos for concern in _of_a_silo(silo, now)]
@@ -21,43 +19,43 @@ def concerns(
         text = (
             f"The CA's certificate expires on {ca_ends:%d %B %Y}. No silo can connect after that."
         )
-        found.append(Concern(urgent=True, topic="silos", text=text))
+        found.append(Alert(urgent=True, topic="silos", text=text))
     return sorted(found, key=lambda concern: not concern.urgent)
 
 
-def _of_a_silo(silo: SiloView, now: datetime) -> Iterator[Concern]:
+def _of_a_silo(silo: SiloView, now: datetime) -> Iterator[Alert]:
     name, until = silo.name, silo.valid_until
     if silo.ledger_problem:
         text = f"The ledger of {name} does not verify. {silo.ledger_problem}"
-        yield Concern(urgent=True, topic="compliance", text=text)
+        yield Alert(urgent=True, topic="compliance", text=text)
     if silo.frozen:
         text = f"{name} was restored from an old backup. Its administrator must reconcile it."
-        yield Concern(urgent=True, topic="silos", text=text)
+        yield Alert(urgent=True, topic="silos", text=text)
     if silo.contested:
         text = f"Two agents seem to run as {name}, and cut each other off. Have it stop the older."
-        yield Concern(urgent=True, topic="silos", text=text)
+        yield Alert(urgent=True, topic="silos", text=text)
     if silo.state == "offline":
         since = f" since {silo.last_seen:%d %B %Y, %H:%M} UTC" if silo.last_seen else ""
-        yield Concern(urgent=False, topic="silos", text=f"{name} is offline{since}.")
+        yield Alert(urgent=False, topic="silos", text=f"{name} is offline{since}.")
     if until and until < now:
         what = "invitation" if silo.state == "invited" else "certificate"
         text = f"The {what} of {name} no longer holds. Invite it again."
-        yield Concern(urgent=silo.state != "invited", topic="silos", text=text)
+        yield Alert(urgent=silo.state != "invited", topic="silos", text=text)
     elif until and until - now < _NEAR_EXPIRY and silo.state != "invited":
         text = f"The certificate of {name} expires on {until:%d %B %Y}, unless its agent renews it."
-        yield Concern(urgent=True, topic="silos", text=text)
+        yield Alert(urgent=True, topic="silos", text=text)
     for budget in silo.budgets if silo.state != "revoked" else ():
         if budget.cap and budget.left < _LOW:
             text = (
                 f"{name} has {budget.left:.0%} of the budget of {budget.dataset} left for new jobs."
             )
-            yield Concern(urgent=False, topic="silos", text=text)
+            yield Alert(urgent=False, topic="silos", text=text)
 
 
-def _of_a_job(job: JobView, now: datetime) -> Iterator[Concern]:
-    def concern(topic: str, text: str, *, urgent: bool = False) -> Concern:
+def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
+    def concern(topic: str, text: str, *, urgent: bool = False) -> Alert:
         fields = {"topic": topic, "job": job.digest, "text": f"{job.name}: {text}"}
-        return Concern.model_validate(fields | {"urgent": urgent})
+        return Alert.model_validate(fields | {"urgent": urgent})
 
     if job.state in ("stalled", "waiting", "awaiting approval", "paused"):
         yield concern("jobs", job.why or "", urgent=job.state == "stalled")

@@ -110,7 +110,7 @@ def state_of(runner: Runner) -> tuple[JobState, str | None]:
     if last and job.steering.paused and (job.row.stage == "training" or not job.owed()):
         return "paused", f"{last.by} paused it. A round that has begun still ends."
     if job.progress.stage == "waiting for silos":
-        absent = [silo for silo in job.current().roster if silo not in job.switchboard.links]
+        absent = [silo for silo in job.current().roster if silo not in job.pool.links]
         return "waiting", f"It waits for {_names(absent)} to connect, and spends nothing meanwhile."
     notes = "\n".join(_notes(job)) or None
     if job.row.stage in ("training", "evaluating"):
@@ -128,7 +128,7 @@ def _trains_further(job: ActiveJob) -> bool:
 
 def _notes(job: ActiveJob) -> Iterator[str]:
     yield from (f"{silo} {why}." for silo, why in job.steering.barred.items())
-    talk = job.switchboard.conversation
+    talk = job.pool.session
     if job.progress.stage and talk and talk.job != job.digest:
         yield "It takes turns with another job, as a silo does one thing at a time."
 
@@ -148,7 +148,7 @@ def _approvals(job: ActiveJob) -> dict[str, Approval]:
 
 
 def _step(job: ActiveJob) -> str | None:
-    talk = job.switchboard.conversation
+    talk = job.pool.session
     if talk is None or talk.job != job.digest or talk.step not in _STEPS:
         return None
     awaited = f"; waiting for {_names(sorted(talk.awaited))}" if talk.awaited else ""

@@ -9,48 +9,48 @@ from rescind_coordinator.replicas.budgets import Account
 from rescind_coordinator.status.activity import activity
 from rescind_coordinator.status.alerts import concerns
 from rescind_coordinator.status.jobs import job_view, ways_to_steer
-from rescind_coordinator.status.views import SiloView, Standing, UserView
+from rescind_coordinator.status.views import SiloView, Status, UserView
 from rescind_coordinator.storage.tables import InvitationRow, SiloRow, UserRow
 from rescind_crypto.identity import PublicIdentity
 
 __all__ = ["standing", "ways_to_steer"]
 
 
-async def standing(coordinator: Coordinator) -> Standing:
-    home = coordinator.home
-    silos = list(_silos(coordinator, await coordinator.bookkeeper.accounts()))
+async def standing(coordinator: Coordinator) -> Status:
+    state_dir = coordinator.state_dir
+    silos = list(_silos(coordinator, await coordinator.budgets.accounts()))
     jobs = [job_view(runner) for runner in coordinator.runners.values()]
     jobs.sort(key=lambda job: job.submitted_at, reverse=True)
-    return Standing(
+    return Status(
         address=coordinator.address,
-        fingerprint=home.identity.public.fingerprint,
-        log_lines=len(home.store.log),
-        concerns=concerns(silos, jobs, home.authority.expires),
+        fingerprint=state_dir.identity.public.fingerprint,
+        log_lines=len(state_dir.store.log),
+        concerns=concerns(silos, jobs, state_dir.authority.expires),
         silos=silos,
         jobs=jobs,
-        activity=list(islice(activity(home.store, {j.digest: j.name for j in jobs}), 50)),
+        activity=list(islice(activity(state_dir.store, {j.digest: j.name for j in jobs}), 50)),
         users=[
             UserView(name=user.name, role=user.role, single_sign_on=user.password is None)
-            for user in home.store.rows(UserRow)
+            for user in state_dir.store.rows(UserRow)
         ],
     )
 
 
 def _silos(coordinator: Coordinator, accounts: Mapping[str, Account]) -> Iterator[SiloView]:
-    store = coordinator.home.store
+    store = coordinator.state_dir.store
     enrolled = store.rows(SiloRow)
     for silo in enrolled:
-        connected, account = silo.name in coordinator.switchboard.links, accounts.get(silo.name)
+        connected, account = silo.name in coordinator.pool.links, accounts.get(silo.name)
         yield SiloView(
             name=silo.name,
             state="revoked" if silo.revoked else "connected" if connected else "offline",
             fingerprint=PublicIdentity(silo.key).fingerprint,
             last_seen=None if connected else _time(silo.last_seen),
             valid_until=None if silo.revoked else _time(silo.certified_until),
-            frozen=connected and coordinator.switchboard.links[silo.name].frozen,
-            contested=coordinator.switchboard.is_contested(silo.name),
+            frozen=connected and coordinator.pool.links[silo.name].frozen,
+            contested=coordinator.pool.is_contested(silo.name),
             budgets=account.budgets if account else [],
-            ledger_lines=len(account.books.heads) if account else 0,
+            ledger_lines=len(account.ledger_state.heads) if account else 0,
             ledger_problem=account.problem if account else None,
         )
     for invitation in store.rows(InvitationRow, used_by=None):

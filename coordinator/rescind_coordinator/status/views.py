@@ -145,7 +145,7 @@ class JobView(Document):
         return self.ended_early or f"{self.name} trains on to {rounds} rounds{when}."
 
 
-class Concern(Document):
+class Alert(Document):
     urgent: bool
     topic: Literal["silos", "jobs", "erasures", "compliance"]
     job: str | None = None
@@ -164,11 +164,11 @@ class Activity(Document):
     what: str
 
 
-class Standing(Document):
+class Status(Document):
     address: str
     fingerprint: str
     log_lines: int
-    concerns: list[Concern]
+    concerns: list[Alert]
     silos: list[SiloView]
     jobs: list[JobView]
     """The newest first."""

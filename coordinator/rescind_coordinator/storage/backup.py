@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
-from rescind_coordinator.storage.checkpoints import Shelf
-from rescind_coordinator.storage.state_dir import SQLITE, Home
+from rescind_coordinator.storage.checkpoints import CheckpointStore
+from rescind_coordinator.storage.state_dir import SQLITE, StateDir
 from rescind_coordinator.storage.store import Store
 from rescind_coordinator.storage.tables import (
     ErasureRow,
@@ -34,19 +34,19 @@ _FILES = (
 _TABLES = (SiloRow, InvitationRow, UserRow, StatementRow, JobRow, ErasureRow)
 
 
-def snapshot(home: Home, *, by: str) -> Callable[[], dict[str, bytes]]:
+def snapshot(state_dir: StateDir, *, by: str) -> Callable[[], dict[str, bytes]]:
     """Take all that can change now, in one step. The slow rest is left to the returned function."""
-    home.store.save(Acted(by=by, action="back-up"))
-    paths = [path for pattern in _FILES for path in home.folder.glob(pattern)]
-    for job in home.store.rows(JobRow):
-        shelf = Shelf(home, job.digest)
-        paths += filter(None, map(shelf.checkpoints.path, shelf.in_use()))
-    files = {path.relative_to(home.folder).as_posix(): path.read_bytes() for path in paths}
-    rows = _rows(home.store)
+    state_dir.store.save(Acted(by=by, action="back-up"))
+    paths = [path for pattern in _FILES for path in state_dir.folder.glob(pattern)]
+    for job in state_dir.store.rows(JobRow):
+        checkpoints = CheckpointStore(state_dir, job.digest)
+        paths += filter(None, map(checkpoints.checkpoints.path, checkpoints.in_use()))
+    files = {path.relative_to(state_dir.folder).as_posix(): path.read_bytes() for path in paths}
+    rows = _rows(state_dir.store)
 
     def finish() -> dict[str, bytes]:
-        with tempfile.TemporaryDirectory(dir=home.folder) as scratch:
-            with closing(Store(path := Path(scratch) / SQLITE, home.identity)) as copy:
+        with tempfile.TemporaryDirectory(dir=state_dir.folder) as scratch:
+            with closing(Store(path := Path(scratch) / SQLITE, state_dir.identity)) as copy:
                 copy.fill(rows)
             return files | {SQLITE: path.read_bytes()}
 

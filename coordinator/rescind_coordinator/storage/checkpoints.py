@@ -2,7 +2,7 @@
 
 import asyncio
 
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import ErasureRow, JobRow
 from rescind_core.errors import RescindError
 from rescind_learning.models.network import Network, Weights
@@ -16,10 +16,10 @@ class LostWeightsError(RescindError):
     pass
 
 
-class Shelf:
-    def __init__(self, home: Home, job_digest: str) -> None:
-        self.checkpoints = home.checkpoints(job_digest)
-        self._store = home.store
+class CheckpointStore:
+    def __init__(self, state_dir: StateDir, job_digest: str) -> None:
+        self.checkpoints = state_dir.checkpoints(job_digest)
+        self._store = state_dir.store
         self._job = job_digest
 
     async def load(self, digest: str | None) -> bytes:

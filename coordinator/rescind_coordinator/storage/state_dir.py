@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Self
 
-from rescind_coordinator.auth.ca import Authority, OwnAuthority
+from rescind_coordinator.auth.ca import CertificateAuthority, OwnAuthority
 from rescind_coordinator.storage.store import Store
 from rescind_core.errors import InputError
 from rescind_core.locks import locked
@@ -20,11 +20,11 @@ from rescind_ledger.entries.opening import Opened
 SQLITE = "state.sqlite"
 
 
-class Home:
+class StateDir:
     def __init__(self, folder: Path, database: str | None = None) -> None:
         self.folder = folder
         self.identity = Identity((folder / "identity.key").read_bytes())
-        self.authority = Authority(folder)
+        self.authority = CertificateAuthority(folder)
         self.store = _open_store(folder, database, self.identity)
         self.plugins = Plugins(folder / "plugins")
         self.starts = Checkpoints(folder / "starts")
@@ -42,12 +42,12 @@ class Home:
             _create(folder, database, authority)
         with locked(folder, wait=False):
             keep_private(folder)
-            home = cls(folder, database)
-            with closing(home.store):
-                home.offered.keep_only([])  # Of a command that was killed.
+            state_dir = cls(folder, database)
+            with closing(state_dir.store):
+                state_dir.offered.keep_only([])  # Of a command that was killed.
                 if authority:
-                    home.authority.require_to_be(authority)
-                yield home
+                    state_dir.authority.require_to_be(authority)
+                yield state_dir
 
     def checkpoints(self, job_digest: str) -> JobCheckpoints:
         return JobCheckpoints(self.folder, job_digest)
@@ -76,7 +76,7 @@ def _open_store(folder: Path, database: str | None, identity: Identity) -> Store
 def _create(folder: Path, database: str | None, authority: OwnAuthority | None) -> None:
     # After a crash, the database may know the identity already.
     with new_private_folder(folder, keep=["identity.key"]) as draft:
-        Authority.create(draft, authority)
+        CertificateAuthority.create(draft, authority)
         if not (draft / "identity.key").exists():
             write_private(draft / "identity.key", os.urandom(32))
         identity = Identity((draft / "identity.key").read_bytes())

@@ -15,7 +15,7 @@ UserRole = Literal["auditor", "operator", "administrator"]
 """Each may do all that the one before may."""
 
 
-class Course(TypedDict):
+class ShardProgress(TypedDict):
     """How far one shard is. The weights are named by digest."""
 
     round: int
@@ -26,9 +26,9 @@ class Course(TypedDict):
     """The strategy's. Each slice starts without one, so that a replay needs only the weights."""
 
 
-def _weights_in(courses: list[Course]) -> Iterator[str | None]:
-    for course in courses:
-        yield from (course["weights"], *course["openings"], course.get("state"))
+def _weights_in(progresses: list[ShardProgress]) -> Iterator[str | None]:
+    for progress in progresses:
+        yield from (progress["weights"], *progress["openings"], progress.get("state"))
 
 
 class Row(MappedAsDataclass, DeclarativeBase):
@@ -128,7 +128,7 @@ class JobRow(Row):
     """If above `rounds`, the job trains further."""
     own_total: Mapped[str | None] = mapped_column(default=None)
     """The first weights and the coordinator's own steps. The silos' totals make up the model."""
-    shards: Mapped[list[Course]] = mapped_column(JSON, default_factory=list)
+    shards: Mapped[list[ShardProgress]] = mapped_column(JSON, default_factory=list)
     strategy_state: Mapped[str | None] = mapped_column(default=None)
 
     def count(self, summed: Summed) -> None:
@@ -168,7 +168,7 @@ class ErasureRow(Row):
     base: Mapped[str | None] = mapped_column(default=None)
     """What the method has put in the place of `model_before`, under the adapter if it has one."""
     own_total: Mapped[str | None] = mapped_column(default=None)
-    shards: Mapped[list[Course]] = mapped_column(JSON, default_factory=list)
+    shards: Mapped[list[ShardProgress]] = mapped_column(JSON, default_factory=list)
     """Both replace the job's when the run's model does."""
     followed_by: Mapped[Literal["fused", "distillation"] | None] = mapped_column(
         String, default=None

@@ -15,7 +15,7 @@ from rescind_coordinator.training.rounds import run_round
 from rescind_core.errors import ProtocolError, RescindError
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.analytics import metrics
-from rescind_learning.job.task_params import Recipe
+from rescind_learning.job.task_params import TaskParams
 from rescind_learning.models.network import Weights
 from rescind_ledger.entries.chain import Entry, read_record
 from rescind_ledger.entries.coordinator import EndedEarly, Estimate, Evaluated, ModelMade, Summed
@@ -47,7 +47,7 @@ async def train(job: ActiveJob) -> None:
     row.stage = "evaluating"
     made = ModelMade(job_digest=job.digest, model=row.model, rounds=row.rounds)
     job.store.save(row, made, *ended)
-    await job.shelf.tidy()
+    await job.checkpoints.tidy()
 
 
 async def train_further(job: ActiveJob, *, unless: Callable[[], bool]) -> None:
@@ -62,16 +62,16 @@ async def train_further(job: ActiveJob, *, unless: Callable[[], bool]) -> None:
     row, before = job.row, job.row.model
     job.report("training", row.rounds, row.wanted_rounds)
     # Optional, because a sum that waited for silos by itself would keep erasures waiting too.
-    done = await _round(job, await job.shelf.weights(job.network, before), optional=True)
+    done = await _round(job, await job.checkpoints.weights(job.network, before), optional=True)
     if isinstance(done, Summed):
         made = ModelMade(job_digest=job.digest, model=row.model, parent=before, rounds=1)
         job.store.save(row, done, made)
-        await job.shelf.tidy()
+        await job.checkpoints.tidy()
     elif done.final:
         ended, row.wanted_rounds = _early_end(job, row.wanted_rounds, done), row.rounds
         job.store.save(row, ended)
     elif done.stall:
-        connected = job.current().roster.keys() & job.switchboard.links.keys()
+        connected = job.current().roster.keys() & job.pool.links.keys()
         if len(connected) >= _silos_needed(job):  # Otherwise the next call waits for them.
             raise done.stall
     if row.rounds >= row.wanted_rounds:
@@ -95,18 +95,18 @@ async def _train_whole(job: ActiveJob) -> Shortfall | None:
     row, rounds = job.row, job.approved.plan.rounds
     if row.model is None:
         seed = bytes.fromhex(job.approved.seed or job.digest)
-        row.model = await job.shelf.keep(
+        row.model = await job.checkpoints.keep(
             job.network, await asyncio.to_thread(job.first_weights, seed)
         )
         row.own_total = row.model if job.approved.keeps_totals else None
         job.store.save(row)
-    weights = await job.shelf.weights(job.network, row.model)
+    weights = await job.checkpoints.weights(job.network, row.model)
     while row.rounds < rounds:
         job.report("training", row.rounds, rounds)
         if isinstance(done := await _round(job, weights), Shortfall):
             return done
         job.store.save(row, done)
-        await job.shelf.tidy()
+        await job.checkpoints.tidy()
     job.report("training", row.rounds, rounds)
     return None
 
@@ -117,7 +117,7 @@ async def _round(job: ActiveJob, weights: Weights, *, optional: bool = False) ->
     done = await run_round(job, query, weights, row.strategy_state, optional=optional)
     if isinstance(done, Shortfall):
         return done
-    row.model, row.strategy_state = await job.shelf.keep(job.network, weights), done.state
+    row.model, row.strategy_state = await job.checkpoints.keep(job.network, weights), done.state
     row.count(done.entry)
     return done.entry
 
@@ -128,7 +128,7 @@ async def _train_shards(job: ActiveJob) -> Shortfall | None:
         row.shards = await shards.fresh(job, bytes.fromhex(job.approved.seed or ""))
         job.store.save(row)
     query = pb.Task(training=pb.Empty())
-    shortfall = await shards.teach(job, row, range(len(row.shards)), query, "training")
+    shortfall = await shards.train_shard(job, row, range(len(row.shards)), query, "training")
     row.model = await shards.assemble(job, row.shards)
     return shortfall
 
@@ -149,7 +149,7 @@ async def evaluate(job: ActiveJob) -> None:
         job.report("evaluating")
         current, sizes = job.current(), job.sizes
         persons = sum(sizes.get(silo, 0) for silo in current.roster)
-        bins = Recipe(job=current, purpose=Purpose.EVALUATION, total_size=persons).score_bins
+        bins = TaskParams(job=current, purpose=Purpose.EVALUATION, total_size=persons).score_bins
         query = pb.Task(model=row.model, evaluation=pb.Empty())
         if total := await secure_sum(job, query, metrics.quality_length(bins)):
             (accuracy, auroc), error = metrics.quality(total.vector, total.noise), None

@@ -30,7 +30,9 @@ async def run_round(
         query.control.CopyFrom(pb.Control(mean=state, task=lineage.latest_round(job)))
     step = ServerStep(spec, len(weights))
     held = (
-        await job.shelf.weights(step, state) if state else np.zeros(step.state_length, np.float32)
+        await job.checkpoints.weights(step, state)
+        if state
+        else np.zeros(step.state_length, np.float32)
     )
     total = await sum_or_shortfall(job, query, len(weights), optional=optional)
     if isinstance(total, Shortfall):
@@ -41,4 +43,4 @@ async def run_round(
     update = np.zeros(len(total.words), np.float32)
     await asyncio.to_thread(total.move, update)
     await asyncio.to_thread(step.take, weights, update, held)
-    return Round(total.entry, await job.shelf.keep(step, held))
+    return Round(total.entry, await job.checkpoints.keep(step, held))

@@ -3,7 +3,7 @@
 from rescind_coordinator.aggregation.secure_sum import secure_sum
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_learning.analytics.metrics import Figure
-from rescind_learning.analytics.statistics import Census
+from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_ledger.entries.coordinator import ColumnFigures, Described, Estimate
 from rescind_proto import pb
 
@@ -13,7 +13,7 @@ async def describe(job: ActiveJob) -> None:
     if done or job.row.rounds or not job.approved.spec.statistics:
         return
     job.report("summing statistics")
-    census = Census(job.approved.spec)
+    census = StatisticsLayout(job.approved.spec)
     if total := await secure_sum(job, pb.Task(statistics=pb.Empty()), census.length):
         columns = tuple(
             ColumnFigures(

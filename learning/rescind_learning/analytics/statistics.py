@@ -66,7 +66,7 @@ class _Column:
         )
 
 
-class Census:
+class StatisticsLayout:
     def __init__(self, spec: Spec) -> None:
         data, wanted = spec.data, spec.statistics or Statistics()
         kinds = [(name, f.categories, f.range) for name, f in data.features.items()]

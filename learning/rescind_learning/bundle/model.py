@@ -20,7 +20,7 @@ from rescind_learning.data.sources.grid import Wanted
 from rescind_learning.data.sources.npz import channels_first
 from rescind_learning.data.sources.source import Source
 from rescind_learning.models import initial_weights, plugins
-from rescind_learning.models.factory import Parts, build_network
+from rescind_learning.models.factory import ModelFiles, build_network
 from rescind_learning.models.network import Network, Weights
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.training.reproducibility import require_reproducible
@@ -74,7 +74,7 @@ class Bundle:
     ) -> Self:
         contents = read_folder(folder, signer=signer, allow_unsigned=allow_unsigned)
         described, files = contents.encoding, contents.files
-        parts = Parts(code=plugins.read_code(described.model, plugin))
+        parts = ModelFiles(code=plugins.read_code(described.model, plugin))
         if described.model.plugin:
             require_reproducible(described.model.plugin, parts.code, described.data)
         try:

@@ -17,7 +17,7 @@ from rescind_crypto.hashing import content_digest
 from rescind_learning.job.job import Job
 from rescind_learning.models import tensor_digests
 from rescind_learning.models.checkpoints import Checkpoints
-from rescind_learning.models.factory import Parts, outline
+from rescind_learning.models.factory import ModelFiles, outline
 from rescind_learning.models.plugins import Plugins
 
 
@@ -92,7 +92,9 @@ def _layout(job: Job, plugins: Plugins) -> Collection[str]:
     model = job.spec.model
     if not plugins.can_build(model):
         return ()
-    return outline(model, job.spec.data, parts=Parts(code=plugins.code_for(model))).shapes.keys()
+    return outline(
+        model, job.spec.data, parts=ModelFiles(code=plugins.code_for(model))
+    ).shapes.keys()
 
 
 def _as_a_model(tensors: tensor_digests.Tensors, layout: Collection[str]) -> set[str]:

@@ -13,7 +13,7 @@ from rescind_crypto.fixed_point import FixedPoint
 from rescind_crypto.mechanism import Mechanism, Purpose
 from rescind_crypto.secagg.threshold import tolerated_colluders
 from rescind_learning.analytics import metrics
-from rescind_learning.analytics.statistics import Census
+from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.job.job import Job, StepSize
 from rescind_learning.training.dp_sgd import Share
 from rescind_learning.unlearning.methods import Loss
@@ -34,7 +34,7 @@ _LOOSE_CLIPPING = 16  # Times the clip norm, which few gradients reach.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class TaskParams:
     job: Job
     """With the roster of the task."""
     purpose: Purpose
@@ -131,8 +131,8 @@ class Recipe:
         return Share(of=self.shares, largest=self._largest_sum, step=step)
 
     @property
-    def _training(self) -> "Recipe":
-        return Recipe(job=self.job, purpose=Purpose.TRAINING, total_size=self.total_size)
+    def _training(self) -> "TaskParams":
+        return TaskParams(job=self.job, purpose=Purpose.TRAINING, total_size=self.total_size)
 
     @property
     def _largest_sum(self) -> float:
@@ -179,7 +179,7 @@ class Recipe:
             return _LARGEST_TOTAL
         noise = self.mechanism.noise_multiplier
         if self.purpose is Purpose.STATISTICS:
-            return _MOST_PERSONS + 16 * noise * Census(self.job.spec).sensitivity
+            return _MOST_PERSONS + 16 * noise * StatisticsLayout(self.job.spec).sensitivity
         if self.purpose not in _UPDATES:
             return _MOST_PERSONS + 16 * noise
         if self.mechanism.trusts == "coordinator":  # Its noise goes on the same grid.

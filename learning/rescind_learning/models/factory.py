@@ -25,14 +25,14 @@ _CLOSED = -1000.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parts:
+class ModelFiles:
     """The files that a job names by digest."""
 
     code: bytes | None = None
     start: bytes | None = None
 
 
-NO_PARTS = Parts()
+NO_PARTS = ModelFiles()
 
 
 class Ensemble(nn.ModuleDict):
@@ -58,7 +58,9 @@ def average(outputs: list[torch.Tensor]) -> torch.Tensor:
     return votes.log_softmax(dim=2).logsumexp(dim=0) - math.log(len(outputs))
 
 
-def build_network(model: Model, data: Data, shards: int = 1, parts: Parts = NO_PARTS) -> Network:
+def build_network(
+    model: Model, data: Data, shards: int = 1, parts: ModelFiles = NO_PARTS
+) -> Network:
     members, heads = zip(*(_member(model, data, parts.code) for _ in range(shards)), strict=True)
     if parts.start:
         state = initial_weights.parse(parts.start)
@@ -75,10 +77,10 @@ def build_network(model: Model, data: Data, shards: int = 1, parts: Parts = NO_P
     return network
 
 
-def outline(model: Model, data: Data, shards: int = 1, parts: Parts = NO_PARTS) -> Network:
+def outline(model: Model, data: Data, shards: int = 1, parts: ModelFiles = NO_PARTS) -> Network:
     """Return a network for its shapes alone. For a built-in model, it costs no memory."""
     with nullcontext() if model.plugin else torch.device("meta"):
-        return build_network(model, data, shards, Parts(code=parts.code))
+        return build_network(model, data, shards, ModelFiles(code=parts.code))
 
 
 def make_start(model: Model, data: Data, code: bytes | None, pretrained: bytes | None) -> bytes:
@@ -106,7 +108,9 @@ def first_weights(network: Network, seed: bytes, shard: int = 0) -> Weights:
     return weights
 
 
-def starting_weights(model: Model, data: Data, parts: Parts, seed: bytes, shard: int) -> Weights:
+def starting_weights(
+    model: Model, data: Data, parts: ModelFiles, seed: bytes, shard: int
+) -> Weights:
     """Return what a shard's training, and any retraining, begins with."""
     make = build_network if model.has_start else outline
     return first_weights(make(model, data, parts=parts), seed, shard)

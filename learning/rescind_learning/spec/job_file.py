@@ -155,7 +155,7 @@ class Spec(Document):
         return self.rounds + (self.training.spare_rounds or 0)
 
     @property
-    def emphasis(self) -> list[float]:
+    def sample_weights(self) -> list[float]:
         """Each class's weight, as a share of the largest, so that none exceeds the clip norm."""
         given = self.training.class_weights
         weights = [given.get(name, 1.0) for name in self.data.label.classes if given]

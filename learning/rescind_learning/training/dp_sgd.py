@@ -12,15 +12,15 @@ from rescind_crypto.mechanism import Mechanism
 from rescind_learning.data.persons import Examples, Persons
 from rescind_learning.models.network import Network, Weights
 from rescind_learning.training.grad_sample import GradientSum
-from rescind_learning.training.losses import Lot, Targets, true_labels
+from rescind_learning.training.losses import Batch, Targets, true_labels
 
 Vector = NDArray[np.float64]
-AddUp = Callable[[GradientSum, Iterable[Lot], Vector], None]
+AddUp = Callable[[GradientSum, Iterable[Batch], Vector], None]
 
 
-def add_up_alone(work: GradientSum, lots: Iterable[Lot], total: Vector) -> None:
-    for lot in lots:
-        work.add(lot, to=total)
+def add_up_alone(work: GradientSum, batches: Iterable[Batch], total: Vector) -> None:
+    for batch in batches:
+        work.add(batch, to=total)
 
 
 def clipped(vector: Vector, norm: float) -> Vector:
@@ -67,7 +67,7 @@ class LocalTraining:
     Their part alone is shorter, and would be clipped less. That is another objective, in which the
     rows that the model fits worst, such as those of a rare class, count for more than in training.
     """
-    emphasis: Sequence[float] = ()
+    sample_weights: Sequence[float] = ()
     """For each class, and at most 1."""
     share: Share | None = None
     proximal: float = 0.0
@@ -99,9 +99,9 @@ class LocalTraining:
             trained=None if self.clips_as_training else self.trained,
         )
         parts = map(self.augment, persons.one_row_each(sample))
-        lots = (Lot.of(part, self.targets, self.emphasis) for part in parts)
+        batches = (Batch.of(part, self.targets, self.sample_weights) for part in parts)
         total = np.zeros(len(weights) if self.clips_as_training else length)
-        self.add_up(work, lots, total)  # An empty batch is noised like any other.
+        self.add_up(work, batches, total)  # An empty batch is noised like any other.
         if not private:
             # Clipping the batch as a whole keeps the update inside the fixed-point grid.
             total = clipped(total / max(1, len(sample)), self.clip_norm)

@@ -17,29 +17,31 @@ Targets = Callable[[Examples], torch.Tensor]
 
 
 @dataclass(frozen=True)
-class Lot:
+class Batch:
     """A part of a batch, with all that its gradients need."""
 
     inputs: torch.Tensor
     wanted: torch.Tensor
-    emphasis: torch.Tensor
+    sample_weights: torch.Tensor
 
     @classmethod
-    def of(cls, batch: Examples, targets: Targets, by_class: Sequence[float] = ()) -> "Lot":
-        emphasis = torch.tensor(by_class)[batch.labels] if by_class else torch.ones(len(batch))
-        return cls(torch.from_numpy(batch.inputs), targets(batch), emphasis)
+    def of(cls, batch: Examples, targets: Targets, by_class: Sequence[float] = ()) -> "Batch":
+        sample_weights = (
+            torch.tensor(by_class)[batch.labels] if by_class else torch.ones(len(batch))
+        )
+        return cls(torch.from_numpy(batch.inputs), targets(batch), sample_weights)
 
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def to(self, device: torch.device) -> "Lot":
-        return Lot(*(tensor.to(device) for tensor in vars(self).values()))
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(tensor.to(device) for tensor in vars(self).values()))
 
-    def split(self, rows: int) -> list["Lot"]:
+    def split(self, rows: int) -> list["Batch"]:
         if len(self) <= rows:
             return [self]
         columns = (torch.split(tensor, rows) for tensor in vars(self).values())
-        return [Lot(*part) for part in zip(*columns, strict=True)]
+        return [Batch(*part) for part in zip(*columns, strict=True)]
 
     def losses(self, outputs: torch.Tensor) -> torch.Tensor:
         """A single output is a value to be met, and several are a class's logits each."""

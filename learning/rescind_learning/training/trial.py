@@ -14,7 +14,7 @@ from rescind_learning.models.memory import in_pieces
 from rescind_learning.models.network import Network, Weights, rows_at_once
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.training.grad_sample import unclipped_sum
-from rescind_learning.training.losses import Lot
+from rescind_learning.training.losses import Batch
 
 _BLANK_SHARE = 0.1
 _MOST_OWN_ROWS, _MOST_OWN_VALUES = 10_000, 2**24
@@ -39,26 +39,26 @@ def extreme_inputs(data: Data) -> torch.Tensor:
     return _encoded(np.stack([np.full(_cell_shape(data), n, np.float32) for n in levels]), data)
 
 
-def with_labels(inputs: torch.Tensor, data: Data) -> Lot:
+def with_labels(inputs: torch.Tensor, data: Data) -> Batch:
     """Make up a label and a weight for each row."""
     places = torch.arange(len(inputs))
     wanted = places % data.outputs if data.label.classes else places.cos()
-    return Lot(inputs, wanted, places + 1.0)
+    return Batch(inputs, wanted, places + 1.0)
 
 
 def try_rows(
-    network: Network, weights: Weights, lot: Lot, trained: NDArray[np.intp] | None = None
+    network: Network, weights: Weights, batch: Batch, trained: NDArray[np.intp] | None = None
 ) -> None:
     """Compute the rows' outputs and gradient on the network's device. Raise if either fails."""
 
-    def is_finite(part: Lot) -> bool:
+    def is_finite(part: Batch) -> bool:
         with torch.no_grad():
             outputs = network.module(part.inputs)
         gradient = unclipped_sum(network, part, trained)
         return bool(outputs.isfinite().all() and gradient.isfinite().all())
 
     network.use(weights)
-    for part in lot.to(network.device).split(rows_at_once(lot.inputs.shape[1:])):
+    for part in batch.to(network.device).split(rows_at_once(batch.inputs.shape[1:])):
         if not all(in_pieces(is_finite, part)):
             raise NotFiniteError("an output or a gradient is NaN or infinite")
 
@@ -71,9 +71,11 @@ def first_failure(
     most = max(1, min(_MOST_OWN_ROWS, _MOST_OWN_VALUES // math.prod(shape)))
 
     def failure(part: NDArray[np.intp]) -> Exception | None:
-        lot = Lot(torch.from_numpy(inputs[part]), torch.tensor(labels[part]), torch.ones(len(part)))
+        batch = Batch(
+            torch.from_numpy(inputs[part]), torch.tensor(labels[part]), torch.ones(len(part))
+        )
         try:
-            try_rows(network, weights, lot)
+            try_rows(network, weights, batch)
         except Exception as error:
             return error
         return None

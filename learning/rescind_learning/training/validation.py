@@ -11,12 +11,12 @@ from torch import nn
 
 from rescind_core.errors import InputError
 from rescind_learning.models import plugins
-from rescind_learning.models.factory import Parts, build_network
+from rescind_learning.models.factory import ModelFiles, build_network
 from rescind_learning.models.network import Network, Weights
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.model_spec import Model
 from rescind_learning.training.grad_sample import GradientSum
-from rescind_learning.training.losses import Lot
+from rescind_learning.training.losses import Batch
 from rescind_learning.training.reproducibility import require_reproducible
 from rescind_learning.training.trial import extreme_inputs, made_up_inputs, try_rows, with_labels
 
@@ -25,7 +25,7 @@ _ROWS_OVER_THE_RANGE = 64
 _UNCLIPPED = 1e30
 
 
-def require_fit(model: Model, data: Data, parts: Parts) -> None:
+def require_fit(model: Model, data: Data, parts: ModelFiles) -> None:
     if model.plugin is None:
         return
     network = build_network(model, data, parts=parts)
@@ -54,11 +54,11 @@ def splits_by_example(network: Network, data: Data) -> bool:
     weights, dropouts = _unsettled(network), network.dropouts
     try:
         for rows in (2, _ROWS):  # An axis that is not the batch's may have one of these lengths.
-            lot = _made_up_lot(data, rows)
+            batch = _made_up_batch(data, rows)
             network.dropouts = dropouts
-            _summed(network, weights, lot, _UNCLIPPED)
+            _summed(network, weights, batch, _UNCLIPPED)
             network.dropouts = []
-            ours, true = (_summed(network, weights, lot, clip) for clip in (_UNCLIPPED, None))
+            ours, true = (_summed(network, weights, batch, clip) for clip in (_UNCLIPPED, None))
             for span in network.spans.values():
                 if (ours - true)[span].norm() > 1e-3 * true[span].norm() + 1e-6 * true.norm():
                     return False
@@ -85,13 +85,13 @@ def _by_kind(network: Network, model: Model) -> Iterator[tuple[str, str]]:
 
 def _by_trial(network: Network, data: Data) -> Iterator[tuple[str, str]]:
     network.use(weights := _unsettled(network))
-    lot = _made_up_lot(data, _ROWS)
+    batch = _made_up_batch(data, _ROWS)
     before = {name: tensor.clone() for name, tensor in network.module.named_buffers()}
-    together = _layer_outputs(network, lot.inputs)
+    together = _layer_outputs(network, batch.inputs)
     for name, tensor in network.module.named_buffers():
         if not torch.equal(tensor, before[name]):
             yield name.rpartition(".")[0], "it keeps statistics of the examples that it has seen"
-    for row, example in enumerate(lot.split(1)):
+    for row, example in enumerate(batch.split(1)):
         alone = _layer_outputs(network, example.inputs)
         if (shape := network.module(example.inputs).shape) != (1, data.outputs):
             raise TypeError(f"for 1 row it gives the shape {tuple(shape)}")
@@ -112,13 +112,15 @@ def _unsettled(network: Network) -> Weights:
     return (torch.from_numpy(network.current()) + 0.02 * torch.randn(network.size)).numpy()
 
 
-def _made_up_lot(data: Data, rows: int) -> Lot:
+def _made_up_batch(data: Data, rows: int) -> Batch:
     return with_labels(made_up_inputs(data, rows), data)
 
 
-def _summed(network: Network, weights: Weights, lot: Lot, clip_norm: float | None) -> torch.Tensor:
+def _summed(
+    network: Network, weights: Weights, batch: Batch, clip_norm: float | None
+) -> torch.Tensor:
     total = torch.zeros(network.size, dtype=torch.float64)
-    GradientSum(network=network, weights=weights, clip_norm=clip_norm).add(lot, to=total.numpy())
+    GradientSum(network=network, weights=weights, clip_norm=clip_norm).add(batch, to=total.numpy())
     return total
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rescind_core.errors import InputError
 from rescind_learning.models.network import Network, Weights
 from rescind_learning.spec.data_spec import Data
-from rescind_learning.training.losses import Lot
+from rescind_learning.training.losses import Batch
 
 _PASSES = 5
 _BATCH = 128
@@ -49,8 +49,8 @@ def distil(
     optimiser = torch.optim.Adam(network.parameters.values(), lr=_LEARNING_RATE)
     for _ in range(_PASSES):
         for rows in torch.randperm(len(inputs)).split(_BATCH):  # type: ignore[no-untyped-call]
-            lot = Lot(torch.from_numpy(inputs)[rows], targets[rows], torch.ones(len(rows)))
+            batch = Batch(torch.from_numpy(inputs)[rows], targets[rows], torch.ones(len(rows)))
             optimiser.zero_grad()
-            lot.losses(network.module(lot.inputs)).mean().backward()  # type: ignore[no-untyped-call]
+            batch.losses(network.module(batch.inputs)).mean().backward()  # type: ignore[no-untyped-call]
             optimiser.step()
     return network.current()

@@ -7,7 +7,7 @@ from datetime import datetime
 from rescind_core.schema import Document
 from rescind_crypto.mechanism import Bound, Mechanism, Trust
 from rescind_ledger.accounting import rdp
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import Unit
 
 _POINTS = 60
@@ -32,8 +32,8 @@ class Budget(Document):
         return max(0.0, 1 - self.spent - self.reserved)
 
 
-def budget_of(books: Books, dataset: str) -> Budget:
-    registered, charges = books.datasets[dataset], books.spent(dataset)
+def budget_of(ledger_state: LedgerState, dataset: str) -> Budget:
+    registered, charges = ledger_state.datasets[dataset], ledger_state.spent(dataset)
     trusts = tuple(sorted({mechanism.trusts for mechanism in charges} - {"nobody"}))
     cap = registered.cap
     if cap is None or not 0 <= rdp.cost(charges, cap.order) < math.inf:
@@ -49,14 +49,14 @@ def budget_of(books: Books, dataset: str) -> Budget:
         cap=cap,
         epsilon=rdp.running_epsilon(charges, cap.delta),
         spent=share(charges),
-        reserved=max(0.0, share(books.promised(dataset)) - share(charges)),
+        reserved=max(0.0, share(ledger_state.promised(dataset)) - share(charges)),
         trusts=trusts,
     )
 
 
-def spending_curve(books: Books, dataset: str) -> list[tuple[int, datetime, float]]:
+def spending_curve(ledger_state: LedgerState, dataset: str) -> list[tuple[int, datetime, float]]:
     """Return the running ε after some of the charges, the last included, each with its number."""
-    history, cap = books.history[dataset], budget_of(books, dataset).cap
+    history, cap = ledger_state.history[dataset], budget_of(ledger_state, dataset).cap
     stride, so_far, curve = math.ceil(len(history) / _POINTS), Counter[Mechanism](), []
     for number, (time, mechanism) in enumerate(history, start=1):
         so_far[mechanism] += 1

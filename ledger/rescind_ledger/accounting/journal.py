@@ -18,7 +18,7 @@ from rescind_core.errors import ProtocolError, RescindError
 from rescind_core.locks import locked
 from rescind_core.private_files import make_private_folder, write_private
 from rescind_crypto.identity import Identity
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Entry, Record, read_chain, sign_next
 from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.opening import Opened
@@ -49,18 +49,18 @@ class Journal:
         write_private(self._path, f"{opening.line}\n".encode())
 
     @contextmanager
-    def open(self) -> Iterator[Books]:
+    def open(self) -> Iterator[LedgerState]:
         """Give the books up to date, and keep every other writer out until the block ends."""
         with locked(self._path.parent, wait=True):
             self._catch_up()
-            if self._lost.exists() and not self._books.holds(self._lost_head()):
+            if self._lost.exists() and not self._state.holds(self._lost_head()):
                 raise LedgerBehindError("the coordinator")
             self._advance_anchor()
-            yield self._books
+            yield self._state
 
     def append(self, entry: Entry) -> Record:
         """Write durably. Call it inside `open`, so that a check and its entry are one step."""
-        record = sign_next(entry, self._books.heads[-1], self._identity)
+        record = sign_next(entry, self._state.heads[-1], self._identity)
         _write_at(self._path, self._ends[-1], f"{record.line}\n".encode())
         self._add(record)
         self._advance_anchor()
@@ -70,7 +70,7 @@ class Journal:
         """Write all of them or none, marked so that the coordinator serves them together."""
         if not entries:
             return
-        records, head = [], self._books.heads[-1]
+        records, head = [], self._state.heads[-1]
         for number, entry in enumerate(entries, start=1):
             marked = entry.model_copy(update={"more": number < len(entries)})
             records.append(sign_next(cast(Entry, marked), head, self._identity))
@@ -96,8 +96,8 @@ class Journal:
 
     def require_to_hold(self, head: Head) -> None:
         """Take a head that this silo signed. If it is lost, remember that across restarts."""
-        with self.open() as books:
-            if not books.holds(head):
+        with self.open() as ledger_state:
+            if not ledger_state.holds(head):
                 write_private(self._lost, head.model_dump_json().encode())
                 raise LedgerBehindError("the coordinator")
 
@@ -180,7 +180,7 @@ class Journal:
                 raise ProtocolError("it has lost entries")
             # A last line with no end was cut by a crash, so its release never happened.
             whole, _, _ = _read(self._path, self._ends[-1]).rpartition(b"\n")
-            last = self._books.heads[-1] if self._books.heads else None
+            last = self._state.heads[-1] if self._state.heads else None
             for record in read_chain(whole, self._identity.public, last):
                 self._add(record)
         except (ProtocolError, FileNotFoundError) as error:
@@ -191,11 +191,11 @@ class Journal:
             ) from None
 
     def _add(self, record: Record) -> None:
-        self._books.add(record)
+        self._state.add(record)
         self._ends.append(self._ends[-1] + len(record.line) + 1)
 
     def _forget(self) -> None:
-        self._books = Books()
+        self._state = LedgerState()
         self._ends = array("Q", [0])
         self._anchored = 0
 

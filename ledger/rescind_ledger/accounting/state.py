@@ -34,7 +34,7 @@ ENDED_BY_WITHDRAWAL = frozenset(
 )
 
 
-class Books:
+class LedgerState:
     def __init__(self) -> None:
         self.heads: list[Head] = []
         self.policy = Policy()

@@ -76,7 +76,7 @@ class Closed(Document):
     """A silo that has withdrawn still serves erasures. A cancelled job has no model to serve."""
 
 
-class Opening(Document):
+class SliceCheckpoint(Document):
     """The weights with which a shard took in a slice. A replay must start from the same."""
 
     shard: int
@@ -119,7 +119,7 @@ class Spend(Mechanism):
     coordinator_head: Head
     size: int | None = Field(default=None, ge=1, le=2**40)
     """The noised number of persons, on the one charge that releases it."""
-    opening: Opening | None = None
+    opening: SliceCheckpoint | None = None
     run: Run | None = None
     """None for ordinary training, and in a charge of format 1 or 2."""
 

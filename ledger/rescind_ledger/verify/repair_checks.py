@@ -5,12 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rescind_crypto.mechanism import Method, Purpose
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries import repairs
 from rescind_ledger.entries.certificate import Certificate, Check, Repair
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import ModelMade, Summed
-from rescind_ledger.entries.silo import Opening, Recounted, Requested, Sealed, Spend, batch_digest
+from rescind_ledger.entries.silo import (
+    Recounted,
+    Requested,
+    Sealed,
+    SliceCheckpoint,
+    Spend,
+    batch_digest,
+)
 from rescind_ledger.export.exported_chain import ExportedChain
 from rescind_ledger.verify.lineage import Lineage, Repaired
 
@@ -39,14 +46,16 @@ class RepairChecks:
         lineage: Lineage,
         log: Sequence[Record],
         ledgers: Mapping[str, ExportedChain],
-        books: Mapping[str, Books],
+        ledger_state: Mapping[str, LedgerState],
     ) -> None:
         """`log` has the job's entries alone."""
-        self._lineage, self._log, self._ledgers, self._books = lineage, log, ledgers, books
+        self._lineage, self._log, self._ledgers, self._state = lineage, log, ledgers, ledger_state
         self._job = lineage.submitted.job_digest
         self._issued = {c.request: c for r in log[::-1] if isinstance(c := r.entry, Certificate)}
-        self._requests = {id: r for own in books.values() for id, r in own.requests.items()}
-        self._restricted = {r.erasure for own in books.values() for r in own.restrictions.values()}
+        self._requests = {id: r for own in ledger_state.values() for id, r in own.requests.items()}
+        self._restricted = {
+            r.erasure for own in ledger_state.values() for r in own.restrictions.values()
+        }
         self._run = functools.cache(self._read_run)
         self._reached = functools.cache(self._slices_reached)
 
@@ -176,7 +185,7 @@ class RepairChecks:
     def _place(self, request: str) -> tuple[int, int] | None:
         return self._requests[request].places.get(self._job) if request in self._requests else None
 
-    def _opening(self, summed: Summed) -> Opening | None:
+    def _opening(self, summed: Summed) -> SliceCheckpoint | None:
         return next((getattr(c, "opening", None) for _, c in self._charges(summed)), None)
 
     def _charges(self, summed: Summed) -> Iterator[tuple[str, Spend | Recounted]]:

@@ -25,7 +25,7 @@ from rescind_core.errors import ProtocolError
 from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Trust
 from rescind_ledger.accounting.budget import Budget, budget_of
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import Record, read_pretty_record
 from rescind_ledger.entries.coordinator import Enrolled, Steered, Submitted
@@ -119,8 +119,10 @@ class Verified:
 def verify(files: Mapping[str, bytes]) -> Verified:
     manifest = _manifest(files)
     evidence = read_evidence(files, manifest.silo if manifest else None)
-    books, orphans = check_chains(evidence)
-    budgets = {silo: _budgets(own, evidence.selection.job_digest) for silo, own in books.items()}
+    ledger_state, orphans = check_chains(evidence)
+    budgets = {
+        silo: _budgets(own, evidence.selection.job_digest) for silo, own in ledger_state.items()
+    }
     return Verified(
         budgets=budgets,
         evidence=evidence,
@@ -148,7 +150,7 @@ def read_evidence(files: Mapping[str, bytes], silo: str | None = None) -> Eviden
     )
 
 
-def check_chains(evidence: Evidence) -> tuple[dict[str, Books], int]:
+def check_chains(evidence: Evidence) -> tuple[dict[str, LedgerState], int]:
     """Make checks 2 to 6. Return each silo's books, and the number of orphaned charges."""
     log, ledgers, exported = evidence.log, evidence.ledgers, evidence.exported
     keys = {entry.silo: entry.key for _, entry in evidence.logged(Enrolled)}
@@ -165,19 +167,21 @@ def check_chains(evidence: Evidence) -> tuple[dict[str, Books], int]:
         rosters[job.job_digest] = set(job.roster)
 
     orphans = log_checks.check_heads(log, exported, ledgers, keys)
-    books = {silo: _replay(ledger) for silo, ledger in ledgers.items()}
+    ledger_state = {silo: _replay(ledger) for silo, ledger in ledgers.items()}
     log_checks.check_sums(log, ledgers, rosters)
-    _check_lineages(evidence, log, books)
-    return books, orphans
+    _check_lineages(evidence, log, ledger_state)
+    return ledger_state, orphans
 
 
-def _check_lineages(evidence: Evidence, log: ExportedChain, books: Mapping[str, Books]) -> None:
+def _check_lineages(
+    evidence: Evidence, log: ExportedChain, ledger_state: Mapping[str, LedgerState]
+) -> None:
     dates, jobs = RequestDates(log.records), dict[str, tuple[Lineage, CertificateChecks]]()
     for record, entry in evidence.logged(object):
         if isinstance(entry, Submitted):
             log.require(entry.job_digest not in jobs, record.head, "it submits a job again")
             lineage = Lineage(entry)
-            checks = CertificateChecks(log, lineage, evidence.ledgers, books, dates)
+            checks = CertificateChecks(log, lineage, evidence.ledgers, ledger_state, dates)
             jobs[entry.job_digest] = lineage, checks
         elif (job := getattr(entry, "job_digest", None)) in jobs:
             lineage, checks = jobs[job]
@@ -238,13 +242,13 @@ def _received(files: Mapping[str, bytes], name: str, jobs: Mapping[str, bytes]) 
         raise VerificationError(name, "it is not signed by its job's coordinator") from None
 
 
-def _replay(ledger: ExportedChain) -> Books:
-    books = Books()
+def _replay(ledger: ExportedChain) -> LedgerState:
+    ledger_state = LedgerState()
     for record in ledger.records:
-        problem = replay.objection(books, record.entry)
+        problem = replay.objection(ledger_state, record.entry)
         ledger.require(problem is None, record.head, str(problem))
-        books.add(record)
-    return books
+        ledger_state.add(record)
+    return ledger_state
 
 
 def _check_files(
@@ -281,9 +285,13 @@ def _check_files(
     return manifest.time
 
 
-def _budgets(books: Books, job: str | None) -> list[Budget]:
-    named = {one.dataset for digest, one in books.approvals.items() if digest == job}
-    return [budget_of(books, name) for name in books.datasets if job is None or name in named]
+def _budgets(ledger_state: LedgerState, job: str | None) -> list[Budget]:
+    named = {one.dataset for digest, one in ledger_state.approvals.items() if digest == job}
+    return [
+        budget_of(ledger_state, name)
+        for name in ledger_state.datasets
+        if job is None or name in named
+    ]
 
 
 def _spending(budgets: Sequence[Budget]) -> Spending:

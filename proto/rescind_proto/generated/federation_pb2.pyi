@@ -309,7 +309,7 @@ class Lines(_message.Message):
     time: _builtins.int
     """The silo's clock, in seconds since 1970."""
     end: _builtins.str
-    """If the ledger ends with these lines: the signature of a `rescind_ledger.head.LedgerEnd`."""
+    """If the ledger ends with these lines: the signature of a `rescind_ledger.entries.head.LedgerEnd`."""
     @_builtins.property
     def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -416,7 +416,7 @@ class Task(_message.Message):
     """The sum of the released sizes of the roster, or of its sample."""
     model: _builtins.str
     loss: _builtins.str
-    """For a repair: what it aims at. See `rescind_learning.methods.Loss`."""
+    """For a repair: what it aims at. See `rescind_core.kinds.methods.Loss`."""
     shard: _builtins.int
     """For retraining, and in a sharded job: whose round this is, and which. Both count from 0."""
     round: _builtins.int
@@ -1277,7 +1277,7 @@ Global___Steering: _TypeAlias = Steering  # noqa: Y015
 
 @_typing.final
 class Proposal(_message.Message):
-    """See `rescind_coordinator.proposals.Wish`."""
+    """See `rescind_coordinator.proposals.ProposalForm`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -596,7 +596,7 @@ class OperatorServicer:
     """
 
     def Look(self, request, context):
-        """Streams a `rescind_coordinator.standing.Standing`, as JSON.
+        """Streams a `rescind_coordinator.status.views.Status`, as JSON.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

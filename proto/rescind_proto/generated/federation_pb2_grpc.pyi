@@ -123,7 +123,7 @@ class OperatorStub:
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Look: _aio.UnaryStreamMultiCallable[_federation_pb2.Empty, _federation_pb2.Chunk]
-    """Streams a `rescind_coordinator.standing.Standing`, as JSON."""
+    """Streams a `rescind_coordinator.status.views.Status`, as JSON."""
     Invite: _aio.UnaryUnaryMultiCallable[_federation_pb2.Invitee, _federation_pb2.Invitation]
     Revoke: _aio.UnaryUnaryMultiCallable[_federation_pb2.Invitee, _federation_pb2.Empty]
     Submit: _aio.UnaryUnaryMultiCallable[_federation_pb2.Submission, _federation_pb2.JobDocument]
@@ -156,7 +156,7 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
         request: _federation_pb2.Empty,
         context: _aio.ServicerContext[_federation_pb2.Empty, _abc.AsyncIterator[_federation_pb2.Chunk]],
     ) -> _abc.AsyncIterator[_federation_pb2.Chunk]:
-        """Streams a `rescind_coordinator.standing.Standing`, as JSON."""
+        """Streams a `rescind_coordinator.status.views.Status`, as JSON."""
 
     @_abc_1.abstractmethod
     def Invite(

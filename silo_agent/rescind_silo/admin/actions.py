@@ -15,7 +15,7 @@ from rescind_learning.models.devices import find_device
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
 from rescind_ledger.accounting import rdp
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import Approved, Closed, ErasedClass, Pinned, Policy, Registered
 from rescind_silo.data.dataset import Dataset, rows_of_class
 from rescind_silo.data.extracts import Extracts
@@ -25,59 +25,59 @@ from rescind_silo.erasure.requests import Filing
 from rescind_silo.gate import trials
 from rescind_silo.rules.policy import objection, unpinned
 from rescind_silo.rules.row_filter import suppressed
-from rescind_silo.storage.state_dir import Home, Registration
+from rescind_silo.storage.state_dir import Registration, StateDir
 
 
 class Administrator:
     """Each action can be repeated safely. An approval returns whether it is new."""
 
-    def __init__(self, home: Home) -> None:
-        self.home = home
-        self._journal = home.journal
+    def __init__(self, state_dir: StateDir) -> None:
+        self.state_dir = state_dir
+        self._journal = state_dir.journal
 
     def policy(self) -> Policy:
-        with self._journal.open() as books:
-            return books.policy
+        with self._journal.open() as ledger_state:
+            return ledger_state.policy
 
     def set_policy(self, policy: Policy) -> None:
-        with self._journal.open() as books:
-            if books.policy != policy:
+        with self._journal.open() as ledger_state:
+            if ledger_state.policy != policy:
                 self._journal.append(policy)
-            self.home.plugins.keep_only(policy.plugins.values())  # What is revoked cannot run.
+            self.state_dir.plugins.keep_only(policy.plugins.values())  # What is revoked cannot run.
 
     def allow_plugin(self, name: str, code: bytes) -> None:
         """Install a model's code, and let it run beside the data. The policy holds its digest."""
         policy = self.policy()
         plugins = policy.plugins | {name: content_digest(code)}
         self.set_policy(policy.model_copy(update={"plugins": plugins}))
-        self.home.plugins.install(code)
+        self.state_dir.plugins.install(code)
 
     def set_device(self, device: str) -> None:
         find_device(device)
         with self._journal.open():
-            self.home.change_settings(device=device)
+            self.state_dir.change_settings(device=device)
 
     def pin(self, peer: str, fingerprint: str) -> None:
         """Trust a peer, by a fingerprint that came by some other way than the coordinator."""
-        with self._journal.open() as books:
-            if books.pins.get(peer) != fingerprint:
+        with self._journal.open() as ledger_state:
+            if ledger_state.pins.get(peer) != fingerprint:
                 self._journal.append(Pinned(peer=peer, fingerprint=fingerprint))
 
     def register(self, dataset: str, registration: Registration, *, cap: Bound | None) -> None:
         """Register a dataset, or give a known one a new path or a new ε for its cap."""
         entry = Registered(dataset=dataset, unit=registration.unit, cap=cap)
-        with self._journal.open() as books:
-            datasets = self.home.settings().datasets
+        with self._journal.open() as ledger_state:
+            datasets = self.state_dir.settings().datasets
             # Nothing rests on its ids yet if it is unused. And a restore may have lost them.
-            approved = any(one.dataset == dataset for one in books.approvals.values())
-            used = approved or books.in_force(dataset)
-            if earlier := books.datasets.get(dataset):
+            approved = any(one.dataset == dataset for one in ledger_state.approvals.values())
+            used = approved or ledger_state.in_force(dataset)
+            if earlier := ledger_state.datasets.get(dataset):
                 known = datasets.get(dataset, registration) if used else registration
                 _require_same_dataset(earlier, known, entry, registration)
-            self.home.change_settings(datasets=datasets | {dataset: registration})
+            self.state_dir.change_settings(datasets=datasets | {dataset: registration})
             if earlier != entry:
                 self._journal.append(entry)
-            extracts = Extracts(self.home, dataset)
+            extracts = Extracts(self.state_dir, dataset)
             if not used:
                 extracts.start_over()
         if registration.person and not extracts.known().rows.any():
@@ -93,16 +93,16 @@ class Administrator:
         """
         job = parse_job(document, digest)
         approval = approval_of(job, digest)
-        with self._journal.open() as books:
-            peers = unpinned(job, self.home, books) if pin else {}
-            if new := digest not in books.approvals:
-                self.require_acceptable(job, approval, books, peers)
-                dataset = self._read(job.dataset, job.spec.data, books)
+        with self._journal.open() as ledger_state:
+            peers = unpinned(job, self.state_dir, ledger_state) if pin else {}
+            if new := digest not in ledger_state.approvals:
+                self.require_acceptable(job, approval, ledger_state, peers)
+                dataset = self._read(job.dataset, job.spec.data, ledger_state)
                 dataset.check()
-                require_delta_within_reach(job.plan, self.home.outline(job).size)
-                trials.require_to_run(self.home, job.spec, dataset.encoder)
-                self.home.keep_decimal_mark(digest, dataset.encoder.decimal)
-            self.home.store_job(document)
+                require_delta_within_reach(job.plan, self.state_dir.outline(job).size)
+                trials.require_to_run(self.state_dir, job.spec, dataset.encoder)
+                self.state_dir.keep_decimal_mark(digest, dataset.encoder.decimal)
+            self.state_dir.store_job(document)
             if new:
                 for peer, fingerprint in peers.items():
                     self._journal.append(Pinned(peer=peer, fingerprint=fingerprint))
@@ -111,90 +111,95 @@ class Administrator:
 
     def leave(self, digest: str, reason: Literal["refused", "withdrawn"]) -> bool:
         """Refuse a job, or take an approval back. Either is final."""
-        with self._journal.open() as books:
-            if (digest in books.approvals) != (reason == "withdrawn"):
+        with self._journal.open() as ledger_state:
+            if (digest in ledger_state.approvals) != (reason == "withdrawn"):
                 raise InputError(
-                    f"{self.home.name} has {'not ' * (reason == 'withdrawn')}approved this job.",
+                    f"{self.state_dir.name} has {'not ' * (reason == 'withdrawn')}approved this job.",
                     "Withdraw from a job that is approved, and refuse one that is not.",
                 )
-            if new := digest not in books.closed:
+            if new := digest not in ledger_state.closed:
                 self._journal.append(Closed(job_digest=digest, reason=reason))
         return new
 
     def requests(self, dataset: str) -> Filing:
-        return Filing(self.home, dataset)
+        return Filing(self.state_dir, dataset)
 
     def extracts(self, dataset: str) -> Extracts:
-        return Extracts(self.home, dataset)
+        return Extracts(self.state_dir, dataset)
 
     def faults(self, dataset: str) -> list[str]:
         """Return the bad cells that its jobs count as missing, or raise why it is not taken in."""
-        with self._journal.open() as books:
-            access = suppressed(self.home.settings(), books, dataset)
-            jobs = self._jobs_on(dataset, books)
+        with self._journal.open() as ledger_state:
+            access = suppressed(self.state_dir.settings(), ledger_state, dataset)
+            jobs = self._jobs_on(dataset, ledger_state)
         if not jobs:
             self.extracts(dataset).refresh()
-        found = (fault for job in jobs for fault in Loader(self.home).faults(job, access))
+        found = (fault for job in jobs for fault in Loader(self.state_dir).faults(job, access))
         return list(dict.fromkeys(found))
 
     def check(self, dataset: str, data: Data) -> list[str]:
         """Return notes on the present extract. Until a job is approved, a bad cell is an error."""
-        with self._journal.open() as books:
-            if not self._jobs_on(dataset, books):
-                return self._read(dataset, data, books).check()
+        with self._journal.open() as ledger_state:
+            if not self._jobs_on(dataset, ledger_state):
+                return self._read(dataset, data, ledger_state).check()
         return self.faults(dataset)
 
     def holds_class(self, dataset: str, data: Data, name: str) -> bool:
-        source = read_rows(self.home.registration(dataset), data, forgiving=True)
+        source = read_rows(self.state_dir.registration(dataset), data, forgiving=True)
         erased = ErasedClass.among(data.label.classes, name, data.label_column)
         return bool(rows_of_class(source, erased).any())
 
     def require_acceptable(
-        self, job: Job, approval: Approved, books: Books, new_pins: Mapping[str, str]
+        self, job: Job, approval: Approved, ledger_state: LedgerState, new_pins: Mapping[str, str]
     ) -> None:
-        name, dataset = self.home.name, approval.dataset
-        if approval.job_digest in books.closed:
+        name, dataset = self.state_dir.name, approval.dataset
+        if approval.job_digest in ledger_state.closed:
             raise InputError(
                 f"{name} has refused this job.", "Ask the operator to submit it under a new name."
             )
-        self.home.registration(dataset)
-        if refused := objection(job, self.home, books, new_pins):
+        self.state_dir.registration(dataset)
+        if refused := objection(job, self.state_dir, ledger_state, new_pins):
             raise refused
-        if erased := [silo for silo in job.roster if books.has_erased(dataset, silo)]:
+        if erased := [silo for silo in job.roster if ledger_state.has_erased(dataset, silo)]:
             raise InputError(
                 f"{name} has asked for {erased[0]} to be erased from the models of {dataset!r}.",
                 f"Ask the operator to submit the job without {erased[0]}.",
             )
-        if not books.keeps_its_bound(approval):
+        if not ledger_state.keeps_its_bound(approval):
             raise InputError(
                 "The job's plan would spend more than the ε that the job states.",
                 "Do not approve it. Ask the operator to submit it again.",
             )
-        if (cap := books.datasets[dataset].cap) and not books.has_room_for(approval):
-            spent = rdp.running_epsilon(books.spent(dataset), cap.delta)
+        if (cap := ledger_state.datasets[dataset].cap) and not ledger_state.has_room_for(approval):
+            spent = rdp.running_epsilon(ledger_state.spent(dataset), cap.delta)
             raise InputError(
                 f"The job does not fit the privacy budget of {dataset!r} at {name}. Its cap is "
                 f"ε = {cap.epsilon:g}; {spent:.2f} is spent, and approved jobs keep reserves.",
                 "Submit a job with a smaller privacy.epsilon, or have the silo raise its cap.",
             )
 
-    def _jobs_on(self, dataset: str, books: Books) -> list[str]:
-        own = (digest for digest, one in books.approvals.items() if one.dataset == dataset)
-        return [job for job in own if self.home.has_job(job) and not books.is_cancelled(job)]
+    def _jobs_on(self, dataset: str, ledger_state: LedgerState) -> list[str]:
+        own = (digest for digest, one in ledger_state.approvals.items() if one.dataset == dataset)
+        return [
+            job for job in own if self.state_dir.has_job(job) and not ledger_state.is_cancelled(job)
+        ]
 
-    def _read(self, dataset: str, data: Data, books: Books) -> Dataset:
+    def _read(self, dataset: str, data: Data, ledger_state: LedgerState) -> Dataset:
         """Read it for an approval, at which any bad cell of an unsuppressed row is an error."""
-        extracts, access = self.extracts(dataset), suppressed(self.home.settings(), books, dataset)
+        extracts, access = (
+            self.extracts(dataset),
+            suppressed(self.state_dir.settings(), ledger_state, dataset),
+        )
         registration = extracts.registration
         source = read_rows(registration, data, access.columns)
-        for job in self._jobs_on(dataset, books)[:1] if registration.unit == "row" else ():
-            if read_rows(registration, self.home.job(job).spec.data).lines != source.lines:
+        for job in self._jobs_on(dataset, ledger_state)[:1] if registration.unit == "row" else ():
+            if read_rows(registration, self.state_dir.job(job).spec.data).lines != source.lines:
                 raise InputError(
                     f"The job finds its columns in another header of {source.path} than earlier "
                     "jobs did, so it would number the rows differently.",
                     "Keep one table in a file, and register each as a dataset of its own.",
                 )
-        return Dataset(source, data, extracts.take_in(source, books=books), access)
+        return Dataset(source, data, extracts.take_in(source, ledger_state=ledger_state), access)
 
 
 def approval_of(job: Job, digest: str) -> Approved:

@@ -13,7 +13,7 @@ from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.silo import Closed, Sealed
 from rescind_silo.client import enrolment, rpc
 from rescind_silo.erasure import sealing
-from rescind_silo.storage.state_dir import Home, Settings, anchor_file
+from rescind_silo.storage.state_dir import Settings, StateDir, anchor_file
 
 # Not a job's model, which the coordinator sends again, and which an erasure could not reach here.
 _FILES = (
@@ -30,18 +30,18 @@ class Reconciled:
     asked_the_coordinator: bool
 
 
-def back_up(home: Home) -> dict[str, bytes]:
+def back_up(state_dir: StateDir) -> dict[str, bytes]:
     files = {}
-    with home.journal.open():
-        for path in (path for pattern in _FILES for path in home.folder.glob(pattern)):
+    with state_dir.journal.open():
+        for path in (path for pattern in _FILES for path in state_dir.folder.glob(pattern)):
             with suppress(FileNotFoundError):  # A running total that a round has just replaced.
-                files[path.relative_to(home.folder).as_posix()] = path.read_bytes()
+                files[path.relative_to(state_dir.folder).as_posix()] = path.read_bytes()
     return files
 
 
 def restore(
     files: Mapping[str, bytes], folder: Path, anchor: Path | None, *, anchor_lost: bool = False
-) -> Home:
+) -> StateDir:
     settings = Settings.model_validate_json(files["silo.json"])
     if anchor:
         enrolment.require_outside(anchor, folder)
@@ -55,38 +55,38 @@ def restore(
     with new_private_folder(folder) as draft:
         write_files(draft, files)
         write_private(draft / "silo.json", settings.model_dump_json(indent=2).encode())
-    return Home(folder)
+    return StateDir(folder)
 
 
-async def reconcile(home: Home) -> Reconciled:
+async def reconcile(state_dir: StateDir) -> Reconciled:
     """Both witnesses can only return what this silo signed, so neither needs to be trusted."""
-    with locked(home.folder, wait=False):
+    with locked(state_dir.folder, wait=False):
         copies = []
         with suppress(RescindError):
-            async with rpc.calling(home.connection()) as stub:
+            async with rpc.calling(state_dir.connection()) as stub:
                 copies.append(await rpc.ledger_copy(stub))
-        recovered = home.journal.recover(copies, lambda lost: _make_up_for(home, lost))
-        with home.journal.open() as books:
-            lacking = [digest for digest in books.approvals if not home.has_job(digest)]
+        recovered = state_dir.journal.recover(copies, lambda lost: _make_up_for(state_dir, lost))
+        with state_dir.journal.open() as ledger_state:
+            lacking = [digest for digest in ledger_state.approvals if not state_dir.has_job(digest)]
         for digest in lacking if copies else ():
             with suppress(RescindError):  # `status` names what is still missing.
-                async with rpc.calling(home.connection()) as stub:
-                    home.store_job(await rpc.job_document(stub, digest))
+                async with rpc.calling(state_dir.connection()) as stub:
+                    state_dir.store_job(await rpc.job_document(stub, digest))
     return Reconciled(len(recovered), asked_the_coordinator=bool(copies))
 
 
-def _make_up_for(home: Home, lost: Sequence[Record]) -> None:
+def _make_up_for(state_dir: StateDir, lost: Sequence[Record]) -> None:
     only_the_ledger = bool(lost) and lost[0].head.seq == 1  # It was damaged, and moved away.
     for entry in (record.entry for record in lost):
         if isinstance(entry, Sealed):
-            held = any(map(home.checkpoints(entry.job_digest).path, entry.destroyed))
+            held = any(map(state_dir.checkpoints(entry.job_digest).path, entry.destroyed))
             if held or not only_the_ledger:
-                sealing.destroy_weights(home, entry.job_digest)
+                sealing.destroy_weights(state_dir, entry.job_digest)
         elif isinstance(entry, Closed) and entry.reason == "cancelled":
-            sealing.destroy_weights(home, entry.job_digest)
-    if anchored := home.anchored_settings():
-        own = home.settings()
-        home.change_settings(
+            sealing.destroy_weights(state_dir, entry.job_digest)
+    if anchored := state_dir.anchored_settings():
+        own = state_dir.settings()
+        state_dir.change_settings(
             datasets=own.datasets | anchored.datasets,
             suppressed=_both(own.suppressed, anchored.suppressed),
             restricted=_both(own.restricted, anchored.restricted),

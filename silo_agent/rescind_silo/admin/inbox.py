@@ -10,7 +10,7 @@ from rescind_ledger import wording
 from rescind_ledger.entries.coordinator import Proposed, Submitted
 from rescind_silo.client import rpc
 from rescind_silo.erasure.requests import Filing
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,15 @@ class Inbox:
     """By a part of their entry's digest, so that what is accepted is what was shown."""
 
 
-async def fetch(home: Home, address: str | None = None) -> Inbox:
-    async with rpc.calling(home.connection(), address) as stub:
-        await rpc.hand_over(home, stub)
-        records = await rpc.inbox(home, stub)
-    with home.journal.open() as books:
-        approved, answered = set(books.approvals), {*books.approvals, *books.closed}
+async def fetch(state_dir: StateDir, address: str | None = None) -> Inbox:
+    async with rpc.calling(state_dir.connection(), address) as stub:
+        await rpc.hand_over(state_dir, stub)
+        records = await rpc.inbox(state_dir, stub)
+    with state_dir.journal.open() as ledger_state:
+        approved, answered = (
+            set(ledger_state.approvals),
+            {*ledger_state.approvals, *ledger_state.closed},
+        )
     entries = {record.head.digest[:32]: record.entry for record in records}
     submitted = (entry for entry in entries.values() if isinstance(entry, Submitted))
     return Inbox(
@@ -39,24 +42,24 @@ async def fetch(home: Home, address: str | None = None) -> Inbox:
     )
 
 
-async def document(home: Home, digest: str, address: str | None = None) -> bytes:
-    async with rpc.calling(home.connection(), address) as stub:
+async def document(state_dir: StateDir, digest: str, address: str | None = None) -> bytes:
+    async with rpc.calling(state_dir.connection(), address) as stub:
         return await rpc.job_document(stub, digest)
 
 
-def describe(home: Home, proposal: Proposed) -> str:
-    subject = wording.subject(proposal.erased_class, proposal.erased_silo, [home.name])
+def describe(state_dir: StateDir, proposal: Proposed) -> str:
+    subject = wording.subject(proposal.erased_class, proposal.erased_silo, [state_dir.name])
     if proposal.erased_class is None and not proposal.erased_silo:
         subject = f"the person under the restriction {proposal.request}"
     action = "lift the restriction of" if proposal.action == "lift" else proposal.action
     method = f", by {wording.METHODS[proposal.method]}" if proposal.method else ""
-    return f"{action} {subject} in the dataset {home.job(proposal.job_digest).dataset}{method}"
+    return f"{action} {subject} in the dataset {state_dir.job(proposal.job_digest).dataset}{method}"
 
 
-def accept(home: Home, proposal: Proposed) -> bool:
+def accept(state_dir: StateDir, proposal: Proposed) -> bool:
     """File the request that a proposal asks for, as if the administrator had typed it."""
-    job = home.job(proposal.job_digest)
-    filing, data, name = Filing(home, job.dataset), job.spec.data, proposal.erased_class
+    job = state_dir.job(proposal.job_digest)
+    filing, data, name = Filing(state_dir, job.dataset), job.spec.data, proposal.erased_class
     match proposal.action:
         case "erase" if name in data.label.classes:
             return filing.erase_class(data, str(name), proposal.method)
@@ -73,21 +76,26 @@ def accept(home: Home, proposal: Proposed) -> bool:
     raise InputError("The proposal does not fit its job.", "Do not accept it. Tell the operator.")
 
 
-def consequences(home: Home, dataset: str, scope: Scope, *, restricts: bool) -> list[str]:
+def consequences(state_dir: StateDir, dataset: str, scope: Scope, *, restricts: bool) -> list[str]:
     """Say what a request would do to each model of a dataset, by this silo's own ledger."""
-    with home.journal.open() as books:
+    with state_dir.journal.open() as ledger_state:
         sentences = [
             reserve.consequence(
-                home.job(digest), partial(books.times_left, approval), scope, restricts=restricts
+                state_dir.job(digest),
+                partial(ledger_state.times_left, approval),
+                scope,
+                restricts=restricts,
             )
-            for digest, approval in books.approvals.items()
-            if approval.dataset == dataset and home.has_job(digest) and books.has_model(digest)
+            for digest, approval in ledger_state.approvals.items()
+            if approval.dataset == dataset
+            and state_dir.has_job(digest)
+            and ledger_state.has_model(digest)
         ]
     return list(filter(None, sentences))
 
 
-def consequences_of(home: Home, proposal: Proposed) -> list[str]:
+def consequences_of(state_dir: StateDir, proposal: Proposed) -> list[str]:
     if proposal.action == "lift":
         return []
-    dataset = home.job(proposal.job_digest).dataset
-    return consequences(home, dataset, proposal.scope, restricts=proposal.action == "restrict")
+    dataset = state_dir.job(proposal.job_digest).dataset
+    return consequences(state_dir, dataset, proposal.scope, restricts=proposal.action == "restrict")

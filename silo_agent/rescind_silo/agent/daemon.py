@@ -23,14 +23,14 @@ from rescind_proto import pb, rpc
 from rescind_proto.channel import FROZEN
 from rescind_proto.chunks import TransferError
 from rescind_silo.agent.handlers import Commands
-from rescind_silo.agent.heartbeat import EVERY_S, Pulse
+from rescind_silo.agent.heartbeat import EVERY_S, Heartbeat
 from rescind_silo.client import enrolment
 from rescind_silo.client.rpc import calling, hand_over, lines_after
 from rescind_silo.client.transfers import Transfers
-from rescind_silo.gate.data_parallel import Team
+from rescind_silo.gate.data_parallel import DataParallel
 from rescind_silo.gate.gate import Gate
 from rescind_silo.refusal import RefusalError
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.1, 15.0
 _TEND_EVERY_S = 10.0
@@ -40,10 +40,12 @@ log = logging.getLogger(__name__)
 
 
 class Agent:
-    def __init__(self, home: Home, address: str | None = None, team: Team | None = None) -> None:
-        self._home = home
+    def __init__(
+        self, state_dir: StateDir, address: str | None = None, team: DataParallel | None = None
+    ) -> None:
+        self._state_dir = state_dir
         self._address = address
-        self._gate = Gate(home, team)
+        self._gate = Gate(state_dir, team)
         self._commands: Commands | None = None
         self._sent = 0
         self._stopping = False
@@ -53,14 +55,14 @@ class Agent:
         """By the command's kind."""
 
     async def run(self) -> NoReturn:
-        with locked(self._home.folder, wait=False):
-            keep_private(self._home.folder)
+        with locked(self._state_dir.folder, wait=False):
+            keep_private(self._state_dir.folder)
             beating = asyncio.create_task(self._beat())
             try:
                 await self._stay_connected()
             finally:
                 beating.cancel()
-                Pulse.stop(self._home.folder)
+                Heartbeat.stop(self._state_dir.folder)
 
     async def drain(self, seconds: float) -> None:
         """Stay for the sum under way, which the others may have paid for, and join no other."""
@@ -89,13 +91,13 @@ class Agent:
             delay = min(2 * delay, _LONGEST_RETRY_S)
 
     async def _beat(self) -> NoReturn:
-        written = Pulse(time=0, problem=None)
+        written = Heartbeat(time=0, problem=None)
         while True:
-            pulse = Pulse(time=time.time(), problem=self.problem)
-            if pulse.problem != written.problem or abs(pulse.time - written.time) > EVERY_S:
+            heartbeat = Heartbeat(time=time.time(), problem=self.problem)
+            if heartbeat.problem != written.problem or abs(heartbeat.time - written.time) > EVERY_S:
                 with suppress(OSError):
-                    pulse.write(self._home.folder)
-                written = pulse
+                    heartbeat.write(self._state_dir.folder)
+                written = heartbeat
             await asyncio.sleep(0.5)
 
     async def _serve(self) -> None:
@@ -105,16 +107,16 @@ class Agent:
             while True:
                 yield await replies.get()
 
-        async with calling(self._home.connection(), self._address) as stub:
+        async with calling(self._state_dir.connection(), self._address) as stub:
             frozen = None
             try:
-                self._sent = await hand_over(self._home, stub)
+                self._sent = await hand_over(self._state_dir, stub)
             except LedgerBehindError as error:  # It connects all the same, to say so.
                 frozen = str(error)
             stream = stub.Connect(outgoing(), metadata=((FROZEN, "1"),) if frozen else ())
             await stream.wait_for_connection()
             self._report(frozen)
-            commands = self._commands = Commands(self._home, self._gate, Transfers(stub))
+            commands = self._commands = Commands(self._state_dir, self._gate, Transfers(stub))
             tending = asyncio.create_task(self._tend(stub))
             try:
                 async for command in stream:
@@ -129,9 +131,9 @@ class Agent:
 
     async def _attach_new_lines(self, reply: pb.Reply, stub: rpc.FederationStub) -> None:
         with suppress(LedgerBehindError):
-            new = lines_after(self._home, self._sent)
+            new = lines_after(self._state_dir, self._sent)
             if len(new.lines) > 10 or not new.end:
-                self._sent = await hand_over(self._home, stub)
+                self._sent = await hand_over(self._state_dir, stub)
             elif new.lines:
                 reply.ledger.CopyFrom(new)
                 self._sent += len(new.lines)
@@ -143,9 +145,9 @@ class Agent:
         """
         while True:
             try:
-                if await enrolment.renew_if_due(self._home, stub):
+                if await enrolment.renew_if_due(self._state_dir, stub):
                     log.info("renewed the certificate")
-                await hand_over(self._home, stub)
+                await hand_over(self._state_dir, stub)
             except LedgerBehindError as error:
                 self._report(str(error))
             except (RescindError, ProtocolError, OSError, grpc.aio.AioRpcError) as error:
@@ -191,6 +193,6 @@ class Agent:
     def _record(self, job: str, order: str, code: str) -> None:
         log.warning("refused the command %s: %s", order, code)
         # A refusal must still go out when the ledger is what has failed.
-        with suppress(OSError, RescindError), self._home.journal.open() as books:
-            approved = job if job in books.approvals else None
-            self._home.journal.append(Refused(job_digest=approved, command=order, code=code))
+        with suppress(OSError, RescindError), self._state_dir.journal.open() as ledger_state:
+            approved = job if job in ledger_state.approvals else None
+            self._state_dir.journal.append(Refused(job_digest=approved, command=order, code=code))

@@ -3,7 +3,7 @@
 import asyncio
 
 from rescind_core.errors import ProtocolError
-from rescind_crypto.fixed_point import Words
+from rescind_crypto.fixed_point import EncodedVector
 from rescind_crypto.mechanism import Purpose
 from rescind_crypto.secagg.ckks import CkksSilo
 from rescind_crypto.secagg.masking import MaskingSilo
@@ -17,7 +17,7 @@ from rescind_silo.erasure import certificates, sealing
 from rescind_silo.gate.gate import Gate
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules.task import Assignment
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 _PASSING = (Purpose.TRAINING, Purpose.RETRAINING, Purpose.SUBTRACTION, Purpose.STATISTICS)
 
@@ -25,8 +25,8 @@ _PASSING = (Purpose.TRAINING, Purpose.RETRAINING, Purpose.SUBTRACTION, Purpose.S
 class Commands:
     """One connection's worth of commands. They run one at a time, and no attempt outlives it."""
 
-    def __init__(self, home: Home, gate: Gate, transfers: Transfers) -> None:
-        self._home = home
+    def __init__(self, state_dir: StateDir, gate: Gate, transfers: Transfers) -> None:
+        self._state_dir = state_dir
         self._gate = gate
         self._transfers = transfers
         self._attempts: dict[str, Attempt] = {}
@@ -72,7 +72,7 @@ class Commands:
         if bare.purpose is Purpose.SIZE:
             raise ProtocolError("a size is not summed")
         await self._settle(command, store)
-        if not self._home.plugins.can_build(store.job.spec.model):
+        if not self._state_dir.plugins.can_build(store.job.spec.model):
             raise RefusalError(pb.POLICY_FORBIDS)
         await store.fetch_start()
         # A round's model is of no use afterwards. Any other is a base for later adapters.
@@ -82,12 +82,12 @@ class Commands:
         terms = await asyncio.to_thread(self._gate.admit, assignment)
         scheme = CkksSilo if store.job.spec.aggregation == "ckks" else MaskingSilo
 
-        def release() -> tuple[Words, Head]:
+        def release() -> tuple[EncodedVector, Head]:
             released = self._gate.release(assignment)
             return released.words, released.charge.head
 
         attempt = self._attempts[command.job] = Attempt(
-            scheme(terms, self._home.name, self._home.identity), self._transfers, release
+            scheme(terms, self._state_dir.name, self._state_dir.identity), self._transfers, release
         )
         return attempt.keys()
 
@@ -97,7 +97,7 @@ class Commands:
             raise ProtocolError("no attempt is open")
         reply = await attempt.answer(command)
         if reply.signature and attempt.survivors:
-            await asyncio.to_thread(self._home.totals(command.job).confirm, attempt.survivors)
+            await asyncio.to_thread(self._state_dir.totals(command.job).confirm, attempt.survivors)
         if not attempt.over:
             self._attempts[command.job] = attempt
         return reply
@@ -111,27 +111,27 @@ class Commands:
         self._gate.forget(command.job)
         order, store = command.seal, self._weights(command)
         await self._settle(command, store)
-        can_merge = self._home.plugins.can_build(store.job.spec.model)
+        can_merge = self._state_dir.plugins.can_build(store.job.spec.model)
         if can_merge and store.checkpoints.path(order.base) and order.erasure.adapter.values:
             await store.fetch([order.base, order.erasure.adapter.values], keep=True)
         elif can_merge and order.base and store.job.spec.erasure.sharded:
             await store.fetch([order.base], keep=True)  # To see how far each shard was set back.
-        confirmation = await asyncio.to_thread(sealing.seal, self._home, command.job, order)
+        confirmation = await asyncio.to_thread(sealing.seal, self._state_dir, command.job, order)
         return pb.Reply(confirmation=pb.Head(**confirmation.head.model_dump()))
 
     async def _close(self, command: pb.Command) -> pb.Reply:
         self._attempts.pop(command.job, None)
         self._gate.forget(command.job)
-        await asyncio.to_thread(sealing.close, self._home, command.job, command.close)
+        await asyncio.to_thread(sealing.close, self._state_dir, command.job, command.close)
         return pb.Reply()
 
     async def _certify(self, command: pb.Command) -> pb.Reply:
-        await asyncio.to_thread(certificates.take, self._home, command.job, command.certify)
+        await asyncio.to_thread(certificates.take, self._state_dir, command.job, command.certify)
         return pb.Reply()
 
     async def _settle(self, command: pb.Command, store: JobWeights) -> None:
         if store.job.keeps_totals:
-            await asyncio.to_thread(self._home.totals(command.job).settle, command.applied)
+            await asyncio.to_thread(self._state_dir.totals(command.job).settle, command.applied)
 
     def _weights(self, command: pb.Command) -> JobWeights:
-        return JobWeights(self._home, self._transfers, command.job)
+        return JobWeights(self._state_dir, self._transfers, command.job)

@@ -11,7 +11,7 @@ EVERY_S = 20
 _STALE_S = 90
 
 
-class Pulse(Document):
+class Heartbeat(Document):
     time: float
     problem: str | None
     """None while it is connected and can answer."""
@@ -23,10 +23,10 @@ class Pulse(Document):
     def read(cls, folder: Path) -> Self | None:
         """Return None if no agent runs."""
         try:
-            pulse = cls.model_validate_json((folder / "pulse.json").read_bytes())
+            heartbeat = cls.model_validate_json((folder / "pulse.json").read_bytes())
         except (FileNotFoundError, ValueError):
             return None
-        return pulse if time.time() - pulse.time < _STALE_S else None
+        return heartbeat if time.time() - heartbeat.time < _STALE_S else None
 
     @staticmethod
     def stop(folder: Path) -> None:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from rescind_core.errors import ProtocolError
-from rescind_crypto.fixed_point import Words
+from rescind_crypto.fixed_point import EncodedVector
 from rescind_crypto.secagg.attempt.terms import Keys
 from rescind_crypto.secagg.ckks import Agreement, CkksSilo, SharedKey
 from rescind_crypto.secagg.ckks.messages import digest_of
@@ -19,12 +19,12 @@ class Attempt:
         self,
         scheme: MaskingSilo | CkksSilo,
         transfers: Transfers,
-        release: Callable[[], tuple[Words, Head]],
+        release: Callable[[], tuple[EncodedVector, Head]],
     ) -> None:
         """`release` has the gate compute the vector, and returns it with its charge."""
         self._scheme = scheme
         self._transfers = transfers
-        self._release: Callable[[], tuple[Words, Head]] | None = release
+        self._release: Callable[[], tuple[EncodedVector, Head]] | None = release
         self._input = pb.Input()
         self.survivors: list[str] | None = None
         """Once this silo has signed for them."""

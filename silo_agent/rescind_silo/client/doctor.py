@@ -17,7 +17,7 @@ from rescind_crypto import tls_keys
 from rescind_proto import pb
 from rescind_proto.address import Address
 from rescind_silo.client import rpc
-from rescind_silo.storage.state_dir import Connection, Home
+from rescind_silo.storage.state_dir import Connection, StateDir
 
 _TIMEOUT_S = 10
 _TOLERATED_SKEW_S = 300
@@ -31,9 +31,9 @@ class Fault(RescindError):
         self.kind = kind
 
 
-async def examine(home: Home) -> AsyncIterator[str]:
+async def examine(state_dir: StateDir) -> AsyncIterator[str]:
     """Yield what is in order, and raise the first thing that is not."""
-    connection = home.connection()
+    connection = state_dir.connection()
     start, end = tls_keys.validity(connection.certificate)
     expired = Fault(
         "expired",
@@ -54,7 +54,7 @@ async def examine(home: Home) -> AsyncIterator[str]:
                 )
                 raise Fault("clock", cause, _SET_THE_CLOCK)
             yield "The clocks agree."
-            await rpc.hand_over(home, stub)
+            await rpc.hand_over(state_dir, stub)
             yield "The ledger is whole, and the coordinator's copy is up to date."
     except rpc.CallError as error:
         if error.denied:
@@ -73,7 +73,7 @@ async def examine(home: Home) -> AsyncIterator[str]:
                 "TLS works, but gRPC does not. Let HTTP/2 through unchanged.",
             )
         ) from None
-    for name, dataset in home.settings().datasets.items():
+    for name, dataset in state_dir.settings().datasets.items():
         if not os.access(dataset.path, os.R_OK):
             cause = f"{dataset.path}, the data of {name}, is missing or may not be read."
             raise Fault(

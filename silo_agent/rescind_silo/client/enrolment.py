@@ -20,32 +20,32 @@ from rescind_proto import pb, rpc
 from rescind_proto.address import Address
 from rescind_silo.client import doctor
 from rescind_silo.client.rpc import TIMEOUT_S, CallError, calling
-from rescind_silo.storage.state_dir import Connection, Home
+from rescind_silo.storage.state_dir import Connection, StateDir
 
 _LONGEST_LIFE_S = 31 * 24 * 3600  # Certificates last 30 days, unless a clock was ahead.
 
 
-def request_certificate(home: Home) -> tuple[bytes, pb.CertificateRequest]:
+def request_certificate(state_dir: StateDir) -> tuple[bytes, pb.CertificateRequest]:
     """Return a new TLS key, and a request for it that the silo's identity has signed."""
     key = tls_keys.generate()
     draft = x509.CertificateSigningRequestBuilder().subject_name(x509.Name([]))
     request = draft.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
     return tls_keys.serialise(key), pb.CertificateRequest(
-        identity=home.identity.public.key,
-        signature=home.identity.sign("certificate request", request),
+        identity=state_dir.identity.public.key,
+        signature=state_dir.identity.sign("certificate request", request),
         request=request,
     )
 
 
-def pin_coordinator(home: Home, coordinator: str) -> None:
-    if (pinned := home.settings().coordinator) not in (None, coordinator):
+def pin_coordinator(state_dir: StateDir, coordinator: str) -> None:
+    if (pinned := state_dir.settings().coordinator) not in (None, coordinator):
         raise InputError(
-            f"{home.name} is enrolled with another coordinator.",
+            f"{state_dir.name} is enrolled with another coordinator.",
             "Put back that coordinator's folder, or make a new silo for this one.",
         )
     if pinned is None:
-        with home.journal.open():
-            home.change_settings(coordinator=coordinator)
+        with state_dir.journal.open():
+            state_dir.change_settings(coordinator=coordinator)
 
 
 def read_invitation(path: Path) -> pb.Invitation:
@@ -76,19 +76,21 @@ def read_invitation(path: Path) -> pb.Invitation:
     return invitation
 
 
-async def join(folder: Path, invitation: pb.Invitation, proxy: str | None, anchor: Path) -> Home:
+async def join(
+    folder: Path, invitation: pb.Invitation, proxy: str | None, anchor: Path
+) -> StateDir:
     """Make the silo if it is new. One that exists gets a new certificate, and keeps all else."""
     require_proxy(proxy)
     require_outside(anchor, folder)
-    home = _home_for(invitation, folder, anchor)
-    if home.name != invitation.silo:
+    state_dir = _home_for(invitation, folder, anchor)
+    if state_dir.name != invitation.silo:
         raise InputError(
-            f"The invitation is for {invitation.silo}, and {folder} is the silo {home.name}.",
+            f"The invitation is for {invitation.silo}, and {folder} is the silo {state_dir.name}.",
             "Name another --dir, or ask for an invitation under this silo's name.",
         )
-    pin_coordinator(home, invitation.coordinator)
+    pin_coordinator(state_dir, invitation.coordinator)
     if proxy is None and (folder / "connection.json").exists():
-        proxy = home.connection().proxy
+        proxy = state_dir.connection().proxy
     invited = Connection(
         address=invitation.address,
         proxy=proxy or None,
@@ -96,28 +98,28 @@ async def join(folder: Path, invitation: pb.Invitation, proxy: str | None, ancho
         certificate=invitation.certificate.encode(),
         key=invitation.key.encode(),
     )
-    key, request = request_certificate(home)
+    key, request = request_certificate(state_dir)
     try:
         async with calling(invited) as stub:
             issued = await stub.Join(request, timeout=TIMEOUT_S)
-            _install(home, invited, key, issued, lasting_until=time.time())
+            _install(state_dir, invited, key, issued, lasting_until=time.time())
     except CallError as error:
         raise await asyncio.to_thread(doctor.fault_on_the_way, invited) or error from None
-    return home
+    return state_dir
 
 
-async def renew_if_due(home: Home, stub: rpc.FederationStub) -> bool:
+async def renew_if_due(state_dir: StateDir, stub: rpc.FederationStub) -> bool:
     """Renew the certificate if it is due, and say whether it was.
 
     The open channel goes on as it is, and the next one takes the new certificate. That never ends
     before the old one, so a renewal cannot lock the silo out, even if both clocks are wrong.
     """
-    connection = home.connection()
+    connection = state_dir.connection()
     if due := tls_keys.is_due(connection.certificate, time.time()):
-        key, request = request_certificate(home)
+        key, request = request_certificate(state_dir)
         issued = await stub.Renew(request, timeout=TIMEOUT_S)
         _, end = tls_keys.validity(connection.certificate)
-        _install(home, connection, key, issued, lasting_until=end)
+        _install(state_dir, connection, key, issued, lasting_until=end)
     return due
 
 
@@ -140,25 +142,30 @@ def require_outside(anchor: Path, folder: Path) -> None:
         )
 
 
-def _home_for(invitation: pb.Invitation, folder: Path, anchor: Path) -> Home:
+def _home_for(invitation: pb.Invitation, folder: Path, anchor: Path) -> StateDir:
     """What a failed attempt with another invitation has left is only unused keys."""
-    home = Home.open_or_create(folder, invitation.silo, anchor)
-    settings = home.settings()
+    state_dir = StateDir.open_or_create(folder, invitation.silo, anchor)
+    settings = state_dir.settings()
     same = settings.name == invitation.silo and settings.coordinator in (
         None,
         invitation.coordinator,
     )
     if same or (folder / "connection.json").exists():
-        return home
-    with home.journal.open() as books:
-        unused = len(books.heads) == 1
+        return state_dir
+    with state_dir.journal.open() as ledger_state:
+        unused = len(ledger_state.heads) == 1
     if unused:
         shutil.rmtree(folder)
-    return Home.open_or_create(folder, invitation.silo, anchor)
+    return StateDir.open_or_create(folder, invitation.silo, anchor)
 
 
 def _install(
-    home: Home, connection: Connection, key: bytes, issued: pb.Certificate, *, lasting_until: float
+    state_dir: StateDir,
+    connection: Connection,
+    key: bytes,
+    issued: pb.Certificate,
+    *,
+    lasting_until: float,
 ) -> None:
     try:
         start, end = tls_keys.validity(issued.pem)
@@ -171,7 +178,7 @@ def _install(
             "this silo has not taken.",
             "Check the clocks here and at the coordinator. A running agent tries again by itself.",
         )
-    home.set_connection(connection.model_copy(update={"key": key, "certificate": issued.pem}))
+    state_dir.set_connection(connection.model_copy(update={"key": key, "certificate": issued.pem}))
 
 
 def _moment(seconds: float) -> str:

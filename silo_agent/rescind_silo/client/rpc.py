@@ -14,7 +14,7 @@ from rescind_ledger.entries.chain import Record, read_record
 from rescind_ledger.entries.head import Head, LedgerEnd
 from rescind_proto import chunks, pb, rpc
 from rescind_proto.channel import BYTES_OF_LINES, LINES_AT_ONCE, REMEDY, dial
-from rescind_silo.storage.state_dir import Connection, Home
+from rescind_silo.storage.state_dir import Connection, StateDir
 
 TIMEOUT_S = 60
 _LARGEST_LEDGER = 1 << 31
@@ -60,41 +60,43 @@ async def calling(
         ) from None
 
 
-async def announce(home: Home, address: str | None = None) -> None:
-    async with calling(home.connection(), address) as stub:
-        await hand_over(home, stub)
+async def announce(state_dir: StateDir, address: str | None = None) -> None:
+    async with calling(state_dir.connection(), address) as stub:
+        await hand_over(state_dir, stub)
 
 
-async def hand_over(home: Home, stub: rpc.FederationStub) -> int:
+async def hand_over(state_dir: StateDir, stub: rpc.FederationStub) -> int:
     """Bring the coordinator's copy of the ledger up to date, and return its length.
 
     If the coordinator shows a head that the ledger has lost, the silo freezes.
     """
     copy = await stub.Announce(pb.Lines(), timeout=TIMEOUT_S)
     if copy.HasField("head"):
-        head = Head.from_message(copy.head, home.identity.public)
-        await asyncio.to_thread(home.journal.require_to_hold, head)
+        head = Head.from_message(copy.head, state_dir.identity.public)
+        await asyncio.to_thread(state_dir.journal.require_to_hold, head)
     sent: int = copy.lines
     while True:
-        lines = await asyncio.to_thread(lines_after, home, sent)
+        lines = await asyncio.to_thread(lines_after, state_dir, sent)
         await stub.Announce(lines, timeout=TIMEOUT_S)
         sent += len(lines.lines)
         if lines.end:
             return sent
 
 
-def lines_after(home: Home, count: int) -> pb.Lines:
+def lines_after(state_dir: StateDir, count: int) -> pb.Lines:
     """Return the next lines. If they are the last, sign that, so that no export can cut them."""
-    with home.journal.open() as books:
-        text = home.journal.text(after=count, lines=LINES_AT_ONCE, size=BYTES_OF_LINES)
+    with state_dir.journal.open() as ledger_state:
+        text = state_dir.journal.text(after=count, lines=LINES_AT_ONCE, size=BYTES_OF_LINES)
         lines = pb.Lines(after=count, lines=text.decode().splitlines(), time=int(time.time()))
-        if count + len(lines.lines) >= len(books.heads):
-            lines.end = LedgerEnd.signed(books.heads[-1], lines.time, home.identity).signature
+        if count + len(lines.lines) >= len(ledger_state.heads):
+            lines.end = LedgerEnd.signed(
+                ledger_state.heads[-1], lines.time, state_dir.identity
+            ).signature
     return lines
 
 
-async def inbox(home: Home, stub: rpc.FederationStub) -> list[Record]:
-    coordinator = PublicIdentity(home.settings().coordinator or "")
+async def inbox(state_dir: StateDir, stub: rpc.FederationStub) -> list[Record]:
+    coordinator = PublicIdentity(state_dir.settings().coordinator or "")
     listed = await stub.ListInbox(pb.Empty(), timeout=TIMEOUT_S)
     return [read_record(line, coordinator) for line in listed.lines]
 

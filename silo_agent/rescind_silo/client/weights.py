@@ -7,28 +7,30 @@ from rescind_core.errors import ProtocolError
 from rescind_crypto.hashing import content_digest
 from rescind_learning.job import lineage
 from rescind_learning.job.lineage import Lineage
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_proto import pb
 from rescind_silo.client.transfers import Transfers
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules.signed_requests import approved_job
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 _HEADER_BYTES, _ENTRY_BYTES = 1 << 16, 1 << 9
 
 
 class JobWeights:
-    def __init__(self, home: Home, transfers: Transfers, job_digest: str) -> None:
-        with home.journal.open() as books:
-            _, self.job = approved_job(home, books, job_digest)
-            if books.is_cancelled(job_digest):
+    def __init__(self, state_dir: StateDir, transfers: Transfers, job_digest: str) -> None:
+        with state_dir.journal.open() as ledger_state:
+            _, self.job = approved_job(state_dir, ledger_state, job_digest)
+            if ledger_state.is_cancelled(job_digest):
                 raise RefusalError(pb.WITHDRAWN)
-            self._destroyed = {d for seal, _ in books.seals[job_digest] for d in seal.destroyed}
-            self._has_trained = any(job == job_digest for job, _ in books.last_trained)
+            self._destroyed = {
+                d for seal, _ in ledger_state.seals[job_digest] for d in seal.destroyed
+            }
+            self._has_trained = any(job == job_digest for job, _ in ledger_state.last_trained)
         self._job_digest = job_digest
-        self._home = home
+        self._state_dir = state_dir
         self._transfers = transfers
-        self.checkpoints = home.checkpoints(job_digest)
+        self.checkpoints = state_dir.checkpoints(job_digest)
 
     async def fetch(self, digests: Sequence[str], *, keep: bool) -> dict[str, bytes]:
         """With `keep`, these replace what the silo holds, so that it never holds more."""
@@ -50,7 +52,7 @@ class JobWeights:
 
         A job that has trained already goes on, since its erasures must still be served.
         """
-        digest, starts = self.job.start, self._home.starts
+        digest, starts = self.job.start, self._state_dir.starts
         if digest is None:
             return
         held = await asyncio.to_thread(starts.get, digest)
@@ -61,13 +63,16 @@ class JobWeights:
             await asyncio.to_thread(starts.put, start)
 
     def _is_trained(self, start: bytes) -> bool:
-        with self._home.journal.open() as books:
-            others = _lineages(self._home, books, apart_from=self._job_digest)
-        return lineage.source_of(start, others, self._home.starts, self._home.plugins) is not None
+        with self._state_dir.journal.open() as ledger_state:
+            others = _lineages(self._state_dir, ledger_state, apart_from=self._job_digest)
+        return (
+            lineage.source_of(start, others, self._state_dir.starts, self._state_dir.plugins)
+            is not None
+        )
 
     async def _download(self, digest: str, *, copies: int) -> bytes:
         wanted = pb.WeightsRef(job=self._job_digest, digest=digest)
-        state = (await asyncio.to_thread(self._home.outline, self.job)).module.state_dict()
+        state = (await asyncio.to_thread(self._state_dir.outline, self.job)).module.state_dict()
         limit = copies * (_HEADER_BYTES + sum(t.nbytes + _ENTRY_BYTES for t in state.values()))
         pieces = await self._transfers.download_weights(wanted, limit=limit)
         data = await asyncio.to_thread(b"".join, pieces)
@@ -76,22 +81,26 @@ class JobWeights:
         return data
 
 
-def source_of_start(home: Home, books: Books, job_digest: str) -> str | None:
+def source_of_start(state_dir: StateDir, ledger_state: LedgerState, job_digest: str) -> str | None:
     """Name the job from whose model a stored job started, as formats 1 and 2 allowed."""
-    job = home.job(job_digest)
-    others = _lineages(home, books, apart_from=job_digest)
-    if start := job.start and home.starts.get(job.start):
-        return lineage.source_of(start, others, home.starts, home.plugins)
+    job = state_dir.job(job_digest)
+    others = _lineages(state_dir, ledger_state, apart_from=job_digest)
+    if start := job.start and state_dir.starts.get(job.start):
+        return lineage.source_of(start, others, state_dir.starts, state_dir.plugins)
     return None
 
 
-def _lineages(home: Home, books: Books, *, apart_from: str) -> list[Lineage]:
+def _lineages(state_dir: StateDir, ledger_state: LedgerState, *, apart_from: str) -> list[Lineage]:
     return [
         Lineage(
-            home.job(job),
-            home.checkpoints(job),
-            {digest for seal, _ in books.seals[job] for digest in (seal.model, *seal.destroyed)},
+            state_dir.job(job),
+            state_dir.checkpoints(job),
+            {
+                digest
+                for seal, _ in ledger_state.seals[job]
+                for digest in (seal.model, *seal.destroyed)
+            },
         )
-        for job in books.approvals
-        if job != apart_from and home.has_job(job)
+        for job in ledger_state.approvals
+        if job != apart_from and state_dir.has_job(job)
     ]

@@ -11,13 +11,13 @@ from rescind_core.errors import InputError
 from rescind_core.locks import locked
 from rescind_core.private_files import make_private_folder
 from rescind_learning.data.sources.source import Source
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import Spend
 from rescind_silo.data import ids
 from rescind_silo.data.known_persons import KnownPersons, Owners, Person, as_array
 from rescind_silo.data.matching import Match, Matcher
 from rescind_silo.data.rows import IdColumn, read_ids
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 _MOST_LOST_SHARE, _MOST_LOST_ANYWAY = 0.1, 2
 """An extract is refused if it lacks more than both of the last one's unsuppressed persons."""
@@ -48,10 +48,10 @@ class ExtractRefusedError(InputError):
 class Extracts:
     """Of one dataset. The agent and the administrator share the record of its persons."""
 
-    def __init__(self, home: Home, dataset: str) -> None:
-        self._home, self._dataset = home, dataset
-        self.registration = home.registration(dataset)
-        self._copies = home.known_persons_files(dataset)
+    def __init__(self, state_dir: StateDir, dataset: str) -> None:
+        self._state_dir, self._dataset = state_dir, dataset
+        self.registration = state_dir.registration(dataset)
+        self._copies = state_dir.known_persons_files(dataset)
 
     def known(self) -> KnownPersons:
         return KnownPersons.read(self._copies)
@@ -68,13 +68,19 @@ class Extracts:
             self.take_in(read_ids(self.registration, forgiving=True), overrule)
 
     def take_in(
-        self, source: Source, overrule: Overrule = lambda _: False, *, books: Books | None = None
+        self,
+        source: Source,
+        overrule: Overrule = lambda _: False,
+        *,
+        ledger_state: LedgerState | None = None,
     ) -> Owners:
         """Return whose each row is, and remember these persons. Or refuse the extract.
 
-        A caller that has the journal open passes its `books`.
+        A caller that has the journal open passes its `ledger_state`.
         """
-        with nullcontext(books) if books else self._home.journal.open() as current:
+        with (
+            nullcontext(ledger_state) if ledger_state else self._state_dir.journal.open() as current
+        ):
             size, _ = current.sizes.get(self._dataset, (None, None))
         column, accepted = IdColumn(source, self.registration), None
         while True:
@@ -92,7 +98,7 @@ class Extracts:
     def find(self, typed: Sequence[str], *, remember: bool = False) -> list[Person]:
         """Return the persons whom the administrator means. `remember` keeps the unknown ones."""
         strangers: set[str] = set()
-        tags = map(self._home.pseudonyms(self._dataset).tag, map(ids.canonical, typed))
+        tags = map(self._state_dir.pseudonyms(self._dataset).tag, map(ids.canonical, typed))
         if (self.known().index_of(as_array(tags)) < 0).any():
             with suppress(InputError):  # A request does not wait for a file to be mended.
                 strangers = self._refresh_or_look()
@@ -104,7 +110,7 @@ class Extracts:
         strangers = self._refresh_or_look()
         known, persons = self._match_typed(typed, strangers, remember=False)
         names = list(map(ids.canonical, typed))
-        tags = as_array(map(self._home.pseudonyms(self._dataset).tag, names))
+        tags = as_array(map(self._state_dir.pseudonyms(self._dataset).tag, names))
         entries = self.known().index_of(tags)
         return [
             Found(id in strangers or bool(known.rows[person]), entry >= 0)
@@ -143,11 +149,11 @@ class Extracts:
         """Give the record, and keep every other writer out until the block ends."""
         make_private_folder(folder := self._copies[-1].parent)
         with locked(folder, wait=True):
-            settings, dataset = self._home.settings(), self._dataset
+            settings, dataset = self._state_dir.settings(), self._dataset
             erased = settings.suppressed.get(dataset, {})
             yield Matcher(
                 known=self.known(),
-                pseudonyms=self._home.pseudonyms(dataset),
+                pseudonyms=self._state_dir.pseudonyms(dataset),
                 suppressed=settings.restricted.get(dataset, {}) | erased,
                 erased=erased,
                 places_as_stored=dataset in settings.placed_as_stored,

@@ -13,7 +13,7 @@ from rescind_silo.data.dataset import Dataset
 from rescind_silo.data.extracts import ExtractRefusedError, Extracts
 from rescind_silo.data.rows import file_version, read_rows
 from rescind_silo.rules.row_filter import Access
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 _MOST_BAD_SHARE, _MOST_BAD_ANYWAY = 0.5, 10
 """A fault in more rows than both is one of the export, and would spend the budget on noise."""
@@ -39,14 +39,14 @@ class _Held:
 class Loader:
     """Holds each job's rows in memory, and reads them again when the source changes."""
 
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, state_dir: StateDir) -> None:
+        self._state_dir = state_dir
         self._held: dict[str, _Held] = {}
 
     def dataset(self, job_digest: str, access: Access) -> Dataset:
         """Return the present extract. While that is refused, return the last one that was not."""
-        job, held = self._home.job(job_digest), self._held.pop(job_digest, None)
-        registration = self._home.registration(job.dataset)
+        job, held = self._state_dir.job(job_digest), self._held.pop(job_digest, None)
+        registration = self._state_dir.registration(job.dataset)
         version = registration, file_version(registration)  # A file that is gone ends all use.
         if held and not held.dataset.has_columns_of(access.classes):
             held = None
@@ -79,13 +79,13 @@ class Loader:
         return tuple(self._load(job_digest, access).encoder.faults)
 
     def _load(self, job_digest: str, access: Access) -> Dataset:
-        home, job = self._home, self._home.job(job_digest)
-        extracts, data = Extracts(home, job.dataset), job.spec.data
+        state_dir, job = self._state_dir, self._state_dir.job(job_digest)
+        extracts, data = Extracts(state_dir, job.dataset), job.spec.data
         # A database server can change with nothing in the version to show it.
         self._findings_file(job_digest).unlink(missing_ok=True)
         version = self._source_version(job_digest)
         source = read_rows(extracts.registration, data, access.columns, forgiving=True)
-        mark = home.settings().decimal_marks.get(job_digest)
+        mark = state_dir.settings().decimal_marks.get(job_digest)
         dataset = Dataset(
             source, data, extracts.take_in(source), access, forgiving=True, decimal=mark
         )
@@ -97,20 +97,20 @@ class Loader:
                 f"The extract is not taken in, as most of its rows are bad. {' '.join(faults)}",
                 "`rescind check` shows the cells. Export the file again, or mend its site file.",
             )
-        with home.journal.open():
+        with state_dir.journal.open():
             if mark is None:  # The job was approved before format 3.
-                home.keep_decimal_mark(job_digest, encoder.decimal)
+                state_dir.keep_decimal_mark(job_digest, encoder.decimal)
             found = _Findings(version=self._version(job_digest, access, version), faults=faults)
             write_private(self._findings_file(job_digest), found.model_dump_json().encode())
         return dataset
 
     def _source_version(self, job_digest: str) -> str:
-        registration = self._home.registration(self._home.job(job_digest).dataset)
+        registration = self._state_dir.registration(self._state_dir.job(job_digest).dataset)
         return f"{registration.model_dump_json()} {file_version(registration)}"
 
     def _version(self, job_digest: str, access: Access, of_source: str | None = None) -> str:
         """Return a digest of all that decides whether an extract is taken in, and its faults."""
-        record = self._home.known_persons_files(self._home.job(job_digest).dataset)[-1]
+        record = self._state_dir.known_persons_files(self._state_dir.job(job_digest).dataset)[-1]
         parts = (
             of_source or self._source_version(job_digest),
             record.exists() and record.stat().st_mtime_ns,
@@ -120,4 +120,4 @@ class Loader:
         return content_digest(repr(parts).encode())
 
     def _findings_file(self, job_digest: str) -> Path:
-        return self._home.folder / "jobs" / job_digest / "findings.json"
+        return self._state_dir.folder / "jobs" / job_digest / "findings.json"

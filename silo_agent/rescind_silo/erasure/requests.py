@@ -10,7 +10,7 @@ from rescind_learning.job.job import Job
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.unlearning import methods
 from rescind_learning.unlearning.sisa import Sharding
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import (
     ErasedClass,
     Lifted,
@@ -26,20 +26,20 @@ from rescind_silo.data.known_persons import Person
 from rescind_silo.data.matching import set_aside
 from rescind_silo.erasure import receipts
 from rescind_silo.rules.row_filter import unmatched
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 
 class Filing:
     """For one dataset. Each action suppresses or frees the data, and returns whether it is new."""
 
-    def __init__(self, home: Home, dataset: str) -> None:
-        if dataset not in home.settings().datasets:
-            raise InputError(f"{home.name} has no dataset {dataset!r}.", "Register it first.")
-        self._home = home
+    def __init__(self, state_dir: StateDir, dataset: str) -> None:
+        if dataset not in state_dir.settings().datasets:
+            raise InputError(f"{state_dir.name} has no dataset {dataset!r}.", "Register it first.")
+        self._state_dir = state_dir
         self._dataset = dataset
-        self._journal = home.journal
-        self._hashes = home.pseudonyms(dataset)
-        self._unit = home.registration(dataset).unit
+        self._journal = state_dir.journal
+        self._hashes = state_dir.pseudonyms(dataset)
+        self._unit = state_dir.registration(dataset).unit
 
     def erase_person(self, person: str, method: Method | None = None) -> bool:
         return self.erase_persons([person], method)[0]
@@ -47,18 +47,18 @@ class Filing:
     def erase_persons(self, ids: Sequence[str], method: Method | None = None) -> list[bool]:
         """File one request for each, in one step. It tells only their shard and slice."""
         persons = self._find(ids)
-        with self._journal.open() as books:
-            return self._erase(persons, method, books, self._oddly_spelt(ids, persons))
+        with self._journal.open() as ledger_state:
+            return self._erase(persons, method, ledger_state, self._oddly_spelt(ids, persons))
 
     def erase_restricted(self, request: str, method: Method | None = None) -> bool:
         """Seal a person's restriction, which is known by its id."""
-        with self._journal.open() as books:
-            if self._shardings(books):
+        with self._journal.open() as ledger_state:
+            if self._shardings(ledger_state):
                 raise InputError(
                     "A job in shards needs to know which shard the person is in.",
                     "Run `rescind silo erase --person` with their id.",
                 )
-            return self._erase([self._restricted_under(request)], method, books)[0]
+            return self._erase([self._restricted_under(request)], method, ledger_state)[0]
 
     def lift_restricted(self, request: str) -> bool:
         return self._lift_persons([self._restricted_under(request)])[0]
@@ -66,19 +66,22 @@ class Filing:
     def match(self, request: str, person: str) -> None:
         """Say again whom a request was for, after a restore has lost that. It can be corrected."""
         tag = self._find([person])[0].tag
-        with self._journal.open() as books:
-            settings = self._home.settings()
-            if request not in (*unmatched(settings, books, self._dataset), *settings.matched):
+        with self._journal.open() as ledger_state:
+            settings = self._state_dir.settings()
+            if request not in (
+                *unmatched(settings, ledger_state, self._dataset),
+                *settings.matched,
+            ):
                 raise InputError(
                     f"No request {request} lacks its person.",
                     "`rescind silo status` lists those that do.",
                 )
-            name = "suppressed" if request in books.requests else "restricted"
+            name = "suppressed" if request in ledger_state.requests else "restricted"
             listed = dict(self._listed(name))
             listed.pop(settings.matched.get(request, ""), None)
-            if listed.get(tag) not in (None, *books.lifted - books.requests.keys()):
+            if listed.get(tag) not in (None, *ledger_state.lifted - ledger_state.requests.keys()):
                 tag = set_aside(self._hashes, request)
-            self._home.change_settings(matched=settings.matched | {request: tag})
+            self._state_dir.change_settings(matched=settings.matched | {request: tag})
             self._store(name, listed | {tag: request})
 
     def _oddly_spelt(self, ids: Sequence[str], persons: Sequence[Person]) -> list[str]:
@@ -86,7 +89,7 @@ class Filing:
 
         It knew one spelling alone, so they may have been trained on after it, or in another shard.
         """
-        if self._dataset not in self._home.settings().placed_as_stored:
+        if self._dataset not in self._state_dir.settings().placed_as_stored:
             return []
         plain = ({self._hashes.tag(id): self._hashes.position(id)} for id in map(canonical, ids))
         odd = (one for one, own in zip(persons, plain, strict=True) if one.positions != own)
@@ -96,14 +99,14 @@ class Filing:
         self,
         persons: Sequence[Person],
         method: Method | None,
-        books: Books,
+        ledger_state: LedgerState,
         oddly_spelt: Iterable[str] = (),
     ) -> list[bool]:
-        self._require_fit("person", method, books)
-        shardings = self._shardings(books)
-        suppressed, restricted = dict(self._listed("suppressed")), self._restricted(books)
+        self._require_fit("person", method, ledger_state)
+        shardings = self._shardings(ledger_state)
+        suppressed, restricted = dict(self._listed("suppressed")), self._restricted(ledger_state)
         for tag in oddly_spelt:
-            if (old := books.requests.get(suppressed.get(tag, ""))) and old.unit is None:
+            if (old := ledger_state.requests.get(suppressed.get(tag, ""))) and old.unit is None:
                 suppressed[set_aside(self._hashes, old.request)] = suppressed.pop(tag)
         requests = []
         for person in persons:
@@ -127,14 +130,14 @@ class Filing:
                 )
             requests.append(own)
         self._store("suppressed", suppressed)
-        if len(list(self._jobs(books))) < len(self._approved(books)):
+        if len(list(self._jobs(ledger_state))) < len(self._approved(ledger_state)):
             # Without its shard, the request would say that the person was never trained on.
             raise RescindError(
                 "The person's rows are out of use, but the request cannot be filed: a restore "
                 "has lost one of this dataset's jobs.",
                 "Run `rescind silo reconcile` with the coordinator in reach, and file it again.",
             )
-        return self._file_batch(requests, books.requests)
+        return self._file_batch(requests, ledger_state.requests)
 
     def erase_class(self, data: Data, name: str, method: Method | None = None) -> bool:
         """A repair needs this request of every silo."""
@@ -146,9 +149,9 @@ class Filing:
             erased_class=erased,
             method=method,
         )
-        with self._journal.open() as books:
-            self._require_fit("class", method, books)
-            return self._file(request, books)
+        with self._journal.open() as ledger_state:
+            self._require_fit("class", method, ledger_state)
+            return self._file(request, ledger_state)
 
     def erase_silo(self, silo: str, method: Method | None = None) -> bool:
         """For this silo itself, its word is enough. For another, all who remain must file."""
@@ -159,34 +162,34 @@ class Filing:
             erased_silo=silo,
             method=method,
         )
-        with self._journal.open() as books:
-            if not any(silo in job.roster for _, job in self._jobs(books)):
+        with self._journal.open() as ledger_state:
+            if not any(silo in job.roster for _, job in self._jobs(ledger_state)):
                 raise InputError(
                     f"No job on {self._dataset!r} has a silo {silo!r}.",
                     "Check the name's spelling.",
                 )
-            self._require_fit("silo", method, books, consented=silo == self._home.name)
-            return self._file(request, books)
+            self._require_fit("silo", method, ledger_state, consented=silo == self._state_dir.name)
+            return self._file(request, ledger_state)
 
     def restrict_person(self, person: str) -> bool:
         return self.restrict_persons([person])[0]
 
     def restrict_persons(self, ids: Sequence[str]) -> list[bool]:
         persons = self._find(ids)
-        with self._journal.open() as books:
+        with self._journal.open() as ledger_state:
             self._require_not_erased(any(self._are_erased(persons)))
-            restricted, requests = self._restricted(books), []
+            restricted, requests = self._restricted(ledger_state), []
             for person in persons:
                 tag = _listed_under(person.tags, restricted) or person.tag
                 id = restricted.setdefault(tag, secrets.token_hex(16))
                 restricted.setdefault(person.tag, id)
                 requests.append([Restriction(request=id, dataset=self._dataset, unit=self._unit)])
             self._store("restricted", restricted)
-            return self._file_batch(requests, books.restrictions)
+            return self._file_batch(requests, ledger_state.restrictions)
 
     def restrict_class(self, data: Data, name: str) -> bool:
-        with self._journal.open() as books:
-            return self._file(self._class_restriction(data, name, books), books)
+        with self._journal.open() as ledger_state:
+            return self._file(self._class_restriction(data, name, ledger_state), ledger_state)
 
     def lift_person(self, person: str) -> bool:
         return self.lift_persons([person])[0]
@@ -195,20 +198,22 @@ class Filing:
         return self._lift_persons(self._find(ids, remember=False))
 
     def _lift_persons(self, persons: Sequence[Person]) -> list[bool]:
-        with self._journal.open() as books:
+        with self._journal.open() as ledger_state:
             self._require_not_erased(any(self._are_erased(persons)))
-            restricted, lifts = self._restricted(books), []
+            restricted, lifts = self._restricted(ledger_state), []
             for person in persons:
                 ids = (restricted.pop(tag, None) for tag in person.tags)
-                lifts.append([Lifted(request=id) for id in ids if id and id in books.restrictions])
-            lifted = self._file_batch(lifts, books.lifted)
+                lifts.append(
+                    [Lifted(request=id) for id in ids if id and id in ledger_state.restrictions]
+                )
+            lifted = self._file_batch(lifts, ledger_state.lifted)
             self._store("restricted", restricted)
             return lifted
 
     def lift_class(self, data: Data, name: str) -> bool:
-        with self._journal.open() as books:
-            request = self._class_restriction(data, name, books).request
-            if in_force := request in books.restrictions:
+        with self._journal.open() as ledger_state:
+            request = self._class_restriction(data, name, ledger_state).request
+            if in_force := request in ledger_state.restrictions:
                 self._journal.append(Lifted(request=request))
             return in_force
 
@@ -219,8 +224,8 @@ class Filing:
         return self._are_erased(self._find(ids, remember=False))
 
     def in_force(self) -> list[Request]:
-        with self._journal.open() as books:
-            return books.in_force(self._dataset)
+        with self._journal.open() as ledger_state:
+            return ledger_state.in_force(self._dataset)
 
     def receipt(self, person: str) -> Path | None:
         """Return the file to pass to an erased person, once a certificate has come."""
@@ -228,23 +233,28 @@ class Filing:
 
     def receipts(self, ids: Sequence[str]) -> list[Path | None]:
         persons = self._find(ids, remember=False)
-        with self._journal.open() as books:
+        with self._journal.open() as ledger_state:
             suppressed = self._listed("suppressed")
             tags = (_listed_under(person.tags, suppressed) for person in persons)
-            requests = (books.requests.get(suppressed[tag]) if tag else None for tag in tags)
-            return [receipts.write(self._home, one, books) if one else None for one in requests]
+            requests = (ledger_state.requests.get(suppressed[tag]) if tag else None for tag in tags)
+            return [
+                receipts.write(self._state_dir, one, ledger_state) if one else None
+                for one in requests
+            ]
 
-    def _class_restriction(self, data: Data, name: str, books: Books) -> Restriction:
+    def _class_restriction(self, data: Data, name: str, ledger_state: LedgerState) -> Restriction:
         """Return the one in force, or the next."""
         erased = _described(data, name)
-        self._require_not_erased(erased.request_id(self._dataset) in books.requests)
-        request = erased.restriction_id(self._dataset, books.lifted.__contains__)
+        self._require_not_erased(erased.request_id(self._dataset) in ledger_state.requests)
+        request = erased.restriction_id(self._dataset, ledger_state.lifted.__contains__)
         return Restriction(
             request=request, dataset=self._dataset, unit=self._unit, erased_class=erased
         )
 
-    def _file(self, request: Requested | Restriction, books: Books) -> bool:
-        filed = books.requests if isinstance(request, Requested) else books.restrictions
+    def _file(self, request: Requested | Restriction, ledger_state: LedgerState) -> bool:
+        filed = (
+            ledger_state.requests if isinstance(request, Requested) else ledger_state.restrictions
+        )
         if new := request.request not in filed:
             self._journal.append(request)
         return new
@@ -263,18 +273,27 @@ class Filing:
         return new
 
     def _require_fit(
-        self, scope: Scope, method: Method | None, books: Books, *, consented: bool = True
+        self,
+        scope: Scope,
+        method: Method | None,
+        ledger_state: LedgerState,
+        *,
+        consented: bool = True,
     ) -> None:
         """A method must fit at least one job. Each of the others then takes its own."""
         if method is None:
             return
-        jobs = [job for _, job in self._jobs(books)]
+        jobs = [job for _, job in self._jobs(ledger_state)]
         objections = [methods.objection(j.spec, scope, method, consented=consented) for j in jobs]
         if objections and all(objections):
             raise objections[0]  # type: ignore[misc]
-        if method in methods.SINGLING_OUT and scope != "class" and not books.policy.allow_alone:
+        if (
+            method in methods.SINGLING_OUT
+            and scope != "class"
+            and not ledger_state.policy.allow_alone
+        ):
             raise InputError(
-                f"With {method}, a sum holds what {self._home.name} alone has to forget, and its "
+                f"With {method}, a sum holds what {self._state_dir.name} alone has to forget, and its "
                 "policy does not allow that.",
                 "Allow it in the policy, or leave the method to auto.",
             )
@@ -286,16 +305,18 @@ class Filing:
                 "Leave it out.",
             )
 
-    def _jobs(self, books: Books) -> Iterator[tuple[str, Job]]:
-        held = filter(self._home.has_job, self._approved(books))
-        return ((digest, self._home.job(digest)) for digest in held)
+    def _jobs(self, ledger_state: LedgerState) -> Iterator[tuple[str, Job]]:
+        held = filter(self._state_dir.has_job, self._approved(ledger_state))
+        return ((digest, self._state_dir.job(digest)) for digest in held)
 
-    def _approved(self, books: Books) -> list[str]:
-        own = (digest for digest, one in books.approvals.items() if one.dataset == self._dataset)
-        return [digest for digest in own if not books.is_cancelled(digest)]
+    def _approved(self, ledger_state: LedgerState) -> list[str]:
+        own = (
+            digest for digest, one in ledger_state.approvals.items() if one.dataset == self._dataset
+        )
+        return [digest for digest in own if not ledger_state.is_cancelled(digest)]
 
-    def _shardings(self, books: Books) -> dict[str, Sharding]:
-        return {d: job.sharding for d, job in self._jobs(books) if job.spec.erasure.sharded}
+    def _shardings(self, ledger_state: LedgerState) -> dict[str, Sharding]:
+        return {d: job.sharding for d, job in self._jobs(ledger_state) if job.spec.erasure.sharded}
 
     def _find(self, ids: Sequence[str], *, remember: bool = True) -> list[Person]:
         if len(ids) > LARGEST_BATCH:
@@ -306,7 +327,7 @@ class Filing:
             )
         if not all(map(canonical, ids)):
             raise InputError("The person's id is empty.", "Give it as the dataset has it.")
-        return Extracts(self._home, self._dataset).find(ids, remember=remember)
+        return Extracts(self._state_dir, self._dataset).find(ids, remember=remember)
 
     def _are_erased(self, persons: Sequence[Person]) -> list[bool]:
         suppressed = self._listed("suppressed")
@@ -319,16 +340,20 @@ class Filing:
                 return Person({tag: 0.0})
         raise InputError(f"No person is restricted under {request}.", "Look at the list again.")
 
-    def _restricted(self, books: Books) -> dict[str, str]:
-        return {tag: id for tag, id in self._listed("restricted").items() if id not in books.lifted}
+    def _restricted(self, ledger_state: LedgerState) -> dict[str, str]:
+        return {
+            tag: id
+            for tag, id in self._listed("restricted").items()
+            if id not in ledger_state.lifted
+        }
 
     def _listed(self, name: str) -> Mapping[str, str]:
-        lists: Mapping[str, Mapping[str, str]] = getattr(self._home.settings(), name)
+        lists: Mapping[str, Mapping[str, str]] = getattr(self._state_dir.settings(), name)
         return lists.get(self._dataset, {})
 
     def _store(self, name: str, listed: dict[str, str]) -> None:
-        lists = getattr(self._home.settings(), name) | {self._dataset: listed}
-        self._home.change_settings(**{name: lists})
+        lists = getattr(self._state_dir.settings(), name) | {self._dataset: listed}
+        self._state_dir.change_settings(**{name: lists})
 
 
 def _listed_under(tags: Iterable[str], listed: Container[str]) -> str | None:

@@ -11,7 +11,7 @@ from rescind_crypto.identity import PublicIdentity
 from rescind_learning.job.job import Job
 from rescind_learning.models.factory import close_outputs
 from rescind_learning.models.network import Weights
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Record, read_record
 from rescind_ledger.entries.coordinator import Steered
 from rescind_ledger.entries.silo import Closed, Merged, Sealed
@@ -19,42 +19,45 @@ from rescind_proto import pb
 from rescind_silo.erasure import receipts
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules import signed_requests
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 
-def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
+def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
     if not re.fullmatch("([0-9a-f]{64})?", order.model):
         raise ProtocolError("the model's digest is malformed")
     model = order.model or None
-    with home.journal.open() as books:
-        approval, job = signed_requests.approved_job(home, books, job_digest)
+    with state_dir.journal.open() as ledger_state:
+        approval, job = signed_requests.approved_job(state_dir, ledger_state, job_digest)
         proofs = signed_requests.signed(order.departures, job)
-        departed = signed_requests.note_departures(proofs, job, job_digest, home, books)
+        departed = signed_requests.note_departures(proofs, job, job_digest, state_dir, ledger_state)
         signed = signed_requests.signed(order.erasure.requests, job)
-        requests = signed_requests.authorised(signed, books, leaving=departed)
-        batch = signed_requests.batch_of(order.erasure, requests, books)
+        requests = signed_requests.authorised(signed, ledger_state, leaving=departed)
+        batch = signed_requests.batch_of(order.erasure, requests, ledger_state)
         if not batch.erases:
             raise RefusalError(pb.NOT_REQUESTED)  # A restriction destroys nothing.
         ids = batch.ids
-        for earlier, record in books.seals[job_digest]:
+        for earlier, record in ledger_state.seals[job_digest]:
             if set(earlier.requests) == set(ids) and model in (earlier.model, None):
                 return record  # The first confirmation was lost on the way.
-        signed_requests.require_unused(batch, approval, books)
+        signed_requests.require_unused(batch, approval, ledger_state)
         merged = slices = None
-        if model is None or not home.plugins.can_build(job.spec.model):
-            home.totals(job_digest).destroy()
+        if model is None or not state_dir.plugins.can_build(job.spec.model):
+            state_dir.totals(job_digest).destroy()
         else:
-            sealed = {*ids, *books.sealed[job_digest]}
-            erased = (books.requests[id].erased_class for id in sealed & books.requests.keys())
+            sealed = {*ids, *ledger_state.sealed[job_digest]}
+            erased = (
+                ledger_state.requests[id].erased_class
+                for id in sealed & ledger_state.requests.keys()
+            )
             closed = job.outputs_of(list(filter(None, erased)))
             if order.history != pb.Seal.HISTORY_UNCHANGED:
-                merged = _merge(home, job, job_digest, order, closed)
+                merged = _merge(state_dir, job, job_digest, order, closed)
             if job.spec.erasure.sharded:
-                slices = _slices_held(home, job, job_digest, order, books, closed)
-        destroyed = home.checkpoints(job_digest).keep_only([model])
+                slices = _slices_held(state_dir, job, job_digest, order, ledger_state, closed)
+        destroyed = state_dir.checkpoints(job_digest).keep_only([model])
         if model and order.history == pb.Seal.HISTORY_UNCHANGED:
             destroyed = []  # The model stays, so a restriction's adapter may be fetched again.
-        return home.journal.append(
+        return state_dir.journal.append(
             Sealed(
                 job_digest=job_digest,
                 requests=ids,
@@ -66,37 +69,44 @@ def seal(home: Home, job_digest: str, order: pb.Seal) -> Record:
         )
 
 
-def close(home: Home, job_digest: str, line: str) -> None:
+def close(state_dir: StateDir, job_digest: str, line: str) -> None:
     """End a job that the coordinator has cancelled. Its signature is on record as the reason."""
-    with home.journal.open() as books:
-        approval, job = signed_requests.approved_job(home, books, job_digest)
+    with state_dir.journal.open() as ledger_state:
+        approval, job = signed_requests.approved_job(state_dir, ledger_state, job_digest)
         order = read_record(line, PublicIdentity(job.coordinator)).entry
         if not isinstance(order, Steered) or (order.job_digest, order.action) != (
             job_digest,
             "cancel",
         ):
             raise ProtocolError("the line does not cancel this job")
-        destroy_weights(home, job_digest)
-        if not books.is_cancelled(job_digest):
-            home.journal.append(Closed(job_digest=job_digest, reason="cancelled"))
-        later = (books.requests[id] for id in books.filed_after(job_digest) & books.requests.keys())
-        receipts.write_all(home, [one for one in later if one.dataset == approval.dataset], books)
+        destroy_weights(state_dir, job_digest)
+        if not ledger_state.is_cancelled(job_digest):
+            state_dir.journal.append(Closed(job_digest=job_digest, reason="cancelled"))
+        later = (
+            ledger_state.requests[id]
+            for id in ledger_state.filed_after(job_digest) & ledger_state.requests.keys()
+        )
+        receipts.write_all(
+            state_dir, [one for one in later if one.dataset == approval.dataset], ledger_state
+        )
 
 
-def destroy_weights(home: Home, job_digest: str) -> None:
-    home.totals(job_digest).destroy()
-    home.checkpoints(job_digest).keep_only([])
+def destroy_weights(state_dir: StateDir, job_digest: str) -> None:
+    state_dir.totals(job_digest).destroy()
+    state_dir.checkpoints(job_digest).keep_only([])
 
 
-def _merge(home: Home, job: Job, digest: str, order: pb.Seal, closed: list[int]) -> Merged | None:
+def _merge(
+    state_dir: StateDir, job: Job, digest: str, order: pb.Seal, closed: list[int]
+) -> Merged | None:
     """Make the new model here, so it need not be sent. A silo that cannot fetches it later."""
-    network, named = home.outline(job, job.plan.shards), order.erasure.adapter
+    network, named = state_dir.outline(job, job.plan.shards), order.erasure.adapter
     close = partial(close_outputs, network, classes=closed)
     adapter = None
     if named.values:
         adapter = job.adapter(network, named.layers, order.erasure.seed, dense=named.dense)
 
-    checkpoints = home.checkpoints(digest)
+    checkpoints = state_dir.checkpoints(digest)
     base, values = checkpoints.get(order.base), checkpoints.get(named.values)
     if base and (values or adapter is None):
         weights = network.parse(base)
@@ -104,7 +114,7 @@ def _merge(home: Home, job: Job, digest: str, order: pb.Seal, closed: list[int])
             weights = adapter.merge(weights, adapter.parse(values))
         checkpoints.put(network.serialise(close(weights)))
     if job.keeps_totals:
-        home.totals(digest).seal(
+        state_dir.totals(digest).seal(
             order.erasure.seed,
             places=adapter.places if adapter else np.arange(network.size),
             length=network.size,
@@ -118,7 +128,12 @@ def _merge(home: Home, job: Job, digest: str, order: pb.Seal, closed: list[int])
 
 
 def _slices_held(
-    home: Home, job: Job, digest: str, order: pb.Seal, books: Books, closed: list[int]
+    state_dir: StateDir,
+    job: Job,
+    digest: str,
+    order: pb.Seal,
+    ledger_state: LedgerState,
+    closed: list[int],
 ) -> tuple[int, ...]:
     """Return how many slices each shard of the new model can have learnt from at this silo.
 
@@ -129,24 +144,24 @@ def _slices_held(
     held = []
     for shard in range(sharding.shards):
         cohorts = [sharding.cohort(shard, sharding.first_round(s)) for s in range(sharding.slices)]
-        last = books.last_trained.get((digest, cohorts[0][0]), 0)
+        last = ledger_state.last_trained.get((digest, cohorts[0][0]), 0)
         held.append(sum(end <= last for _, end in cohorts))
-    for shard, weights in enumerate(_members_of_the_model(home, job, digest, order, closed)):
-        found = content_digest(home.outline(job).serialise(weights))
-        openings = (books.openings.get((digest, shard, s)) for s in range(held[shard]))
+    for shard, weights in enumerate(_members_of_the_model(state_dir, job, digest, order, closed)):
+        found = content_digest(state_dir.outline(job).serialise(weights))
+        openings = (ledger_state.openings.get((digest, shard, s)) for s in range(held[shard]))
         before = next((s for s, one in enumerate(openings) if one == found), held[shard])
         held[shard] = before if weights.any() else 0
-    earlier = (seal.slices for seal, _ in books.seals[digest] if seal.model == order.model)
+    earlier = (seal.slices for seal, _ in ledger_state.seals[digest] if seal.model == order.model)
     return tuple(map(min, zip(held, *filter(None, earlier), strict=True)))
 
 
 def _members_of_the_model(
-    home: Home, job: Job, digest: str, order: pb.Seal, closed: list[int]
+    state_dir: StateDir, job: Job, digest: str, order: pb.Seal, closed: list[int]
 ) -> list[Weights]:
     """Return each shard's weights in the order's base, if closing it gives the sealed model."""
-    if not (base := home.checkpoints(digest).get(order.base)):
+    if not (base := state_dir.checkpoints(digest).get(order.base)):
         return []
-    network = home.outline(job, job.sharding.shards)
+    network = state_dir.outline(job, job.sharding.shards)
     weights = network.parse(base)
     if content_digest(network.serialise(close_outputs(network, weights, closed))) != order.model:
         return []

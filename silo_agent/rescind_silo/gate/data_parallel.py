@@ -22,9 +22,9 @@ from rescind_core.errors import InputError
 from rescind_learning.models.network import Network
 from rescind_learning.training.dp_sgd import Vector
 from rescind_learning.training.grad_sample import GradientSum
-from rescind_learning.training.losses import Lot
+from rescind_learning.training.losses import Batch
 from rescind_silo.gate.trials import try_made_up_rows
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 _LEADER = 0
 _IDLE = timedelta(days=3650)  # A helper waits for as long as the agent has no task.
@@ -42,13 +42,13 @@ def join() -> int:
     return dist.get_rank()
 
 
-class Team:
+class DataParallel:
     def __init__(self) -> None:
         self._helpers = range(1, dist.get_world_size())
         self._busy = threading.Lock()
 
     def add_up(
-        self, job_digest: str, work: GradientSum, lots: Iterable[Lot], total: Vector
+        self, job_digest: str, work: GradientSum, batches: Iterable[Batch], total: Vector
     ) -> None:
         order = {
             "job": torch.tensor(list(bytes.fromhex(job_digest)), dtype=torch.uint8),
@@ -61,8 +61,8 @@ class Team:
         with self._busy:
             for helper in self._helpers:
                 _send(order, helper)
-            for lot in lots:
-                own, *others = lot.split(math.ceil(len(lot) / dist.get_world_size()))
+            for batch in batches:
+                own, *others = batch.split(math.ceil(len(batch) / dist.get_world_size()))
                 for helper, part in zip(self._helpers, others, strict=False):
                     _send(vars(part), helper)
                 work.add(own, to=total)
@@ -71,20 +71,20 @@ class Team:
                 total += _receive(helper)["total"].numpy()
 
 
-def help_the_agent(home: Home) -> NoReturn:
-    """An order opens a step, lots follow, and an empty message asks for their sum."""
+def help_the_agent(state_dir: StateDir) -> NoReturn:
+    """An order opens a step, batches follow, and an empty message asks for their sum."""
     networks: dict[str, Network] = {}
     while True:
         message = _receive(_LEADER)
         if "job" in message:
             digest = bytes(message["job"].tolist()).hex()
-            work = _work(home, digest, message, networks)
+            work = _work(state_dir, digest, message, networks)
             total = np.zeros(len(work.weights if work.trained is None else work.trained))
         elif message:
-            work.add(Lot(**message), to=total)
+            work.add(Batch(**message), to=total)
         else:
             # On a device that fails, the sum is zero. Ending here ends the task before its charge.
-            try_made_up_rows(home.job(digest).spec, work.network, work.weights, work.trained)
+            try_made_up_rows(state_dir.job(digest).spec, work.network, work.weights, work.trained)
             _send({"total": torch.from_numpy(total)}, _LEADER)
             # No weights stay here, where sealing an erasure would not reach them.
             work.weights.fill(0)
@@ -93,11 +93,11 @@ def help_the_agent(home: Home) -> NoReturn:
 
 
 def _work(
-    home: Home, digest: str, order: Mapping[str, Tensor], networks: dict[str, Network]
+    state_dir: StateDir, digest: str, order: Mapping[str, Tensor], networks: dict[str, Network]
 ) -> GradientSum:
     if digest not in networks:
         networks.clear()
-        networks[digest] = home.network(home.job(digest), rank=dist.get_rank())
+        networks[digest] = state_dir.network(state_dir.job(digest), rank=dist.get_rank())
     return GradientSum(
         network=networks[digest],
         weights=order["weights"].numpy(),

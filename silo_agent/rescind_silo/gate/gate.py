@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescind_core.errors import InputError
-from rescind_crypto.fixed_point import OutOfRangeError, Words
+from rescind_crypto.fixed_point import EncodedVector, OutOfRangeError
 from rescind_crypto.mechanism import Purpose
 from rescind_crypto.secagg.attempt.terms import Terms
 from rescind_ledger.entries.chain import Record
@@ -13,34 +13,34 @@ from rescind_ledger.entries.silo import Recounted, Spend
 from rescind_proto import pb
 from rescind_silo.data.dataset import Dataset
 from rescind_silo.data.loading import Loader
-from rescind_silo.gate.data_parallel import Team
+from rescind_silo.gate.data_parallel import DataParallel
 from rescind_silo.gate.queries import Vector, query_for
 from rescind_silo.gate.scaffold import Workshop
 from rescind_silo.gate.validation import Permit, permit_for
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules.signed_requests import approved_job
 from rescind_silo.rules.task import Assignment
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 
 @dataclass(frozen=True)
 class Release:
     charge: Record
-    words: Words
+    words: EncodedVector
     """To be masked or encrypted. Empty for a size, which is public and stands in its charge."""
 
 
 class Gate:
-    def __init__(self, home: Home, team: Team | None = None) -> None:
-        self._home = home
-        self._workshop = Workshop(home, team)
-        self._journal = home.journal
-        self._loader = Loader(home)
+    def __init__(self, state_dir: StateDir, team: DataParallel | None = None) -> None:
+        self._state_dir = state_dir
+        self._workshop = Workshop(state_dir, team)
+        self._journal = state_dir.journal
+        self._loader = Loader(state_dir)
 
     def admit(self, assignment: Assignment) -> Terms:
         """Refuse now what `release` would refuse, and return the sum's terms. It is free."""
-        with self._journal.open() as books:
-            permit = permit_for(assignment, self._home, books)
+        with self._journal.open() as ledger_state:
+            permit = permit_for(assignment, self._state_dir, ledger_state)
         if assignment.purpose is Purpose.SUBTRACTION:
             length = len(self._running_total(assignment, permit))
         else:
@@ -51,18 +51,18 @@ class Gate:
     def release(self, assignment: Assignment) -> Release:
         """Check the task, compute its noised answer, write the charge durably, then return."""
         purpose = assignment.purpose
-        with self._journal.open() as books:
+        with self._journal.open() as ledger_state:
             if purpose is Purpose.SIZE:
-                approval, _ = approved_job(self._home, books, assignment.job_digest)
-                if released := books.sizes.get(approval.dataset):
+                approval, _ = approved_job(self._state_dir, ledger_state, assignment.job_digest)
+                if released := ledger_state.sizes.get(approval.dataset):
                     return Release(released[1], np.empty(0, np.uint32))  # Saying it again is free.
-            permit = permit_for(assignment, self._home, books)
+            permit = permit_for(assignment, self._state_dir, ledger_state)
 
         while True:
             # The ledger is not held meanwhile, so that filing an erasure never waits on training.
             vector = self._answer(assignment, permit)
-            with self._journal.open() as books:
-                used, permit = permit, permit_for(assignment, self._home, books)
+            with self._journal.open() as ledger_state:
+                used, permit = permit, permit_for(assignment, self._state_dir, ledger_state)
                 if used.access == permit.access:
                     charge = self._journal.append(_charge(assignment, permit, vector))
                     break
@@ -70,18 +70,18 @@ class Gate:
 
         if purpose is Purpose.SIZE:
             return Release(charge, np.empty(0, np.uint32))
-        grid = permit.recipe.grid
+        grid = permit.params.grid
         try:
             words = grid.encode(vector)
         except OutOfRangeError:  # After the noise and the charge, so this refusal is paid for.
             raise RefusalError(pb.OUT_OF_RANGE) from None
-        if permit.recipe.is_update and permit.job.keeps_totals:
+        if permit.params.is_update and permit.job.keeps_totals:
             as_summed = np.zeros(len(words), np.float32)
             grid.add_decoded(words, to=as_summed, factor=1)
-            self._home.totals(assignment.job_digest).hold(
+            self._state_dir.totals(assignment.job_digest).hold(
                 assignment.digest, assignment.run, as_summed
             )
-        if permit.recipe.has_controls:
+        if permit.params.has_controls:
             self._workshop.keep_control(assignment, permit, grid.decode(words))
         return Release(charge, words)
 
@@ -93,7 +93,7 @@ class Gate:
         if assignment.purpose is Purpose.SUBTRACTION:
             return self._running_total(assignment, permit)
         persons = self._dataset(assignment, permit).persons(
-            permit.recipe.mechanism.cohort,
+            permit.params.mechanism.cohort,
             permit.access,
             as_cells=assignment.purpose is Purpose.STATISTICS,
         )
@@ -102,9 +102,9 @@ class Gate:
     def _running_total(self, assignment: Assignment, permit: Permit) -> Vector:
         """Every silo signs the task, so all have checked their part of one list of rounds."""
         rounds = assignment.task.subtraction.rounds
-        own = [one for one in rounds if self._home.name in one.silos]
-        length = self._home.outline(permit.job).size
-        return self._home.totals(assignment.job_digest).of_the_model(own, length)
+        own = [one for one in rounds if self._state_dir.name in one.silos]
+        length = self._state_dir.outline(permit.job).size
+        return self._state_dir.totals(assignment.job_digest).of_the_model(own, length)
 
     def _dataset(self, assignment: Assignment, permit: Permit) -> Dataset:
         try:
@@ -125,7 +125,7 @@ def _charge(assignment: Assignment, permit: Permit, vector: Vector) -> Spend | R
             run=permit.run,
         )
     return Spend(
-        **dict(permit.recipe.mechanism),
+        **dict(permit.params.mechanism),
         dataset=permit.approval.dataset,
         job=permit.approval.job,
         job_digest=assignment.job_digest,

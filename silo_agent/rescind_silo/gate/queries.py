@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rescind_crypto.mechanism import Mechanism, Purpose
 from rescind_learning.analytics import metrics
-from rescind_learning.analytics.statistics import Census
+from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.data.persons import Examples, Persons
 from rescind_learning.models import blanks
 from rescind_learning.models.factory import first_weights
@@ -40,7 +40,7 @@ class SizeQuery:
     length = 1
 
     def __init__(self, permit: Permit) -> None:
-        self._mechanism = permit.recipe.mechanism
+        self._mechanism = permit.params.mechanism
 
     def answer(self, persons: Persons) -> Vector:
         noised = self._mechanism.add_noise(np.array([float(len(persons))]), sensitivity=1.0)
@@ -50,7 +50,7 @@ class SizeQuery:
 
 class StatisticsQuery:
     def __init__(self, permit: Permit) -> None:
-        self._mechanism, self._census = permit.recipe.mechanism, Census(permit.job.spec)
+        self._mechanism, self._census = permit.params.mechanism, StatisticsLayout(permit.job.spec)
         self.length = self._census.length
 
     def answer(self, persons: Persons) -> Vector:
@@ -64,10 +64,10 @@ class ModelTask:
     def __init__(self, assignment: Assignment, permit: Permit, workshop: Workshop) -> None:
         job, weights, erasure = permit.job, assignment.weights, assignment.erasure
         self.assignment, self.permit, self.workshop = assignment, permit, workshop
-        self.recipe, self.access = permit.recipe, permit.access
-        self.mechanism, self._run = self.recipe.mechanism, assignment.run
-        self._shards = 1 if self.recipe.is_lesson else job.plan.shards
-        self.outline = workshop.home.outline(job, self._shards)
+        self.params, self.access = permit.params, permit.access
+        self.mechanism, self._run = self.params.mechanism, assignment.run
+        self._shards = 1 if self.params.is_lesson else job.plan.shards
+        self.outline = workshop.state_dir.outline(job, self._shards)
         self.base = self.current = self.outline.parse(weights[assignment.task.model])
         self.places: NDArray[np.intp] | None = None
         if erasure and erasure.base:
@@ -80,12 +80,12 @@ class ModelTask:
 
     @cached_property
     def network(self) -> Network:
-        return self.workshop.home.network(self.recipe.job, self._shards)
+        return self.workshop.state_dir.network(self.params.job, self._shards)
 
     @property
     def targets(self) -> losses.Targets:
-        job, network = self.recipe.job, self.network
-        match self.recipe.loss:
+        job, network = self.params.job, self.network
+        match self.params.loss:
             case Loss.RULE_OUT | Loss.FEDQUIT:
                 return losses.forgetting(network, self.base, job.outputs_of(self.access.classes))
             case Loss.SCRUB:
@@ -96,7 +96,7 @@ class ModelTask:
 
     def try_model(self) -> None:
         """Refuse the task unless the model works on made-up rows, here and with these weights."""
-        spec, places = self.recipe.job.spec, None if self.recipe.continues_training else self.places
+        spec, places = self.params.job.spec, None if self.params.continues_training else self.places
         with trials.refusing_if_it_fails():
             self.workshop.require_reproducible(self.assignment.job_digest, spec)
             trials.try_made_up_rows(spec, self.network, self.current, places)
@@ -122,11 +122,11 @@ class UpdateQuery:
     def __init__(self, task: ModelTask, own_size: int) -> None:
         self._task, self._own_size = task, own_size
         self.length = task.outline.size if task.places is None else len(task.places)
-        self._share = task.recipe.share(self.length)
+        self._share = task.params.share(self.length)
         self._correction = task.workshop.correction(task.assignment, task.permit)
 
     def answer(self, persons: Persons) -> Vector:
-        task, recipe, plan = self._task, self._task.recipe, self._task.recipe.job.plan
+        task, params, plan = self._task, self._task.params, self._task.params.job.plan
         if task.access.only_forgotten and not task.access.forgets:
             return np.zeros(self.length)  # No request is this silo's, whatever its data holds.
         training = self._training()
@@ -135,24 +135,24 @@ class UpdateQuery:
             update = clipped(unnoised.update(task.current, persons), plan.update_norm)
         else:
             update = training.update(task.current, persons)
-        update *= self._own_size / recipe.total_size
+        update *= self._own_size / params.total_size
         return update
 
     def _training(self) -> LocalTraining:
-        task, recipe, spec = self._task, self._task.recipe, self._task.recipe.job.spec
+        task, params, spec = self._task, self._task.params, self._task.params.job.spec
         return LocalTraining(
             network=task.network,
             mechanism=task.mechanism,
-            clip_norm=recipe.clip_norm,
-            learning_rate=recipe.learning_rate,
-            public_size=recipe.cohort_size(self._own_size),
+            clip_norm=params.clip_norm,
+            learning_rate=params.learning_rate,
+            public_size=params.cohort_size(self._own_size),
             targets=task.targets,
             augment=partial(blanks.blank_at_random, data=spec.data),
             trained=task.places,
-            clips_as_training=recipe.continues_training,
-            emphasis=spec.emphasis,
+            clips_as_training=params.continues_training,
+            sample_weights=spec.sample_weights,
             share=self._share,
-            proximal=spec.training.pull if recipe.is_lesson else 0.0,
+            proximal=spec.training.pull if params.is_lesson else 0.0,
             correction=self._correction,
             add_up=task.workshop.adding_up(task.assignment.job_digest),
         )
@@ -181,7 +181,7 @@ class RankingQuery:
 class EvaluationQuery:
     def __init__(self, task: ModelTask) -> None:
         self._task = task
-        self._bins = task.recipe.score_bins
+        self._bins = task.params.score_bins
         self.length = metrics.quality_length(self._bins)
 
     def answer(self, persons: Persons) -> Vector:

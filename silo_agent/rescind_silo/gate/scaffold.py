@@ -9,11 +9,11 @@ from rescind_learning.training.dp_sgd import AddUp, Vector, add_up_alone
 from rescind_learning.training.reproducibility import require_reproducible
 from rescind_learning.training.strategies import ServerStep
 from rescind_proto import pb
-from rescind_silo.gate.data_parallel import Team
+from rescind_silo.gate.data_parallel import DataParallel
 from rescind_silo.gate.validation import Permit
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules.task import Assignment
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 
 class _Control(NamedTuple):
@@ -23,8 +23,8 @@ class _Control(NamedTuple):
 
 
 class Workshop:
-    def __init__(self, home: Home, team: Team | None) -> None:
-        self.home = home
+    def __init__(self, state_dir: StateDir, team: DataParallel | None) -> None:
+        self.state_dir = state_dir
         self._team = team
         self._controls: dict[str, _Control] = {}  # By job. One that is lost is back in a round.
         self._reproducible: set[str] = set()  # By job.
@@ -32,7 +32,7 @@ class Workshop:
     def require_reproducible(self, job_digest: str, spec: Spec) -> None:
         """Check a plug-in once in each process: what it imports may change after the approval."""
         if spec.model.plugin and job_digest not in self._reproducible:
-            code = self.home.plugins.code_for(spec.model)
+            code = self.state_dir.plugins.code_for(spec.model)
             require_reproducible(spec.model.plugin, code, spec.data)
             self._reproducible.add(job_digest)
 
@@ -41,7 +41,7 @@ class Workshop:
 
     def keep_control(self, assignment: Assignment, permit: Permit, released: Vector) -> None:
         """Take it from the words that were released, so that it holds nothing un-noised."""
-        values = released * (permit.recipe.total_size / (permit.own_size or 1))
+        values = released * (permit.params.total_size / (permit.own_size or 1))
         if (correction := self.correction(assignment, permit)) is not None:
             values -= correction
         control = _Control(assignment.digest, _setting(assignment, permit), values)
@@ -55,7 +55,7 @@ class Workshop:
         if not held or (held.task, held.setting) != (named.task, _setting(assignment, permit)):
             raise RefusalError(pb.NO_CONTROL)
         mean = ServerStep(permit.job.spec, len(held.values)).parse(assignment.weights[named.mean])
-        if abs(mean).max() > permit.recipe.grid.limit / 2:  # Or a refusal would test the update.
+        if abs(mean).max() > permit.params.grid.limit / 2:  # Or a refusal would test the update.
             raise ProtocolError("the mean control is larger than any round gives")
         return mean - held.values
 
@@ -65,4 +65,4 @@ class Workshop:
 
 def _setting(assignment: Assignment, permit: Permit) -> object:
     """A control is of no use in another run, roster or weighting, nor once rows are suppressed."""
-    return assignment.run, permit.job.roster, permit.recipe.total_size, permit.access
+    return assignment.run, permit.job.roster, permit.params.total_size, permit.access

@@ -4,36 +4,40 @@ from collections.abc import Sequence
 
 from rescind_core.errors import ProtocolError
 from rescind_crypto.hashing import content_digest
-from rescind_learning.job.task_params import Recipe
+from rescind_learning.job.task_params import TaskParams
 from rescind_learning.models.factory import starting_weights
-from rescind_ledger.accounting.state import Books
-from rescind_ledger.entries.silo import Opening, Request, Requested
+from rescind_ledger.accounting.state import LedgerState
+from rescind_ledger.entries.silo import Request, Requested, SliceCheckpoint
 from rescind_proto import pb
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules.task import Assignment
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 
 def checked_opening(
-    assignment: Assignment, recipe: Recipe, requests: Sequence[Request], home: Home, books: Books
-) -> Opening | None:
+    assignment: Assignment,
+    params: TaskParams,
+    requests: Sequence[Request],
+    state_dir: StateDir,
+    ledger_state: LedgerState,
+) -> SliceCheckpoint | None:
     """Return what the ledger must record, if this round takes in a new slice."""
-    job, sharded = recipe.job, recipe.job.spec.erasure.sharded
-    shard, slice = recipe.shard, recipe.opened_slice(for_requests=bool(requests))
+    job, sharded = params.job, params.job.spec.erasure.sharded
+    shard, slice = params.shard, params.opened_slice(for_requests=bool(requests))
     if slice is None:
         return None
     if assignment.task.control.mean:
         raise ProtocolError("a fresh start has no control from earlier rounds")
     if slice == 0:
         seed = bytes.fromhex(job.seed or "") if sharded else assignment.run
-        first = starting_weights(job.spec.model, job.spec.data, home.parts(job), seed, shard)
-        if assignment.task.model != content_digest(home.outline(job).serialise(first)):
+        first = starting_weights(job.spec.model, job.spec.data, state_dir.parts(job), seed, shard)
+        if assignment.task.model != content_digest(state_dir.outline(job).serialise(first)):
             raise ProtocolError("the first weights are not those of the seed")
     elif (shard, slice) == _first_place_in(shard, requests, assignment.job_digest):
-        recorded = books.openings.get((assignment.job_digest, shard, slice))
+        recorded = ledger_state.openings.get((assignment.job_digest, shard, slice))
         if assignment.task.model != recorded:
             raise RefusalError(pb.UNKNOWN_START)
-    return Opening(shard=shard, slice=slice, weights=assignment.task.model)
+    return SliceCheckpoint(shard=shard, slice=slice, weights=assignment.task.model)
 
 
 def _first_place_in(shard: int, requests: Sequence[Request], job: str) -> tuple[int, int] | None:

@@ -14,32 +14,32 @@ from numpy.typing import NDArray
 from rescind_core.errors import InputError, ProtocolError
 from rescind_learning.data.encoding import Encoder, has_label
 from rescind_learning.models.devices import find_device
-from rescind_learning.models.factory import Parts, build_network
+from rescind_learning.models.factory import ModelFiles, build_network
 from rescind_learning.models.network import Network, Weights
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.training import trial
 from rescind_learning.training.validation import require_fit
 from rescind_proto import pb
 from rescind_silo.refusal import RefusalError
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 _ROWS_FOR_A_PLUGIN, _ROWS_FOR_A_BUILT_IN = 16, 2
 
 log = logging.getLogger(__name__)
 
 
-def require_to_run(home: Home, spec: Spec, encoder: Encoder) -> None:
+def require_to_run(state_dir: StateDir, spec: Spec, encoder: Encoder) -> None:
     """Try a job before it is approved: on made-up inputs, on the device, and on the silo's rows."""
-    parts = Parts(code=home.plugins.code_for(spec.model))
+    parts = ModelFiles(code=state_dir.plugins.code_for(spec.model))
     require_fit(spec.model, spec.data, parts)
-    device = find_device(home.settings().device)
+    device = find_device(state_dir.settings().device)
     network = build_network(spec.model, spec.data, parts=parts)
     try:
         network.module.to(device)
         try_made_up_rows(spec, network, network.current())
     except Exception as error:
         raise InputError(
-            f"The model does not run on the device {device} of {home.name}: "
+            f"The model does not run on the device {device} of {state_dir.name}: "
             f"{type(error).__name__}: {error}",
             "Mend the driver or free some memory, or choose the device cpu.",
         ) from None
@@ -60,8 +60,8 @@ def try_made_up_rows(
 ) -> None:
     """Raise whatever the model or the device raises. It reads no data, and so tells of none."""
     rows = _ROWS_FOR_A_PLUGIN if spec.model.plugin else _ROWS_FOR_A_BUILT_IN
-    lot = trial.with_labels(trial.made_up_inputs(spec.data, rows), spec.data)
-    trial.try_rows(network, weights, lot, trained)
+    batch = trial.with_labels(trial.made_up_inputs(spec.data, rows), spec.data)
+    trial.try_rows(network, weights, batch, trained)
 
 
 @contextmanager

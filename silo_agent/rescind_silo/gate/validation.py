@@ -6,12 +6,12 @@ from rescind_core.errors import ProtocolError
 from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.job.job import Job
-from rescind_learning.job.task_params import Recipe
+from rescind_learning.job.task_params import TaskParams
 from rescind_learning.unlearning import methods
 from rescind_learning.unlearning.methods import Loss
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.head import Head
-from rescind_ledger.entries.silo import Approved, Opening, Request, Run
+from rescind_ledger.entries.silo import Approved, Request, Run, SliceCheckpoint
 from rescind_proto import pb
 from rescind_silo.gate.slice_checkpoints import checked_opening
 from rescind_silo.refusal import RefusalError
@@ -20,7 +20,7 @@ from rescind_silo.rules.policy import objection
 from rescind_silo.rules.row_filter import Access, access, unmatched
 from rescind_silo.rules.signed_requests import Batch
 from rescind_silo.rules.task import Assignment
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 _SEED_BYTES = 32
 _LOSSES = {
@@ -33,51 +33,55 @@ _LOSSES = {
 @dataclass(frozen=True, kw_only=True)
 class Permit:
     approval: Approved
-    recipe: Recipe
+    params: TaskParams
     requests: list[Request]
     run: Run | None
     access: Access
-    opening: Opening | None
+    opening: SliceCheckpoint | None
     own_size: int | None
     """As released. None for the task that releases it."""
     coordinator_head: Head
 
     @property
     def job(self) -> Job:
-        return self.recipe.job
+        return self.params.job
 
 
-def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
+def permit_for(assignment: Assignment, state_dir: StateDir, ledger_state: LedgerState) -> Permit:
     purpose, task, digest = assignment.purpose, assignment.task, assignment.job_digest
-    approval, approved = signed_requests.approved_job(home, books, digest)
-    if assignment.digest.hex() in books.tasks:
+    approval, approved = signed_requests.approved_job(state_dir, ledger_state, digest)
+    if assignment.digest.hex() in ledger_state.tasks:
         raise ProtocolError("this task was already answered")
-    if not books.serves(digest, purpose):
+    if not ledger_state.serves(digest, purpose):
         raise RefusalError(pb.WITHDRAWN)
-    settings = home.settings()
-    if approval.dataset not in settings.datasets or unmatched(settings, books, approval.dataset):
+    settings = state_dir.settings()
+    if approval.dataset not in settings.datasets or unmatched(
+        settings, ledger_state, approval.dataset
+    ):
         raise RefusalError(pb.LEDGER_BEHIND)
-    job, batch = _roster_and_batch(assignment, approval, approved, home, books)
+    job, batch = _roster_and_batch(assignment, approval, approved, state_dir, ledger_state)
     requests, secondary = batch.requests, bool(assignment.erasure and assignment.erasure.secondary)
     if task.sample and purpose is not Purpose.TRAINING:
         raise ProtocolError("only a round of training is for a sample of the silos")
     job = job.among(task.sample)
-    own = books.filed_after(digest)
+    own = ledger_state.filed_after(digest)
     binding = [request for request in requests if request.request in own]
-    allowed = access(job, purpose, assignment.loss, binding, settings, books)
-    has_left = home.name in books.departed[digest] or books.has_erased(job.dataset, home.name)
-    if home.name not in job.roster or (has_left and not allowed.forgets_everyone):
+    allowed = access(job, purpose, assignment.loss, binding, settings, ledger_state)
+    has_left = state_dir.name in ledger_state.departed[digest] or ledger_state.has_erased(
+        job.dataset, state_dir.name
+    )
+    if state_dir.name not in job.roster or (has_left and not allowed.forgets_everyone):
         raise RefusalError(pb.HAS_LEFT)
-    if objection(job, home, books):
+    if objection(job, state_dir, ledger_state):
         raise RefusalError(pb.POLICY_FORBIDS)
 
-    released = books.sizes.get(job.dataset)
+    released = ledger_state.sizes.get(job.dataset)
     own_size = released[0].size if released else None
     if (own_size is None) != (purpose is Purpose.SIZE):
         raise ProtocolError("the size comes before all else, and once")
     if own_size and not own_size <= task.total_size <= 2**48:
         raise ProtocolError("the total size is impossible")
-    recipe = Recipe(
+    params = TaskParams(
         job=job,
         purpose=purpose,
         total_size=task.total_size,
@@ -86,71 +90,77 @@ def permit_for(assignment: Assignment, home: Home, books: Books) -> Permit:
         round=task.round,
         secondary=secondary,
     )
-    _require_fitting_parts(assignment, recipe)
+    _require_fitting_parts(assignment, params)
     if purpose is Purpose.SUBTRACTION:
         _require_grounds_to_subtract(assignment, approved, job, requests)
-        earlier = {books.recounts.get((digest, request.request)) for request in requests}
+        earlier = {ledger_state.recounts.get((digest, request.request)) for request in requests}
         if not earlier <= {None, assignment.rounds_digest}:  # The same sum again tells nothing.
             raise RefusalError(pb.NO_RUNNING_TOTAL)
-    elif not approval.allowance(purpose, secondary=secondary) or not books.affords(
-        approval, purpose, recipe.mechanism, secondary=secondary
+    elif not approval.allowance(purpose, secondary=secondary) or not ledger_state.affords(
+        approval, purpose, params.mechanism, secondary=secondary
     ):
         raise RefusalError(pb.BUDGET_SPENT)
     run = None
     if requests:
         run = Run(
-            seed=assignment.run.hex(), requests=batch.digest, loss=recipe.loss, secondary=secondary
+            seed=assignment.run.hex(), requests=batch.digest, loss=params.loss, secondary=secondary
         )
     return Permit(
         run=run,
         approval=approval,
-        recipe=recipe,
+        params=params,
         requests=requests,
         access=allowed,
-        opening=checked_opening(assignment, recipe, requests, home, books),
+        opening=checked_opening(assignment, params, requests, state_dir, ledger_state),
         own_size=own_size,
         coordinator_head=Head.from_message(task.coordinator_head, PublicIdentity(job.coordinator)),
     )
 
 
-def _require_fitting_parts(assignment: Assignment, recipe: Recipe) -> None:
+def _require_fitting_parts(assignment: Assignment, params: TaskParams) -> None:
     """Or a task could pass for a fresh start, and train on old weights or forgotten rows."""
     erasure = assignment.erasure or pb.Erasure()
-    if recipe.loss not in _LOSSES.get(recipe.purpose, {Loss.RETAIN}):
+    if params.loss not in _LOSSES.get(params.purpose, {Loss.RETAIN}):
         raise ProtocolError("the loss does not go with the task")
-    method = methods.REREADING.get(recipe.loss)
-    if method and methods.objection(recipe.job.spec, "class", method):
+    method = methods.REREADING.get(params.loss)
+    if method and methods.objection(params.job.spec, "class", method):
         raise ProtocolError("the method does not fit the job")
-    if recipe.loss is Loss.RULE_OUT and not recipe.job.spec.data.label.classes:
+    if params.loss is Loss.RULE_OUT and not params.job.spec.data.label.classes:
         raise ProtocolError("a regression has no class to rule out")
-    if assignment.task.control.mean and not recipe.has_controls:
+    if assignment.task.control.mean and not params.has_controls:
         raise ProtocolError("the task names weights that it has no use for")
-    if (erasure.base and recipe.purpose is not Purpose.CHECK) or (
-        erasure.adapter.values and recipe.is_lesson
+    if (erasure.base and params.purpose is not Purpose.CHECK) or (
+        erasure.adapter.values and params.is_lesson
     ):
         raise ProtocolError("the task names weights that it has no use for")
 
 
 def _roster_and_batch(
-    assignment: Assignment, approval: Approved, job: Job, home: Home, books: Books
+    assignment: Assignment,
+    approval: Approved,
+    job: Job,
+    state_dir: StateDir,
+    ledger_state: LedgerState,
 ) -> tuple[Job, Batch]:
     """A silo that is out stays out. It returns only to have its own rows forgotten."""
     proofs = signed_requests.signed(assignment.task.departures, job)
-    departed = signed_requests.note_departures(proofs, job, approval.job_digest, home, books)
+    departed = signed_requests.note_departures(
+        proofs, job, approval.job_digest, state_dir, ledger_state
+    )
     batch = Batch([], [])
     returning: set[str] = set()
     if (erasure := assignment.erasure) is not None:
         signed = signed_requests.signed(erasure.requests, job)
         if assignment.purpose is Purpose.REPAIR and assignment.loss in methods.REREADING:
             returning = {silo for silo, _ in signed_requests.leavers(signed)}
-        requests = signed_requests.authorised(signed, books, leaving=departed | returning)
-        batch = signed_requests.batch_of(erasure, requests, books)
-        signed_requests.require_unused(batch, approval, books)
+        requests = signed_requests.authorised(signed, ledger_state, leaving=departed | returning)
+        batch = signed_requests.batch_of(erasure, requests, ledger_state)
+        signed_requests.require_unused(batch, approval, ledger_state)
         if len(erasure.seed) > _SEED_BYTES:
             raise ProtocolError("the run's seed is malformed")
         if assignment.loss is Loss.RETRAIN and not batch.erases:  # Its data may come back midway.
             raise RefusalError(pb.NOT_REQUESTED)
-    if not books.departed[approval.job_digest] <= departed | returning:
+    if not ledger_state.departed[approval.job_digest] <= departed | returning:
         raise ProtocolError("the roster holds a silo that has left")
     return job.without(departed), batch
 

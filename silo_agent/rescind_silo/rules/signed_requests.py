@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rescind_core.errors import ProtocolError
 from rescind_crypto.identity import PublicIdentity
 from rescind_learning.job.job import Job
-from rescind_ledger.accounting.state import Books
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries import departures
 from rescind_ledger.entries.chain import Entry, read_record
 from rescind_ledger.entries.silo import (
@@ -22,16 +22,18 @@ from rescind_ledger.entries.silo import (
 from rescind_proto import pb
 from rescind_proto.channel import LARGEST_BATCH
 from rescind_silo.refusal import RefusalError
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 
 Signed = list[tuple[str, Request]]
 """Requests, each after its signer."""
 
 
-def approved_job(home: Home, books: Books, digest: str) -> tuple[Approved, Job]:
-    if (approval := books.approvals.get(digest)) is None:
+def approved_job(
+    state_dir: StateDir, ledger_state: LedgerState, digest: str
+) -> tuple[Approved, Job]:
+    if (approval := ledger_state.approvals.get(digest)) is None:
         raise RefusalError(pb.NOT_APPROVED)
-    return approval, home.job(digest)
+    return approval, state_dir.job(digest)
 
 
 def signed(relayed: Sequence[pb.Relayed], job: Job) -> Signed:
@@ -59,15 +61,17 @@ def leavers(requests: Signed) -> Iterator[tuple[str, Requested]]:
             yield signer, request
 
 
-def note_departures(proofs: Signed, job: Job, digest: str, home: Home, books: Books) -> set[str]:
+def note_departures(
+    proofs: Signed, job: Job, digest: str, state_dir: StateDir, ledger_state: LedgerState
+) -> set[str]:
     """Return who these requests put out of the job, and write down those that are news."""
     signers: defaultdict[str, set[str]] = defaultdict(set)
     for signer, request in proofs:
         signers[getattr(request, "erased_silo", None) or ""].add(signer)
     if (departed := departures.authorised(job.roster, signers)) != signers.keys():
         raise RefusalError(pb.NOT_REQUESTED)
-    for silo in sorted(departed - books.departed[digest]):
-        home.journal.append(Departed(job_digest=digest, silo=silo))
+    for silo in sorted(departed - ledger_state.departed[digest]):
+        state_dir.journal.append(Departed(job_digest=digest, silo=silo))
     return departed
 
 
@@ -103,38 +107,42 @@ def person_ids(erasure: pb.Erasure) -> set[str]:
     return set(erasure.persons.hex(" ", REQUEST_ID_BYTES).split())
 
 
-def batch_of(erasure: pb.Erasure, requests: Sequence[Request], books: Books) -> Batch:
+def batch_of(erasure: pb.Erasure, requests: Sequence[Request], ledger_state: LedgerState) -> Batch:
     """Add this silo's own requests for persons to the signed ones that stand for them."""
     persons = person_ids(erasure)
     persons.update(request.request for request in requests if request.scope == "person")
     if not requests:
         raise RefusalError(pb.NOT_REQUESTED)
-    filed = books.requests if isinstance(requests[0], Requested) else books.restrictions
+    filed = (
+        ledger_state.requests if isinstance(requests[0], Requested) else ledger_state.restrictions
+    )
     own = [filed[id] for id in (filed.keys() & persons) - {one.request for one in requests}]
     if any(one.scope != "person" or one.dataset != requests[0].dataset for one in own):
         raise RefusalError(pb.NOT_REQUESTED)
     return Batch([*requests, *own], sorted(persons))
 
 
-def authorised(requests: Signed, books: Books, *, leaving: Collection[str]) -> list[Request]:
+def authorised(
+    requests: Signed, ledger_state: LedgerState, *, leaving: Collection[str]
+) -> list[Request]:
     """A person needs the signature of one of the roster, a class this silo's, a silo a departure.
 
     Where this silo has filed a request itself, its own entry is the one that counts.
     """
     accepted = []
     for _, request in requests:
-        own = (books.requests if isinstance(request, Requested) else books.restrictions).get(
-            request.request
-        )
+        own = (
+            ledger_state.requests if isinstance(request, Requested) else ledger_state.restrictions
+        ).get(request.request)
         silo = request.erased_silo if isinstance(request, Requested) else None
         if (request.erased_class and not own) or (silo and silo not in leaving):
             raise RefusalError(pb.NOT_REQUESTED)
-        if not isinstance(request, Requested) and request.request in books.lifted:
+        if not isinstance(request, Requested) and request.request in ledger_state.lifted:
             raise RefusalError(pb.NOT_REQUESTED)
         accepted.append(own if own and own.dataset == request.dataset else request)
     return accepted
 
 
-def require_unused(batch: Batch, approval: Approved, books: Books) -> None:
-    if not books.sealed[approval.job_digest].keys().isdisjoint(batch.ids):
+def require_unused(batch: Batch, approval: Approved, ledger_state: LedgerState) -> None:
+    if not ledger_state.sealed[approval.job_digest].keys().isdisjoint(batch.ids):
         raise RefusalError(pb.NOT_REQUESTED)

@@ -18,7 +18,7 @@ from rescind_learning.job.job import Job
 from rescind_learning.job.lineage import JobCheckpoints
 from rescind_learning.models.checkpoints import Checkpoints
 from rescind_learning.models.devices import find_device
-from rescind_learning.models.factory import Parts, build_network, outline
+from rescind_learning.models.factory import ModelFiles, build_network, outline
 from rescind_learning.models.network import Network
 from rescind_learning.models.plugins import Plugins
 from rescind_learning.training.validation import splits_by_example
@@ -95,7 +95,7 @@ def anchor_file(settings: Settings, identity: Identity, suffix: str) -> Path | N
     return settings.anchor and settings.anchor / f"{identity.public.fingerprint[:16]}.{suffix}"
 
 
-class Home:
+class StateDir:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._parse_settings = functools.lru_cache(maxsize=1)(Settings.model_validate_json)
@@ -199,11 +199,11 @@ class Home:
             )
         return document
 
-    def parts(self, job: Job) -> Parts:
+    def parts(self, job: Job) -> ModelFiles:
         start = self.starts.get(job.start) if job.start else None
         if job.start and start is None:
             raise ProtocolError("the job's start has not arrived")
-        return Parts(code=self.plugins.code_for(job.spec.model), start=start)
+        return ModelFiles(code=self.plugins.code_for(job.spec.model), start=start)
 
     def network(self, job: Job, shards: int = 1, *, rank: int = 0) -> Network:
         """Return one that can be run, on this silo's device."""
@@ -227,7 +227,7 @@ class Home:
         key = _architecture(job), shards
         if key not in self._outlines:
             self._outlines[key] = outline(
-                model, data, shards, Parts(code=self.plugins.code_for(model))
+                model, data, shards, ModelFiles(code=self.plugins.code_for(model))
             )
         return self._outlines[key]
 

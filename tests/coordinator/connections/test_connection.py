@@ -3,7 +3,7 @@ import weakref
 
 import pytest
 
-from rescind_coordinator.connections.connection import Bulk, Link
+from rescind_coordinator.connections.connection import Bulk, Connection
 from rescind_core.errors import ProtocolError
 from rescind_proto import pb
 from rescind_proto.chunks import TransferError, frame
@@ -11,7 +11,7 @@ from tests.support.sums import stream
 
 
 async def asked(bulk):
-    link = Link()
+    link = Connection()
     asking = asyncio.create_task(link.ask(pb.Command(), bulk))
     return link, asking, (await anext(link.commands())).id
 

@@ -60,7 +60,7 @@ async def test_every_route_as_nobody_and_as_each_role(tmp_path):
             client = await browser(name)
             for route in guarded:
                 method, path = route.format(**values).split()
-                logged = len(federation.coordinator.home.store.log)
+                logged = len(federation.coordinator.state_dir.store.log)
                 answer = await (client.get(path) if method == "GET" else client.send_form(path))
                 assert "default-src 'none'" in answer.headers["content-security-policy"]
                 if name is None:
@@ -74,7 +74,7 @@ async def test_every_route_as_nobody_and_as_each_role(tmp_path):
                         route
                     )
                     continue
-                assert len(federation.coordinator.home.store.log) == logged
+                assert len(federation.coordinator.state_dir.store.log) == logged
         stranger = await browser()
         for path in ("/docs", "/openapi.json", "/metrics", "/static/console.css"):
             assert (await stranger.get(path)).status_code == 404
@@ -170,7 +170,7 @@ async def test_users_and_passwords(tmp_path):
             401,
             303,
         ]
-        (stored,) = federation.coordinator.home.store.rows(UserRow, name="ann")
+        (stored,) = federation.coordinator.state_dir.store.rows(UserRow, name="ann")
         await boss.send_form("/users/remove", name="ann", confirmed="yes")
         assert (await ann.get("/")).status_code == 303
     assert stored.password.startswith("$argon2id$")
@@ -181,7 +181,7 @@ async def test_beyond_loopback_it_needs_tls_and_then_sets_a_secure_cookie(tmp_pa
     with pytest.raises(InputError, match="without TLS"):
         ConsoleSettings(bind=Address("0.0.0.0", 8443))  # noqa: S104
     async with federation_of(tmp_path, 3).running() as federation:
-        authority = federation.coordinator.home.authority
+        authority = federation.coordinator.state_dir.authority
         server = authority.credentials(Role.SERVER, "console", addresses=[Address("127.0.0.1", 0)])
         (certificate := tmp_path / "console.pem").write_bytes(server.certificate + server.key)
         trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

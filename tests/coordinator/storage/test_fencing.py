@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from rescind_coordinator.storage.checkpoints import Shelf
+from rescind_coordinator.storage.checkpoints import CheckpointStore
 from rescind_coordinator.storage.engine import engine_for
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.store import Store
 from rescind_coordinator.storage.tables import JobRow, SiloRow
 from rescind_core.errors import RescindError
@@ -25,10 +25,10 @@ def url(postgresql):
 @pytest.fixture
 def first(tmp_path, url):
     """A running coordinator whose server has just restarted. `copy` is a copy of its folder."""
-    with Home.open_or_create(tmp_path / "first", url) as home:
-        shutil.copytree(home.folder, tmp_path / "copy")
+    with StateDir.open_or_create(tmp_path / "first", url) as state_dir:
+        shutil.copytree(state_dir.folder, tmp_path / "copy")
         restart(url)
-        yield home
+        yield state_dir
 
 
 def test_a_coordinator_that_is_alone_goes_on_and_locks_others_out_again(first, url, tmp_path):
@@ -37,20 +37,20 @@ def test_a_coordinator_that_is_alone_goes_on_and_locks_others_out_again(first, u
     first.store.save(Enrolled(silo="bern", key=KEY))
     with (
         pytest.raises(RescindError, match="Another coordinator is using"),
-        Home.open_or_create(tmp_path / "copy", url),
+        StateDir.open_or_create(tmp_path / "copy", url),
     ):
         pass
 
 
 async def test_a_superseded_coordinator_writes_and_destroys_nothing(first, url, tmp_path):
     weights = first.checkpoints(KEY).put(b"weights")
-    with Home.open_or_create(tmp_path / "copy", url) as second:
+    with StateDir.open_or_create(tmp_path / "copy", url) as second:
         second.store.save(JobRow(digest=KEY, name="job", document=b"", model="b" * 64))
         for change in (SiloRow(name="bern", key=KEY), Enrolled(silo="bern", key=KEY)):
             with pytest.raises(RescindError, match="took this database over"):
                 first.store.save(change)
         with pytest.raises(RescindError, match="took this database over"):
-            await Shelf(first, KEY).tidy()
+            await CheckpointStore(first, KEY).tidy()
         second.store.save(Enrolled(silo="chur", key=KEY))
     assert first.checkpoints(KEY).get(weights) == b"weights"
 
@@ -59,7 +59,7 @@ async def test_a_superseded_coordinator_writes_and_destroys_nothing(first, url, 
     with pytest.raises(RescindError, match="took this database over"):
         first.store.save(Enrolled(silo="bern", key=KEY))  # Not even once the other has stopped.
     assert told
-    with Home.open_or_create(tmp_path / "copy", url) as second:
+    with StateDir.open_or_create(tmp_path / "copy", url) as second:
         assert [record.entry.silo for record in second.store.log[1:]] == ["chur"]
 
 

@@ -8,7 +8,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy.exc import IntegrityError, OperationalError
 
 from rescind_coordinator.storage.engine import engine_for
-from rescind_coordinator.storage.state_dir import SQLITE, Home
+from rescind_coordinator.storage.state_dir import SQLITE, StateDir
 from rescind_coordinator.storage.store import Removal, Store
 from rescind_coordinator.storage.tables import ErasureRow, JobRow, LedgerRow, LogRow, Row, SiloRow
 from rescind_core.errors import InputError, RescindError
@@ -24,7 +24,7 @@ class Place:
         self.engine = engine_for(url or folder / SQLITE)
 
     def open(self):
-        return Home.open_or_create(self.folder, self.url)
+        return StateDir.open_or_create(self.folder, self.url)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -35,8 +35,8 @@ def place(request, tmp_path):
         else None
     )
     place = Place(tmp_path / "100% a folder?", url)
-    with place.open() as home:
-        home.store.save(SiloRow(name="Zürich 北", key=KEY), Enrolled(silo="bern", key=KEY))
+    with place.open() as state_dir:
+        state_dir.store.save(SiloRow(name="Zürich 北", key=KEY), Enrolled(silo="bern", key=KEY))
     yield place
     place.engine.dispose()
 
@@ -52,12 +52,12 @@ def test_rows_come_back_as_they_were_saved(place):
         job=KEY, number=1, requests=["b", "a"], seed=b"\0", model_before=None, upload_bytes=2**40
     )
     silo = SiloRow(name="chur", key="b" * 64, last_seen=1798761600.125)
-    with place.open() as home:
-        home.store.save(
+    with place.open() as state_dir:
+        state_dir.store.save(
             job, run, silo, *(LedgerRow(silo="chur", seq=n, line=f"{n}") for n in (1, 2, 3))
         )
-    with place.open() as home:
-        store = home.store
+    with place.open() as state_dir:
+        store = state_dir.store
         assert [store.rows(JobRow), store.rows(ErasureRow), store.rows(SiloRow, name="chur")] == [
             [job],
             [run],
@@ -72,10 +72,10 @@ def test_rows_come_back_as_they_were_saved(place):
 
 
 def test_a_change_and_its_log_entry_are_saved_together_or_not_at_all(place):
-    with place.open() as home:
+    with place.open() as state_dir:
         with pytest.raises(IntegrityError):
-            home.store.save(Enrolled(silo="chur", key=KEY), SiloRow(name="chur", key=KEY))
-        assert len(home.store.log) == len(home.store.rows(LogRow)) == 2
+            state_dir.store.save(Enrolled(silo="chur", key=KEY), SiloRow(name="chur", key=KEY))
+        assert len(state_dir.store.log) == len(state_dir.store.rows(LogRow)) == 2
 
 
 def test_a_commit_that_was_never_confirmed_does_not_fork_the_log(place, monkeypatch):
@@ -83,13 +83,13 @@ def test_a_commit_that_was_never_confirmed_does_not_fork_the_log(place, monkeypa
         write(self, changes, at)
         raise OperationalError("COMMIT", {}, OSError("the link is gone"))
 
-    with place.open() as home:
+    with place.open() as state_dir:
         with monkeypatch.context() as patch, pytest.raises(RescindError, match="cannot write"):
             patch.setattr(Store, "_write", unconfirmed)
-            home.store.save(Enrolled(silo="chur", key=KEY))
-        home.store.save(Enrolled(silo="genf", key=KEY))
-    with place.open() as home:
-        assert [record.entry.silo for record in home.store.log[1:]] == ["bern", "chur", "genf"]
+            state_dir.store.save(Enrolled(silo="chur", key=KEY))
+        state_dir.store.save(Enrolled(silo="genf", key=KEY))
+    with place.open() as state_dir:
+        assert [record.entry.silo for record in state_dir.store.log[1:]] == ["bern", "chur", "genf"]
 
 
 @pytest.mark.parametrize(
@@ -119,6 +119,6 @@ def test_the_other_kind_of_database_is_never_taken_for_a_fresh_start(place):
     other = None if place.url else "postgresql:///never-reached"
     with (
         pytest.raises(InputError, match="the same --database"),
-        Home.open_or_create(place.folder, other),
+        StateDir.open_or_create(place.folder, other),
     ):
         pass

@@ -28,8 +28,8 @@ async def test_a_batch_is_served_together_however_slowly_it_arrives(tmp_path, mo
     async with federation.running(absent=["chur"], absence=0.1):
         known = federation.coordinator.ledgers.length("chur")
         chur.requests("colours").erase_persons(PERSONS)
-        async with rpc.calling(chur.home.connection(), federation.address) as stub:
-            await stub.Announce(rpc.lines_after(chur.home, known))
+        async with rpc.calling(chur.state_dir.connection(), federation.address) as stub:
+            await stub.Announce(rpc.lines_after(chur.state_dir, known))
         await asyncio.wait_for(federation.reach("gathering erasure requests"), 20)
         federation.start_agent("chur")
         await federation.connected()
@@ -37,7 +37,7 @@ async def test_a_batch_is_served_together_however_slowly_it_arrives(tmp_path, mo
         issued = await federation.certificates()
     assert [c.guarantee for c in issued] == ["exact"] * len(PERSONS)
     assert len({c.model_after for c in issued}) == 1
-    assert len(list(chur.home.folder.glob("receipts/*.txt"))) == len(PERSONS)
+    assert len(list(chur.state_dir.folder.glob("receipts/*.txt"))) == len(PERSONS)
     assert max(sizes) < 12_000  # The requests' signed lines alone are 30,000 bytes.
 
 

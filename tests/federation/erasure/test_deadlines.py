@@ -80,7 +80,7 @@ async def test_a_silos_wrong_clock_does_not_move_the_deadline(tmp_path, monkeypa
                 chur.requests("colours").erase_person(f"after{days + 400}")
             with monkeypatch.context() as patch:
                 patch.setattr(rpc, "time", clock(days * still_wrong))
-                await rpc.announce(chur.home, federation.address)
+                await rpc.announce(chur.state_dir, federation.address)
         await federation.finish()
         audit = await federation.audit()
     left = [(c.deadline - datetime.now(UTC)).days for c in audit.certificates.values()]

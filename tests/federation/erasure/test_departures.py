@@ -52,7 +52,7 @@ async def test_subtraction_gives_the_first_weights_and_the_others_applied_update
         await federation.finish()
         model, audit = await federation.model(), await federation.audit()
 
-    seed = federation.silos["bern"].home.job(federation.job).seed
+    seed = federation.silos["bern"].state_dir.job(federation.job).seed
     expected = first_weights(model.network, bytes.fromhex(seed)).astype(float)
     applied = [summed for summed in logged(audit, Summed) if summed.weight]
     for summed in applied:
@@ -105,7 +105,7 @@ async def test_a_silo_that_is_gone_for_good_is_erased_by_all_the_others(tmp_path
     federation = federation_of(tmp_path, privacy=privacy)
     async with federation.running():
         await federation.train()
-    shutil.rmtree(federation.silos.pop("zug").home.folder)
+    shutil.rmtree(federation.silos.pop("zug").state_dir.folder)
     async with federation.running(absence=0.2):
         await federation.file_silo("zug", by=OTHERS[:2])
         await federation.finish()
@@ -370,7 +370,7 @@ async def test_a_departure_may_gain_a_signature_while_it_is_retrained(tmp_path, 
     async def signed_meanwhile(job, run, workflow=WORKFLOWS["retrain"]):
         done = await workflow(job, run)
         federation.silos["bern"].requests("colours").erase_silo("zug")
-        await announce(federation.silos["bern"].home, federation.address)
+        await announce(federation.silos["bern"].state_dir, federation.address)
         return done
 
     monkeypatch.setitem(WORKFLOWS, "retrain", signed_meanwhile)

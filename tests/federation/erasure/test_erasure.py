@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rescind_coordinator.erasure import certificates
-from rescind_coordinator.storage.checkpoints import Shelf
+from rescind_coordinator.storage.checkpoints import CheckpointStore
 from rescind_core.errors import RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.pseudonyms import Pseudonyms
@@ -52,7 +52,7 @@ async def test_a_person_is_erased_and_certified_and_leaves_no_trace(tmp_path, ca
     for silo in federation.silos.values():
         assert certificate.model_before in entries(silo, Sealed)[0].destroyed
 
-    tag = federation.silos["chur"].home.pseudonyms("colours").tag(PATIENT)
+    tag = federation.silos["chur"].state_dir.pseudonyms("colours").tag(PATIENT)
     outside = b"".join([*federation.files("coordinator").values(), *export.values()])
     for trace in ("PERSON-", tag, content_digest(PATIENT.encode())):
         assert trace.encode() not in outside + caplog.text.encode()
@@ -197,7 +197,7 @@ async def test_an_erasure_that_is_cut_off_is_finished_after_a_restart(
     def crash(*arguments):
         raise OSError("the power is gone")
 
-    federation, tidy = federation_of(tmp_path, erasure={"rounds": 5}), Shelf.tidy
+    federation, tidy = federation_of(tmp_path, erasure={"rounds": 5}), CheckpointStore.tidy
     async with federation.running():
         await federation.train()
         old = await federation.model()
@@ -205,7 +205,9 @@ async def test_an_erasure_that_is_cut_off_is_finished_after_a_restart(
             monkeypatch.setattr(certificates, "issue", crash)
         elif moment == "before shredding":
             monkeypatch.setattr(
-                Shelf, "tidy", lambda shelf, apart_from=None: (crash if apart_from else tidy)(shelf)
+                CheckpointStore,
+                "tidy",
+                lambda checkpoints, apart_from=None: (crash if apart_from else tidy)(checkpoints),
             )
         await federation.file_person("chur", PATIENT)
         if moment == "in the repair":
@@ -234,8 +236,8 @@ async def test_a_silo_that_returns_during_the_next_erasure_seals_the_earlier_one
         federation.start_agent("zug")
         await federation.finish()
         issued = await federation.certificates()
-    with federation.silos["zug"].home.journal.open() as books:
-        (_, first_seal), _ = books.seals[federation.job]
+    with federation.silos["zug"].state_dir.journal.open() as ledger_state:
+        (_, first_seal), _ = ledger_state.seals[federation.job]
     ledger = entries(federation.silos["zug"], object)
     assert not any(
         getattr(entry, "purpose", "") == "repair" for entry in ledger[: first_seal.head.seq]

@@ -32,7 +32,7 @@ async def test_proposing_and_accepting_say_for_each_job_what_will_become_of_it(t
             "restrict", "class:blue"
         )
         operator = await proposing("erase", "class:green", "--yes")
-        proposals = (await inbox.fetch(site.silos["bern"].home)).proposals
+        proposals = (await inbox.fetch(site.silos["bern"].state_dir)).proposals
         (id,) = (id for id, proposal in proposals.items() if proposal.action == "erase")
         silo = await said("silo", "accept", id, "--dir", tmp_path / "silos" / "bern")
     for text in (operator, silo):

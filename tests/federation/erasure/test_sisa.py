@@ -48,7 +48,7 @@ def fixed_randomness(monkeypatch):
     def seeded(self, assignment):
         task = assignment.task
         local.stream = Keystream(
-            bind("test", f"{self._home.name} {task.shard} {task.round}".encode())
+            bind("test", f"{self._state_dir.name} {task.shard} {task.round}".encode())
         )
         return release(self, assignment)
 
@@ -150,8 +150,8 @@ async def test_each_shard_has_its_own_budget_and_without_any_it_is_dropped(tmp_p
 
 @pytest.mark.parametrize("slice", [0, 1])
 async def test_silos_refuse_a_replay_from_weights_that_saw_the_person(tmp_path, monkeypatch, slice):
-    def not_rewound(job, course, slice):
-        return course | {"round": job.approved.sharding.first_round(slice)}
+    def not_rewound(job, progress, slice):
+        return progress | {"round": job.approved.sharding.first_round(slice)}
 
     async with federation_of(tmp_path, 100, **SHARDED).running(repair=0) as federation:
         await federation.train()
@@ -236,7 +236,7 @@ async def test_weights_that_are_not_the_model_show_no_shard_to_be_set_back(tmp_p
     async with federation_of(tmp_path, 100, **SHARDED).running() as federation:
         await federation.train()
         model, chur = await federation.model(), federation.silos["chur"]
-        checkpoints = chur.home.checkpoints(federation.job)
+        checkpoints = chur.state_dir.checkpoints(federation.job)
         checkpoints.put(model.network.serialise(model.weights))
         decoy = checkpoints.put(model.network.serialise(np.zeros_like(model.weights)))
         monkeypatch.setattr(JobWeights, "fetch", AsyncMock())

@@ -37,30 +37,30 @@ def wrong_by(days, clocks=COORDINATOR):
 async def joined(site):
     await site.join("bern")
     await site.stop_agent("bern")
-    return site.silos["bern"].home
+    return site.silos["bern"].state_dir
 
 
 async def test_the_server_replaces_a_certificate_that_it_dated_in_the_future(tmp_path):
     async with Site(tmp_path).running() as site:
-        home = await joined(site)
+        state_dir = await joined(site)
         with wrong_by(11), pytest.raises(RescindError, match="cannot be reached"):
-            await rpc.announce(home)
-        await rpc.announce(home)
+            await rpc.announce(state_dir)
+        await rpc.announce(state_dir)
 
 
 @pytest.mark.parametrize("clocks", [COORDINATOR, BOTH])
 async def test_no_renewal_locks_a_silo_out(tmp_path, monkeypatch, clocks):
     async with Site(tmp_path).running() as site:
-        home = await joined(site)
-        first = home.connection()
+        state_dir = await joined(site)
+        first = state_dir.connection()
         for days in (11, 400, -40):
             async with rpc.calling(first) as stub:
                 await stub.Announce(pb.Lines())  # The link is open before the clock jumps.
                 with wrong_by(days, clocks), monkeypatch.context() as patch, suppress(RescindError):
                     patch.setattr("rescind_crypto.tls_keys.is_due", lambda *_: True)
-                    await enrolment.renew_if_due(home, stub)
-            await rpc.announce(home)
-        assert (home.connection() == first) == (clocks == COORDINATOR)
+                    await enrolment.renew_if_due(state_dir, stub)
+            await rpc.announce(state_dir)
+        assert (state_dir.connection() == first) == (clocks == COORDINATOR)
 
 
 @pytest.mark.parametrize("days", [11, -57 * 365])

@@ -38,7 +38,7 @@ def once_at_genf(monkeypatch, order, misbehave):
     answer, left = Commands.answer, [True]
 
     async def answering(self, command):
-        if (self._home.name, command.WhichOneof("order")) == ("genf", order) and left:
+        if (self._state_dir.name, command.WhichOneof("order")) == ("genf", order) and left:
             left.clear()
             return await misbehave(self, command, lambda: answer(self, command))
         return await answer(self, command)
@@ -160,7 +160,9 @@ async def test_a_silo_cannot_hold_many_downloads_open(tmp_path):
         await federation.train()
         (model,) = (tmp_path / "silos" / "bern").glob("jobs/*/*.safetensors")
         wanted = pb.WeightsRef(job=federation.job, digest=model.stem)
-        async with dial(federation.address, federation.silos["bern"].home.credentials()) as channel:
+        async with dial(
+            federation.address, federation.silos["bern"].state_dir.credentials()
+        ) as channel:
             calls = [rpc.FederationStub(channel).Download(wanted) for _ in range(12)]
             firsts = await asyncio.gather(*(call.read() for call in calls), return_exceptions=True)
     assert sum(isinstance(first, pb.Chunk) for first in firsts) == 4

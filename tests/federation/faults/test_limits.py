@@ -131,7 +131,7 @@ async def test_garbage_in_a_command_is_refused_with_a_code_that_blames_the_coord
         await federation.train()
         await federation.file_class("red")
         await federation.finish()
-        link, codes = federation.coordinator.switchboard.links["bern"], set()
+        link, codes = federation.coordinator.pool.links["bern"], set()
         for mutated in [m for data in seen.values() for m in mutations(data, 30)]:
             with suppress(DecodeError):
                 (command := pb.Command.FromString(mutated)).ClearField("id")
@@ -187,7 +187,7 @@ async def test_a_model_a_message_a_ledger_and_a_rate_beyond_their_limits(tmp_pat
     async with federation_of(tmp_path, 3).running(absent=SILOS) as federation:
         with pytest.raises(InputError, match="the limit is 200,000,000"):
             await federation.submit(table_spec(model={"kind": "mlp", "hidden": [16000] * 4}))
-        bern, chur = (federation.silos[name].home for name in SILOS[:2])
+        bern, chur = (federation.silos[name].state_dir for name in SILOS[:2])
         async with rpc.calling(bern.connection(), federation.address) as stub:
             assert (
                 await status(stub.Announce(pb.Lines(lines=["x" * (5 << 20)])))

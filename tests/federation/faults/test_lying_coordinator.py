@@ -105,7 +105,7 @@ async def test_it_shows_silos_different_things(tmp_path, monkeypatch, scheme, di
         other = pb.Task.FromString(task.SerializeToString())
         if difference == "model":
             weights = np.ones(job.network.size, np.float32)
-            other.model = job.shelf.checkpoints.put(job.network.serialise(weights))
+            other.model = job.checkpoints.checkpoints.put(job.network.serialise(weights))
         else:
             other.total_size += 1
         shown = {silo: other if silo == "zug" else task for silo in SILOS}

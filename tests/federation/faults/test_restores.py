@@ -41,10 +41,10 @@ async def test_the_anchor_catches_an_old_copy_of_a_silo_with_no_help_from_the_co
     spent = charges(site.silos["bern"])
     shutil.rmtree(folder)
     shutil.copytree(tmp_path / "old", folder)
-    home = site.reopen("bern")
+    state_dir = site.reopen("bern")
     with pytest.raises(LedgerBehindError, match="its anchor"):
         site.silos["bern"].requests("colours").erase_person("another")
-    assert not (await recovery.reconcile(home)).asked_the_coordinator
+    assert not (await recovery.reconcile(state_dir)).asked_the_coordinator
     assert charges(site.silos["bern"]) == spent
     assert site.silos["bern"].requests("colours").is_erased(PERSON)
     assert stored_models(site, "silos/bern") == []
@@ -56,7 +56,7 @@ async def test_the_anchor_catches_an_old_copy_of_a_silo_with_no_help_from_the_co
 async def test_without_its_anchor_a_silo_stays_frozen_until_each_request_has_its_person(tmp_path):
     async with Site(tmp_path).running() as site:
         await site.join(*THREE)
-        files = recovery.back_up(site.silos["bern"].home)
+        files = recovery.back_up(site.silos["bern"].state_dir)
         await site.train()
         await erase(site)
         await site.stop_agent("bern")
@@ -66,19 +66,19 @@ async def test_without_its_anchor_a_silo_stays_frozen_until_each_request_has_its
         with pytest.raises(InputError, match="--anchor-lost"):
             recovery.restore(files, tmp_path / "silos" / "bern", None)
         recovery.restore(files, tmp_path / "silos" / "bern", None, anchor_lost=True)
-        home, filing = site.reopen("bern"), site.silos["bern"].requests("colours")
+        state_dir, filing = site.reopen("bern"), site.silos["bern"].requests("colours")
         filing.erase_person("filed before anyone noticed")
         with pytest.raises(LedgerBehindError, match="the coordinator"):
-            await announce(home)
-        await recovery.reconcile(home)
+            await announce(state_dir)
+        await recovery.reconcile(state_dir)
         assert charges(site.silos["bern"]) == spent
         site.start_agent("bern")
         await site.file_class("red")
         with pytest.raises(RescindError, match="bern has a ledger that lacks entries"):
             await site.finish()
         assert charges(site.silos["bern"]) == spent
-        with home.journal.open() as books:
-            (request,) = unmatched(home.settings(), books, "colours")
+        with state_dir.journal.open() as ledger_state:
+            (request,) = unmatched(state_dir.settings(), ledger_state, "colours")
         filing.match(request, "mistyped")
         filing.match(request, PERSON)
         assert not filing.is_erased("mistyped")
@@ -160,7 +160,7 @@ async def test_a_job_that_the_backup_lacks_is_closed_and_one_silo_cannot_destroy
         files, first = await site.operator.back_up(), site.job
         await site.train(table_spec(name="lost"))
     put_back(site, files)
-    liar = site.silos["genf"].home
+    liar = site.silos["genf"].state_dir
     with liar.journal.open():
         liar.journal.append(
             Sealed(job_digest=first, requests=("0" * 32,), model=None, destroyed=())
@@ -180,16 +180,16 @@ async def test_no_person_is_filed_as_if_a_job_that_a_restore_has_lost_had_never_
         tmp_path, erasure={"method": "sisa", "shards": 2, "slices": 1}
     ).running() as site:
         await site.join(*THREE)
-        files = recovery.back_up(site.silos["bern"].home)
+        files = recovery.back_up(site.silos["bern"].state_dir)
         await site.train()
     shutil.rmtree(tmp_path / "silos" / "bern")
     await recovery.reconcile(recovery.restore(files, tmp_path / "silos" / "bern", None))
-    home, filing = site.reopen("bern"), site.silos["bern"].requests("colours")
+    state_dir, filing = site.reopen("bern"), site.silos["bern"].requests("colours")
     with pytest.raises(RescindError, match="has lost one of this dataset's jobs"):
         filing.erase_person(PERSON)
     assert (filing.is_erased(PERSON), filing.in_force()) == (True, [])
     async with site.running(absent=["bern"]):
-        await recovery.reconcile(home)
+        await recovery.reconcile(state_dir)
     assert filing.erase_person(PERSON)
 
 

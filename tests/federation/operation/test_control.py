@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from rescind_coordinator.connections.connection import Link
+from rescind_coordinator.connections.connection import Connection
 from rescind_core.errors import InputError, RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_ledger.accounting.rdp import bound_for
@@ -26,7 +26,7 @@ def at_round(monkeypatch, number, action):
     answer, begun = Commands.answer, []
 
     async def answering(self, command):
-        if self._home.name == "bern" and command.HasField("mask"):
+        if self._state_dir.name == "bern" and command.HasField("mask"):
             begun.append(command)
             if len(begun) == number:
                 await action()
@@ -110,7 +110,7 @@ async def test_a_refusal_is_final_and_the_operator_sees_it(tmp_path):
         document = await federation.operator.submit(federation.spec, SILOS, "colours")
         federation.job, zug = content_digest(document), federation.silos["zug"]
         zug.leave(federation.job, "refused")
-        await announce(zug.home, federation.address)
+        await announce(zug.state_dir, federation.address)
         assert "zug refused it" in (await federation.view("stalled")).why
         with pytest.raises(InputError, match="has refused"):
             zug.approve(document, digest=federation.job)
@@ -187,14 +187,12 @@ async def test_an_agent_that_is_told_to_stop_stays_for_the_sum_under_way(tmp_pat
 
 
 async def test_a_silo_that_keeps_the_others_waiting_is_left_out(tmp_path, monkeypatch):
-    async def asking(self, command, bulk, ask=Link.ask):
-        if command.HasField("share") and self is federation.coordinator.switchboard.links.get(
-            "zug"
-        ):
+    async def asking(self, command, bulk, ask=Connection.ask):
+        if command.HasField("share") and self is federation.coordinator.pool.links.get("zug"):
             raise TimeoutError
         return await ask(self, command, bulk)
 
-    monkeypatch.setattr(Link, "ask", asking)
+    monkeypatch.setattr(Connection, "ask", asking)
     async with federation_of(tmp_path, 30, **LONG).running() as federation:
         await federation.train()
         assert [failed.dropped for failed in logged(await federation.audit(), Failed)] == [
@@ -206,8 +204,8 @@ async def test_a_silo_that_keeps_the_others_waiting_is_left_out(tmp_path, monkey
 async def test_a_silo_whose_charge_is_for_another_sum_is_dropped(tmp_path, monkeypatch):
     def citing_an_old_charge(self, assignment, release=Gate.release):
         released = release(self, assignment)
-        first.setdefault(self._home.name, released.charge)
-        return Release(first["zug"], released.words) if self._home.name == "zug" else released
+        first.setdefault(self._state_dir.name, released.charge)
+        return Release(first["zug"], released.words) if self._state_dir.name == "zug" else released
 
     first = {}
     monkeypatch.setattr(Gate, "release", citing_an_old_charge)
@@ -219,9 +217,9 @@ async def test_a_silo_whose_charge_is_for_another_sum_is_dropped(tmp_path, monke
 
 
 async def test_a_silo_whose_charge_names_another_run_is_dropped(tmp_path, monkeypatch):
-    def misnaming(assignment, home, books):
-        permit = permit_for(assignment, home, books)
-        if home.name != "zug" or not permit.run:
+    def misnaming(assignment, state_dir, ledger_state):
+        permit = permit_for(assignment, state_dir, ledger_state)
+        if state_dir.name != "zug" or not permit.run:
             return permit
         return replace(permit, run=permit.run.model_copy(update={"requests": "0" * 64}))
 
@@ -261,10 +259,10 @@ async def test_weights_that_were_put_back_in_time_are_not_given_up(tmp_path):
 
 
 async def sign(federation, silo, entry):
-    home = federation.silos[silo].home
-    with home.journal.open():
-        home.journal.append(entry)
-    await announce(home, federation.address)
+    state_dir = federation.silos[silo].state_dir
+    with state_dir.journal.open():
+        state_dir.journal.append(entry)
+    await announce(state_dir, federation.address)
 
 
 async def test_a_silo_cannot_have_anothers_request_count_as_served(tmp_path):

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from rescind_coordinator.auth import ca
 from rescind_coordinator.auth.ca import OwnAuthority
-from rescind_coordinator.storage.state_dir import Home as CoordinatorHome
+from rescind_coordinator.storage.state_dir import StateDir as CoordinatorDir
 from rescind_core.errors import RescindError
 from rescind_crypto import tls_keys
 from rescind_ledger.entries.coordinator import Summed
@@ -28,9 +28,9 @@ from tests.support.site import Site
 THREE = SILOS[:3]
 
 
-async def fault_of(home):
+async def fault_of(state_dir):
     try:
-        return [finding async for finding in doctor.examine(home)] and None
+        return [finding async for finding in doctor.examine(state_dir)] and None
     except doctor.Fault as fault:
         return fault.kind
 
@@ -49,7 +49,7 @@ async def test_an_invitation_works_once_for_one_name_and_for_nothing_else(tmp_pa
                 await rpc.FederationStub(channel).Announce(pb.Lines())
         with pytest.raises(RescindError, match="was used, replaced"):
             await join("first", replaced)
-        home = await join("first", invitation)
+        state_dir = await join("first", invitation)
         with pytest.raises(RescindError, match="was used, replaced"):
             await join("thief", invitation)
         with pytest.raises(RescindError, match="enrolled with another identity"):
@@ -63,7 +63,7 @@ async def test_an_invitation_works_once_for_one_name_and_for_nothing_else(tmp_pa
             await join("late", late)
         monkeypatch.undo()
         assert (await join("late", await site.operator.invite("genf", 1))).name == "genf"
-    secrets = [home.connection().key, (home.folder / "identity.key").read_bytes()]
+    secrets = [state_dir.connection().key, (state_dir.folder / "identity.key").read_bytes()]
     assert not any(
         secret in data for secret in secrets for data in site.files("coordinator").values()
     )
@@ -81,40 +81,42 @@ async def test_certificates_renew_during_a_job_and_outlive_the_first_ones(tmp_pa
     monkeypatch.setattr("rescind_silo.agent.daemon._TEND_EVERY_S", 0.3)
     async with site.running():
         await site.join(*THREE)
-        home = site.silos["bern"].home
-        first = home.connection()
+        state_dir = site.silos["bern"].state_dir
+        first = state_dir.connection()
         await site.train()
         await asyncio.sleep(tls_keys.validity(first.certificate)[1] + 1 - time.time())
-        assert await fault_of(home) is None  # A new channel, with new certificates at both ends.
+        assert (
+            await fault_of(state_dir) is None
+        )  # A new channel, with new certificates at both ends.
         assert [len(s.charges) for s in logged(await site.audit(), Summed)] == [3] * 16
         await site.stop_agent("bern")
-        home.set_connection(first)
-        assert await fault_of(home) == "expired"
+        state_dir.set_connection(first)
+        assert await fault_of(state_dir) == "expired"
         await site.join("bern")
-        assert await fault_of(site.silos["bern"].home) is None
+        assert await fault_of(site.silos["bern"].state_dir) is None
 
 
 async def test_revocation_cuts_an_open_channel_and_a_new_silo_changes_nothing_for_others(tmp_path):
     async with Site(tmp_path).running() as site:
         await site.join(*THREE)
         await site.train()
-        links, home = dict(site.coordinator.switchboard.links), site.silos["bern"].home
-        before, old = site.files("silos/chur/ledger"), home.connection()
+        links, state_dir = dict(site.coordinator.pool.links), site.silos["bern"].state_dir
+        before, old = site.files("silos/chur/ledger"), state_dir.connection()
         await site.join("zug")
         async with calls.calling(old) as stub:
             await stub.Announce(pb.Lines())
             await site.operator.revoke("bern")
             for call in (
                 stub.Announce(pb.Lines()),
-                stub.Renew(enrolment.request_certificate(home)[1]),
+                stub.Renew(enrolment.request_certificate(state_dir)[1]),
             ):
                 with pytest.raises(grpc.aio.AioRpcError, match="revoked"):
                     await call
-        assert "bern" not in site.coordinator.switchboard.links
-        assert await fault_of(home) == "revoked"
+        assert "bern" not in site.coordinator.pool.links
+        assert await fault_of(state_dir) == "revoked"
         await site.join("bern")
         await site.connected()
-        assert (site.coordinator.switchboard.links["chur"], site.files("silos/chur/ledger")) == (
+        assert (site.coordinator.pool.links["chur"], site.files("silos/chur/ledger")) == (
             links["chur"],
             before,
         )
@@ -124,10 +126,10 @@ async def test_revocation_cuts_an_open_channel_and_a_new_silo_changes_nothing_fo
         with pytest.raises(
             RescindError, match="another identity"
         ):  # A TLS key alone renews nothing.
-            async with calls.calling(site.silos["chur"].home.connection()) as stub:
-                await stub.Renew(enrolment.request_certificate(home)[1])
+            async with calls.calling(site.silos["chur"].state_dir.connection()) as stub:
+                await stub.Renew(enrolment.request_certificate(state_dir)[1])
         with pytest.raises(RescindError, match="Another process"):
-            await Agent(site.silos["chur"].home).run()
+            await Agent(site.silos["chur"].state_dir).run()
 
 
 def certify(subject, key, issuer, issuer_key, *, is_ca):
@@ -152,15 +154,15 @@ async def test_an_organisations_ca_serves_and_what_it_signed_for_others_is_refus
     chain = certify(issuing, key, root, root_key, is_ca=True) + with_root * certify(
         root, root_key, root, root_key, is_ca=True
     )
-    with CoordinatorHome.open_or_create(
+    with CoordinatorDir.open_or_create(
         tmp_path / "coordinator",
         authority=OwnAuthority(chain + tls_keys.serialise(key), tls_keys.serialise(key)),
     ):
         pass
     async with Site(tmp_path).running() as site:
         await site.join("bern")
-        assert await fault_of(site.silos["bern"].home) is None
-        assert b"PRIVATE" not in site.silos["bern"].home.connection().authority
+        assert await fault_of(site.silos["bern"].state_dir) is None
+        assert b"PRIVATE" not in site.silos["bern"].state_dir.connection().authority
         genuine = x509.load_pem_x509_certificate(site.parties.operator.certificate).subject
         forgeries = [(x509.Name.from_rfc4514_string("OU=operator,CN=printer"), other, issuing, key)]
         for forgery in forgeries + with_root * [(genuine, other, root, root_key)]:
@@ -182,10 +184,10 @@ async def test_a_job_runs_through_a_proxy_that_forgets_idle_links(tmp_path, monk
     ):
         await site.join(*THREE, proxy=f"http://it:secret@{proxy.address}")
         await site.connected()
-        links = dict(site.coordinator.switchboard.links)
+        links = dict(site.coordinator.pool.links)
         await asyncio.sleep(2.5)
         await site.train()
-        assert site.coordinator.switchboard.links == links  # The pings kept them.
+        assert site.coordinator.pool.links == links  # The pings kept them.
         proxy.flowing.clear()  # Now it swallows all, and tells nobody.
         await site.until(lambda now: {silo.state for silo in now.silos} == {"offline"})
         proxy.flowing.set()
@@ -203,9 +205,9 @@ async def test_the_doctor_tells_the_causes_apart(tmp_path, monkeypatch):
     ):
         await site.join("bern")
         await site.stop_agent("bern")
-        home = site.silos["bern"].home
-        sound = home.connection()
-        ca.Authority.create(tmp_path)
+        state_dir = site.silos["bern"].state_dir
+        sound = state_dir.connection()
+        ca.CertificateAuthority.create(tmp_path)
         with socket.socket() as closed:
             closed.bind(("127.0.0.1", 0))
             causes = {
@@ -216,14 +218,14 @@ async def test_the_doctor_tells_the_causes_apart(tmp_path, monkeypatch):
                 None: {"proxy": f"http://a:b@{proxy.address}"},
             }
             for kind, changes in causes.items():
-                home.set_connection(sound.model_copy(update=changes))
-                assert await fault_of(home) == kind
-        home.set_connection(sound)
+                state_dir.set_connection(sound.model_copy(update=changes))
+                assert await fault_of(state_dir) == kind
+        state_dir.set_connection(sound)
         with monkeypatch.context() as patch:
             patch.setattr(socket, "create_connection", no_such_name)
-            assert await fault_of(home) == "dns"
+            assert await fault_of(state_dir) == "dns"
         monkeypatch.setattr(
             "rescind_coordinator.rpc.federation_service.time",
             type("Slow", (), {"time": lambda: time.time() - 900}),
         )
-        assert await fault_of(home) == "clock"
+        assert await fault_of(state_dir) == "clock"

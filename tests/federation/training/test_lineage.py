@@ -8,7 +8,7 @@ import pytest
 import safetensors.numpy
 
 from rescind_coordinator.planning import pretrained
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_core.errors import InputError, RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle.files import WEIGHTS
@@ -78,8 +78,8 @@ async def test_the_coordinator_refuses_its_own_models_in_any_wrapping_and_keeps_
             assert "a model of this federation's job 'colours'" in result.stderr
         assert not holds(federation, old)
         assert not any(tmp_path.glob("coordinator/starts/*"))
-    with Home.open_or_create(tmp_path / "coordinator") as home, pytest.raises(InputError):
-        pretrained.take_in(home, old)  # As a simulation does.
+    with StateDir.open_or_create(tmp_path / "coordinator") as state_dir, pytest.raises(InputError):
+        pretrained.take_in(state_dir, old)  # As a simulation does.
 
 
 async def test_silos_refuse_by_their_own_records_and_stored_jobs_are_found_out(
@@ -87,25 +87,28 @@ async def test_silos_refuse_by_their_own_records_and_stored_jobs_are_found_out(
 ):
     monkeypatch.setattr(pretrained, "require_foreign", lambda *_: None)
     async with federation_of(tmp_path, table_spec(model=MLP, **QUICK)).running() as federation:
-        home, bern = federation.coordinator.home, federation.silos["bern"]
+        state_dir, bern = federation.coordinator.state_dir, federation.silos["bern"]
         old = await withdrawn_weights(federation)
         paid = len(charges(bern))
-        home.starts.put(body := saved_anew(old, without="output"))
+        state_dir.starts.put(body := saved_anew(old, without="output"))
         with pytest.raises(RescindError, match="bern knows the job's first weights"):
             await federation.train(starting_from(body))
         assert len(charges(bern)) == paid
         assert not any(tmp_path.glob("silos/*/starts/*"))
 
         # Formats 1 and 2 kept only the digests of whole files.
-        for folder in (home.folder, *(silo.home.folder for silo in federation.silos.values())):
+        for folder in (
+            state_dir.folder,
+            *(silo.state_dir.folder for silo in federation.silos.values()),
+        ):
             shutil.rmtree(folder / "lineage")
-        home.starts.put(whole := saved_anew(old))
+        state_dir.starts.put(whole := saved_anew(old))
         with pytest.raises(RescindError, match="bern knows the job's first weights"):
             await federation.train(starting_from(whole, "third"))
-        assert pretrained.source_of_start(home, federation.job) == "colours"
-        bern.home.starts.put(home.starts.get(bern.home.job(federation.job).start))
-        with bern.home.journal.open() as books:
-            assert source_of_start(bern.home, books, federation.job) == "colours"
+        assert pretrained.source_of_start(state_dir, federation.job) == "colours"
+        bern.state_dir.starts.put(state_dir.starts.get(bern.state_dir.job(federation.job).start))
+        with bern.state_dir.journal.open() as ledger_state:
+            assert source_of_start(bern.state_dir, ledger_state, federation.job) == "colours"
 
 
 async def test_public_weights_start_any_number_of_jobs(tmp_path):
@@ -116,12 +119,12 @@ async def test_public_weights_start_any_number_of_jobs(tmp_path):
         {name: random.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
     )
     async with federation_of(tmp_path, starting_from(public, "colours")).running() as federation:
-        home = federation.coordinator.home
-        home.starts.put(public)
+        state_dir = federation.coordinator.state_dir
+        state_dir.starts.put(public)
         await withdrawn_weights(federation)
         first = federation.job
         await federation.train(starting_from(public, frozen=["hidden1"]))
-        assert [pretrained.source_of_start(home, job) for job in (first, federation.job)] == [
+        assert [pretrained.source_of_start(state_dir, job) for job in (first, federation.job)] == [
             None,
             None,
         ]

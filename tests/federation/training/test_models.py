@@ -79,8 +79,8 @@ async def test_a_revoked_plugin_never_runs_again_and_its_weights_are_still_destr
         (certificate,) = await federation.certificates()
     assert (certificate.method, certificate.pending, charges(bern, "repair")) == ("fused", (), [])
     assert not [
-        *bern.home.folder.glob("plugins/*"),
-        *bern.home.folder.glob("jobs/**/*.safetensors"),
+        *bern.state_dir.folder.glob("plugins/*"),
+        *bern.state_dir.folder.glob("jobs/**/*.safetensors"),
     ]
 
 

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from rescind_learning.analytics.statistics import Census
+from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.data.persons import Examples
 from rescind_ledger.entries.coordinator import Described
 from rescind_proto import pb
@@ -48,7 +48,7 @@ def test_a_job_without_them_releases_none(tmp_path):
 
 
 def test_one_person_moves_them_by_the_sensitivity_and_the_margins_cover_the_noise():
-    census, random = Census(table_spec(statistics={})), np.random.default_rng(0)
+    census, random = StatisticsLayout(table_spec(statistics={})), np.random.default_rng(0)
     person = Examples(inputs=np.array([[1, -1]], np.float32), labels=np.array([2]), forget=None)
     assert np.linalg.norm(tally := census.tally(person)) == pytest.approx(census.sensitivity)
     cells = Examples(inputs=np.array([[0.5, 0]], np.float32), labels=np.array([2]), forget=None)

@@ -11,7 +11,7 @@ from rescind_ledger.entries.coordinator import Evaluated, ModelMade, Summed
 from rescind_silo.agent.daemon import Agent
 from rescind_silo.gate.gate import Gate
 from rescind_silo.gate.queries import UpdateQuery
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 from tests.support.data import CENTRES, SILOS, table_rows, table_spec, write_table, write_tables
 from tests.support.federation import Federation, charges, fail_at, logged
 from tests.support.oracle import oracle_epsilon
@@ -47,7 +47,7 @@ async def test_a_round_is_the_weighted_average_of_the_survivors(
 
     def recorded(self, persons):
         task, update = self._task, answer(self, persons)
-        updates[self._own_size] = update * task.recipe.total_size / self._own_size
+        updates[self._own_size] = update * task.params.total_size / self._own_size
         return update
 
     monkeypatch.setattr(UpdateQuery, "answer", recorded)
@@ -91,7 +91,7 @@ async def test_epsilon_agrees_with_dp_accounting_over_rounds_restarts_and_two_jo
 async def test_agents_find_their_way_back_to_a_coordinator_that_restarts(tmp_path):
     federation = Federation(tmp_path, table_spec(training={"rounds": 12}), write_tables(tmp_path))
     async with federation.running(absent=SILOS):
-        agents = [Agent(silo.home, federation.address) for silo in federation.silos.values()]
+        agents = [Agent(silo.state_dir, federation.address) for silo in federation.silos.values()]
         tasks = [asyncio.create_task(agent.run()) for agent in agents]
         await federation.submit()
         await federation.reach("training", 2)
@@ -179,9 +179,9 @@ async def test_a_silo_restored_from_an_old_copy_releases_nothing(tmp_path):
     async with federation.running():
         await federation.train()
     silo = federation.silos["bern"]
-    ledger = silo.home.folder / "ledger" / "ledger.jsonl"
+    ledger = silo.state_dir.folder / "ledger" / "ledger.jsonl"
     ledger.write_bytes(b"".join(ledger.read_bytes().splitlines(keepends=True)[:-2]))
-    federation.silos["bern"] = type(silo)(Home(silo.home.folder))
+    federation.silos["bern"] = type(silo)(StateDir(silo.state_dir.folder))
     before = ledger.read_bytes()
     async with federation.running():
         await federation.file_person("chur", "somebody")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rescind_coordinator.aggregation.secure_sum import _attempt
-from rescind_coordinator.auth.ca import Authority, Role
+from rescind_coordinator.auth.ca import CertificateAuthority, Role
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.spec.job_file import Spec
 from rescind_ledger.entries.coordinator import Summed
@@ -77,10 +77,10 @@ async def status(call):
 
 
 async def test_only_a_certificate_of_this_federation_gets_in(tmp_path):
-    Authority.create(tmp_path)
+    CertificateAuthority.create(tmp_path)
     async with Federation(tmp_path, table_spec(), write_tables(tmp_path)).running() as federation:
-        address, ours = federation.address, federation.silos["bern"].home.credentials()
-        foreign = Authority(tmp_path).credentials(Role.SILO, "bern")
+        address, ours = federation.address, federation.silos["bern"].state_dir.credentials()
+        foreign = CertificateAuthority(tmp_path).credentials(Role.SILO, "bern")
         for channel in (
             grpc.aio.insecure_channel(address, [("grpc.enable_http_proxy", 0)]),
             dial(address, dataclasses.replace(ours, certificate=None, key=None)),
@@ -97,9 +97,11 @@ async def test_only_a_certificate_of_this_federation_gets_in(tmp_path):
 async def test_a_caller_has_the_role_and_the_name_in_its_certificate(tmp_path):
     async with Federation(tmp_path, table_spec(), write_tables(tmp_path)).running() as federation:
         await federation.train()
-        bern, job = federation.silos["bern"].home, pb.JobRef(job=federation.job)
-        with federation.silos["chur"].home.journal.open() as books:
-            of_chur = pb.Lines(after=len(books.heads), lines=[books.statements[0].line])
+        bern, job = federation.silos["bern"].state_dir, pb.JobRef(job=federation.job)
+        with federation.silos["chur"].state_dir.journal.open() as ledger_state:
+            of_chur = pb.Lines(
+                after=len(ledger_state.heads), lines=[ledger_state.statements[0].line]
+            )
         async with dial(federation.address, bern.credentials()) as channel:
             operator = rpc.OperatorStub(channel)
             for call in (
@@ -130,12 +132,14 @@ async def test_a_caller_has_the_role_and_the_name_in_its_certificate(tmp_path):
 
 async def test_a_silo_gets_no_weights_of_a_job_that_it_is_not_in(tmp_path):
     async with Federation(tmp_path, table_spec(), write_tables(tmp_path)).running() as federation:
-        outsider = federation.silos.pop("zug").home
+        outsider = federation.silos.pop("zug").state_dir
         await federation.train()
         (model,) = (tmp_path / "silos" / "bern").glob("jobs/*/*.safetensors")
         wanted = pb.WeightsRef(job=federation.job, digest=model.stem)
         async with dial(federation.address, outsider.credentials()) as channel:
             assert await status(rpc.FederationStub(channel).Download(wanted)) == "NOT_FOUND"
-        async with dial(federation.address, federation.silos["bern"].home.credentials()) as channel:
+        async with dial(
+            federation.address, federation.silos["bern"].state_dir.credentials()
+        ) as channel:
             chunk = await rpc.FederationStub(channel).Download(wanted).read()
             assert chunk.data == model.read_bytes()

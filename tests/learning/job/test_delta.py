@@ -25,7 +25,7 @@ def test_a_silo_does_not_approve_such_a_job_but_can_read_one(tmp_path):
     for stated in (job["spec"]["privacy"], job["plan"]["bound"]):
         stated |= {"epsilon": 30, "delta": 1e-30}
     document = Job(**job).model_dump_json().encode()
-    desk.silo.register("wide", desk.silo.home.settings().datasets["colours"], cap=None)
+    desk.silo.register("wide", desk.silo.state_dir.settings().datasets["colours"], cap=None)
     document = document.replace(b'"dataset":"colours"', b'"dataset":"wide"')
     with pytest.raises(InputError, match="cannot honour δ = 1e-30"):
         desk.silo.approve(document, digest=content_digest(document))
@@ -33,7 +33,7 @@ def test_a_silo_does_not_approve_such_a_job_but_can_read_one(tmp_path):
 
 def test_a_new_cap_cannot_have_one(tmp_path):
     desk = Desk(tmp_path)
-    options = ("--person", "id", "--epsilon", 8, "--yes", "--dir", desk.silo.home.folder)
+    options = ("--person", "id", "--epsilon", 8, "--yes", "--dir", desk.silo.state_dir.folder)
     result = rescind("silo", "register", "other", desk.file, "--delta", 1e-20, *options)
     assert result.exit_code == 2
     assert "cannot honour δ = 1e-20" in result.stderr

@@ -7,9 +7,9 @@ from torch import nn
 from rescind_coordinator.planning.submission import make_parts
 from rescind_core.errors import InputError, ProtocolError
 from rescind_learning.models import initial_weights
-from rescind_learning.models.factory import Parts, build_network, close_outputs
+from rescind_learning.models.factory import ModelFiles, build_network, close_outputs
 from rescind_learning.models.plugins import read_code
-from rescind_learning.training.losses import Lot
+from rescind_learning.training.losses import Batch
 from rescind_learning.training.validation import splits_by_example
 from tests.support.data import table_spec
 from tests.support.gradients import summed
@@ -116,21 +116,21 @@ def test_any_other_module_has_each_examples_own_gradient_clipped(layer, splits):
     network = prepared(layer)
     network.splits_by_example = splits_by_example(network, table_spec().data)
     assert network.splits_by_example == splits
-    weights, lot = network.current(), Lot(torch.rand(2, 2), torch.tensor([0, 2]), torch.ones(2))
-    alone = [summed(network, weights, example, None) for example in lot.split(1)]
+    weights, batch = network.current(), Batch(torch.rand(2, 2), torch.tensor([0, 2]), torch.ones(2))
+    alone = [summed(network, weights, example, None) for example in batch.split(1)]
     expected = sum(0.01 * gradient / np.linalg.norm(gradient) for gradient in alone)
-    assert summed(network, weights, lot, 0.01) == pytest.approx(expected, abs=1e-6)
+    assert summed(network, weights, batch, 0.01) == pytest.approx(expected, abs=1e-6)
 
 
 def test_at_a_silo_a_row_on_which_the_module_fails_counts_as_zero_and_alone():
     network, inputs = prepared("Touchy()"), torch.tensor([[0.1, 0.2], [1e9, 1e9]])
-    weights, lot = network.current(), Lot(inputs, torch.tensor([0, 2]), torch.ones(2))
+    weights, batch = network.current(), Batch(inputs, torch.tensor([0, 2]), torch.ones(2))
     with pytest.raises(AssertionError):
         network.logits(weights, inputs.numpy())
     network.forgiving = True
     assert network.logits(weights, inputs.numpy()).any(dim=1).tolist() == [True, False]
-    good = summed(network, weights, lot.split(1)[0], 1.0)
-    assert summed(network, weights, lot, 1.0) == pytest.approx(good, abs=1e-6)
+    good = summed(network, weights, batch.split(1)[0], 1.0)
+    assert summed(network, weights, batch, 1.0) == pytest.approx(good, abs=1e-6)
 
 
 @pytest.mark.parametrize("last", ["nn.Linear(4, outputs)", "nn.Linear(4, outputs), nn.Tanh()"])
@@ -161,7 +161,7 @@ def test_code_with_another_digest_is_never_run(tmp_path):
     with pytest.raises(InputError, match="its SHA-256 is"):
         read_code(spec.model, file)
     with pytest.raises(InputError, match="not installed"):
-        build_network(spec.model, spec.data, parts=Parts(code=file.read_bytes()))
+        build_network(spec.model, spec.data, parts=ModelFiles(code=file.read_bytes()))
     assert not trace.exists()
 
 

@@ -49,8 +49,10 @@ def test_a_person_with_1000_rows_moves_the_sum_by_at_most_the_clip_norm(kind, re
 
 def test_a_class_weight_scales_its_rows_after_the_clipping():
     network, rows = build_network(Model(kind="logistic"), IMAGES), examples(1, scale=300)
-    emphasis, weights = [0.25] * 3, np.zeros(network.size, np.float32)
-    total = summed(network, weights, losses.Lot.of(rows, losses.true_labels, emphasis), CLIP)
+    sample_weights, weights = [0.25] * 3, np.zeros(network.size, np.float32)
+    total = summed(
+        network, weights, losses.Batch.of(rows, losses.true_labels, sample_weights), CLIP
+    )
     assert np.linalg.norm(total) == pytest.approx(CLIP / 4)
 
 

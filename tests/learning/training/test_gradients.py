@@ -8,7 +8,7 @@ from rescind_learning.models.network import Network
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.model_spec import Model
 from rescind_learning.training.grad_sample import example_gradients, hooks, one_pass
-from rescind_learning.training.losses import Lot
+from rescind_learning.training.losses import Batch
 from rescind_learning.training.trial import made_up_inputs
 from rescind_learning.unlearning.fused.adapter import Adapter
 from tests.support.gradients import opacus_rows, summed
@@ -59,7 +59,7 @@ OTHERS = {
 
 def lot_for(data, rows=6):
     wanted = torch.randint(3, (rows,)) if data.label.classes else torch.rand(rows)
-    return Lot(made_up_inputs(data, rows), wanted, torch.rand(rows))
+    return Batch(made_up_inputs(data, rows), wanted, torch.rand(rows))
 
 
 @pytest.mark.parametrize("sparse", [False, True])
@@ -67,21 +67,23 @@ def lot_for(data, rows=6):
 def test_norms_and_clipped_sums_are_those_of_opacus(name, sparse, monkeypatch):
     torch.manual_seed(0)
     network, data = (COMMON | OTHERS)[name]()
-    weights, lot = network.current(), lot_for(data, 3 if name == "resnet" else 6)
+    weights, batch = network.current(), lot_for(data, 3 if name == "resnet" else 6)
     trained = (
         Adapter(network, list(network.layers), b"seed", network.size // 3).places
         if sparse
         else None
     )
-    rows = opacus_rows(network, weights, lot)[:, slice(None) if trained is None else trained]
+    rows = opacus_rows(network, weights, batch)[:, slice(None) if trained is None else trained]
     monkeypatch.delattr(hooks if name in COMMON else one_pass, "layer_gradients")
 
     norms = np.linalg.norm(rows, axis=1)
-    found = [g.squared_norms.sum(1) for _, g in example_gradients(network, weights, lot, trained)]
+    found = [g.squared_norms.sum(1) for _, g in example_gradients(network, weights, batch, trained)]
     assert torch.cat(found).sqrt().numpy() == pytest.approx(norms, rel=1e-4)
     for clip_norm in (float(np.median(norms)), None):
-        expected = (lot.emphasis.numpy() * np.minimum(1, (clip_norm or np.inf) / norms)) @ rows
-        error = summed(network, weights, lot, clip_norm, trained) - expected
+        expected = (
+            batch.sample_weights.numpy() * np.minimum(1, (clip_norm or np.inf) / norms)
+        ) @ rows
+        error = summed(network, weights, batch, clip_norm, trained) - expected
         assert np.linalg.norm(error) < 1e-4 * np.linalg.norm(expected)
 
 
@@ -89,9 +91,9 @@ def test_norms_and_clipped_sums_are_those_of_opacus(name, sparse, monkeypatch):
 @pytest.mark.parametrize("value", [np.inf, np.nan, 3e38])
 def test_a_gradient_that_is_not_finite_counts_as_zero(name, value):
     network, data = (COMMON | OTHERS)[name]()
-    weights, lot = network.current(), lot_for(data, 4)
-    lot.inputs[3] = value
-    moved = summed(network, weights, lot, 0.3) - summed(network, weights, lot.split(3)[0], 0.3)
+    weights, batch = network.current(), lot_for(data, 4)
+    batch.inputs[3] = value
+    moved = summed(network, weights, batch, 0.3) - summed(network, weights, batch.split(3)[0], 0.3)
     assert np.linalg.norm(moved) < (0.3001 if np.isfinite(value) else 1e-5)
 
 
@@ -107,8 +109,10 @@ def test_terms_that_cancel_cannot_carry_an_example_past_the_clip_norm():
     network = Network(Difference())
     for scale in 10.0 ** np.arange(2, 16):
         inputs = scale * torch.rand(1, 1, 64) * torch.tensor([[1], [1 + 2e-7]])
-        lot = Lot(inputs, torch.tensor([0]), torch.ones(1))
-        assert np.linalg.norm(summed(network, np.zeros(network.size, np.float32), lot, 1.0)) < 1.001
+        batch = Batch(inputs, torch.tensor([0]), torch.ones(1))
+        assert (
+            np.linalg.norm(summed(network, np.zeros(network.size, np.float32), batch, 1.0)) < 1.001
+        )
 
 
 @pytest.mark.parametrize("clip_norm", [1.0, None])
@@ -122,7 +126,7 @@ def test_an_adapter_round_does_not_go_back_through_the_layers_before_it(front, c
 
 
 def test_dropout_is_on_for_gradients_and_off_for_predictions():
-    network, lot = custom(nn.Dropout(0.5)), lot_for(IMAGES)
-    weights, inputs = network.current(), lot.inputs.numpy()
-    assert (summed(network, weights, lot, 1.0) != summed(network, weights, lot, 1.0)).any()
+    network, batch = custom(nn.Dropout(0.5)), lot_for(IMAGES)
+    weights, inputs = network.current(), batch.inputs.numpy()
+    assert (summed(network, weights, batch, 1.0) != summed(network, weights, batch, 1.0)).any()
     assert network.logits(weights, inputs).equal(network.logits(weights, inputs))

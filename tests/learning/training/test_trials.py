@@ -9,7 +9,7 @@ import rescind
 from rescind_coordinator.planning.submission import make_parts
 from rescind_core.errors import InputError, RescindError
 from rescind_learning.models.network import Network
-from rescind_learning.training.losses import Lot
+from rescind_learning.training.losses import Batch
 from tests.support import command
 from tests.support.data import table_spec
 from tests.support.gradients import summed
@@ -136,17 +136,17 @@ def cramped(error, room):
 @pytest.mark.parametrize("error", NO_MEMORY)
 def test_a_batch_that_does_not_fit_in_memory_gives_the_same_in_pieces(error, clip_norm):
     roomy, tight = cramped(error, 7), cramped(error, 2)
-    weights, lot = roomy.current(), Lot(torch.rand(7, 2), torch.arange(7) % 3, torch.ones(7))
-    expected = summed(roomy, weights, lot, clip_norm)
-    assert summed(tight, weights, lot, clip_norm) == pytest.approx(expected, abs=1e-6)
-    inputs = lot.inputs.numpy()
+    weights, batch = roomy.current(), Batch(torch.rand(7, 2), torch.arange(7) % 3, torch.ones(7))
+    expected = summed(roomy, weights, batch, clip_norm)
+    assert summed(tight, weights, batch, clip_norm) == pytest.approx(expected, abs=1e-6)
+    inputs = batch.inputs.numpy()
     assert np.allclose(tight.logits(weights, inputs), roomy.logits(weights, inputs), atol=1e-6)
 
 
 @pytest.mark.parametrize("error", [*NO_MEMORY, torch.AcceleratorError("CUDA error: unknown")])
 def test_an_error_of_the_memory_or_the_gpu_never_counts_as_a_rows_zero(error):
-    network, lot = cramped(error, 0), Lot(torch.rand(3, 2), torch.arange(3), torch.ones(3))
+    network, batch = cramped(error, 0), Batch(torch.rand(3, 2), torch.arange(3), torch.ones(3))
     with pytest.raises(type(error)):
-        summed(network, network.current(), lot, 1.0)
+        summed(network, network.current(), batch, 1.0)
     with pytest.raises(type(error)):
-        network.logits(network.current(), lot.inputs.numpy())
+        network.logits(network.current(), batch.inputs.numpy())

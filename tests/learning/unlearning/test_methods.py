@@ -49,7 +49,7 @@ def test_scrub_climbs_the_divergence_on_forgotten_rows():
     network, batch = network_of(kind="logistic"), rows(1, forgotten=1)
     base = network.current()
     moved = base + np.linspace(0, 1, len(base), dtype=np.float32)
-    gradient = summed(network, moved, losses.Lot.of(batch, losses.scrub(network, base)), 100.0)
+    gradient = summed(network, moved, losses.Batch.of(batch, losses.scrub(network, base)), 100.0)
     teacher = network.logits(base, batch.inputs).softmax(dim=1)
     network.use(moved)
     student = network.module(torch.from_numpy(batch.inputs)).log_softmax(dim=1)

@@ -29,7 +29,7 @@ class Export:
         self.files = asyncio.run(self._run())
         self.keys = {
             LOG: Identity((folder / "coordinator" / "identity.key").read_bytes()),
-            LEDGER: self.federation.silos["bern"].home.identity,
+            LEDGER: self.federation.silos["bern"].state_dir.identity,
         }
 
     async def _run(self):

@@ -12,7 +12,7 @@ from rescind_silo.data.inspection import check_file, describe_file, describe_wit
 from rescind_silo.data.rows import read_ids
 from rescind_silo.gate.gate import Gate
 from rescind_silo.refusal import RefusalError
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 from tests.support.data import person_id, table_rows, table_spec, write_table
 from tests.support.desk import Desk
 from tests.support.federation import charges, entries
@@ -82,11 +82,11 @@ def test_the_cap_holds_across_jobs_and_restarts(tmp_path):
     desk = Desk(tmp_path, cap=bound_for(epsilon=6.5, delta=1e-5)).start()
     desk.start(table_spec(name="second"))
     spent = charges(desk.silo)
-    desk.silo = type(desk.silo)(Home(desk.silo.home.folder))
+    desk.silo = type(desk.silo)(StateDir(desk.silo.state_dir.folder))
     with pytest.raises(InputError, match=r"(?s)privacy budget.*smaller privacy\.epsilon"):
         desk.start(table_spec(name="third"))
     with pytest.raises(RefusalError, match="NOT_APPROVED"):
-        Gate(desk.silo.home).release(desk.task(training=pb.Empty()))
+        Gate(desk.silo.state_dir).release(desk.task(training=pb.Empty()))
     assert charges(desk.silo) == spent
 
 
@@ -101,17 +101,17 @@ def test_a_request_looks_the_same_whether_or_not_the_person_exists(tmp_path):
     real, unknown = (r.model_dump(exclude={"request"}) for r in entries(desk.silo, Requested))
     assert real == unknown
 
-    home = desk.silo.home
-    stored = b"".join(path.read_bytes() for path in home.folder.rglob("*") if path.is_file())
+    state_dir = desk.silo.state_dir
+    stored = b"".join(path.read_bytes() for path in state_dir.folder.rglob("*") if path.is_file())
     assert b"PERSON-" not in stored
-    tag = home.pseudonyms("colours").tag(people[0])
-    assert tag not in (home.folder / "ledger" / "ledger.jsonl").read_text()
+    tag = state_dir.pseudonyms("colours").tag(people[0])
+    assert tag not in (state_dir.folder / "ledger" / "ledger.jsonl").read_text()
 
 
 def test_a_file_whose_ids_are_row_numbers_cannot_change(tmp_path):
     desk = Desk(tmp_path, table_spec(data={"person": None})).start()
     write_table(desk.file, table_rows("bern", 300)[1:])
-    desk.gate = Gate(desk.silo.home)  # It has no earlier rows in memory.
+    desk.gate = Gate(desk.silo.state_dir)  # It has no earlier rows in memory.
     with pytest.raises(RefusalError, match="DATA_UNREADABLE"):
         desk.ask(training=pb.Empty())
     with pytest.raises(InputError, match="row number"):

@@ -61,7 +61,7 @@ def test_a_request_names_the_shard_of_the_person_however_it_is_typed(tmp_path):
     typed = [("{}", "{:03}", "'{:03}", "P-{}")[number % 4].format(number) for number in range(24)]
     for id in typed:
         desk.silo.requests("colours").erase_person(id)
-    position = desk.silo.home.pseudonyms("colours").position
+    position = desk.silo.state_dir.pseudonyms("colours").position
     assert [request.places[desk.digest] for request in entries(desk.silo, Requested)] == [
         desk.job.sharding.place(position(f"{number:03}")) for number in range(24)
     ]
@@ -140,7 +140,7 @@ def test_one_bad_row_is_told_to_the_administrator_alone(desk, caplog, line, pers
     (fault,) = desk.silo.faults("colours")
     assert "line 2," in fault
     assert cause in fault
-    stored = (path.read_bytes() for path in desk.silo.home.folder.rglob("*") if path.is_file())
+    stored = (path.read_bytes() for path in desk.silo.state_dir.folder.rglob("*") if path.is_file())
     assert b"SECRET" not in b"".join(stored) + caplog.text.encode()
 
 
@@ -176,7 +176,7 @@ def test_no_later_cell_decides_how_another_is_read(tmp_path):
     desk = Desk(tmp_path, spec, [("a", 1, 1, "red"), ("b", 1, 1, "red")])
     approve(desk)
     write_table(desk.file, [("a", "1.250", 1, "red"), ("b", 0.5, 1, "red")])
-    Gate(desk.silo.home).admit(desk.task(size=pb.Empty()))
+    Gate(desk.silo.state_dir).admit(desk.task(size=pb.Empty()))
     assert "in doubt" in desk.silo.faults("colours")[0]
 
 

@@ -39,7 +39,7 @@ def test_the_canonical_form_drops_only_what_cannot_tell_persons_apart(id, cells)
 def test_spellings_in_one_file_are_one_person_for_clipping_and_position(silo_with):
     silo = silo_with(["007", "'007", "007\u200b", "1042", "1042.0"])
     assert len(silo.persons()) == 2
-    assert silo.positions()[1] == silo.home.pseudonyms("d").position("007")
+    assert silo.positions()[1] == silo.state_dir.pseudonyms("d").position("007")
 
 
 @pytest.mark.parametrize(
@@ -161,9 +161,9 @@ def test_an_id_is_never_taken_for_a_row_number(silo_with):
 @pytest.mark.parametrize("witness", ["backup", "anchor"])
 def test_a_restored_silo_knows_its_persons_and_stores_no_id(silo_with, tmp_path, witness):
     silo = silo_with(OTHERS, anchor=tmp_path / "anchor" if witness == "anchor" else None)
-    early = backup.back_up(silo.home)
+    early = backup.back_up(silo.state_dir)
     (position, *_) = silo.positions(["P-0042", *OTHERS])
-    files = early if witness == "anchor" else backup.back_up(silo.home)
+    files = early if witness == "anchor" else backup.back_up(silo.state_dir)
     restored = Extracts(backup.restore(files, tmp_path / "restored", None), "d")
     write_ids(silo.file, ["42", *OTHERS])
     assert set(restored.find(["42"])[0].positions.values()) == {position}

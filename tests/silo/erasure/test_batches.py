@@ -40,6 +40,6 @@ def test_a_batch_with_one_bad_id_or_too_many_files_nothing(silo, monkeypatch):
     monkeypatch.setattr(requests, "LARGEST_BATCH", 39)
     with pytest.raises(InputError, match="Split the list"):
         requests.erase_persons(IDS)
-    settings = silo.home.settings()
+    settings = silo.state_dir.settings()
     assert (len(requests.in_force()), len(settings.suppressed["colours"])) == (1, 1)
     assert not settings.restricted

@@ -98,7 +98,7 @@ def test_a_restricted_person_is_not_read_until_the_lift_and_nothing_is_destroyed
     restriction = exact.erasure()
     assert exact.ask(evaluation=NOTHING).sum() == len(persons) - 1
     with pytest.raises(RefusalError):
-        sealing.seal(exact.silo.home, exact.digest, pb.Seal(erasure=restriction))
+        sealing.seal(exact.silo.state_dir, exact.digest, pb.Seal(erasure=restriction))
     requests.lift_person(persons[0][0])
     assert exact.ask(evaluation=NOTHING).sum() == len(persons)
     assert refusal(exact, repair=restriction) == "NOT_REQUESTED"
@@ -108,7 +108,7 @@ def test_a_receipt_is_written_only_for_a_certificate_that_the_silos_own_ledger_b
     desk = Desk(tmp_path).start()
     requests = desk.silo.requests("colours")
     requests.erase_person("somebody")
-    sealing.seal(desk.silo.home, desk.digest, pb.Seal(erasure=desk.erasure(), model="1" * 64))
+    sealing.seal(desk.silo.state_dir, desk.digest, pb.Seal(erasure=desk.erasure(), model="1" * 64))
     now, coordinator = (
         datetime.now(UTC),
         Identity((desk.folder / "coordinator" / "identity.key").read_bytes()),
@@ -135,7 +135,7 @@ def test_a_receipt_is_written_only_for_a_certificate_that_the_silos_own_ledger_b
         line = sign_next(
             true.model_copy(update=changes), Head.signed(1, "0" * 64, signer), signer
         ).line
-        certificates.take(desk.silo.home, desk.digest, pb.Certify(lines=[line]))
+        certificates.take(desk.silo.state_dir, desk.digest, pb.Certify(lines=[line]))
 
     for lie in (
         {"guarantee": "exact"},

@@ -34,7 +34,7 @@ async def test_two_processes_train_as_one_does_and_write_the_same_entries(tmp_pa
         with closing(Processes()) as processes:
             async with federation.running(absent=teamed, absence=120):
                 for silo in teamed:
-                    folder = federation.silos[silo].home.folder
+                    folder = federation.silos[silo].state_dir.folder
                     await asyncio.to_thread(processes.start_agents, [folder], federation.address, 2)
                 await federation.train()
                 weights.append((await federation.model()).weights)

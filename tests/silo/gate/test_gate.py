@@ -17,7 +17,7 @@ from rescind_silo.erasure import sealing
 from rescind_silo.gate.gate import Gate
 from rescind_silo.gate.queries import EvaluationQuery
 from rescind_silo.refusal import RefusalError
-from rescind_silo.storage.state_dir import Home
+from rescind_silo.storage.state_dir import StateDir
 from tests.support.data import person_id, table_rows, table_spec, write_table
 from tests.support.desk import Desk, held_out, refusal
 from tests.support.federation import charges
@@ -68,11 +68,11 @@ def test_the_noise_in_counts_has_the_scale_that_the_ledger_records(tmp_path, pur
     desk = Desk(tmp_path, spec, rows=table_rows("bern", 30)).start()
     desk.silo.requests("colours").erase_person("nobody")
     query = {purpose: NOTHING if purpose == "evaluation" else desk.erasure()}
-    ledger = desk.silo.home.folder / "ledger" / "ledger.jsonl"
+    ledger = desk.silo.state_dir.folder / "ledger" / "ledger.jsonl"
     unspent, draws = ledger.read_bytes(), []
     while sum(map(len, draws)) < 600:  # The budget pays for few, so each starts from a copy.
         ledger.write_bytes(unspent)
-        desk.gate = Gate(Home(desk.silo.home.folder))
+        desk.gate = Gate(StateDir(desk.silo.state_dir.folder))
         draws.append(desk.ask(**query))
 
     sensitivity = math.sqrt(2) if purpose == "evaluation" else 1
@@ -99,7 +99,7 @@ def test_training_samples_persons_of_its_own_cohort_at_the_recorded_rate(desk, m
     seen, sample = [], Mechanism.sample
     monkeypatch.setattr(Mechanism, "sample", lambda m, n: seen.append((m, n)) or sample(m, n))
     desk.ask(training=NOTHING)
-    charge, pseudonyms = charges(desk.silo)[-1], desk.silo.home.pseudonyms("colours")
+    charge, pseudonyms = charges(desk.silo)[-1], desk.silo.state_dir.pseudonyms("colours")
     cohort = sum(pseudonyms.position(person_id("bern", n)) >= 0.2 for n in range(300))
     assert charge.cohort == (0.2, 1)
     assert seen == [(charge.mechanism, cohort)] * charge.steps
@@ -116,14 +116,14 @@ def test_nothing_is_released_if_the_charge_cannot_be_written(desk, monkeypatch):
 
 def test_a_job_cannot_run_more_rounds_than_approved_even_after_a_restart(desk):
     for _ in range(desk.job.plan.rounds):
-        desk.gate = Gate(Home(desk.silo.home.folder))
+        desk.gate = Gate(StateDir(desk.silo.state_dir.folder))
         desk.ask(training=NOTHING)
     assert refusal(desk, training=NOTHING) == "BUDGET_SPENT"
 
 
 def test_a_lowered_cap_stops_a_job_that_was_already_approved(desk):
     desk.ask(training=NOTHING)
-    registration = desk.silo.home.settings().datasets["colours"]
+    registration = desk.silo.state_dir.settings().datasets["colours"]
     cap = desk.job.plan.bound.model_copy(update={"epsilon": 2.6})
     desk.silo.register("colours", registration, cap=cap)
     assert refusal(desk, training=NOTHING) == "BUDGET_SPENT"
@@ -140,8 +140,8 @@ def test_a_job_that_uses_every_allowance_stays_within_its_epsilon(tmp_path):
             for _ in range(allowance.times):
                 desk.ask(**{purpose: query})
             assert refusal(desk, **{purpose: query}) == "BUDGET_SPENT"
-    with desk.silo.home.journal.open() as books:
-        assert 3.95 < rdp.running_epsilon(books.spent("colours"), 1e-5) <= 4
+    with desk.silo.state_dir.journal.open() as ledger_state:
+        assert 3.95 < rdp.running_epsilon(ledger_state.spent("colours"), 1e-5) <= 4
 
 
 def test_a_job_that_was_not_approved_is_refused(tmp_path):
@@ -164,7 +164,7 @@ def test_a_task_needs_the_coordinators_own_head(desk):
 
 def test_a_file_that_has_gone_bad_gives_a_code_and_no_cell(desk):
     write_table(desk.file, [("p1", "SECRET", 0, "red")])
-    desk.gate = Gate(desk.silo.home)  # It has no earlier rows in memory.
+    desk.gate = Gate(desk.silo.state_dir)  # It has no earlier rows in memory.
     assert refusal(desk, training=NOTHING) == "DATA_UNREADABLE"
     desk.file.unlink()
     assert refusal(desk, training=NOTHING) == "DATA_UNREADABLE"
@@ -188,10 +188,10 @@ def test_a_class_needs_this_silos_own_request(desk):
 def test_a_request_is_good_for_one_erasure(desk):
     desk.silo.requests("colours").erase_person("somebody")
     erasure = desk.erasure()
-    sealing.seal(desk.silo.home, desk.digest, pb.Seal(erasure=erasure, model="1" * 64))
+    sealing.seal(desk.silo.state_dir, desk.digest, pb.Seal(erasure=erasure, model="1" * 64))
     assert refusal(desk, repair=erasure) == "NOT_REQUESTED"
     with pytest.raises(RefusalError):
-        sealing.seal(desk.silo.home, desk.digest, pb.Seal(erasure=erasure, model="2" * 64))
+        sealing.seal(desk.silo.state_dir, desk.digest, pb.Seal(erasure=erasure, model="2" * 64))
 
 
 def test_an_erased_person_is_not_read_again_even_from_a_new_extract(exact):
@@ -243,8 +243,8 @@ def test_only_the_coordinators_signed_cancellation_of_that_job_closes_it(tmp_pat
     desk = Desk(tmp_path).start()
     for line in (order(Identity.generate()), order(action="pause"), order(job_digest="0" * 64)):
         with pytest.raises(ProtocolError):
-            sealing.close(desk.silo.home, desk.digest, line)
+            sealing.close(desk.silo.state_dir, desk.digest, line)
     desk.silo.requests("colours").erase_person("somebody")
     assert desk.ask(training=pb.Empty()).any()
-    sealing.close(desk.silo.home, desk.digest, order())
+    sealing.close(desk.silo.state_dir, desk.digest, order())
     assert refusal(desk, training=pb.Empty()) == refusal(desk, repair=desk.erasure()) == "WITHDRAWN"

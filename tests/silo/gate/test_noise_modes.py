@@ -9,7 +9,7 @@ from rescind_coordinator.planning.submission import choose_threshold
 from rescind_core.errors import InputError, ProtocolError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.mechanism import Mechanism, Purpose
-from rescind_learning.job.task_params import Recipe
+from rescind_learning.job.task_params import TaskParams
 from rescind_learning.training.strategies import ServerStep
 from rescind_learning.unlearning import methods
 from rescind_ledger.entries.silo import Policy
@@ -61,8 +61,8 @@ def test_one_person_moves_the_rounded_share_by_at_most_the_clip_norm(tmp_path, m
     monkeypatch.setattr(Mechanism, "add_noise", lambda self, total, **_: total)
     desk.size = 500_000  # The grid is then coarse enough to matter.
     moved = np.linalg.norm(desk.ask(training=NOTHING)) * desk.size
-    recipe = Recipe(job=desk.job, purpose=Purpose.TRAINING, total_size=desk.size)
-    rounding = recipe.share(desk.network.size).rounding(desk.network.size)
+    params = TaskParams(job=desk.job, purpose=Purpose.TRAINING, total_size=desk.size)
+    rounding = params.share(desk.network.size).rounding(desk.network.size)
     assert rounding > 0.001
     assert moved == pytest.approx(0.01 - rounding, rel=0.05)
     desk.size = 5_000_000
@@ -81,10 +81,10 @@ def test_a_sum_past_the_grid_is_cut_before_its_share_and_never_refused(tmp_path)
 def test_too_few_silos_for_the_colluders_each_add_the_full_noise(tmp_path):
     desk = Desk(tmp_path, table_spec(privacy=shared(colluders=2)), silos=FIVE).start()
     recipes = (
-        Recipe(job=desk.job.without(gone), purpose=Purpose.TRAINING, total_size=1)
+        TaskParams(job=desk.job.without(gone), purpose=Purpose.TRAINING, total_size=1)
         for gone in ([], ["wil"])
     )
-    assert [recipe.shares for recipe in recipes] == [2, 1]
+    assert [params.shares for params in recipes] == [2, 1]
 
 
 @pytest.mark.parametrize("noise", ["distributed", "central"])
@@ -93,7 +93,7 @@ def test_every_other_query_carries_the_full_noise_and_no_total_is_kept(tmp_path,
     relying = {p for p, a in desk.job.plan.allowances.items() if a.mechanism.trusts != "nobody"}
     assert relying == {Purpose.TRAINING}
     desk.ask(training=NOTHING)
-    assert not list(desk.silo.home.folder.rglob("totals"))
+    assert not list(desk.silo.state_dir.folder.rglob("totals"))
     assert methods.choose(desk.spec, "silo", "subtract") == "retrain"
 
 

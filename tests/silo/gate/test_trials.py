@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from rescind_coordinator.storage.state_dir import Home
+from rescind_coordinator.storage.state_dir import StateDir
 from rescind_core.errors import InputError
 from rescind_learning.models.factory import build_network
 from rescind_proto import pb
@@ -46,13 +46,13 @@ def desk_with_a_plugin(folder, monkeypatch, rows=None):
     code, model = plugin("nn.Sequential(Picky(), nn.Linear(2, outputs))", PICKY)
     desk = Desk(folder, table_spec(model=model), rows)
     desk.silo.allow_plugin("ours", code)
-    with Home.open_or_create(folder / "coordinator") as coordinator:
+    with StateDir.open_or_create(folder / "coordinator") as coordinator:
         coordinator.plugins.install(code)
 
         def build(model, data):
             (start,) = (folder / "coordinator" / "starts").iterdir()
-            desk.silo.home.starts.put(start.read_bytes())
-            return build_network(model, data, parts=desk.silo.home.parts(desk.job))
+            desk.silo.state_dir.starts.put(start.read_bytes())
+            return build_network(model, data, parts=desk.silo.state_dir.parts(desk.job))
 
     monkeypatch.setattr("tests.support.desk.build_network", build)
     monkeypatch.setattr(Desk, "_adapter_values", lambda _: b"")
@@ -60,8 +60,8 @@ def desk_with_a_plugin(folder, monkeypatch, rows=None):
 
 
 def approvals(desk):
-    with desk.silo.home.journal.open() as books:
-        return list(books.approvals)
+    with desk.silo.state_dir.journal.open() as ledger_state:
+        return list(ledger_state.approvals)
 
 
 @pytest.mark.parametrize("nan", [False, True])
@@ -115,5 +115,5 @@ def test_a_helper_whose_device_fails_sends_no_sum(tmp_path, monkeypatch):
     monkeypatch.setattr(data_parallel, "_send", lambda message, _: sent.append(message))
     monkeypatch.setattr(data_parallel.dist, "get_rank", lambda: 1)
     with failing_device(nan=True), pytest.raises(ArithmeticError):
-        data_parallel.help_the_agent(desk.silo.home)
+        data_parallel.help_the_agent(desk.silo.state_dir)
     assert not sent

@@ -11,7 +11,7 @@ from rescind_core.errors import InputError
 
 if TYPE_CHECKING:
     from rescind_coordinator.rpc.client import Operator
-    from rescind_coordinator.status.views import JobView, Standing
+    from rescind_coordinator.status.views import JobView
 
 T = TypeVar("T")
 JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="Its name or digest.")]

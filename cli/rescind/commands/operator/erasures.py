@@ -36,14 +36,14 @@ def propose(
             "erase" if action == "seal" else action,
             None if method == "auto" else method,
         )
-        wish = pb.Proposal(
+        form = pb.Proposal(
             job=job, action=action, scope=_SCOPES[kind], subject=subject, method=named
         )
-        for sentence in call(folder, lambda operator: operator.preview_proposal(wish)):
+        for sentence in call(folder, lambda operator: operator.preview_proposal(form)):
             note(sentence)
         if action == "erase":
             confirm("Once the silos have signed it, an erasure cannot be undone.", yes=yes)
-        call(folder, lambda operator: operator.propose(wish))
+        call(folder, lambda operator: operator.propose(form))
     say("It is proposed. Each silo sees it in `rescind silo status`, and must sign it.")
 
 

@@ -9,7 +9,7 @@ from rescind.commands.options import COORDINATOR_DIR, StateOption
 from rescind.output.terminal import JsonOption, errors_explained, say, say_json, say_section
 
 if TYPE_CHECKING:
-    from rescind_coordinator.status.views import JobView, Standing
+    from rescind_coordinator.status.views import JobView
 
 
 def status(

@@ -26,10 +26,10 @@ def run(
     daemon.end_quietly_until_started()
     from rescind import metrics as prometheus
     from rescind_silo.agent.daemon import Agent
-    from rescind_silo.storage.state_dir import Home
+    from rescind_silo.storage.state_dir import StateDir
 
     async def main(stop: asyncio.Event) -> None:
-        with prometheus.serving(scraped, lambda: prometheus.of_an_agent(agent, home)):
+        with prometheus.serving(scraped, lambda: prometheus.of_an_agent(agent, state_dir)):
             running, stopping = asyncio.create_task(agent.run()), asyncio.create_task(stop.wait())
             await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
             if running.done():
@@ -43,9 +43,9 @@ def run(
         setup.join(invitation, proxy, anchor, folder)
     with errors_explained():
         scraped = address_of("--metrics", metrics) if metrics else None
-        home = Home.open(folder)
-        home.connection()
-        agent = Agent(home)
+        state_dir = StateDir.open(folder)
+        state_dir.connection()
+        agent = Agent(state_dir)
         daemon.run_until_signalled(main)
 
 
@@ -54,23 +54,25 @@ def health(
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Say whether the agent runs. The status is 0 if it does."""
-    from rescind_silo.agent.heartbeat import Pulse
+    from rescind_silo.agent.heartbeat import Heartbeat
 
     with errors_explained():
-        if (pulse := Pulse.read(folder)) is None:
+        if (heartbeat := Heartbeat.read(folder)) is None:
             raise RescindError(f"No agent runs from {folder}.", "Start it with `rescind silo run`.")
-        if connected and pulse.problem:
-            raise RescindError("The agent runs, but cannot answer the coordinator.", pulse.problem)
-    say(f"The agent runs. {pulse.problem or 'It is connected.'}")
+        if connected and heartbeat.problem:
+            raise RescindError(
+                "The agent runs, but cannot answer the coordinator.", heartbeat.problem
+            )
+    say(f"The agent runs. {heartbeat.problem or 'It is connected.'}")
 
 
 def doctor(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
     """Find out why this silo cannot work with its coordinator."""
     from rescind_silo.client.doctor import Fault, examine
-    from rescind_silo.storage.state_dir import Home
+    from rescind_silo.storage.state_dir import StateDir
 
     async def go_through() -> None:
-        async for finding in examine(Home.open(folder)):
+        async for finding in examine(StateDir.open(folder)):
             (note if as_json else say)(finding)
 
     with errors_explained(as_json=as_json):

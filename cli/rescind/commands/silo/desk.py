@@ -11,7 +11,7 @@ from rescind_core.errors import InputError, RescindError
 
 if TYPE_CHECKING:
     from rescind_silo.admin.actions import Administrator
-    from rescind_silo.storage.state_dir import Home
+    from rescind_silo.storage.state_dir import StateDir
 
 DatasetOption = Annotated[
     str | None, typer.Option("--dataset", metavar="NAME", help="If several are registered.")
@@ -20,23 +20,23 @@ DatasetOption = Annotated[
 
 def administrator(folder: Path) -> "Administrator":
     from rescind_silo.admin.actions import Administrator
-    from rescind_silo.storage.state_dir import Home
+    from rescind_silo.storage.state_dir import StateDir
 
-    return Administrator(Home.open(folder))
+    return Administrator(StateDir.open(folder))
 
 
-def hand_over(home: "Home") -> None:
+def hand_over(state_dir: "StateDir") -> None:
     """What is in the ledger holds here at once, whether or not the coordinator hears of it now."""
     from rescind_silo.client.rpc import announce
 
     try:
-        asyncio.run(announce(home))
+        asyncio.run(announce(state_dir))
     except RescindError as error:
         note(f"Note: it is recorded here, and the agent will pass it on. {error.cause}")
 
 
-def the_dataset(home: "Home", named: str | None) -> str:
-    datasets = list(home.settings().datasets)
+def the_dataset(state_dir: "StateDir", named: str | None) -> str:
+    datasets = list(state_dir.settings().datasets)
     if named in datasets or (named is None and len(datasets) == 1):
         return named or datasets[0]
     if not datasets:

@@ -11,7 +11,9 @@ from rescind.output.terminal import errors_explained, say
 from rescind_core.errors import InputError
 
 if TYPE_CHECKING:
-    from rescind_silo.storage.state_dir import Home
+    from rescind_silo.storage.state_dir import StateDir
+
+    pass
 
 JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="Its name or digest.")]
 
@@ -22,7 +24,7 @@ def review(job: JobArgument, folder: StateOption = SILO_DIR) -> None:
 
     with errors_explained():
         silo = desk.administrator(folder)
-        if objection := show(silo, *_find(silo.home, job)):
+        if objection := show(silo, *_find(silo.state_dir, job)):
             say(f"\nIt cannot be approved as things stand. {objection}")
 
 
@@ -41,7 +43,7 @@ def approve(
 
     with errors_explained():
         silo = desk.administrator(folder)
-        found, document = _find(silo.home, job)
+        found, document = _find(silo.state_dir, job)
         if digest is not None and len(digest.strip()) != len(found):
             raise InputError("--digest is not whole.", f"Give all its {len(found)} digits.")
         if digest is None:
@@ -52,7 +54,7 @@ def approve(
             )
             confirm(question, yes=False, option="--digest with the digest that they told you")
         new = silo.approve(document, digest=(digest or found).strip().lower(), pin=True)
-        desk.hand_over(silo.home)
+        desk.hand_over(silo.state_dir)
     say(f"{job} is approved." if new else f"{job} was approved before.")
 
 
@@ -60,10 +62,10 @@ def refuse(job: JobArgument, yes: YesOption = False, folder: StateOption = SILO_
     """Tell the operator that this silo will not approve a job."""
     with errors_explained():
         silo = desk.administrator(folder)
-        digest, _ = _find(silo.home, job)
+        digest, _ = _find(silo.state_dir, job)
         confirm(f"{job} can then never run, and must be submitted anew.", yes=yes)
         silo.leave(digest, "refused")
-        desk.hand_over(silo.home)
+        desk.hand_over(silo.state_dir)
     say(f"{job} is refused.")
 
 
@@ -71,31 +73,31 @@ def withdraw(job: JobArgument, yes: YesOption = False, folder: StateOption = SIL
     """Stop training for a job that is approved, and free the budget that this leaves."""
     with errors_explained():
         silo = desk.administrator(folder)
-        digest, _ = _find(silo.home, job)
+        digest, _ = _find(silo.state_dir, job)
         confirm(f"This silo will never train for {job} again.", yes=yes)
         silo.leave(digest, "withdrawn")
-        desk.hand_over(silo.home)
+        desk.hand_over(silo.state_dir)
     say(f"This silo has withdrawn from {job}, and still serves its erasures.")
     say(
         "What it has added stays in the model, unless you run `rescind silo erase --silo "
-        f"{silo.home.name}`."
+        f"{silo.state_dir.name}`."
     )
 
 
-def _find(home: "Home", job: str) -> tuple[str, bytes]:
+def _find(state_dir: "StateDir", job: str) -> tuple[str, bytes]:
     """Return its digest and its document. One that is approved needs no coordinator."""
     from rescind_silo.admin import inbox
 
-    with home.journal.open() as books:
-        names = {digest: approval.job for digest, approval in books.approvals.items()}
+    with state_dir.journal.open() as ledger_state:
+        names = {digest: approval.job for digest, approval in ledger_state.approvals.items()}
     if job not in (*names, *names.values()):
-        names = asyncio.run(inbox.fetch(home)).jobs
+        names = asyncio.run(inbox.fetch(state_dir)).jobs
     found = [digest for digest, name in names.items() if job in (digest, name)]
     if len(found) != 1:
         raise InputError(
             f"{'Several jobs are' if found else 'No open job of this silo is'} named {job!r}.",
             "`rescind silo status` lists them, each with its digest.",
         )
-    if home.has_job(found[0]):
-        return found[0], home.job_document(found[0])
-    return found[0], asyncio.run(inbox.document(home, found[0]))
+    if state_dir.has_job(found[0]):
+        return found[0], state_dir.job_document(found[0])
+    return found[0], asyncio.run(inbox.document(state_dir, found[0]))

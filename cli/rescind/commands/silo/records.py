@@ -21,7 +21,7 @@ from rescind_core.errors import InputError
 
 if TYPE_CHECKING:
     from rescind_ledger.entries.chain import Entry
-    from rescind_silo.storage.state_dir import Home
+    from rescind_silo.storage.state_dir import StateDir
 
 _SHOWN = ("dataset", "job", "purpose", "reason", "peer", "silo", "request", "command", "code")
 Backup = Annotated[Path, typer.Argument(metavar="FILE.zip")]
@@ -35,10 +35,12 @@ def ledger(
     from rescind_ledger.entries.chain import read_record
 
     with errors_explained():
-        home = desk.administrator(folder).home
-        with home.journal.open() as books:
-            lines = home.journal.text(after=max(0, len(books.heads) - last)).splitlines()
-    records = (read_record(line, home.identity.public) for line in lines)
+        state_dir = desk.administrator(folder).state_dir
+        with state_dir.journal.open() as ledger_state:
+            lines = state_dir.journal.text(
+                after=max(0, len(ledger_state.heads) - last)
+            ).splitlines()
+    records = (read_record(line, state_dir.identity.public) for line in lines)
     say_table(
         *(
             (str(r.head.seq), f"{r.time:%Y-%m-%d %H:%M:%S}", r.entry.kind, _details(r.entry))
@@ -56,13 +58,15 @@ def export(out: OutOption, folder: StateOption = SILO_DIR) -> None:
 
     with errors_explained():
         require_new(out)
-        home = desk.administrator(folder).home
-        with home.journal.open() as books:
-            files = {layout.ledger_file(home.name): home.journal.text()}
-            files |= {layout.job_file(job): home.job_document(job) for job in books.approvals}
-            files |= certificate_files(receipts.certificates_in(home))
+        state_dir = desk.administrator(folder).state_dir
+        with state_dir.journal.open() as ledger_state:
+            files = {layout.ledger_file(state_dir.name): state_dir.journal.text()}
+            files |= {
+                layout.job_file(job): state_dir.job_document(job) for job in ledger_state.approvals
+            }
+            files |= certificate_files(receipts.certificates_in(state_dir))
         now = datetime.now(UTC).replace(microsecond=0)
-        write_out(out, completed(files, home.identity, now, home.name))
+        write_out(out, completed(files, state_dir.identity, now, state_dir.name))
     say(f"Wrote {out}. Its report is report.pdf, and `rescind verify` checks it all.")
 
 
@@ -72,7 +76,7 @@ def backup(out: Backup, folder: StateOption = SILO_DIR) -> None:
 
     with errors_explained():
         require_new(out)
-        backups.write_backup(out, "silo", recovery.back_up(desk.administrator(folder).home))
+        backups.write_backup(out, "silo", recovery.back_up(desk.administrator(folder).state_dir))
     say(f"Wrote {out}. It holds this silo's private keys, and no rows.")
 
 
@@ -110,12 +114,14 @@ def reconcile(
     """
     with errors_explained():
         own = desk.administrator(folder)
-        home = own.home
+        state_dir = own.state_dir
         if request is None and person is None:
-            _reconcile(home)
+            _reconcile(state_dir)
             return
-        with home.journal.open() as books:
-            filed = books.requests.get(request or "") or books.restrictions.get(request or "")
+        with state_dir.journal.open() as ledger_state:
+            filed = ledger_state.requests.get(request or "") or ledger_state.restrictions.get(
+                request or ""
+            )
         if not (filed and person):
             raise InputError(
                 "--request needs the id of a request, and --person.",
@@ -124,28 +130,28 @@ def reconcile(
         if not absent:
             requests.require_known(own, filed.dataset, [person])
         own.requests(filed.dataset).match(filed.request, person)
-        _show_what_is_frozen(home)
+        _show_what_is_frozen(state_dir)
 
 
-def _reconcile(home: "Home") -> None:
+def _reconcile(state_dir: "StateDir") -> None:
     from rescind_silo.admin import backup as recovery
 
-    done = asyncio.run(recovery.reconcile(home))
+    done = asyncio.run(recovery.reconcile(state_dir))
     say(f"Entries won back: {done.entries}.")
     if not done.asked_the_coordinator:
         say("The coordinator could not be asked. If it holds more, the agent will stop and say so.")
-    _show_what_is_frozen(home)
+    _show_what_is_frozen(state_dir)
 
 
-def _show_what_is_frozen(home: "Home") -> None:
+def _show_what_is_frozen(state_dir: "StateDir") -> None:
     from rescind_silo.rules.row_filter import unmatched
 
-    settings = home.settings()
-    with home.journal.open() as books:
-        for dataset in books.datasets:
+    settings = state_dir.settings()
+    with state_dir.journal.open() as ledger_state:
+        for dataset in ledger_state.datasets:
             if dataset not in settings.datasets:
                 say(f"{dataset} is frozen until you register it again, with the same id column.")
-            for request in unmatched(settings, books, dataset):
+            for request in unmatched(settings, ledger_state, dataset):
                 say(
                     f"{dataset} is frozen until you run: rescind silo reconcile --request "
                     f"{request} --person ID"

@@ -59,7 +59,7 @@ def erase(
                 "It is not clear what to erase.", "Give one of --person, --class and --silo."
             )
         chosen, own = read_method(method), desk.administrator(folder)
-        dataset = desk.the_dataset(own.home, dataset)
+        dataset = desk.the_dataset(own.state_dir, dataset)
         if silo is None:
             _file(own, dataset, "erase", persons, label, job, chosen, yes=yes, checked=not absent)
             return
@@ -81,7 +81,7 @@ def restrict(
         own = desk.administrator(folder)
         _file(
             own,
-            desk.the_dataset(own.home, dataset),
+            desk.the_dataset(own.state_dir, dataset),
             "restrict",
             persons,
             label,
@@ -100,7 +100,7 @@ def lift(
     """Undo a restriction."""
     with errors_explained():
         own = desk.administrator(folder)
-        _file(own, desk.the_dataset(own.home, dataset), "lift", persons, label, job)
+        _file(own, desk.the_dataset(own.state_dir, dataset), "lift", persons, label, job)
 
 
 def accept(
@@ -113,16 +113,16 @@ def accept(
 
     with errors_explained():
         own = desk.administrator(folder)
-        if (proposal := asyncio.run(inbox.fetch(own.home)).proposals.get(id)) is None:
+        if (proposal := asyncio.run(inbox.fetch(own.state_dir)).proposals.get(id)) is None:
             raise InputError(
                 f"No open proposal has the id {id}.",
                 "Take it from `rescind silo status` here, and not from the operator's list.",
             )
-        for text in inbox.consequences_of(own.home, proposal):
+        for text in inbox.consequences_of(own.state_dir, proposal):
             note(text)
         final = f" {_FINAL}" * (proposal.action == "erase")
-        confirm(f"This will {inbox.describe(own.home, proposal)}.{final}", yes=yes)
-        _conclude(own, [inbox.accept(own.home, proposal)])
+        confirm(f"This will {inbox.describe(own.state_dir, proposal)}.{final}", yes=yes)
+        _conclude(own, [inbox.accept(own.state_dir, proposal)])
 
 
 def receipt(
@@ -131,7 +131,7 @@ def receipt(
     """Print the receipt to pass to an erased person."""
     with errors_explained():
         own, ids = desk.administrator(folder), _ids(persons)
-        filing = own.requests(desk.the_dataset(own.home, dataset))
+        filing = own.requests(desk.the_dataset(own.state_dir, dataset))
         if len(ids) != 1 or not filing.is_erased(ids[0]):
             raise InputError(
                 "No erasure was filed for that one person.", "Give --person once, and check the id."
@@ -179,7 +179,7 @@ def _say_what_follows(
 ) -> None:
     from rescind_silo.admin import inbox
 
-    for text in inbox.consequences(own.home, dataset, scope, restricts=restricts):
+    for text in inbox.consequences(own.state_dir, dataset, scope, restricts=restricts):
         note(text)
 
 
@@ -213,14 +213,14 @@ def _file(
         require_known(own, dataset, ids)
     if action == "restrict":
         _say_what_follows(own, dataset, "person", restricts=True)
-    unit = own.home.registration(dataset).unit
+    unit = own.state_dir.registration(dataset).unit
     confirm(f"{_FINAL} {unit.title()}s to be erased: {len(ids)}.", yes=yes)
     by_person = {"restrict": filing.restrict_persons, "lift": filing.lift_persons}.get(action)
     _conclude(own, by_person(ids) if by_person else filing.erase_persons(ids, method))
 
 
 def _conclude(own: "Administrator", new: list[bool]) -> None:
-    desk.hand_over(own.home)
+    desk.hand_over(own.state_dir)
     old = f" {new.count(False)} changed nothing, as that was so before." * (not all(new))
     say(
         f"Filed: {sum(new)}.{old} It holds here at once, and `rescind silo status` shows "
@@ -248,13 +248,13 @@ def _ids(persons: list[str] | None) -> list[str]:
 
 
 def _layouts(own: "Administrator", dataset: str, job: str | None) -> "list[Data]":
-    with own.home.journal.open() as books:
+    with own.state_dir.journal.open() as ledger_state:
         jobs = [
             d
-            for d, one in books.approvals.items()
+            for d, one in ledger_state.approvals.items()
             if one.dataset == dataset and job in (None, one.job)
         ]
-    return [own.home.job(digest).spec.data for digest in jobs if own.home.has_job(digest)]
+    return [own.state_dir.job(digest).spec.data for digest in jobs if own.state_dir.has_job(digest)]
 
 
 def _class(layouts: "list[Data]", label: str) -> "tuple[Data, str]":

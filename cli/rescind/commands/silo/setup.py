@@ -45,14 +45,14 @@ def join(
     with errors_explained():
         invited, folder = enrolment.read_invitation(invitation), folder.resolve()
         anchor = anchor or folder.with_name(f"{folder.name}-anchor")
-        home = asyncio.run(enrolment.join(folder, invited, proxy, anchor))
-        desk.hand_over(home)
-    say(f"{home.name} has joined the coordinator at {invited.address}.")
+        state_dir = asyncio.run(enrolment.join(folder, invited, proxy, anchor))
+        desk.hand_over(state_dir)
+    say(f"{state_dir.name} has joined the coordinator at {invited.address}.")
     say_table(
-        ("this silo's fingerprint", home.identity.public.fingerprint),
+        ("this silo's fingerprint", state_dir.identity.public.fingerprint),
         ("the coordinator's", PublicIdentity(invited.coordinator).fingerprint),
         ("state", str(folder)),
-        ("anchor, to keep out of backups", str(home.settings().anchor)),
+        ("anchor, to keep out of backups", str(state_dir.settings().anchor)),
     )
 
 
@@ -99,10 +99,12 @@ def register(
                 "That cannot be a dataset's name.", "Use up to 100 printable characters."
             )
         silo = desk.administrator(folder)
-        silo.home.connection()
-        with silo.home.journal.open() as books:
-            earlier = books.datasets[dataset].cap if dataset in books.datasets else None
-            promised = books.promised(dataset)
+        silo.state_dir.connection()
+        with silo.state_dir.journal.open() as ledger_state:
+            earlier = (
+                ledger_state.datasets[dataset].cap if dataset in ledger_state.datasets else None
+            )
+            promised = ledger_state.promised(dataset)
         if delta is not None and delta < LEAST_DELTA and not earlier:  # A stored cap keeps its δ.
             raise InputError(
                 f"The noise cannot honour δ = {delta:g}.",
@@ -118,7 +120,10 @@ def register(
             if cap.epsilon < earlier.epsilon and not fits(promised, cap):
                 confirm("That cap stops approved jobs, and their erasures' repairs too.", yes=yes)
         header = tuple(map(str.strip, columns.split(","))) if columns else None
-        new, datasets = describe_without_a_job(file, person, header), silo.home.settings().datasets
+        new, datasets = (
+            describe_without_a_job(file, person, header),
+            silo.state_dir.settings().datasets,
+        )
         same = [name for name, known in datasets.items() if known.extract == new.extract]
         if same and dataset not in datasets:
             confirm(
@@ -127,7 +132,7 @@ def register(
                 yes=yes,
             )
         silo.register(dataset, new, cap=cap)
-        desk.hand_over(silo.home)
+        desk.hand_over(silo.state_dir)
         try:
             silo.extracts(dataset).refresh()
         except InputError as error:
@@ -154,7 +159,7 @@ def accept_extract(
 
     with errors_explained():
         silo = desk.administrator(folder)
-        dataset = desk.the_dataset(silo.home, dataset)
+        dataset = desk.the_dataset(silo.state_dir, dataset)
         silo.extracts(dataset).refresh(overrule)
         faults = silo.faults(dataset)
     for fault in faults:
@@ -211,7 +216,7 @@ def policy(
             for s, what in _SWITCHES.items()
         ),
         *((f"plug-in {plugin}", "allowed", digest) for plugin, digest in now.plugins.items()),
-        ("device", silo.home.settings().device, ""),
+        ("device", silo.state_dir.settings().device, ""),
     )
 
 

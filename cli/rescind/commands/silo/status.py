@@ -19,8 +19,10 @@ from rescind.output.units import ROW_UNIT
 from rescind_core.errors import InputError, RescindError
 
 if TYPE_CHECKING:
-    from rescind_ledger.accounting.state import Books
-    from rescind_silo.storage.state_dir import Home
+    from rescind_ledger.accounting.state import LedgerState
+    from rescind_silo.storage.state_dir import StateDir
+
+    pass
 
 _LISTED = 20
 
@@ -31,29 +33,31 @@ def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
     from rescind_crypto import tls_keys
     from rescind_ledger.accounting.budget import budget_of
     from rescind_silo.admin import inbox
-    from rescind_silo.agent.heartbeat import Pulse
-    from rescind_silo.storage.state_dir import Home
+    from rescind_silo.agent.heartbeat import Heartbeat
+    from rescind_silo.storage.state_dir import StateDir
 
     with errors_explained(as_json=as_json):
-        home, pulse, unreachable = Home.open(folder), Pulse.read(folder), None
+        state_dir, heartbeat, unreachable = StateDir.open(folder), Heartbeat.read(folder), None
         try:
-            waiting = asyncio.run(inbox.fetch(home))
+            waiting = asyncio.run(inbox.fetch(state_dir))
         except RescindError as error:
             waiting, unreachable = inbox.Inbox({}, {}), str(error)
-        with home.journal.open() as books:
-            budgets = [budget_of(books, dataset) for dataset in books.datasets]
-            jobs, requests = _jobs(home, books), _requests(home, books)
-        extracts = [_extract(home, dataset) for dataset in home.settings().datasets]
-        expires = datetime.fromtimestamp(tls_keys.validity(home.connection().certificate)[1], UTC)
+        with state_dir.journal.open() as ledger_state:
+            budgets = [budget_of(ledger_state, dataset) for dataset in ledger_state.datasets]
+            jobs, requests = _jobs(state_dir, ledger_state), _requests(state_dir, ledger_state)
+        extracts = [_extract(state_dir, dataset) for dataset in state_dir.settings().datasets]
+        expires = datetime.fromtimestamp(
+            tls_keys.validity(state_dir.connection().certificate)[1], UTC
+        )
         found: dict[str, Any] = {
-            "silo": home.name,
-            "fingerprint": home.identity.public.fingerprint,
-            "agent": "stopped" if pulse is None else pulse.problem or "connected",
-            "coordinator": unreachable or home.connection().address,
+            "silo": state_dir.name,
+            "fingerprint": state_dir.identity.public.fingerprint,
+            "agent": "stopped" if heartbeat is None else heartbeat.problem or "connected",
+            "coordinator": unreachable or state_dir.connection().address,
             "certificate_until": f"{expires:%Y-%m-%d}",
         }
         jobs += [(name, "awaits your review", digest) for digest, name in waiting.jobs.items()]
-        proposals = [(id, inbox.describe(home, one)) for id, one in waiting.proposals.items()]
+        proposals = [(id, inbox.describe(state_dir, one)) for id, one in waiting.proposals.items()]
     if as_json:
         found["datasets"] = [one.model_dump(mode="json") | {"left": one.left} for one in budgets]
         found["extracts"] = extracts
@@ -72,10 +76,10 @@ def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
         say("\nNo dataset is registered yet: run `rescind silo register`.")
 
 
-def _extract(home: "Home", dataset: str) -> dict[str, Any]:
+def _extract(state_dir: "StateDir", dataset: str) -> dict[str, Any]:
     from rescind_silo.admin.actions import Administrator
 
-    silo, faults, refused = Administrator(home), [], None
+    silo, faults, refused = Administrator(state_dir), [], None
     try:
         faults = silo.faults(dataset)
     except InputError as error:
@@ -83,7 +87,7 @@ def _extract(home: "Home", dataset: str) -> dict[str, Any]:
     known = silo.extracts(dataset).known()
     return {
         "dataset": dataset,
-        "unit": home.registration(dataset).unit,
+        "unit": state_dir.registration(dataset).unit,
         "count": known.count_present(),
         "respelt": known.count_respelt(),
         "refused": refused,
@@ -111,33 +115,35 @@ def _grouped(requests: list[tuple[str, str, str]]) -> list[tuple[str, str, str]]
     return few + [(f"{n:,} requests", *kind) for kind, n in counts.items() if n > _LISTED]
 
 
-def _jobs(home: "Home", books: "Books") -> list[tuple[str, str, str]]:
+def _jobs(state_dir: "StateDir", ledger_state: "LedgerState") -> list[tuple[str, str, str]]:
     def state(digest: str) -> str:
-        if closed := books.closed.get(digest):
+        if closed := ledger_state.closed.get(digest):
             return closed.reason
-        if books.has_erased(books.approvals[digest].dataset, home.name):
+        if ledger_state.has_erased(ledger_state.approvals[digest].dataset, state_dir.name):
             return "left"
-        return "approved" if home.has_job(digest) else "lost in a restore: reconcile again"
+        return "approved" if state_dir.has_job(digest) else "lost in a restore: reconcile again"
 
-    return [(approval.job, state(digest), digest) for digest, approval in books.approvals.items()]
+    return [
+        (approval.job, state(digest), digest) for digest, approval in ledger_state.approvals.items()
+    ]
 
 
-def _requests(home: "Home", books: "Books") -> list[tuple[str, str, str]]:
+def _requests(state_dir: "StateDir", ledger_state: "LedgerState") -> list[tuple[str, str, str]]:
     from rescind_ledger import wording
     from rescind_ledger.entries.silo import Requested
     from rescind_silo.rules.row_filter import unmatched
 
-    settings, rows = home.settings(), []
-    folder = home.folder / "receipts"
+    settings, rows = state_dir.settings(), []
+    folder = state_dir.folder / "receipts"
     with_receipt, in_folder = {path.stem for path in folder.glob("*.txt")}, f"in {folder}"
-    for dataset, registered in books.datasets.items():
-        lost = set(unmatched(settings, books, dataset))
-        for request in books.in_force(dataset):
+    for dataset, registered in ledger_state.datasets.items():
+        lost = set(unmatched(settings, ledger_state, dataset))
+        for request in ledger_state.in_force(dataset):
             id, erases = request.request, isinstance(request, Requested)
-            if not erases and getattr(request, "erasure", None) in books.requests:
+            if not erases and getattr(request, "erasure", None) in ledger_state.requests:
                 continue
             silo = getattr(request, "erased_silo", None)
-            what = wording.subject(request.class_name, silo, [home.name], registered.unit)
+            what = wording.subject(request.class_name, silo, [state_dir.name], registered.unit)
             state = "in force"
             if id in lost:
                 state = "lacks its person, so the dataset is frozen: see `reconcile --help`"

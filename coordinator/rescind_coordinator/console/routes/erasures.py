@@ -12,7 +12,7 @@ from rescind_coordinator.console.access import (
     attachment,
     site_of,
 )
-from rescind_coordinator.erasure.proposals import Wish
+from rescind_coordinator.erasure.proposals import ProposalForm
 from rescind_crypto.mechanism import Method
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.export import tables
@@ -42,22 +42,22 @@ async def erasures(visit: AsAuditor) -> Response:
 async def propose(visit: AsOperator) -> Response:
     scope, _, subject = visit.text("subject").partition(":")
     fields = {"job": visit.text("job"), "action": visit.text("action"), "scope": scope}
-    wish = Wish.model_validate(
+    form = ProposalForm.model_validate(
         fields | {"subject": subject, "method": visit.text("method") or None}
     )
     what = "this person" if scope == "person" else f"the {scope} {subject}"
-    cost = " ".join(await visit.operations.preview_proposal(wish))
+    cost = " ".join(await visit.operations.preview_proposal(form))
     warning = (
         "Once the silos have signed, it is taken out of every model of this dataset, and the old "
         f"weights are destroyed. That cannot be undone. {cost}"
     )
-    if wish.action == "erase" and (
+    if form.action == "erase" and (
         question := visit.ask_first(
             f"Propose to erase {what}?", warning, "Propose the erasure", "/erasures"
         )
     ):
         return question
-    visit.operations.propose(wish)
+    visit.operations.propose(form)
     done = f"It is proposed. The silos' administrators must now sign it. {cost}"
     return visit.done(done.strip(), "/erasures")
 
@@ -81,7 +81,7 @@ async def erasure(visit: AsAuditor, digest: str, id: str) -> Response:
 
 @router.get("/erasures/{digest}/{id}/certificate")
 async def certificate(visit: AsAuditor, digest: str, id: str) -> Response:
-    issues = site_of(visit.request).coordinator.home.store.entries(Certificate, digest)
+    issues = site_of(visit.request).coordinator.state_dir.store.entries(Certificate, digest)
     for data in tables.certificate_files(r for r, one in issues if one.request == id).values():
         return attachment(f"certificate-{id}.json", data)
     raise RefusedError(*_UNKNOWN)

@@ -120,15 +120,15 @@ async def _form(
 
 async def _spending(visit: Visit, job: JobView) -> dict[str, Any]:
     """Chart the silos that are nearest to their caps."""
-    bookkeeper = site_of(visit.request).coordinator.bookkeeper
+    replicas = site_of(visit.request).coordinator.budgets
     budgets = {
         silo: budget
-        for silo, account in (await bookkeeper.accounts()).items()
+        for silo, account in (await replicas.accounts()).items()
         for budget in account.budgets
         if silo in job.approvals and budget.dataset == job.dataset and budget.epsilon
     }
     shown = sorted(sorted(budgets, key=lambda silo: -budgets[silo].spent)[: len(charts.COLOURS)])
-    curves = [[(n, e) for n, _, e in await bookkeeper.curve(silo, job.dataset)] for silo in shown]
+    curves = [[(n, e) for n, _, e in await replicas.curve(silo, job.dataset)] for silo in shown]
     caps = [cap.epsilon for silo in shown if (cap := budgets[silo].cap)]
     chart = Markup(charts.spending(curves, min(caps))) if caps else None  # noqa: S704
     return {"spending": chart, "legend": [(silo, budgets[silo]) for silo in shown]}

@@ -83,8 +83,8 @@ async def _choose_layers(job: ActiveJob, run: ErasureRow, loss: Loss) -> None:
 async def _train(job: ActiveJob, run: ErasureRow, losses: Sequence[Loss]) -> bool:
     adapter = runs.adapter_of(job, run)
     if run.adapter is None:
-        run.adapter = await job.shelf.keep(adapter, np.zeros(len(adapter), np.float32))
-    values = await job.shelf.weights(adapter, run.adapter)
+        run.adapter = await job.checkpoints.keep(adapter, np.zeros(len(adapter), np.float32))
+    values = await job.checkpoints.weights(adapter, run.adapter)
 
     for loss in losses[run.rounds :]:
         job.report("training the adapter", run.rounds, len(losses))
@@ -99,11 +99,11 @@ async def _train(job: ActiveJob, run: ErasureRow, losses: Sequence[Loss]) -> boo
         if total is None:
             break
         await asyncio.to_thread(total.move, values)
-        run.adapter = await job.shelf.keep(adapter, values)
+        run.adapter = await job.checkpoints.keep(adapter, values)
         run.count(total.entry)
         run.check = {}  # It was of the values before.
         job.store.save(run, total.entry)
-        await job.shelf.tidy()
+        await job.checkpoints.tidy()
     job.report("training the adapter", run.rounds, len(losses))
     if run.rounds == 0:
         run.layers, run.adapter = [], None

@@ -27,7 +27,9 @@ async def step(job: ActiveJob, run: ErasureRow) -> bool:
     mechanism = job.approved.mechanism(Purpose.REPAIR)
     deviation = total.noise / (math.sqrt(mechanism.steps) * mechanism.sample_rate)
     move = await asyncio.to_thread(newton.step, network, total.vector, deviation=deviation)
-    run.base = await job.shelf.keep(network, await job.shelf.weights(network, run.start) + move)
+    run.base = await job.checkpoints.keep(
+        network, await job.checkpoints.weights(network, run.start) + move
+    )
     run.count(total.entry)
     job.store.save(run, total.entry)
     return True

@@ -5,7 +5,7 @@ import copy
 from rescind_coordinator.erasure import runs
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.storage.tables import ErasureRow
-from rescind_coordinator.training.shards import assemble, fresh, rewound, teach
+from rescind_coordinator.training.shards import assemble, fresh, rewound, train_shard
 from rescind_crypto.mechanism import Purpose
 from rescind_learning.unlearning.methods import Loss
 from rescind_proto import pb
@@ -47,6 +47,6 @@ async def _replay(job: ActiveJob, run: ErasureRow, shards: list[int]) -> bool:
     set_aside = Purpose.RETRAINING in job.approved.plan.allowances
     query = pb.Task(loss=Loss.RETRAIN)
     (query.retraining if set_aside else query.repair).CopyFrom(runs.describe(job, run))
-    await teach(job, run, shards, query, "retraining")
+    await train_shard(job, run, shards, query, "retraining")
     run.base = await assemble(job, run.shards)
     return run.base is not None

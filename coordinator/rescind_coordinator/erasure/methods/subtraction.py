@@ -36,9 +36,9 @@ async def _add_up_the_others(job: ActiveJob, run: ErasureRow) -> bool:
     erasure.rounds.extend(lineage.rounds_in_the_model(job))
     if (total := await secure_sum(job, pb.Task(subtraction=erasure), job.network.size)) is None:
         return False
-    weights = await job.shelf.weights(job.network, job.row.own_total)
+    weights = await job.checkpoints.weights(job.network, job.row.own_total)
     await asyncio.to_thread(total.grid.add_decoded, total.words, to=weights, factor=1)
-    run.base, run.own_total = await job.shelf.keep(job.network, weights), job.row.own_total
+    run.base, run.own_total = await job.checkpoints.keep(job.network, weights), job.row.own_total
     job.store.save(run, total.entry)
     return True
 
@@ -46,7 +46,9 @@ async def _add_up_the_others(job: ActiveJob, run: ErasureRow) -> bool:
 async def _distil(job: ActiveJob, run: ErasureRow) -> None:
     job.report("distilling")
     spec, network = job.approved.spec, job.network
-    teacher, student = [await job.shelf.weights(network, w) for w in (run.model_before, run.base)]
+    teacher, student = [
+        await job.checkpoints.weights(network, w) for w in (run.model_before, run.base)
+    ]
     distilled = await asyncio.to_thread(
         lambda: distillation.distil(
             build_network(spec.model, spec.data, parts=job.parts()),
@@ -55,10 +57,10 @@ async def _distil(job: ActiveJob, run: ErasureRow) -> None:
             inputs=distillation.parse_inputs(job.public_inputs.read_bytes(), spec.data),
         )
     )
-    own_total = await job.shelf.weights(network, run.own_total) + (distilled - student)
+    own_total = await job.checkpoints.weights(network, run.own_total) + (distilled - student)
     run.base, run.own_total = (
-        await job.shelf.keep(network, distilled),
-        await job.shelf.keep(network, own_total),
+        await job.checkpoints.keep(network, distilled),
+        await job.checkpoints.keep(network, own_total),
     )
     run.followed_by = "distillation"
     job.store.save(run)

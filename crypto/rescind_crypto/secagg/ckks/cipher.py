@@ -10,7 +10,7 @@ import numpy as np
 from tenseal import sealapi
 
 from rescind_core.errors import ProtocolError
-from rescind_crypto.fixed_point import Words, pieces_of
+from rescind_crypto.fixed_point import EncodedVector, pieces_of
 from rescind_crypto.secagg.ckks.packing import MODULUS_BITS, Packing
 
 
@@ -43,7 +43,7 @@ class Cipher:
         self._encryptor = sealapi.Encryptor(seal, secret)
         self._decryptor = sealapi.Decryptor(seal, secret)
 
-    def encrypt(self, vector: Words) -> Iterator[bytes]:
+    def encrypt(self, vector: EncodedVector) -> Iterator[bytes]:
         """Under the secret key itself, the random half of each ciphertext travels as its seed."""
         packing, plain = self._packing, sealapi.Plaintext()
         for piece in pieces_of(vector, packing.words):
@@ -51,7 +51,7 @@ class Cipher:
             self._encoder.encode(slots.tolist(), packing.scale, plain)
             yield _save(self._encryptor.encrypt_symmetric(plain))
 
-    def decrypt(self, ciphertexts: Iterable[bytes]) -> Words:
+    def decrypt(self, ciphertexts: Iterable[bytes]) -> EncodedVector:
         """Round off the noise, which would give the key away (Li and Micciancio, 2021)."""
         packing, plain, pieces = self._packing, sealapi.Plaintext(), []
         for ciphertext in ciphertexts:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from rescind_core.errors import ProtocolError
-from rescind_crypto.fixed_point import Words
+from rescind_crypto.fixed_point import EncodedVector
 from rescind_crypto.hashing import bind
 from rescind_crypto.secagg.attempt import boxes
 from rescind_crypto.secagg.attempt.disputes import Disputes
@@ -131,7 +131,7 @@ class CkksCoordinator:
             self._sent = {digest: total}
         self._digests[silo] = digest
 
-    def result(self) -> tuple[Words, list[str]] | None:
+    def result(self) -> tuple[EncodedVector, list[str]] | None:
         """Once two silos have found the same sum, return it, and those who found another."""
         for digest, total in self._sent.items():
             dissenters = [silo for silo, found in self._digests.items() if found != digest]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rescind_crypto.fixed_point import Words, pieces_of
+from rescind_crypto.fixed_point import EncodedVector, pieces_of
 from rescind_crypto.randomness import Keystream
 from rescind_crypto.secagg.attempt.boxes import derive
 
@@ -18,7 +18,7 @@ _LIMBS = 4  # Of 16 bits each.
 _AT_ONCE = 2**14  # So many products of a limb and a word fit 64 bits with room to spare.
 
 
-def tag(secret: bytes, transcript: bytes, vector: Words, silos: Iterable[str]) -> bytes:
+def tag(secret: bytes, transcript: bytes, vector: EncodedVector, silos: Iterable[str]) -> bytes:
     """Return the tag of one silo's vector, or that of the sum of several silos' vectors."""
     stream, product = Keystream(derive(secret, "mac key", transcript)), 0
     for piece in pieces_of(vector.view(np.int32), _AT_ONCE):

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_crypto.fixed_point import Words, largest_word
+from rescind_crypto.fixed_point import EncodedVector, largest_word
 from rescind_crypto.randomness import SecureRandom
 
 MODULUS_BITS = 60
@@ -45,7 +45,7 @@ class Packing:
         """How many one ciphertext holds."""
         self.ciphertexts = math.ceil(length / self.words)
 
-    def pack(self, words: Words) -> NDArray[np.float64]:
+    def pack(self, words: EncodedVector) -> NDArray[np.float64]:
         """Return the numbers of one ciphertext."""
         signed, values = words.view(np.int32), np.zeros(self.words)
         if not -self._largest <= signed.min() <= signed.max() <= self._largest:
@@ -59,7 +59,7 @@ class Packing:
         numbers += self._dither
         return numbers
 
-    def unpack(self, noisy: NDArray[np.float64]) -> Words:
+    def unpack(self, noisy: NDArray[np.float64]) -> EncodedVector:
         numbers = np.rint(noisy).astype(np.int64)
         low = numbers.astype(np.int32)
         digits = (numbers - low) // _LOW

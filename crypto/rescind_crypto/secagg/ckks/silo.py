@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import constant_time
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from rescind_core.errors import ProtocolError
-from rescind_crypto.fixed_point import Words
+from rescind_crypto.fixed_point import EncodedVector
 from rescind_crypto.identity import Identity
 from rescind_crypto.secagg.attempt import boxes
 from rescind_crypto.secagg.attempt.steps import SiloSteps, Step
@@ -40,7 +40,7 @@ class CkksSilo:
     """
 
     _key: _HeldKey
-    _vector: Words
+    _vector: EncodedVector
     _agreement: Agreement
 
     def __init__(self, terms: Terms, name: str, identity: Identity) -> None:
@@ -100,7 +100,7 @@ class CkksSilo:
                 raise ProtocolError("this silo holds no key of that maker")
             self._key = held
 
-    def contribute(self, vector: Words) -> bytes:
+    def contribute(self, vector: EncodedVector) -> bytes:
         """Return the vector's tag."""
         with self._steps.take(Step.INPUT, then=Step.CONFIRMATION):
             self._terms.require_length(vector)
@@ -122,7 +122,9 @@ class CkksSilo:
             self._agreement = agreement
             return self._identity.sign("agreement", agreement.transcript(self._key.transcript))
 
-    def decrypt(self, signatures: Mapping[str, bytes], ciphertexts: Sequence[bytes]) -> Words:
+    def decrypt(
+        self, signatures: Mapping[str, bytes], ciphertexts: Sequence[bytes]
+    ) -> EncodedVector:
         """Return the sum in whole numbers, if it is the agreed one and its tag holds."""
         with self._steps.take(Step.RESULT, then=Step.OVER):
             key, agreed = self._key, self._agreement

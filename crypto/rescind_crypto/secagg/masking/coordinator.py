@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from rescind_core.errors import ProtocolError
 from rescind_crypto import shamir
-from rescind_crypto.fixed_point import Words, pieces_of
+from rescind_crypto.fixed_point import EncodedVector, pieces_of
 from rescind_crypto.secagg.attempt import boxes
 from rescind_crypto.secagg.attempt.disputes import Disputes
 from rescind_crypto.secagg.attempt.inputs import Inputs
@@ -116,7 +116,7 @@ class MaskingCoordinator:
             raise ProtocolError("it revealed other shares than it was dealt")
         self._revealed[silo] = dict(shares)
 
-    def unmask(self) -> Words:
+    def unmask(self) -> EncodedVector:
         """Return the sum of the survivors' vectors, modulo 2³²."""
         self._steps.close(Step.RESULT, self._revealed, then=Step.OVER)
         masker = Masker(mask for dealer in self._partners for mask in self._antidotes(dealer))

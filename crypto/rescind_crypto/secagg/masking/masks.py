@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from rescind_crypto.fixed_point import PIECE, Words, pieces_of
+from rescind_crypto.fixed_point import PIECE, EncodedVector, pieces_of
 from rescind_crypto.secagg.attempt.boxes import derive
 
 _ZEROS = memoryview(bytes(4 * PIECE))
@@ -48,14 +48,14 @@ class Masker:
         ]
         self._buffer = np.empty(PIECE + 4, "<u4")  # The cipher asks for one block to spare.
 
-    def apply(self, piece: Words) -> None:
+    def apply(self, piece: EncodedVector) -> None:
         zeros, mask = _ZEROS[: piece.nbytes], self._buffer[: len(piece)]
         target = self._buffer.data.cast("B")
         for stream, operation in self._streams:
             stream.update_into(zeros, target)
             operation(piece, mask, out=piece)
 
-    def masked_pieces(self, vector: Words) -> Iterator[bytes]:
+    def masked_pieces(self, vector: EncodedVector) -> Iterator[bytes]:
         scratch = np.empty(PIECE, "<u4")
         for piece in pieces_of(vector):
             masked = scratch[: len(piece)]

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from rescind_core.errors import ProtocolError
 from rescind_crypto import shamir
-from rescind_crypto.fixed_point import Words
+from rescind_crypto.fixed_point import EncodedVector
 from rescind_crypto.identity import Identity
 from rescind_crypto.secagg.attempt import boxes
 from rescind_crypto.secagg.attempt.steps import SiloSteps, Step
@@ -20,7 +20,7 @@ from rescind_crypto.secagg.masking.masks import Masker, pair_mask, self_mask
 class MaskingSilo:
     """Show `keys`, then call the methods in the order written: `pieces` at will, the rest once."""
 
-    _vector: Words
+    _vector: EncodedVector
 
     def __init__(self, terms: Terms, name: str, identity: Identity) -> None:
         self._terms = terms
@@ -81,7 +81,7 @@ class MaskingSilo:
             self._held = {dealer: self._held[dealer] for dealer in partners}
             self._transcript = extend(self._transcript, partners)
 
-    def contribute(self, vector: Words) -> None:
+    def contribute(self, vector: EncodedVector) -> None:
         with self._steps.take(Step.INPUT, then=Step.CONFIRMATION):
             self._terms.require_length(vector)
             self._vector = vector

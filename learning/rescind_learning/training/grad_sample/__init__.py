@@ -16,10 +16,10 @@ from rescind_learning.models.memory import Result, in_pieces
 from rescind_learning.models.network import Network, Weights
 from rescind_learning.training.grad_sample import hooks, one_pass, singly
 from rescind_learning.training.grad_sample.factors import LayerGradients, Picks
-from rescind_learning.training.losses import Lot
+from rescind_learning.training.losses import Batch
 
 _VALUES_AT_ONCE = 2**24
-_Method = Callable[[Network, Lot, Picks], list[LayerGradients]]
+_Method = Callable[[Network, Batch, Picks], list[LayerGradients]]
 
 
 class ExampleGradients:
@@ -44,17 +44,19 @@ class ExampleGradients:
 
 
 def example_gradients(
-    network: Network, weights: Weights, lot: Lot, trained: NDArray[np.intp] | None = None
-) -> Iterator[tuple[Lot, ExampleGradients]]:
+    network: Network, weights: Weights, batch: Batch, trained: NDArray[np.intp] | None = None
+) -> Iterator[tuple[Batch, ExampleGradients]]:
     """Yield them a few rows at a time. `trained` picks the weights, in ascending order."""
     network.use(weights)
-    return _for_each_part(network, lot.to(network.device), trained, lambda *found: found)
+    return _for_each_part(network, batch.to(network.device), trained, lambda *found: found)
 
 
-def unclipped_sum(network: Network, lot: Lot, trained: NDArray[np.intp] | None) -> torch.Tensor:
+def unclipped_sum(network: Network, batch: Batch, trained: NDArray[np.intp] | None) -> torch.Tensor:
     """Return the rows' gradient, at the weights that the network holds. Nothing is forgiven."""
     with network.dropping_out():
-        return torch.cat(singly.summed(network, lot, _picks(network, trained), lot.emphasis))
+        return torch.cat(
+            singly.summed(network, batch, _picks(network, trained), batch.sample_weights)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,37 +69,39 @@ class GradientSum:
     """For each example. None in a job without privacy, or where the whole update is clipped."""
     trained: NDArray[np.intp] | None = None
 
-    def add(self, lot: Lot, *, to: NDArray[np.float64]) -> None:
+    def add(self, batch: Batch, *, to: NDArray[np.float64]) -> None:
         self.network.use(self.weights)
-        lot = lot.to(self.network.device)
+        batch = batch.to(self.network.device)
         if self.clip_norm is None:
-            parts = in_pieces(self._plain, lot)
+            parts = in_pieces(self._plain, batch)
         else:
             clipped = partial(_clipped_sum, clip_norm=self.clip_norm)
-            parts = _for_each_part(self.network, lot, self.trained, clipped)
+            parts = _for_each_part(self.network, batch, self.trained, clipped)
         for part in parts:
             to += part
 
-    def _plain(self, lot: Lot) -> NDArray[np.float32] | float:
+    def _plain(self, batch: Batch) -> NDArray[np.float32] | float:
         with self.network.forgiving_errors():
-            if (total := unclipped_sum(self.network, lot, self.trained)).isfinite().all():
+            if (total := unclipped_sum(self.network, batch, self.trained)).isfinite().all():
                 return total.numpy(force=True)
         # A row that fails counts as zero, and takes no other along.
-        return sum(map(self._plain, lot.split(1)), 0.0) if len(lot) > 1 else 0.0
+        return sum(map(self._plain, batch.split(1)), 0.0) if len(batch) > 1 else 0.0
 
 
-def _clipped_sum(lot: Lot, gradients: ExampleGradients, *, clip_norm: float) -> NDArray[np.float32]:
+def _clipped_sum(
+    batch: Batch, gradients: ExampleGradients, *, clip_norm: float
+) -> NDArray[np.float32]:
     norms = gradients.squared_norms.sum(dim=1).sqrt()
     # A class's weight comes after the clipping, which would otherwise undo it.
-    factors = lot.emphasis * clip_norm / norms.clamp(min=clip_norm)
+    factors = batch.sample_weights * clip_norm / norms.clamp(min=clip_norm)
     return gradients.weighted_sum(factors).numpy(force=True)
 
 
 def _for_each_part(
     network: Network,
-    lot: Lot,
+    batch: Batch,
     trained: NDArray[np.intp] | None,
-    use: Callable[[Lot, ExampleGradients], Result],
+    use: Callable[[Batch, ExampleGradients], Result],
 ) -> Iterator[Result]:
     """Yield what `use` makes of a few rows' gradients at a time: as many as memory allows."""
     picks = _picks(network, trained)
@@ -106,18 +110,18 @@ def _for_each_part(
     if fast:
         formed = one_pass.most_formed(network, picks)
 
-    def by(method: _Method, rows: Lot) -> list[Result]:
+    def by(method: _Method, rows: Batch) -> list[Result]:
         """Return nothing if the module fails on the rows."""
         layers = None
         with network.forgiving_errors(), network.dropping_out():
             layers = method(network, rows, picks)
         return [] if layers is None else [use(rows, ExampleGradients(layers))]
 
-    def together(rows: Lot) -> tuple[Lot, list[Result]]:
+    def together(rows: Batch) -> tuple[Batch, list[Result]]:
         method = (one_pass if fast else hooks).layer_gradients
         return rows, by(method, rows) if network.splits_by_example else []
 
-    for part in lot.split(max(1, _VALUES_AT_ONCE // max(1, formed))):
+    for part in batch.split(max(1, _VALUES_AT_ONCE // max(1, formed))):
         for rows, results in in_pieces(together, part):
             yield from results
             for example in () if results else rows.split(1):  # A bad row takes no other along.

@@ -7,14 +7,14 @@ from opacus import GradSampleModule
 
 from rescind_learning.models.network import Network
 from rescind_learning.training.grad_sample.factors import Formed, LayerGradients, Picks
-from rescind_learning.training.losses import Lot
+from rescind_learning.training.losses import Batch
 
 # Opacus's hooks read the gradient of a layer's output, which is just what torch warns of.
 warnings.filterwarnings("ignore", "Full backward hook is firing", UserWarning)
 warnings.filterwarnings("ignore", "There is a performance drop because", UserWarning)
 
 
-def layer_gradients(network: Network, lot: Lot, picks: Picks) -> list[LayerGradients]:
+def layer_gradients(network: Network, batch: Batch, picks: Picks) -> list[LayerGradients]:
     with network.only_training(picks) as parameters:
         # Not strict, as that refuses every buffer. A network has none that a pass changes.
         hooked = GradSampleModule(network.module, loss_reduction="sum", strict=False)
@@ -27,8 +27,8 @@ def layer_gradients(network: Network, lot: Lot, picks: Picks) -> list[LayerGradi
         try:
             for layer in owners:
                 layer.training = True
-            lot.losses(hooked(lot.inputs)).sum().backward()  # type: ignore[no-untyped-call]
-            rows = torch.cat([_rows_of(parameter, len(lot)) for parameter in parameters], dim=1)
+            batch.losses(hooked(batch.inputs)).sum().backward()  # type: ignore[no-untyped-call]
+            rows = torch.cat([_rows_of(parameter, len(batch)) for parameter in parameters], dim=1)
         finally:
             for layer in owners:
                 layer.training = False

@@ -20,7 +20,7 @@ from rescind_learning.training.grad_sample.factors import (
     Picks,
     Products,
 )
-from rescind_learning.training.losses import Lot
+from rescind_learning.training.losses import Batch
 
 
 def _linear(layer: nn.Linear, inputs: Tensor, outputs: Tensor) -> Products:
@@ -83,11 +83,11 @@ def most_formed(network: Network, picks: Picks) -> int:
     return max((len(network.layers[name]) for name in sparse), default=0)
 
 
-def layer_gradients(network: Network, lot: Lot, picks: Picks) -> list[LayerGradients]:
+def layer_gradients(network: Network, batch: Batch, picks: Picks) -> list[LayerGradients]:
     calls: list[tuple[str, Tensor, GradientEdge]] = []
 
     def note(name: str, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
-        if len(inputs[0]) != len(lot):
+        if len(inputs[0]) != len(batch):
             raise ValueError(f"the input of {name!r} does not have a row for each example")
         # Changed in place later on, a view would lose its edge.
         output = output.clone() if output._is_view() else output
@@ -98,7 +98,7 @@ def layer_gradients(network: Network, lot: Lot, picks: Picks) -> list[LayerGradi
     hooks = [layer.register_forward_hook(partial(note, name)) for name, layer in layers.items()]
     try:
         with network.only_training(picks):
-            loss = lot.losses(network.module(lot.inputs)).sum()
+            loss = batch.losses(network.module(batch.inputs)).sum()
             gradients = torch.autograd.grad(loss, [edge for *_, edge in calls], allow_unused=True)
     finally:
         for hook in hooks:
@@ -109,18 +109,18 @@ def layer_gradients(network: Network, lot: Lot, picks: Picks) -> list[LayerGradi
         if outputs is not None:
             found[name].append(_RULES[type(layers[name])](layers[name], inputs, outputs))
     return [
-        _joined(found.pop(name, []), picked, lot, len(network.layers[name]))
+        _joined(found.pop(name, []), picked, batch, len(network.layers[name]))
         for name, picked in picks.items()
     ]
 
 
 def _joined(
-    calls: list[Products | Lookups | Formed], picked: Tensor | None, lot: Lot, size: int
+    calls: list[Products | Lookups | Formed], picked: Tensor | None, batch: Batch, size: int
 ) -> LayerGradients:
     if len(calls) == 1:
         return calls[0].at(picked) if isinstance(calls[0], Formed) else calls[0].cheapest(picked)
     rows = ((call if isinstance(call, Formed) else call.formed()).rows for call in calls)
-    return Formed(sum(rows, lot.inputs.new_zeros(len(lot), size))).at(picked)
+    return Formed(sum(rows, batch.inputs.new_zeros(len(batch), size))).at(picked)
 
 
 def _has_rule(layer: nn.Module) -> bool:

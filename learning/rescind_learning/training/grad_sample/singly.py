@@ -4,13 +4,15 @@ import torch
 
 from rescind_learning.models.network import Network
 from rescind_learning.training.grad_sample.factors import Formed, LayerGradients, Picks
-from rescind_learning.training.losses import Lot
+from rescind_learning.training.losses import Batch
 
 
-def summed(network: Network, lot: Lot, picks: Picks, factors: torch.Tensor) -> list[torch.Tensor]:
+def summed(
+    network: Network, batch: Batch, picks: Picks, factors: torch.Tensor
+) -> list[torch.Tensor]:
     """Return the gradient of the rows' losses, each times its factor, for each trained layer."""
     with network.only_training(picks) as parameters:
-        loss = lot.losses(network.module(lot.inputs)) @ factors
+        loss = batch.losses(network.module(batch.inputs)) @ factors
         gradients = [torch.zeros_like(parameter) for parameter in parameters]
         if loss.requires_grad:
             gradients = list(torch.autograd.grad(loss, parameters, materialize_grads=True))
@@ -21,6 +23,6 @@ def summed(network: Network, lot: Lot, picks: Picks, factors: torch.Tensor) -> l
     ]
 
 
-def layer_gradients(network: Network, example: Lot, picks: Picks) -> list[LayerGradients]:
-    layers = summed(network, example, picks, torch.ones_like(example.emphasis))
+def layer_gradients(network: Network, example: Batch, picks: Picks) -> list[LayerGradients]:
+    layers = summed(network, example, picks, torch.ones_like(example.sample_weights))
     return [Formed(layer[None]) for layer in layers]

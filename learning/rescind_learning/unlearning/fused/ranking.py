@@ -13,7 +13,7 @@ from rescind_crypto.mechanism import Mechanism
 from rescind_learning.data.persons import Persons
 from rescind_learning.models.network import Network, Weights
 from rescind_learning.training.grad_sample import example_gradients
-from rescind_learning.training.losses import Lot, Targets
+from rescind_learning.training.losses import Batch, Targets
 
 
 def layer_scores(
@@ -23,7 +23,7 @@ def layer_scores(
     sizes = torch.tensor([len(span) for span in network.layers.values()])
     total = np.zeros(len(sizes))
     for batch in persons.one_row_each(mechanism.sample(len(persons))):
-        for _, gradients in example_gradients(network, weights, Lot.of(batch, targets)):
+        for _, gradients in example_gradients(network, weights, Batch.of(batch, targets)):
             # An adapter holds a fixed number of weights, so what counts is the gradient per weight.
             per_weight = (gradients.squared_norms.cpu() / sizes).sqrt()
             total += torch.nn.functional.normalize(per_weight).sum(dim=0).numpy()
