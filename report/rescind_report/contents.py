@@ -32,7 +32,7 @@ def contents(evidence: Evidence, time: datetime) -> Iterator[Block]:
     yield Block(kind="facts", rows=_scope(evidence, parsed, time))
     yield Block(kind="text", text=_PURPOSE)
     try:
-        ledger_state, orphans = check_chains(evidence)
+        states, orphans = check_chains(evidence)
     except VerificationError as error:
         yield Block(kind="warning", text=f"{error.cause} So no more is reported here.")
         return
@@ -43,7 +43,7 @@ def contents(evidence: Evidence, time: datetime) -> Iterator[Block]:
     )
     yield Block(kind="facts", rows=list(_signers(evidence)))
     yield from jobs.section(evidence, parsed)
-    yield from datasets.section(evidence, ledger_state, parsed)
+    yield from datasets.section(evidence, states, parsed)
     yield from erasures.section(evidence, parsed)
     yield Block(kind="section", text="Where this bears on the GDPR")
     yield Block(kind="table", rows=ARTICLES, widths=(1, 2.2, 1.8))

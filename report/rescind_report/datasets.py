@@ -49,7 +49,7 @@ _LOCAL = "The silo adds the full noise itself. It need trust neither the coordin
 
 
 def section(
-    evidence: Evidence, ledger_state: Mapping[str, LedgerState], jobs: Mapping[str, Job]
+    evidence: Evidence, states: Mapping[str, LedgerState], jobs: Mapping[str, Job]
 ) -> Iterator[Block]:
     yield Block(kind="section", text="Privacy of each dataset")
     yield Block(
@@ -57,11 +57,11 @@ def section(
     )
     yield Block(kind="facts", rows=_METHOD)
     selection, used = evidence.selection, {job.dataset for job in jobs.values()}
-    for silo in ledger_state:
+    for silo in states:
         own = (
             _until(selection.until, evidence.ledgers[silo])
             if selection.until
-            else ledger_state[silo]
+            else states[silo]
         )
         for dataset in own.datasets.keys() & used if selection.job_digest else own.datasets:
             budget, history = budget_of(own, dataset), own.history[dataset]
@@ -77,10 +77,10 @@ def section(
 
 
 def _until(day: date, ledger: ExportedChain) -> LedgerState:
-    ledger_state = LedgerState()
+    state = LedgerState()
     for record in itertools.takewhile(lambda record: record.time.date() <= day, ledger.records):
-        ledger_state.add(record)
-    return ledger_state
+        state.add(record)
+    return state
 
 
 def _facts(budget: Budget, widest_cap: float) -> Iterator[tuple[str, str]]:

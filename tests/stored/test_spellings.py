@@ -84,8 +84,8 @@ def test_a_person_whom_the_old_request_may_have_missed_gets_a_new_one_once(upgra
     silo.extracts.refresh()
     assert [silo.requests.erase_person(id) for _ in range(2)] == [True, False]
     assert silo.positions()[0] is None
-    with silo.state_dir.journal.open() as ledger_state:
-        assert unmatched(silo.state_dir.settings(), ledger_state, name) == []
+    with silo.state_dir.journal.open() as ledger:
+        assert unmatched(silo.state_dir.settings(), ledger, name) == []
 
 
 def test_a_person_whom_the_old_request_knew_by_their_one_spelling_gets_no_new_one(upgraded):

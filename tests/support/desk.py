@@ -72,8 +72,8 @@ class Desk:
 
     def erasure(self, signer="bern"):
         """Name the signer's latest request, and an adapter that is still zero."""
-        with self.silos[signer].state_dir.journal.open() as ledger_state:
-            line = ledger_state.statements[-1].line
+        with self.silos[signer].state_dir.journal.open() as ledger:
+            line = ledger.statements[-1].line
         values = content_digest(self._adapter_values())
         return pb.Erasure(
             requests=[pb.Relayed(silo=signer, line=line)],

@@ -40,7 +40,7 @@ class Registered:
         return [None if closed[person] else positions[person] for person in owners.of_rows]
 
     def _read(self):
-        with self.state_dir.journal.open() as ledger_state:
-            access = suppressed(self.state_dir.settings(), ledger_state, self.name)
+        with self.state_dir.journal.open() as ledger:
+            access = suppressed(self.state_dir.settings(), ledger, self.name)
         source = read_rows(self.extracts.registration, self.data, forgiving=True)
         return source, self.extracts.take_in(source), access

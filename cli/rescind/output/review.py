@@ -22,15 +22,13 @@ def show(silo: Administrator, digest: str, document: bytes) -> InputError | None
     """Return why it could not be approved, as far as that shows without reading the data."""
     job, state_dir = parse_job(document, digest), silo.state_dir
     approval, objection = approval_of(job, digest), None
-    with state_dir.journal.open() as ledger_state:
-        cost, pins = list(_cost(job, approval, ledger_state)), dict(ledger_state.pins)
-        registered = ledger_state.datasets.get(job.dataset)
-        left_out = ", ".join(repr(one.name) for one in ledger_state.suppressed_classes(job.dataset))
+    with state_dir.journal.open() as ledger:
+        cost, pins = list(_cost(job, approval, ledger)), dict(ledger.pins)
+        registered = ledger.datasets.get(job.dataset)
+        left_out = ", ".join(repr(one.name) for one in ledger.suppressed_classes(job.dataset))
         try:
-            if digest not in ledger_state.approvals:
-                silo.require_acceptable(
-                    job, approval, ledger_state, unpinned(job, state_dir, ledger_state)
-                )
+            if digest not in ledger.approvals:
+                silo.require_acceptable(job, approval, ledger, unpinned(job, state_dir, ledger))
         except InputError as error:
             objection = error
     pins[state_dir.name] = state_dir.identity.public.fingerprint
@@ -89,7 +87,7 @@ def _data_section(data: Data) -> Iterator[tuple[str, str]]:
         yield json.dumps(key, ensure_ascii=False)[1:-1], json.dumps(value, ensure_ascii=False)
 
 
-def _cost(job: Job, approval: Approved, ledger_state: LedgerState) -> Iterator[tuple[str, str]]:
+def _cost(job: Job, approval: Approved, ledger: LedgerState) -> Iterator[tuple[str, str]]:
     bound = job.plan.bound
     limit = (
         f"at most ε = {bound.epsilon:g} at δ = {bound.delta:g}, erasures included"
@@ -97,12 +95,9 @@ def _cost(job: Job, approval: Approved, ledger_state: LedgerState) -> Iterator[t
         else "unlimited"
     )
     yield "privacy", limit
-    if (
-        job.dataset in ledger_state.datasets
-        and (budget := budget_of(ledger_state, job.dataset)).cap
-    ):
-        new = [] if approval.job_digest in ledger_state.approvals else [approval]
-        cost = rdp.cost(ledger_state.promised(job.dataset, *new), budget.cap.order)
+    if job.dataset in ledger.datasets and (budget := budget_of(ledger, job.dataset)).cap:
+        new = [] if approval.job_digest in ledger.approvals else [approval]
+        cost = rdp.cost(ledger.promised(job.dataset, *new), budget.cap.order)
         share = cost / max(rdp.capacity(budget.cap), 1e-12)
         yield (
             "the cap",

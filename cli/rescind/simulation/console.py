@@ -60,8 +60,8 @@ def keep_running(folder: Path, silos: Collection[str], ready: Callable[[Login], 
 
 
 def _raise_the_caps(administrator: Administrator) -> None:
-    with administrator.state_dir.journal.open() as ledger_state:
-        caps = {dataset: one.cap for dataset, one in ledger_state.datasets.items() if one.cap}
+    with administrator.state_dir.journal.open() as ledger:
+        caps = {dataset: one.cap for dataset, one in ledger.datasets.items() if one.cap}
     for dataset, registration in administrator.state_dir.settings().datasets.items():
         administrator.register(
             dataset, registration, cap=caps[dataset].model_copy(update={"epsilon": float(CAP)})

@@ -83,11 +83,11 @@ def _times_left(
 ) -> float:
     """Return how many more sums a threshold of the silos can pay for."""
     current = job.current()
-    ledgers = (accounts[silo].ledger_state for silo in current.roster)
+    ledgers = (accounts[silo].ledger for silo in current.roster)
     left = [
-        ledger_state.times_left(ledger_state.approvals[job.digest], purpose, secondary=secondary)
-        for ledger_state in ledgers
-        if job.digest in ledger_state.approvals
+        ledger.times_left(ledger.approvals[job.digest], purpose, secondary=secondary)
+        for ledger in ledgers
+        if job.digest in ledger.approvals
     ]
     return sorted(left)[-current.threshold] if len(left) >= current.threshold else 0
 

@@ -18,21 +18,17 @@ from rescind_ledger.verify import replay
 
 @dataclass
 class Account:
-    ledger_state: LedgerState = field(default_factory=LedgerState)
+    ledger: LedgerState = field(default_factory=LedgerState)
     problem: str | None = None
     """The first entry that the verifier would refuse."""
     budgets: list[Budget] = field(default_factory=list)
 
     def add(self, lines: Iterable[str], signer: PublicIdentity) -> None:
         for record in (read_record(line, signer) for line in lines):
-            if not self.problem and (
-                objection := replay.objection(self.ledger_state, record.entry)
-            ):
+            if not self.problem and (objection := replay.objection(self.ledger, record.entry)):
                 self.problem = f"Line {record.head.seq}: {objection}."
-            self.ledger_state.add(record)
-        self.budgets = [
-            budget_of(self.ledger_state, dataset) for dataset in self.ledger_state.datasets
-        ]
+            self.ledger.add(record)
+        self.budgets = [budget_of(self.ledger, dataset) for dataset in self.ledger.datasets]
 
 
 class Budgets:
@@ -47,15 +43,13 @@ class Budgets:
 
     async def curve(self, silo: str, dataset: str) -> list[tuple[int, datetime, float]]:
         async with self._turn:
-            return await asyncio.to_thread(
-                spending_curve, self._accounts[silo].ledger_state, dataset
-            )
+            return await asyncio.to_thread(spending_curve, self._accounts[silo].ledger, dataset)
 
     async def _catch_up(self) -> dict[str, Account]:
         async with self._turn:
             for silo in self._store.rows(SiloRow):
                 account = self._accounts[silo.name]
-                if (known := len(account.ledger_state.heads)) < self._ledgers.length(silo.name):
+                if (known := len(account.ledger.heads)) < self._ledgers.length(silo.name):
                     lines = self._ledgers.lines(silo.name, after=known)
                     await asyncio.to_thread(account.add, lines, PublicIdentity(silo.key))
             return dict(self._accounts)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import grpc
 
+from rescind_coordinator.status.views import Status
 from rescind_core.errors import InputError, RescindError
 from rescind_proto import chunks, pb, rpc
 from rescind_proto.channel import REMEDY
@@ -26,7 +27,7 @@ class Operator:
     def __init__(self, channel: grpc.aio.Channel) -> None:
         self._stub = rpc.OperatorStub(channel)
 
-    async def look(self) -> "Standing":
+    async def look(self) -> "Status":
         from rescind_coordinator.status.views import Status
 
         text = await _answer(chunks.join(self._stub.Look(pb.Empty()), limit=math.inf))

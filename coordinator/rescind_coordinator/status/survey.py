@@ -50,7 +50,7 @@ def _silos(coordinator: Coordinator, accounts: Mapping[str, Account]) -> Iterato
             frozen=connected and coordinator.pool.links[silo.name].frozen,
             contested=coordinator.pool.is_contested(silo.name),
             budgets=account.budgets if account else [],
-            ledger_lines=len(account.ledger_state.heads) if account else 0,
+            ledger_lines=len(account.ledger.heads) if account else 0,
             ledger_problem=account.problem if account else None,
         )
     for invitation in store.rows(InvitationRow, used_by=None):

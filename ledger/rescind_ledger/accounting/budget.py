@@ -32,8 +32,8 @@ class Budget(Document):
         return max(0.0, 1 - self.spent - self.reserved)
 
 
-def budget_of(ledger_state: LedgerState, dataset: str) -> Budget:
-    registered, charges = ledger_state.datasets[dataset], ledger_state.spent(dataset)
+def budget_of(ledger: LedgerState, dataset: str) -> Budget:
+    registered, charges = ledger.datasets[dataset], ledger.spent(dataset)
     trusts = tuple(sorted({mechanism.trusts for mechanism in charges} - {"nobody"}))
     cap = registered.cap
     if cap is None or not 0 <= rdp.cost(charges, cap.order) < math.inf:
@@ -49,14 +49,14 @@ def budget_of(ledger_state: LedgerState, dataset: str) -> Budget:
         cap=cap,
         epsilon=rdp.running_epsilon(charges, cap.delta),
         spent=share(charges),
-        reserved=max(0.0, share(ledger_state.promised(dataset)) - share(charges)),
+        reserved=max(0.0, share(ledger.promised(dataset)) - share(charges)),
         trusts=trusts,
     )
 
 
-def spending_curve(ledger_state: LedgerState, dataset: str) -> list[tuple[int, datetime, float]]:
+def spending_curve(ledger: LedgerState, dataset: str) -> list[tuple[int, datetime, float]]:
     """Return the running ε after some of the charges, the last included, each with its number."""
-    history, cap = ledger_state.history[dataset], budget_of(ledger_state, dataset).cap
+    history, cap = ledger.history[dataset], budget_of(ledger, dataset).cap
     stride, so_far, curve = math.ceil(len(history) / _POINTS), Counter[Mechanism](), []
     for number, (time, mechanism) in enumerate(history, start=1):
         so_far[mechanism] += 1

@@ -96,8 +96,8 @@ class Journal:
 
     def require_to_hold(self, head: Head) -> None:
         """Take a head that this silo signed. If it is lost, remember that across restarts."""
-        with self.open() as ledger_state:
-            if not ledger_state.holds(head):
+        with self.open() as ledger:
+            if not ledger.holds(head):
                 write_private(self._lost, head.model_dump_json().encode())
                 raise LedgerBehindError("the coordinator")
 

@@ -31,17 +31,17 @@ class CertificateChecks:
         log: ExportedChain,
         lineage: Lineage,
         ledgers: Mapping[str, ExportedChain],
-        ledger_state: Mapping[str, LedgerState],
+        states: Mapping[str, LedgerState],
         dates: RequestDates,
     ) -> None:
         """`ledgers` are those that the export has. An erased silo's may be missing."""
         self._lineage, self._dates, self._job = lineage, dates, lineage.submitted.job_digest
         self._roster = set(lineage.submitted.roster)
         self._ledgers = {silo: ledgers[silo] for silo in self._roster & ledgers.keys()}
-        self._state = {silo: ledger_state[silo] for silo in self._ledgers}
+        self._states = {silo: states[silo] for silo in self._ledgers}
         own = [r for r in log.records if getattr(r.entry, "job_digest", None) == self._job]
         issued = [(r, r.entry) for r in reversed(own) if isinstance(r.entry, Certificate)]
-        self._repairs = RepairChecks(lineage, own, self._ledgers, self._state)
+        self._repairs = RepairChecks(lineage, own, self._ledgers, self._states)
         self._erased = {c.erased_silo: (r, c) for r, c in issued if c.erased_silo}
         """Each erased silo's first certificate."""
         self._out = departures.authorised(
@@ -83,7 +83,7 @@ class CertificateChecks:
             yield "lacks a silo's signed request"
         for silo in signers & self._ledgers.keys():
             request = self._ledgers[silo].witnessed(certificate.signed_requests[silo], Requested)
-            approval = self._state[silo].approvals.get(self._job)
+            approval = self._states[silo].approvals.get(self._job)
             name = request.class_name
             if (request.request, request.scope, name, request.erased_silo, request.dataset) != (
                 certificate.request,
@@ -98,7 +98,7 @@ class CertificateChecks:
 
     def _claims(self, certificate: Certificate) -> Iterator[str]:
         withdrawn = certificate.model_after is None
-        approvals = [ledger_state.approvals.get(self._job) for ledger_state in self._state.values()]
+        approvals = [states.approvals.get(self._job) for states in self._states.values()]
         if not all(approvals):
             yield "is for a job that a silo did not approve"
         for approved in {a.bound for a in approvals if a} or {certificate.bound}:
@@ -130,7 +130,7 @@ class CertificateChecks:
             head = certificate.confirmations[silo]
             seal = self._ledgers[silo].witnessed(head, Sealed)
             _, its_record = (
-                self._state[silo].sealed[self._job].get(certificate.request, (None,) * 2)
+                self._states[silo].sealed[self._job].get(certificate.request, (None,) * 2)
             )
             # A silo that has left keeps no model at all.
             kept = {None} if silo == certificate.erased_silo else {None, certificate.model_after}

@@ -46,16 +46,14 @@ class RepairChecks:
         lineage: Lineage,
         log: Sequence[Record],
         ledgers: Mapping[str, ExportedChain],
-        ledger_state: Mapping[str, LedgerState],
+        states: Mapping[str, LedgerState],
     ) -> None:
         """`log` has the job's entries alone."""
-        self._lineage, self._log, self._ledgers, self._state = lineage, log, ledgers, ledger_state
+        self._lineage, self._log, self._ledgers, self._states = lineage, log, ledgers, states
         self._job = lineage.submitted.job_digest
         self._issued = {c.request: c for r in log[::-1] if isinstance(c := r.entry, Certificate)}
-        self._requests = {id: r for own in ledger_state.values() for id, r in own.requests.items()}
-        self._restricted = {
-            r.erasure for own in ledger_state.values() for r in own.restrictions.values()
-        }
+        self._requests = {id: r for own in states.values() for id, r in own.requests.items()}
+        self._restricted = {r.erasure for own in states.values() for r in own.restrictions.values()}
         self._run = functools.cache(self._read_run)
         self._reached = functools.cache(self._slices_reached)
 

@@ -119,10 +119,8 @@ class Verified:
 def verify(files: Mapping[str, bytes]) -> Verified:
     manifest = _manifest(files)
     evidence = read_evidence(files, manifest.silo if manifest else None)
-    ledger_state, orphans = check_chains(evidence)
-    budgets = {
-        silo: _budgets(own, evidence.selection.job_digest) for silo, own in ledger_state.items()
-    }
+    state, orphans = check_chains(evidence)
+    budgets = {silo: _budgets(own, evidence.selection.job_digest) for silo, own in state.items()}
     return Verified(
         budgets=budgets,
         evidence=evidence,
@@ -167,21 +165,21 @@ def check_chains(evidence: Evidence) -> tuple[dict[str, LedgerState], int]:
         rosters[job.job_digest] = set(job.roster)
 
     orphans = log_checks.check_heads(log, exported, ledgers, keys)
-    ledger_state = {silo: _replay(ledger) for silo, ledger in ledgers.items()}
+    state = {silo: _replay(ledger) for silo, ledger in ledgers.items()}
     log_checks.check_sums(log, ledgers, rosters)
-    _check_lineages(evidence, log, ledger_state)
-    return ledger_state, orphans
+    _check_lineages(evidence, log, state)
+    return state, orphans
 
 
 def _check_lineages(
-    evidence: Evidence, log: ExportedChain, ledger_state: Mapping[str, LedgerState]
+    evidence: Evidence, log: ExportedChain, state: Mapping[str, LedgerState]
 ) -> None:
     dates, jobs = RequestDates(log.records), dict[str, tuple[Lineage, CertificateChecks]]()
     for record, entry in evidence.logged(object):
         if isinstance(entry, Submitted):
             log.require(entry.job_digest not in jobs, record.head, "it submits a job again")
             lineage = Lineage(entry)
-            checks = CertificateChecks(log, lineage, evidence.ledgers, ledger_state, dates)
+            checks = CertificateChecks(log, lineage, evidence.ledgers, state, dates)
             jobs[entry.job_digest] = lineage, checks
         elif (job := getattr(entry, "job_digest", None)) in jobs:
             lineage, checks = jobs[job]
@@ -243,12 +241,12 @@ def _received(files: Mapping[str, bytes], name: str, jobs: Mapping[str, bytes]) 
 
 
 def _replay(ledger: ExportedChain) -> LedgerState:
-    ledger_state = LedgerState()
+    state = LedgerState()
     for record in ledger.records:
-        problem = replay.objection(ledger_state, record.entry)
+        problem = replay.objection(state, record.entry)
         ledger.require(problem is None, record.head, str(problem))
-        ledger_state.add(record)
-    return ledger_state
+        state.add(record)
+    return state
 
 
 def _check_files(
@@ -285,13 +283,9 @@ def _check_files(
     return manifest.time
 
 
-def _budgets(ledger_state: LedgerState, job: str | None) -> list[Budget]:
-    named = {one.dataset for digest, one in ledger_state.approvals.items() if digest == job}
-    return [
-        budget_of(ledger_state, name)
-        for name in ledger_state.datasets
-        if job is None or name in named
-    ]
+def _budgets(state: LedgerState, job: str | None) -> list[Budget]:
+    named = {one.dataset for digest, one in state.approvals.items() if digest == job}
+    return [budget_of(state, name) for name in state.datasets if job is None or name in named]
 
 
 def _spending(budgets: Sequence[Budget]) -> Spending:

@@ -36,12 +36,12 @@ class Administrator:
         self._journal = state_dir.journal
 
     def policy(self) -> Policy:
-        with self._journal.open() as ledger_state:
-            return ledger_state.policy
+        with self._journal.open() as ledger:
+            return ledger.policy
 
     def set_policy(self, policy: Policy) -> None:
-        with self._journal.open() as ledger_state:
-            if ledger_state.policy != policy:
+        with self._journal.open() as ledger:
+            if ledger.policy != policy:
                 self._journal.append(policy)
             self.state_dir.plugins.keep_only(policy.plugins.values())  # What is revoked cannot run.
 
@@ -59,19 +59,19 @@ class Administrator:
 
     def pin(self, peer: str, fingerprint: str) -> None:
         """Trust a peer, by a fingerprint that came by some other way than the coordinator."""
-        with self._journal.open() as ledger_state:
-            if ledger_state.pins.get(peer) != fingerprint:
+        with self._journal.open() as ledger:
+            if ledger.pins.get(peer) != fingerprint:
                 self._journal.append(Pinned(peer=peer, fingerprint=fingerprint))
 
     def register(self, dataset: str, registration: Registration, *, cap: Bound | None) -> None:
         """Register a dataset, or give a known one a new path or a new ε for its cap."""
         entry = Registered(dataset=dataset, unit=registration.unit, cap=cap)
-        with self._journal.open() as ledger_state:
+        with self._journal.open() as ledger:
             datasets = self.state_dir.settings().datasets
             # Nothing rests on its ids yet if it is unused. And a restore may have lost them.
-            approved = any(one.dataset == dataset for one in ledger_state.approvals.values())
-            used = approved or ledger_state.in_force(dataset)
-            if earlier := ledger_state.datasets.get(dataset):
+            approved = any(one.dataset == dataset for one in ledger.approvals.values())
+            used = approved or ledger.in_force(dataset)
+            if earlier := ledger.datasets.get(dataset):
                 known = datasets.get(dataset, registration) if used else registration
                 _require_same_dataset(earlier, known, entry, registration)
             self.state_dir.change_settings(datasets=datasets | {dataset: registration})
@@ -93,11 +93,11 @@ class Administrator:
         """
         job = parse_job(document, digest)
         approval = approval_of(job, digest)
-        with self._journal.open() as ledger_state:
-            peers = unpinned(job, self.state_dir, ledger_state) if pin else {}
-            if new := digest not in ledger_state.approvals:
-                self.require_acceptable(job, approval, ledger_state, peers)
-                dataset = self._read(job.dataset, job.spec.data, ledger_state)
+        with self._journal.open() as ledger:
+            peers = unpinned(job, self.state_dir, ledger) if pin else {}
+            if new := digest not in ledger.approvals:
+                self.require_acceptable(job, approval, ledger, peers)
+                dataset = self._read(job.dataset, job.spec.data, ledger)
                 dataset.check()
                 require_delta_within_reach(job.plan, self.state_dir.outline(job).size)
                 trials.require_to_run(self.state_dir, job.spec, dataset.encoder)
@@ -111,13 +111,13 @@ class Administrator:
 
     def leave(self, digest: str, reason: Literal["refused", "withdrawn"]) -> bool:
         """Refuse a job, or take an approval back. Either is final."""
-        with self._journal.open() as ledger_state:
-            if (digest in ledger_state.approvals) != (reason == "withdrawn"):
+        with self._journal.open() as ledger:
+            if (digest in ledger.approvals) != (reason == "withdrawn"):
                 raise InputError(
                     f"{self.state_dir.name} has {'not ' * (reason == 'withdrawn')}approved this job.",
                     "Withdraw from a job that is approved, and refuse one that is not.",
                 )
-            if new := digest not in ledger_state.closed:
+            if new := digest not in ledger.closed:
                 self._journal.append(Closed(job_digest=digest, reason=reason))
         return new
 
@@ -129,9 +129,9 @@ class Administrator:
 
     def faults(self, dataset: str) -> list[str]:
         """Return the bad cells that its jobs count as missing, or raise why it is not taken in."""
-        with self._journal.open() as ledger_state:
-            access = suppressed(self.state_dir.settings(), ledger_state, dataset)
-            jobs = self._jobs_on(dataset, ledger_state)
+        with self._journal.open() as ledger:
+            access = suppressed(self.state_dir.settings(), ledger, dataset)
+            jobs = self._jobs_on(dataset, ledger)
         if not jobs:
             self.extracts(dataset).refresh()
         found = (fault for job in jobs for fault in Loader(self.state_dir).faults(job, access))
@@ -139,9 +139,9 @@ class Administrator:
 
     def check(self, dataset: str, data: Data) -> list[str]:
         """Return notes on the present extract. Until a job is approved, a bad cell is an error."""
-        with self._journal.open() as ledger_state:
-            if not self._jobs_on(dataset, ledger_state):
-                return self._read(dataset, data, ledger_state).check()
+        with self._journal.open() as ledger:
+            if not self._jobs_on(dataset, ledger):
+                return self._read(dataset, data, ledger).check()
         return self.faults(dataset)
 
     def holds_class(self, dataset: str, data: Data, name: str) -> bool:
@@ -150,56 +150,54 @@ class Administrator:
         return bool(rows_of_class(source, erased).any())
 
     def require_acceptable(
-        self, job: Job, approval: Approved, ledger_state: LedgerState, new_pins: Mapping[str, str]
+        self, job: Job, approval: Approved, ledger: LedgerState, new_pins: Mapping[str, str]
     ) -> None:
         name, dataset = self.state_dir.name, approval.dataset
-        if approval.job_digest in ledger_state.closed:
+        if approval.job_digest in ledger.closed:
             raise InputError(
                 f"{name} has refused this job.", "Ask the operator to submit it under a new name."
             )
         self.state_dir.registration(dataset)
-        if refused := objection(job, self.state_dir, ledger_state, new_pins):
+        if refused := objection(job, self.state_dir, ledger, new_pins):
             raise refused
-        if erased := [silo for silo in job.roster if ledger_state.has_erased(dataset, silo)]:
+        if erased := [silo for silo in job.roster if ledger.has_erased(dataset, silo)]:
             raise InputError(
                 f"{name} has asked for {erased[0]} to be erased from the models of {dataset!r}.",
                 f"Ask the operator to submit the job without {erased[0]}.",
             )
-        if not ledger_state.keeps_its_bound(approval):
+        if not ledger.keeps_its_bound(approval):
             raise InputError(
                 "The job's plan would spend more than the ε that the job states.",
                 "Do not approve it. Ask the operator to submit it again.",
             )
-        if (cap := ledger_state.datasets[dataset].cap) and not ledger_state.has_room_for(approval):
-            spent = rdp.running_epsilon(ledger_state.spent(dataset), cap.delta)
+        if (cap := ledger.datasets[dataset].cap) and not ledger.has_room_for(approval):
+            spent = rdp.running_epsilon(ledger.spent(dataset), cap.delta)
             raise InputError(
                 f"The job does not fit the privacy budget of {dataset!r} at {name}. Its cap is "
                 f"ε = {cap.epsilon:g}; {spent:.2f} is spent, and approved jobs keep reserves.",
                 "Submit a job with a smaller privacy.epsilon, or have the silo raise its cap.",
             )
 
-    def _jobs_on(self, dataset: str, ledger_state: LedgerState) -> list[str]:
-        own = (digest for digest, one in ledger_state.approvals.items() if one.dataset == dataset)
-        return [
-            job for job in own if self.state_dir.has_job(job) and not ledger_state.is_cancelled(job)
-        ]
+    def _jobs_on(self, dataset: str, ledger: LedgerState) -> list[str]:
+        own = (digest for digest, one in ledger.approvals.items() if one.dataset == dataset)
+        return [job for job in own if self.state_dir.has_job(job) and not ledger.is_cancelled(job)]
 
-    def _read(self, dataset: str, data: Data, ledger_state: LedgerState) -> Dataset:
+    def _read(self, dataset: str, data: Data, ledger: LedgerState) -> Dataset:
         """Read it for an approval, at which any bad cell of an unsuppressed row is an error."""
         extracts, access = (
             self.extracts(dataset),
-            suppressed(self.state_dir.settings(), ledger_state, dataset),
+            suppressed(self.state_dir.settings(), ledger, dataset),
         )
         registration = extracts.registration
         source = read_rows(registration, data, access.columns)
-        for job in self._jobs_on(dataset, ledger_state)[:1] if registration.unit == "row" else ():
+        for job in self._jobs_on(dataset, ledger)[:1] if registration.unit == "row" else ():
             if read_rows(registration, self.state_dir.job(job).spec.data).lines != source.lines:
                 raise InputError(
                     f"The job finds its columns in another header of {source.path} than earlier "
                     "jobs did, so it would number the rows differently.",
                     "Keep one table in a file, and register each as a dataset of its own.",
                 )
-        return Dataset(source, data, extracts.take_in(source, ledger_state=ledger_state), access)
+        return Dataset(source, data, extracts.take_in(source, ledger=ledger), access)
 
 
 def approval_of(job: Job, digest: str) -> Approved:

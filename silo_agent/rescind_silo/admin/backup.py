@@ -66,8 +66,8 @@ async def reconcile(state_dir: StateDir) -> Reconciled:
             async with rpc.calling(state_dir.connection()) as stub:
                 copies.append(await rpc.ledger_copy(stub))
         recovered = state_dir.journal.recover(copies, lambda lost: _make_up_for(state_dir, lost))
-        with state_dir.journal.open() as ledger_state:
-            lacking = [digest for digest in ledger_state.approvals if not state_dir.has_job(digest)]
+        with state_dir.journal.open() as ledger:
+            lacking = [digest for digest in ledger.approvals if not state_dir.has_job(digest)]
         for digest in lacking if copies else ():
             with suppress(RescindError):  # `status` names what is still missing.
                 async with rpc.calling(state_dir.connection()) as stub:

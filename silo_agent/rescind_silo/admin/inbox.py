@@ -25,10 +25,10 @@ async def fetch(state_dir: StateDir, address: str | None = None) -> Inbox:
     async with rpc.calling(state_dir.connection(), address) as stub:
         await rpc.hand_over(state_dir, stub)
         records = await rpc.inbox(state_dir, stub)
-    with state_dir.journal.open() as ledger_state:
+    with state_dir.journal.open() as ledger:
         approved, answered = (
-            set(ledger_state.approvals),
-            {*ledger_state.approvals, *ledger_state.closed},
+            set(ledger.approvals),
+            {*ledger.approvals, *ledger.closed},
         )
     entries = {record.head.digest[:32]: record.entry for record in records}
     submitted = (entry for entry in entries.values() if isinstance(entry, Submitted))
@@ -78,18 +78,18 @@ def accept(state_dir: StateDir, proposal: Proposed) -> bool:
 
 def consequences(state_dir: StateDir, dataset: str, scope: Scope, *, restricts: bool) -> list[str]:
     """Say what a request would do to each model of a dataset, by this silo's own ledger."""
-    with state_dir.journal.open() as ledger_state:
+    with state_dir.journal.open() as ledger:
         sentences = [
             reserve.consequence(
                 state_dir.job(digest),
-                partial(ledger_state.times_left, approval),
+                partial(ledger.times_left, approval),
                 scope,
                 restricts=restricts,
             )
-            for digest, approval in ledger_state.approvals.items()
+            for digest, approval in ledger.approvals.items()
             if approval.dataset == dataset
             and state_dir.has_job(digest)
-            and ledger_state.has_model(digest)
+            and ledger.has_model(digest)
         ]
     return list(filter(None, sentences))
 

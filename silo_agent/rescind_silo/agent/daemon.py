@@ -193,6 +193,6 @@ class Agent:
     def _record(self, job: str, order: str, code: str) -> None:
         log.warning("refused the command %s: %s", order, code)
         # A refusal must still go out when the ledger is what has failed.
-        with suppress(OSError, RescindError), self._state_dir.journal.open() as ledger_state:
-            approved = job if job in ledger_state.approvals else None
+        with suppress(OSError, RescindError), self._state_dir.journal.open() as ledger:
+            approved = job if job in ledger.approvals else None
             self._state_dir.journal.append(Refused(job_digest=approved, command=order, code=code))

@@ -152,8 +152,8 @@ def _home_for(invitation: pb.Invitation, folder: Path, anchor: Path) -> StateDir
     )
     if same or (folder / "connection.json").exists():
         return state_dir
-    with state_dir.journal.open() as ledger_state:
-        unused = len(ledger_state.heads) == 1
+    with state_dir.journal.open() as ledger:
+        unused = len(ledger.heads) == 1
     if unused:
         shutil.rmtree(folder)
     return StateDir.open_or_create(folder, invitation.silo, anchor)

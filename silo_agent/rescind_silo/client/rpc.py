@@ -85,13 +85,11 @@ async def hand_over(state_dir: StateDir, stub: rpc.FederationStub) -> int:
 
 def lines_after(state_dir: StateDir, count: int) -> pb.Lines:
     """Return the next lines. If they are the last, sign that, so that no export can cut them."""
-    with state_dir.journal.open() as ledger_state:
+    with state_dir.journal.open() as ledger:
         text = state_dir.journal.text(after=count, lines=LINES_AT_ONCE, size=BYTES_OF_LINES)
         lines = pb.Lines(after=count, lines=text.decode().splitlines(), time=int(time.time()))
-        if count + len(lines.lines) >= len(ledger_state.heads):
-            lines.end = LedgerEnd.signed(
-                ledger_state.heads[-1], lines.time, state_dir.identity
-            ).signature
+        if count + len(lines.lines) >= len(ledger.heads):
+            lines.end = LedgerEnd.signed(ledger.heads[-1], lines.time, state_dir.identity).signature
     return lines
 
 

@@ -19,14 +19,12 @@ _HEADER_BYTES, _ENTRY_BYTES = 1 << 16, 1 << 9
 
 class JobWeights:
     def __init__(self, state_dir: StateDir, transfers: Transfers, job_digest: str) -> None:
-        with state_dir.journal.open() as ledger_state:
-            _, self.job = approved_job(state_dir, ledger_state, job_digest)
-            if ledger_state.is_cancelled(job_digest):
+        with state_dir.journal.open() as ledger:
+            _, self.job = approved_job(state_dir, ledger, job_digest)
+            if ledger.is_cancelled(job_digest):
                 raise RefusalError(pb.WITHDRAWN)
-            self._destroyed = {
-                d for seal, _ in ledger_state.seals[job_digest] for d in seal.destroyed
-            }
-            self._has_trained = any(job == job_digest for job, _ in ledger_state.last_trained)
+            self._destroyed = {d for seal, _ in ledger.seals[job_digest] for d in seal.destroyed}
+            self._has_trained = any(job == job_digest for job, _ in ledger.last_trained)
         self._job_digest = job_digest
         self._state_dir = state_dir
         self._transfers = transfers
@@ -63,8 +61,8 @@ class JobWeights:
             await asyncio.to_thread(starts.put, start)
 
     def _is_trained(self, start: bytes) -> bool:
-        with self._state_dir.journal.open() as ledger_state:
-            others = _lineages(self._state_dir, ledger_state, apart_from=self._job_digest)
+        with self._state_dir.journal.open() as ledger:
+            others = _lineages(self._state_dir, ledger, apart_from=self._job_digest)
         return (
             lineage.source_of(start, others, self._state_dir.starts, self._state_dir.plugins)
             is not None
@@ -81,26 +79,22 @@ class JobWeights:
         return data
 
 
-def source_of_start(state_dir: StateDir, ledger_state: LedgerState, job_digest: str) -> str | None:
+def source_of_start(state_dir: StateDir, ledger: LedgerState, job_digest: str) -> str | None:
     """Name the job from whose model a stored job started, as formats 1 and 2 allowed."""
     job = state_dir.job(job_digest)
-    others = _lineages(state_dir, ledger_state, apart_from=job_digest)
+    others = _lineages(state_dir, ledger, apart_from=job_digest)
     if start := job.start and state_dir.starts.get(job.start):
         return lineage.source_of(start, others, state_dir.starts, state_dir.plugins)
     return None
 
 
-def _lineages(state_dir: StateDir, ledger_state: LedgerState, *, apart_from: str) -> list[Lineage]:
+def _lineages(state_dir: StateDir, ledger: LedgerState, *, apart_from: str) -> list[Lineage]:
     return [
         Lineage(
             state_dir.job(job),
             state_dir.checkpoints(job),
-            {
-                digest
-                for seal, _ in ledger_state.seals[job]
-                for digest in (seal.model, *seal.destroyed)
-            },
+            {digest for seal, _ in ledger.seals[job] for digest in (seal.model, *seal.destroyed)},
         )
-        for job in ledger_state.approvals
+        for job in ledger.approvals
         if job != apart_from and state_dir.has_job(job)
     ]

@@ -72,15 +72,13 @@ class Extracts:
         source: Source,
         overrule: Overrule = lambda _: False,
         *,
-        ledger_state: LedgerState | None = None,
+        ledger: LedgerState | None = None,
     ) -> Owners:
         """Return whose each row is, and remember these persons. Or refuse the extract.
 
-        A caller that has the journal open passes its `ledger_state`.
+        A caller that has the journal open passes its `ledger`.
         """
-        with (
-            nullcontext(ledger_state) if ledger_state else self._state_dir.journal.open() as current
-        ):
+        with nullcontext(ledger) if ledger else self._state_dir.journal.open() as current:
             size, _ = current.sizes.get(self._dataset, (None, None))
         column, accepted = IdColumn(source, self.registration), None
         while True:

@@ -23,9 +23,9 @@ from rescind_silo.storage.state_dir import StateDir
 
 def take(state_dir: StateDir, job_digest: str, order: pb.Certify) -> None:
     """Keep the certificates of one run if all of them hold, and write their receipts anew."""
-    with state_dir.journal.open() as ledger_state:
-        _, job = signed_requests.approved_job(state_dir, ledger_state, job_digest)
-        run, taken = _Run(state_dir, job, job_digest, order, ledger_state), []
+    with state_dir.journal.open() as ledger:
+        _, job = signed_requests.approved_job(state_dir, ledger, job_digest)
+        run, taken = _Run(state_dir, job, job_digest, order, ledger), []
         for line in order.lines:
             certificate = read_record(line, PublicIdentity(job.coordinator)).entry
             if not isinstance(certificate, Certificate) or not run.fits(certificate):
@@ -33,7 +33,7 @@ def take(state_dir: StateDir, job_digest: str, order: pb.Certify) -> None:
             if not (seen := run.shows(certificate)) and certificate.method != "sisa":
                 raise ProtocolError("no charges show that the repair ran after the request")
             taken.append(receipts.Issued(certificate, line, seen=seen))
-        receipts.keep(state_dir, taken, ledger_state)
+        receipts.keep(state_dir, taken, ledger)
 
 
 class _Run:
@@ -45,16 +45,16 @@ class _Run:
         job: Job,
         digest: str,
         order: pb.Certify,
-        ledger_state: LedgerState,
+        ledger: LedgerState,
     ) -> None:
-        self._silo, self._job, self._digest, self._state = state_dir.name, job, digest, ledger_state
-        self._trained_start = weights.source_of_start(state_dir, ledger_state, digest)
+        self._silo, self._job, self._digest, self._ledger = state_dir.name, job, digest, ledger
+        self._trained_start = weights.source_of_start(state_dir, ledger, digest)
         persons = signed_requests.person_ids(order.erasure)
         signed = signed_requests.signed(order.erasure.requests, job)
         others = {request.erasure for _, request in signed if request.scope != "person"}
         self._batch = batch_digest(persons=persons, others=others)
         self._persons, self._others = persons, others
-        self._restricted = {one.erasure for one in ledger_state.restrictions.values()}
+        self._restricted = {one.erasure for one in ledger.restrictions.values()}
         self._sums: defaultdict[str, dict[str, tuple[Spend | Recounted, int]]] = defaultdict(dict)
         """By task and silo: the charge, and its line."""
         for relayed in order.charges:
@@ -64,13 +64,13 @@ class _Run:
             if isinstance(c := record.entry, Spend | Recounted) and c.job_digest == digest:
                 self._sums[c.task][relayed.silo] = c, record.head.seq
         self._objection = functools.cache(functools.partial(methods.objection, job.spec))
-        self._threshold = job.without(ledger_state.departed[digest]).threshold
+        self._threshold = job.without(ledger.departed[digest]).threshold
 
     def fits(self, certificate: Certificate) -> bool:
         id, method, after = certificate.request, certificate.method, certificate.model_after
-        if id not in self._state.requests or id not in self._state.sealed[self._digest]:
+        if id not in self._ledger.requests or id not in self._ledger.sealed[self._digest]:
             return False
-        scope, (seal, _) = self._state.requests[id].scope, self._state.sealed[self._digest][id]
+        scope, (seal, _) = self._ledger.requests[id].scope, self._ledger.sealed[self._digest][id]
         if method != "none" and self._objection(scope, method):
             return False
         if method == "retrain" and after == certificate.model_before:
@@ -89,7 +89,7 @@ class _Run:
 
     def shows(self, certificate: Certificate) -> bool:
         """Say whether the method that the certificate names is seen to have served its request."""
-        request, method = self._state.requests[certificate.request], certificate.method
+        request, method = self._ledger.requests[certificate.request], certificate.method
         if method == "none":
             return True
         charges = self._first_charges(request, method)
@@ -100,13 +100,13 @@ class _Run:
             return any(opening.slice == 0 for opening in openings)
         if (place := request.places.get(self._digest)) is None:  # The person is in the holdout.
             return True
-        seal, _ = self._state.sealed[self._digest][request.request]
+        seal, _ = self._ledger.sealed[self._digest][request.request]
         set_back = seal.slices is not None and seal.slices[place[0]] <= place[1]
         return set_back or any(o.shard == place[0] and o.slice <= place[1] for o in openings)
 
     def _first_charges(self, request: Requested, method: Method) -> Iterator[Spend | Recounted]:
         """Yield one for each sum that a threshold of silos made for this request."""
-        id, filed_at = request.request, self._state.filings[request.request].head.seq
+        id, filed_at = request.request, self._ledger.filings[request.request].head.seq
         if id not in (self._persons if request.scope == "person" else self._others):
             return
         unnamed = repairs.may_name_no_run(request, method, was_restricted=id in self._restricted)

@@ -59,25 +59,25 @@ def receipt(
     silo: str,
     request: Requested,
     issued: Mapping[str, tuple[Certificate, bool]],
-    ledger_state: LedgerState,
+    ledger: LedgerState,
 ) -> str:
     """`issued` has each job's certificate, and whether this silo has seen its repair."""
-    return "\n\n".join([*map(_filled, _paragraphs(silo, request, issued, ledger_state)), ""])
+    return "\n\n".join([*map(_filled, _paragraphs(silo, request, issued, ledger)), ""])
 
 
 def _paragraphs(
     silo: str,
     request: Requested,
     issued: Mapping[str, tuple[Certificate, bool]],
-    ledger_state: LedgerState,
+    ledger: LedgerState,
 ) -> Iterator[str]:
-    unit = ledger_state.datasets[request.dataset].unit
+    unit = ledger.datasets[request.dataset].unit
     subject = "your data" if unit == "person" else "one row"
     if request.erased_class:
         subject = f"the data of the class {request.erased_class.name!r}"
     elif request.erased_silo:
         subject = f"the data of {request.erased_silo}"
-    filed = ledger_state.filings[request.request].time
+    filed = ledger.filings[request.request].time
     if request.scope == "person":  # A certificate's date allows for a clock that was wrong here.
         own = (c.requested_at for c, _ in issued.values() if c.request == request.request)
         filed = min(own, default=filed)
@@ -89,10 +89,10 @@ def _paragraphs(
     )
     if (request.scope, unit) == ("person", "row"):
         yield _ROWS
-    for approval in ledger_state.jobs_bound_by(request.request):
+    for approval in ledger.jobs_bound_by(request.request):
         if approval.job_digest in issued:
             yield from _of_one_model(silo, *issued[approval.job_digest], approval, unit)
-        elif ledger_state.is_cancelled(approval.job_digest):
+        elif ledger.is_cancelled(approval.job_digest):
             yield (
                 f"The job {approval.job!r} was cancelled, and {silo} has destroyed its "
                 "copies of it."

@@ -24,7 +24,7 @@ class Issued(NamedTuple):
     """False where this silo has only the coordinator's word that a shard was set back."""
 
 
-def keep(state_dir: StateDir, issued: Sequence[Issued], ledger_state: LedgerState) -> None:
+def keep(state_dir: StateDir, issued: Sequence[Issued], ledger: LedgerState) -> None:
     files = {}
     for certificate, line, seen in issued:
         path = _path(state_dir, certificate.request, certificate.job_digest)
@@ -32,9 +32,7 @@ def keep(state_dir: StateDir, issued: Sequence[Issued], ledger_state: LedgerStat
             _write_files(state_dir, {path.with_suffix(".unseen"): ""})
         files[path] = line
     _write_files(state_dir, files)
-    write_all(
-        state_dir, (ledger_state.requests[one.certificate.request] for one in issued), ledger_state
-    )
+    write_all(state_dir, (ledger.requests[one.certificate.request] for one in issued), ledger)
 
 
 def certificates_in(state_dir: StateDir) -> list[Record]:
@@ -43,20 +41,20 @@ def certificates_in(state_dir: StateDir) -> list[Record]:
     return [read_record(file.read_bytes(), coordinator) for file in files]
 
 
-def write(state_dir: StateDir, request: Requested, ledger_state: LedgerState) -> Path | None:
+def write(state_dir: StateDir, request: Requested, ledger: LedgerState) -> Path | None:
     """Write a request's receipt anew. Return None while no job has ended it."""
-    return next(iter(write_all(state_dir, [request], ledger_state)), None)
+    return next(iter(write_all(state_dir, [request], ledger)), None)
 
 
 def write_all(
-    state_dir: StateDir, requests: Iterable[Requested], ledger_state: LedgerState
+    state_dir: StateDir, requests: Iterable[Requested], ledger: LedgerState
 ) -> list[Path]:
     coordinator, texts = PublicIdentity(state_dir.settings().coordinator or ""), {}
     for request in requests:
-        jobs = [approval.job_digest for approval in ledger_state.jobs_bound_by(request.request)]
+        jobs = [approval.job_digest for approval in ledger.jobs_bound_by(request.request)]
         issued = dict(_issued_for(state_dir, request, jobs, coordinator))
-        if issued or any(map(ledger_state.is_cancelled, jobs)):
-            text = receipt_text.receipt(state_dir.name, request, issued, ledger_state)
+        if issued or any(map(ledger.is_cancelled, jobs)):
+            text = receipt_text.receipt(state_dir.name, request, issued, ledger)
             texts[state_dir.folder / "receipts" / f"{request.request}.txt"] = text
     _write_files(state_dir, texts)
     return list(texts)

@@ -47,18 +47,18 @@ class Filing:
     def erase_persons(self, ids: Sequence[str], method: Method | None = None) -> list[bool]:
         """File one request for each, in one step. It tells only their shard and slice."""
         persons = self._find(ids)
-        with self._journal.open() as ledger_state:
-            return self._erase(persons, method, ledger_state, self._oddly_spelt(ids, persons))
+        with self._journal.open() as ledger:
+            return self._erase(persons, method, ledger, self._oddly_spelt(ids, persons))
 
     def erase_restricted(self, request: str, method: Method | None = None) -> bool:
         """Seal a person's restriction, which is known by its id."""
-        with self._journal.open() as ledger_state:
-            if self._shardings(ledger_state):
+        with self._journal.open() as ledger:
+            if self._shardings(ledger):
                 raise InputError(
                     "A job in shards needs to know which shard the person is in.",
                     "Run `rescind silo erase --person` with their id.",
                 )
-            return self._erase([self._restricted_under(request)], method, ledger_state)[0]
+            return self._erase([self._restricted_under(request)], method, ledger)[0]
 
     def lift_restricted(self, request: str) -> bool:
         return self._lift_persons([self._restricted_under(request)])[0]
@@ -66,20 +66,20 @@ class Filing:
     def match(self, request: str, person: str) -> None:
         """Say again whom a request was for, after a restore has lost that. It can be corrected."""
         tag = self._find([person])[0].tag
-        with self._journal.open() as ledger_state:
+        with self._journal.open() as ledger:
             settings = self._state_dir.settings()
             if request not in (
-                *unmatched(settings, ledger_state, self._dataset),
+                *unmatched(settings, ledger, self._dataset),
                 *settings.matched,
             ):
                 raise InputError(
                     f"No request {request} lacks its person.",
                     "`rescind silo status` lists those that do.",
                 )
-            name = "suppressed" if request in ledger_state.requests else "restricted"
+            name = "suppressed" if request in ledger.requests else "restricted"
             listed = dict(self._listed(name))
             listed.pop(settings.matched.get(request, ""), None)
-            if listed.get(tag) not in (None, *ledger_state.lifted - ledger_state.requests.keys()):
+            if listed.get(tag) not in (None, *ledger.lifted - ledger.requests.keys()):
                 tag = set_aside(self._hashes, request)
             self._state_dir.change_settings(matched=settings.matched | {request: tag})
             self._store(name, listed | {tag: request})
@@ -99,14 +99,14 @@ class Filing:
         self,
         persons: Sequence[Person],
         method: Method | None,
-        ledger_state: LedgerState,
+        ledger: LedgerState,
         oddly_spelt: Iterable[str] = (),
     ) -> list[bool]:
-        self._require_fit("person", method, ledger_state)
-        shardings = self._shardings(ledger_state)
-        suppressed, restricted = dict(self._listed("suppressed")), self._restricted(ledger_state)
+        self._require_fit("person", method, ledger)
+        shardings = self._shardings(ledger)
+        suppressed, restricted = dict(self._listed("suppressed")), self._restricted(ledger)
         for tag in oddly_spelt:
-            if (old := ledger_state.requests.get(suppressed.get(tag, ""))) and old.unit is None:
+            if (old := ledger.requests.get(suppressed.get(tag, ""))) and old.unit is None:
                 suppressed[set_aside(self._hashes, old.request)] = suppressed.pop(tag)
         requests = []
         for person in persons:
@@ -130,14 +130,14 @@ class Filing:
                 )
             requests.append(own)
         self._store("suppressed", suppressed)
-        if len(list(self._jobs(ledger_state))) < len(self._approved(ledger_state)):
+        if len(list(self._jobs(ledger))) < len(self._approved(ledger)):
             # Without its shard, the request would say that the person was never trained on.
             raise RescindError(
                 "The person's rows are out of use, but the request cannot be filed: a restore "
                 "has lost one of this dataset's jobs.",
                 "Run `rescind silo reconcile` with the coordinator in reach, and file it again.",
             )
-        return self._file_batch(requests, ledger_state.requests)
+        return self._file_batch(requests, ledger.requests)
 
     def erase_class(self, data: Data, name: str, method: Method | None = None) -> bool:
         """A repair needs this request of every silo."""
@@ -149,9 +149,9 @@ class Filing:
             erased_class=erased,
             method=method,
         )
-        with self._journal.open() as ledger_state:
-            self._require_fit("class", method, ledger_state)
-            return self._file(request, ledger_state)
+        with self._journal.open() as ledger:
+            self._require_fit("class", method, ledger)
+            return self._file(request, ledger)
 
     def erase_silo(self, silo: str, method: Method | None = None) -> bool:
         """For this silo itself, its word is enough. For another, all who remain must file."""
@@ -162,34 +162,34 @@ class Filing:
             erased_silo=silo,
             method=method,
         )
-        with self._journal.open() as ledger_state:
-            if not any(silo in job.roster for _, job in self._jobs(ledger_state)):
+        with self._journal.open() as ledger:
+            if not any(silo in job.roster for _, job in self._jobs(ledger)):
                 raise InputError(
                     f"No job on {self._dataset!r} has a silo {silo!r}.",
                     "Check the name's spelling.",
                 )
-            self._require_fit("silo", method, ledger_state, consented=silo == self._state_dir.name)
-            return self._file(request, ledger_state)
+            self._require_fit("silo", method, ledger, consented=silo == self._state_dir.name)
+            return self._file(request, ledger)
 
     def restrict_person(self, person: str) -> bool:
         return self.restrict_persons([person])[0]
 
     def restrict_persons(self, ids: Sequence[str]) -> list[bool]:
         persons = self._find(ids)
-        with self._journal.open() as ledger_state:
+        with self._journal.open() as ledger:
             self._require_not_erased(any(self._are_erased(persons)))
-            restricted, requests = self._restricted(ledger_state), []
+            restricted, requests = self._restricted(ledger), []
             for person in persons:
                 tag = _listed_under(person.tags, restricted) or person.tag
                 id = restricted.setdefault(tag, secrets.token_hex(16))
                 restricted.setdefault(person.tag, id)
                 requests.append([Restriction(request=id, dataset=self._dataset, unit=self._unit)])
             self._store("restricted", restricted)
-            return self._file_batch(requests, ledger_state.restrictions)
+            return self._file_batch(requests, ledger.restrictions)
 
     def restrict_class(self, data: Data, name: str) -> bool:
-        with self._journal.open() as ledger_state:
-            return self._file(self._class_restriction(data, name, ledger_state), ledger_state)
+        with self._journal.open() as ledger:
+            return self._file(self._class_restriction(data, name, ledger), ledger)
 
     def lift_person(self, person: str) -> bool:
         return self.lift_persons([person])[0]
@@ -198,22 +198,20 @@ class Filing:
         return self._lift_persons(self._find(ids, remember=False))
 
     def _lift_persons(self, persons: Sequence[Person]) -> list[bool]:
-        with self._journal.open() as ledger_state:
+        with self._journal.open() as ledger:
             self._require_not_erased(any(self._are_erased(persons)))
-            restricted, lifts = self._restricted(ledger_state), []
+            restricted, lifts = self._restricted(ledger), []
             for person in persons:
                 ids = (restricted.pop(tag, None) for tag in person.tags)
-                lifts.append(
-                    [Lifted(request=id) for id in ids if id and id in ledger_state.restrictions]
-                )
-            lifted = self._file_batch(lifts, ledger_state.lifted)
+                lifts.append([Lifted(request=id) for id in ids if id and id in ledger.restrictions])
+            lifted = self._file_batch(lifts, ledger.lifted)
             self._store("restricted", restricted)
             return lifted
 
     def lift_class(self, data: Data, name: str) -> bool:
-        with self._journal.open() as ledger_state:
-            request = self._class_restriction(data, name, ledger_state).request
-            if in_force := request in ledger_state.restrictions:
+        with self._journal.open() as ledger:
+            request = self._class_restriction(data, name, ledger).request
+            if in_force := request in ledger.restrictions:
                 self._journal.append(Lifted(request=request))
             return in_force
 
@@ -224,8 +222,8 @@ class Filing:
         return self._are_erased(self._find(ids, remember=False))
 
     def in_force(self) -> list[Request]:
-        with self._journal.open() as ledger_state:
-            return ledger_state.in_force(self._dataset)
+        with self._journal.open() as ledger:
+            return ledger.in_force(self._dataset)
 
     def receipt(self, person: str) -> Path | None:
         """Return the file to pass to an erased person, once a certificate has come."""
@@ -233,28 +231,25 @@ class Filing:
 
     def receipts(self, ids: Sequence[str]) -> list[Path | None]:
         persons = self._find(ids, remember=False)
-        with self._journal.open() as ledger_state:
+        with self._journal.open() as ledger:
             suppressed = self._listed("suppressed")
             tags = (_listed_under(person.tags, suppressed) for person in persons)
-            requests = (ledger_state.requests.get(suppressed[tag]) if tag else None for tag in tags)
+            requests = (ledger.requests.get(suppressed[tag]) if tag else None for tag in tags)
             return [
-                receipts.write(self._state_dir, one, ledger_state) if one else None
-                for one in requests
+                receipts.write(self._state_dir, one, ledger) if one else None for one in requests
             ]
 
-    def _class_restriction(self, data: Data, name: str, ledger_state: LedgerState) -> Restriction:
+    def _class_restriction(self, data: Data, name: str, ledger: LedgerState) -> Restriction:
         """Return the one in force, or the next."""
         erased = _described(data, name)
-        self._require_not_erased(erased.request_id(self._dataset) in ledger_state.requests)
-        request = erased.restriction_id(self._dataset, ledger_state.lifted.__contains__)
+        self._require_not_erased(erased.request_id(self._dataset) in ledger.requests)
+        request = erased.restriction_id(self._dataset, ledger.lifted.__contains__)
         return Restriction(
             request=request, dataset=self._dataset, unit=self._unit, erased_class=erased
         )
 
-    def _file(self, request: Requested | Restriction, ledger_state: LedgerState) -> bool:
-        filed = (
-            ledger_state.requests if isinstance(request, Requested) else ledger_state.restrictions
-        )
+    def _file(self, request: Requested | Restriction, ledger: LedgerState) -> bool:
+        filed = ledger.requests if isinstance(request, Requested) else ledger.restrictions
         if new := request.request not in filed:
             self._journal.append(request)
         return new
@@ -276,22 +271,18 @@ class Filing:
         self,
         scope: Scope,
         method: Method | None,
-        ledger_state: LedgerState,
+        ledger: LedgerState,
         *,
         consented: bool = True,
     ) -> None:
         """A method must fit at least one job. Each of the others then takes its own."""
         if method is None:
             return
-        jobs = [job for _, job in self._jobs(ledger_state)]
+        jobs = [job for _, job in self._jobs(ledger)]
         objections = [methods.objection(j.spec, scope, method, consented=consented) for j in jobs]
         if objections and all(objections):
             raise objections[0]  # type: ignore[misc]
-        if (
-            method in methods.SINGLING_OUT
-            and scope != "class"
-            and not ledger_state.policy.allow_alone
-        ):
+        if method in methods.SINGLING_OUT and scope != "class" and not ledger.policy.allow_alone:
             raise InputError(
                 f"With {method}, a sum holds what {self._state_dir.name} alone has to forget, and its "
                 "policy does not allow that.",
@@ -305,18 +296,16 @@ class Filing:
                 "Leave it out.",
             )
 
-    def _jobs(self, ledger_state: LedgerState) -> Iterator[tuple[str, Job]]:
-        held = filter(self._state_dir.has_job, self._approved(ledger_state))
+    def _jobs(self, ledger: LedgerState) -> Iterator[tuple[str, Job]]:
+        held = filter(self._state_dir.has_job, self._approved(ledger))
         return ((digest, self._state_dir.job(digest)) for digest in held)
 
-    def _approved(self, ledger_state: LedgerState) -> list[str]:
-        own = (
-            digest for digest, one in ledger_state.approvals.items() if one.dataset == self._dataset
-        )
-        return [digest for digest in own if not ledger_state.is_cancelled(digest)]
+    def _approved(self, ledger: LedgerState) -> list[str]:
+        own = (digest for digest, one in ledger.approvals.items() if one.dataset == self._dataset)
+        return [digest for digest in own if not ledger.is_cancelled(digest)]
 
-    def _shardings(self, ledger_state: LedgerState) -> dict[str, Sharding]:
-        return {d: job.sharding for d, job in self._jobs(ledger_state) if job.spec.erasure.sharded}
+    def _shardings(self, ledger: LedgerState) -> dict[str, Sharding]:
+        return {d: job.sharding for d, job in self._jobs(ledger) if job.spec.erasure.sharded}
 
     def _find(self, ids: Sequence[str], *, remember: bool = True) -> list[Person]:
         if len(ids) > LARGEST_BATCH:
@@ -340,11 +329,9 @@ class Filing:
                 return Person({tag: 0.0})
         raise InputError(f"No person is restricted under {request}.", "Look at the list again.")
 
-    def _restricted(self, ledger_state: LedgerState) -> dict[str, str]:
+    def _restricted(self, ledger: LedgerState) -> dict[str, str]:
         return {
-            tag: id
-            for tag, id in self._listed("restricted").items()
-            if id not in ledger_state.lifted
+            tag: id for tag, id in self._listed("restricted").items() if id not in ledger.lifted
         }
 
     def _listed(self, name: str) -> Mapping[str, str]:

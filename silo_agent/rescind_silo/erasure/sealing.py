@@ -26,34 +26,31 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
     if not re.fullmatch("([0-9a-f]{64})?", order.model):
         raise ProtocolError("the model's digest is malformed")
     model = order.model or None
-    with state_dir.journal.open() as ledger_state:
-        approval, job = signed_requests.approved_job(state_dir, ledger_state, job_digest)
+    with state_dir.journal.open() as ledger:
+        approval, job = signed_requests.approved_job(state_dir, ledger, job_digest)
         proofs = signed_requests.signed(order.departures, job)
-        departed = signed_requests.note_departures(proofs, job, job_digest, state_dir, ledger_state)
+        departed = signed_requests.note_departures(proofs, job, job_digest, state_dir, ledger)
         signed = signed_requests.signed(order.erasure.requests, job)
-        requests = signed_requests.authorised(signed, ledger_state, leaving=departed)
-        batch = signed_requests.batch_of(order.erasure, requests, ledger_state)
+        requests = signed_requests.authorised(signed, ledger, leaving=departed)
+        batch = signed_requests.batch_of(order.erasure, requests, ledger)
         if not batch.erases:
             raise RefusalError(pb.NOT_REQUESTED)  # A restriction destroys nothing.
         ids = batch.ids
-        for earlier, record in ledger_state.seals[job_digest]:
+        for earlier, record in ledger.seals[job_digest]:
             if set(earlier.requests) == set(ids) and model in (earlier.model, None):
                 return record  # The first confirmation was lost on the way.
-        signed_requests.require_unused(batch, approval, ledger_state)
+        signed_requests.require_unused(batch, approval, ledger)
         merged = slices = None
         if model is None or not state_dir.plugins.can_build(job.spec.model):
             state_dir.totals(job_digest).destroy()
         else:
-            sealed = {*ids, *ledger_state.sealed[job_digest]}
-            erased = (
-                ledger_state.requests[id].erased_class
-                for id in sealed & ledger_state.requests.keys()
-            )
+            sealed = {*ids, *ledger.sealed[job_digest]}
+            erased = (ledger.requests[id].erased_class for id in sealed & ledger.requests.keys())
             closed = job.outputs_of(list(filter(None, erased)))
             if order.history != pb.Seal.HISTORY_UNCHANGED:
                 merged = _merge(state_dir, job, job_digest, order, closed)
             if job.spec.erasure.sharded:
-                slices = _slices_held(state_dir, job, job_digest, order, ledger_state, closed)
+                slices = _slices_held(state_dir, job, job_digest, order, ledger, closed)
         destroyed = state_dir.checkpoints(job_digest).keep_only([model])
         if model and order.history == pb.Seal.HISTORY_UNCHANGED:
             destroyed = []  # The model stays, so a restriction's adapter may be fetched again.
@@ -71,8 +68,8 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
 
 def close(state_dir: StateDir, job_digest: str, line: str) -> None:
     """End a job that the coordinator has cancelled. Its signature is on record as the reason."""
-    with state_dir.journal.open() as ledger_state:
-        approval, job = signed_requests.approved_job(state_dir, ledger_state, job_digest)
+    with state_dir.journal.open() as ledger:
+        approval, job = signed_requests.approved_job(state_dir, ledger, job_digest)
         order = read_record(line, PublicIdentity(job.coordinator)).entry
         if not isinstance(order, Steered) or (order.job_digest, order.action) != (
             job_digest,
@@ -80,14 +77,13 @@ def close(state_dir: StateDir, job_digest: str, line: str) -> None:
         ):
             raise ProtocolError("the line does not cancel this job")
         destroy_weights(state_dir, job_digest)
-        if not ledger_state.is_cancelled(job_digest):
+        if not ledger.is_cancelled(job_digest):
             state_dir.journal.append(Closed(job_digest=job_digest, reason="cancelled"))
         later = (
-            ledger_state.requests[id]
-            for id in ledger_state.filed_after(job_digest) & ledger_state.requests.keys()
+            ledger.requests[id] for id in ledger.filed_after(job_digest) & ledger.requests.keys()
         )
         receipts.write_all(
-            state_dir, [one for one in later if one.dataset == approval.dataset], ledger_state
+            state_dir, [one for one in later if one.dataset == approval.dataset], ledger
         )
 
 
@@ -132,7 +128,7 @@ def _slices_held(
     job: Job,
     digest: str,
     order: pb.Seal,
-    ledger_state: LedgerState,
+    ledger: LedgerState,
     closed: list[int],
 ) -> tuple[int, ...]:
     """Return how many slices each shard of the new model can have learnt from at this silo.
@@ -144,14 +140,14 @@ def _slices_held(
     held = []
     for shard in range(sharding.shards):
         cohorts = [sharding.cohort(shard, sharding.first_round(s)) for s in range(sharding.slices)]
-        last = ledger_state.last_trained.get((digest, cohorts[0][0]), 0)
+        last = ledger.last_trained.get((digest, cohorts[0][0]), 0)
         held.append(sum(end <= last for _, end in cohorts))
     for shard, weights in enumerate(_members_of_the_model(state_dir, job, digest, order, closed)):
         found = content_digest(state_dir.outline(job).serialise(weights))
-        openings = (ledger_state.openings.get((digest, shard, s)) for s in range(held[shard]))
+        openings = (ledger.openings.get((digest, shard, s)) for s in range(held[shard]))
         before = next((s for s, one in enumerate(openings) if one == found), held[shard])
         held[shard] = before if weights.any() else 0
-    earlier = (seal.slices for seal, _ in ledger_state.seals[digest] if seal.model == order.model)
+    earlier = (seal.slices for seal, _ in ledger.seals[digest] if seal.model == order.model)
     return tuple(map(min, zip(held, *filter(None, earlier), strict=True)))
 
 

@@ -39,8 +39,8 @@ class Gate:
 
     def admit(self, assignment: Assignment) -> Terms:
         """Refuse now what `release` would refuse, and return the sum's terms. It is free."""
-        with self._journal.open() as ledger_state:
-            permit = permit_for(assignment, self._state_dir, ledger_state)
+        with self._journal.open() as ledger:
+            permit = permit_for(assignment, self._state_dir, ledger)
         if assignment.purpose is Purpose.SUBTRACTION:
             length = len(self._running_total(assignment, permit))
         else:
@@ -51,18 +51,18 @@ class Gate:
     def release(self, assignment: Assignment) -> Release:
         """Check the task, compute its noised answer, write the charge durably, then return."""
         purpose = assignment.purpose
-        with self._journal.open() as ledger_state:
+        with self._journal.open() as ledger:
             if purpose is Purpose.SIZE:
-                approval, _ = approved_job(self._state_dir, ledger_state, assignment.job_digest)
-                if released := ledger_state.sizes.get(approval.dataset):
+                approval, _ = approved_job(self._state_dir, ledger, assignment.job_digest)
+                if released := ledger.sizes.get(approval.dataset):
                     return Release(released[1], np.empty(0, np.uint32))  # Saying it again is free.
-            permit = permit_for(assignment, self._state_dir, ledger_state)
+            permit = permit_for(assignment, self._state_dir, ledger)
 
         while True:
             # The ledger is not held meanwhile, so that filing an erasure never waits on training.
             vector = self._answer(assignment, permit)
-            with self._journal.open() as ledger_state:
-                used, permit = permit, permit_for(assignment, self._state_dir, ledger_state)
+            with self._journal.open() as ledger:
+                used, permit = permit, permit_for(assignment, self._state_dir, ledger)
                 if used.access == permit.access:
                     charge = self._journal.append(_charge(assignment, permit, vector))
                     break

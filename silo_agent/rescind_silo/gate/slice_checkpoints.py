@@ -19,7 +19,7 @@ def checked_opening(
     params: TaskParams,
     requests: Sequence[Request],
     state_dir: StateDir,
-    ledger_state: LedgerState,
+    ledger: LedgerState,
 ) -> SliceCheckpoint | None:
     """Return what the ledger must record, if this round takes in a new slice."""
     job, sharded = params.job, params.job.spec.erasure.sharded
@@ -34,7 +34,7 @@ def checked_opening(
         if assignment.task.model != content_digest(state_dir.outline(job).serialise(first)):
             raise ProtocolError("the first weights are not those of the seed")
     elif (shard, slice) == _first_place_in(shard, requests, assignment.job_digest):
-        recorded = ledger_state.openings.get((assignment.job_digest, shard, slice))
+        recorded = ledger.openings.get((assignment.job_digest, shard, slice))
         if assignment.task.model != recorded:
             raise RefusalError(pb.UNKNOWN_START)
     return SliceCheckpoint(shard=shard, slice=slice, weights=assignment.task.model)

@@ -47,35 +47,33 @@ class Permit:
         return self.params.job
 
 
-def permit_for(assignment: Assignment, state_dir: StateDir, ledger_state: LedgerState) -> Permit:
+def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState) -> Permit:
     purpose, task, digest = assignment.purpose, assignment.task, assignment.job_digest
-    approval, approved = signed_requests.approved_job(state_dir, ledger_state, digest)
-    if assignment.digest.hex() in ledger_state.tasks:
+    approval, approved = signed_requests.approved_job(state_dir, ledger, digest)
+    if assignment.digest.hex() in ledger.tasks:
         raise ProtocolError("this task was already answered")
-    if not ledger_state.serves(digest, purpose):
+    if not ledger.serves(digest, purpose):
         raise RefusalError(pb.WITHDRAWN)
     settings = state_dir.settings()
-    if approval.dataset not in settings.datasets or unmatched(
-        settings, ledger_state, approval.dataset
-    ):
+    if approval.dataset not in settings.datasets or unmatched(settings, ledger, approval.dataset):
         raise RefusalError(pb.LEDGER_BEHIND)
-    job, batch = _roster_and_batch(assignment, approval, approved, state_dir, ledger_state)
+    job, batch = _roster_and_batch(assignment, approval, approved, state_dir, ledger)
     requests, secondary = batch.requests, bool(assignment.erasure and assignment.erasure.secondary)
     if task.sample and purpose is not Purpose.TRAINING:
         raise ProtocolError("only a round of training is for a sample of the silos")
     job = job.among(task.sample)
-    own = ledger_state.filed_after(digest)
+    own = ledger.filed_after(digest)
     binding = [request for request in requests if request.request in own]
-    allowed = access(job, purpose, assignment.loss, binding, settings, ledger_state)
-    has_left = state_dir.name in ledger_state.departed[digest] or ledger_state.has_erased(
+    allowed = access(job, purpose, assignment.loss, binding, settings, ledger)
+    has_left = state_dir.name in ledger.departed[digest] or ledger.has_erased(
         job.dataset, state_dir.name
     )
     if state_dir.name not in job.roster or (has_left and not allowed.forgets_everyone):
         raise RefusalError(pb.HAS_LEFT)
-    if objection(job, state_dir, ledger_state):
+    if objection(job, state_dir, ledger):
         raise RefusalError(pb.POLICY_FORBIDS)
 
-    released = ledger_state.sizes.get(job.dataset)
+    released = ledger.sizes.get(job.dataset)
     own_size = released[0].size if released else None
     if (own_size is None) != (purpose is Purpose.SIZE):
         raise ProtocolError("the size comes before all else, and once")
@@ -93,10 +91,10 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger_state: Ledger
     _require_fitting_parts(assignment, params)
     if purpose is Purpose.SUBTRACTION:
         _require_grounds_to_subtract(assignment, approved, job, requests)
-        earlier = {ledger_state.recounts.get((digest, request.request)) for request in requests}
+        earlier = {ledger.recounts.get((digest, request.request)) for request in requests}
         if not earlier <= {None, assignment.rounds_digest}:  # The same sum again tells nothing.
             raise RefusalError(pb.NO_RUNNING_TOTAL)
-    elif not approval.allowance(purpose, secondary=secondary) or not ledger_state.affords(
+    elif not approval.allowance(purpose, secondary=secondary) or not ledger.affords(
         approval, purpose, params.mechanism, secondary=secondary
     ):
         raise RefusalError(pb.BUDGET_SPENT)
@@ -111,7 +109,7 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger_state: Ledger
         params=params,
         requests=requests,
         access=allowed,
-        opening=checked_opening(assignment, params, requests, state_dir, ledger_state),
+        opening=checked_opening(assignment, params, requests, state_dir, ledger),
         own_size=own_size,
         coordinator_head=Head.from_message(task.coordinator_head, PublicIdentity(job.coordinator)),
     )
@@ -140,27 +138,25 @@ def _roster_and_batch(
     approval: Approved,
     job: Job,
     state_dir: StateDir,
-    ledger_state: LedgerState,
+    ledger: LedgerState,
 ) -> tuple[Job, Batch]:
     """A silo that is out stays out. It returns only to have its own rows forgotten."""
     proofs = signed_requests.signed(assignment.task.departures, job)
-    departed = signed_requests.note_departures(
-        proofs, job, approval.job_digest, state_dir, ledger_state
-    )
+    departed = signed_requests.note_departures(proofs, job, approval.job_digest, state_dir, ledger)
     batch = Batch([], [])
     returning: set[str] = set()
     if (erasure := assignment.erasure) is not None:
         signed = signed_requests.signed(erasure.requests, job)
         if assignment.purpose is Purpose.REPAIR and assignment.loss in methods.REREADING:
             returning = {silo for silo, _ in signed_requests.leavers(signed)}
-        requests = signed_requests.authorised(signed, ledger_state, leaving=departed | returning)
-        batch = signed_requests.batch_of(erasure, requests, ledger_state)
-        signed_requests.require_unused(batch, approval, ledger_state)
+        requests = signed_requests.authorised(signed, ledger, leaving=departed | returning)
+        batch = signed_requests.batch_of(erasure, requests, ledger)
+        signed_requests.require_unused(batch, approval, ledger)
         if len(erasure.seed) > _SEED_BYTES:
             raise ProtocolError("the run's seed is malformed")
         if assignment.loss is Loss.RETRAIN and not batch.erases:  # Its data may come back midway.
             raise RefusalError(pb.NOT_REQUESTED)
-    if not ledger_state.departed[approval.job_digest] <= departed | returning:
+    if not ledger.departed[approval.job_digest] <= departed | returning:
         raise ProtocolError("the roster holds a silo that has left")
     return job.without(departed), batch
 

@@ -8,16 +8,16 @@ from rescind_ledger.accounting.state import LedgerState
 from rescind_silo.storage.state_dir import StateDir
 
 
-def unpinned(job: Job, state_dir: StateDir, ledger_state: LedgerState) -> dict[str, str]:
+def unpinned(job: Job, state_dir: StateDir, ledger: LedgerState) -> dict[str, str]:
     """Return the fingerprints of the peers that this silo has never pinned."""
-    peers = job.roster.keys() - ledger_state.pins.keys() - {state_dir.name}
+    peers = job.roster.keys() - ledger.pins.keys() - {state_dir.name}
     return {peer: job.identities[peer].fingerprint for peer in sorted(peers)}
 
 
 def objection(
-    job: Job, state_dir: StateDir, ledger_state: LedgerState, new_pins: Mapping[str, str] = {}
+    job: Job, state_dir: StateDir, ledger: LedgerState, new_pins: Mapping[str, str] = {}
 ) -> InputError | None:
-    pins = {**new_pins, **ledger_state.pins}
+    pins = {**new_pins, **ledger.pins}
     if job.coordinator != state_dir.settings().coordinator:
         return InputError(
             f"The job names a coordinator that {state_dir.name} is not enrolled with.",
@@ -35,31 +35,31 @@ def objection(
                 f"Confirm the fingerprint with {peer} directly, and pin it with "
                 "`rescind silo pin`.",
             )
-    if job.spec.privacy is None and not ledger_state.policy.allow_no_privacy:
+    if job.spec.privacy is None and not ledger.policy.allow_no_privacy:
         return InputError(
             f"The policy of {state_dir.name} does not allow a job with privacy: none.",
             "Give the job an ε, or allow such jobs in the policy.",
         )
-    if job.spec.noise == "distributed" and not ledger_state.policy.allow_distributed_noise:
+    if job.spec.noise == "distributed" and not ledger.policy.allow_distributed_noise:
         return InputError(
             f"The policy of {state_dir.name} does not allow distributed noise, with which its ε rests "
             "on the other silos.",
             "Use privacy.noise: local, or allow distributed noise in the policy.",
         )
-    if job.spec.noise == "central" and not ledger_state.policy.allow_central_noise:
+    if job.spec.noise == "central" and not ledger.policy.allow_central_noise:
         return InputError(
             f"The policy of {state_dir.name} does not allow central noise, with which its ε rests on "
             "trust in the coordinator.",
             "Use privacy.noise: local, or allow central noise in the policy.",
         )
-    if (plugin := job.spec.model.plugin) and ledger_state.policy.plugins.get(
+    if (plugin := job.spec.model.plugin) and ledger.policy.plugins.get(
         plugin.name
     ) != plugin.sha256:
         return InputError(
             f"{state_dir.name} does not allow the plug-in {plugin.name!r} with the job's digest.",
             "Get its file from its authors, read it, and allow it: it will run beside the data.",
         )
-    if job.threshold < 3 and not ledger_state.policy.allow_pairs:
+    if job.threshold < 3 and not ledger.policy.allow_pairs:
         return InputError(
             f"The policy of {state_dir.name} does not allow sums of two silos, in which each can work "
             "out the other's update.",

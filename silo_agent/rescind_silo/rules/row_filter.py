@@ -40,7 +40,7 @@ def access(
     loss: Loss,
     requests: Sequence[Request],
     settings: Settings,
-    ledger_state: LedgerState,
+    ledger: LedgerState,
 ) -> Access:
     """`requests` are those of the task that this silo filed itself, after it approved the job."""
     erased = settings.suppressed.get(job.dataset, {})
@@ -54,12 +54,12 @@ def access(
         and (request.scope == "person" or request.erased_silo == settings.name)
         and method == methods.choose(job.spec, request.scope, request.method)
     ]
-    if reread and method in methods.SINGLING_OUT and not ledger_state.policy.allow_alone:
+    if reread and method in methods.SINGLING_OUT and not ledger.policy.allow_alone:
         raise RefusalError(pb.POLICY_FORBIDS)
     aims_at_classes = method or purpose is Purpose.CHECK or loss is Loss.RULE_OUT
     ids = {request.request for request in reread}
     return replace(
-        suppressed(settings, ledger_state, job.dataset),
+        suppressed(settings, ledger, job.dataset),
         forgotten_persons=frozenset(tag for tag, request in erased.items() if request in ids),
         forgotten_classes=tuple(
             r.erased_class for r in requests if r.erased_class and aims_at_classes
@@ -69,20 +69,20 @@ def access(
     )
 
 
-def suppressed(settings: Settings, ledger_state: LedgerState, dataset: str) -> Access:
+def suppressed(settings: Settings, ledger: LedgerState, dataset: str) -> Access:
     """Return the access of a task that serves no request."""
     restricted = settings.restricted.get(dataset, {})
-    in_force = (tag for tag, request in restricted.items() if request not in ledger_state.lifted)
+    in_force = (tag for tag, request in restricted.items() if request not in ledger.lifted)
     return Access(
         persons=frozenset([*settings.suppressed.get(dataset, {}), *in_force]),
-        classes=tuple(ledger_state.suppressed_classes(dataset)),
+        classes=tuple(ledger.suppressed_classes(dataset)),
     )
 
 
-def unmatched(settings: Settings, ledger_state: LedgerState, dataset: str) -> list[str]:
+def unmatched(settings: Settings, ledger: LedgerState, dataset: str) -> list[str]:
     """Return the requests whose person a restore has lost. Any row might be theirs."""
     erased = set(settings.suppressed.get(dataset, {}).values())
     either = erased | set(settings.restricted.get(dataset, {}).values())
-    persons = (request for request in ledger_state.in_force(dataset) if request.scope == "person")
+    persons = (request for request in ledger.in_force(dataset) if request.scope == "person")
     lost = (r for r in persons if r.request not in (erased if isinstance(r, Requested) else either))
     return list(dict.fromkeys(request.request for request in lost))

@@ -28,10 +28,8 @@ Signed = list[tuple[str, Request]]
 """Requests, each after its signer."""
 
 
-def approved_job(
-    state_dir: StateDir, ledger_state: LedgerState, digest: str
-) -> tuple[Approved, Job]:
-    if (approval := ledger_state.approvals.get(digest)) is None:
+def approved_job(state_dir: StateDir, ledger: LedgerState, digest: str) -> tuple[Approved, Job]:
+    if (approval := ledger.approvals.get(digest)) is None:
         raise RefusalError(pb.NOT_APPROVED)
     return approval, state_dir.job(digest)
 
@@ -62,7 +60,7 @@ def leavers(requests: Signed) -> Iterator[tuple[str, Requested]]:
 
 
 def note_departures(
-    proofs: Signed, job: Job, digest: str, state_dir: StateDir, ledger_state: LedgerState
+    proofs: Signed, job: Job, digest: str, state_dir: StateDir, ledger: LedgerState
 ) -> set[str]:
     """Return who these requests put out of the job, and write down those that are news."""
     signers: defaultdict[str, set[str]] = defaultdict(set)
@@ -70,7 +68,7 @@ def note_departures(
         signers[getattr(request, "erased_silo", None) or ""].add(signer)
     if (departed := departures.authorised(job.roster, signers)) != signers.keys():
         raise RefusalError(pb.NOT_REQUESTED)
-    for silo in sorted(departed - ledger_state.departed[digest]):
+    for silo in sorted(departed - ledger.departed[digest]):
         state_dir.journal.append(Departed(job_digest=digest, silo=silo))
     return departed
 
@@ -107,42 +105,38 @@ def person_ids(erasure: pb.Erasure) -> set[str]:
     return set(erasure.persons.hex(" ", REQUEST_ID_BYTES).split())
 
 
-def batch_of(erasure: pb.Erasure, requests: Sequence[Request], ledger_state: LedgerState) -> Batch:
+def batch_of(erasure: pb.Erasure, requests: Sequence[Request], ledger: LedgerState) -> Batch:
     """Add this silo's own requests for persons to the signed ones that stand for them."""
     persons = person_ids(erasure)
     persons.update(request.request for request in requests if request.scope == "person")
     if not requests:
         raise RefusalError(pb.NOT_REQUESTED)
-    filed = (
-        ledger_state.requests if isinstance(requests[0], Requested) else ledger_state.restrictions
-    )
+    filed = ledger.requests if isinstance(requests[0], Requested) else ledger.restrictions
     own = [filed[id] for id in (filed.keys() & persons) - {one.request for one in requests}]
     if any(one.scope != "person" or one.dataset != requests[0].dataset for one in own):
         raise RefusalError(pb.NOT_REQUESTED)
     return Batch([*requests, *own], sorted(persons))
 
 
-def authorised(
-    requests: Signed, ledger_state: LedgerState, *, leaving: Collection[str]
-) -> list[Request]:
+def authorised(requests: Signed, ledger: LedgerState, *, leaving: Collection[str]) -> list[Request]:
     """A person needs the signature of one of the roster, a class this silo's, a silo a departure.
 
     Where this silo has filed a request itself, its own entry is the one that counts.
     """
     accepted = []
     for _, request in requests:
-        own = (
-            ledger_state.requests if isinstance(request, Requested) else ledger_state.restrictions
-        ).get(request.request)
+        own = (ledger.requests if isinstance(request, Requested) else ledger.restrictions).get(
+            request.request
+        )
         silo = request.erased_silo if isinstance(request, Requested) else None
         if (request.erased_class and not own) or (silo and silo not in leaving):
             raise RefusalError(pb.NOT_REQUESTED)
-        if not isinstance(request, Requested) and request.request in ledger_state.lifted:
+        if not isinstance(request, Requested) and request.request in ledger.lifted:
             raise RefusalError(pb.NOT_REQUESTED)
         accepted.append(own if own and own.dataset == request.dataset else request)
     return accepted
 
 
-def require_unused(batch: Batch, approval: Approved, ledger_state: LedgerState) -> None:
-    if not ledger_state.sealed[approval.job_digest].keys().isdisjoint(batch.ids):
+def require_unused(batch: Batch, approval: Approved, ledger: LedgerState) -> None:
+    if not ledger.sealed[approval.job_digest].keys().isdisjoint(batch.ids):
         raise RefusalError(pb.NOT_REQUESTED)

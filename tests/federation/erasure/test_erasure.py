@@ -236,8 +236,8 @@ async def test_a_silo_that_returns_during_the_next_erasure_seals_the_earlier_one
         federation.start_agent("zug")
         await federation.finish()
         issued = await federation.certificates()
-    with federation.silos["zug"].state_dir.journal.open() as ledger_state:
-        (_, first_seal), _ = ledger_state.seals[federation.job]
+    with federation.silos["zug"].state_dir.journal.open() as ledger:
+        (_, first_seal), _ = ledger.seals[federation.job]
     ledger = entries(federation.silos["zug"], object)
     assert not any(
         getattr(entry, "purpose", "") == "repair" for entry in ledger[: first_seal.head.seq]

@@ -77,8 +77,8 @@ async def test_without_its_anchor_a_silo_stays_frozen_until_each_request_has_its
         with pytest.raises(RescindError, match="bern has a ledger that lacks entries"):
             await site.finish()
         assert charges(site.silos["bern"]) == spent
-        with state_dir.journal.open() as ledger_state:
-            (request,) = unmatched(state_dir.settings(), ledger_state, "colours")
+        with state_dir.journal.open() as ledger:
+            (request,) = unmatched(state_dir.settings(), ledger, "colours")
         filing.match(request, "mistyped")
         filing.match(request, PERSON)
         assert not filing.is_erased("mistyped")

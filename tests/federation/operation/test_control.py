@@ -217,8 +217,8 @@ async def test_a_silo_whose_charge_is_for_another_sum_is_dropped(tmp_path, monke
 
 
 async def test_a_silo_whose_charge_names_another_run_is_dropped(tmp_path, monkeypatch):
-    def misnaming(assignment, state_dir, ledger_state):
-        permit = permit_for(assignment, state_dir, ledger_state)
+    def misnaming(assignment, state_dir, ledger):
+        permit = permit_for(assignment, state_dir, ledger)
         if state_dir.name != "zug" or not permit.run:
             return permit
         return replace(permit, run=permit.run.model_copy(update={"requests": "0" * 64}))

@@ -15,8 +15,8 @@ def pin(folder, *peers):
     for peer in peers:
         with journal.open():
             journal.append(Pinned(peer=peer, fingerprint="0" * 64))
-    with journal.open() as ledger_state:
-        return list(ledger_state.pins)
+    with journal.open() as ledger:
+        return list(ledger.pins)
 
 
 @pytest.fixture

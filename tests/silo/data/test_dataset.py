@@ -38,8 +38,8 @@ def test_an_image_that_goes_bad_is_black_and_no_error(tmp_path, caplog):
 def test_a_site_file_cannot_later_make_another_column_the_id(tmp_path):
     desk = Desk(tmp_path).start()
     (site := tmp_path / "site.yaml").write_text(f"file: {desk.file}\ncolumns: {{id: u}}\n")
-    with desk.silo.state_dir.journal.open() as ledger_state:
-        cap = ledger_state.datasets["colours"].cap
+    with desk.silo.state_dir.journal.open() as ledger:
+        cap = ledger.datasets["colours"].cap
     with pytest.raises(InputError, match="another id column"):
         desk.silo.register("colours", describe_file(site, desk.spec.data), cap=cap)
 

@@ -140,8 +140,8 @@ def test_a_job_that_uses_every_allowance_stays_within_its_epsilon(tmp_path):
             for _ in range(allowance.times):
                 desk.ask(**{purpose: query})
             assert refusal(desk, **{purpose: query}) == "BUDGET_SPENT"
-    with desk.silo.state_dir.journal.open() as ledger_state:
-        assert 3.95 < rdp.running_epsilon(ledger_state.spent("colours"), 1e-5) <= 4
+    with desk.silo.state_dir.journal.open() as ledger:
+        assert 3.95 < rdp.running_epsilon(ledger.spent("colours"), 1e-5) <= 4
 
 
 def test_a_job_that_was_not_approved_is_refused(tmp_path):

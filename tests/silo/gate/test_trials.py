@@ -60,8 +60,8 @@ def desk_with_a_plugin(folder, monkeypatch, rows=None):
 
 
 def approvals(desk):
-    with desk.silo.state_dir.journal.open() as ledger_state:
-        return list(ledger_state.approvals)
+    with desk.silo.state_dir.journal.open() as ledger:
+        return list(ledger.approvals)
 
 
 @pytest.mark.parametrize("nan", [False, True])

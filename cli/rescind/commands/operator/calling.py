@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from rescind_coordinator.status.views import Status
 from rescind_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,11 +29,11 @@ def call(folder: Path, action: "Callable[[Operator], Awaitable[T]]") -> T:
     return asyncio.run(connected())
 
 
-def look(folder: Path) -> "Standing":
+def look(folder: Path) -> "Status":
     return call(folder, lambda operator: operator.look())
 
 
-def find_job(standing: "Standing", name: str) -> "JobView":
+def find_job(standing: "Status", name: str) -> "JobView":
     for job in standing.jobs:
         if name in (job.name, job.digest):
             return job

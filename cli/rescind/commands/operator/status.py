@@ -7,6 +7,7 @@ import typer
 from rescind.commands.operator.calling import find_job, look
 from rescind.commands.options import COORDINATOR_DIR, StateOption
 from rescind.output.terminal import JsonOption, errors_explained, say, say_json, say_section
+from rescind_coordinator.status.views import Status
 
 if TYPE_CHECKING:
     from rescind_coordinator.status.views import JobView
@@ -29,7 +30,7 @@ def status(
         _show_all(standing)
 
 
-def _show_all(standing: "Standing") -> None:
+def _show_all(standing: "Status") -> None:
     from rescind.output.summary import BUDGETS, budget_line
 
     say(f"Coordinator at {standing.address}, with the fingerprint {standing.fingerprint}")

@@ -13,7 +13,6 @@ from rescind_core.errors import InputError
 if TYPE_CHECKING:
     from rescind_silo.storage.state_dir import StateDir
 
-    pass
 
 JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="Its name or digest.")]
 
@@ -88,8 +87,8 @@ def _find(state_dir: "StateDir", job: str) -> tuple[str, bytes]:
     """Return its digest and its document. One that is approved needs no coordinator."""
     from rescind_silo.admin import inbox
 
-    with state_dir.journal.open() as ledger_state:
-        names = {digest: approval.job for digest, approval in ledger_state.approvals.items()}
+    with state_dir.journal.open() as ledger:
+        names = {digest: approval.job for digest, approval in ledger.approvals.items()}
     if job not in (*names, *names.values()):
         names = asyncio.run(inbox.fetch(state_dir)).jobs
     found = [digest for digest, name in names.items() if job in (digest, name)]

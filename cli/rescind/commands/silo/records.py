@@ -36,10 +36,8 @@ def ledger(
 
     with errors_explained():
         state_dir = desk.administrator(folder).state_dir
-        with state_dir.journal.open() as ledger_state:
-            lines = state_dir.journal.text(
-                after=max(0, len(ledger_state.heads) - last)
-            ).splitlines()
+        with state_dir.journal.open() as ledger:
+            lines = state_dir.journal.text(after=max(0, len(ledger.heads) - last)).splitlines()
     records = (read_record(line, state_dir.identity.public) for line in lines)
     say_table(
         *(
@@ -59,11 +57,9 @@ def export(out: OutOption, folder: StateOption = SILO_DIR) -> None:
     with errors_explained():
         require_new(out)
         state_dir = desk.administrator(folder).state_dir
-        with state_dir.journal.open() as ledger_state:
+        with state_dir.journal.open() as ledger:
             files = {layout.ledger_file(state_dir.name): state_dir.journal.text()}
-            files |= {
-                layout.job_file(job): state_dir.job_document(job) for job in ledger_state.approvals
-            }
+            files |= {layout.job_file(job): state_dir.job_document(job) for job in ledger.approvals}
             files |= certificate_files(receipts.certificates_in(state_dir))
         now = datetime.now(UTC).replace(microsecond=0)
         write_out(out, completed(files, state_dir.identity, now, state_dir.name))
@@ -118,10 +114,8 @@ def reconcile(
         if request is None and person is None:
             _reconcile(state_dir)
             return
-        with state_dir.journal.open() as ledger_state:
-            filed = ledger_state.requests.get(request or "") or ledger_state.restrictions.get(
-                request or ""
-            )
+        with state_dir.journal.open() as ledger:
+            filed = ledger.requests.get(request or "") or ledger.restrictions.get(request or "")
         if not (filed and person):
             raise InputError(
                 "--request needs the id of a request, and --person.",
@@ -147,11 +141,11 @@ def _show_what_is_frozen(state_dir: "StateDir") -> None:
     from rescind_silo.rules.row_filter import unmatched
 
     settings = state_dir.settings()
-    with state_dir.journal.open() as ledger_state:
-        for dataset in ledger_state.datasets:
+    with state_dir.journal.open() as ledger:
+        for dataset in ledger.datasets:
             if dataset not in settings.datasets:
                 say(f"{dataset} is frozen until you register it again, with the same id column.")
-            for request in unmatched(settings, ledger_state, dataset):
+            for request in unmatched(settings, ledger, dataset):
                 say(
                     f"{dataset} is frozen until you run: rescind silo reconcile --request "
                     f"{request} --person ID"

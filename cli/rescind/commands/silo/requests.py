@@ -248,10 +248,10 @@ def _ids(persons: list[str] | None) -> list[str]:
 
 
 def _layouts(own: "Administrator", dataset: str, job: str | None) -> "list[Data]":
-    with own.state_dir.journal.open() as ledger_state:
+    with own.state_dir.journal.open() as ledger:
         jobs = [
             d
-            for d, one in ledger_state.approvals.items()
+            for d, one in ledger.approvals.items()
             if one.dataset == dataset and job in (None, one.job)
         ]
     return [own.state_dir.job(digest).spec.data for digest in jobs if own.state_dir.has_job(digest)]

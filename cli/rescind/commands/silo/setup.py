@@ -100,11 +100,9 @@ def register(
             )
         silo = desk.administrator(folder)
         silo.state_dir.connection()
-        with silo.state_dir.journal.open() as ledger_state:
-            earlier = (
-                ledger_state.datasets[dataset].cap if dataset in ledger_state.datasets else None
-            )
-            promised = ledger_state.promised(dataset)
+        with silo.state_dir.journal.open() as ledger:
+            earlier = ledger.datasets[dataset].cap if dataset in ledger.datasets else None
+            promised = ledger.promised(dataset)
         if delta is not None and delta < LEAST_DELTA and not earlier:  # A stored cap keeps its δ.
             raise InputError(
                 f"The noise cannot honour δ = {delta:g}.",

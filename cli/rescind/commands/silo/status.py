@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from rescind_ledger.accounting.state import LedgerState
     from rescind_silo.storage.state_dir import StateDir
 
-    pass
 
 _LISTED = 20
 
@@ -42,9 +41,9 @@ def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
             waiting = asyncio.run(inbox.fetch(state_dir))
         except RescindError as error:
             waiting, unreachable = inbox.Inbox({}, {}), str(error)
-        with state_dir.journal.open() as ledger_state:
-            budgets = [budget_of(ledger_state, dataset) for dataset in ledger_state.datasets]
-            jobs, requests = _jobs(state_dir, ledger_state), _requests(state_dir, ledger_state)
+        with state_dir.journal.open() as ledger:
+            budgets = [budget_of(ledger, dataset) for dataset in ledger.datasets]
+            jobs, requests = _jobs(state_dir, ledger), _requests(state_dir, ledger)
         extracts = [_extract(state_dir, dataset) for dataset in state_dir.settings().datasets]
         expires = datetime.fromtimestamp(
             tls_keys.validity(state_dir.connection().certificate)[1], UTC
@@ -115,20 +114,18 @@ def _grouped(requests: list[tuple[str, str, str]]) -> list[tuple[str, str, str]]
     return few + [(f"{n:,} requests", *kind) for kind, n in counts.items() if n > _LISTED]
 
 
-def _jobs(state_dir: "StateDir", ledger_state: "LedgerState") -> list[tuple[str, str, str]]:
+def _jobs(state_dir: "StateDir", ledger: "LedgerState") -> list[tuple[str, str, str]]:
     def state(digest: str) -> str:
-        if closed := ledger_state.closed.get(digest):
+        if closed := ledger.closed.get(digest):
             return closed.reason
-        if ledger_state.has_erased(ledger_state.approvals[digest].dataset, state_dir.name):
+        if ledger.has_erased(ledger.approvals[digest].dataset, state_dir.name):
             return "left"
         return "approved" if state_dir.has_job(digest) else "lost in a restore: reconcile again"
 
-    return [
-        (approval.job, state(digest), digest) for digest, approval in ledger_state.approvals.items()
-    ]
+    return [(approval.job, state(digest), digest) for digest, approval in ledger.approvals.items()]
 
 
-def _requests(state_dir: "StateDir", ledger_state: "LedgerState") -> list[tuple[str, str, str]]:
+def _requests(state_dir: "StateDir", ledger: "LedgerState") -> list[tuple[str, str, str]]:
     from rescind_ledger import wording
     from rescind_ledger.entries.silo import Requested
     from rescind_silo.rules.row_filter import unmatched
@@ -136,11 +133,11 @@ def _requests(state_dir: "StateDir", ledger_state: "LedgerState") -> list[tuple[
     settings, rows = state_dir.settings(), []
     folder = state_dir.folder / "receipts"
     with_receipt, in_folder = {path.stem for path in folder.glob("*.txt")}, f"in {folder}"
-    for dataset, registered in ledger_state.datasets.items():
-        lost = set(unmatched(settings, ledger_state, dataset))
-        for request in ledger_state.in_force(dataset):
+    for dataset, registered in ledger.datasets.items():
+        lost = set(unmatched(settings, ledger, dataset))
+        for request in ledger.in_force(dataset):
             id, erases = request.request, isinstance(request, Requested)
-            if not erases and getattr(request, "erasure", None) in ledger_state.requests:
+            if not erases and getattr(request, "erasure", None) in ledger.requests:
                 continue
             silo = getattr(request, "erased_silo", None)
             what = wording.subject(request.class_name, silo, [state_dir.name], registered.unit)
