@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.accuracy.splits import diabetes_lines
 from rescind_coordinator.planning.planner import plan
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.tasks import Purpose
 from rescind_learning.models.factory import build_network
 from rescind_learning.spec.loader import read_job_file
 from rescind_learning.training.dp_sgd import LocalTraining

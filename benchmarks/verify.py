@@ -11,10 +11,10 @@ from pathlib import Path
 
 from benchmarks.real_federation import tiny_job
 from rescind_coordinator.planning import planner
+from rescind_core.kinds.tasks import Purpose
 from rescind_core.private_files import write_files
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity
-from rescind_crypto.mechanism import Purpose
 from rescind_learning.job.job import Job
 from rescind_ledger.entries.chain import Entry, Record, sign_next
 from rescind_ledger.entries.coordinator import Enrolled, Exported, ModelMade, Submitted, Summed

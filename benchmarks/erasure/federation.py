@@ -91,7 +91,7 @@ class Federation:
         spec, state = self.spec, self.folder / "state"
         registrations = {name: describe_file(path, spec.data) for name, path in self._files.items()}
         everyone = parties.set_up(state, spec, registrations, cap=planner.bound_of(spec))
-        everyone.allow(checks.policy_for(spec, orders, threshold=3, remaining=len(self._files)))
+        everyone.allow(checks.risks_for(spec, orders, threshold=3, remaining=len(self._files)))
         for silo in everyone.silos.values():  # In some controls, the stewards have deleted rows.
             silo.extracts(spec.name).refresh(lambda cause: True)
         async with AsyncExitStack() as stack:

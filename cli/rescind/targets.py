@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar, get_args
 
 from rescind_core.errors import InputError
-from rescind_crypto.mechanism import Method, Scope
+from rescind_core.kinds.methods import Method, Scope
 from rescind_learning.spec.cells import Vocabulary, fold, trim
 from rescind_learning.spec.job_file import Spec
 

@@ -1,7 +1,6 @@
 """The coordinator's state while it runs. It knows no gRPC and no HTTP."""
 
 import asyncio
-import time
 from collections.abc import Coroutine
 from contextlib import suppress
 
@@ -18,6 +17,7 @@ from rescind_coordinator.runner import Runner
 from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import ErasureRow, JobRow, SiloRow
 from rescind_coordinator.storage.uptime import Uptime
+from rescind_core import clock
 from rescind_core.errors import InputError, RescindError
 from rescind_proto import pb
 
@@ -104,7 +104,7 @@ class Coordinator:
         if link.frozen:
             return
         (row,) = self.state_dir.store.rows(SiloRow, name=silo)
-        row.last_seen = time.time()
+        row.last_seen = clock.time()
         self.state_dir.store.save(row)
 
     def wake_jobs_of(self, silo: str) -> None:

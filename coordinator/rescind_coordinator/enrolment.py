@@ -1,12 +1,12 @@
 """How a silo comes to hold a certificate, keeps one, and loses it."""
 
-import time
 from datetime import timedelta
 
 from rescind_coordinator.auth.ca import Holder, Role, digest_of
 from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.store import Removal
 from rescind_coordinator.storage.tables import InvitationRow, Row, SiloRow
+from rescind_core import clock
 from rescind_core.errors import InputError, ProtocolError
 from rescind_crypto import tls_keys
 from rescind_crypto.identity import PublicIdentity
@@ -44,7 +44,7 @@ def invite(state_dir: StateDir, silo: str, hours: int, address: str, *, by: str)
 def join(state_dir: StateDir, invitee: Holder, request: pb.CertificateRequest) -> bytes:
     found = state_dir.store.rows(InvitationRow, silo=invitee.name, certificate=invitee.certificate)
     use = request.identity
-    if not found or found[0].expires < time.time() or found[0].used_by not in (None, use):
+    if not found or found[0].expires < clock.time() or found[0].used_by not in (None, use):
         raise InputError(
             "The invitation was used, replaced or revoked, or has expired.",
             "Ask the operator for a new one. If you did not use this one, tell them so.",

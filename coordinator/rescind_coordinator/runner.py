@@ -18,6 +18,7 @@ from rescind_coordinator.storage.checkpoints import LostWeightsError
 from rescind_coordinator.storage.engine import SupersededError
 from rescind_coordinator.storage.tables import JobRow
 from rescind_coordinator.training import fedavg
+from rescind_core import clock
 from rescind_core.errors import RescindError
 from rescind_ledger.entries.coordinator import Steered
 from rescind_proto import pb
@@ -78,8 +79,7 @@ class Runner:
                 # A request must end even if nobody mends what stalls its job, or ends its pause.
                 if (error or self.job.steering.paused) and (left := self.job.patience_left) > 0:
                     delay = min(delay, left)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), delay if delay < math.inf else None)
+            await clock.wait(self._woken, delay)
 
     async def _try(self, *, after: Exception | None) -> Exception | None:
         job, finished, error = self.job, False, None

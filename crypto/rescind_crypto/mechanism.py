@@ -6,39 +6,20 @@ cannot drift from what was done.
 
 import math
 from collections.abc import Iterator, Mapping
-from enum import StrEnum
 from types import ModuleType
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from rescind_core.kinds.noise import FROM_STORED, NoiseMode, StoredNoiseMode
+from rescind_core.kinds.tasks import Purpose
 from rescind_core.schema import Document
 from rescind_crypto.fixed_point import pieces_of
 from rescind_crypto.randomness import SecureRandom
 
 _NOISE_AT_ONCE = 15_000  # Its intermediate values then stay in the cache.
-
-
-class Purpose(StrEnum):
-    SIZE = "size"
-    TRAINING = "training"
-    EVALUATION = "evaluation"
-    RANKING = "ranking"
-    REPAIR = "repair"
-    CHECK = "check"
-    RETRAINING = "retraining"
-    STATISTICS = "statistics"
-    SUBTRACTION = "subtraction"
-    """It reads no data and has no mechanism: it adds up updates that were paid for."""
-
-
-Trust = Literal["nobody", "peers", "coordinator"]
-Scope = Literal["person", "class", "silo"]
-Method = Literal[
-    "fused", "fedquit", "subtract", "sisa", "retrain", "newton", "scrub", "bad-teacher"
-]
 
 
 class Mechanism(Document):
@@ -48,8 +29,8 @@ class Mechanism(Document):
     steps: int = Field(default=1, ge=1, le=10**5)
     cohort: tuple[float, float] = (0.0, 1.0)
     """The half-open interval of positions whose persons may be read."""
-    trusts: Trust = "nobody"
-    """Who must add the noise: `peers` each add a share, and a `coordinator` adds all of it."""
+    trusts: StoredNoiseMode = "nobody"
+    """The noise mode, as ledgers spell it. Code reads `noise_mode`."""
     colluders: int = Field(default=0, ge=0, le=100)
     """How many of the peers may hold back their share, or disclose it."""
 
@@ -60,14 +41,18 @@ class Mechanism(Document):
             raise ValueError("a noise multiplier is zero, or at least 0.01")
         if not 0 <= self.cohort[0] < self.cohort[1] <= 1:
             raise ValueError("a cohort is a non-empty interval within [0, 1]")
-        if (self.trusts == "peers") != (self.colluders > 0):
+        if (self.noise_mode == "distributed") != (self.colluders > 0):
             raise ValueError("shared noise, and no other, allows for at least one colluder")
         # A second step would start from a first that lacks the full noise.
-        if self.trusts != "nobody" and (self.steps > 1 or self.noise_multiplier == 0):
+        if self.noise_mode != "local" and (self.steps > 1 or self.noise_multiplier == 0):
             raise ValueError("noise that others add covers one step, and is not zero")
-        if self.trusts == "coordinator" and self.sample_rate < 1:
+        if self.noise_mode == "central" and self.sample_rate < 1:
             raise ValueError("sampling does not amplify noise on a whole update")
         return self
+
+    @property
+    def noise_mode(self) -> NoiseMode:
+        return FROM_STORED[self.trusts]
 
     def is_within(self, approved: "Mechanism") -> bool:
         """Say whether it is the approved mechanism, on that cohort or a part of it."""
@@ -90,7 +75,7 @@ class Mechanism(Document):
 
         The noise of so many `shares` adds up to the mechanism's.
         """
-        if shares != 1 and self.trusts != "peers":
+        if shares != 1 and self.noise_mode != "distributed":
             raise ValueError("this mechanism's noise is not shared")
         deviation = self.noise_multiplier * sensitivity / math.sqrt(shares)
         noised, random = total.astype(np.float64), SecureRandom()

@@ -2,25 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+from rescind_core.kinds.methods import METHODS
 from rescind_crypto.mechanism import Bound
 from rescind_ledger.entries.certificate import FORGOTTEN, Certificate, Check
 from rescind_ledger.entries.coordinator import Estimate
 from rescind_ledger.entries.silo import Unit
 
-METHODS = {
-    "fused": "FUSED",
-    "fedquit": "FedQUIT",
-    "subtract": "subtraction",
+TITLES: Mapping[str, str] = {
+    **{str(method): facts.title for method, facts in METHODS.items()},
     "distillation": "distillation",
-    "sisa": "SISA",
-    "retrain": "retraining",
-    "newton": "a Newton step",
-    "scrub": "SCRUB",
-    "bad-teacher": "Bad Teaching",
     "none": "no repair",
 }
+"""Of all that a certificate can name as its method, or as what followed it."""
 
 
 def subject(
@@ -82,8 +77,8 @@ def method_of(certificate: Certificate) -> str:
     if repair is None:
         return "no repair, as the reserve was spent or kept back, or too few silos could take part"
     if repair.followed_by:
-        return f"{METHODS[certificate.method]}, then {METHODS[repair.followed_by]}"
-    return METHODS[certificate.method] + ", with no mending after it" * (
+        return f"{TITLES[certificate.method]}, then {TITLES[repair.followed_by]}"
+    return TITLES[certificate.method] + ", with no mending after it" * (
         certificate.method == "subtract"
     )
 

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator, Mapping
 from datetime import date
 
+from rescind_core.kinds.noise import FROM_STORED, NOISE_MODES
+from rescind_core.kinds.risks import RISKS
 from rescind_learning.job.job import Job
 from rescind_ledger import wording
 from rescind_ledger.accounting.budget import Budget, budget_of, spending_curve
@@ -39,12 +41,6 @@ _UNITS = {
     "person": "A person: all rows with one id, in this dataset.",
     "row": "A row. A person with several rows is protected less.",
 }
-_TRUST = {
-    "peers": (
-        "Distributed: for some charges, the silo trusts its peers to add their shares of noise."
-    ),
-    "coordinator": "Central: for some charges, the silo trusts the coordinator to add the noise.",
-}
 _LOCAL = "The silo adds the full noise itself. It need trust neither the coordinator nor its peers."
 
 
@@ -58,11 +54,7 @@ def section(
     yield Block(kind="facts", rows=_METHOD)
     selection, used = evidence.selection, {job.dataset for job in jobs.values()}
     for silo in states:
-        own = (
-            _until(selection.until, evidence.ledgers[silo])
-            if selection.until
-            else states[silo]
-        )
+        own = _until(selection.until, evidence.ledgers[silo]) if selection.until else states[silo]
         for dataset in own.datasets.keys() & used if selection.job_digest else own.datasets:
             budget, history = budget_of(own, dataset), own.history[dataset]
             charges = sum(selection.has_time(time) for time, _ in history)
@@ -98,4 +90,5 @@ def _facts(budget: Budget, widest_cap: float) -> Iterator[tuple[str, str]]:
         )
     shares = f"{budget.spent:.0%} of the cap is spent, and {budget.reserved:.0%} reserved"
     yield "Running ε", f"{budget.epsilon:.2f}. {shares}."
-    yield "Trust model", " ".join(_TRUST[party] for party in budget.trusts) or _LOCAL
+    risks = (NOISE_MODES[FROM_STORED[party]].risk for party in budget.trusts)
+    yield "Trust model", " ".join(RISKS[risk].warning for risk in risks if risk) or _LOCAL

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.tasks import Purpose
 from rescind_learning.job.disclosure import caveats, disclosures
 from rescind_learning.job.job import Job
 from rescind_learning.spec.job_file import Party

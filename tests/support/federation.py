@@ -31,7 +31,7 @@ def set_up(folder, spec, files, cap=None, equipment=PLAIN):
     registrations = {silo: describe_file(path, spec.data) for silo, path in files.items()}
     cap = cap or planner.bound_of(spec)
     everyone = parties.set_up(folder, spec, registrations, cap=cap, equipment=equipment)
-    everyone.allow(checks.policy_for(spec, Orders(), threshold=3, remaining=3))
+    everyone.allow(checks.risks_for(spec, Orders(), threshold=3, remaining=3))
     return everyone
 
 

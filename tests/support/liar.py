@@ -9,7 +9,7 @@ from rescind_coordinator.aggregation.exchange import Exchange
 from rescind_coordinator.connections.connection import Bulk, NoAnswerError
 from rescind_coordinator.connections.session import Session
 from rescind_core.errors import ProtocolError
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.tasks import Purpose
 from rescind_learning.job.job import task_digest
 from rescind_ledger.entries.silo import Refused
 from rescind_proto import pb

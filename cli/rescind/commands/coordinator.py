@@ -219,7 +219,7 @@ def _require_together(options: dict[str, object]) -> None:
 
 
 def _read(path: Path) -> bytes:
-    from rescind_learning.spec.file_errors import explained
+    from rescind_core.file_errors import explained
 
     with explained(path):
         return path.read_bytes()

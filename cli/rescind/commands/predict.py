@@ -10,6 +10,7 @@ import typer
 
 from rescind.commands.options import PluginOption, SignerOption, prepare_output
 from rescind.output.terminal import errors_explained, note, say
+from rescind_core.spreadsheets import escape_formulas
 from rescind_learning.spec.cells import number
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ def predict(
 
 
 def _rows(predictions: "Predictions") -> Iterator[list[str]]:
-    cells = {name: _inert(name) for name in predictions.classes}
+    # A class such as -1 is a number, and no formula.
+    cells = {c: escape_formulas(c) if number(c) is None else c for c in predictions.classes}
     yield ["prediction", *(f"p_{name}" for name in cells)]
     values: Sequence[str | float] = predictions.values
     for value, row in zip(values, predictions.probabilities, strict=True):
@@ -63,8 +65,3 @@ def _rows(predictions: "Predictions") -> Iterator[list[str]]:
 
 def _figure(value: float) -> str:
     return "" if math.isnan(value) else f"{value:.8g}"
-
-
-def _inert(text: str) -> str:
-    """Keep a spreadsheet from running a class's name as a formula. A number such as -1 is safe."""
-    return f"'{text}" if text.lstrip()[0] in "=+-@" and number(text) is None else text

@@ -28,7 +28,7 @@ def verify(
 ) -> None:
     """Check a compliance export offline, and recompute each silo's ε."""
     from rescind.output import summary
-    from rescind_learning.spec.file_errors import explained
+    from rescind_core.file_errors import explained
     from rescind_ledger import wording
     from rescind_ledger.entries.coordinator import Restored
     from rescind_ledger.export.reader import read_export
@@ -91,7 +91,7 @@ def verify(
                     c.job,
                     wording.subject_of(c, len(others) + 1),
                     c.guarantee,
-                    wording.METHODS[c.method],
+                    wording.TITLES[c.method],
                     f"sealed {c.sealed_at:%Y-%m-%d}" + ", late" * (c.sealed_at > c.deadline),
                     _pending(c.pending),
                 )

@@ -6,7 +6,8 @@ from typing import Any
 
 from rescind.output import statistics as statistics_summary
 from rescind.output.terminal import say, say_paragraph, say_table
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.noise import FROM_STORED
+from rescind_core.kinds.tasks import Purpose
 from rescind_ledger import wording
 from rescind_ledger.accounting.budget import Budget
 from rescind_ledger.entries.certificate import Certificate, Repair
@@ -21,7 +22,6 @@ from rescind_ledger.entries.coordinator import (
 from rescind_ledger.verify.verifier import Verified, cancelled_jobs
 
 BUDGETS = "Budgets. Shares add up, and values of ε do not"
-_TRUSTED = {"peers": "its peers' noise", "coordinator": "the coordinator"}
 
 
 def as_json(audit: Verified) -> dict[str, Any]:
@@ -159,7 +159,7 @@ def show_spending(audit: Verified) -> None:
                 one.dataset,
                 f"ε = {one.epsilon:.2f} at δ = {one.cap.delta:g}" if one.cap else "unbounded",
                 f"for each {one.unit}" if one.cap else "",
-                "".join(f"trusting {_TRUSTED[party]} " for party in one.trusts),
+                ", ".join(f"with {FROM_STORED[party]} noise" for party in one.trusts),
             )
             for silo, budgets in audit.budgets.items()
             for one in budgets
@@ -189,7 +189,7 @@ def _erasure_rows(certificate: Certificate, training_upload: int) -> list[tuple[
 
 def _repair_rows(method: str, repair: Repair, training_upload: int) -> Iterator[tuple[str, str]]:
     sparse = 0 < repair.adapter_weights < repair.model_weights
-    steps = [wording.METHODS[name] for name in (method, repair.followed_by) if name]
+    steps = [wording.TITLES[name] for name in (method, repair.followed_by) if name]
     yield "method", ", then ".join(steps) + sparse * f", on the layers {', '.join(repair.layers)}"
     if sparse:
         yield "adapter", f"{repair.adapter_weights:,} of {repair.model_weights:,} weights"

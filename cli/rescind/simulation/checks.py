@@ -1,6 +1,6 @@
 """All that can be wrong with a simulation's input. It shows before anything is stored or spent."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,14 @@ from rescind.simulation.erasures import require_a_class_to_remain
 from rescind.targets import Orders, Silo
 from rescind_coordinator.planning import planner
 from rescind_core.errors import InputError
+from rescind_core.kinds.methods import METHODS
+from rescind_core.kinds.risks import RISKS, Risk
+from rescind_core.kinds.schemes import SCHEMES
 from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.sources import read_source
+from rescind_learning.job.disclosure import risks_of
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.unlearning import methods
-from rescind_ledger.entries.silo import Policy
 
 
 def require_orders_to_fit(spec: Spec, orders: Orders, silos: Collection[str]) -> None:
@@ -28,7 +31,7 @@ def require_orders_to_fit(spec: Spec, orders: Orders, silos: Collection[str]) ->
         planner.require_rounds(spec, orders.train_to)
     for target in orders.erase if orders.method else ():
         consented = not isinstance(target, Silo) or target.name in silos
-        if error := orders.method and methods.objection(
+        if error := orders.method and methods.misfit(
             spec, target.scope, orders.method, consented=consented
         ):
             raise error
@@ -48,33 +51,18 @@ def public_inputs(spec: Spec, path: Path) -> tuple[NDArray[np.float32], list[str
     return encoder.inputs(), encoder.notes
 
 
-def policy_for(spec: Spec, orders: Orders, *, threshold: int, remaining: int) -> Policy:
-    """Return what each administrator must allow."""
-    chosen = {
-        methods.choose(spec, t.scope, orders.method) for t in orders.erase if t.scope != "class"
-    }
-    return Policy(
-        allow_no_privacy=spec.privacy is None,
-        allow_pairs=threshold < 3 or remaining == 2,
-        allow_alone=bool(chosen & methods.SINGLING_OUT),
-        allow_distributed_noise=spec.noise == "distributed",
-        allow_central_noise=spec.noise == "central",
-    )
+def risks_for(spec: Spec, orders: Orders, *, threshold: int, remaining: int) -> list[Risk]:
+    """Return what each administrator must allow. `remaining` counts the silos after any erasure."""
+    risks = risks_of(spec, 2 if remaining == 2 else threshold)
+    targets = (target for target in orders.erase if target.scope != "class")
+    if any(METHODS[methods.choose(spec, t.scope, orders.method)].singles_out for t in targets):
+        risks.append("alone")
+    return risks
 
 
-def warnings(spec: Spec, policy: Policy) -> Iterator[str]:
-    if policy.allow_no_privacy:
-        yield "privacy is none, so nothing limits what the model reveals of a person."
-    if policy.allow_pairs:
-        yield "in a sum of two silos, each can work out the other's update."
-    if policy.allow_alone:
-        yield "with this method, one sum holds only what the filing silos have to forget."
-    if policy.allow_distributed_noise:
-        yield "with distributed noise, each silo's ε rests on the others adding their shares."
-    if policy.allow_central_noise:
-        yield (
-            "with central noise, ε rests on trust in the coordinator. It takes dozens of silos to "
-            "learn much: `rescind plan` shows the noise."
-        )
-    if spec.aggregation == "ckks":
-        yield "with CKKS, the coordinator and any one silo could together read each update."
+def warnings(spec: Spec, risks: Iterable[Risk]) -> Iterator[str]:
+    yield from (RISKS[risk].warning for risk in risks)
+    if spec.noise == "central":
+        yield "Central noise takes dozens of silos to learn much. `rescind plan` shows the noise."
+    if caveat := SCHEMES[spec.aggregation].caveat:
+        yield caveat

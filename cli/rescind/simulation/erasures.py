@@ -8,8 +8,9 @@ from typing import TypeVar
 from rescind.output.terminal import note
 from rescind.targets import Class, Orders, Person, Silo, Target
 from rescind_core.errors import InputError
-from rescind_crypto.mechanism import Method
+from rescind_core.kinds.methods import Method
 from rescind_learning.spec.job_file import Spec
+from rescind_learning.unlearning import methods
 from rescind_ledger.entries.silo import Requested
 from rescind_silo.admin import inbox
 from rescind_silo.admin.actions import Administrator
@@ -77,6 +78,8 @@ class Administrators:
         self._say_what_follows(orders)
         doubts = dict(self._doubts([*orders.erase, *orders.restrict]))
         for option, targets, for_persons, for_another, if_old in (
+            # Lifts come first, as a silo refuses to close its last open class.
+            ("--lift", orders.lift, Filing.lift_persons, self._lift, "it is not restricted."),
             (
                 "--erase",
                 orders.erase,
@@ -84,7 +87,6 @@ class Administrators:
                 partial(self._erase, method=orders.method),
                 "it was filed before.",
             ),
-            ("--lift", orders.lift, Filing.lift_persons, self._lift, "it is not restricted."),
             (
                 "--restrict",
                 orders.restrict,
@@ -165,8 +167,6 @@ class Administrators:
 
 
 def require_a_class_to_remain(spec: Spec, orders: Orders, earlier: Collection[Class] = ()) -> None:
-    closed = {*orders.erase, *orders.restrict, *earlier}
-    if (classes := spec.data.label.classes) and all(Class(name) in closed for name in classes):
-        raise InputError(
-            "Erasing these classes would leave none.", "To be rid of the model, delete the --dir."
-        )
+    targets = (*orders.erase, *orders.restrict, *earlier)
+    closed = [target.name for target in targets if isinstance(target, Class)]
+    methods.require_a_class_to_remain(spec.data.label, closed)

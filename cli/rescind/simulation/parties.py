@@ -12,11 +12,12 @@ from rescind_coordinator.replicas.index import Signed, Statements
 from rescind_coordinator.storage import state_dir as coordinator_home
 from rescind_coordinator.storage.tables import JobRow
 from rescind_core.errors import InputError
+from rescind_core.kinds.risks import Risk
 from rescind_crypto.mechanism import Bound
 from rescind_learning.job.job import Job
 from rescind_learning.spec.job_file import Spec
 from rescind_ledger.entries import departures
-from rescind_ledger.entries.silo import Policy, Requested
+from rescind_ledger.entries.silo import Requested
 from rescind_proto.channel import Credentials
 from rescind_silo.admin.actions import Administrator
 from rescind_silo.client import enrolment
@@ -32,11 +33,10 @@ class Parties:
     state_dirs: dict[str, StateDir]
     """The same, and any that has left but whose folder is still there."""
 
-    def allow(self, wanted: Policy) -> None:
+    def allow(self, risks: Collection[Risk]) -> None:
         """Add to each policy. What an earlier command needed may still be under way."""
         for silo in self.silos.values():
-            granted = {key: True for key, value in wanted if value is True}
-            silo.set_policy(silo.policy().model_copy(update=granted))
+            silo.set_policy(silo.policy().changed(dict.fromkeys(risks, True)))
 
 
 def set_up(

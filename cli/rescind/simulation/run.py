@@ -73,14 +73,14 @@ def run(
             administrators.check_extract(silo, accept=silo in orders.accept_extracts)
         administrators.require_possible(orders)
         leavers = orders.leavers | {t.name for t in administrators.erased() if isinstance(t, Silo)}
-        policy = checks.policy_for(
+        risks = checks.risks_for(
             spec,
             orders,
             threshold=choose_threshold(spec, len(everyone.roster)),
             remaining=len(files.keys() - leavers),
         )
-        everyone.allow(policy)
-        for text in checks.warnings(spec, policy):
+        everyone.allow(risks)
+        for text in checks.warnings(spec, risks):
             note(f"Note: {text}")
 
         gone = frozenset(everyone.roster) - everyone.state_dirs.keys()

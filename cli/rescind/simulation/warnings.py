@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rescind.targets import Orders
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.tasks import Purpose
 from rescind_learning.job.job import Job
 from rescind_ledger.entries.coordinator import Described, Evaluated, Summed
 from rescind_ledger.verify.verifier import Verified

@@ -19,13 +19,12 @@ from rescind_coordinator.erasure import runs, sealing
 from rescind_coordinator.jobs import lineage
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_core.errors import ProtocolError, RescindError
+from rescind_core.kinds.methods import Loss
+from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_crypto.fixed_point import EncodedVector, FixedPoint
-from rescind_crypto.mechanism import Purpose
 from rescind_learning.job.job import Job, task_digest
 from rescind_learning.job.task_params import TaskParams
 from rescind_learning.models.network import Weights
-from rescind_learning.unlearning.methods import Loss
-from rescind_ledger.accounting.state import ENDED_BY_WITHDRAWAL
 from rescind_ledger.entries.coordinator import Failed, Summed
 from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.silo import SliceCheckpoint
@@ -115,7 +114,7 @@ async def sum_or_shortfall(
         if purpose is Purpose.TRAINING and job.steering.paused:
             return Shortfall("It was paused.")
         out = await sealing.catch_up(job) | job.steering.barred
-        if purpose in ENDED_BY_WITHDRAWAL:
+        if not TASKS[purpose].for_erasure:
             withdrawn = dict.fromkeys(job.withdrawn_silos(), "has withdrawn from the job")
             spent, out = spent | withdrawn, out | withdrawn
         if purpose is Purpose.TRAINING:
@@ -239,7 +238,7 @@ async def _attempt(
     words = await _SCHEMES[job.approved.spec.aggregation](exchange)
 
     survivors, sizes = exchange.charges.keys(), job.sizes
-    if params.is_update and params.mechanism.trusts == "coordinator":
+    if params.is_update and params.mechanism.noise_mode == "central":
         words = await asyncio.to_thread(central_noise.noised, words, params, sizes)
     # Silos weight their parts for a full roster, but some may be missing, or have nothing to add.
     adding = (loss is Loss.FEDQUIT and survivors & holders) or survivors

@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from rescind_core import clock
 from rescind_core.errors import InputError, ProtocolError
 from rescind_core.private_files import write_private
 from rescind_crypto import tls_keys
@@ -149,7 +150,7 @@ class CertificateAuthority:
         )
         # A silo renews only over a link that its certificate opens. One that a wrong clock had
         # dated in the future would lock it out, where any other role just gets a new one.
-        now = datetime.now(UTC)
+        now = clock.now()
         start = _ALWAYS if role is Role.SILO else now - min(_CLOCK_SKEW, life)
         draft = _draft(subject, self._own.subject, key, start, now + life)
         draft = draft.add_extension(x509.BasicConstraints(False, None), critical=True)

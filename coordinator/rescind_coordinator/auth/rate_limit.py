@@ -1,7 +1,8 @@
 """A limit on how often each of many callers may do a thing."""
 
-import time
 from collections.abc import Hashable
+
+from rescind_core import clock
 
 _MANY = 10_000
 
@@ -12,7 +13,7 @@ class RateLimit:
         self._rested_at: dict[Hashable, float] = {}
 
     def admits(self, caller: Hashable) -> bool:
-        now = time.monotonic()
+        now = clock.monotonic()
         if len(self._rested_at) > _MANY:
             self._rested_at = {c: at for c, at in self._rested_at.items() if at > now}
         rested_at = max(now, self._rested_at.get(caller, now)) + self._interval

@@ -2,15 +2,15 @@
 
 import asyncio
 import math
-import time
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from rescind_coordinator.connections.connection import Connection
 from rescind_coordinator.connections.notifier import Notifier
 from rescind_coordinator.connections.session import Session
+from rescind_core import clock
 
 _LOOK_AGAIN_S = 1.0
 
@@ -34,7 +34,7 @@ class ConnectionPool:
         self.links: dict[str, Connection] = {}
         self.timeouts = timeouts
         self.session: Session | None = None
-        self._started = time.monotonic()
+        self._started = clock.monotonic()
         self._left: dict[str, float] = {}
         self._replaced: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=4))
         self._changed = Notifier()
@@ -44,7 +44,7 @@ class ConnectionPool:
         """A new connection replaces the old, which may be dead without anyone knowing."""
         if old := self.links.get(silo):
             old.close()
-            self._replaced[silo].append(time.monotonic())
+            self._replaced[silo].append(clock.monotonic())
         self.links[silo] = link
         self._changed.ring()
 
@@ -52,12 +52,12 @@ class ConnectionPool:
         link.close()
         if self.links.get(silo) is link:
             del self.links[silo]
-            self._left[silo] = time.monotonic()
+            self._left[silo] = clock.monotonic()
             self._changed.ring()
 
     def is_contested(self, silo: str) -> bool:
         times = self._replaced[silo]
-        return len(times) == times.maxlen and time.monotonic() - times[0] < 120
+        return len(times) == times.maxlen and clock.monotonic() - times[0] < 120
 
     def hang_up(self, silo: str) -> None:
         if link := self.links.get(silo):
@@ -81,13 +81,11 @@ class ConnectionPool:
             if present >= at_least():
                 awaited = (silo for silo in absent if silo not in self.timeouts.gone)
                 ends = (self._left.get(s, self._started) + self.timeouts.absence for s in awaited)
-                delay = min(delay, max(ends, default=-math.inf) - time.monotonic())
+                delay = min(delay, max(ends, default=-math.inf) - clock.monotonic())
             if delay <= 0 or give_up():
                 return
             waiting(present)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(delay):
-                    await self._changed.next_ring.wait()
+            await clock.wait(self._changed.next_ring, delay)
 
     @asynccontextmanager
     async def converse(self, silos: Collection[str], job: str = "") -> AsyncIterator[Session]:

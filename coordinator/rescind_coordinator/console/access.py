@@ -1,7 +1,6 @@
 """Who may do what. Every route but the way in takes a `Visit`, and so passes through here."""
 
 import secrets
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Annotated, get_args
@@ -18,6 +17,7 @@ from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.operations import Operations
 from rescind_coordinator.status.views import JobView
 from rescind_coordinator.storage.tables import UserRole
+from rescind_core import clock
 from rescind_core.errors import InputError, RescindError
 
 LARGEST_FORM = 4 << 20
@@ -162,7 +162,7 @@ def _needing(role: UserRole) -> Callable[[Request], Awaitable[Visit]]:
         if not _may(session, role):
             raise RefusedError(403, f"This needs the role {role}.", "Ask an administrator.")
         if not _is_a_poll(request):  # A page that is left open does not keep its session alive.
-            session.active = time.time()
+            session.active = clock.time()
         form = FormData() if request.method == "GET" else await read_form(request, session.csrf)
         return Visit(request, session, form, operations)
 

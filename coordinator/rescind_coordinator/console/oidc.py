@@ -1,7 +1,6 @@
 """OpenID Connect's code flow with PKCE. The provider says who it is, and we say what they may."""
 
 import logging
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from authlib.integrations.starlette_client import OAuth
 from rescind_coordinator.auth import users
 from rescind_coordinator.console.access import is_same
 from rescind_coordinator.console.settings import Provider
+from rescind_core import clock
 from rescind_core.errors import RescindError
 
 PENDING_S = 600
@@ -35,7 +35,7 @@ class SingleSignOn:
             begun = await self._client.create_authorization_url(callback)
         except Exception as error:  # Authlib and its HTTP client have no common base.
             raise _failed(error) from None
-        now = time.monotonic()
+        now = clock.monotonic()
         self._pending = {state: one for state, one in self._pending.items() if one[0] > now}
         self._pending[begun["state"]] = now + PENDING_S, begun | {"callback": callback}
         return begun["url"], begun["state"]
@@ -43,7 +43,7 @@ class SingleSignOn:
     async def finish(self, answer: Mapping[str, str], state: str) -> list[str]:
         """Return the names that the user may have here: a verified address, and their subject."""
         ends, begun = self._pending.pop(state, (0, {}))
-        if ends < time.monotonic() or not is_same(answer.get("state", ""), state):
+        if ends < clock.monotonic() or not is_same(answer.get("state", ""), state):
             raise RescindError("This sign-in has expired, or began elsewhere.", "Try again.")
         try:
             token = await self._client.fetch_access_token(

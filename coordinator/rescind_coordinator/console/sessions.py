@@ -1,11 +1,11 @@
 """Who is signed in. Sessions live in memory, so a restart ends them all."""
 
 import secrets
-import time
 from dataclasses import dataclass, field
 
 from rescind_coordinator.storage.store import Store
 from rescind_coordinator.storage.tables import UserRow
+from rescind_core import clock
 
 IDLE_S, LONGEST_S = 30 * 60, 8 * 3600
 
@@ -14,14 +14,14 @@ IDLE_S, LONGEST_S = 30 * 60, 8 * 3600
 class Session:
     user: UserRow
     csrf: str = field(default_factory=secrets.token_urlsafe)
-    begun: float = field(default_factory=time.time)
-    active: float = field(default_factory=time.time)
+    begun: float = field(default_factory=clock.time)
+    active: float = field(default_factory=clock.time)
     notice: str | None = None
     """For the next page to show."""
 
     @property
     def has_expired(self) -> bool:
-        return time.time() > min(self.begun + LONGEST_S, self.active + IDLE_S)
+        return clock.time() > min(self.begun + LONGEST_S, self.active + IDLE_S)
 
 
 class Sessions:

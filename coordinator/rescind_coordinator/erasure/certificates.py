@@ -8,7 +8,8 @@ from rescind_coordinator.erasure import runs
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.planning import pretrained
 from rescind_coordinator.storage.tables import ErasureRow
-from rescind_crypto.mechanism import Purpose
+from rescind_core import clock
+from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.entries import repairs
 from rescind_ledger.entries.certificate import (
     Certificate,
@@ -20,7 +21,7 @@ from rescind_ledger.entries.certificate import (
     meaning_of,
     one_month_after,
 )
-from rescind_ledger.entries.chain import Record, now
+from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import Downloaded, Summed
 from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.silo import Merged
@@ -30,7 +31,7 @@ from rescind_proto.channel import BYTES_OF_LINES
 
 def issue(job: ActiveJob, run: ErasureRow) -> None:
     """Save the run with its certificates. A later issue differs only in who has confirmed."""
-    time, issued = now(), _issued(job)
+    time, issued = clock.now(), _issued(job)
     earlier = (issued[id].entry for id in run.requests if id in issued)
     drafts = [one for one in earlier if isinstance(one, Certificate)] or _drafts(job, run, time)
     heads, certificates = {silo: Head(**head) for silo, head in run.confirmations.items()}, []

@@ -7,8 +7,9 @@ from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.replicas.budgets import Account
 from rescind_core.errors import InputError
+from rescind_core.kinds.methods import Method, Scope
+from rescind_core.kinds.tasks import Purpose
 from rescind_core.schema import Document
-from rescind_crypto.mechanism import Method, Purpose, Scope
 from rescind_learning.job import reserve
 from rescind_learning.unlearning import methods
 from rescind_ledger.entries.chain import Record
@@ -36,7 +37,7 @@ def draft(job: ActiveJob, form: ProposalForm, *, by: str) -> Proposed:
         )
     if form.method and form.action != "erase":
         raise InputError("Only an erasure takes a method.", "Leave the method to auto.")
-    if error := form.method and methods.objection(job.approved.spec, form.scope, form.method):
+    if error := form.method and methods.misfit(job.approved.spec, form.scope, form.method):
         raise error
     request, silos = {"class": _of_a_class, "silo": _of_a_silo, "person": _of_a_person}[form.scope](
         job, form
@@ -128,8 +129,8 @@ def _of_a_class(job: ActiveJob, form: ProposalForm) -> tuple[str, list[str]]:
     erased, dataset = _erased_class(job, form.subject), job.approved.dataset
     filed = [*job.requests().values(), *job.restrictions().values()]
     closed = {c.name for request in filed if (c := request.entry.erased_class)}  # type: ignore[attr-defined]
-    if form.action != "lift" and classes.keys() <= closed | {form.subject}:
-        raise InputError("That would leave the model no class.", "Keep at least one.")
+    if form.action != "lift":
+        methods.require_a_class_to_remain(job.approved.spec.data.label, closed | {form.subject})
     if form.action == "erase":
         return erased.request_id(dataset), roster
     request = erased.restriction_id(

@@ -7,23 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.replicas.index import Signed
 from rescind_coordinator.storage.tables import ErasureRow
+from rescind_core.kinds.methods import Loss, Method
+from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.identity import PublicIdentity
-from rescind_crypto.mechanism import Method, Purpose
 from rescind_learning.models.network import Weights
 from rescind_learning.unlearning.fused.adapter import Adapter
-from rescind_learning.unlearning.methods import Loss
 from rescind_learning.unlearning.sisa import Place
+from rescind_ledger.entries.batch import RequestBatch
 from rescind_ledger.entries.chain import Record, read_record
 from rescind_ledger.entries.coordinator import Summed
-from rescind_ledger.entries.silo import (
-    REQUEST_ID_BYTES,
-    ErasedClass,
-    Request,
-    Requested,
-    Restriction,
-    Run,
-    batch_digest,
-)
+from rescind_ledger.entries.silo import ErasedClass, Request, Requested, Restriction, Run
 from rescind_proto import pb
 
 
@@ -155,10 +148,7 @@ def as_charged(job: ActiveJob, erasure: pb.Erasure, loss: Loss) -> Run:
     entries = [
         read_record(one.line, PublicIdentity(roster[one.silo])).entry for one in erasure.requests
     ]
-    batch = batch_digest(
-        persons=erasure.persons.hex(" ", REQUEST_ID_BYTES).split(),
-        others=(e.erasure for e in entries if isinstance(e, Request) and e.scope != "person"),
-    )
+    batch = RequestBatch.of([e for e in entries if isinstance(e, Request)], erasure.persons).digest
     return Run(seed=erasure.seed.hex(), requests=batch, loss=loss, secondary=erasure.secondary)
 
 

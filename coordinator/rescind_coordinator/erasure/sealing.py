@@ -8,6 +8,7 @@ from rescind_coordinator.jobs import lineage
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.storage.tables import ErasureRow
 from rescind_core.errors import ProtocolError
+from rescind_core.kinds.methods import METHODS
 from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.silo import Sealed, departure_id
 from rescind_proto import pb
@@ -80,7 +81,7 @@ def _order_for(job: ActiveJob, run: ErasureRow, silo: str) -> tuple[tuple[str, .
         return requests, order
     order.model = run.model_after or ""
     if run.model_after != run.model_before:
-        afresh = run.method in lineage.FORGETS_HISTORY
+        afresh = run.method is not None and not METHODS[run.method].keeps_history
         order.history = pb.Seal.THE_RUN_ALONE if afresh else pb.Seal.WITH_THE_RUN
         order.base = run.start if run.stage == "sealing" and run.method else ""
     return requests, order

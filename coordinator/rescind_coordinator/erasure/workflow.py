@@ -9,7 +9,7 @@ from rescind_coordinator.erasure.methods import WORKFLOWS
 from rescind_coordinator.jobs import recovery
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.storage.tables import ErasureRow, Row
-from rescind_crypto.mechanism import Method
+from rescind_core.kinds.methods import METHODS, Method
 from rescind_learning.models.factory import close_outputs
 from rescind_learning.unlearning import methods
 from rescind_ledger.entries.certificate import Check
@@ -72,7 +72,7 @@ def _next_run(job: ActiveJob) -> ErasureRow:
     silos = {id for id, request in owed.items() if request.entry.scope == "silo"}
     first = min(owed, key=lambda id: (id not in silos, chosen[id] != "retrain"))
     method, batch = chosen[first], [id for id in owed if chosen[id] == chosen[first]]
-    if method in methods.REREADING.values():  # Each scope has other silos add to the sum.
+    if METHODS[method].rereads_with:  # Each scope has other silos add to the sum.
         batch = [id for id in batch if owed[id].entry.scope == owed[first].entry.scope]
     # Retraining leaves out all that is suppressed, so it also serves whoever named no method.
     wider = [id for id in owed if chosen[id] == "retrain" or owed[id].entry.method is None]
@@ -163,7 +163,7 @@ async def _replace_model(job: ActiveJob, run: ErasureRow) -> None:
         run.model_after = await job.checkpoints.keep(
             network, close_outputs(network, merged, closed)
         )
-        if run.model_after == run.model_before and run.method not in ("sisa", "subtract"):
+        if run.model_after == run.model_before and not METHODS[run.method].may_change_nothing:
             run.method = run.model_after = None  # A repair that changed nothing is not claimed.
     if run.method:
         own_total = None if run.method == "newton" else run.own_total or row.own_total

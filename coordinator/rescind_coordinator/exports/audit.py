@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.storage.tables import JobRow, SiloRow
+from rescind_core import clock
 from rescind_core.errors import InputError, RescindError
-from rescind_ledger.entries.chain import now
 from rescind_ledger.entries.coordinator import Exported, Selection
 from rescind_ledger.entries.head import Head
 from rescind_ledger.export import layout
@@ -33,7 +33,7 @@ async def export_audit(
             f"The coordinator has no whole copy of the ledger of {', '.join(lacking)}.",
             "Have each of them connect once, and export again.",
         )
-    time, ends = now(), {}
+    time, ends = clock.now(), {}
     for silo in heads.keys() & coordinator.pool.links.keys():
         if (end := coordinator.ledgers.end(silo)) and end.is_recent(time):
             ends[silo] = end

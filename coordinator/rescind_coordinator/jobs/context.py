@@ -1,9 +1,7 @@
 """A job as its workflows see it: what was approved, what was requested, and whom to ask."""
 
-import asyncio
 import math
 import os
-import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -18,8 +16,9 @@ from rescind_coordinator.storage.checkpoints import CheckpointStore
 from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import ErasureRow, JobRow, SiloRow
 from rescind_coordinator.storage.uptime import Uptime
+from rescind_core import clock
 from rescind_core.errors import RescindError
-from rescind_crypto.mechanism import Method
+from rescind_core.kinds.methods import Method
 from rescind_learning.job.job import Job
 from rescind_learning.models.factory import ModelFiles, outline, starting_weights
 from rescind_learning.models.network import Network, Weights
@@ -177,7 +176,7 @@ class ActiveJob:
 
         def left(came: Moment) -> float:
             running = self._uptime.seconds - came.uptime
-            by_the_date = time.time() - came.time if self._uptime.clock_is_proven else running
+            by_the_date = clock.time() - came.time if self._uptime.clock_is_proven else running
             return min(wait - running, max(wait - by_the_date, wait / 3 - running))
 
         return min(map(left, {requests[id].received for id in self.owed()}), default=math.inf)
@@ -195,7 +194,7 @@ class ActiveJob:
             if self.must_halt:
                 raise HaltedError
             self.report("gathering erasure requests")
-            await asyncio.sleep(_LOOK_AGAIN_S)
+            await clock.sleep(_LOOK_AGAIN_S)
 
     def restrictions(self) -> dict[str, Signed[Restriction]]:
         """Return those that no erasure has overtaken, and that a remaining silo still upholds."""

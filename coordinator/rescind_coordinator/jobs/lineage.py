@@ -3,11 +3,9 @@
 from collections import defaultdict
 
 from rescind_coordinator.jobs.context import ActiveJob
+from rescind_core.kinds.methods import METHODS
 from rescind_ledger.entries.coordinator import ModelMade, Summed
 from rescind_proto import pb
-
-FORGETS_HISTORY = ("retrain", "newton")
-"""After these, the model is no longer a sum with the earlier rounds in it."""
 
 
 def rounds_in_the_model(job: ActiveJob) -> list[pb.Round]:
@@ -17,7 +15,7 @@ def rounds_in_the_model(job: ActiveJob) -> list[pb.Round]:
             task = bytes.fromhex(entry.task)
             by_run[entry.run].append(pb.Round(task=task, weight=entry.weight, silos=entry.charges))
         elif isinstance(entry, ModelMade) and entry.job_digest == job.digest and entry.run:
-            earlier = [] if entry.method in FORGETS_HISTORY else by_run[None]
+            earlier = by_run[None] if METHODS[entry.method or "fused"].keeps_history else []
             by_run[None] = earlier + by_run[entry.run]
     return by_run[None]
 

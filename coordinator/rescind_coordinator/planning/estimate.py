@@ -2,15 +2,16 @@
 
 import math
 import secrets
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from rescind_coordinator.aggregation import central_noise
 from rescind_coordinator.planning import planner
 from rescind_coordinator.planning.submission import choose_threshold, make_parts
+from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_core.schema import Document
 from rescind_crypto.hashing import content_digest
-from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose, every_part
+from rescind_crypto.mechanism import Allowance, Bound, Mechanism, every_part
 from rescind_crypto.secagg.ckks.cipher import polynomial_bytes
 from rescind_crypto.secagg.ckks.packing import Packing
 from rescind_learning.job.job import Job
@@ -20,8 +21,6 @@ from rescind_learning.spec.job_file import Spec
 from rescind_learning.training.validation import splits_by_example
 from rescind_ledger.accounting import rdp
 from rescind_ledger.entries.certificate import assumption_of
-
-_ERASURE = (Purpose.REPAIR, Purpose.RANKING, Purpose.RETRAINING)
 
 
 class Part(Document):
@@ -124,15 +123,11 @@ def forecast(
 
 
 def _split(allowances: Mapping[Purpose, Allowance], bound: Bound) -> Iterator[Part]:
-    parts = {
-        ("size", "everyone"): [Purpose.SIZE],
-        ("statistics", "everyone"): [Purpose.STATISTICS],
-        ("training", "training"): [Purpose.TRAINING],
-        ("erasure reserve", "training"): _ERASURE,
-        ("evaluation", "holdout"): [Purpose.EVALUATION],
-        ("erasure checks", "holdout"): [Purpose.CHECK],
-    }
-    for (name, cohort), purposes in parts.items():
+    lines = defaultdict[tuple[str, str], list[Purpose]](list)
+    for purpose, task in TASKS.items():
+        if task.budget_line and task.cohort:
+            lines[task.budget_line, task.cohort].append(purpose)
+    for (name, cohort), purposes in lines.items():
         if used := [one for purpose, _, one in every_part(allowances) if purpose in purposes]:
             charges = Counter[Mechanism]()
             for allowance in used:

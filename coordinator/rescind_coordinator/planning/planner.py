@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from rescind_coordinator.planning.defaults import defaults_for
 from rescind_core.errors import InputError
-from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose, Scope, Trust
+from rescind_core.kinds.methods import Scope
+from rescind_core.kinds.noise import NOISE_MODES, NoiseMode
+from rescind_core.kinds.tasks import TASKS, Cohort, Purpose
+from rescind_crypto.mechanism import Allowance, Bound, Mechanism
 from rescind_learning.job.delta import require_delta_within_reach
 from rescind_learning.job.job import Plan, StepSize
 from rescind_learning.models.factory import ModelFiles, outline
@@ -36,18 +39,20 @@ class _Use(NamedTuple):
 
     share: float
     times: int
-    cohort: tuple[float, float]
     sample_rate: float = 1.0
     steps: int = 1
-    trust: tuple[Trust, int] = ("nobody", 0)
+    noise: NoiseMode = "local"
+    colluders: int = 0
     secondary: float = 0.0
     """The part of its share that persons and restrictions have, for as many times again."""
 
-    def allowance(self, bound: Bound | None, budget: float) -> Allowance:
+    def allowance(
+        self, bound: Bound | None, budget: float, cohort: tuple[float, float]
+    ) -> Allowance:
         if bound and self.secondary:
             whole = self._replace(secondary=0)
-            first = whole.allowance(bound, (1 - self.secondary) * budget)
-            second = whole.allowance(bound, self.secondary * budget)
+            first = whole.allowance(bound, (1 - self.secondary) * budget, cohort)
+            second = whole.allowance(bound, self.secondary * budget, cohort)
             return first.model_copy(update={"secondary": second})
         noise = 0.0
         if bound:
@@ -61,9 +66,9 @@ class _Use(NamedTuple):
             noise_multiplier=noise,
             sample_rate=self.sample_rate,
             steps=self.steps,
-            cohort=self.cohort,
-            trusts=self.trust[0],
-            colluders=self.trust[1],
+            cohort=cohort,
+            trusts=NOISE_MODES[self.noise].stored_as,
+            colluders=self.colluders,
         )
         return Allowance(mechanism=mechanism, times=self.times if bound else None)
 
@@ -84,7 +89,11 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
     layers = len(network.layers)
     adapter_layers = min(layers, erasure.layers or (2 if layers <= 3 else 3))
     holdout = spec.data.holdout
-    trained, held_out = (holdout, 1), (0, holdout)
+    cohorts: dict[Cohort | None, tuple[float, float]] = {
+        "everyone": (0, 1),
+        "training": (holdout, 1),
+        "holdout": (0, holdout),
+    }
     rate, steps = (
         training.sample_rate or defaults.sample_rate,
         training.local_steps or defaults.steps,
@@ -97,27 +106,32 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
     if erasure.retrains:  # Every round gets the same noise, so a replay is as good as the original.
         reserve = 2 * runs * rounds / (2 * runs * rounds + training_rounds)
     a_round = {"local": (rate, steps), "distributed": (rate, 1), "central": (1.0, 1)}[spec.noise]
-    uses = {Purpose.TRAINING: _Use(1 - reserve, training_rounds, trained, *a_round, spec.trust)}
+    uses = {
+        Purpose.TRAINING: _Use(1 - reserve, training_rounds, *a_round, spec.noise, spec.colluders)
+    }
     if not (erasure.sharded or (erasure.retrains and spec.privacy)):
         ranking = _RANKING_SHARE * reserve if adapter_layers < layers else 0.0
         uses[Purpose.REPAIR] = _Use(
-            reserve - ranking, runs * repair_rounds, trained, repair_rate, _REPAIR_STEPS
+            reserve - ranking, runs * repair_rounds, repair_rate, _REPAIR_STEPS
         )
         if ranking:
-            uses[Purpose.RANKING] = _Use(ranking, runs, trained, repair_rate)
+            uses[Purpose.RANKING] = _Use(ranking, runs, repair_rate)
     if holdout:
-        uses[Purpose.EVALUATION] = _Use(_EVALUATION_SHARE, 1, held_out)
-        uses[Purpose.CHECK] = _Use(1 - _EVALUATION_SHARE, runs * shards, held_out)
+        uses[Purpose.EVALUATION] = _Use(_EVALUATION_SHARE, 1)
+        uses[Purpose.CHECK] = _Use(1 - _EVALUATION_SHARE, runs * shards)
     for purpose in uses.keys() & {Purpose.REPAIR, Purpose.RANKING, Purpose.CHECK}:
         uses[purpose] = uses[purpose]._replace(secondary=_SECONDARY_SHARE)
     if statistics := spec.statistics:  # They read both cohorts, and so come off the top.
         rest = 1 - statistics.share
         uses = {p: use._replace(share=rest * use.share) for p, use in uses.items() if rest}
-        uses[Purpose.STATISTICS] = _Use(statistics.share, 1, (0, 1))
+        uses[Purpose.STATISTICS] = _Use(statistics.share, 1)
 
     bound, central = bound_of(spec), spec.noise == "central"
     size, budget = _size_and_rest(bound, released_size_noise)
-    allowances = {purpose: use.allowance(bound, budget) for purpose, use in uses.items()}
+    allowances = {
+        purpose: use.allowance(bound, budget, cohorts[TASKS[purpose].cohort])
+        for purpose, use in uses.items()
+    }
     if spec.trains and (erasure.retrains or not bound):
         times = runs * rounds if bound else None
         mechanism = allowances[Purpose.TRAINING].mechanism
@@ -171,7 +185,7 @@ def _require_within_limits(spec: Spec, network: Network, shards: int) -> None:
         )
     if spec.erasure.method != "auto":
         scopes: tuple[Scope, ...] = ("person", "class", "silo")
-        objections = [methods.objection(spec, scope, spec.erasure.method) for scope in scopes]
+        objections = [methods.misfit(spec, scope, spec.erasure.method) for scope in scopes]
         if all(objections):
             raise objections[-1]  # type: ignore[misc]
 

@@ -33,7 +33,7 @@ def choose_threshold(spec: Spec, silos: int) -> int:
             f"Set threshold between {silos // 2 + 1} and {silos}, or leave it out.",
         )
     size, needed = sample_size(spec, silos), sample_threshold(spec, silos, chosen)
-    if (colluders := spec.trust[1]) > threshold.tolerated_colluders(size, needed):
+    if (colluders := spec.colluders) > threshold.tolerated_colluders(size, needed):
         raise InputError(
             f"Distributed noise cannot allow for {colluders} of {size} silos colluding, at a "
             f"threshold of {needed}.",

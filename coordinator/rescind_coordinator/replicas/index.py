@@ -1,7 +1,6 @@
 """The entries of the silos' ledgers that jobs act on."""
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,11 +9,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from rescind_coordinator.storage.store import Store
 from rescind_coordinator.storage.tables import Row, SiloRow, StatementRow
+from rescind_core import clock
+from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.identity import PublicIdentity
-from rescind_crypto.mechanism import Purpose
 from rescind_learning.job.job import Job
 from rescind_learning.spec.fields import is_dataset_name
 from rescind_ledger.entries import departures
+from rescind_ledger.entries.binding import binds
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import Entry, Record, read_record
 from rescind_ledger.entries.dates import RequestDates
@@ -96,7 +97,7 @@ class Statements:
             subject = _subject(record)
             if subject and (key := (silo, record.entry.kind, subject)) not in self._records:
                 new.setdefault(key, record)
-        now = Moment(time.time(), uptime, len(self._store.log))
+        now = Moment(clock.time(), uptime, len(self._store.log))
         rows = (
             StatementRow(silo, kind, subject, record.line, now.time, now.uptime, now.log_length)
             for (_, kind, subject), record in new.items()
@@ -188,8 +189,7 @@ class Statements:
             if silo in sealed_out and arrived.is_after(sealed_out[silo]):
                 continue
             signed[subject][silo], received[subject] = record, arrived
-            # What a silo suppressed before it approved the job was never in the model.
-            if record.head.seq > approvals[silo].head.seq:
+            if binds(record, approvals[silo]):
                 entries.setdefault(subject, entry)
                 if getattr(entry, "erased_silo", None) == silo:
                     entries[subject], signed[subject] = entry, {silo: record} | signed[subject]

@@ -94,7 +94,7 @@ class Ledgers:
                 copy.end = end
         return not self.is_amid_a_batch(silo) if was_amid_a_batch else concerns
 
-    def _append(self, silo: str, new: Sequence[str], clock: int) -> bool:
+    def _append(self, silo: str, new: Sequence[str], silo_time: int) -> bool:
         copy = self._copy(silo)
         if (size := copy.size + sum(map(len, new))) > LARGEST_LEDGER:
             raise ProtocolError("the ledger is larger than 1 GiB")
@@ -107,7 +107,9 @@ class Ledgers:
         ]
         # While this clock is in doubt, the silo's own time stands.
         if self._uptime.clock_is_steady and any(isinstance(r.entry, Request) for r in records):
-            changes.append(Arrived(silo=silo, after=copy.lines, head=records[-1].head, clock=clock))
+            changes.append(
+                Arrived(silo=silo, after=copy.lines, head=records[-1].head, clock=silo_time)
+            )
         concerns = self._statements.accept(silo, records, *changes, uptime=self._uptime.seconds)
         copy.size, copy.last, copy.end = size, records[-1], None
         return concerns

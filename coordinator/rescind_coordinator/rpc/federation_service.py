@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator
 
 import grpc
@@ -13,6 +12,7 @@ from rescind_coordinator.connections.connection import Connection
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.erasure import proposals
 from rescind_coordinator.rpc.callers import Callers, Context
+from rescind_core import clock
 from rescind_core.errors import RescindError
 from rescind_ledger.entries.coordinator import Submitted
 from rescind_proto import chunks, pb, rpc
@@ -49,7 +49,7 @@ class FederationService(rpc.FederationServicer):
         return pb.Copy(
             lines=ledgers.length(silo.name),
             head=pb.Head(**head.model_dump()) if head else None,
-            time=time.time(),
+            time=clock.time(),
         )
 
     async def Connect(

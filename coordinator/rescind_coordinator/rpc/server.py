@@ -1,6 +1,5 @@
 """The coordinator's gRPC server."""
 
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -15,6 +14,7 @@ from rescind_coordinator.rpc.federation_service import FederationService
 from rescind_coordinator.rpc.local_access import ENDPOINT
 from rescind_coordinator.rpc.operator_service import OperatorService
 from rescind_coordinator.storage.state_dir import StateDir
+from rescind_core import clock
 from rescind_core.errors import RescindError
 from rescind_core.private_files import write_private
 from rescind_crypto import tls_keys
@@ -72,7 +72,7 @@ def _renewing(
 
     def credentials() -> Credentials:
         nonlocal current
-        if current is None or tls_keys.is_due(current.certificate, time.time()):
+        if current is None or tls_keys.is_due(current.certificate, clock.time()):
             current = authority.credentials(Role.SERVER, "coordinator", addresses=addresses)
         return current
 

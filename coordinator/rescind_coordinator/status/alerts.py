@@ -1,9 +1,10 @@
 """What needs the operator's attention now."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from rescind_coordinator.status.views import Alert, JobView, SiloView
+from rescind_core import clock
 
 _LOW = 0.1
 _NEAR_A_DEADLINE = timedelta(days=14)
@@ -12,7 +13,7 @@ _NEAR_THE_AUTHORITYS_END = timedelta(days=90)
 
 
 def concerns(silos: Sequence[SiloView], jobs: Sequence[JobView], ca_ends: datetime) -> list[Alert]:
-    now = datetime.now(UTC)
+    now = clock.now()
     found = [concern for job in jobs for concern in _of_a_job(job, now)]
     found += [concern for silo in silos for concern in _of_a_silo(silo, now)]
     if ca_ends - now < _NEAR_THE_AUTHORITYS_END:

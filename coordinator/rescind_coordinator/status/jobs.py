@@ -9,7 +9,7 @@ from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.runner import Runner
 from rescind_coordinator.status import erasures, models
 from rescind_coordinator.status.views import Approval, Download, JobState, JobView
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.entries.coordinator import Downloaded, Steering, Submitted, Summed
 from rescind_report.early_end import early_end
 

@@ -7,7 +7,7 @@ from rescind_coordinator.jobs.quality import measurements
 from rescind_coordinator.status.views import Quality, Version
 from rescind_ledger.entries.chain import Entry
 from rescind_ledger.entries.coordinator import ModelMade, Restricted
-from rescind_ledger.wording import METHODS, counted
+from rescind_ledger.wording import TITLES, counted
 
 
 def quality(job: ActiveJob, entries: Sequence[Entry]) -> list[Quality]:
@@ -49,5 +49,5 @@ def _how(entry: ModelMade | Restricted) -> str:
         in_force = counted(len(entry.restrictions), "restriction")
         return f"Under {in_force}" if entry.restrictions else "No restriction any more"
     if entry.requests:
-        return f"{counted(len(entry.requests), 'erasure')}, by {METHODS[entry.method or 'fused']}"
+        return f"{counted(len(entry.requests), 'erasure')}, by {TITLES[entry.method or 'fused']}"
     return "A further round" if entry.parent else f"Training, in {counted(entry.rounds, 'round')}"

@@ -6,8 +6,9 @@ from pydantic import AwareDatetime
 
 from rescind_coordinator.storage.tables import UserRole
 from rescind_core.errors import InputError
+from rescind_core.kinds.methods import Scope
 from rescind_core.schema import Document
-from rescind_crypto.mechanism import Bound, Scope
+from rescind_crypto.mechanism import Bound
 from rescind_ledger.accounting.budget import Budget
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.coordinator import Estimate, Proposing, Steering

@@ -14,9 +14,10 @@ from sqlalchemy.orm import Session
 
 from rescind_coordinator.storage import engine
 from rescind_coordinator.storage.tables import LedgerRow, LogRow, Row, StatementRow
+from rescind_core import clock
 from rescind_core.errors import ProtocolError, RescindError
 from rescind_crypto.identity import Identity
-from rescind_ledger.entries.chain import Entry, Record, now, read_chain, sign_next
+from rescind_ledger.entries.chain import Entry, Record, read_chain, sign_next
 from rescind_ledger.entries.head import Head
 
 R = TypeVar("R", bound=Row)
@@ -92,7 +93,7 @@ class Store:
         try:
             if self._in_doubt:  # A server may have committed what it could no longer confirm.
                 self.log, self._in_doubt = self._read_log(self._engine), False
-            records = self._write(changes, at or now())
+            records = self._write(changes, at or clock.now())
         except OperationalError as error:
             self._in_doubt = True
             raise RescindError(

@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from sqlalchemy import JSON, BigInteger, ForeignKey, LargeBinary, String
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column
 
-from rescind_crypto.mechanism import Method
+from rescind_core.kinds.methods import METHODS, Method
 from rescind_ledger.entries.coordinator import Summed
 
 JobStage = Literal["training", "evaluating", "serving", "withdrawn", "cancelled"]
@@ -182,7 +182,7 @@ class ErasureRow(Row):
 
     @property
     def is_dense(self) -> bool:
-        return self.method in ("fedquit", "scrub", "bad-teacher")
+        return self.method is not None and METHODS[self.method].dense
 
     def count(self, summed: Summed) -> None:
         self.rounds += 1

@@ -1,12 +1,12 @@
 """How long the coordinator has run, over all its starts. Setting the clock does not change it."""
 
 import asyncio
-import time
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from rescind_core import clock
 from rescind_core.private_files import write_private
 from rescind_ledger.entries.head import CLOCK_TOLERANCE_S
 
@@ -20,12 +20,12 @@ class Uptime:
         self._path = folder / "uptime"
         with suppress(FileNotFoundError, ValueError):
             at_least = max(at_least, int(self._path.read_bytes()))
-        self._zero = time.monotonic() - at_least
+        self._zero = clock.monotonic() - at_least
         self._offsets = deque([_offset()], maxlen=_READINGS)
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self._zero
+        return clock.monotonic() - self._zero
 
     @property
     def clock_is_steady(self) -> bool:
@@ -39,11 +39,11 @@ class Uptime:
 
     async def keep(self) -> NoReturn:
         while True:
-            await asyncio.sleep(_SAVE_EVERY_S)
+            await clock.sleep(_SAVE_EVERY_S)
             self._offsets.append(_offset())
             with suppress(OSError):  # What is not saved only makes requests wait longer.
                 await asyncio.to_thread(write_private, self._path, b"%d" % self.seconds)
 
 
 def _offset() -> float:
-    return time.time() - time.monotonic()
+    return clock.time() - clock.monotonic()

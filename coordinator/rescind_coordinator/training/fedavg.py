@@ -13,7 +13,7 @@ from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.training import shards, statistics
 from rescind_coordinator.training.rounds import run_round
 from rescind_core.errors import ProtocolError, RescindError
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.tasks import Purpose
 from rescind_learning.analytics import metrics
 from rescind_learning.job.task_params import TaskParams
 from rescind_learning.models.network import Weights

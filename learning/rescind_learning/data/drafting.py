@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from rescind_core.errors import InputError
+from rescind_core.file_errors import explained
 from rescind_learning.data.sources import DEFAULT_IMAGE_ID, read_table
 from rescind_learning.data.sources.grid import Wanted, no_header
 from rescind_learning.data.sources.image_folder import FILE_COLUMN, MANIFEST, open_picture
@@ -15,7 +16,6 @@ from rescind_learning.data.sources.npz import read_npz
 from rescind_learning.data.sources.site import Extract
 from rescind_learning.data.sources.source import Column, Source
 from rescind_learning.spec.cells import Vocabulary, fold, number, trim
-from rescind_learning.spec.file_errors import explained
 
 WARNING = (
     "These ranges and categories were read from private data, and so are not public. Every party "

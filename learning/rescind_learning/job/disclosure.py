@@ -3,20 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rescind_crypto.mechanism import Allowance, Purpose, every_part
+from rescind_core.kinds.noise import NOISE_MODES
+from rescind_core.kinds.risks import RISKS, Risk
+from rescind_core.kinds.schemes import SCHEMES
+from rescind_core.kinds.tasks import TASKS, Purpose
+from rescind_crypto.mechanism import Allowance, every_part
 from rescind_crypto.secagg.threshold import tolerated_colluders
 from rescind_learning.job.job import Job
-
-_WHAT = {
-    Purpose.SIZE: "The number of persons",
-    Purpose.STATISTICS: "Counts, means and histograms",
-    Purpose.TRAINING: "Updates of the model",
-    Purpose.EVALUATION: "Counts of right and wrong answers",
-    Purpose.RANKING: "For an erasure: a ranking of the layers",
-    Purpose.REPAIR: "For an erasure: updates of the repair",
-    Purpose.RETRAINING: "For an erasure: updates of a new training",
-    Purpose.CHECK: "For an erasure: counts before and after",
-}
+from rescind_learning.spec.job_file import Spec
 
 
 class Disclosure(NamedTuple):
@@ -26,9 +20,10 @@ class Disclosure(NamedTuple):
 
 
 def disclosures(job: Job) -> Iterator[Disclosure]:
-    hidden = "masked" if job.spec.aggregation == "masking" else "encrypted with CKKS"
-    decryptors = "" if job.spec.aggregation == "masking" else " and the silos that decrypt"
-    for purpose, what in _WHAT.items():
+    scheme = SCHEMES[job.spec.aggregation]
+    hidden = scheme.protection
+    for purpose, task in TASKS.items():
+        what = task.release
         if (allowance := job.plan.allowances.get(purpose)) is None:
             continue
         most = sum(one.times or 0 for *_, one in every_part({purpose: allowance}))
@@ -37,11 +32,11 @@ def disclosures(job: Job) -> Iterator[Disclosure]:
             yield Disclosure(what + times, _noise(allowance), "Every party")
         else:
             silos = job.sample_threshold if purpose is Purpose.TRAINING else job.quorum(purpose)
-            reader = f"The coordinator{decryptors}, in a sum over at least {silos} silos"
+            reader = f"{scheme.readers}, in a sum over at least {silos} silos"
             yield Disclosure(what + times, f"{_noise(allowance)}; {hidden}", reader)
     if job.keeps_totals:
         yield Disclosure(
-            "If a silo is erased: the total of the updates so far",
+            TASKS[Purpose.SUBTRACTION].release,
             f"Made of the updates above; {hidden}",
             "The coordinator, in a sum, from which the erased silo's total follows",
         )
@@ -52,18 +47,26 @@ def disclosures(job: Job) -> Iterator[Disclosure]:
     )
 
 
+def risks_of(spec: Spec, threshold: int) -> list[Risk]:
+    """Return what each silo's policy must allow for a job whose sums need so many silos."""
+    risks: list[Risk | None] = [
+        None if spec.privacy else "no-privacy",
+        NOISE_MODES[spec.noise].risk,
+        "pairs" if threshold < 3 else None,
+    ]
+    return [risk for risk in risks if risk]
+
+
 def caveats(job: Job) -> Iterator[str]:
     """Say who must work together to learn more than the sums."""
     silos, needed = job.sample_size, job.sample_threshold
+    yield from (RISKS[risk].warning for risk in risks_of(job.spec, needed))
     if job.plan.bound is None:
-        yield "This job has no differential privacy. Nothing limits what it reveals of a person."
         yield (
             "By repeating a sum without one silo, the coordinator alone could estimate its update."
         )
-    if needed < 3:
-        yield "In a sum of two silos, each can work out the other's update."
-    if job.spec.aggregation == "ckks":
-        yield "The coordinator and any one silo could together read each silo's update."
+    if caveat := SCHEMES[job.spec.aggregation].caveat:
+        yield caveat
     else:
         allies = tolerated_colluders(silos, needed) + 1
         yield (
@@ -81,10 +84,6 @@ def _noise(allowance: Allowance) -> str:
     mechanism = allowance.mechanism
     if mechanism.noise_multiplier == 0:
         return "No noise"
-    who = {
-        "nobody": "Noised at the silo",
-        "peers": "Noised in shares by all silos",
-        "coordinator": "Clipped; noised only by the coordinator",
-    }
+    protection = NOISE_MODES[mechanism.noise_mode].protection
     noises = {one.mechanism.noise_multiplier for one in (allowance, allowance.secondary) if one}
-    return f"{who[mechanism.trusts]} (σ = {' or '.join(f'{one:g}' for one in sorted(noises))})"
+    return f"{protection} (σ = {' or '.join(f'{one:g}' for one in sorted(noises))})"

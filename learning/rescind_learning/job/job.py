@@ -7,10 +7,12 @@ from typing import Literal, Protocol, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from rescind_core.errors import ProtocolError
+from rescind_core.kinds.methods import Loss
+from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_core.schema import Document, Hex32
 from rescind_crypto.hashing import bind
 from rescind_crypto.identity import PublicIdentity
-from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Purpose
+from rescind_crypto.mechanism import Allowance, Bound, Mechanism
 from rescind_crypto.secagg import threshold
 from rescind_crypto.secagg.attempt.terms import Terms
 from rescind_learning.models.network import Network
@@ -18,7 +20,6 @@ from rescind_learning.spec.cells import fold
 from rescind_learning.spec.fields import Count, Magnitude, Text
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.unlearning.fused.adapter import Adapter
-from rescind_learning.unlearning.methods import Loss
 from rescind_learning.unlearning.sisa import Sharding
 
 
@@ -130,11 +131,10 @@ class Job(Document):
     @model_validator(mode="after")
     def _noise_is_the_specs(self) -> Self:
         """Only training may rely on others. Every other query carries the silo's full noise."""
-        plan, (_, colluders) = self.plan, self.spec.trust
+        plan, colluders = self.plan, self.spec.colluders
         for purpose, allowance in plan.allowances.items():
-            trains = purpose in (Purpose.TRAINING, Purpose.RETRAINING)
-            trust = allowance.mechanism.trusts, allowance.mechanism.colluders
-            if trust != (self.spec.trust if trains else ("nobody", 0)):
+            mode = allowance.mechanism.noise_mode, allowance.mechanism.colluders
+            if mode != ((self.spec.noise, colluders) if TASKS[purpose].trains else ("local", 0)):
                 raise ValueError("the plan's noise is not the spec's")
         if (self.spec.noise == "central") != bool(plan.unnoised_steps and plan.update_norm):
             raise ValueError("the plan's noise is not the spec's")
@@ -164,8 +164,7 @@ class Job(Document):
         return self.plan.allowances[purpose].mechanism
 
     def has_controls(self, purpose: Purpose) -> bool:
-        trains = purpose in (Purpose.TRAINING, Purpose.RETRAINING)
-        return trains and self.spec.training.strategy == "scaffold"
+        return TASKS[purpose].trains and self.spec.training.strategy == "scaffold"
 
     def quorum(self, purpose: Purpose) -> int:
         """A running total and a control hold earlier updates. A sum of those that lacked one silo

@@ -2,7 +2,8 @@
 
 from typing import Protocol
 
-from rescind_crypto.mechanism import Purpose, Scope
+from rescind_core.kinds.methods import Scope
+from rescind_core.kinds.tasks import Purpose
 from rescind_learning.job.job import Job
 from rescind_learning.unlearning import methods
 

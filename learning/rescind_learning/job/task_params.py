@@ -7,21 +7,21 @@ lower the noise, or narrow the grid and read a silo's values from its refusals.
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import assert_never
 
 from rescind_core.errors import InputError, ProtocolError
+from rescind_core.kinds.methods import Loss
+from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_crypto.fixed_point import FixedPoint
-from rescind_crypto.mechanism import Mechanism, Purpose
+from rescind_crypto.mechanism import Mechanism
 from rescind_crypto.secagg.threshold import tolerated_colluders
 from rescind_learning.analytics import metrics
 from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.job.job import Job, StepSize
 from rescind_learning.training.dp_sgd import Share
-from rescind_learning.unlearning.methods import Loss
 
 _MOST_PERSONS = 2**24
 _LARGEST_TOTAL = 1024.0  # That one silo has moved a weight by, over all rounds.
-_LESSONS = (Purpose.TRAINING, Purpose.RETRAINING)
-_UPDATES = (*_LESSONS, Purpose.REPAIR)
 _FORGETTING = (Loss.RULE_OUT, Loss.FEDQUIT, Loss.SCRUB, Loss.BAD_TEACHER)
 
 # How many times training's step size a loss starts with.
@@ -47,12 +47,12 @@ class TaskParams:
 
     @property
     def is_update(self) -> bool:
-        return self.purpose in _UPDATES and self.loss is not Loss.NEWTON
+        return TASKS[self.purpose].answer == "update" and self.loss is not Loss.NEWTON
 
     @property
     def is_lesson(self) -> bool:
         """Say whether it trains one shard's own model, as opposed to repairing the whole."""
-        return self.is_update and (self.purpose in _LESSONS or self.loss is Loss.RETRAIN)
+        return self.is_update and (TASKS[self.purpose].trains or self.loss is Loss.RETRAIN)
 
     def opened_slice(self, *, for_requests: bool) -> int | None:
         """Return the slice that this round takes in, if its charge must record the weights."""
@@ -119,7 +119,7 @@ class TaskParams:
 
     def share(self, length: int) -> Share | None:
         """Return how a silo adds its part, if the noise is shared."""
-        if self.mechanism.trusts != "peers":
+        if self.mechanism.noise_mode != "distributed":
             return None
         step = self._batch / (self.learning_rate * self.grid.scale)
         if step * math.sqrt(length) > self.clip_norm / 2:
@@ -151,7 +151,7 @@ class TaskParams:
         draws = rounds * mechanism.steps * len(self.job.roster) / self.shares
         noise = mechanism.noise_multiplier * self.job.plan.clip_norm * math.sqrt(draws)
         rate = step.learning_rate
-        if step.drift is not None and noise and mechanism.trusts != "coordinator":
+        if step.drift is not None and noise and mechanism.noise_mode != "central":
             rate = min(rate, step.drift * self._batch / noise)
         if self.is_lesson or self.job.spec.erasure.learning_rate:
             return rate
@@ -166,6 +166,23 @@ class TaskParams:
         return FixedPoint(limit=self._limit, parties=len(self.job.roster))
 
     @property
+    def sensitivity(self) -> float:
+        """Return the most that one person moves the task's sum, in the L2 norm."""
+        match self.purpose:
+            case Purpose.SIZE | Purpose.RANKING | Purpose.CHECK:
+                return 1.0
+            case Purpose.STATISTICS:
+                return StatisticsLayout(self.job.spec).sensitivity
+            case Purpose.EVALUATION:
+                return metrics.quality_sensitivity(self.score_bins)
+            case Purpose.TRAINING | Purpose.RETRAINING | Purpose.REPAIR:
+                return self.clip_norm
+            case Purpose.SUBTRACTION:
+                return 0.0
+            case _:
+                assert_never(self.purpose)
+
+    @property
     def score_bins(self) -> int:
         return metrics.score_bins(
             classes=len(self.job.spec.data.label.classes),
@@ -175,16 +192,22 @@ class TaskParams:
 
     @property
     def _limit(self) -> float:
-        if self.purpose is Purpose.SUBTRACTION:
-            return _LARGEST_TOTAL
+        match answer := TASKS[self.purpose].answer:
+            case "running total":
+                return _LARGEST_TOTAL
+            case "counts":
+                return _MOST_PERSONS + 16 * self.mechanism.noise_multiplier * self.sensitivity
+            case "update":
+                return self._largest_update
+            case _:
+                assert_never(answer)
+
+    @property
+    def _largest_update(self) -> float:
         noise = self.mechanism.noise_multiplier
-        if self.purpose is Purpose.STATISTICS:
-            return _MOST_PERSONS + 16 * noise * StatisticsLayout(self.job.spec).sensitivity
-        if self.purpose not in _UPDATES:
-            return _MOST_PERSONS + 16 * noise
-        if self.mechanism.trusts == "coordinator":  # Its noise goes on the same grid.
+        if self.mechanism.noise_mode == "central":  # Its noise goes on the same grid.
             return (self.job.plan.update_norm or 0) * (1 + 32 * noise)
-        if self.mechanism.trusts == "peers":
+        if self.mechanism.noise_mode == "distributed":
             room = self._largest_sum + 16 * noise * self.clip_norm
             return room * self.learning_rate / self._batch
         # Sixteen times the expected batch, and sixteen deviations of the noise.

@@ -12,10 +12,10 @@ import torch
 from torch import nn
 
 from rescind_core.errors import InputError
+from rescind_core.file_errors import explained
 from rescind_core.private_files import make_private_folder, write_private
 from rescind_crypto.hashing import content_digest
 from rescind_learning.spec.data_spec import Data
-from rescind_learning.spec.file_errors import explained
 from rescind_learning.spec.model_spec import Model, Plugin
 
 _HOLDER = "output_offset"

@@ -4,18 +4,17 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from rescind_core.kinds.methods import Method
+from rescind_core.kinds.noise import NOISE_MODES, NoiseMode
+from rescind_core.kinds.schemes import SCHEMES, Scheme
 from rescind_core.schema import Document
-from rescind_crypto.mechanism import Method, Trust
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.fields import Count, Magnitude, Prose, Share, Text, require_distinct
 from rescind_learning.spec.model_spec import Model
 
-Noise = Literal["local", "distributed", "central"]
 Strategy = Literal["fedavg", "fedprox", "scaffold", "fedavgm", "fedadam", "fedyogi"]
 
-_DEFAULT_ROUNDS: dict[Noise, int] = {"local": 20, "distributed": 200, "central": 10}
-_TRUST: dict[Noise, Trust] = {"local": "nobody", "distributed": "peers", "central": "coordinator"}
 _SERVER_OPTIMISERS = ("fedavgm", "fedadam", "fedyogi")
 
 
@@ -56,7 +55,7 @@ class Training(Document):
 class Privacy(Document):
     epsilon: float = Field(gt=0, le=1000)
     delta: float = Field(default=1e-5, ge=1e-30, le=0.01)
-    noise: Noise = "local"
+    noise: NoiseMode = "local"
     colluders: Count | None = None
 
     @model_validator(mode="after")
@@ -129,25 +128,25 @@ class Spec(Document):
     model: Model
     training: Training = Training()
     privacy: Privacy | None
-    aggregation: Literal["masking", "ckks"] = "masking"
+    aggregation: Scheme = "masking"
     threshold: int | None = None
     erasure: Erasure = Erasure()
     statistics: Statistics | None = None
     governance: Governance = Governance()
 
     @property
-    def noise(self) -> Noise:
+    def noise(self) -> NoiseMode:
         return self.privacy.noise if self.privacy else "local"
 
     @property
-    def trust(self) -> tuple[Trust, int]:
-        """Whom a round's noise relies on, and how many colluding silos it allows for."""
+    def colluders(self) -> int:
+        """How many silos may withhold their share of distributed noise. Zero in any other mode."""
         declared = (self.privacy and self.privacy.colluders) or 1
-        return _TRUST[self.noise], declared if self.noise == "distributed" else 0
+        return declared if self.noise == "distributed" else 0
 
     @property
     def rounds(self) -> int:
-        return self.training.rounds or _DEFAULT_ROUNDS[self.noise]
+        return self.training.rounds or NOISE_MODES[self.noise].default_rounds
 
     @property
     def paid_rounds(self) -> int:
@@ -208,7 +207,7 @@ class Spec(Document):
             raise ValueError("training.update_norm belongs to privacy.noise: central only")
         if training.strategy == "scaffold" and self.noise != "local":
             raise ValueError("scaffold's controls need each silo's full noise; use noise: local")
-        if self.noise != "local" and self.aggregation != "masking":
+        if self.noise != "local" and not SCHEMES[self.aggregation].allows_partial_noise:
             raise ValueError(
                 "with CKKS, silos could read updates or sums that lack the full noise; "
                 "use aggregation: masking, or noise: local"

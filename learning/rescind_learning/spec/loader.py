@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from rescind_core.errors import InputError
+from rescind_core.file_errors import explained
 from rescind_crypto.hashing import content_digest
-from rescind_learning.spec.file_errors import explained
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.spec.yaml_file import parse_yaml, read_yaml
 

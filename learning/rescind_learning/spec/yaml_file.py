@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from rescind_core.errors import InputError
+from rescind_core.file_errors import explained
 from rescind_core.schema import Document
-from rescind_learning.spec.file_errors import explained
 
 T = TypeVar("T", bound=Document)
 LARGEST_FILE = 1_000_000

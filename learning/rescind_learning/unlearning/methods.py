@@ -1,46 +1,14 @@
 """Which erasure method serves a request. Silos and the coordinator each work it out here."""
 
-from collections.abc import Mapping
-from enum import StrEnum
+from collections.abc import Collection
+from typing import assert_never
 
 from rescind_core.errors import InputError
-from rescind_crypto.mechanism import Method, Scope
+from rescind_core.kinds.methods import METHODS, Method, MethodFacts, Scope
 from rescind_learning.models.factory import outline
+from rescind_learning.spec.data_spec import Label
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.unlearning import newton
-
-
-class Loss(StrEnum):
-    """What a round of repair aims at. Several methods differ in nothing else."""
-
-    RETAIN = "retain"
-    """Training's own objective, in steps so short that everyone's scores stay."""
-    OVERWRITE = "overwrite"
-    """The labels of the retained rows, in steps that are to overwrite what a silo taught."""
-    RECOVER = "recover"
-    """The same, after rounds of forgetting."""
-    MEND = "mend"
-    """The same, after a subtraction, which leaves the model far off."""
-    RULE_OUT = "rule-out"
-    """The labels, and FedQUIT's teacher on the rows of an erased class."""
-    FEDQUIT = "fedquit"
-    """That teacher, on the forgotten rows alone."""
-    SCRUB = "scrub"
-    BAD_TEACHER = "bad-teacher"
-    NEWTON = "newton"
-    RETRAIN = "retrain"
-
-
-REREADING: Mapping[Loss, Method] = {
-    Loss.FEDQUIT: "fedquit",
-    Loss.SCRUB: "scrub",
-    Loss.BAD_TEACHER: "bad-teacher",
-    Loss.NEWTON: "newton",
-}
-"""The losses that read an erased person's or silo's rows again, if the request names the method."""
-
-SINGLING_OUT: frozenset[Method] = frozenset({"fedquit", "newton"})
-"""In these, only the holder of the forgotten rows adds to a sum, or to one part of it."""
 
 
 def choose(spec: Spec, scope: Scope, asked: Method | None, *, consented: bool = True) -> Method:
@@ -49,7 +17,7 @@ def choose(spec: Spec, scope: Scope, asked: Method | None, *, consented: bool = 
     `consented` is false for a silo that the others erase without its signature.
     """
     for method in (asked, None if spec.erasure.method == "auto" else spec.erasure.method):
-        if method and not objection(spec, scope, method, consented=consented):
+        if method and not misfit(spec, scope, method, consented=consented):
             return method
     return automatic(spec, scope, consented=consented)
 
@@ -60,11 +28,11 @@ def automatic(spec: Spec, scope: Scope, *, consented: bool = True) -> Method:
         "class": ("fused",),
         "silo": ("subtract",),
     }
-    fitting = (m for m in preferences[scope] if not objection(spec, scope, m, consented=consented))
+    fitting = (m for m in preferences[scope] if not misfit(spec, scope, m, consented=consented))
     return next(fitting, "retrain")
 
 
-def objection(
+def misfit(
     spec: Spec, scope: Scope, method: Method, *, consented: bool = True
 ) -> InputError | None:
     """Say why a method does not fit a job or a scope."""
@@ -77,35 +45,69 @@ def objection(
 
 
 def _reason(spec: Spec, scope: Scope, method: Method, consented: bool) -> str | None:
-    if method == "retrain":
-        return None
-    if method == "sisa":
-        if not spec.erasure.sharded:
-            return "the job must be trained in shards, which erasure.method: sisa asks for"
-        return None if scope == "person" else f"a {scope} is in every shard"
-    if spec.erasure.sharded:
-        return "it would mix the shards, and no later erasure would be exact"
-    if method == "subtract":
-        if scope != "silo":
-            return "only a silo has a running total to subtract"
-        if not spec.is_a_sum_of_updates:
-            return "it needs the strategy fedavg or fedprox, and each silo's full noise"
-        if not (consented or spec.privacy):
-            return "without privacy it discloses the silo's updates, so the silo must sign"
-        return None
+    """Return why the method does not fit, or None if it does."""
+    match method:
+        case "retrain":
+            return None
+        case "sisa":
+            if not spec.erasure.sharded:
+                return "the job must be trained in shards, which erasure.method: sisa asks for"
+            return None if scope == "person" else f"a {scope} is in every shard"
+        case "subtract":
+            return _mixes_shards(spec) or _against_subtraction(spec, scope, consented)
+        case "fused" | "fedquit" | "scrub" | "bad-teacher":
+            return _mixes_shards(spec) or _against_a_repair(spec, METHODS[method], consented)
+        case "newton":
+            return (
+                _mixes_shards(spec)
+                or _against_a_repair(spec, METHODS[method], consented)
+                or _against_newton(spec)
+            )
+        case _:
+            assert_never(method)
+
+
+def _mixes_shards(spec: Spec) -> str | None:
+    mixes = "it would mix the shards, and no later erasure would be exact"
+    return mixes if spec.erasure.sharded else None
+
+
+def _against_subtraction(spec: Spec, scope: Scope, consented: bool) -> str | None:
+    if scope != "silo":
+        return "only a silo has a running total to subtract"
+    if not spec.is_a_sum_of_updates:
+        return "it needs the strategy fedavg or fedprox, and each silo's full noise"
+    if not (consented or spec.privacy):
+        return "without privacy it discloses the silo's updates, so the silo must sign"
+    return None
+
+
+def _against_a_repair(spec: Spec, method: MethodFacts, consented: bool) -> str | None:
     if spec.privacy and spec.erasure.method == "retrain":
         return "the job keeps its whole reserve for retraining"
-    if method in REREADING.values() and not consented:
+    if method.rereads_with and not consented:
         return "it needs the silo's own rows, so the silo must sign"
-    if method in REREADING.values() and not spec.data.label.classes:
-        return "it needs classes, and this job is a regression"
-    if method in SINGLING_OUT and spec.noise == "distributed":
+    if method.rereads_with and not spec.data.label.classes:
+        return "it needs classes, and this job's label has none"
+    if method.singles_out and spec.noise == "distributed":
         return "a job with shared noise has no sum with one contributor"
-    if method == "newton":
-        if spec.training.class_weights:
-            return "it does not allow for class weights"
-        if spec.model.kind != "logistic":
-            return "it needs a logistic model"
-        if outline(spec.model, spec.data).size > newton.LARGEST_MODEL:
-            return f"its Hessian allows at most {newton.LARGEST_MODEL:,} weights"
     return None
+
+
+def _against_newton(spec: Spec) -> str | None:
+    if spec.training.class_weights:
+        return "it does not allow for class weights"
+    if spec.model.kind != "logistic":
+        return "it needs a logistic model"
+    if outline(spec.model, spec.data).size > newton.LARGEST_MODEL:
+        return f"its Hessian allows at most {newton.LARGEST_MODEL:,} weights"
+    return None
+
+
+def require_a_class_to_remain(label: Label, closed: Collection[str]) -> None:
+    """Refuse to erase or restrict the last class. `closed` includes those that are asked for."""
+    if label.classes and label.classes.keys() <= set(closed):
+        raise InputError(
+            "That would leave the model no class to predict.",
+            "Keep at least one class. To take all of a silo's data out, erase that silo.",
+        )

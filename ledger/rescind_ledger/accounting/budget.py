@@ -4,8 +4,9 @@ import math
 from collections import Counter
 from datetime import datetime
 
+from rescind_core.kinds.noise import StoredNoiseMode
 from rescind_core.schema import Document
-from rescind_crypto.mechanism import Bound, Mechanism, Trust
+from rescind_crypto.mechanism import Bound, Mechanism
 from rescind_ledger.accounting import rdp
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import Unit
@@ -24,7 +25,7 @@ class Budget(Document):
     spent: float = 0
     reserved: float = 0
     """Both are shares of the cap's Rényi budget. They add up, where values of ε do not."""
-    trusts: tuple[Trust, ...] = ()
+    trusts: tuple[StoredNoiseMode, ...] = ()
     """Whom any charge relied on for its noise."""
 
     @property

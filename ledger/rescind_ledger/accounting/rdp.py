@@ -1,23 +1,23 @@
-"""Rényi accounting, by Opacus's analysis. Events are stored; ε is always derived from them."""
+"""Rényi accounting. A ledger stores each mechanism that ran, and ε is always derived from those."""
 
 import functools
 import math
 from collections.abc import Iterator, Mapping
 
-from opacus.accountants import RDPAccountant
-from opacus.accountants.analysis.rdp import compute_rdp
-
 from rescind_core.errors import InputError
 from rescind_crypto.mechanism import Bound, Mechanism
+from rescind_ledger.accounting import sampled_gaussian
 
 Charges = Mapping[Mechanism, float]
 """How many times each mechanism ran."""
 
 ORDERS: tuple[float, ...] = (
-    *RDPAccountant.DEFAULT_ALPHAS,
+    *(1 + tenths / 10 for tenths in range(1, 100)),
+    *range(12, 64),
     *(64, 96, 128, 192, 256, 384, 512, 1024),
 )
-_LEAST_COST = 1e-15  # Below this, Opacus's result is rounding error, and may be negative.
+"""Opacus's default orders, and higher ones for a small ε."""
+_LEAST_COST = 1e-15  # Below this, a result may be rounding error.
 
 
 def cost(charges: Charges, order: float) -> float:
@@ -85,10 +85,8 @@ def _added(charges: Charges, order: float) -> float:
 @functools.lru_cache(maxsize=2**16)
 def _step_cost(sample_rate: float, noise_multiplier: float, order: float) -> float:
     """Return a cost that is positive and a number, so that no step can cancel or hide another."""
-    rdp = compute_rdp(
-        q=sample_rate, noise_multiplier=noise_multiplier, steps=1, orders=float(order)
-    )
-    return math.inf if math.isnan(rdp) else max(float(rdp), _LEAST_COST)
+    divergence = sampled_gaussian.divergence(sample_rate, noise_multiplier, order)
+    return math.inf if math.isnan(divergence) else max(divergence, _LEAST_COST)
 
 
 def _conversion(order: float, delta: float) -> float:

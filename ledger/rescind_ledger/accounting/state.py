@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
-from rescind_crypto.mechanism import Mechanism, Purpose, every_part
+from rescind_core.kinds.tasks import TASKS, Purpose
+from rescind_crypto.mechanism import Mechanism, every_part
 from rescind_ledger.accounting import rdp
 from rescind_ledger.accounting.rdp import Charges
+from rescind_ledger.entries.binding import binds
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.silo import (
@@ -28,10 +30,7 @@ from rescind_ledger.entries.silo import (
     departure_id,
 )
 
-Cohort = tuple[float, float]
-ENDED_BY_WITHDRAWAL = frozenset(
-    {Purpose.SIZE, Purpose.STATISTICS, Purpose.TRAINING, Purpose.EVALUATION}
-)
+Interval = tuple[float, float]
 
 
 class LedgerState:
@@ -46,8 +45,8 @@ class LedgerState:
         self.restrictions: dict[str, Restriction] = {}
         self.filings: dict[str, Record] = {}
         """By id: the entry of each of `requests`."""
-        self.approved_at: dict[str, int] = {}
-        """By job: the line of its approval."""
+        self._approved_at: dict[str, Record] = {}
+        """By job: the entry of its first approval."""
         self.lifted: set[str] = set()
         self.statements: list[Record] = []
         """The approvals, requests and lifts again, in order."""
@@ -70,7 +69,7 @@ class LedgerState:
         self.widest_caps: dict[str, float] = {}
         """By dataset: the highest ε that was its cap at any charge."""
         self._within_bound: dict[str, bool] = {}
-        self._uses: defaultdict[tuple[str, Purpose, bool], Counter[Cohort]] = defaultdict(Counter)
+        self._uses: defaultdict[tuple[str, Purpose, bool], Counter[Interval]] = defaultdict(Counter)
         self._by_dataset: defaultdict[str, Counter[Mechanism]] = defaultdict(Counter)
 
     def add(self, record: Record) -> None:
@@ -84,7 +83,7 @@ class LedgerState:
                 self.datasets[entry.dataset] = entry
             case Approved():
                 self.approvals[entry.job_digest] = entry
-                self.approved_at.setdefault(entry.job_digest, record.head.seq)
+                self._approved_at.setdefault(entry.job_digest, record)
                 self.statements.append(record)
                 self._within_bound.clear()
             case Closed():
@@ -110,7 +109,7 @@ class LedgerState:
             case Spend():
                 self.tasks.add(entry.task)
                 self._uses[entry.job_digest, entry.purpose, entry.secondary][entry.cohort] += 1
-                if entry.purpose in (Purpose.TRAINING, Purpose.RETRAINING):
+                if TASKS[entry.purpose].trains:
                     self.last_trained[entry.job_digest, entry.cohort[0]] = entry.cohort[1]
                 if opening := entry.opening:
                     self.openings[entry.job_digest, opening.shard, opening.slice] = opening.weights
@@ -135,16 +134,15 @@ class LedgerState:
     def suppressed_classes(self, dataset: str) -> list[ErasedClass]:
         return [r.erased_class for r in self.in_force(dataset) if r.erased_class]
 
-    def filed_after(self, job_digest: str) -> set[str]:
-        """Return the requests that came after a job's approval. Earlier data was never in it."""
-        later = (r.entry for r in self.statements if r.head.seq > self.approved_at[job_digest])
-        return {entry.request for entry in later if isinstance(entry, Request)}
+    def requests_binding(self, job_digest: str) -> set[str]:
+        """Return the ids of the erasures and restrictions that apply to an approved job."""
+        entries = (r.entry for r in self.statements if binds(r, self._approved_at[job_digest]))
+        return {entry.request for entry in entries if isinstance(entry, Request)}
 
     def jobs_bound_by(self, request: str) -> list[Approved]:
-        """Return the jobs that were approved on its dataset before an erasure request."""
-        dataset, filed_at = self.requests[request].dataset, self.filings[request].head.seq
-        earlier = (one for job, one in self.approvals.items() if self.approved_at[job] < filed_at)
-        return [one for one in earlier if one.dataset == dataset]
+        """Return the approvals of the jobs that an erasure request applies to."""
+        filed = self.filings[request]
+        return [self.approvals[job] for job, at in self._approved_at.items() if binds(filed, at)]
 
     def has_erased(self, dataset: str, silo: str) -> bool:
         return departure_id(dataset, silo) in self.requests
@@ -159,7 +157,7 @@ class LedgerState:
 
     def serves(self, job_digest: str, purpose: Purpose) -> bool:
         closed = self.closed.get(job_digest)
-        return not closed or (closed.reason == "withdrawn" and purpose not in ENDED_BY_WITHDRAWAL)
+        return not closed or (closed.reason == "withdrawn" and TASKS[purpose].for_erasure)
 
     def promised(self, dataset: str, *further: Approved) -> Charges:
         """Return what was spent, and all that approved jobs may still spend."""
@@ -175,7 +173,7 @@ class LedgerState:
         purpose: Purpose,
         *,
         secondary: bool = False,
-        within: Cohort = (0, 1),
+        within: Interval = (0, 1),
     ) -> float:
         """Return how often an allowance may still read the person whom it has read most often."""
         allowance = approval.allowance(purpose, secondary=secondary)

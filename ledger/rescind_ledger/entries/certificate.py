@@ -7,8 +7,11 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
+from rescind_core.kinds.methods import METHODS, Method, Scope
+from rescind_core.kinds.noise import NOISE_MODES, NoiseMode
+from rescind_core.kinds.tasks import Purpose
 from rescind_core.schema import Document, Hex32
-from rescind_crypto.mechanism import Allowance, Bound, Method, Purpose, Scope
+from rescind_crypto.mechanism import Allowance, Bound
 from rescind_ledger.entries.coordinator import Estimate
 from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.silo import Unit
@@ -72,9 +75,9 @@ def guarantee_for(
     """
     if withdrawn:
         return "withdrawn"
-    if method in ("retrain", "sisa"):
+    if method != "none" and METHODS[method].exact:
         return "approximate" if trained_start else "exact"
-    if scope == "person" and private and method != "newton":
+    if scope == "person" and private and (method == "none" or METHODS[method].keeps_dp):
         return "certified"
     return "withdrawn" if method == "none" else "approximate"
 
@@ -85,25 +88,20 @@ def meaning_of(guarantee: Guarantee, unit: Unit | None) -> str:
 
 def assumption_of(allowances: Mapping[Purpose, Allowance], start: str | None) -> str | None:
     """Say what a job's guarantees rest on beyond the silo. These words belong to the format."""
-    sentences = [_trust(allowances), start and _START]
+    sentences = [_noise_assumption(allowances), start and _START]
     if Purpose.STATISTICS in allowances:
         sentences.append("Statistics that the job has released stay as they are.")
     return " ".join(filter(None, sentences)) or None
 
 
-def _trust(allowances: Mapping[Purpose, Allowance]) -> str | None:
+def _noise_assumption(allowances: Mapping[Purpose, Allowance]) -> str | None:
+    """Return the assumption of the job's most trusting noise mode."""
     mechanisms = [allowance.mechanism for allowance in allowances.values()]
-    if any(mechanism.trusts == "coordinator" for mechanism in mechanisms):
-        return (
-            "ε rests on trust in the coordinator, which saw the sums of updates without noise, "
-            "and was to add it. Against the coordinator there is no guarantee."
-        )
-    if colluders := min((m.colluders for m in mechanisms if m.colluders), default=0):
-        return (
-            "Each silo added only a share of the training noise. ε holds if no more than "
-            f"{colluders} of the other silos left out or disclosed theirs."
-        )
-    return None
+    used = {mechanism.noise_mode for mechanism in mechanisms}
+    mode: NoiseMode = next((mode for mode in reversed(list(NOISE_MODES)) if mode in used), "local")
+    colluders = min((m.colluders for m in mechanisms if m.colluders), default=0)
+    assumption = NOISE_MODES[mode].assumption
+    return assumption and assumption.format(colluders=colluders)
 
 
 class Repair(Document):

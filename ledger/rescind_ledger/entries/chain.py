@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AwareDatetime, Field, TypeAdapter
 
+from rescind_core import clock
 from rescind_core.errors import ProtocolError
 from rescind_core.schema import Document, Hex32
 from rescind_crypto.hashing import content_digest
@@ -43,17 +44,13 @@ class Record:
     line: str
 
 
-def now() -> datetime:
-    return datetime.now(UTC).replace(microsecond=0)
-
-
 def sign_next(
     entry: Entry, last: Head | None, identity: Identity, time: datetime | None = None
 ) -> Record:
     envelope = _Envelope(
         seq=last.seq + 1 if last else 1,
         previous=last.digest if last else _START,
-        time=time or now(),
+        time=time or clock.now(),
     )
     fields = envelope.model_dump(mode="json") | entry.model_dump(mode="json")
     head = Head.signed(envelope.seq, content_digest(_canonical(fields).encode()), identity)

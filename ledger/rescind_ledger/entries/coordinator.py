@@ -3,8 +3,9 @@
 from datetime import date, datetime
 from typing import Literal
 
+from rescind_core.kinds.methods import Method, Scope
+from rescind_core.kinds.tasks import Purpose
 from rescind_core.schema import Document, Hex32
-from rescind_crypto.mechanism import Method, Purpose, Scope
 from rescind_ledger.entries.head import Head, LedgerEnd
 
 

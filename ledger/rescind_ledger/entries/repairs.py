@@ -3,24 +3,11 @@
 A silo asks this before it writes a receipt, and the verifier before it accepts a certificate.
 """
 
-from collections.abc import Mapping
-
-from rescind_crypto.mechanism import Method, Purpose
+from rescind_core.kinds.methods import METHODS, Method
+from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.entries.silo import Recounted, Requested, Spend
 
-EXACT: frozenset[Method] = frozenset({"retrain", "sisa"})
 ROUNDS = (Purpose.REPAIR, Purpose.RETRAINING)
-LOSSES: Mapping[Method, frozenset[str]] = {
-    "fused": frozenset({"retain", "overwrite", "rule-out"}),
-    "fedquit": frozenset({"fedquit", "recover"}),
-    "scrub": frozenset({"scrub", "recover"}),
-    "bad-teacher": frozenset({"bad-teacher"}),
-    "newton": frozenset({"newton"}),
-    "subtract": frozenset({"mend"}),
-    "sisa": frozenset({"retrain"}),
-    "retrain": frozenset({"retrain"}),
-}
-"""What each method's rounds aim at, by the names that charges give."""
 
 
 def is_part_of(charge: Spend | Recounted, method: Method, batch: str) -> bool:
@@ -29,7 +16,7 @@ def is_part_of(charge: Spend | Recounted, method: Method, batch: str) -> bool:
         return method == "subtract" and (charge.run is None or charge.run.requests == batch)
     if charge.run is None:
         return True
-    aims_right = charge.purpose not in ROUNDS or charge.run.loss in LOSSES[method]
+    aims_right = charge.purpose not in ROUNDS or charge.run.loss in METHODS[method].losses
     return aims_right and charge.run.requests == batch
 
 
@@ -46,4 +33,4 @@ def must_come_after(request: Requested, method: Method) -> bool:
 
     A silo's departure can gain a signature while its run is under way. It is out of every sum.
     """
-    return method in EXACT and request.scope != "silo"
+    return METHODS[method].exact and request.scope != "silo"

@@ -1,17 +1,19 @@
 """What a silo's ledger records. It is exported, so no entry holds an id or a hash of one."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from rescind_core.kinds.methods import Method, Scope
+from rescind_core.kinds.risks import Risk, policy_field
+from rescind_core.kinds.tasks import Purpose
 from rescind_core.schema import Document, Hex32
 from rescind_crypto.hashing import bind
-from rescind_crypto.mechanism import Allowance, Bound, Mechanism, Method, Purpose, Scope
+from rescind_crypto.mechanism import Allowance, Bound, Mechanism
 from rescind_ledger.entries.head import Head
 
-REQUEST_ID_BYTES = 16
 RequestId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Index = Annotated[int, Field(ge=0)]
 Unit = Literal["person", "row"]
@@ -31,6 +33,13 @@ class Policy(Document):
     """The silo adds no noise to its updates, and trusts the coordinator to."""
     plugins: dict[str, Hex32] = {}
     """The code that may run here, by name and digest."""
+
+    def allows(self, risk: Risk) -> bool:
+        return bool(getattr(self, policy_field(risk)))
+
+    def changed(self, risks: Mapping[Risk, bool]) -> Self:
+        """Return a copy in which these risks are allowed or forbidden."""
+        return self.model_copy(update={policy_field(risk): on for risk, on in risks.items()})
 
 
 class Pinned(Document):
@@ -92,19 +101,10 @@ class Run(Document):
 
     seed: str = Field(pattern=r"^([0-9a-f]{2}){0,32}$")
     requests: Hex32
-    """Their `batch_digest`."""
+    """The digest of their `RequestBatch`."""
     loss: str
     secondary: bool = False
     """Whether the secondary allowance paid."""
-
-
-def batch_digest(*, persons: Iterable[str], others: Iterable[str]) -> str:
-    """Name a set of requests by their ids. Those of classes and silos stand apart.
-
-    Nobody knows a person's id before their silo has filed it. The others can be worked out
-    beforehand, so a silo counts one only if it has seen its signature.
-    """
-    return bind("batch", *(" ".join(sorted(set(ids))).encode() for ids in (persons, others))).hex()
 
 
 class Spend(Mechanism):

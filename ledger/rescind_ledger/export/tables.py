@@ -3,9 +3,9 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Iterable
 
+from rescind_core.spreadsheets import escape_formulas
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import Downloaded, ModelMade, Restricted
 from rescind_ledger.entries.silo import Approved, Closed, Spend
@@ -17,8 +17,6 @@ _COLUMNS = (
     *("silo", "line", "time", "dataset", "job", "job_digest", "purpose", "noise_multiplier"),
     *("sample_rate", "steps", "cohort_from", "cohort_to", "trusts", "colluders"),
 )
-# Where a comma is the decimal mark, a spreadsheet also starts a cell after a semicolon or a tab.
-_FORMULA = re.compile(r'(^|[;\t])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 
 
 def files_for_reading(evidence: Evidence) -> dict[str, bytes]:
@@ -53,8 +51,14 @@ def _charges(evidence: Evidence) -> bytes:
     table.writerow(_COLUMNS)
     table.writerows(
         (
-            *(_inert(silo), record.head.seq, f"{record.time:%Y-%m-%dT%H:%M:%SZ}"),
-            *(_inert(c.dataset), _inert(c.job), c.job_digest, c.purpose, c.noise_multiplier),
+            *(escape_formulas(silo), record.head.seq, f"{record.time:%Y-%m-%dT%H:%M:%SZ}"),
+            *(
+                escape_formulas(c.dataset),
+                escape_formulas(c.job),
+                c.job_digest,
+                c.purpose,
+                c.noise_multiplier,
+            ),
             *(c.sample_rate, c.steps, *c.cohort, c.trusts, c.colluders),
         )
         for silo in sorted(evidence.ledgers)
@@ -62,10 +66,6 @@ def _charges(evidence: Evidence) -> bytes:
         if has_time(record.time)
     )
     return text.getvalue().encode("utf-8-sig", "backslashreplace")  # Excel needs the mark.
-
-
-def _inert(text: str) -> str:
-    return _FORMULA.sub(r"\1'", re.sub("[\r\n]", " ", text))
 
 
 def _json(value: object) -> bytes:

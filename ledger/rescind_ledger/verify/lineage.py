@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.entries.certificate import Certificate, Download
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import (

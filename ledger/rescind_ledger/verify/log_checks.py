@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from rescind_core.errors import ProtocolError
+from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.identity import PublicIdentity
-from rescind_crypto.mechanism import Purpose
 from rescind_ledger.entries.coordinator import Exported, ModelMade, Restored, Summed
 from rescind_ledger.entries.head import Head, LedgerEnd
 from rescind_ledger.entries.silo import Recounted, Spend

@@ -4,20 +4,15 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from rescind_crypto.mechanism import Method, Purpose
+from rescind_core.kinds.methods import METHODS, Method
+from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries import repairs
+from rescind_ledger.entries.batch import RequestBatch
 from rescind_ledger.entries.certificate import Certificate, Check, Repair
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import ModelMade, Summed
-from rescind_ledger.entries.silo import (
-    Recounted,
-    Requested,
-    Sealed,
-    SliceCheckpoint,
-    Spend,
-    batch_digest,
-)
+from rescind_ledger.entries.silo import Recounted, Requested, Sealed, SliceCheckpoint, Spend
 from rescind_ledger.export.exported_chain import ExportedChain
 from rescind_ledger.verify.lineage import Lineage, Repaired
 
@@ -90,15 +85,15 @@ class RepairChecks:
     def _read_run(self, repaired: Repaired, method: Method) -> _Run:
         ids = repaired.made.requests
         others = [c for id in ids if (c := self._issued.get(id)) and c.scope != "person"]
-        other_ids = {certificate.request for certificate in others}
-        batch = batch_digest(persons=set(ids) - other_ids, others=other_ids)
+        other_ids = frozenset(certificate.request for certificate in others)
+        batch = RequestBatch(persons=frozenset(ids) - other_ids, others=other_ids).digest
         rounds = [one for one in repaired.sums if one.purpose in repairs.ROUNDS]
         charges = [(one, *charge) for one in repaired.sums for charge in self._charges(one)]
         problem = None
         for summed, silo, charge in charges:
             if not repairs.is_part_of(charge, method, batch):
                 problem = f"rests on a charge that {silo} made for other requests or another method"
-            fresh = rounds and summed is rounds[0] and method in repairs.EXACT
+            fresh = rounds and summed is rounds[0] and METHODS[method].exact
             opening = getattr(charge, "opening", None)
             if fresh and (opening is None or (method == "retrain" and opening.slice)):
                 problem = f"claims a fresh start that {silo} did not check"
@@ -134,7 +129,7 @@ class RepairChecks:
         self, repair: Repair, method: Method, repaired: Repaired, run: _Run
     ) -> Iterator[str]:
         replayed, dropped = set(repair.replayed_shards), set(repair.dropped_shards)
-        if method not in repairs.EXACT or not self._reached(repaired):
+        if not METHODS[method].exact or not self._reached(repaired):
             fits = not replayed and not dropped
         else:
             fits = run.replayed_from.keys() <= replayed and replayed.isdisjoint(dropped)
@@ -198,10 +193,11 @@ def _figures(
 ) -> Iterator[str]:
     """In format 1, no sum names its run, so those of a run that was given up count too."""
     method, check, count = certificate.method, certificate.check, len(run.rounds)
+    may_change_nothing = method != "none" and METHODS[method].may_change_nothing
     # A shard can be dropped without a round, and a person in the holdout needs none.
-    ran = count or method in ("sisa", "subtract")
+    ran = count or may_change_nothing
     # An earlier run may have left a silo out already, as it had gone by then.
-    changed = method in ("sisa", "subtract") or certificate.model_before != certificate.model_after
+    changed = may_change_nothing or certificate.model_before != certificate.model_after
     claimed = (repair.rounds, repair.upload_bytes_per_round, repair.download_bytes_per_round)
     shown = (
         count,

@@ -1,6 +1,6 @@
 """Putting each entry of a ledger to the test that the silo itself had to make."""
 
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Entry
 from rescind_ledger.entries.silo import Registered, Request, Spend

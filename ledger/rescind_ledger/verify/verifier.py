@@ -22,10 +22,11 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from rescind_core.errors import ProtocolError
+from rescind_core.kinds.noise import StoredNoiseMode
 from rescind_crypto.identity import PublicIdentity
-from rescind_crypto.mechanism import Trust
 from rescind_ledger.accounting.budget import Budget, budget_of
 from rescind_ledger.accounting.state import LedgerState
+from rescind_ledger.entries.binding import binds
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import Record, read_pretty_record
 from rescind_ledger.entries.coordinator import Enrolled, Steered, Submitted
@@ -48,7 +49,7 @@ class Spending:
 
     epsilon: float | None
     delta: float | None
-    trusts: tuple[Trust, ...] = ()
+    trusts: tuple[StoredNoiseMode, ...] = ()
     """Whom any of the silo's charges relied on for its noise."""
 
 
@@ -210,8 +211,7 @@ def open_requests(evidence: Evidence) -> dict[tuple[str, str], tuple[str, Record
             if (job := approval.job_digest) in cancelled or (job, silo) in erased:
                 continue
             for filed, request in requests:
-                binds = request.dataset == approval.dataset and filed.head.seq > approved.head.seq
-                if binds and (job, request.request, request.scope) not in served:
+                if binds(filed, approved) and (job, request.request, request.scope) not in served:
                     owed.setdefault((job, request.request), (silo, filed))
     return owed
 

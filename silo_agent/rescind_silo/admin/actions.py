@@ -114,7 +114,8 @@ class Administrator:
         with self._journal.open() as ledger:
             if (digest in ledger.approvals) != (reason == "withdrawn"):
                 raise InputError(
-                    f"{self.state_dir.name} has {'not ' * (reason == 'withdrawn')}approved this job.",
+                    f"{self.state_dir.name} has {'not ' * (reason == 'withdrawn')}approved "
+                    "this job.",
                     "Withdraw from a job that is approved, and refuse one that is not.",
                 )
             if new := digest not in ledger.closed:

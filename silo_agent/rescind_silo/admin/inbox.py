@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from rescind_core.errors import InputError
-from rescind_crypto.mechanism import Scope
+from rescind_core.kinds.methods import Scope
 from rescind_learning.job import reserve
 from rescind_ledger import wording
 from rescind_ledger.entries.coordinator import Proposed, Submitted
@@ -52,7 +52,7 @@ def describe(state_dir: StateDir, proposal: Proposed) -> str:
     if proposal.erased_class is None and not proposal.erased_silo:
         subject = f"the person under the restriction {proposal.request}"
     action = "lift the restriction of" if proposal.action == "lift" else proposal.action
-    method = f", by {wording.METHODS[proposal.method]}" if proposal.method else ""
+    method = f", by {wording.TITLES[proposal.method]}" if proposal.method else ""
     return f"{action} {subject} in the dataset {state_dir.job(proposal.job_digest).dataset}{method}"
 
 

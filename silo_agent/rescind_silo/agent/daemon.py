@@ -4,7 +4,6 @@ import asyncio
 import errno
 import logging
 import secrets
-import time
 import traceback
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -13,6 +12,7 @@ from typing import NoReturn
 
 import grpc
 
+from rescind_core import clock
 from rescind_core.errors import ProtocolError, RescindError
 from rescind_core.locks import locked
 from rescind_core.private_files import keep_private
@@ -76,7 +76,7 @@ class Agent:
     async def _stay_connected(self) -> NoReturn:
         delay = _FIRST_RETRY_S
         while True:
-            began = time.monotonic()
+            began = clock.monotonic()
             try:
                 if not self._stopping:
                     await self._serve()
@@ -84,16 +84,16 @@ class Agent:
             except (RescindError, OSError) as error:
                 self._report(str(error))
             self._commands = None
-            if time.monotonic() - began > _LONGEST_RETRY_S:
+            if clock.monotonic() - began > _LONGEST_RETRY_S:
                 delay = _FIRST_RETRY_S
             # So that a hundred silos do not all return in the same instant.
-            await asyncio.sleep(delay * secrets.SystemRandom().uniform(0.5, 1))
+            await clock.sleep(delay * secrets.SystemRandom().uniform(0.5, 1))
             delay = min(2 * delay, _LONGEST_RETRY_S)
 
     async def _beat(self) -> NoReturn:
         written = Heartbeat(time=0, problem=None)
         while True:
-            heartbeat = Heartbeat(time=time.time(), problem=self.problem)
+            heartbeat = Heartbeat(time=clock.time(), problem=self.problem)
             if heartbeat.problem != written.problem or abs(heartbeat.time - written.time) > EVERY_S:
                 with suppress(OSError):
                     heartbeat.write(self._state_dir.folder)
@@ -152,7 +152,7 @@ class Agent:
                 self._report(str(error))
             except (RescindError, ProtocolError, OSError, grpc.aio.AioRpcError) as error:
                 log.warning("cannot renew, or hand over the ledger: %s", error)
-            await asyncio.sleep(_TEND_EVERY_S)
+            await clock.sleep(_TEND_EVERY_S)
 
     def _report(self, problem: str | None) -> None:
         if problem != self.problem:

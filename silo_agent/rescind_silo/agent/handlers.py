@@ -3,11 +3,11 @@
 import asyncio
 
 from rescind_core.errors import ProtocolError
+from rescind_core.kinds.methods import Loss
+from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_crypto.fixed_point import EncodedVector
-from rescind_crypto.mechanism import Purpose
 from rescind_crypto.secagg.ckks import CkksSilo
 from rescind_crypto.secagg.masking import MaskingSilo
-from rescind_learning.unlearning.methods import Loss
 from rescind_ledger.entries.head import Head
 from rescind_proto import pb
 from rescind_silo.agent.secure_sum import Attempt
@@ -18,8 +18,6 @@ from rescind_silo.gate.gate import Gate
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules.task import Assignment
 from rescind_silo.storage.state_dir import StateDir
-
-_PASSING = (Purpose.TRAINING, Purpose.RETRAINING, Purpose.SUBTRACTION, Purpose.STATISTICS)
 
 
 class Commands:
@@ -76,8 +74,8 @@ class Commands:
             raise RefusalError(pb.POLICY_FORBIDS)
         await store.fetch_start()
         # A round's model is of no use afterwards. Any other is a base for later adapters.
-        passing = bare.purpose in _PASSING or bare.loss is Loss.RETRAIN
-        weights = await store.fetch(bare.weights_named, keep=not passing)
+        keep = TASKS[bare.purpose].weights == "kept" and bare.loss is not Loss.RETRAIN
+        weights = await store.fetch(bare.weights_named, keep=keep)
         assignment = Assignment(command.job, bare.task, weights)
         terms = await asyncio.to_thread(self._gate.admit, assignment)
         scheme = CkksSilo if store.job.spec.aggregation == "ckks" else MaskingSilo

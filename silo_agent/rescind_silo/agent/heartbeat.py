@@ -1,9 +1,9 @@
 """How a running agent shows that it lives. It listens on no port, so it writes a file."""
 
-import time
 from pathlib import Path
 from typing import Self
 
+from rescind_core import clock
 from rescind_core.private_files import write_private
 from rescind_core.schema import Document
 
@@ -26,7 +26,7 @@ class Heartbeat(Document):
             heartbeat = cls.model_validate_json((folder / "pulse.json").read_bytes())
         except (FileNotFoundError, ValueError):
             return None
-        return heartbeat if time.time() - heartbeat.time < _STALE_S else None
+        return heartbeat if clock.time() - heartbeat.time < _STALE_S else None
 
     @staticmethod
     def stop(folder: Path) -> None:

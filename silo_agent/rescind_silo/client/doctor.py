@@ -12,6 +12,7 @@ from contextlib import closing
 from urllib.parse import unquote, urlsplit
 from urllib.request import proxy_bypass
 
+from rescind_core import clock
 from rescind_core.errors import RescindError
 from rescind_crypto import tls_keys
 from rescind_proto import pb
@@ -45,7 +46,7 @@ async def examine(state_dir: StateDir) -> AsyncIterator[str]:
     try:
         async with rpc.calling(connection) as stub:
             yield f"{connection.address} can be reached, and has the right CA and name."
-            skew = time.time() - (await stub.Announce(pb.Lines(), timeout=_TIMEOUT_S)).time
+            skew = clock.time() - (await stub.Announce(pb.Lines(), timeout=_TIMEOUT_S)).time
             yield "The coordinator accepts this silo's certificate."
             if abs(skew) > _TOLERATED_SKEW_S:
                 way = "ahead of" if skew > 0 else "behind"
@@ -60,13 +61,13 @@ async def examine(state_dir: StateDir) -> AsyncIterator[str]:
         if error.denied:
             kind = "revoked" if "revoked" in error.cause else "unknown"
             raise Fault(kind, error.cause, error.remedy) from None
-        if time.time() < start:
+        if clock.time() < start:
             raise Fault(
                 "clock", "This silo's certificate is not valid yet.", _SET_THE_CLOCK
             ) from None
         raise (
             expired
-            if end < time.time()
+            if end < clock.time()
             else Fault(
                 "connection",
                 error.cause,

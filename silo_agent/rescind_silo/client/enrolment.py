@@ -12,9 +12,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from google.protobuf import json_format
 
+from rescind_core import clock
 from rescind_core.errors import InputError, ProtocolError, RescindError
+from rescind_core.file_errors import explained
 from rescind_crypto import tls_keys
-from rescind_learning.spec.file_errors import explained
 from rescind_ledger.export.layout import require_silo_names
 from rescind_proto import pb, rpc
 from rescind_proto.address import Address
@@ -64,7 +65,7 @@ def read_invitation(path: Path) -> pb.Invitation:
             f"{path} is no invitation, or was changed on its way.",
             "Use the file from `rescind operator invite`, as it was written.",
         ) from None
-    if not start <= (now := time.time()) <= expires:
+    if not start <= (now := clock.time()) <= expires:
         raise InputError(
             f"The invitation is not valid before {_moment(start)}."
             if now < start
@@ -102,7 +103,7 @@ async def join(
     try:
         async with calling(invited) as stub:
             issued = await stub.Join(request, timeout=TIMEOUT_S)
-            _install(state_dir, invited, key, issued, lasting_until=time.time())
+            _install(state_dir, invited, key, issued, lasting_until=clock.time())
     except CallError as error:
         raise await asyncio.to_thread(doctor.fault_on_the_way, invited) or error from None
     return state_dir
@@ -115,7 +116,7 @@ async def renew_if_due(state_dir: StateDir, stub: rpc.FederationStub) -> bool:
     before the old one, so a renewal cannot lock the silo out, even if both clocks are wrong.
     """
     connection = state_dir.connection()
-    if due := tls_keys.is_due(connection.certificate, time.time()):
+    if due := tls_keys.is_due(connection.certificate, clock.time()):
         key, request = request_certificate(state_dir)
         issued = await stub.Renew(request, timeout=TIMEOUT_S)
         _, end = tls_keys.validity(connection.certificate)
@@ -171,7 +172,7 @@ def _install(
         start, end = tls_keys.validity(issued.pem)
     except ValueError:
         raise ProtocolError("the certificate is malformed") from None
-    now = time.time()
+    now = clock.time()
     if start > now or not lasting_until <= end <= now + _LONGEST_LIFE_S:
         raise RescindError(
             f"The coordinator issued a certificate from {_moment(start)} to {_moment(end)}, which "

@@ -1,12 +1,12 @@
 """The silo's short calls to the coordinator, for its agent and its administrator alike."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import grpc
 
+from rescind_core import clock
 from rescind_core.errors import InputError, ProtocolError, RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import PublicIdentity
@@ -87,7 +87,7 @@ def lines_after(state_dir: StateDir, count: int) -> pb.Lines:
     """Return the next lines. If they are the last, sign that, so that no export can cut them."""
     with state_dir.journal.open() as ledger:
         text = state_dir.journal.text(after=count, lines=LINES_AT_ONCE, size=BYTES_OF_LINES)
-        lines = pb.Lines(after=count, lines=text.decode().splitlines(), time=int(time.time()))
+        lines = pb.Lines(after=count, lines=text.decode().splitlines(), time=int(clock.time()))
         if count + len(lines.lines) >= len(ledger.heads):
             lines.end = LedgerEnd.signed(ledger.heads[-1], lines.time, state_dir.identity).signature
     return lines

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rescind_core.errors import InputError
+from rescind_core.file_errors import explained
 from rescind_crypto.hashing import stream_digest
 from rescind_learning.data.drafting import read_all
 from rescind_learning.data.sources import read_id_column, read_source
@@ -14,7 +15,6 @@ from rescind_learning.data.sources.site import Extract
 from rescind_learning.data.sources.source import Column, Fault, Source
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
-from rescind_learning.spec.file_errors import explained
 from rescind_silo.data import ids
 from rescind_silo.storage.state_dir import Registration
 

@@ -5,15 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from rescind_core.errors import ProtocolError
+from rescind_core.kinds.methods import METHODS, Method
 from rescind_crypto.identity import PublicIdentity
-from rescind_crypto.mechanism import Method
 from rescind_learning.job.job import Job
 from rescind_learning.unlearning import methods
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries import repairs
+from rescind_ledger.entries.batch import RequestBatch
 from rescind_ledger.entries.certificate import Certificate, guarantee_for
 from rescind_ledger.entries.chain import read_record
-from rescind_ledger.entries.silo import Recounted, Requested, Spend, batch_digest
+from rescind_ledger.entries.silo import Recounted, Requested, Spend
 from rescind_proto import pb
 from rescind_silo.client import weights
 from rescind_silo.erasure import receipts
@@ -49,11 +50,9 @@ class _Run:
     ) -> None:
         self._silo, self._job, self._digest, self._ledger = state_dir.name, job, digest, ledger
         self._trained_start = weights.source_of_start(state_dir, ledger, digest)
-        persons = signed_requests.person_ids(order.erasure)
-        signed = signed_requests.signed(order.erasure.requests, job)
-        others = {request.erasure for _, request in signed if request.scope != "person"}
-        self._batch = batch_digest(persons=persons, others=others)
-        self._persons, self._others = persons, others
+        signed = [request for _, request in signed_requests.signed(order.erasure.requests, job)]
+        self._batch = RequestBatch.of(signed, order.erasure.persons)
+        self._batch_digest = self._batch.digest
         self._restricted = {one.erasure for one in ledger.restrictions.values()}
         self._sums: defaultdict[str, dict[str, tuple[Spend | Recounted, int]]] = defaultdict(dict)
         """By task and silo: the charge, and its line."""
@@ -63,7 +62,7 @@ class _Run:
             record = read_record(relayed.line, PublicIdentity(job.roster[relayed.silo]))
             if isinstance(c := record.entry, Spend | Recounted) and c.job_digest == digest:
                 self._sums[c.task][relayed.silo] = c, record.head.seq
-        self._objection = functools.cache(functools.partial(methods.objection, job.spec))
+        self._objection = functools.cache(functools.partial(methods.misfit, job.spec))
         self._threshold = job.without(ledger.departed[digest]).threshold
 
     def fits(self, certificate: Certificate) -> bool:
@@ -75,7 +74,7 @@ class _Run:
             return False
         if method == "retrain" and after == certificate.model_before:
             return False
-        if method in repairs.EXACT and seal.merged:
+        if method != "none" and METHODS[method].exact and seal.merged:
             return False
         guarantee = guarantee_for(
             scope,
@@ -93,7 +92,7 @@ class _Run:
         if method == "none":
             return True
         charges = self._first_charges(request, method)
-        if method not in repairs.EXACT:
+        if not METHODS[method].exact:
             return any(isinstance(c, Recounted) or c.purpose in repairs.ROUNDS for c in charges)
         openings = (c.opening for c in charges if isinstance(c, Spend) and c.opening)
         if method == "retrain":
@@ -107,14 +106,15 @@ class _Run:
     def _first_charges(self, request: Requested, method: Method) -> Iterator[Spend | Recounted]:
         """Yield one for each sum that a threshold of silos made for this request."""
         id, filed_at = request.request, self._ledger.filings[request.request].head.seq
-        if id not in (self._persons if request.scope == "person" else self._others):
+        if not self._batch.has(request):
             return
         unnamed = repairs.may_name_no_run(request, method, was_restricted=id in self._restricted)
         for by_silo in self._sums.values():
             charges = [
                 charge
                 for charge, _ in by_silo.values()
-                if repairs.is_part_of(charge, method, self._batch) and (charge.run or unnamed)
+                if repairs.is_part_of(charge, method, self._batch_digest)
+                and (charge.run or unnamed)
             ]
             _, own_line = by_silo.get(self._silo, (None, filed_at))
             in_order = own_line >= filed_at or not repairs.must_come_after(request, method)

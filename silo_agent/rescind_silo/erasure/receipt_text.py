@@ -4,28 +4,17 @@ import functools
 import textwrap
 from collections.abc import Iterator, Mapping
 
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.methods import METHODS
+from rescind_core.kinds.tasks import Purpose
 from rescind_ledger import wording
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.certificate import Certificate, Guarantee, assumption_of, guarantee_for
 from rescind_ledger.entries.silo import Approved, Requested, Unit
 
-_ADAPTER = "Small corrections were added to some of the model's weights"
 _READ_AGAIN = "For that, the data was read again."
-_DONE = {
-    "fused": f"{_ADAPTER}. They were trained without the data.",
-    "fedquit": f"The model was trained to unlearn the data, and then on the rest. {_READ_AGAIN}",
-    "scrub": f"The model was trained to unlearn the data, and to keep the rest. {_READ_AGAIN}",
-    "newton": f"The estimated influence of the data was taken out of the model. {_READ_AGAIN}",
-    "subtract": "All that the erased organisation had added to the model was subtracted from it.",
-    "sisa": "Any part of the model that had learned from the data was set back to before it did.",
-    "retrain": "The model was trained again from the start, without the data.",
-    "none": "The model was not changed.",
-}
-_DONE["bad-teacher"] = _DONE["scrub"]
 _DONE_FOR_A_CLASS = (
-    f"{_ADAPTER}. They were trained to keep the other classes and to rule this one out. "
-    f"{_READ_AGAIN}"
+    "Small corrections were added to some of the model's weights. They were trained to keep the "
+    f"other classes and to rule this one out. {_READ_AGAIN}"
 )
 _UNSEEN = (
     "The coordinator says that it set back the part of the model that had learned from the data. "
@@ -128,8 +117,12 @@ def _what_was_done(certificate: Certificate) -> Iterator[str]:
         yield "The model was destroyed."
     elif (certificate.method, certificate.scope) == ("fused", "class"):
         yield _DONE_FOR_A_CLASS
+    elif certificate.method == "none":
+        yield "The model was not changed."
     else:
-        yield _DONE[certificate.method]
+        yield METHODS[certificate.method].receipt
+        if METHODS[certificate.method].rereads_with:
+            yield _READ_AGAIN
     if repair and repair.followed_by:
         yield "It was then trained a little further, without the data."
     if certificate.trained_start:

@@ -5,8 +5,10 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rescind_core.errors import InputError, RescindError
-from rescind_crypto.mechanism import Method, Scope
+from rescind_core.kinds.methods import METHODS, Method, Scope
+from rescind_core.kinds.risks import not_allowed
 from rescind_learning.job.job import Job
+from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.unlearning import methods
 from rescind_learning.unlearning.sisa import Sharding
@@ -151,6 +153,7 @@ class Filing:
         )
         with self._journal.open() as ledger:
             self._require_fit("class", method, ledger)
+            self._require_another_class(data, name, ledger)
             return self._file(request, ledger)
 
     def erase_silo(self, silo: str, method: Method | None = None) -> bool:
@@ -189,7 +192,9 @@ class Filing:
 
     def restrict_class(self, data: Data, name: str) -> bool:
         with self._journal.open() as ledger:
-            return self._file(self._class_restriction(data, name, ledger), ledger)
+            restriction = self._class_restriction(data, name, ledger)
+            self._require_another_class(data, name, ledger)
+            return self._file(restriction, ledger)
 
     def lift_person(self, person: str) -> bool:
         return self.lift_persons([person])[0]
@@ -279,15 +284,17 @@ class Filing:
         if method is None:
             return
         jobs = [job for _, job in self._jobs(ledger)]
-        objections = [methods.objection(j.spec, scope, method, consented=consented) for j in jobs]
+        objections = [methods.misfit(j.spec, scope, method, consented=consented) for j in jobs]
         if objections and all(objections):
             raise objections[0]  # type: ignore[misc]
-        if method in methods.SINGLING_OUT and scope != "class" and not ledger.policy.allow_alone:
-            raise InputError(
-                f"With {method}, a sum holds what {self._state_dir.name} alone has to forget, and its "
-                "policy does not allow that.",
-                "Allow it in the policy, or leave the method to auto.",
-            )
+        if METHODS[method].singles_out and scope != "class" and not ledger.policy.allows("alone"):
+            raise not_allowed(self._state_dir.name, "alone")
+
+    def _require_another_class(self, data: Data, name: str, ledger: LedgerState) -> None:
+        suppressed = ledger.suppressed_classes(self._dataset)
+        closed = {one.name for one in suppressed if fold(one.column) == fold(data.label_column)}
+        if name not in closed:
+            methods.require_a_class_to_remain(data.label, closed | {name})
 
     def _require_not_erased(self, erased: bool) -> None:
         if erased:

@@ -69,7 +69,7 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
 def close(state_dir: StateDir, job_digest: str, line: str) -> None:
     """End a job that the coordinator has cancelled. Its signature is on record as the reason."""
     with state_dir.journal.open() as ledger:
-        approval, job = signed_requests.approved_job(state_dir, ledger, job_digest)
+        _, job = signed_requests.approved_job(state_dir, ledger, job_digest)
         order = read_record(line, PublicIdentity(job.coordinator)).entry
         if not isinstance(order, Steered) or (order.job_digest, order.action) != (
             job_digest,
@@ -79,12 +79,8 @@ def close(state_dir: StateDir, job_digest: str, line: str) -> None:
         destroy_weights(state_dir, job_digest)
         if not ledger.is_cancelled(job_digest):
             state_dir.journal.append(Closed(job_digest=job_digest, reason="cancelled"))
-        later = (
-            ledger.requests[id] for id in ledger.filed_after(job_digest) & ledger.requests.keys()
-        )
-        receipts.write_all(
-            state_dir, [one for one in later if one.dataset == approval.dataset], ledger
-        )
+        erasures = ledger.requests_binding(job_digest) & ledger.requests.keys()
+        receipts.write_all(state_dir, [ledger.requests[id] for id in erasures], ledger)
 
 
 def destroy_weights(state_dir: StateDir, job_digest: str) -> None:

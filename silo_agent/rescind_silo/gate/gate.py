@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescind_core.errors import InputError
+from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.fixed_point import EncodedVector, OutOfRangeError
-from rescind_crypto.mechanism import Purpose
 from rescind_crypto.secagg.attempt.terms import Terms
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.silo import Recounted, Spend

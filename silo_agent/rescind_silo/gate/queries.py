@@ -8,7 +8,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_crypto.mechanism import Mechanism, Purpose
+from rescind_core.kinds.methods import Loss
+from rescind_core.kinds.tasks import Purpose
+from rescind_crypto.mechanism import Mechanism
 from rescind_learning.analytics import metrics
 from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.data.persons import Examples, Persons
@@ -19,7 +21,6 @@ from rescind_learning.training import losses
 from rescind_learning.training.dp_sgd import LocalTraining, clipped
 from rescind_learning.unlearning import newton
 from rescind_learning.unlearning.fused import ranking
-from rescind_learning.unlearning.methods import Loss
 from rescind_silo.gate import trials
 from rescind_silo.gate.scaffold import Workshop
 from rescind_silo.gate.validation import Permit
@@ -130,7 +131,7 @@ class UpdateQuery:
         if task.access.only_forgotten and not task.access.forgets:
             return np.zeros(self.length)  # No request is this silo's, whatever its data holds.
         training = self._training()
-        if task.mechanism.trusts == "coordinator" and plan.unnoised_steps and plan.update_norm:
+        if task.mechanism.noise_mode == "central" and plan.unnoised_steps and plan.update_norm:
             unnoised = replace(training, mechanism=plan.unnoised_steps)
             update = clipped(unnoised.update(task.current, persons), plan.update_norm)
         else:

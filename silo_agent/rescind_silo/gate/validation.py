@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 from rescind_core.errors import ProtocolError
+from rescind_core.kinds.methods import REREADING, Loss
+from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_crypto.identity import PublicIdentity
-from rescind_crypto.mechanism import Purpose
 from rescind_learning.job.job import Job
 from rescind_learning.job.task_params import TaskParams
 from rescind_learning.unlearning import methods
-from rescind_learning.unlearning.methods import Loss
 from rescind_ledger.accounting.state import LedgerState
+from rescind_ledger.entries.batch import RequestBatch
 from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.silo import Approved, Request, Run, SliceCheckpoint
 from rescind_proto import pb
@@ -23,11 +24,6 @@ from rescind_silo.rules.task import Assignment
 from rescind_silo.storage.state_dir import StateDir
 
 _SEED_BYTES = 32
-_LOSSES = {
-    Purpose.REPAIR: set(Loss),
-    Purpose.RANKING: {Loss.RETAIN, Loss.OVERWRITE, Loss.RULE_OUT, Loss.MEND},
-    Purpose.RETRAINING: {Loss.RETRAIN},
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +58,7 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
     if task.sample and purpose is not Purpose.TRAINING:
         raise ProtocolError("only a round of training is for a sample of the silos")
     job = job.among(task.sample)
-    own = ledger.filed_after(digest)
+    own = ledger.requests_binding(digest)
     binding = [request for request in requests if request.request in own]
     allowed = access(job, purpose, assignment.loss, binding, settings, ledger)
     has_left = state_dir.name in ledger.departed[digest] or ledger.has_erased(
@@ -101,7 +97,10 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
     run = None
     if requests:
         run = Run(
-            seed=assignment.run.hex(), requests=batch.digest, loss=params.loss, secondary=secondary
+            seed=assignment.run.hex(),
+            requests=batch.named.digest,
+            loss=params.loss,
+            secondary=secondary,
         )
     return Permit(
         run=run,
@@ -118,10 +117,10 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
 def _require_fitting_parts(assignment: Assignment, params: TaskParams) -> None:
     """Or a task could pass for a fresh start, and train on old weights or forgotten rows."""
     erasure = assignment.erasure or pb.Erasure()
-    if params.loss not in _LOSSES.get(params.purpose, {Loss.RETAIN}):
+    if params.loss not in TASKS[params.purpose].losses:
         raise ProtocolError("the loss does not go with the task")
-    method = methods.REREADING.get(params.loss)
-    if method and methods.objection(params.job.spec, "class", method):
+    method = REREADING.get(params.loss)
+    if method and methods.misfit(params.job.spec, "class", method):
         raise ProtocolError("the method does not fit the job")
     if params.loss is Loss.RULE_OUT and not params.job.spec.data.label.classes:
         raise ProtocolError("a regression has no class to rule out")
@@ -143,11 +142,11 @@ def _roster_and_batch(
     """A silo that is out stays out. It returns only to have its own rows forgotten."""
     proofs = signed_requests.signed(assignment.task.departures, job)
     departed = signed_requests.note_departures(proofs, job, approval.job_digest, state_dir, ledger)
-    batch = Batch([], [])
+    batch = Batch([], RequestBatch.of([], b""))
     returning: set[str] = set()
     if (erasure := assignment.erasure) is not None:
         signed = signed_requests.signed(erasure.requests, job)
-        if assignment.purpose is Purpose.REPAIR and assignment.loss in methods.REREADING:
+        if assignment.purpose is Purpose.REPAIR and assignment.loss in REREADING:
             returning = {silo for silo, _ in signed_requests.leavers(signed)}
         requests = signed_requests.authorised(signed, ledger, leaving=departed | returning)
         batch = signed_requests.batch_of(erasure, requests, ledger)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 
 from rescind_core.errors import InputError
+from rescind_core.kinds.risks import not_allowed
+from rescind_learning.job.disclosure import risks_of
 from rescind_learning.job.job import Job
 from rescind_ledger.accounting.state import LedgerState
 from rescind_silo.storage.state_dir import StateDir
@@ -31,38 +33,20 @@ def objection(
     for peer, identity in job.identities.items():
         if peer != state_dir.name and pins.get(peer) != identity.fingerprint:
             return InputError(
-                f"{state_dir.name} has not pinned {peer} with the fingerprint {identity.fingerprint}.",
+                f"{state_dir.name} has not pinned {peer} with the fingerprint "
+                f"{identity.fingerprint}.",
                 f"Confirm the fingerprint with {peer} directly, and pin it with "
                 "`rescind silo pin`.",
             )
-    if job.spec.privacy is None and not ledger.policy.allow_no_privacy:
-        return InputError(
-            f"The policy of {state_dir.name} does not allow a job with privacy: none.",
-            "Give the job an ε, or allow such jobs in the policy.",
-        )
-    if job.spec.noise == "distributed" and not ledger.policy.allow_distributed_noise:
-        return InputError(
-            f"The policy of {state_dir.name} does not allow distributed noise, with which its ε rests "
-            "on the other silos.",
-            "Use privacy.noise: local, or allow distributed noise in the policy.",
-        )
-    if job.spec.noise == "central" and not ledger.policy.allow_central_noise:
-        return InputError(
-            f"The policy of {state_dir.name} does not allow central noise, with which its ε rests on "
-            "trust in the coordinator.",
-            "Use privacy.noise: local, or allow central noise in the policy.",
-        )
+    for risk in risks_of(job.spec, job.threshold):
+        if not ledger.policy.allows(risk):
+            return not_allowed(state_dir.name, risk)
     if (plugin := job.spec.model.plugin) and ledger.policy.plugins.get(
         plugin.name
     ) != plugin.sha256:
         return InputError(
             f"{state_dir.name} does not allow the plug-in {plugin.name!r} with the job's digest.",
-            "Get its file from its authors, read it, and allow it: it will run beside the data.",
-        )
-    if job.threshold < 3 and not ledger.policy.allow_pairs:
-        return InputError(
-            f"The policy of {state_dir.name} does not allow sums of two silos, in which each can work "
-            "out the other's update.",
-            "Use a threshold of three or more, or allow pairs in the policy.",
+            "Get its file from its authors and read it, as it will run beside the data. Then run "
+            f"`rescind silo policy --allow-plugin {plugin.name}=FILE.py`.",
         )
     return None

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.methods import METHODS, REREADING, Loss
+from rescind_core.kinds.tasks import Purpose
 from rescind_learning.job.job import Job
 from rescind_learning.unlearning import methods
-from rescind_learning.unlearning.methods import Loss
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import ErasedClass, Request, Requested
 from rescind_proto import pb
@@ -44,7 +44,7 @@ def access(
 ) -> Access:
     """`requests` are those of the task that this silo filed itself, after it approved the job."""
     erased = settings.suppressed.get(job.dataset, {})
-    method = methods.REREADING.get(loss) if purpose is Purpose.REPAIR else None
+    method = REREADING.get(loss) if purpose is Purpose.REPAIR else None
     # A person's or a silo's rows are read again only if this silo's own request says so.
     reread = [
         request
@@ -54,7 +54,7 @@ def access(
         and (request.scope == "person" or request.erased_silo == settings.name)
         and method == methods.choose(job.spec, request.scope, request.method)
     ]
-    if reread and method in methods.SINGLING_OUT and not ledger.policy.allow_alone:
+    if method and reread and METHODS[method].singles_out and not ledger.policy.allows("alone"):
         raise RefusalError(pb.POLICY_FORBIDS)
     aims_at_classes = method or purpose is Purpose.CHECK or loss is Loss.RULE_OUT
     ids = {request.request for request in reread}

@@ -10,15 +10,9 @@ from rescind_crypto.identity import PublicIdentity
 from rescind_learning.job.job import Job
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries import departures
+from rescind_ledger.entries.batch import REQUEST_ID_BYTES, RequestBatch
 from rescind_ledger.entries.chain import Entry, read_record
-from rescind_ledger.entries.silo import (
-    REQUEST_ID_BYTES,
-    Approved,
-    Departed,
-    Request,
-    Requested,
-    batch_digest,
-)
+from rescind_ledger.entries.silo import Approved, Departed, Request, Requested
 from rescind_proto import pb
 from rescind_proto.channel import LARGEST_BATCH
 from rescind_silo.refusal import RefusalError
@@ -75,47 +69,35 @@ def note_departures(
 
 @dataclass(frozen=True)
 class Batch:
-    """The requests that one run serves."""
+    """The requests that one run serves, as this silo sees them."""
 
     requests: list[Request]
     """Those whose signature this silo has seen, and all of its own."""
-    persons: list[str]
-    """The ids of all that are for persons, at any silo."""
+    named: RequestBatch
+    """All of them by id, with the persons of other silos."""
 
     @property
     def ids(self) -> tuple[str, ...]:
-        return (*(r.request for r in self.requests if r.scope != "person"), *self.persons)
-
-    @property
-    def digest(self) -> str:
-        others = (r.erasure for r in self.requests if r.scope != "person")
-        return batch_digest(persons=self.persons, others=others)
+        others = (request.request for request in self.requests if request.scope != "person")
+        return (*others, *sorted(self.named.persons))
 
     @property
     def erases(self) -> bool:
         return all(isinstance(request, Requested) for request in self.requests)
 
 
-def person_ids(erasure: pb.Erasure) -> set[str]:
-    if (
-        len(erasure.persons) % REQUEST_ID_BYTES
-        or len(erasure.persons) > LARGEST_BATCH * REQUEST_ID_BYTES
-    ):
-        raise ProtocolError("the list of requests is malformed")
-    return set(erasure.persons.hex(" ", REQUEST_ID_BYTES).split())
-
-
 def batch_of(erasure: pb.Erasure, requests: Sequence[Request], ledger: LedgerState) -> Batch:
     """Add this silo's own requests for persons to the signed ones that stand for them."""
-    persons = person_ids(erasure)
-    persons.update(request.request for request in requests if request.scope == "person")
+    if len(erasure.persons) > LARGEST_BATCH * REQUEST_ID_BYTES:
+        raise ProtocolError("the list of requests is too long")
+    named = RequestBatch.of(requests, erasure.persons)
     if not requests:
         raise RefusalError(pb.NOT_REQUESTED)
     filed = ledger.requests if isinstance(requests[0], Requested) else ledger.restrictions
-    own = [filed[id] for id in (filed.keys() & persons) - {one.request for one in requests}]
+    own = [filed[id] for id in (filed.keys() & named.persons) - {one.request for one in requests}]
     if any(one.scope != "person" or one.dataset != requests[0].dataset for one in own):
         raise RefusalError(pb.NOT_REQUESTED)
-    return Batch([*requests, *own], sorted(persons))
+    return Batch([*requests, *own], named)
 
 
 def authorised(requests: Signed, ledger: LedgerState, *, leaving: Collection[str]) -> list[Request]:

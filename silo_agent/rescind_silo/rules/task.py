@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rescind_core.errors import ProtocolError
+from rescind_core.kinds.methods import Loss
+from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_crypto.hashing import bind_all
-from rescind_crypto.mechanism import Purpose
 from rescind_learning.job.job import task_digest
-from rescind_learning.unlearning.methods import Loss
 from rescind_proto import pb
 
 
@@ -49,7 +49,7 @@ class Assignment:
 
     @property
     def weights_named(self) -> list[str]:
-        if self.purpose in (Purpose.SUBTRACTION, Purpose.STATISTICS):
+        if TASKS[self.purpose].weights == "none":
             return []
         others = [self.erasure.base, self.erasure.adapter.values] if self.erasure else []
         return [self.task.model, *filter(None, [*others, self.task.control.mean])]

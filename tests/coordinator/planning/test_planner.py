@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from rescind_coordinator.planning.planner import plan
 from rescind_core.errors import InputError
-from rescind_crypto.mechanism import Purpose, every_part
+from rescind_core.kinds.tasks import Purpose
+from rescind_crypto.mechanism import every_part
 from rescind_ledger.accounting import rdp
 from tests.support.data import table_spec
 

@@ -13,7 +13,7 @@ from rescind_core.errors import InputError, RescindError
 from rescind_learning.models.factory import first_weights
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.coordinator import Summed
-from rescind_ledger.entries.silo import Policy, Recounted, Refused, Sealed
+from rescind_ledger.entries.silo import Recounted, Refused, Sealed
 from rescind_proto import pb
 from rescind_silo.client.rpc import announce
 from rescind_silo.storage.totals import Totals
@@ -162,7 +162,7 @@ async def test_a_silo_that_leaves_during_training_is_out_at_once(tmp_path):
 )
 async def test_with_few_silos_left_a_departure_still_ends(tmp_path, silos, pairs, guarantee):
     federation = federation_of(tmp_path, silos=SILOS[:silos])
-    federation.parties.allow(Policy(allow_pairs=pairs))
+    federation.parties.allow(["pairs"] * pairs)
     async with federation.running():
         await federation.train()
     async with federation.running(repair=0):
@@ -295,7 +295,7 @@ async def test_the_export_verifies_after_every_silo_has_left_and_their_persons_g
     tmp_path,
 ):
     federation = federation_of(tmp_path, silos=OTHERS, privacy="none")
-    federation.parties.allow(Policy(allow_pairs=True))
+    federation.parties.allow(["pairs"])
     async with federation.running():
         await federation.train()
         await federation.file_silo("bern")

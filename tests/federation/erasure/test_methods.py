@@ -6,7 +6,7 @@ import pytest
 from rescind_core.errors import InputError
 from rescind_ledger.accounting.rdp import bound_for
 from rescind_ledger.entries.coordinator import ModelMade, Summed
-from rescind_ledger.entries.silo import ErasedClass, Policy
+from rescind_ledger.entries.silo import ErasedClass
 from rescind_silo.data.dataset import Dataset
 from tests.support.data import SILOS, person_id, table_spec, write_tables
 from tests.support.desk import Desk
@@ -25,7 +25,7 @@ PATIENT = person_id("chur", 17)
 
 
 def allow_alone(federation):
-    federation.parties.allow(Policy(allow_alone=True))
+    federation.parties.allow(["alone"])
 
 
 async def file(federation, scope, method):

@@ -8,9 +8,9 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from rescind_core.errors import InputError
+from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity
-from rescind_crypto.mechanism import Purpose
 from rescind_crypto.secagg.attempt.terms import commit
 from rescind_crypto.secagg.ckks import SharedKey, mac
 from rescind_crypto.secagg.ckks.cipher import EncryptedTotal

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rescind_core.errors import InputError, RescindError
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.accounting.rdp import bound_for
 from rescind_ledger.entries.coordinator import Evaluated, ModelMade, Summed
 from rescind_silo.agent.daemon import Agent

@@ -6,7 +6,7 @@ import pytest
 
 from rescind_coordinator.aggregation.secure_sum import _attempt
 from rescind_coordinator.auth.ca import CertificateAuthority, Role
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.tasks import Purpose
 from rescind_learning.spec.job_file import Spec
 from rescind_ledger.entries.coordinator import Summed
 from rescind_proto import pb, rpc

@@ -7,7 +7,8 @@ from torch import nn
 
 from rescind_coordinator.planning.planner import plan
 from rescind_core.errors import ProtocolError
-from rescind_crypto.mechanism import Mechanism, Purpose
+from rescind_core.kinds.tasks import Purpose
+from rescind_crypto.mechanism import Mechanism
 from rescind_learning.data.persons import Examples
 from rescind_learning.models.network import Network
 from rescind_learning.training.losses import true_labels

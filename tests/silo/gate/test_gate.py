@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from rescind_core.errors import ProtocolError
+from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.identity import Identity
-from rescind_crypto.mechanism import Mechanism, Purpose, every_part
+from rescind_crypto.mechanism import Mechanism, every_part
 from rescind_ledger.accounting import rdp
 from rescind_ledger.accounting.journal import Journal
 from rescind_ledger.entries.chain import sign_next

@@ -7,8 +7,9 @@ from pydantic import ValidationError
 
 from rescind_coordinator.planning.submission import choose_threshold
 from rescind_core.errors import InputError, ProtocolError
+from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.hashing import content_digest
-from rescind_crypto.mechanism import Mechanism, Purpose
+from rescind_crypto.mechanism import Mechanism
 from rescind_learning.job.task_params import TaskParams
 from rescind_learning.training.strategies import ServerStep
 from rescind_learning.unlearning import methods

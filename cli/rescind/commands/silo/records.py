@@ -1,7 +1,6 @@
 """Reading, exporting, backing up and restoring a silo's records."""
 
 import asyncio
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +16,7 @@ from rescind.commands.options import (
 )
 from rescind.commands.silo import desk, requests
 from rescind.output.terminal import errors_explained, say, say_table
+from rescind_core import clock
 from rescind_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def export(out: OutOption, folder: StateOption = SILO_DIR) -> None:
             files = {layout.ledger_file(state_dir.name): state_dir.journal.text()}
             files |= {layout.job_file(job): state_dir.job_document(job) for job in ledger.approvals}
             files |= certificate_files(receipts.certificates_in(state_dir))
-        now = datetime.now(UTC).replace(microsecond=0)
+        now = clock.now()
         write_out(out, completed(files, state_dir.identity, now, state_dir.name))
     say(f"Wrote {out}. Its report is report.pdf, and `rescind verify` checks it all.")
 

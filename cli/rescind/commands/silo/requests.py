@@ -13,7 +13,7 @@ from rescind.output.terminal import errors_explained, note, say
 from rescind_core.errors import InputError, RescindError
 
 if TYPE_CHECKING:
-    from rescind_crypto.mechanism import Method, Scope
+    from rescind_core.kinds.methods import Method, Scope
     from rescind_learning.spec.data_spec import Data
     from rescind_silo.admin.actions import Administrator
 

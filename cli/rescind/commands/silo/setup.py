@@ -12,17 +12,9 @@ from rescind.commands.silo import desk
 from rescind.output.terminal import errors_explained, note, say, say_table
 from rescind.output.units import ROW_UNIT
 from rescind_core.errors import InputError
+from rescind_core.kinds.risks import RISKS
 
-_SWITCHES = {
-    "no-privacy": "jobs with no noise at all",
-    "pairs": "sums of two silos, in which each can work out the other's update",
-    "alone": "erasure methods in which a sum holds this silo's part alone",
-    "distributed-noise": "an ε that rests on the other silos' noise",
-    "central-noise": "an ε that rests on trust in the coordinator",
-}
-Switches = Annotated[
-    list[str] | None, typer.Option(metavar="WHAT", help=", ".join(_SWITCHES) + ".")
-]
+Switches = Annotated[list[str] | None, typer.Option(metavar="WHAT", help=", ".join(RISKS) + ".")]
 ProxyOption = Annotated[
     str | None, typer.Option(metavar="URL", envvar="RESCIND_PROXY", help="Join through this proxy.")
 ]
@@ -180,13 +172,13 @@ def policy(
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Show or change what this silo allows. By default it allows none of these."""
-    from rescind_learning.spec.file_errors import explained
+    from rescind_core.file_errors import explained
 
     with errors_explained():
         changes = dict.fromkeys(allow or (), True) | dict.fromkeys(forbid or (), False)
-        if unknown := changes.keys() - _SWITCHES.keys():
+        if unknown := changes.keys() - set(RISKS):
             raise InputError(
-                f"There is no setting {min(unknown)!r}.", f"Choose from {', '.join(_SWITCHES)}."
+                f"There is no setting {min(unknown)!r}.", f"Choose from {', '.join(RISKS)}."
             )
         silo = desk.administrator(folder)
         plugins = dict(silo.policy().plugins)
@@ -203,15 +195,15 @@ def policy(
             code = file.read_bytes() if allow_plugin else None
         if device:
             silo.set_device(device)
-        update = {_field(switch): on for switch, on in changes.items()}
-        silo.set_policy(silo.policy().model_copy(update=update | {"plugins": plugins}))
+        changed = silo.policy().changed({risk: changes[risk] for risk in RISKS if risk in changes})
+        silo.set_policy(changed.model_copy(update={"plugins": plugins}))
         if code is not None:
             silo.allow_plugin(name, code)
         now = silo.policy()
     say_table(
         *(
-            (s, "allowed" if getattr(now, _field(s)) else "forbidden", what)
-            for s, what in _SWITCHES.items()
+            (risk, "allowed" if now.allows(risk) else "forbidden", facts.warning)
+            for risk, facts in RISKS.items()
         ),
         *((f"plug-in {plugin}", "allowed", digest) for plugin, digest in now.plugins.items()),
         ("device", silo.state_dir.settings().device, ""),
@@ -229,7 +221,3 @@ def pin(
             raise InputError("That is no fingerprint.", "Give its 64 hexadecimal digits.")
         desk.administrator(folder).pin(peer, fingerprint)
     say(f"{peer} is pinned.")
-
-
-def _field(switch: str) -> str:
-    return "allow_" + switch.replace("-", "_")

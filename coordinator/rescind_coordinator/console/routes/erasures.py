@@ -13,7 +13,7 @@ from rescind_coordinator.console.access import (
     site_of,
 )
 from rescind_coordinator.erasure.proposals import ProposalForm
-from rescind_crypto.mechanism import Method
+from rescind_core.kinds.methods import Method
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.export import tables
 

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from rescind_coordinator.erasure.methods import fused, newton, retraining, subtraction
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.storage.tables import ErasureRow
-from rescind_crypto.mechanism import Method
+from rescind_core.kinds.methods import Method
 
 WORKFLOWS: Mapping[Method, Callable[[ActiveJob, ErasureRow], Awaitable[bool]]] = {
     "fused": fused.fused,

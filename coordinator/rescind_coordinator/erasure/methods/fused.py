@@ -9,8 +9,8 @@ from rescind_coordinator.aggregation.secure_sum import secure_sum
 from rescind_coordinator.erasure import runs, validation
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.storage.tables import ErasureRow
+from rescind_core.kinds.methods import REREADING, Loss
 from rescind_learning.unlearning.fused import ranking
-from rescind_learning.unlearning.methods import REREADING, Loss
 from rescind_ledger.entries.certificate import Check
 from rescind_proto import pb
 

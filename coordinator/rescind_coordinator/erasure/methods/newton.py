@@ -7,9 +7,9 @@ from rescind_coordinator.aggregation.secure_sum import secure_sum
 from rescind_coordinator.erasure import runs
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.storage.tables import ErasureRow
-from rescind_crypto.mechanism import Purpose
+from rescind_core.kinds.methods import Loss
+from rescind_core.kinds.tasks import Purpose
 from rescind_learning.unlearning import newton
-from rescind_learning.unlearning.methods import Loss
 from rescind_proto import pb
 
 

@@ -6,8 +6,8 @@ from rescind_coordinator.erasure import runs
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.storage.tables import ErasureRow
 from rescind_coordinator.training.shards import assemble, fresh, rewound, train_shard
-from rescind_crypto.mechanism import Purpose
-from rescind_learning.unlearning.methods import Loss
+from rescind_core.kinds.methods import Loss
+from rescind_core.kinds.tasks import Purpose
 from rescind_proto import pb
 
 

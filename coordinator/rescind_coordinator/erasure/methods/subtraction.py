@@ -12,9 +12,9 @@ from rescind_coordinator.erasure.methods import fused
 from rescind_coordinator.jobs import lineage
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.storage.tables import ErasureRow
+from rescind_core.kinds.methods import Loss
 from rescind_learning.models.factory import build_network
 from rescind_learning.unlearning import distillation
-from rescind_learning.unlearning.methods import Loss
 from rescind_proto import pb
 
 

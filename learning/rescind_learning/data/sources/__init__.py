@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rescind_core.errors import InputError
+from rescind_core.file_errors import explained
 from rescind_learning.data.sources.arrow import read_parquet
 from rescind_learning.data.sources.delimited import read_delimited
 from rescind_learning.data.sources.excel import read_excel, sheet_among_several
@@ -16,7 +17,6 @@ from rescind_learning.data.sources.source import Source
 from rescind_learning.data.sources.sql import read_postgresql, read_sqlite
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
-from rescind_learning.spec.file_errors import explained
 
 DEFAULT_IMAGE_ID = "person"
 _WORKBOOKS = (".xlsx", ".xlsm")

@@ -1,0 +1,46 @@
+"""The one source of time. A test moves it by replacing `source`; no setting can."""
+
+import asyncio
+import math
+import time as system
+from contextlib import suppress
+from datetime import UTC, datetime
+
+
+class SystemClock:
+    def time(self) -> float:
+        return system.time()
+
+    def monotonic(self) -> float:
+        return system.monotonic()
+
+    async def wait(self, event: asyncio.Event, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(event.wait(), seconds if seconds < math.inf else None)
+
+
+source = SystemClock()
+
+
+def time() -> float:
+    """Return the seconds since 1970. An administrator may set this clock, wrongly too."""
+    return source.time()
+
+
+def now() -> datetime:
+    """Return the same in UTC, to the second, as entries and certificates are dated."""
+    return datetime.fromtimestamp(int(time()), UTC)
+
+
+def monotonic() -> float:
+    """Return seconds that only ever go forward, for measuring how long something takes."""
+    return source.monotonic()
+
+
+async def wait(event: asyncio.Event, seconds: float) -> None:
+    """Return when the event is set, or after so many seconds."""
+    await source.wait(event, seconds)
+
+
+async def sleep(seconds: float) -> None:
+    await wait(asyncio.Event(), seconds)

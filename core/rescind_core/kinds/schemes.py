@@ -1,0 +1,34 @@
+"""The schemes of secure aggregation, and who can read what under each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+Scheme = Literal["masking", "ckks"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SchemeFacts:
+    protection: str
+    readers: str
+    """Who learns a sum."""
+    caveat: str | None
+    """Set where fewer colluders than the threshold allows for could read one silo's update."""
+    allows_partial_noise: bool
+    """Whether an update may enter it without the silo's full noise."""
+
+
+SCHEMES: Mapping[Scheme, SchemeFacts] = {
+    "masking": SchemeFacts(
+        protection="masked",
+        readers="The coordinator",
+        caveat=None,
+        allows_partial_noise=True,
+    ),
+    "ckks": SchemeFacts(
+        protection="encrypted with CKKS",
+        readers="The coordinator and the silos that decrypt",
+        caveat="With CKKS, the coordinator and any one silo could together read each update.",
+        allows_partial_noise=False,
+    ),
+}

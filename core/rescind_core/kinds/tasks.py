@@ -1,0 +1,134 @@
+"""The kinds of task that a coordinator may ask of a silo."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from rescind_core.kinds.methods import Loss
+
+
+class Purpose(StrEnum):
+    """A task's kind. Each has a query of the same name in federation.proto."""
+
+    SIZE = "size"
+    STATISTICS = "statistics"
+    TRAINING = "training"
+    EVALUATION = "evaluation"
+    RANKING = "ranking"
+    REPAIR = "repair"
+    RETRAINING = "retraining"
+    CHECK = "check"
+    SUBTRACTION = "subtraction"
+
+
+Cohort = Literal["everyone", "training", "holdout"]
+"""Whose rows a task reads: all persons', those that are trained on, or those that are held out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskFacts:
+    release: str
+    """What leaves the silo, as the review of a job and the report say it."""
+    answer: Literal["counts", "update", "running total"]
+    """Counts over persons, a change of weights, or the total of updates that were paid for."""
+    cohort: Cohort | None
+    """None for a task that reads no data, and so has no noise and no charge."""
+    budget_line: str | None
+    """Under which name `rescind plan` shows its share of the job's budget."""
+    for_erasure: bool
+    """Whether a silo still answers it after withdrawing from the job."""
+    trains: bool
+    """Whether it is ordinary training, which alone may rely on noise that others add."""
+    weights: Literal["none", "dropped", "kept"]
+    """Whether it runs a model, and whether the silo keeps that model for later adapters."""
+    losses: frozenset[Loss] = frozenset({Loss.RETAIN})
+    """What it may aim at. A task that names no loss has the default."""
+
+
+TASKS: Mapping[Purpose, TaskFacts] = {
+    Purpose.SIZE: TaskFacts(
+        release="The number of persons",
+        answer="counts",
+        cohort="everyone",
+        budget_line="size",
+        for_erasure=False,
+        trains=False,
+        weights="none",
+    ),
+    Purpose.STATISTICS: TaskFacts(
+        release="Counts, means and histograms",
+        answer="counts",
+        cohort="everyone",
+        budget_line="statistics",
+        for_erasure=False,
+        trains=False,
+        weights="none",
+    ),
+    Purpose.TRAINING: TaskFacts(
+        release="Updates of the model",
+        answer="update",
+        cohort="training",
+        budget_line="training",
+        for_erasure=False,
+        trains=True,
+        weights="dropped",
+    ),
+    Purpose.EVALUATION: TaskFacts(
+        release="Counts of right and wrong answers",
+        answer="counts",
+        cohort="holdout",
+        budget_line="evaluation",
+        for_erasure=False,
+        trains=False,
+        weights="kept",
+    ),
+    Purpose.RANKING: TaskFacts(
+        release="For an erasure: a ranking of the layers",
+        answer="counts",
+        cohort="training",
+        budget_line="erasure reserve",
+        for_erasure=True,
+        trains=False,
+        weights="kept",
+        losses=frozenset({Loss.RETAIN, Loss.OVERWRITE, Loss.RULE_OUT, Loss.MEND}),
+    ),
+    Purpose.REPAIR: TaskFacts(
+        release="For an erasure: updates of the repair",
+        answer="update",
+        cohort="training",
+        budget_line="erasure reserve",
+        for_erasure=True,
+        trains=False,
+        weights="kept",
+        losses=frozenset(Loss),
+    ),
+    Purpose.RETRAINING: TaskFacts(
+        release="For an erasure: updates of a new training",
+        answer="update",
+        cohort="training",
+        budget_line="erasure reserve",
+        for_erasure=True,
+        trains=True,
+        weights="dropped",
+        losses=frozenset({Loss.RETRAIN}),
+    ),
+    Purpose.CHECK: TaskFacts(
+        release="For an erasure: counts before and after",
+        answer="counts",
+        cohort="holdout",
+        budget_line="erasure checks",
+        for_erasure=True,
+        trains=False,
+        weights="kept",
+    ),
+    Purpose.SUBTRACTION: TaskFacts(
+        release="If a silo is erased: the total of the updates so far",
+        answer="running total",
+        cohort=None,
+        budget_line=None,
+        for_erasure=True,
+        trains=False,
+        weights="none",
+    ),
+}
