@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from rescind_crypto.mechanism import Mechanism
 from rescind_learning.data.persons import Persons, Rows
+from rescind_learning.labels.classification import Classification
 from rescind_learning.models.network import Network
 from rescind_learning.training.dp_sgd import LocalTraining
 
@@ -40,7 +41,7 @@ def lenet5() -> nn.Module:
 
 
 def rescind(module: nn.Module, inputs: torch.Tensor, labels: torch.Tensor) -> Epoch:
-    network, everyone = Network(module), np.ones(len(labels), np.bool_)
+    network, everyone = Network(module, Classification("y", {})), np.ones(len(labels), np.bool_)
     rows = Rows(inputs=inputs.numpy(), labels=labels.numpy(), forget=~everyone)
     persons, weights = Persons(rows, np.arange(len(labels)), everyone), network.current()
     training = LocalTraining(

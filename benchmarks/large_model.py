@@ -4,7 +4,7 @@ import json
 import sys
 
 from benchmarks.real_federation import tiny_job, train
-from rescind_learning.models.factory import outline
+from rescind_learning.models.outline import outline
 
 
 def measure(width: int, silos: int) -> dict[str, float]:

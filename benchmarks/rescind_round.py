@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.clock import COORDINATOR, Clock
-from rescind_coordinator.aggregation.ckks import encrypted_sum
+from rescind_coordinator.aggregation.ckks import CkksAggregator
 from rescind_coordinator.aggregation.exchange import Exchange
-from rescind_coordinator.aggregation.masking import masked_sum
+from rescind_coordinator.aggregation.masking import MaskingAggregator
 from rescind_coordinator.connections.connection import Connection
 from rescind_coordinator.connections.session import Session
 from rescind_crypto.fixed_point import EncodedVector, FixedPoint
@@ -27,9 +27,12 @@ from rescind_crypto.secagg.masking import MaskingSilo
 from rescind_crypto.secagg.threshold import default_threshold
 from rescind_ledger.entries.head import Head
 from rescind_proto import chunks, pb
-from rescind_silo.agent.secure_sum import Attempt
+from rescind_silo.agent.secure_sum import attempt_for
 
-SCHEMES = {"masking": (MaskingSilo, masked_sum), "ckks": (CkksSilo, encrypted_sum)}
+SCHEMES = {
+    "masking": (MaskingSilo, MaskingAggregator().sum),
+    "ckks": (CkksSilo, CkksAggregator().sum),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +71,9 @@ class Silo:
                 ):
                     command = pb.Command.FromString(data)
                     if order == "begin":
-                        machine = SCHEMES[scheme][0](terms, self.name, self.identity)
-                        attempt = Attempt(machine, self, release)
+                        attempt = attempt_for(
+                            scheme, terms, self.name, self.identity, self, release
+                        )
                     reply = attempt.keys() if order == "begin" else await attempt.answer(command)
                     reply.command = command.id
                     data = reply.SerializeToString()

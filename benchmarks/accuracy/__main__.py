@@ -24,7 +24,9 @@ from rescind.simulation.run import run
 from rescind.targets import Orders
 from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.sources import read_source
-from rescind_learning.models.factory import ModelFiles, build_network
+from rescind_learning.labels import label_kind
+from rescind_learning.models.factory import build_network
+from rescind_learning.models.layout import ModelFiles
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.spec.loader import read_job_file
 
@@ -77,7 +79,7 @@ def without_privacy(case: Case, silos: list[Path], test: Path) -> float:
 
     inputs, labels = map(np.concatenate, zip(*map(features, silos), strict=True))
     test_inputs, test_labels = features(test)
-    probabilities = np.zeros((len(test_labels), spec.data.outputs))
+    probabilities = np.zeros((len(test_labels), label_kind(spec.data).outputs))
     if len(seen := np.unique(labels)) == 1:
         probabilities[:, seen] = 1
     else:

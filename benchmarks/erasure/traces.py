@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from rescind_learning.bundle.model import Bundle
-from rescind_learning.models.factory import first_weights
+from rescind_learning.models.seeding import seeded_weights
 
 FALSE_POSITIVES = 0.05
 TESTS = ("rebuilt", "unsure", "first_row")
@@ -26,7 +26,7 @@ def found(
     ):
         logits = network.logits(model.weights, inputs).double()
     others = logits[:, torch.arange(logits.shape[1]) != erased]
-    first = first_weights(network, seed)[network.spans[f"{head}.weight"]]
+    first = seeded_weights(network, seed)[network.spans[f"{head}.weight"]]
     scores = (
         # The log-odds of the class, with its row rebuilt as minus the sum of the others.
         -others.sum(dim=1) - others.logsumexp(dim=1),

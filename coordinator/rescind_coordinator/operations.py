@@ -17,8 +17,8 @@ from rescind_coordinator.storage.store import Removal
 from rescind_coordinator.storage.tables import JobRow, UserRole, UserRow
 from rescind_core.errors import InputError
 from rescind_core.private_files import make_private_folder, write_private
+from rescind_learning.data.public_inputs import parse_inputs
 from rescind_learning.spec.job_file import Spec
-from rescind_learning.unlearning import distillation
 from rescind_ledger.entries.coordinator import Acted, Selection, Steered, Steering
 from rescind_proto import pb
 
@@ -108,7 +108,7 @@ class Operations:
     async def supply_public_data(self, name: str, inputs: bytes) -> None:
         """From now on, distillation follows a subtraction in this job, in place of FUSED."""
         job = self._coordinator.runner(name).job
-        await asyncio.to_thread(distillation.parse_inputs, inputs, job.approved.spec.data)
+        await asyncio.to_thread(parse_inputs, inputs, job.approved.spec.data)
         make_private_folder(job.public_inputs.parent)
         await asyncio.to_thread(write_private, job.public_inputs, inputs)
         self.note("supply-public-data", job.row.name)

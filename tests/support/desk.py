@@ -11,7 +11,8 @@ from rescind_coordinator.storage.state_dir import StateDir
 from rescind_crypto.hashing import content_digest
 from rescind_learning.job.job import Job
 from rescind_learning.job.task_params import TaskParams
-from rescind_learning.models.factory import build_network, first_weights
+from rescind_learning.models.factory import build_network
+from rescind_learning.models.seeding import seeded_weights
 from rescind_learning.unlearning.fused.adapter import Adapter
 from rescind_proto import pb
 from rescind_silo.gate.gate import Gate
@@ -40,7 +41,7 @@ class Desk:
             self.head = pb.Head(**state_dir.store.log[-1].head.model_dump())
         self.digest, self.job = row.digest, Job.model_validate_json(row.document)
         self.network = build_network(self.job.spec.model, self.job.spec.data)
-        self.weights = first_weights(self.network, b"seed")
+        self.weights = seeded_weights(self.network, b"seed")
         return row.document
 
     def start(self, spec=None):

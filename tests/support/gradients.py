@@ -33,6 +33,6 @@ def opacus_rows(network, weights, batch):
     """Return a row for each example, over all trainable weights."""
     network.use(weights)
     hooked = GradSampleModule(copy.deepcopy(network.module).train(), loss_reduction="sum")
-    batch.losses(hooked(batch.inputs)).sum().backward()
+    network.label.losses(hooked(batch.inputs), batch.targets).sum().backward()
     rows = [p.grad_sample.flatten(1) for p in hooked.parameters() if p.requires_grad]
     return torch.cat(rows, dim=1).double().numpy()

@@ -6,7 +6,8 @@ from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity
 from rescind_learning.bundle.files import bundle_files
 from rescind_learning.models import initial_weights
-from rescind_learning.models.factory import ModelFiles, build_network, make_start
+from rescind_learning.models.factory import build_network, make_start
+from rescind_learning.models.layout import ModelFiles
 
 SIGNER = Identity(bytes(32))
 

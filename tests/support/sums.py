@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from rescind_coordinator.aggregation.ckks import encrypted_sum
+from rescind_coordinator.aggregation.ckks import CkksAggregator
 from rescind_coordinator.aggregation.exchange import Exchange
-from rescind_coordinator.aggregation.masking import masked_sum
+from rescind_coordinator.aggregation.masking import MaskingAggregator
 from rescind_coordinator.connections.connection import Connection
 from rescind_coordinator.connections.session import Session
 from rescind_core.errors import ProtocolError
@@ -20,9 +20,12 @@ from rescind_crypto.secagg.masking import MaskingSilo
 from rescind_crypto.secagg.threshold import default_threshold
 from rescind_ledger.entries.head import Head
 from rescind_proto import chunks, pb
-from rescind_silo.agent.secure_sum import Attempt
+from rescind_silo.agent.secure_sum import CkksAttempt, MaskingAttempt
 
-SCHEMES = {"masking": (MaskingSilo, masked_sum), "ckks": (CkksSilo, encrypted_sum)}
+SCHEMES = {
+    "masking": (MaskingSilo, MaskingAggregator().sum),
+    "ckks": (CkksSilo, CkksAggregator().sum),
+}
 ORDERS = {
     "masking": ("begin", "share", "open", "mask", "confirm", "reveal"),
     "ckks": ("begin", "make_key", "open_key", "encrypt", "agree", "decrypt"),
@@ -123,7 +126,8 @@ class Sum:
         self.dropped = self.silos.dropped
         exchange = Exchange(silos=self.silos, task=pb.Task(), terms=self.terms)
         self.survivors = exchange.charges.keys()
-        attempts = {m: Attempt(self.machines[m.name], m, m.release) for m in self.members}
+        kind = {"masking": MaskingAttempt, "ckks": CkksAttempt}[self.scheme]
+        attempts = {m: kind(self.machines[m.name], m, m.release) for m in self.members}
         tasks = [m.link.take_replies(m.replies(attempt)) for m, attempt in attempts.items()]
         listening = asyncio.gather(*tasks)
         try:

@@ -1,10 +1,6 @@
 """All that can be wrong with a simulation's input. It shows before anything is stored or spent."""
 
 from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from rescind.simulation.erasures import require_a_class_to_remain
 from rescind.targets import Orders, Silo
@@ -13,8 +9,6 @@ from rescind_core.errors import InputError
 from rescind_core.kinds.methods import METHODS
 from rescind_core.kinds.risks import RISKS, Risk
 from rescind_core.kinds.schemes import SCHEMES
-from rescind_learning.data.encoding import Encoder
-from rescind_learning.data.sources import read_source
 from rescind_learning.job.disclosure import risks_of
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.unlearning import methods
@@ -43,12 +37,6 @@ def require_known_silos(orders: Orders, roster: Collection[str]) -> None:
             f"--erase names the silo {unknown[0]!r}, which is not in this simulation.",
             f"Choose from {', '.join(roster)}.",
         )
-
-
-def public_inputs(spec: Spec, path: Path) -> tuple[NDArray[np.float32], list[str]]:
-    """Return the rows as the model takes them, and notes on what was tolerated."""
-    encoder = Encoder(read_source(path, spec.data), spec.data)
-    return encoder.inputs(), encoder.notes
 
 
 def risks_for(spec: Spec, orders: Orders, *, threshold: int, remaining: int) -> list[Risk]:

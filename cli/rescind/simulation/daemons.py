@@ -54,20 +54,22 @@ def run_agent(log: Path, parent: Connection, address: str, threads: int) -> None
     asyncio.run(Agent(StateDir(log.parent), address).run())
 
 
-def run_team(log: Path, parent: Connection, address: str, threads: int, processes: int) -> None:
+def run_under_torchrun(
+    log: Path, parent: Connection, address: str, threads: int, processes: int
+) -> None:
     _write_to(log)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
     options = ["--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
     agent = ["-m", "rescind_silo", str(log.parent.absolute()), address]
     environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
-    with subprocess.Popen([*torchrun, *options, *agent], env=environment) as team:  # noqa: S603
+    with subprocess.Popen([*torchrun, *options, *agent], env=environment) as launched:  # noqa: S603
 
         def end_with_parent() -> None:
             wait([parent])
-            team.terminate()  # Torchrun passes it on.
+            launched.terminate()  # Torchrun passes it on.
 
         threading.Thread(target=end_with_parent, daemon=True).start()
-    sys.exit(team.returncode)
+    sys.exit(launched.returncode)
 
 
 def _write_to(log: Path) -> None:

@@ -21,7 +21,8 @@ from rescind_ledger.entries.silo import Requested
 from rescind_proto.channel import Credentials
 from rescind_silo.admin.actions import Administrator
 from rescind_silo.client import enrolment
-from rescind_silo.storage.state_dir import Connection, Registration, StateDir
+from rescind_silo.storage.settings import Connection, Registration
+from rescind_silo.storage.state_dir import StateDir
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,9 @@ class Processes:
             if each == 1:
                 self._start(daemons.run_agent, folder / "agent.log", address, threads)
             else:
-                self._start(daemons.run_team, folder / "agent.log", address, threads, each)
+                self._start(
+                    daemons.run_under_torchrun, folder / "agent.log", address, threads, each
+                )
 
     async def watch_over(self, work: Coroutine[None, None, T]) -> T:
         """Do the work, unless a daemon dies first: the work would then wait for it for ever."""

@@ -17,13 +17,14 @@ from rescind.simulation.processes import Processes
 from rescind.simulation.warnings import setbacks
 from rescind.targets import Orders, Silo
 from rescind_coordinator.planning import planner
-from rescind_coordinator.planning.submission import choose_threshold, make_parts
+from rescind_coordinator.planning.requirements import choose_threshold, make_parts
 from rescind_coordinator.rpc.client import Operator
 from rescind_core.errors import InputError
 from rescind_core.locks import locked
 from rescind_crypto.hashing import content_digest
+from rescind_learning.data.public_inputs import read_inputs
 from rescind_learning.job.job import Job
-from rescind_learning.models.devices import find_device
+from rescind_learning.models.devices import require_device
 from rescind_learning.spec.job_file import Spec
 from rescind_ledger.export.layout import require_silo_names
 from rescind_ledger.verify.verifier import Verified, verify
@@ -41,7 +42,7 @@ def run(
 ) -> Verified:
     """Train what is not trained, carry out the new orders, and return the verified export."""
     require_silo_names(files)
-    find_device(equipment.device)
+    require_device(equipment.device)
     cap = planner.bound_of(spec)
     checks.require_orders_to_fit(spec, orders, files)
     registrations = {silo: describe_file(path, spec.data) for silo, path in files.items()}
@@ -51,7 +52,7 @@ def run(
     notes = [text for file in unseen for text in check_file(file, spec.data)]
     public = None
     if orders.public_data:
-        public, tolerated = checks.public_inputs(spec, orders.public_data)
+        public, tolerated = read_inputs(spec.data, orders.public_data)
         notes += tolerated
     if not (folder / "coordinator").exists():  # A stored job is not planned again.
         planner.plan(spec, equipment.code)

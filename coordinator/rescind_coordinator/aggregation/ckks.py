@@ -3,31 +3,46 @@
 import asyncio
 from collections.abc import Mapping
 
-from rescind_coordinator.aggregation.exchange import Exchange
+from rescind_coordinator.aggregation.exchange import Aggregator, Exchange
 from rescind_coordinator.connections.connection import Bulk
 from rescind_coordinator.connections.session import Session
 from rescind_core.errors import ProtocolError
 from rescind_crypto.fixed_point import EncodedVector
 from rescind_crypto.secagg.ckks import CkksCoordinator, SharedKey
+from rescind_crypto.secagg.ckks.cipher import polynomial_bytes
+from rescind_crypto.secagg.ckks.packing import Packing
 from rescind_proto import pb
 
 
-async def encrypted_sum(exchange: Exchange) -> EncodedVector:
-    silos, ckks = exchange.silos, CkksCoordinator(exchange.terms)
-    keys = await exchange.begin(ckks)
-    try:
-        maker = await _spread_a_key(silos, ckks, keys)
-    finally:
-        silos.settle(ckks.disputes)
-    await exchange.collect(
-        pb.Command(encrypt=maker), ckks.inputs, lambda silo, sent: ckks.add_tag(silo, sent.tag)
-    )
-    agreement = await asyncio.to_thread(ckks.close_inputs)
-    await silos.ask(
-        pb.Command(agree=pb.Agreement(**vars(agreement))),
-        lambda silo, reply: ckks.add_confirmation(silo, reply.signature),
-    )
-    return await _decrypt(silos, ckks, ckks.close_confirmations(), exchange.terms.length)
+class CkksAggregator(Aggregator):
+    steps = {
+        "make_key": "making the shared key",
+        "open_key": "checking the shared key",
+        "encrypt": "computing and sending encrypted vectors",
+        "agree": "agreeing on the survivors",
+        "decrypt": "decrypting the sum",
+    }
+
+    def upload_bytes(self, silos: int, length: int) -> int:
+        packing = Packing(parties=silos, length=length)
+        return packing.ciphertexts * polynomial_bytes(packing)
+
+    async def sum(self, exchange: Exchange) -> EncodedVector:
+        silos, ckks = exchange.silos, CkksCoordinator(exchange.terms)
+        keys = await exchange.begin(ckks)
+        try:
+            maker = await _spread_a_key(silos, ckks, keys)
+        finally:
+            silos.settle(ckks.disputes)
+        await exchange.collect(
+            pb.Command(encrypt=maker), ckks.inputs, lambda silo, sent: ckks.add_tag(silo, sent.tag)
+        )
+        agreement = await asyncio.to_thread(ckks.close_inputs)
+        await silos.ask(
+            pb.Command(agree=pb.Agreement(**vars(agreement))),
+            lambda silo, reply: ckks.add_confirmation(silo, reply.signature),
+        )
+        return await _decrypt(silos, ckks, ckks.close_confirmations(), exchange.terms.length)
 
 
 async def _spread_a_key(silos: Session, ckks: CkksCoordinator, keys: pb.KeyList) -> str:

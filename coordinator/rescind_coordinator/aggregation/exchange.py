@@ -1,11 +1,13 @@
 """The parts of a sum that do not depend on its scheme: the first step, and the inputs."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 from rescind_coordinator.connections.connection import Bulk
 from rescind_coordinator.connections.session import Session
+from rescind_crypto.fixed_point import EncodedVector
 from rescind_crypto.secagg.attempt.inputs import Inputs
 from rescind_crypto.secagg.attempt.terms import Keys, Terms
 from rescind_crypto.secagg.ckks import CkksCoordinator
@@ -55,3 +57,18 @@ class Exchange:
             inputs.start_over()
             self.charges.clear()
             await self.silos.ask(pb.Command(resend=pb.Empty()), take, bulk=bulk)
+
+
+class Aggregator(ABC):
+    """The coordinator's side of one scheme."""
+
+    steps: Mapping[str, str]
+    """Its commands after `begin`, in order, each with what the status says of it."""
+
+    @abstractmethod
+    def upload_bytes(self, silos: int, length: int) -> int:
+        """Return what one silo sends for a vector of this length."""
+
+    @abstractmethod
+    async def sum(self, exchange: Exchange) -> EncodedVector:
+        """Run one attempt, and return the total of the survivors' vectors."""

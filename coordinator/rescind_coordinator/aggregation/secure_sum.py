@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescind_coordinator.aggregation import central_noise
-from rescind_coordinator.aggregation.ckks import encrypted_sum
 from rescind_coordinator.aggregation.exchange import Exchange
-from rescind_coordinator.aggregation.masking import masked_sum
+from rescind_coordinator.aggregation.schemes import AGGREGATORS
 from rescind_coordinator.connections.session import Session, failure
 from rescind_coordinator.erasure import runs, sealing
 from rescind_coordinator.jobs import lineage
@@ -24,14 +23,13 @@ from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_crypto.fixed_point import EncodedVector, FixedPoint
 from rescind_learning.job.job import Job, task_digest
 from rescind_learning.job.task_params import TaskParams
-from rescind_learning.models.network import Weights
+from rescind_learning.models.layout import Weights
 from rescind_ledger.entries.coordinator import Failed, Summed
 from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.silo import SliceCheckpoint
 from rescind_ledger.verify.log_checks import pays_for
 from rescind_proto import pb
 
-_SCHEMES = {"masking": masked_sum, "ckks": encrypted_sum}
 _ATTEMPTS = 3
 _FINAL = {pb.BUDGET_SPENT, pb.NO_RUNNING_TOTAL, pb.UNKNOWN_START, pb.WITHDRAWN}
 """Refusals that no waiting would end."""
@@ -235,7 +233,7 @@ async def _attempt(
         check_charge=check_charge,
         applied=lineage.last_applied(job),
     )
-    words = await _SCHEMES[job.approved.spec.aggregation](exchange)
+    words = await AGGREGATORS[job.approved.spec.aggregation].sum(exchange)
 
     survivors, sizes = exchange.charges.keys(), job.sizes
     if params.is_update and params.mechanism.noise_mode == "central":

@@ -10,7 +10,7 @@ from rescind_coordinator.erasure import runs, validation
 from rescind_coordinator.erasure.methods import fused
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_crypto.hashing import content_digest
-from rescind_learning.models.factory import close_outputs
+from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.entries.coordinator import Restricted, Restricting
 from rescind_proto.channel import LARGEST_BATCH
 

@@ -10,7 +10,7 @@ from rescind_coordinator.storage.tables import ErasureRow
 from rescind_core.kinds.methods import Loss, Method
 from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.identity import PublicIdentity
-from rescind_learning.models.network import Weights
+from rescind_learning.models.layout import Weights
 from rescind_learning.unlearning.fused.adapter import Adapter
 from rescind_learning.unlearning.sisa import Place
 from rescind_ledger.entries.batch import RequestBatch

@@ -10,8 +10,8 @@ from rescind_coordinator.jobs import recovery
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.storage.tables import ErasureRow, Row
 from rescind_core.kinds.methods import METHODS, Method
-from rescind_learning.models.factory import close_outputs
 from rescind_learning.unlearning import methods
+from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.entries.certificate import Check
 from rescind_ledger.entries.chain import Entry
 from rescind_ledger.entries.coordinator import ModelMade

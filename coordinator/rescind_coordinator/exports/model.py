@@ -11,7 +11,6 @@ from rescind_core.errors import RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity
 from rescind_learning.bundle.files import bundle_files
-from rescind_learning.models import initial_weights
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import Downloaded, ModelMade, Restricted
 
@@ -65,11 +64,11 @@ def _require_clean(job: ActiveJob) -> tuple[str, list[int]] | None:
 def _bundle(
     job: ActiveJob, weights: bytes, log: Sequence[Record], signer: Identity
 ) -> dict[str, bytes]:
-    start, entries = job.parts().start, [record.entry for record in log]
+    entries = [record.entry for record in log]
     return bundle_files(
         job.approved.spec,
         weights,
-        frozen=initial_weights.frozen_part(job.member.module, start) if start else None,
+        frozen=_frozen_layers(job),
         shards=job.approved.plan.shards,
         lineage=[
             {"time": record.time.isoformat(), **entry.model_dump(mode="json", exclude={"kind"})}
@@ -79,3 +78,13 @@ def _bundle(
         card=model_card(job.approved, job.digest, entries, weights=job.network.size),
         signer=signer,
     )
+
+
+def _frozen_layers(job: ActiveJob) -> bytes | None:
+    spec, files = job.approved.spec, job.parts()
+    if not (files.start and (spec.model.plugin or spec.model.frozen)):
+        return None
+    from rescind_learning.models.factory import empty_network  # Both import torch.
+    from rescind_learning.models.initial_weights import frozen_part
+
+    return frozen_part(empty_network(spec.model, spec.data, 1, files.code).module, files.start)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from rescind_coordinator.jobs.quality import measurements
 from rescind_crypto.identity import PublicIdentity
 from rescind_learning.job.job import Job
+from rescind_learning.labels import label_kind
 from rescind_learning.spec.data_spec import Data
 from rescind_ledger.entries.certificate import Certificate, assumption_of
 from rescind_ledger.entries.chain import Entry
@@ -41,8 +42,7 @@ def _model(job: Job, digest: str, entries: Sequence[Entry], weights: int) -> Ite
     if model.pretrained:
         frozen = ", ".join(map(_text, model.frozen or ())) or "none"
         yield f"Pretrained weights: SHA-256 `{model.pretrained.sha256}`. Frozen layers: {frozen}."
-    answers = ", ".join(map(_text, data.label.classes)) or f"a number {_span(data.label.range)}"
-    yield f"It predicts {_text(data.label_column)}: {answers}."
+    yield f"It predicts {_text(data.label_column)}: {_text(label_kind(data).description)}."
     rounds = rounds_trained(entries)
     silos = ", ".join(map(_text, job.roster))
     yield f"It was trained in {rounds} rounds of {job.spec.training.strategy}, by {silos}."

@@ -20,8 +20,9 @@ from rescind_core import clock
 from rescind_core.errors import RescindError
 from rescind_core.kinds.methods import Method
 from rescind_learning.job.job import Job
-from rescind_learning.models.factory import ModelFiles, outline, starting_weights
-from rescind_learning.models.network import Network, Weights
+from rescind_learning.models.layout import Layout, ModelFiles, Weights
+from rescind_learning.models.outline import outline
+from rescind_learning.models.seeding import starting_weights
 from rescind_learning.unlearning import methods
 from rescind_ledger.entries.silo import Requested, Restriction
 from rescind_proto import pb
@@ -63,15 +64,15 @@ class ActiveJob:
         self.changed.ring()
 
     @cached_property
-    def network(self) -> Network:
+    def network(self) -> Layout:
         return self._outline(self.approved.plan.shards)
 
     @cached_property
-    def member(self) -> Network:
+    def member(self) -> Layout:
         """One shard's part of the network: without shards, all of it."""
         return self._outline(1)
 
-    def _outline(self, shards: int) -> Network:
+    def _outline(self, shards: int) -> Layout:
         model, data = self.approved.spec.model, self.approved.spec.data
         return outline(model, data, shards, ModelFiles(code=self._plugins.code_for(model)))
 

@@ -6,19 +6,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from rescind_coordinator.aggregation import central_noise
+from rescind_coordinator.aggregation.schemes import AGGREGATORS
 from rescind_coordinator.planning import planner
-from rescind_coordinator.planning.submission import choose_threshold, make_parts
+from rescind_coordinator.planning.requirements import choose_threshold, make_parts
 from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_core.schema import Document
-from rescind_crypto.hashing import content_digest
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism, every_part
-from rescind_crypto.secagg.ckks.cipher import polynomial_bytes
-from rescind_crypto.secagg.ckks.packing import Packing
 from rescind_learning.job.job import Job
 from rescind_learning.job.task_params import TaskParams
-from rescind_learning.models.factory import ModelFiles, build_network, outline
+from rescind_learning.models.layout import NO_FILES, ModelFiles
+from rescind_learning.models.outline import outline
 from rescind_learning.spec.job_file import Spec
-from rescind_learning.training.validation import splits_by_example
 from rescind_ledger.accounting import rdp
 from rescind_ledger.entries.certificate import assumption_of
 
@@ -90,7 +88,9 @@ def forecast(
 ) -> Forecast:
     threshold = choose_threshold(spec, len(sizes))
     plan = planner.plan(spec, code, released_size_noise=released_size_noise)
-    parts = make_parts(spec, code, pretrained)
+    # Only weights or code that a user brings can be at fault, and checking those needs torch.
+    brought = spec.model.plugin or spec.model.pretrained
+    parts = make_parts(spec, code, pretrained) if brought else NO_FILES
     job = Job(
         spec=spec,
         dataset=spec.name,
@@ -99,10 +99,12 @@ def forecast(
         threshold=threshold,
         plan=plan,
         seed=secrets.token_hex(32),
-        start=content_digest(parts.start) if parts.start else None,
+        start=secrets.token_hex(32) if spec.model.has_start else None,
     )
-    weights, bound = outline(spec.model, spec.data, parts=parts).size, plan.bound
+    layout, bound = outline(spec.model, spec.data, parts=parts), plan.bound
+    weights = layout.size
     repairs = Purpose.REPAIR in plan.allowances
+    upload_bytes = AGGREGATORS[spec.aggregation].upload_bytes
     return Forecast(
         epsilon=bound.epsilon if bound else None,
         delta=bound.delta if bound else None,
@@ -114,10 +116,10 @@ def forecast(
         training=_training(job, sizes, weights, parts) if spec.trains else None,
         erasure_runs=plan.erasure_runs if bound else None,
         bytes_per_round=Bytes(
-            upload=_upload(spec, job.sample_size, weights),
+            upload=upload_bytes(job.sample_size, weights),
             download=4 * weights,
-            adapter_upload=_upload(spec, len(sizes), plan.adapter_weights) if repairs else None,
-            start=len(parts.start or b""),
+            adapter_upload=upload_bytes(len(sizes), plan.adapter_weights) if repairs else None,
+            start=sum(layout.tensor_bytes) if job.start else 0,
         ),
     )
 
@@ -151,7 +153,7 @@ def _training(job: Job, sizes: Mapping[str, int], weights: int, parts: ModelFile
         total_size=sum(sizes[silo] for silo in sample),
     )
     params.share(weights)
-    model, data = job.spec.model, job.spec.data
+
     local, noise = plan.unnoised_steps or params.mechanism, params.mechanism.noise_multiplier
     if plan.update_norm:
         a_round = plan.update_norm
@@ -169,14 +171,14 @@ def _training(job: Job, sizes: Mapping[str, int], weights: int, parts: ModelFile
         silos_per_round=len(sample),
         noise_multiplier=noise,
         noise_per_weight=deviation * math.sqrt(plan.rounds),
-        one_at_a_time=bool(model.plugin and plan.bound)
-        and not splits_by_example(build_network(model, data, parts=parts), data),
+        one_at_a_time=bool(job.spec.model.plugin and plan.bound) and _is_slow(job.spec, parts),
         reach=a_round * plan.rounds,
     )
 
 
-def _upload(spec: Spec, silos: int, length: int) -> int:
-    if spec.aggregation == "masking":
-        return 4 * length
-    packing = Packing(parties=silos, length=length)
-    return packing.ciphertexts * polynomial_bytes(packing)
+def _is_slow(spec: Spec, parts: ModelFiles) -> bool:
+    """Return whether a plug-in must be run on each example alone."""
+    from rescind_learning.models.factory import build_network  # Both import torch.
+    from rescind_learning.training.validation import splits_by_example
+
+    return not splits_by_example(build_network(spec.model, spec.data, parts=parts), spec.data)

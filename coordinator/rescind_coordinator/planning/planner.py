@@ -14,8 +14,8 @@ from rescind_core.kinds.tasks import TASKS, Cohort, Purpose
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism
 from rescind_learning.job.delta import require_delta_within_reach
 from rescind_learning.job.job import Plan, StepSize
-from rescind_learning.models.factory import ModelFiles, outline
-from rescind_learning.models.network import Network
+from rescind_learning.models.layout import Layout, ModelFiles
+from rescind_learning.models.outline import outline
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.unlearning import methods
 from rescind_ledger.accounting import rdp
@@ -177,7 +177,7 @@ def require_rounds(spec: Spec, rounds: int) -> None:
         )
 
 
-def _require_within_limits(spec: Spec, network: Network, shards: int) -> None:
+def _require_within_limits(spec: Spec, network: Layout, shards: int) -> None:
     if shards * network.size > _LARGEST_MODEL:
         raise InputError(
             f"The model has {shards * network.size:,} weights; the limit is {_LARGEST_MODEL:,}.",

@@ -61,7 +61,7 @@ class Operator:
         await _answer(self._stub.TrainFurther(pb.Rounds(job=job, rounds=rounds)))
 
     async def supply_public_data(self, job: str, inputs: "NDArray[np.float32]") -> None:
-        from rescind_learning.unlearning.distillation import serialise_inputs
+        from rescind_learning.data.public_inputs import serialise_inputs
 
         framed = chunks.frame_folder({job: serialise_inputs(inputs)})
         await _answer(self._stub.SupplyPublicData(framed))

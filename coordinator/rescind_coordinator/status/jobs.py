@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator
 
+from rescind_coordinator.aggregation.schemes import AGGREGATORS
 from rescind_coordinator.erasure import runs
 from rescind_coordinator.exports import model
 from rescind_coordinator.jobs import recovery
@@ -10,23 +11,13 @@ from rescind_coordinator.runner import Runner
 from rescind_coordinator.status import erasures, models
 from rescind_coordinator.status.views import Approval, Download, JobState, JobView
 from rescind_core.kinds.tasks import Purpose
+from rescind_learning.labels import label_kind
 from rescind_ledger.entries.coordinator import Downloaded, Steering, Submitted, Summed
 from rescind_report.early_end import early_end
 
-_STEPS = {
+_COMMANDS = {
     "count": "releasing noised sizes",
-    "begin": "1 of 6, exchanging keys",
-    "share": "2 of 6, dealing shares",
-    "open": "3 of 6, checking shares",
-    "mask": "4 of 6, computing and sending masked vectors",
-    "confirm": "5 of 6, agreeing on the survivors",
-    "reveal": "6 of 6, unmasking the sum",
-    "make_key": "2 of 6, making the shared key",
-    "open_key": "3 of 6, checking the shared key",
-    "encrypt": "4 of 6, computing and sending encrypted vectors",
-    "agree": "5 of 6, agreeing on the survivors",
-    "decrypt": "6 of 6, decrypting the sum",
-    "resend": "4 of 6, sending the vectors again",
+    "resend": "sending the vectors again",
     "keep_model": "fetching the model",
     "seal": "destroying the old weights",
     "certify": "delivering certificates",
@@ -65,7 +56,7 @@ def job_view(runner: Runner) -> JobView:
         rounds_of={silo: sum(silo in one.charges for one in rounds) for silo in approved.roster},
         can=sorted(ways_to_steer(runner)),
         runs_left=_runs_left(job),
-        metric="Accuracy" if approved.spec.data.label.classes else "Mean absolute error",
+        metric=label_kind(approved.spec.data).metric,
         quality=models.quality(job, entries),
         versions=models.versions(job, held_back=obstacle is not None),
         downloads=[
@@ -148,11 +139,17 @@ def _approvals(job: ActiveJob) -> dict[str, Approval]:
 
 
 def _step(job: ActiveJob) -> str | None:
-    talk = job.pool.session
-    if talk is None or talk.job != job.digest or talk.step not in _STEPS:
+    """Describe the command that the job's silos are answering now."""
+    of_a_sum = {"begin": "exchanging keys", **AGGREGATORS[job.approved.spec.aggregation].steps}
+    steps = _COMMANDS | {
+        command: f"{number} of {len(of_a_sum)}, {text}"
+        for number, (command, text) in enumerate(of_a_sum.items(), start=1)
+    }
+    session = job.pool.session
+    if session is None or session.job != job.digest or session.step not in steps:
         return None
-    awaited = f"; waiting for {_names(sorted(talk.awaited))}" if talk.awaited else ""
-    return _STEPS[talk.step] + awaited
+    awaited = f"; waiting for {_names(sorted(session.awaited))}" if session.awaited else ""
+    return steps[session.step] + awaited
 
 
 def _further_rounds(job: ActiveJob) -> int | None:

@@ -5,11 +5,11 @@ import asyncio
 from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import ErasureRow, JobRow
 from rescind_core.errors import RescindError
-from rescind_learning.models.network import Network, Weights
+from rescind_learning.models.layout import Layout, Weights
 from rescind_learning.training.strategies import ServerStep
 from rescind_learning.unlearning.fused.adapter import Adapter
 
-Layout = Network | Adapter | ServerStep
+Stored = Layout | Adapter | ServerStep
 
 
 class LostWeightsError(RescindError):
@@ -32,10 +32,10 @@ class CheckpointStore:
             )
         return data
 
-    async def weights(self, layout: Layout, digest: str | None) -> Weights:
+    async def weights(self, layout: Stored, digest: str | None) -> Weights:
         return await asyncio.to_thread(layout.parse, await self.load(digest))
 
-    async def keep(self, layout: Layout, weights: Weights) -> str:
+    async def keep(self, layout: Stored, weights: Weights) -> str:
         return await asyncio.to_thread(lambda: self.checkpoints.put(layout.serialise(weights)))
 
     async def require_room(self, weights: int) -> None:

@@ -16,7 +16,9 @@ from rescind_core.errors import ProtocolError, RescindError
 from rescind_core.kinds.tasks import Purpose
 from rescind_learning.analytics import metrics
 from rescind_learning.job.task_params import TaskParams
-from rescind_learning.models.network import Weights
+from rescind_learning.labels import label_kind
+from rescind_learning.labels.base import Figure
+from rescind_learning.models.layout import Weights
 from rescind_ledger.entries.chain import Entry, read_record
 from rescind_ledger.entries.coordinator import EndedEarly, Estimate, Evaluated, ModelMade, Summed
 from rescind_ledger.entries.silo import Spend
@@ -152,9 +154,8 @@ async def evaluate(job: ActiveJob) -> None:
         bins = TaskParams(job=current, purpose=Purpose.EVALUATION, total_size=persons).score_bins
         query = pb.Task(model=row.model, evaluation=pb.Empty())
         if total := await secure_sum(job, query, metrics.quality_length(bins)):
-            (accuracy, auroc), error = metrics.quality(total.vector, total.noise), None
-            if range := job.approved.spec.data.label.range:
-                accuracy, error = None, metrics.as_error(accuracy, range)
+            rightness, auroc = metrics.quality(total.vector, total.noise)
+            accuracy, error = label_kind(job.approved.spec.data).scores(rightness)
             evaluated = Evaluated(
                 job_digest=job.digest,
                 model=row.model,
@@ -167,7 +168,7 @@ async def evaluate(job: ActiveJob) -> None:
     job.store.save(row, *results)
 
 
-def estimate(figure: metrics.Figure | None) -> Estimate | None:
+def estimate(figure: Figure | None) -> Estimate | None:
     return figure and Estimate(
         value=float(f"{figure.value:.4g}"), margin=float(f"{figure.margin:.4g}")
     )

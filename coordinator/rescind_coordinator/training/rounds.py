@@ -8,7 +8,7 @@ import numpy as np
 from rescind_coordinator.aggregation.secure_sum import Shortfall, purpose_of, sum_or_shortfall
 from rescind_coordinator.jobs import lineage
 from rescind_coordinator.jobs.context import ActiveJob
-from rescind_learning.models.network import Weights
+from rescind_learning.models.layout import Weights
 from rescind_learning.training.strategies import ServerStep
 from rescind_ledger.entries.coordinator import Summed
 from rescind_proto import pb

@@ -2,8 +2,8 @@
 
 from rescind_coordinator.aggregation.secure_sum import secure_sum
 from rescind_coordinator.jobs.context import ActiveJob
-from rescind_learning.analytics.metrics import Figure
 from rescind_learning.analytics.statistics import StatisticsLayout
+from rescind_learning.labels.base import Figure
 from rescind_ledger.entries.coordinator import ColumnFigures, Described, Estimate
 from rescind_proto import pb
 

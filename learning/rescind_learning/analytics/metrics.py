@@ -3,25 +3,18 @@
 A silo turns one row of each person into counts. The coordinator turns the total into figures,
 each with a margin of two standard deviations of the noise.
 
-In regression a row is wrong in part: by its error, as a share of the label's range. So the same
-counts give the mean absolute error.
+A label that is a number can be wrong in part, so the same counts give its mean absolute error.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from rescind_learning.data.persons import Examples
+from rescind_learning.labels.base import Figure, LabelKind
 
 Counts = NDArray[np.float64]
-
-
-class Figure(NamedTuple):
-    value: float
-    margin: float
 
 
 def score_bins(*, classes: int, persons: float, noise: float) -> int:
@@ -31,13 +24,13 @@ def score_bins(*, classes: int, persons: float, noise: float) -> int:
     return min(1024, max(8, round(1.5 * math.sqrt(persons / noise)))) if noise else 1024
 
 
-def quality_tally(logits: torch.Tensor, batch: Examples, bins: int) -> Counts:
-    """Count right and wrong answers, then, given bins, each class's scores."""
-    counts: Counts = _right_and_wrong(logits, batch).sum(axis=0)
+def quality_tally(label: LabelKind, outputs: Counts, batch: Examples, bins: int) -> Counts:
+    """Count right and wrong answers and, given bins, the scores of each of two classes."""
+    counts: Counts = _right_and_wrong(label, outputs, batch).sum(axis=0)
     if not bins:
         return counts
-    # Halving the log-odds spreads out the confident scores, where a rare class's all lie.
-    scores = torch.sigmoid((logits[:, 1].double() - logits[:, 0].double()) / 2).numpy()
+    # The sigmoid of half the log-odds spreads out the confident scores, where a rare class's lie.
+    scores = (1 + np.tanh((outputs[:, 1] - outputs[:, 0]) / 4)) / 2
     cells = batch.labels * bins + np.minimum((scores * bins).astype(np.int64), bins - 1)
     return np.concatenate([counts, np.bincount(cells, minlength=2 * bins)])
 
@@ -62,12 +55,12 @@ def quality(total: Counts, noise: float) -> tuple[Figure | None, Figure | None]:
 CHECK_LENGTH = 8
 
 
-def check_tally(before: torch.Tensor, after: torch.Tensor, batch: Examples) -> Counts:
+def check_tally(label: LabelKind, before: Counts, after: Counts, batch: Examples) -> Counts:
     """Count rows by three things: forgotten or not, wrong before the repair, and wrong after it.
 
     With one joint count, both accuracies share much of their noise, and their gap has less.
     """
-    answers = _right_and_wrong(before, batch), _right_and_wrong(after, batch)
+    answers = _right_and_wrong(label, before, batch), _right_and_wrong(label, after, batch)
     joint = np.einsum("rf,rb,ra->fba", np.eye(2)[batch.forget.astype(np.intp)], *answers)
     return np.asarray(joint).ravel()
 
@@ -81,18 +74,9 @@ def check(total: Counts, noise: float) -> list[Figure | None]:
     ]
 
 
-def as_error(accuracy: Figure | None, label: tuple[float, float]) -> Figure | None:
-    """Read an accuracy of regression as the mean absolute error, in the label's unit."""
-    width = label[1] - label[0]
-    return accuracy and Figure((1 - accuracy.value) * width, accuracy.margin * width)
-
-
-def _right_and_wrong(logits: torch.Tensor, batch: Examples) -> Counts:
+def _right_and_wrong(label: LabelKind, outputs: Counts, batch: Examples) -> Counts:
     """Return a pair for each row, which adds up to 1."""
-    if logits.shape[1] == 1:
-        wrong = np.abs(logits[:, 0].double().clamp(-1, 1).numpy() - batch.labels) / 2
-    else:
-        wrong = (logits.argmax(dim=1).numpy() != batch.labels).astype(np.float64)
+    wrong = label.wrongness(outputs, batch.labels)
     return np.column_stack([1 - wrong, wrong])
 
 

@@ -12,8 +12,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_learning.analytics.metrics import Counts, Figure
+from rescind_learning.analytics.metrics import Counts
 from rescind_learning.data.persons import Examples
+from rescind_learning.labels import label_kind
+from rescind_learning.labels.base import Figure
 from rescind_learning.spec.job_file import Spec, Statistics
 
 
@@ -70,7 +72,7 @@ class StatisticsLayout:
     def __init__(self, spec: Spec) -> None:
         data, wanted = spec.data, spec.statistics or Statistics()
         kinds = [(name, f.categories, f.range) for name, f in data.features.items()]
-        kinds.append((data.label_column, tuple(data.label.classes), data.label.range))
+        kinds += [(name, tuple(c.groups), c.range) for name, c in label_kind(data).columns.items()]
         self._columns = {
             place: _Column(name, _intervals(range, wanted.bins) if range else values or (), range)
             for place, (name, values, range) in enumerate(kinds)

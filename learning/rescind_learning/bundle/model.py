@@ -3,15 +3,15 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from rescind_core.errors import InputError, ProtocolError, RescindError
-from rescind_learning.bundle.files import FROZEN, WEIGHTS, damaged, read_folder
+from rescind_learning.bundle.files import FROZEN, WEIGHTS, Contents, damaged, read_folder
 from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.persons import in_parts
 from rescind_learning.data.sources import read_source
@@ -19,11 +19,14 @@ from rescind_learning.data.sources.arrow import read_objects
 from rescind_learning.data.sources.grid import Wanted
 from rescind_learning.data.sources.npz import channels_first
 from rescind_learning.data.sources.source import Source
-from rescind_learning.models import initial_weights, plugins
-from rescind_learning.models.factory import ModelFiles, build_network
-from rescind_learning.models.network import Network, Weights
-from rescind_learning.spec.data_spec import Data
-from rescind_learning.training.reproducibility import require_reproducible
+from rescind_learning.labels import label_kind
+from rescind_learning.models import plugins
+from rescind_learning.models.dense import dense_outputs, is_dense
+from rescind_learning.models.layout import ModelFiles
+from rescind_learning.models.outline import outline
+
+if TYPE_CHECKING:
+    from rescind_learning.models.network import Network
 
 _MOST_NAMED = 20
 
@@ -56,12 +59,32 @@ class UnscoredError(RescindError):
         )
 
 
-@dataclass(frozen=True)
 class Bundle:
-    data: Data
-    network: Network
-    weights: Weights
-    signer: str | None = None
+    def __init__(self, contents: Contents, code: bytes | None) -> None:
+        """Raise `ProtocolError` if the files do not fit the model that they describe."""
+        self._encoding, self._frozen = contents.encoding, contents.files.get(FROZEN)
+        self._code = code
+        self.data, self.signer = contents.encoding.data, contents.signer
+        self.label = label_kind(self.data)
+        model, shards = self._encoding.model, self._encoding.shards or 1
+        dense = is_dense(model) and self._frozen is None
+        self._dense = outline(model, self.data, shards) if dense else None
+        self.weights = (self._dense or self.network).parse(contents.files[WEIGHTS])
+
+    @cached_property
+    def network(self) -> "Network":
+        """The model as a torch module. Only models that numpy cannot run wait for this import."""
+        from rescind_learning.models import initial_weights
+        from rescind_learning.models.factory import build_network
+        from rescind_learning.training.reproducibility import require_reproducible
+
+        model, shards = self._encoding.model, self._encoding.shards or 1
+        if model.plugin:
+            require_reproducible(model.plugin, self._code, self.data)
+        network = build_network(model, self.data, shards, ModelFiles(code=self._code))
+        network.forgiving = model.plugin is not None  # So that `predict` names the rows that fail.
+        initial_weights.load_frozen(network.members, self._frozen)
+        return network
 
     @classmethod
     def load(
@@ -73,15 +96,9 @@ class Bundle:
         allow_unsigned: bool = False,
     ) -> Self:
         contents = read_folder(folder, signer=signer, allow_unsigned=allow_unsigned)
-        described, files = contents.encoding, contents.files
-        parts = ModelFiles(code=plugins.read_code(described.model, plugin))
-        if described.model.plugin:
-            require_reproducible(described.model.plugin, parts.code, described.data)
+        code = plugins.read_code(contents.encoding.model, plugin)
         try:
-            network = build_network(described.model, described.data, described.shards or 1, parts)
-            network.forgiving = described.model.plugin is not None  # So that `predict` names rows.
-            initial_weights.load_frozen(network.members, files.get(FROZEN))
-            return cls(described.data, network, network.parse(files[WEIGHTS]), contents.signer)
+            return cls(contents, code)
         except ProtocolError as error:
             raise damaged(folder, str(error)) from None
 
@@ -108,11 +125,8 @@ class Bundle:
                 "middle of its range, which may be far from usual: fill it in, or train anew."
             )
         unscored = np.isnan(outputs).any(axis=1)
-        best = outputs.argmax(axis=1)
         predictions = Predictions(
-            values=np.where(unscored, "", np.array(classes, object)[best]).tolist()
-            if classes
-            else outputs[:, 0].tolist(),
+            values=self.label.predictions(outputs),
             classes=classes,
             probabilities=outputs[:, : len(classes)],
             notes=notes,
@@ -130,9 +144,13 @@ class Bundle:
 
         A row on which the model fails has NaN.
         """
-        logits = self.network.outputs(self.weights, inputs).double()
-        finite = logits.isfinite().all(dim=1, keepdim=True)
-        return as_answers(logits, self.data).where(finite, torch.nan).numpy()
+        if self._dense:
+            outputs = dense_outputs(self._dense, self.weights, self.label, inputs)
+        else:
+            outputs = self.network.outputs(self.weights, inputs).numpy()
+        finite = np.isfinite(outputs).all(axis=1, keepdims=True)
+        answers = self.label.answers(np.where(finite, outputs, 0).astype(np.float64), np)
+        return np.where(finite, answers, np.nan)
 
     def mark(self, file: Path) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         """Return each row's class in a labelled file, and whether the model gets it right."""
@@ -155,10 +173,3 @@ class Bundle:
                 f"The rows are not a table: {error}",
                 "Pass a path, a data frame or a list of dictionaries, with one type in a column.",
             ) from None
-
-
-def as_answers(logits: torch.Tensor, data: Data) -> torch.Tensor:
-    if data.label.range is None:
-        return logits.softmax(dim=1)
-    low, high = data.label.range
-    return low + (logits.clamp(-1, 1) + 1) * ((high - low) / 2)

@@ -9,8 +9,8 @@ from onnx.reference import ReferenceEvaluator
 from torch import nn
 
 from rescind_core.errors import RescindError
-from rescind_learning.bundle.model import Bundle, as_answers
-from rescind_learning.models.factory import Ensemble, average
+from rescind_learning.bundle.model import Bundle
+from rescind_learning.models.factory import Ensemble
 from rescind_learning.training.trial import made_up_inputs
 
 _TOLERANCE = 1e-4
@@ -20,12 +20,13 @@ class _Served(nn.Module):
     def __init__(self, bundle: Bundle) -> None:
         super().__init__()
         bundle.network.use(bundle.weights)
-        module, self._data = bundle.network.module, bundle.data
+        module, self._label = bundle.network.module, bundle.label
         self.voters = nn.ModuleList(module.voters() if isinstance(module, Ensemble) else [module])
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         votes = [voter(inputs) for voter in self.voters]
-        return as_answers(average(votes) if len(votes) > 1 else votes[0], self._data)
+        outputs = self._label.average(torch.stack(votes), torch) if len(votes) > 1 else votes[0]
+        return self._label.answers(outputs, torch)
 
 
 def to_onnx(bundle: Bundle) -> bytes:
@@ -37,7 +38,7 @@ def to_onnx(bundle: Bundle) -> bytes:
                 _Served(bundle).eval(),
                 (trial[:2],),
                 input_names=["inputs"],
-                output_names=["probabilities" if data.label.classes else "value"],
+                output_names=[bundle.label.answer_name],
                 dynamic_shapes=[{0: torch.export.Dim("rows")}],
                 verbose=False,
             )
@@ -55,7 +56,7 @@ def to_onnx(bundle: Bundle) -> bytes:
 
     # ONNX's own evaluator, because ONNX Runtime reports to its makers by default.
     (theirs,) = ReferenceEvaluator(exported).run(None, {"inputs": trial.numpy()})
-    low, high = data.label.range or (0, 1)
+    low, high = data.label.span
     if not np.allclose(theirs, bundle.outputs(trial.numpy()), atol=_TOLERANCE * (high - low)):
         raise RescindError(
             "The ONNX export does not predict as the model does, so it was not written.",

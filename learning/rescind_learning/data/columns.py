@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from rescind_learning.data.decimal_marks import Marks
 from rescind_learning.data.sources.source import Column
-from rescind_learning.models.factory import FIRST_TOKEN
+from rescind_learning.labels import label_kind
 from rescind_learning.spec.cells import Vocabulary
-from rescind_learning.spec.data_spec import Data, Tokens
+from rescind_learning.spec.data_spec import FIRST_TOKEN, Data, Tokens
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,10 +34,12 @@ def read_column(name: str, column: Column, data: Data, marks: Marks) -> Reading:
         return _tokens(column, data.sequence, Vocabulary([["", *data.missing]]))
     if feature := data.features.get(name):
         missing = Vocabulary([["", *data.missing, *feature.missing]])
+        range = feature.range
         groups: Iterable[Sequence[str]] = ([category] for category in feature.categories or ())
     else:
-        missing, groups = Vocabulary([["", *data.missing]]), data.label.classes.values()
-    if range := (feature or data.label).range:
+        missing, label = Vocabulary([["", *data.missing]]), label_kind(data).columns[name]
+        range, groups = label.range, label.groups.values()
+    if range:
         return _numbers(column, *range, missing, marks)
     return _read(column, Vocabulary(groups).find, missing)
 

@@ -14,16 +14,11 @@ from rescind_core.errors import InputError
 from rescind_learning.data.columns import Reading, read_column
 from rescind_learning.data.decimal_marks import Marks, decimal_mark_of
 from rescind_learning.data.inputs import ImageInputs, TableInputs
-from rescind_learning.data.persons import Inputs, Labels, in_parts
+from rescind_learning.data.persons import Inputs, in_parts
 from rescind_learning.data.sources.source import Source
-from rescind_learning.models.factory import FIRST_TOKEN
-from rescind_learning.spec.data_spec import Data, Feature, Label
-
-NO_LABEL = -1
-
-
-def has_label(labels: Labels) -> NDArray[np.bool_]:
-    return np.asarray(~np.isnan(labels) if labels.dtype.kind == "f" else labels != NO_LABEL)
+from rescind_learning.labels import label_kind
+from rescind_learning.labels.base import LabelColumn, Labels
+from rescind_learning.spec.data_spec import FIRST_TOKEN, Data, Feature
 
 
 class Encoder:
@@ -36,6 +31,7 @@ class Encoder:
         """
         self.source = source
         self._data = data
+        self.label = label_kind(data)
         self._rows = len(source.lines)
         self._forgiving = forgiving
         self.notes: list[str] = []
@@ -87,10 +83,12 @@ class Encoder:
 
     def labels(self) -> Labels:
         self._check_rows()
-        name, range = self._data.label_column, self._data.label.range
+        return self.label.encode([self._label_cells(*one) for one in self.label.columns.items()])
+
+    def _label_cells(self, name: str, column: LabelColumn) -> NDArray[np.float32]:
         reading = self.reading(name)
-        if range:
-            self._check_numbers(name, reading, *range)
+        if column.range:
+            self._check_numbers(name, reading, *column.range)
         elif (cell := reading.example) is not None:
             self._refuse_cells(
                 name,
@@ -104,8 +102,7 @@ class Encoder:
             cause = f"{self.source.path}: no row has a label in {name!r}."
             self._refuse(cause, cause, "Fill the column, or correct data.label.column.")
         self._note(name, reading.missing, "empty, so those rows are left out")
-        values = reading.values
-        return values if range else np.nan_to_num(values, nan=NO_LABEL).astype(np.int64)
+        return reading.values
 
     def reading(self, name: str) -> Reading:
         """Read one column, and judge nothing."""
@@ -181,10 +178,7 @@ class Encoder:
         self._note(name, reading.outside, "too long, and keep their last tokens")
 
     def _proven_mark(self) -> str:
-        kinds: dict[str, Feature | Label] = {
-            **self._data.features,
-            self._data.label_column: self._data.label,
-        }
+        kinds: dict[str, Feature | LabelColumn] = {**self._data.features, **self.label.columns}
         numbers = (c for n, c in self.source.columns.items() if n in kinds and kinds[n].range)
         return decimal_mark_of(cell for column in numbers for cell in column.texts)
 

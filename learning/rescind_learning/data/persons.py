@@ -1,18 +1,24 @@
 """Rows grouped by person, the unit of privacy."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rescind_crypto.fixed_point import pieces_of
 from rescind_crypto.randomness import SecureRandom
-from rescind_learning.models.network import rows_at_once
+from rescind_learning.labels.base import Labels
 
-Labels = NDArray[Any]
-"""Each row's class as int64, or for regression its value in [−1, 1] as float32."""
+_INPUTS_AT_ONCE = 2**18
+_ROWS_AT_ONCE = 512
+
+
+def rows_at_once(shape: Sequence[int]) -> int:
+    """Return how many inputs of this shape to read and run together."""
+    return min(_ROWS_AT_ONCE, max(4, _INPUTS_AT_ONCE // max(1, math.prod(shape))))
 
 
 class Inputs(Protocol):

@@ -15,7 +15,7 @@ from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism
 from rescind_crypto.secagg import threshold
 from rescind_crypto.secagg.attempt.terms import Terms
-from rescind_learning.models.network import Network
+from rescind_learning.models.layout import Layout
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.fields import Count, Magnitude, Text
 from rescind_learning.spec.job_file import Spec
@@ -208,7 +208,7 @@ class Job(Document):
         return self.plan.repair_rounds * (1 if one_run else 2)
 
     def adapter(
-        self, network: Network, layers: Sequence[str], seed: bytes, *, dense: bool
+        self, network: Layout, layers: Sequence[str], seed: bytes, *, dense: bool
     ) -> Adapter:
         return Adapter(network, layers, seed, network.size if dense else self.plan.adapter_weights)
 

@@ -17,7 +17,8 @@ from rescind_crypto.hashing import content_digest
 from rescind_learning.job.job import Job
 from rescind_learning.models import tensor_digests
 from rescind_learning.models.checkpoints import Checkpoints
-from rescind_learning.models.factory import ModelFiles, outline
+from rescind_learning.models.layout import ModelFiles
+from rescind_learning.models.outline import outline
 from rescind_learning.models.plugins import Plugins
 
 

@@ -18,7 +18,7 @@ from rescind_crypto.secagg.threshold import tolerated_colluders
 from rescind_learning.analytics import metrics
 from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.job.job import Job, StepSize
-from rescind_learning.training.dp_sgd import Share
+from rescind_learning.training.shared_noise import NoiseShare
 
 _MOST_PERSONS = 2**24
 _LARGEST_TOTAL = 1024.0  # That one silo has moved a weight by, over all rounds.
@@ -117,7 +117,7 @@ class TaskParams:
             return 1
         return job.threshold - colluders
 
-    def share(self, length: int) -> Share | None:
+    def share(self, length: int) -> NoiseShare | None:
         """Return how a silo adds its part, if the noise is shared."""
         if self.mechanism.noise_mode != "distributed":
             return None
@@ -128,7 +128,7 @@ class TaskParams:
                 "bits would take up most of the clip norm.",
                 "Lower training.sample_rate, freeze layers, or use privacy.noise: local.",
             )
-        return Share(of=self.shares, largest=self._largest_sum, step=step)
+        return NoiseShare(of=self.shares, largest=self._largest_sum, step=step)
 
     @property
     def _training(self) -> "TaskParams":

@@ -5,7 +5,6 @@ them, under every strategy, and so are never part of an update.
 """
 
 import logging
-import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -14,42 +13,26 @@ import torch
 from numpy.typing import NDArray
 from torch import AcceleratorError, nn
 
-from rescind_learning.models import memory, tensors
+from rescind_learning.data.persons import rows_at_once
+from rescind_learning.labels.base import LabelKind
+from rescind_learning.models import memory
+from rescind_learning.models.layout import Layout, Weights
 
-Weights = NDArray[np.float32]
-_INPUTS_AT_ONCE = 2**18
-_ROWS_AT_ONCE = 512
 _DROPPING_OUT = (nn.modules.dropout._DropoutNd, nn.RNNBase, nn.MultiheadAttention)
 
 log = logging.getLogger(__name__)
 
 
-def rows_at_once(shape: Sequence[int]) -> int:
-    """Return how many inputs of this shape to read and run together."""
-    return min(_ROWS_AT_ONCE, max(4, _INPUTS_AT_ONCE // max(1, math.prod(shape))))
-
-
-class Network:
-    def __init__(self, module: nn.Module, heads: Sequence[str] = ("output",)) -> None:
+class Network(Layout):
+    def __init__(
+        self, module: nn.Module, label: LabelKind, heads: Sequence[str] = ("output",)
+    ) -> None:
         # A layer in training mode may keep statistics of a batch, so only dropout ever is.
         self.module = module.eval()
-        self.heads = heads
-        """The linear layers that give the outputs: one for each shard."""
+        self.label = label
         self.parameters = {n: p for n, p in module.named_parameters() if p.requires_grad}
-        self.shapes = {name: tuple(p.shape) for name, p in self.parameters.items()}
-        self.spans: dict[str, slice] = {}
-        """Where each parameter lies in the vector."""
-        self.layers: dict[str, range] = {}
-        """Where each layer lies: its weight and its bias together."""
-        self.size = 0
-        for name, parameter in self.parameters.items():
-            start, self.size = self.size, self.size + parameter.numel()
-            self.spans[name] = slice(start, self.size)
-            layer = name.rpartition(".")[0]
-            first = self.layers[layer].start if layer in self.layers else start
-            self.layers[layer] = range(first, self.size)
-        self.origin: Weights | None = None
-        """The first weights, where the job's start gives them."""
+        super().__init__({name: tuple(p.shape) for name, p in self.parameters.items()}, heads)
+
         self.dropouts = [layer for layer in module.modules() if isinstance(layer, _DROPPING_OUT)]
         self.splits_by_example = True
         """Whether a batch's gradient can be split by example, as that of any built-in model can."""
@@ -58,6 +41,11 @@ class Network:
         self._has_warned = False
         everywhere = list(module.named_parameters(remove_duplicate=False))
         self.ties_weights = sum(p.requires_grad for _, p in everywhere) > len(self.parameters)
+
+    @property
+    def tensor_bytes(self) -> list[int]:
+        """With those of frozen layers and buffers."""
+        return [tensor.nbytes for tensor in self.module.state_dict().values()]
 
     @property
     def members(self) -> list[nn.Module]:
@@ -128,9 +116,3 @@ class Network:
             if not self._has_warned:
                 log.warning("the model raised %s on some rows", type(error).__name__)
             self._has_warned = True
-
-    def serialise(self, weights: Weights) -> bytes:
-        return tensors.serialise(weights, self.shapes)
-
-    def parse(self, data: bytes) -> Weights:
-        return tensors.parse(data, self.shapes)

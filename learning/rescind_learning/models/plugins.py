@@ -1,24 +1,13 @@
 """Models from a Python file that a party has installed itself. No message ever carries one."""
 
-import functools
-import sys
-import types
-from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
-
-import torch
-from torch import nn
 
 from rescind_core.errors import InputError
 from rescind_core.file_errors import explained
 from rescind_core.private_files import make_private_folder, write_private
 from rescind_crypto.hashing import content_digest
-from rescind_learning.spec.data_spec import Data
-from rescind_learning.spec.model_spec import Model, Plugin
-
-_HOLDER = "output_offset"
+from rescind_learning.spec.model_spec import Model
 
 
 class Plugins:
@@ -69,78 +58,3 @@ def read_code(model: Model, path: Path | None) -> bytes | None:
             "Use the very file that was agreed on. For a new job, put this in model.plugin.sha256.",
         )
     return code
-
-
-def build(plugin: Plugin, code: bytes | None, data: Data, *, afresh: bool = False) -> nn.Module:
-    """Run the very bytes that have the digest. `afresh` imports them as a new process would."""
-    if code is None or content_digest(code) != plugin.sha256:
-        raise InputError(f"The plug-in {plugin.name!r} is not installed.", "Install its file.")
-    with blamed(plugin):
-        imported = _import(plugin, code) if afresh else _import_once(plugin, code)
-        module = imported.build(data.input_shape, data.outputs)
-        if not isinstance(module, nn.Module):
-            raise TypeError(f"build returned a {type(module).__name__}")
-    for layer in module.modules():
-        # The result is the same, and clipping needs each layer's output as it was.
-        if getattr(layer, "inplace", False) is True:
-            layer.inplace = False  # type: ignore[assignment]
-    return module.eval()
-
-
-def find_head(plugin: Plugin, module: nn.Module, data: Data) -> str:
-    """Name the layer in which an erased class can be closed. A module without one is given one."""
-    given: dict[str, torch.Tensor] = {}
-    uses = Counter(id(p) for _, p in module.named_parameters(remove_duplicate=False))
-    hooks = [
-        layer.register_forward_hook(lambda _, __, output, name=name: given.update({name: output}))
-        for name, layer in module.named_modules()
-        if type(layer) is nn.Linear and layer.bias is not None
-        if all(p.requires_grad and uses[id(p)] == 1 for p in (layer.weight, layer.bias))
-    ]
-    with blamed(plugin), torch.no_grad():
-        logits = module(torch.zeros(2, *data.input_shape))
-        if (shape := tuple(getattr(logits, "shape", ()))) != (2, data.outputs):
-            raise TypeError(f"for 2 rows it gives the shape {shape}, not {(2, data.outputs)}")
-    for hook in hooks:
-        hook.remove()
-    if head := next((name for name, output in given.items() if output is logits), None):
-        return head
-    offset = nn.Linear(1, data.outputs)
-    nn.init.zeros_(offset.weight)
-    nn.init.zeros_(offset.bias)
-    _adopt(module, offset)
-    return f"{_HOLDER}.layer"
-
-
-def _adopt(module: nn.Module, offset: nn.Linear) -> None:
-    """Add the offset to the logits. It hangs in a holder, as a `Sequential` runs every child."""
-    holder = nn.Identity()
-    holder.add_module("layer", offset)
-    module.add_module(_HOLDER, holder)
-    module.register_forward_hook(lambda _, __, out: out + offset(out.new_zeros(len(out), 1)))
-
-
-@contextmanager
-def blamed(plugin: Plugin) -> Iterator[None]:
-    """Only for calls on made-up inputs: on real ones, the error's text could quote them."""
-    try:
-        yield
-    except Exception as error:
-        raise InputError(
-            f"The plug-in {plugin.name!r} failed: {type(error).__name__}: {error}",
-            "Its build(shape, outputs) must return a torch module that maps any number of rows of "
-            "that shape to as many rows of finite outputs. That holds for every input: a table's "
-            "numbers run from −1 to 1, and an image may be all black. All that it imports must be "
-            "installed. One that is built for a table's values alone needs data.blanks: middle in "
-            "the job (docs/models.md).",
-        ) from None
-
-
-def _import(plugin: Plugin, code: bytes) -> types.ModuleType:
-    name = f"rescind_plugin_{plugin.sha256}"
-    module = sys.modules[name] = types.ModuleType(name)
-    exec(compile(code, f"<plug-in {plugin.name}>", "exec"), vars(module))  # noqa: S102
-    return module
-
-
-_import_once = functools.cache(_import)

@@ -8,6 +8,9 @@ from rescind_core.schema import Document
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.fields import Count, Range, Text, Values, require_distinct
 
+FIRST_TOKEN = 2
+"""The number of a vocabulary's first token. Padding is 0, and any unlisted token 1."""
+
 
 class Feature(Document):
     range: Range | None = None
@@ -28,6 +31,15 @@ class Label(Document):
     """Each class's name, and the cell values that stand for it."""
     range: Range | None = None
     """In place of classes, for regression."""
+
+    @property
+    def kind(self) -> Literal["classes", "number"]:
+        return "classes" if self.classes else "number"
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The range of a prediction: of the number, or of a class's probability."""
+        return self.range or (0, 1)
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -107,11 +119,6 @@ class Data(Document):
     def in_format(self, format: int) -> Self:
         """Return it as a job or a model folder of this format means it."""
         return self if format >= 3 else self.model_copy(update={"blanks": "middle"})
-
-    @property
-    def outputs(self) -> int:
-        """One for each class, and a single one for regression."""
-        return len(self.label.classes) or 1
 
     @model_validator(mode="after")
     def _has_one_kind_of_input(self) -> Self:

@@ -11,6 +11,10 @@ HEADS = 4
 """Of each of the transformer's blocks."""
 
 
+DEFAULT_WIDTH, DEFAULT_DEPTH = 64, 2
+"""Of the transformer."""
+
+
 class Plugin(Document):
     name: Text = Field(max_length=100)
     sha256: Hex32
@@ -36,6 +40,11 @@ class Model(Document):
     plugin: Plugin | None = None
     pretrained: Pretrained | None = None
     frozen: tuple[Text, ...] | None = None
+
+    @property
+    def hidden_units(self) -> tuple[int, ...]:
+        """The widths of the dense layers before the output, for logistic, mlp and cnn."""
+        return {"logistic": (), "mlp": self.hidden or (32,), "cnn": (64,)}[self.kind]
 
     @property
     def has_start(self) -> bool:

@@ -1,6 +1,5 @@
 """DP-SGD (Abadi et al., CCS 2016) with the person as the unit."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,9 +9,11 @@ from numpy.typing import NDArray
 
 from rescind_crypto.mechanism import Mechanism
 from rescind_learning.data.persons import Examples, Persons
-from rescind_learning.models.network import Network, Weights
+from rescind_learning.models.layout import Weights
+from rescind_learning.models.network import Network
 from rescind_learning.training.grad_sample import GradientSum
 from rescind_learning.training.losses import Batch, Targets, true_labels
+from rescind_learning.training.shared_noise import NoiseShare
 
 Vector = NDArray[np.float64]
 AddUp = Callable[[GradientSum, Iterable[Batch], Vector], None]
@@ -25,26 +26,6 @@ def add_up_alone(work: GradientSum, batches: Iterable[Batch], total: Vector) -> 
 
 def clipped(vector: Vector, norm: float) -> Vector:
     return vector * (norm / max(norm, float(np.sqrt(np.square(vector).sum()))))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Share:
-    """How a silo adds its part of noise that is shared."""
-
-    of: int
-    """So many shares make up the whole noise."""
-    largest: float
-    step: float
-    """Of the fixed-point grid."""
-
-    def rounding(self, length: int) -> float:
-        """Return how much `on_the_grid` can add to the distance between two sums."""
-        return self.step * math.sqrt(length)
-
-    def on_the_grid(self, total: Vector) -> Vector:
-        """Cut and round before the noise. Afterwards, either would act on too little of it."""
-        steps: Vector = np.rint(total.clip(-self.largest, self.largest) / self.step)
-        return steps * self.step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +50,7 @@ class LocalTraining:
     """
     sample_weights: Sequence[float] = ()
     """For each class, and at most 1."""
-    share: Share | None = None
+    share: NoiseShare | None = None
     proximal: float = 0.0
     correction: Vector | None = None
     """SCAFFOLD's, for the whole round. Like FedProx's pull, it reads no data."""

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import torch
 
 from rescind_learning.data.persons import Examples
-from rescind_learning.models.network import Network, Weights
+from rescind_learning.models.layout import Weights
+from rescind_learning.models.network import Network
 
 Targets = Callable[[Examples], torch.Tensor]
 
@@ -21,7 +22,7 @@ class Batch:
     """A part of a batch, with all that its gradients need."""
 
     inputs: torch.Tensor
-    wanted: torch.Tensor
+    targets: torch.Tensor
     sample_weights: torch.Tensor
 
     @classmethod
@@ -43,12 +44,6 @@ class Batch:
         columns = (torch.split(tensor, rows) for tensor in vars(self).values())
         return [Batch(*part) for part in zip(*columns, strict=True)]
 
-    def losses(self, outputs: torch.Tensor) -> torch.Tensor:
-        """A single output is a value to be met, and several are a class's logits each."""
-        if outputs.shape[1] == 1:
-            return (outputs - self.wanted.view(-1, 1))[:, 0].square() / 2
-        return torch.nn.functional.cross_entropy(outputs, self.wanted, reduction="none")
-
 
 def true_labels(batch: Examples) -> torch.Tensor:
     return torch.from_numpy(batch.labels)
@@ -63,13 +58,13 @@ def forgetting(network: Network, base: Weights, erased_classes: Sequence[int]) -
     """
 
     def targets(batch: Examples) -> torch.Tensor:
-        wanted, forget = _one_hot(network, batch), torch.from_numpy(batch.forget)
-        ruled_out = wanted[forget].bool()
+        aims, forget = _one_hot(network, batch), torch.from_numpy(batch.forget)
+        ruled_out = aims[forget].bool()
         ruled_out[:, list(erased_classes)] = True
         logits = network.logits(base, batch.inputs[batch.forget])
         teacher = logits.masked_fill(ruled_out, -torch.inf).softmax(dim=1)
-        wanted[forget] = teacher.nan_to_num()  # With no class left, a row aims at nothing.
-        return wanted
+        aims[forget] = teacher.nan_to_num()  # With no class left, a row aims at nothing.
+        return aims
 
     return targets
 

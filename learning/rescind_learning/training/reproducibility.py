@@ -8,7 +8,8 @@ import torch
 from torch import nn
 
 from rescind_core.errors import InputError
-from rescind_learning.models import plugins
+from rescind_learning.labels import label_kind
+from rescind_learning.models import plugin_modules
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.model_spec import Plugin
 from rescind_learning.training.trial import made_up_inputs
@@ -22,13 +23,13 @@ def require_reproducible(plugin: Plugin, code: bytes | None, data: Data) -> None
     The file may draw it when it is imported or when it builds, and may seed the generator at
     either point. So it is built three times: twice from one import, and once from another.
     """
-    first = plugins.build(plugin, code, data)
+    first = plugin_modules.build(plugin, code, data)
     with torch.no_grad():
         for parameter in first.parameters():  # Weights of zero would hide what comes before them.
             parameter.add_(0.02 * torch.randn_like(parameter))
     for afresh in (False, True):
-        other = plugins.build(plugin, code, data, afresh=afresh)
-        with plugins.blamed(plugin):
+        other = plugin_modules.build(plugin, code, data, afresh=afresh)
+        with plugin_modules.blamed(plugin):
             other.load_state_dict(first.state_dict())
         ours, theirs = (_outputs(module, data) for module in (first, other))
         if not torch.allclose(ours, theirs, rtol=1e-4, atol=1e-6, equal_nan=True):
@@ -42,7 +43,7 @@ def require_reproducible(plugin: Plugin, code: bytes | None, data: Data) -> None
 
 def _outputs(module: nn.Module, data: Data) -> torch.Tensor:
     """Return NaN for a row on which it raises: a stored model may still be of use on others."""
-    outputs = torch.full((_ROWS, data.outputs), torch.nan)
+    outputs = torch.full((_ROWS, label_kind(data).outputs), torch.nan)
     for row, example in enumerate(made_up_inputs(data, _ROWS)):
         with suppress(Exception), torch.no_grad():
             outputs[row] = module(example[None])[0]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescind_learning.models import tensors
-from rescind_learning.models.network import Weights
+from rescind_learning.models.layout import Weights
 from rescind_learning.spec.job_file import Spec, Strategy
 
 # The adaptive strategies' constants, as in Reddi et al. (ICLR 2021).

@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from rescind_crypto.fixed_point import pieces_of
 from rescind_learning.data.inputs import TableInputs
-from rescind_learning.data.persons import Inputs, Labels
-from rescind_learning.models.factory import FIRST_TOKEN
+from rescind_learning.data.persons import Inputs, rows_at_once
+from rescind_learning.labels import label_kind
+from rescind_learning.labels.base import Labels
+from rescind_learning.models.layout import Weights
 from rescind_learning.models.memory import in_pieces
-from rescind_learning.models.network import Network, Weights, rows_at_once
-from rescind_learning.spec.data_spec import Data
+from rescind_learning.models.network import Network
+from rescind_learning.spec.data_spec import FIRST_TOKEN, Data
 from rescind_learning.training.grad_sample import unclipped_sum
 from rescind_learning.training.losses import Batch
 
@@ -41,9 +43,8 @@ def extreme_inputs(data: Data) -> torch.Tensor:
 
 def with_labels(inputs: torch.Tensor, data: Data) -> Batch:
     """Make up a label and a weight for each row."""
-    places = torch.arange(len(inputs))
-    wanted = places % data.outputs if data.label.classes else places.cos()
-    return Batch(inputs, wanted, places + 1.0)
+    targets = torch.from_numpy(label_kind(data).made_up(len(inputs)))
+    return Batch(inputs, targets, torch.arange(len(inputs)) + 1.0)
 
 
 def try_rows(

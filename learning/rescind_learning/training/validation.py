@@ -10,9 +10,11 @@ import torch
 from torch import nn
 
 from rescind_core.errors import InputError
-from rescind_learning.models import plugins
-from rescind_learning.models.factory import ModelFiles, build_network
-from rescind_learning.models.network import Network, Weights
+from rescind_learning.labels import label_kind
+from rescind_learning.models import plugin_modules
+from rescind_learning.models.factory import build_network
+from rescind_learning.models.layout import ModelFiles, Weights
+from rescind_learning.models.network import Network
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.model_spec import Model
 from rescind_learning.training.grad_sample import GradientSum
@@ -31,7 +33,7 @@ def require_fit(model: Model, data: Data, parts: ModelFiles) -> None:
     network = build_network(model, data, parts=parts)
     problems = list(_by_kind(network, model))
     if not problems:
-        with plugins.blamed(model.plugin):
+        with plugin_modules.blamed(model.plugin):
             problems = list(_by_trial(network, data))
     if problems:
         layers = dict(network.module.named_modules())
@@ -44,7 +46,7 @@ def require_fit(model: Model, data: Data, parts: ModelFiles) -> None:
             "Replace them in the plug-in, and put its new SHA-256 in the job.",
         )
     inputs = torch.cat([extreme_inputs(data), made_up_inputs(data, _ROWS_OVER_THE_RANGE)])
-    with plugins.blamed(model.plugin):
+    with plugin_modules.blamed(model.plugin):
         try_rows(network, _unsettled(network), with_labels(inputs, data))
     require_reproducible(model.plugin, parts.code, data)
 
@@ -93,7 +95,7 @@ def _by_trial(network: Network, data: Data) -> Iterator[tuple[str, str]]:
             yield name.rpartition(".")[0], "it keeps statistics of the examples that it has seen"
     for row, example in enumerate(batch.split(1)):
         alone = _layer_outputs(network, example.inputs)
-        if (shape := network.module(example.inputs).shape) != (1, data.outputs):
+        if (shape := network.module(example.inputs).shape) != (1, label_kind(data).outputs):
             raise TypeError(f"for 1 row it gives the shape {tuple(shape)}")
         differing = [
             name

@@ -5,7 +5,7 @@ from typing import assert_never
 
 from rescind_core.errors import InputError
 from rescind_core.kinds.methods import METHODS, Method, MethodFacts, Scope
-from rescind_learning.models.factory import outline
+from rescind_learning.models.outline import outline
 from rescind_learning.spec.data_spec import Label
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.unlearning import newton

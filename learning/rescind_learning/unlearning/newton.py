@@ -6,26 +6,30 @@ so each is scaled by its public bound and no clipping bends the step.
 
 import math
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rescind_crypto.mechanism import Mechanism
 from rescind_learning.data.persons import Examples, Persons
-from rescind_learning.models.network import Network, Weights
+from rescind_learning.models.layout import Layout, Weights
+
+if TYPE_CHECKING:
+    from rescind_learning.models.network import Network
 
 Vector = NDArray[np.float64]
 LARGEST_MODEL = 2048
 _LEAST_DAMPING = 0.01  # Of the mean curvature. Early stopping left the flattest directions unfit.
 
 
-def length(network: Network) -> int:
+def length(network: Layout) -> int:
     """A gradient, and the upper triangle of a Hessian."""
     return network.size + network.size * (network.size + 1) // 2
 
 
 def noised_sums(
-    network: Network, weights: Weights, persons: Persons, mechanism: Mechanism
+    network: "Network", weights: Weights, persons: Persons, mechanism: Mechanism
 ) -> Vector:
     """Estimate both sums. One person moves a step's vector by at most 1."""
     if (
@@ -39,7 +43,7 @@ def noised_sums(
     return total / (mechanism.steps * mechanism.sample_rate)
 
 
-def step(network: Network, total: Vector, *, deviation: float) -> Weights:
+def step(network: Layout, total: Vector, *, deviation: float) -> Weights:
     """Return H⁻¹ times the gradient. Curvature that the noise could explain is not trusted."""
     size, (gradient_bound, hessian_bound) = network.size, _bounds(network)
     upper = np.zeros((size, size))
@@ -53,13 +57,13 @@ def step(network: Network, total: Vector, *, deviation: float) -> Weights:
     return np.asarray(directions @ along, np.float32)
 
 
-def _bounds(network: Network) -> tuple[float, float]:
+def _bounds(network: Layout) -> tuple[float, float]:
     """‖p − y‖ ≤ √2 and ‖diag p − ppᵀ‖ ≤ ½, and with its bias term ‖x‖² ≤ inputs + 1."""
     squared_norm = network.shapes["output.weight"][1] + 1
     return math.sqrt(2 * squared_norm), squared_norm / 2
 
 
-def _sums(network: Network, weights: Weights, batch: Iterable[Examples]) -> Vector:
+def _sums(network: "Network", weights: Weights, batch: Iterable[Examples]) -> Vector:
     classes, inputs = network.shapes["output.weight"]
     gradient, hessian = np.zeros(network.size), np.zeros((network.size, network.size))
     # For each weight, its class and its input. The biases come last, with an input of one.

@@ -11,7 +11,7 @@ from rescind_crypto.hashing import content_digest
 from rescind_crypto.mechanism import Bound
 from rescind_learning.job.delta import require_delta_within_reach
 from rescind_learning.job.job import Job
-from rescind_learning.models.devices import find_device
+from rescind_learning.models.devices import require_device
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
 from rescind_ledger.accounting import rdp
@@ -22,10 +22,10 @@ from rescind_silo.data.extracts import Extracts
 from rescind_silo.data.loading import Loader
 from rescind_silo.data.rows import read_rows
 from rescind_silo.erasure.requests import Filing
-from rescind_silo.gate import trials
 from rescind_silo.rules.policy import objection, unpinned
 from rescind_silo.rules.row_filter import suppressed
-from rescind_silo.storage.state_dir import Registration, StateDir
+from rescind_silo.storage.settings import Registration
+from rescind_silo.storage.state_dir import StateDir
 
 
 class Administrator:
@@ -43,17 +43,19 @@ class Administrator:
         with self._journal.open() as ledger:
             if ledger.policy != policy:
                 self._journal.append(policy)
-            self.state_dir.plugins.keep_only(policy.plugins.values())  # What is revoked cannot run.
+            self.state_dir.models.plugins.keep_only(
+                policy.plugins.values()
+            )  # What is revoked cannot run.
 
     def allow_plugin(self, name: str, code: bytes) -> None:
         """Install a model's code, and let it run beside the data. The policy holds its digest."""
         policy = self.policy()
         plugins = policy.plugins | {name: content_digest(code)}
         self.set_policy(policy.model_copy(update={"plugins": plugins}))
-        self.state_dir.plugins.install(code)
+        self.state_dir.models.plugins.install(code)
 
     def set_device(self, device: str) -> None:
-        find_device(device)
+        require_device(device)
         with self._journal.open():
             self.state_dir.change_settings(device=device)
 
@@ -91,6 +93,8 @@ class Administrator:
 
         `pin` says that the other silos have confirmed the digest, and so the keys in its roster.
         """
+        from rescind_silo.gate import trials  # It imports torch, which no other action needs.
+
         job = parse_job(document, digest)
         approval = approval_of(job, digest)
         with self._journal.open() as ledger:
@@ -99,7 +103,7 @@ class Administrator:
                 self.require_acceptable(job, approval, ledger, peers)
                 dataset = self._read(job.dataset, job.spec.data, ledger)
                 dataset.check()
-                require_delta_within_reach(job.plan, self.state_dir.outline(job).size)
+                require_delta_within_reach(job.plan, self.state_dir.models.layout(job).size)
                 trials.require_to_run(self.state_dir, job.spec, dataset.encoder)
                 self.state_dir.keep_decimal_mark(digest, dataset.encoder.decimal)
             self.state_dir.store_job(document)

@@ -13,7 +13,8 @@ from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.silo import Closed, Sealed
 from rescind_silo.client import enrolment, rpc
 from rescind_silo.erasure import sealing
-from rescind_silo.storage.state_dir import Settings, StateDir, anchor_file
+from rescind_silo.storage.settings import Settings, anchor_file
+from rescind_silo.storage.state_dir import StateDir
 
 # Not a job's model, which the coordinator sends again, and which an erasure could not reach here.
 _FILES = (

@@ -41,11 +41,11 @@ log = logging.getLogger(__name__)
 
 class Agent:
     def __init__(
-        self, state_dir: StateDir, address: str | None = None, team: DataParallel | None = None
+        self, state_dir: StateDir, address: str | None = None, helpers: DataParallel | None = None
     ) -> None:
         self._state_dir = state_dir
         self._address = address
-        self._gate = Gate(state_dir, team)
+        self._gate = Gate(state_dir, helpers)
         self._commands: Commands | None = None
         self._sent = 0
         self._stopping = False

@@ -1,16 +1,15 @@
 """How a silo answers each of the coordinator's commands."""
 
 import asyncio
+from typing import Any
 
 from rescind_core.errors import ProtocolError
 from rescind_core.kinds.methods import Loss
 from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_crypto.fixed_point import EncodedVector
-from rescind_crypto.secagg.ckks import CkksSilo
-from rescind_crypto.secagg.masking import MaskingSilo
 from rescind_ledger.entries.head import Head
 from rescind_proto import pb
-from rescind_silo.agent.secure_sum import Attempt
+from rescind_silo.agent.secure_sum import Attempt, attempt_for
 from rescind_silo.client.transfers import Transfers
 from rescind_silo.client.weights import JobWeights
 from rescind_silo.erasure import certificates, sealing
@@ -27,7 +26,7 @@ class Commands:
         self._state_dir = state_dir
         self._gate = gate
         self._transfers = transfers
-        self._attempts: dict[str, Attempt] = {}
+        self._attempts: dict[str, Attempt[Any]] = {}
         self._busy = False
 
     @property
@@ -70,7 +69,7 @@ class Commands:
         if bare.purpose is Purpose.SIZE:
             raise ProtocolError("a size is not summed")
         await self._settle(command, store)
-        if not self._state_dir.plugins.can_build(store.job.spec.model):
+        if not self._state_dir.models.plugins.can_build(store.job.spec.model):
             raise RefusalError(pb.POLICY_FORBIDS)
         await store.fetch_start()
         # A round's model is of no use afterwards. Any other is a base for later adapters.
@@ -78,14 +77,18 @@ class Commands:
         weights = await store.fetch(bare.weights_named, keep=keep)
         assignment = Assignment(command.job, bare.task, weights)
         terms = await asyncio.to_thread(self._gate.admit, assignment)
-        scheme = CkksSilo if store.job.spec.aggregation == "ckks" else MaskingSilo
 
         def release() -> tuple[EncodedVector, Head]:
             released = self._gate.release(assignment)
             return released.words, released.charge.head
 
-        attempt = self._attempts[command.job] = Attempt(
-            scheme(terms, self._state_dir.name, self._state_dir.identity), self._transfers, release
+        attempt = self._attempts[command.job] = attempt_for(
+            store.job.spec.aggregation,
+            terms,
+            self._state_dir.name,
+            self._state_dir.identity,
+            self._transfers,
+            release,
         )
         return attempt.keys()
 
@@ -109,7 +112,7 @@ class Commands:
         self._gate.forget(command.job)
         order, store = command.seal, self._weights(command)
         await self._settle(command, store)
-        can_merge = self._state_dir.plugins.can_build(store.job.spec.model)
+        can_merge = self._state_dir.models.plugins.can_build(store.job.spec.model)
         if can_merge and store.checkpoints.path(order.base) and order.erasure.adapter.values:
             await store.fetch([order.base, order.erasure.adapter.values], keep=True)
         elif can_merge and order.base and store.job.spec.erasure.sharded:

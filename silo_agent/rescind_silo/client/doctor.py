@@ -18,7 +18,8 @@ from rescind_crypto import tls_keys
 from rescind_proto import pb
 from rescind_proto.address import Address
 from rescind_silo.client import rpc
-from rescind_silo.storage.state_dir import Connection, StateDir
+from rescind_silo.storage.settings import Connection
+from rescind_silo.storage.state_dir import StateDir
 
 _TIMEOUT_S = 10
 _TOLERATED_SKEW_S = 300

@@ -21,7 +21,8 @@ from rescind_proto import pb, rpc
 from rescind_proto.address import Address
 from rescind_silo.client import doctor
 from rescind_silo.client.rpc import TIMEOUT_S, CallError, calling
-from rescind_silo.storage.state_dir import Connection, StateDir
+from rescind_silo.storage.settings import Connection
+from rescind_silo.storage.state_dir import StateDir
 
 _LONGEST_LIFE_S = 31 * 24 * 3600  # Certificates last 30 days, unless a clock was ahead.
 

@@ -14,7 +14,8 @@ from rescind_ledger.entries.chain import Record, read_record
 from rescind_ledger.entries.head import Head, LedgerEnd
 from rescind_proto import chunks, pb, rpc
 from rescind_proto.channel import BYTES_OF_LINES, LINES_AT_ONCE, REMEDY, dial
-from rescind_silo.storage.state_dir import Connection, StateDir
+from rescind_silo.storage.settings import Connection
+from rescind_silo.storage.state_dir import StateDir
 
 TIMEOUT_S = 60
 _LARGEST_LEDGER = 1 << 31

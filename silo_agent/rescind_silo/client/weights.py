@@ -50,7 +50,7 @@ class JobWeights:
 
         A job that has trained already goes on, since its erasures must still be served.
         """
-        digest, starts = self.job.start, self._state_dir.starts
+        digest, starts = self.job.start, self._state_dir.models.starts
         if digest is None:
             return
         held = await asyncio.to_thread(starts.get, digest)
@@ -64,14 +64,16 @@ class JobWeights:
         with self._state_dir.journal.open() as ledger:
             others = _lineages(self._state_dir, ledger, apart_from=self._job_digest)
         return (
-            lineage.source_of(start, others, self._state_dir.starts, self._state_dir.plugins)
+            lineage.source_of(
+                start, others, self._state_dir.models.starts, self._state_dir.models.plugins
+            )
             is not None
         )
 
     async def _download(self, digest: str, *, copies: int) -> bytes:
         wanted = pb.WeightsRef(job=self._job_digest, digest=digest)
-        state = (await asyncio.to_thread(self._state_dir.outline, self.job)).module.state_dict()
-        limit = copies * (_HEADER_BYTES + sum(t.nbytes + _ENTRY_BYTES for t in state.values()))
+        layout = await asyncio.to_thread(self._state_dir.models.layout, self.job)
+        limit = copies * (_HEADER_BYTES + sum(size + _ENTRY_BYTES for size in layout.tensor_bytes))
         pieces = await self._transfers.download_weights(wanted, limit=limit)
         data = await asyncio.to_thread(b"".join, pieces)
         if await asyncio.to_thread(content_digest, data) != digest:
@@ -83,8 +85,8 @@ def source_of_start(state_dir: StateDir, ledger: LedgerState, job_digest: str) -
     """Name the job from whose model a stored job started, as formats 1 and 2 allowed."""
     job = state_dir.job(job_digest)
     others = _lineages(state_dir, ledger, apart_from=job_digest)
-    if start := job.start and state_dir.starts.get(job.start):
-        return lineage.source_of(start, others, state_dir.starts, state_dir.plugins)
+    if start := job.start and state_dir.models.starts.get(job.start):
+        return lineage.source_of(start, others, state_dir.models.starts, state_dir.models.plugins)
     return None
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_learning.data.encoding import Encoder, has_label
+from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.persons import Inputs, Persons, Rows
 from rescind_learning.data.sources.source import Source
 from rescind_learning.spec.cells import Vocabulary
@@ -100,7 +100,7 @@ class Dataset:
         return Persons(
             Rows(inputs=inputs, labels=parsed.labels, forget=forget[parsed.rows]),
             self._owners[parsed.rows],
-            readable[parsed.rows] & has_label(parsed.labels),
+            readable[parsed.rows] & parsed.encoder.label.is_present(parsed.labels),
         )
 
     def _parse(self, rows: NDArray[np.bool_], *, forgiving: bool, decimal: str | None) -> _Parsed:

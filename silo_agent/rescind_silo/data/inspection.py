@@ -16,7 +16,7 @@ from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
 from rescind_silo.data import ids
 from rescind_silo.data.rows import IdColumn, file_digest, read_ids, read_rows
-from rescind_silo.storage.state_dir import Registration
+from rescind_silo.storage.settings import Registration
 
 _NAMED = 20
 
@@ -88,7 +88,9 @@ def survey_file(path: Path, data: Data) -> Survey:
         rows=len(source.lines),
         persons=len(column.cells),
         unit=registration.unit,
-        columns={name: encoder.reading(name) for name in [data.label_column, *data.input_columns]},
+        columns={
+            name: encoder.reading(name) for name in [*encoder.label.columns, *data.input_columns]
+        },
         notes=[*notes, *_look_alikes(column, source)],
         refusal=refusal,
     )

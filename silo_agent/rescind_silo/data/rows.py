@@ -16,7 +16,7 @@ from rescind_learning.data.sources.source import Column, Fault, Source
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
 from rescind_silo.data import ids
-from rescind_silo.storage.state_dir import Registration
+from rescind_silo.storage.settings import Registration
 
 
 def read_rows(

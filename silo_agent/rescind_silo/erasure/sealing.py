@@ -9,8 +9,8 @@ from rescind_core.errors import ProtocolError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import PublicIdentity
 from rescind_learning.job.job import Job
-from rescind_learning.models.factory import close_outputs
-from rescind_learning.models.network import Weights
+from rescind_learning.models.layout import Weights
+from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Record, read_record
 from rescind_ledger.entries.coordinator import Steered
@@ -41,7 +41,7 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
                 return record  # The first confirmation was lost on the way.
         signed_requests.require_unused(batch, approval, ledger)
         merged = slices = None
-        if model is None or not state_dir.plugins.can_build(job.spec.model):
+        if model is None or not state_dir.models.plugins.can_build(job.spec.model):
             state_dir.totals(job_digest).destroy()
         else:
             sealed = {*ids, *ledger.sealed[job_digest]}
@@ -92,7 +92,7 @@ def _merge(
     state_dir: StateDir, job: Job, digest: str, order: pb.Seal, closed: list[int]
 ) -> Merged | None:
     """Make the new model here, so it need not be sent. A silo that cannot fetches it later."""
-    network, named = state_dir.outline(job, job.plan.shards), order.erasure.adapter
+    network, named = state_dir.models.layout(job, job.plan.shards), order.erasure.adapter
     close = partial(close_outputs, network, classes=closed)
     adapter = None
     if named.values:
@@ -139,7 +139,7 @@ def _slices_held(
         last = ledger.last_trained.get((digest, cohorts[0][0]), 0)
         held.append(sum(end <= last for _, end in cohorts))
     for shard, weights in enumerate(_members_of_the_model(state_dir, job, digest, order, closed)):
-        found = content_digest(state_dir.outline(job).serialise(weights))
+        found = content_digest(state_dir.models.layout(job).serialise(weights))
         openings = (ledger.openings.get((digest, shard, s)) for s in range(held[shard]))
         before = next((s for s, one in enumerate(openings) if one == found), held[shard])
         held[shard] = before if weights.any() else 0
@@ -153,7 +153,7 @@ def _members_of_the_model(
     """Return each shard's weights in the order's base, if closing it gives the sealed model."""
     if not (base := state_dir.checkpoints(digest).get(order.base)):
         return []
-    network = state_dir.outline(job, job.sharding.shards)
+    network = state_dir.models.layout(job, job.sharding.shards)
     weights = network.parse(base)
     if content_digest(network.serialise(close_outputs(network, weights, closed))) != order.model:
         return []

@@ -23,6 +23,7 @@ from rescind_learning.models.network import Network
 from rescind_learning.training.dp_sgd import Vector
 from rescind_learning.training.grad_sample import GradientSum
 from rescind_learning.training.losses import Batch
+from rescind_silo.gate.networks import Networks
 from rescind_silo.gate.trials import try_made_up_rows
 from rescind_silo.storage.state_dir import StateDir
 
@@ -73,12 +74,14 @@ class DataParallel:
 
 def help_the_agent(state_dir: StateDir) -> NoReturn:
     """An order opens a step, batches follow, and an empty message asks for their sum."""
-    networks: dict[str, Network] = {}
+    builder, networks = Networks(state_dir, rank=dist.get_rank()), dict[str, Network]()
     while True:
         message = _receive(_LEADER)
         if "job" in message:
             digest = bytes(message["job"].tolist()).hex()
-            work = _work(state_dir, digest, message, networks)
+            if digest not in networks:
+                networks = {digest: builder.build(state_dir.job(digest))}
+            work = _work(message, networks[digest])
             total = np.zeros(len(work.weights if work.trained is None else work.trained))
         elif message:
             work.add(Batch(**message), to=total)
@@ -92,14 +95,9 @@ def help_the_agent(state_dir: StateDir) -> NoReturn:
             total.fill(0)
 
 
-def _work(
-    state_dir: StateDir, digest: str, order: Mapping[str, Tensor], networks: dict[str, Network]
-) -> GradientSum:
-    if digest not in networks:
-        networks.clear()
-        networks[digest] = state_dir.network(state_dir.job(digest), rank=dist.get_rank())
+def _work(order: Mapping[str, Tensor], network: Network) -> GradientSum:
     return GradientSum(
-        network=networks[digest],
+        network=network,
         weights=order["weights"].numpy(),
         clip_norm=order["clip_norm"].item() if "clip_norm" in order else None,
         trained=order["trained"].numpy() if "trained" in order else None,

@@ -14,8 +14,9 @@ from rescind_proto import pb
 from rescind_silo.data.dataset import Dataset
 from rescind_silo.data.loading import Loader
 from rescind_silo.gate.data_parallel import DataParallel
-from rescind_silo.gate.queries import Vector, query_for
-from rescind_silo.gate.scaffold import Workshop
+from rescind_silo.gate.networks import Networks
+from rescind_silo.gate.queries import Resources, Vector, query_for
+from rescind_silo.gate.scaffold import Controls
 from rescind_silo.gate.validation import Permit, permit_for
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules.signed_requests import approved_job
@@ -31,9 +32,11 @@ class Release:
 
 
 class Gate:
-    def __init__(self, state_dir: StateDir, team: DataParallel | None = None) -> None:
+    def __init__(self, state_dir: StateDir, helpers: DataParallel | None = None) -> None:
         self._state_dir = state_dir
-        self._workshop = Workshop(state_dir, team)
+        self._resources = Resources(
+            networks=Networks(state_dir), controls=Controls(), helpers=helpers
+        )
         self._journal = state_dir.journal
         self._loader = Loader(state_dir)
 
@@ -44,7 +47,7 @@ class Gate:
         if assignment.purpose is Purpose.SUBTRACTION:
             length = len(self._running_total(assignment, permit))
         else:
-            length = query_for(assignment, permit, self._workshop).length
+            length = query_for(assignment, permit, self._resources).length
             self._dataset(assignment, permit)
         return permit.job.terms(assignment.digest, assignment.purpose, length)
 
@@ -82,12 +85,12 @@ class Gate:
                 assignment.digest, assignment.run, as_summed
             )
         if permit.params.has_controls:
-            self._workshop.keep_control(assignment, permit, grid.decode(words))
+            self._resources.controls.keep_control(assignment, permit, grid.decode(words))
         return Release(charge, words)
 
     def forget(self, job_digest: str) -> None:
         """Drop what is held in memory from before an erasure."""
-        self._workshop.forget(job_digest)
+        self._resources.controls.forget(job_digest)
 
     def _answer(self, assignment: Assignment, permit: Permit) -> Vector:
         if assignment.purpose is Purpose.SUBTRACTION:
@@ -97,13 +100,13 @@ class Gate:
             permit.access,
             as_cells=assignment.purpose is Purpose.STATISTICS,
         )
-        return query_for(assignment, permit, self._workshop).answer(persons)
+        return query_for(assignment, permit, self._resources).answer(persons)
 
     def _running_total(self, assignment: Assignment, permit: Permit) -> Vector:
         """Every silo signs the task, so all have checked their part of one list of rounds."""
         rounds = assignment.task.subtraction.rounds
         own = [one for one in rounds if self._state_dir.name in one.silos]
-        length = self._state_dir.outline(permit.job).size
+        length = self._state_dir.models.layout(permit.job).size
         return self._state_dir.totals(assignment.job_digest).of_the_model(own, length)
 
     def _dataset(self, assignment: Assignment, permit: Permit) -> Dataset:

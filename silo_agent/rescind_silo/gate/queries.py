@@ -1,28 +1,31 @@
 """The vector that each kind of task asks for, with its noise added. Only the gate runs these."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Protocol
+from typing import Protocol, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rescind_core.errors import ProtocolError
 from rescind_core.kinds.methods import Loss
 from rescind_core.kinds.tasks import Purpose
-from rescind_crypto.mechanism import Mechanism
 from rescind_learning.analytics import metrics
 from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.data.persons import Examples, Persons
+from rescind_learning.job.task_params import TaskParams
 from rescind_learning.models import blanks
-from rescind_learning.models.factory import first_weights
+from rescind_learning.models.layout import Weights
 from rescind_learning.models.network import Network
 from rescind_learning.training import losses
-from rescind_learning.training.dp_sgd import LocalTraining, clipped
+from rescind_learning.training.dp_sgd import AddUp, LocalTraining, add_up_alone, clipped
 from rescind_learning.unlearning import newton
 from rescind_learning.unlearning.fused import ranking
 from rescind_silo.gate import trials
-from rescind_silo.gate.scaffold import Workshop
+from rescind_silo.gate.data_parallel import DataParallel
+from rescind_silo.gate.networks import Networks
+from rescind_silo.gate.scaffold import Controls
 from rescind_silo.gate.validation import Permit
 from rescind_silo.rules.task import Assignment
 
@@ -32,9 +35,23 @@ Vector = NDArray[np.float64]
 class Query(Protocol):
     """Building one parses all that the coordinator sent. Only `answer` sees data."""
 
-    length: int
+    @property
+    def length(self) -> int: ...
 
     def answer(self, persons: Persons) -> Vector: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    """What a silo computes with."""
+
+    networks: Networks
+    controls: Controls
+    helpers: DataParallel | None
+    """Its further processes, if it has any."""
+
+    def adding_up(self, job_digest: str) -> AddUp:
+        return partial(self.helpers.add_up, job_digest) if self.helpers else add_up_alone
 
 
 class SizeQuery:
@@ -49,26 +66,16 @@ class SizeQuery:
         return np.rint(np.maximum(noised, max(1.0, self._mechanism.noise_multiplier)))
 
 
-class StatisticsQuery:
-    def __init__(self, permit: Permit) -> None:
-        self._mechanism, self._census = permit.params.mechanism, StatisticsLayout(permit.job.spec)
-        self.length = self._census.length
-
-    def answer(self, persons: Persons) -> Vector:
-        census = self._census
-        return _counted(persons, self._mechanism, census.tally, self.length, census.sensitivity)
-
-
 class ModelTask:
     """A task on a model, with the weights that it names."""
 
-    def __init__(self, assignment: Assignment, permit: Permit, workshop: Workshop) -> None:
+    def __init__(self, assignment: Assignment, permit: Permit, resources: Resources) -> None:
         job, weights, erasure = permit.job, assignment.weights, assignment.erasure
-        self.assignment, self.permit, self.workshop = assignment, permit, workshop
+        self.assignment, self.permit, self.resources = assignment, permit, resources
         self.params, self.access = permit.params, permit.access
         self.mechanism, self._run = self.params.mechanism, assignment.run
         self._shards = 1 if self.params.is_lesson else job.plan.shards
-        self.outline = workshop.state_dir.outline(job, self._shards)
+        self.outline = resources.networks.layout(job, self._shards)
         self.base = self.current = self.outline.parse(weights[assignment.task.model])
         self.places: NDArray[np.intp] | None = None
         if erasure and erasure.base:
@@ -81,7 +88,7 @@ class ModelTask:
 
     @cached_property
     def network(self) -> Network:
-        return self.workshop.state_dir.network(self.params.job, self._shards)
+        return self.resources.networks.build(self.params.job, self._shards)
 
     @property
     def targets(self) -> losses.Targets:
@@ -92,14 +99,23 @@ class ModelTask:
             case Loss.SCRUB:
                 return losses.scrub(network, self.base)
             case Loss.BAD_TEACHER:
-                return losses.bad_teacher(network, self.base, first_weights(network, self._run))
-        return losses.true_labels
+                untrained = self.resources.networks.untrained(job, self._run)
+                return losses.bad_teacher(network, self.base, untrained)
+            case (
+                Loss.RETAIN | Loss.OVERWRITE | Loss.RECOVER | Loss.MEND | Loss.NEWTON | Loss.RETRAIN
+            ):
+                return losses.true_labels
+            case _:
+                assert_never(self.params.loss)
+
+    def outputs(self, weights: Weights, batch: Examples) -> Vector:
+        return self.network.logits(weights, batch.inputs).double().numpy()
 
     def try_model(self) -> None:
         """Refuse the task unless the model works on made-up rows, here and with these weights."""
         spec, places = self.params.job.spec, None if self.params.continues_training else self.places
         with trials.refusing_if_it_fails():
-            self.workshop.require_reproducible(self.assignment.job_digest, spec)
+            self.resources.networks.require_reproducible(self.assignment.job_digest, spec)
             trials.try_made_up_rows(spec, self.network, self.current, places)
 
 
@@ -120,11 +136,13 @@ class TriedQuery:
 class UpdateQuery:
     """A round of FedAvg, over the model or over an adapter, weighted by the released sizes."""
 
-    def __init__(self, task: ModelTask, own_size: int) -> None:
-        self._task, self._own_size = task, own_size
+    def __init__(self, task: ModelTask) -> None:
+        if task.permit.own_size is None:
+            raise ProtocolError("the size comes before all else")
+        self._task, self._own_size = task, task.permit.own_size
         self.length = task.outline.size if task.places is None else len(task.places)
         self._share = task.params.share(self.length)
-        self._correction = task.workshop.correction(task.assignment, task.permit)
+        self._correction = task.resources.controls.correction(task.assignment, task.permit)
 
     def answer(self, persons: Persons) -> Vector:
         task, params, plan = self._task, self._task.params, self._task.params.job.plan
@@ -155,7 +173,7 @@ class UpdateQuery:
             share=self._share,
             proximal=spec.training.pull if params.is_lesson else 0.0,
             correction=self._correction,
-            add_up=task.workshop.adding_up(task.assignment.job_digest),
+            add_up=task.resources.adding_up(task.assignment.job_digest),
         )
 
 
@@ -179,68 +197,62 @@ class RankingQuery:
         return ranking.layer_scores(task.network, task.base, persons, task.targets, task.mechanism)
 
 
-class EvaluationQuery:
-    def __init__(self, task: ModelTask) -> None:
-        self._task = task
-        self._bins = task.params.score_bins
-        self.length = metrics.quality_length(self._bins)
+@dataclass(frozen=True)
+class CountQuery:
+    """Adds up counts over one row of each sampled person, and noises the sum."""
+
+    params: TaskParams
+    length: int
+    tally: Callable[[Examples], Vector]
 
     def answer(self, persons: Persons) -> Vector:
-        task, bins = self._task, self._bins
+        mechanism = self.params.mechanism
+        batches = persons.one_row_each(mechanism.sample(len(persons)))
+        total = sum(map(self.tally, batches), np.zeros(self.length))
+        return mechanism.add_noise(total, sensitivity=self.params.sensitivity)
 
-        def tally(batch: Examples) -> Vector:
-            return metrics.quality_tally(task.network.logits(task.base, batch.inputs), batch, bins)
 
-        return _counted(
-            persons, task.mechanism, tally, self.length, metrics.quality_sensitivity(bins)
+def query_for(assignment: Assignment, permit: Permit, resources: Resources) -> Query:
+    """Return the computation for a task. It parses the named weights, and reads no data."""
+
+    def on_the_model(query: Callable[[ModelTask], Query]) -> Query:
+        task = ModelTask(assignment, permit, resources)
+        return TriedQuery(task, query(task))
+
+    match purpose := assignment.purpose:
+        case Purpose.SIZE:
+            return SizeQuery(permit)
+        case Purpose.STATISTICS:
+            statistics = StatisticsLayout(permit.job.spec)
+            return CountQuery(permit.params, statistics.length, statistics.tally)
+        case Purpose.EVALUATION:
+            return on_the_model(_evaluation)
+        case Purpose.CHECK:
+            return on_the_model(_check)
+        case Purpose.RANKING:
+            return on_the_model(RankingQuery)
+        case Purpose.TRAINING | Purpose.RETRAINING | Purpose.REPAIR:
+            return on_the_model(NewtonQuery if assignment.loss is Loss.NEWTON else UpdateQuery)
+        case Purpose.SUBTRACTION:
+            raise ValueError("a running total is no query on the data")
+        case _:
+            assert_never(purpose)
+
+
+def _evaluation(task: ModelTask) -> Query:
+    bins = task.params.score_bins
+
+    def tally(batch: Examples) -> Vector:
+        return metrics.quality_tally(
+            task.network.label, task.outputs(task.base, batch), batch, bins
         )
 
-
-class CheckQuery:
-    length = metrics.CHECK_LENGTH
-
-    def __init__(self, task: ModelTask) -> None:
-        self._task = task
-
-    def answer(self, persons: Persons) -> Vector:
-        task = self._task
-
-        def tally(batch: Examples) -> Vector:
-            before, after = (
-                task.network.logits(w, batch.inputs) for w in (task.base, task.current)
-            )
-            return metrics.check_tally(before, after, batch)
-
-        return _counted(persons, task.mechanism, tally, self.length, 1.0)
+    return CountQuery(task.params, metrics.quality_length(bins), tally)
 
 
-def _counted(
-    persons: Persons,
-    mechanism: Mechanism,
-    tally: Callable[[Examples], Vector],
-    length: int,
-    sensitivity: float,
-) -> Vector:
-    parts = persons.one_row_each(mechanism.sample(len(persons)))
-    return mechanism.add_noise(sum(map(tally, parts), np.zeros(length)), sensitivity=sensitivity)
+def _check(task: ModelTask) -> Query:
+    def tally(batch: Examples) -> Vector:
+        before, after = task.outputs(task.base, batch), task.outputs(task.current, batch)
+        return metrics.check_tally(task.network.label, before, after, batch)
 
-
-def query_for(assignment: Assignment, permit: Permit, workshop: Workshop) -> Query:
-    """Parse the weights that the task names. It reads no data."""
-    if permit.own_size is None:
-        return SizeQuery(permit)
-    if assignment.purpose is Purpose.STATISTICS:
-        return StatisticsQuery(permit)
-    task = ModelTask(assignment, permit, workshop)
-    return TriedQuery(task, _query_on(task, permit.own_size))
-
-
-def _query_on(task: ModelTask, own_size: int) -> Query:
-    match task.assignment.purpose:
-        case Purpose.EVALUATION:
-            return EvaluationQuery(task)
-        case Purpose.RANKING:
-            return RankingQuery(task)
-        case Purpose.CHECK:
-            return CheckQuery(task)
-    return NewtonQuery(task) if task.assignment.loss is Loss.NEWTON else UpdateQuery(task, own_size)
+    return CountQuery(task.params, metrics.CHECK_LENGTH, tally)

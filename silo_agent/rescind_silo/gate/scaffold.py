@@ -1,19 +1,14 @@
-"""What a silo computes with: its folder, its helper processes, and SCAFFOLD's control."""
+"""SCAFFOLD's control variates at a silo (Karimireddy et al., 2020). They live in memory only."""
 
-from functools import partial
 from typing import NamedTuple
 
 from rescind_core.errors import ProtocolError
-from rescind_learning.spec.job_file import Spec
-from rescind_learning.training.dp_sgd import AddUp, Vector, add_up_alone
-from rescind_learning.training.reproducibility import require_reproducible
+from rescind_learning.training.dp_sgd import Vector
 from rescind_learning.training.strategies import ServerStep
 from rescind_proto import pb
-from rescind_silo.gate.data_parallel import DataParallel
 from rescind_silo.gate.validation import Permit
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules.task import Assignment
-from rescind_silo.storage.state_dir import StateDir
 
 
 class _Control(NamedTuple):
@@ -22,22 +17,9 @@ class _Control(NamedTuple):
     values: Vector
 
 
-class Workshop:
-    def __init__(self, state_dir: StateDir, team: DataParallel | None) -> None:
-        self.state_dir = state_dir
-        self._team = team
+class Controls:
+    def __init__(self) -> None:
         self._controls: dict[str, _Control] = {}  # By job. One that is lost is back in a round.
-        self._reproducible: set[str] = set()  # By job.
-
-    def require_reproducible(self, job_digest: str, spec: Spec) -> None:
-        """Check a plug-in once in each process: what it imports may change after the approval."""
-        if spec.model.plugin and job_digest not in self._reproducible:
-            code = self.state_dir.plugins.code_for(spec.model)
-            require_reproducible(spec.model.plugin, code, spec.data)
-            self._reproducible.add(job_digest)
-
-    def adding_up(self, job_digest: str) -> AddUp:
-        return partial(self._team.add_up, job_digest) if self._team else add_up_alone
 
     def keep_control(self, assignment: Assignment, permit: Permit, released: Vector) -> None:
         """Take it from the words that were released, so that it holds nothing un-noised."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rescind_core.errors import ProtocolError
 from rescind_crypto.hashing import content_digest
 from rescind_learning.job.task_params import TaskParams
-from rescind_learning.models.factory import starting_weights
+from rescind_learning.models.seeding import starting_weights
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import Request, Requested, SliceCheckpoint
 from rescind_proto import pb
@@ -30,8 +30,10 @@ def checked_opening(
         raise ProtocolError("a fresh start has no control from earlier rounds")
     if slice == 0:
         seed = bytes.fromhex(job.seed or "") if sharded else assignment.run
-        first = starting_weights(job.spec.model, job.spec.data, state_dir.parts(job), seed, shard)
-        if assignment.task.model != content_digest(state_dir.outline(job).serialise(first)):
+        first = starting_weights(
+            job.spec.model, job.spec.data, state_dir.models.files(job), seed, shard
+        )
+        if assignment.task.model != content_digest(state_dir.models.layout(job).serialise(first)):
             raise ProtocolError("the first weights are not those of the seed")
     elif (shard, slice) == _first_place_in(shard, requests, assignment.job_digest):
         recorded = ledger.openings.get((assignment.job_digest, shard, slice))

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescind_core.errors import InputError, ProtocolError
-from rescind_learning.data.encoding import Encoder, has_label
+from rescind_learning.data.encoding import Encoder
 from rescind_learning.models.devices import find_device
-from rescind_learning.models.factory import ModelFiles, build_network
-from rescind_learning.models.network import Network, Weights
+from rescind_learning.models.factory import build_network
+from rescind_learning.models.layout import ModelFiles, Weights
+from rescind_learning.models.network import Network
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.training import trial
 from rescind_learning.training.validation import require_fit
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 
 def require_to_run(state_dir: StateDir, spec: Spec, encoder: Encoder) -> None:
     """Try a job before it is approved: on made-up inputs, on the device, and on the silo's rows."""
-    parts = ModelFiles(code=state_dir.plugins.code_for(spec.model))
+    parts = ModelFiles(code=state_dir.models.plugins.code_for(spec.model))
     require_fit(spec.model, spec.data, parts)
     device = find_device(state_dir.settings().device)
     network = build_network(spec.model, spec.data, parts=parts)
@@ -46,7 +47,8 @@ def require_to_run(state_dir: StateDir, spec: Spec, encoder: Encoder) -> None:
     if spec.model.plugin is None:  # Encoded rows are bounded, and every built-in layer takes them.
         return
     labels, source = encoder.labels(), encoder.source
-    if found := trial.first_failure(network, encoder.rows, labels, has_label(labels).nonzero()[0]):
+    labelled = encoder.label.is_present(labels).nonzero()[0]
+    if found := trial.first_failure(network, encoder.rows, labels, labelled):
         row, failure = found
         raise InputError(
             f"The plug-in {spec.model.plugin.name!r} fails on {source.path}, {source.unit} "

@@ -11,7 +11,7 @@ from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import ErasedClass, Request, Requested
 from rescind_proto import pb
 from rescind_silo.refusal import RefusalError
-from rescind_silo.storage.state_dir import Settings
+from rescind_silo.storage.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ import pytest
 from rescind_coordinator.erasure.methods import WORKFLOWS
 from rescind_coordinator.jobs import lineage
 from rescind_core.errors import InputError, RescindError
-from rescind_learning.models.factory import first_weights
+from rescind_learning.models.seeding import seeded_weights
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.coordinator import Summed
 from rescind_ledger.entries.silo import Recounted, Refused, Sealed
@@ -53,7 +53,7 @@ async def test_subtraction_gives_the_first_weights_and_the_others_applied_update
         model, audit = await federation.model(), await federation.audit()
 
     seed = federation.silos["bern"].state_dir.job(federation.job).seed
-    expected = first_weights(model.network, bytes.fromhex(seed)).astype(float)
+    expected = seeded_weights(model.network, bytes.fromhex(seed)).astype(float)
     applied = [summed for summed in logged(audit, Summed) if summed.weight]
     for summed in applied:
         expected += summed.weight * sum(held[s, summed.task] for s in summed.charges if s != "zug")

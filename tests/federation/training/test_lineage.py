@@ -106,7 +106,9 @@ async def test_silos_refuse_by_their_own_records_and_stored_jobs_are_found_out(
         with pytest.raises(RescindError, match="bern knows the job's first weights"):
             await federation.train(starting_from(whole, "third"))
         assert pretrained.source_of_start(state_dir, federation.job) == "colours"
-        bern.state_dir.starts.put(state_dir.starts.get(bern.state_dir.job(federation.job).start))
+        bern.state_dir.models.starts.put(
+            state_dir.starts.get(bern.state_dir.job(federation.job).start)
+        )
         with bern.state_dir.journal.open() as ledger:
             assert source_of_start(bern.state_dir, ledger, federation.job) == "colours"
 

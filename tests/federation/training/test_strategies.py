@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from rescind_learning.job.job import Job
-from rescind_learning.models.factory import first_weights
+from rescind_learning.models.seeding import seeded_weights
 from rescind_ledger.entries.coordinator import Summed
 from rescind_ledger.export.layout import job_file, ledger_file
 from rescind_ledger.verify.verifier import verify
-from rescind_silo.gate.scaffold import Workshop
+from rescind_silo.gate.scaffold import Controls
 from tests.support.data import SILOS, person_id, table_rows, table_spec, write_table
 from tests.support.erasure import federation_of, predictions, stored_models
 from tests.support.federation import Federation, charges, fail_at, logged
@@ -70,8 +70,8 @@ async def test_scaffold_learns_faster_than_fedavg_where_silos_differ(tmp_path):
 
 
 async def test_scaffolds_control_is_made_of_what_was_released(tmp_path, monkeypatch):
-    kept, keep = [], Workshop.keep_control
-    monkeypatch.setattr(Workshop, "keep_control", lambda *a: (kept.append(a[3]), keep(*a)))
+    kept, keep = [], Controls.keep_control
+    monkeypatch.setattr(Controls, "keep_control", lambda *a: (kept.append(a[3]), keep(*a)))
     training = {"rounds": 2, "spare_rounds": 1, "local_steps": 2, "strategy": "scaffold"}
     async with (federation := federation_of(tmp_path, 30, training=training)).running():
         await federation.train()
@@ -143,6 +143,6 @@ async def test_the_coordinator_adds_the_noise_that_the_ledgers_record(tmp_path):
     sizes = [charges(silo, "size")[0].size for silo in federation.silos.values()]
     (charge,) = charges(federation.silos["bern"], "training")
     expected = charge.noise_multiplier * 2 * 0.3 * max(sizes) / sum(sizes)
-    assert (model.weights - first_weights(model.network, seed)).std() == pytest.approx(
+    assert (model.weights - seeded_weights(model.network, seed)).std() == pytest.approx(
         expected, rel=0.03
     )

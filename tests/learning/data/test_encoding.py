@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from rescind_core.errors import InputError
-from rescind_learning.data.encoding import NO_LABEL, Encoder
+from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.sources import read_source
+from rescind_learning.labels.classification import NO_LABEL
 from rescind_learning.spec.data_spec import Data
 
 TABLE = {

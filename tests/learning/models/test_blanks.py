@@ -9,10 +9,11 @@ import safetensors.torch
 import torch
 
 import rescind
-from rescind_coordinator.planning.submission import make_parts
+from rescind_coordinator.planning.requirements import make_parts
 from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.inputs import TableInputs
 from rescind_learning.data.persons import Examples
+from rescind_learning.data.public_inputs import parse_inputs
 from rescind_learning.data.sources import read_source
 from rescind_learning.job.job import Job
 from rescind_learning.models.blanks import blank_at_random
@@ -87,7 +88,7 @@ def test_a_stored_job_keeps_its_inputs_and_is_still_that_of_its_file(format):
     assert job.is_for(spec, job.roster)
     assert job.differences(spec.model_copy(update={"threshold": 2})) == ["threshold"]
     public = distillation.serialise_inputs(np.array([[0.5, 0, 0, 2]], np.float32))
-    assert distillation.parse_inputs(public, job.spec.data).tolist() == [[0.5, 0]]
+    assert parse_inputs(public, job.spec.data).tolist() == [[0.5, 0]]
 
 
 def test_pretrained_weights_for_the_values_alone_start_as_they_were():

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from rescind_learning.models.factory import build_network, close_outputs
+from rescind_learning.models.factory import build_network
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.model_spec import Model
+from rescind_learning.unlearning.closing import close_outputs
 
 DATA = Data(image={"shape": [1, 4, 4]}, label={"classes": list(range(6))})
 INPUTS = np.random.default_rng(0).random((50, 1, 4, 4), np.float32)

@@ -4,13 +4,15 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from rescind_coordinator.planning.submission import make_parts
+from rescind_coordinator.planning.requirements import make_parts
 from rescind_core.errors import InputError, ProtocolError
 from rescind_learning.models import initial_weights
-from rescind_learning.models.factory import ModelFiles, build_network, close_outputs
+from rescind_learning.models.factory import build_network
+from rescind_learning.models.layout import ModelFiles
 from rescind_learning.models.plugins import read_code
 from rescind_learning.training.losses import Batch
 from rescind_learning.training.validation import splits_by_example
+from rescind_learning.unlearning.closing import close_outputs
 from tests.support.data import table_spec
 from tests.support.gradients import summed
 from tests.support.models import plugin

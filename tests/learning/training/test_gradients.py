@@ -3,6 +3,7 @@ import pytest
 import torch
 from torch import nn
 
+from rescind_learning.labels import label_kind
 from rescind_learning.models.factory import build_network
 from rescind_learning.models.network import Network
 from rescind_learning.spec.data_spec import Data
@@ -34,7 +35,9 @@ class Twice(nn.Module):
 
 def custom(*layers):
     front = nn.Sequential(*layers, nn.Flatten())
-    return Network(front.append(nn.Linear(front(made_up_inputs(IMAGES, 1)).shape[1], 3)))
+    return Network(
+        front.append(nn.Linear(front(made_up_inputs(IMAGES, 1)).shape[1], 3)), label_kind(IMAGES)
+    )
 
 
 def built(data, **model):
@@ -49,7 +52,7 @@ COMMON = {
     "transformer": lambda: built(tokens(6), kind="transformer", width=8),
     "wide transformer": lambda: built(tokens(50), kind="transformer", width=32, depth=1),
     "uneven convolution": lambda: (custom(nn.Conv2d(2, 3, (2, 3), (1, 2), (2, 0))), IMAGES),
-    "a layer used twice": lambda: (Network(Twice()), IMAGES),
+    "a layer used twice": lambda: (Network(Twice(), label_kind(IMAGES)), IMAGES),
 }
 OTHERS = {
     "grouped": lambda: (custom(nn.Conv2d(2, 4, 3, groups=2), nn.PReLU()), IMAGES),
@@ -58,8 +61,8 @@ OTHERS = {
 
 
 def lot_for(data, rows=6):
-    wanted = torch.randint(3, (rows,)) if data.label.classes else torch.rand(rows)
-    return Batch(made_up_inputs(data, rows), wanted, torch.rand(rows))
+    targets = torch.randint(3, (rows,)) if data.label.classes else torch.rand(rows)
+    return Batch(made_up_inputs(data, rows), targets, torch.rand(rows))
 
 
 @pytest.mark.parametrize("sparse", [False, True])
@@ -106,7 +109,7 @@ def test_terms_that_cancel_cannot_carry_an_example_past_the_clip_norm():
         def forward(self, x):
             return (self.inner(x) * torch.tensor([[1.0], [-1.0]])).sum(dim=1)
 
-    network = Network(Difference())
+    network = Network(Difference(), label_kind(IMAGES))
     for scale in 10.0 ** np.arange(2, 16):
         inputs = scale * torch.rand(1, 1, 64) * torch.tensor([[1], [1 + 2e-7]])
         batch = Batch(inputs, torch.tensor([0]), torch.ones(1))

@@ -6,8 +6,9 @@ import torch
 from torch import nn
 
 import rescind
-from rescind_coordinator.planning.submission import make_parts
+from rescind_coordinator.planning.requirements import make_parts
 from rescind_core.errors import InputError, RescindError
+from rescind_learning.labels.classification import Classification
 from rescind_learning.models.network import Network
 from rescind_learning.training.losses import Batch
 from tests.support import command
@@ -126,7 +127,7 @@ def cramped(error, room):
         if len(inputs[0]) > room:
             raise error
 
-    network = Network(nn.Sequential(nn.Linear(2, 3)), ["0"])
+    network = Network(nn.Sequential(nn.Linear(2, 3)), Classification("y", {}), ["0"])
     network.module.register_forward_pre_hook(allocate)
     network.forgiving = True
     return network

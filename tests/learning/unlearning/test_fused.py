@@ -10,10 +10,11 @@ from rescind_core.errors import ProtocolError
 from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.mechanism import Mechanism
 from rescind_learning.data.persons import Examples
+from rescind_learning.labels.classification import Classification
 from rescind_learning.models.network import Network
 from rescind_learning.training.losses import true_labels
-from rescind_learning.unlearning.fused.adapter import Adapter
-from rescind_learning.unlearning.fused.ranking import layer_scores, ranked_layers
+from rescind_learning.unlearning.fused.adapter import Adapter, ranked_layers
+from rescind_learning.unlearning.fused.ranking import layer_scores
 from tests.support.data import table_spec
 from tests.support.gradients import persons_of
 
@@ -24,7 +25,7 @@ def network_with_a_sensitive(layer):
     sizes = {"first": (10, 20), "middle": (20, 20), "largest": (20, 200), "last": (200, 3)}
     layers = OrderedDict((name, nn.Linear(*size, bias=False)) for name, size in sizes.items())
     layers[layer].weight.data *= 0.05
-    return Network(nn.Sequential(layers))
+    return Network(nn.Sequential(layers), Classification("y", {}))
 
 
 def people(count):

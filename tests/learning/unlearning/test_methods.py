@@ -4,7 +4,8 @@ import torch
 
 from rescind_crypto.mechanism import Mechanism
 from rescind_learning.data.persons import Examples
-from rescind_learning.models.factory import build_network, first_weights
+from rescind_learning.models.factory import build_network
+from rescind_learning.models.seeding import seeded_weights
 from rescind_learning.training import losses
 from rescind_learning.unlearning import methods, newton
 from rescind_learning.unlearning.sisa import Sharding
@@ -101,12 +102,12 @@ def test_one_person_moves_the_newton_sums_by_at_most_one(forgotten):
 
 def test_first_weights_follow_from_the_seed_and_the_shard():
     network = network_of(kind="mlp", hidden=[400])
-    weights = first_weights(network, b"seed")
+    weights = seeded_weights(network, b"seed")
     assert weights[:2].tobytes().hex() == "6a95203fd4f13ebe"
     assert (
         len(
             {
-                first_weights(network, *key).tobytes()
+                seeded_weights(network, *key).tobytes()
                 for key in [(b"seed", 0), (b"seed", 1), (b"other", 0)]
             }
         )

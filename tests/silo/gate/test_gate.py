@@ -16,7 +16,7 @@ from rescind_ledger.entries.silo import Policy
 from rescind_proto import pb
 from rescind_silo.erasure import sealing
 from rescind_silo.gate.gate import Gate
-from rescind_silo.gate.queries import EvaluationQuery
+from rescind_silo.gate.queries import CountQuery
 from rescind_silo.refusal import RefusalError
 from rescind_silo.storage.state_dir import StateDir
 from tests.support.data import person_id, table_rows, table_spec, write_table
@@ -206,13 +206,13 @@ def test_an_erased_person_is_not_read_again_even_from_a_new_extract(exact):
 
 
 def test_a_person_who_is_erased_during_a_task_is_not_in_its_answer(exact, monkeypatch):
-    persons, answer = held_out(exact), EvaluationQuery.answer
+    persons, answer = held_out(exact), CountQuery.answer
 
     def interrupted(query, readable):
         exact.silo.requests("colours").erase_person(persons[0][0])
         return answer(query, readable)
 
-    monkeypatch.setattr(EvaluationQuery, "answer", interrupted)
+    monkeypatch.setattr(CountQuery, "answer", interrupted)
     assert exact.ask(evaluation=NOTHING).sum() == len(persons) - 1
     assert len(charges(exact.silo, "evaluation")) == 1
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from rescind_coordinator.planning.submission import choose_threshold
+from rescind_coordinator.planning.requirements import choose_threshold
 from rescind_core.errors import InputError, ProtocolError
 from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.hashing import content_digest

@@ -112,12 +112,12 @@ def public_data(
     folder: StateOption = COORDINATOR_DIR,
 ) -> None:
     """Give a job unlabelled public data, to distil on after a silo is erased."""
-    from rescind.simulation.checks import public_inputs
+    from rescind_learning.data.public_inputs import read_inputs
     from rescind_learning.spec.loader import read_job_file
 
     with errors_explained():
         spec = read_job_file(job)
-        inputs, notes = public_inputs(spec, file)
+        inputs, notes = read_inputs(spec.data, file)
         for text in notes:
             note(f"Note: {text}")
         call(folder, lambda operator: operator.supply_public_data(spec.name, inputs))

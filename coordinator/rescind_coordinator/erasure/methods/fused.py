@@ -10,7 +10,7 @@ from rescind_coordinator.erasure import runs, validation
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.storage.tables import ErasureRow
 from rescind_core.kinds.methods import REREADING, Loss
-from rescind_learning.unlearning.fused import ranking
+from rescind_learning.unlearning.fused.adapter import ranked_layers
 from rescind_ledger.entries.certificate import Check
 from rescind_proto import pb
 
@@ -75,7 +75,7 @@ async def _choose_layers(job: ActiveJob, run: ErasureRow, loss: Loss) -> None:
         if total := await secure_sum(
             job, query, len(layers), optional=runs.can_do_without(job, run)
         ):
-            layers, entries = ranking.ranked_layers(job.network, total.vector), [total.entry]
+            layers, entries = ranked_layers(job.network, total.vector), [total.entry]
     run.layers = layers[:wanted]
     job.store.save(run, *entries)
 

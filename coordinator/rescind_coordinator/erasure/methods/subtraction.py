@@ -13,8 +13,7 @@ from rescind_coordinator.jobs import lineage
 from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.storage.tables import ErasureRow
 from rescind_core.kinds.methods import Loss
-from rescind_learning.models.factory import build_network
-from rescind_learning.unlearning import distillation
+from rescind_learning.data.public_inputs import parse_inputs
 from rescind_proto import pb
 
 
@@ -44,6 +43,9 @@ async def _add_up_the_others(job: ActiveJob, run: ErasureRow) -> bool:
 
 
 async def _distil(job: ActiveJob, run: ErasureRow) -> None:
+    from rescind_learning.models.factory import build_network  # Both import torch.
+    from rescind_learning.unlearning import distillation
+
     job.report("distilling")
     spec, network = job.approved.spec, job.network
     teacher, student = [
@@ -54,7 +56,7 @@ async def _distil(job: ActiveJob, run: ErasureRow) -> None:
             build_network(spec.model, spec.data, parts=job.parts()),
             teacher=teacher,
             student=student,
-            inputs=distillation.parse_inputs(job.public_inputs.read_bytes(), spec.data),
+            inputs=parse_inputs(job.public_inputs.read_bytes(), spec.data),
         )
     )
     own_total = await job.checkpoints.weights(network, run.own_total) + (distilled - student)

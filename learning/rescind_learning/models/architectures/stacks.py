@@ -5,10 +5,9 @@ from collections import OrderedDict
 
 from torch import nn
 
+from rescind_learning.labels import label_kind
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.model_spec import Model
-
-_DEFAULT_HIDDEN = (32,)
 
 
 def stack(model: Model, data: Data) -> nn.Module:
@@ -28,11 +27,10 @@ def stack(model: Model, data: Data) -> nn.Module:
         layers["grid"] = nn.AdaptiveAvgPool2d(4)
         width = channels * 4 * 4
     layers["flatten"] = nn.Flatten()
-    hidden = {"logistic": (), "mlp": model.hidden or _DEFAULT_HIDDEN, "cnn": (64,)}[model.kind]
-    for index, units in enumerate(hidden, start=1):
+    for index, units in enumerate(model.hidden_units, start=1):
         layers[f"hidden{index}"] = nn.Linear(width, units)
         # Bounded activations keep gradients within the clip norm (Papernot et al., 2021).
         layers[f"tanh{index}"] = nn.Tanh()
         width = units
-    layers["output"] = nn.Linear(width, data.outputs)
+    layers["output"] = nn.Linear(width, label_kind(data).outputs)
     return nn.Sequential(layers)

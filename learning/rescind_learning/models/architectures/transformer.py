@@ -5,7 +5,6 @@ from torch import nn
 
 from rescind_learning.spec.model_spec import HEADS
 
-DEFAULT_WIDTH, DEFAULT_DEPTH = 64, 2
 _EMBEDDING_SCALE = 0.3  # Torch's 1 is more than clipped steps can move.
 
 

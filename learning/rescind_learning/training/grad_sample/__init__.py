@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from rescind_learning.models.layout import Weights
 from rescind_learning.models.memory import Result, in_pieces
-from rescind_learning.models.network import Network, Weights
+from rescind_learning.models.network import Network
 from rescind_learning.training.grad_sample import hooks, one_pass, singly
 from rescind_learning.training.grad_sample.factors import LayerGradients, Picks
 from rescind_learning.training.losses import Batch

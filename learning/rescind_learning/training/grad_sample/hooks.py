@@ -3,7 +3,6 @@
 import warnings
 
 import torch
-from opacus import GradSampleModule
 
 from rescind_learning.models.network import Network
 from rescind_learning.training.grad_sample.factors import Formed, LayerGradients, Picks
@@ -15,6 +14,8 @@ warnings.filterwarnings("ignore", "There is a performance drop because", UserWar
 
 
 def layer_gradients(network: Network, batch: Batch, picks: Picks) -> list[LayerGradients]:
+    from opacus import GradSampleModule  # It takes seconds, and the common layers need none of it.
+
     with network.only_training(picks) as parameters:
         # Not strict, as that refuses every buffer. A network has none that a pass changes.
         hooked = GradSampleModule(network.module, loss_reduction="sum", strict=False)
@@ -27,7 +28,7 @@ def layer_gradients(network: Network, batch: Batch, picks: Picks) -> list[LayerG
         try:
             for layer in owners:
                 layer.training = True
-            batch.losses(hooked(batch.inputs)).sum().backward()  # type: ignore[no-untyped-call]
+            network.label.losses(hooked(batch.inputs), batch.targets).sum().backward()  # type: ignore[no-untyped-call]
             rows = torch.cat([_rows_of(parameter, len(batch)) for parameter in parameters], dim=1)
         finally:
             for layer in owners:

@@ -98,7 +98,7 @@ def layer_gradients(network: Network, batch: Batch, picks: Picks) -> list[LayerG
     hooks = [layer.register_forward_hook(partial(note, name)) for name, layer in layers.items()]
     try:
         with network.only_training(picks):
-            loss = batch.losses(network.module(batch.inputs)).sum()
+            loss = network.label.losses(network.module(batch.inputs), batch.targets).sum()
             gradients = torch.autograd.grad(loss, [edge for *_, edge in calls], allow_unused=True)
     finally:
         for hook in hooks:

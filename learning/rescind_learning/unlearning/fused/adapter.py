@@ -14,11 +14,11 @@ from rescind_core.errors import ProtocolError
 from rescind_crypto.hashing import bind
 from rescind_crypto.randomness import Keystream
 from rescind_learning.models import tensors
-from rescind_learning.models.network import Network, Weights
+from rescind_learning.models.layout import Layout, Weights
 
 
 class Adapter:
-    def __init__(self, network: Network, layers: Sequence[str], seed: bytes, size: int) -> None:
+    def __init__(self, network: Layout, layers: Sequence[str], seed: bytes, size: int) -> None:
         """Spread up to `size` places evenly over the layers; a small layer is taken whole."""
         if not layers or len(set(layers) & set(network.layers)) != len(layers):
             raise ProtocolError("the adapter's layers are not distinct layers of the model")
@@ -59,3 +59,9 @@ def _places(layers: tuple[tuple[str, range], ...], seed: bytes, size: int) -> ND
         chosen.append(span.start + picked)
         size -= len(picked)
     return np.sort(np.concatenate(chosen))
+
+
+def ranked_layers(network: Layout, scores: NDArray[np.float64]) -> list[str]:
+    """Order the layers, the most sensitive first."""
+    names = list(network.layers)
+    return [names[index] for index in np.argsort(-scores)]

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from rescind_crypto.mechanism import Mechanism
 from rescind_learning.data.persons import Persons
-from rescind_learning.models.network import Network, Weights
+from rescind_learning.models.layout import Weights
+from rescind_learning.models.network import Network
 from rescind_learning.training.grad_sample import example_gradients
 from rescind_learning.training.losses import Batch, Targets
 
@@ -28,9 +29,3 @@ def layer_scores(
             per_weight = (gradients.squared_norms.cpu() / sizes).sqrt()
             total += torch.nn.functional.normalize(per_weight).sum(dim=0).numpy()
     return mechanism.add_noise(total, sensitivity=1.0)
-
-
-def ranked_layers(network: Network, scores: NDArray[np.float64]) -> list[str]:
-    """Order the layers, the most sensitive first."""
-    names = list(network.layers)
-    return [names[index] for index in np.argsort(-scores)]

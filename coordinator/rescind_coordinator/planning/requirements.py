@@ -1,0 +1,48 @@
+"""What a new job must satisfy before it is planned: a safe threshold and a trainable model."""
+
+from rescind_core.errors import InputError
+from rescind_crypto.secagg import threshold
+from rescind_learning.job.job import sample_size, sample_threshold
+from rescind_learning.models.layout import NO_FILES, ModelFiles
+from rescind_learning.spec.job_file import Spec
+
+
+def choose_threshold(spec: Spec, silos: int) -> int:
+    if not 2 <= silos <= threshold.LARGEST_ROSTER:
+        raise InputError(
+            f"A job needs 2 to {threshold.LARGEST_ROSTER} silos, and this one has {silos}.",
+            "Name three or more, once they have joined: a sum hides an update only among others.",
+        )
+    chosen = threshold.default_threshold(silos) if spec.threshold is None else spec.threshold
+    if not threshold.is_safe(silos, chosen):
+        raise InputError(
+            f"A threshold of {chosen} is unsafe or impossible for {silos} silos.",
+            f"Set threshold between {silos // 2 + 1} and {silos}, or leave it out.",
+        )
+    size, needed = sample_size(spec, silos), sample_threshold(spec, silos, chosen)
+    if (colluders := spec.colluders) > threshold.tolerated_colluders(size, needed):
+        raise InputError(
+            f"Distributed noise cannot allow for {colluders} of {size} silos colluding, at a "
+            f"threshold of {needed}.",
+            "It needs twice the threshold above silos plus colluders, and a threshold at least 2 "
+            "above the colluders. Raise threshold, lower privacy.colluders, or use noise: local.",
+        )
+    return chosen
+
+
+def make_parts(spec: Spec, code: bytes | None, weights: bytes | None) -> ModelFiles:
+    """Make the job's start, and refuse a model that DP-SGD cannot train."""
+    model, data = spec.model, spec.data
+    if model.pretrained and weights is None:
+        raise InputError(
+            f"The coordinator does not have the pretrained weights {model.pretrained.file}.",
+            "Add them at the coordinator, and give their SHA-256 in model.pretrained.",
+        )
+    if not model.has_start:
+        return NO_FILES
+    from rescind_learning.models.factory import make_start  # Both import torch.
+    from rescind_learning.training.validation import require_fit
+
+    parts = ModelFiles(code=code, start=make_start(model, data, code, weights))
+    require_fit(model, data, parts)
+    return parts

@@ -1,0 +1,39 @@
+"""Public rows without labels, on which the coordinator distils a model after a subtraction."""
+
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from rescind_core.errors import InputError
+from rescind_learning.data.encoding import Encoder
+from rescind_learning.data.sources import read_source
+from rescind_learning.spec.data_spec import Data
+
+
+def read_inputs(data: Data, path: Path) -> tuple[NDArray[np.float32], list[str]]:
+    """Return the rows as the model takes them, and notes on what was tolerated."""
+    encoder = Encoder(read_source(path, data), data)
+    return encoder.inputs(), encoder.notes
+
+
+def serialise_inputs(inputs: NDArray[np.float32]) -> bytes:
+    return safetensors.numpy.save({"inputs": inputs})
+
+
+def parse_inputs(data: bytes, description: Data) -> NDArray[np.float32]:
+    try:
+        inputs = safetensors.numpy.load(data)["inputs"]
+    except (safetensors.SafetensorError, KeyError):
+        inputs = np.zeros(0)
+    if inputs.shape[1:] == description.model_copy(update={"blanks": "learn"}).input_shape:
+        # The file of a job of format 1 reads as a new job's, whose inputs end with the blanks'.
+        inputs = np.ascontiguousarray(inputs[:, : description.input_shape[0]])
+    fits = inputs.dtype == np.float32 and inputs.shape[1:] == description.input_shape
+    if not (fits and len(inputs) and np.isfinite(inputs).all()):
+        raise InputError(
+            "The public data is empty, or not encoded as the job's inputs.",
+            "Supply a file with the job's features or images. It needs no labels.",
+        )
+    return inputs

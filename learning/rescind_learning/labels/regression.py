@@ -1,0 +1,62 @@
+"""A label that is a number. The model gives one value, with the label's range as [−1, 1]."""
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_learning.labels.base import Array, Figure, LabelColumn, LabelKind, Labels, Scores
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Regression(LabelKind):
+    outputs = 1
+    metric = "Mean absolute error"
+    answer_name = "value"
+
+    def __init__(self, column: str, range: tuple[float, float]) -> None:
+        self._low, self._width = range[0], range[1] - range[0]
+        self.columns = {column: LabelColumn(range=range, groups={})}
+        self.description = "a number from {:g} to {:g}".format(*range)
+
+    def encode(self, cells: Sequence[NDArray[np.float32]]) -> Labels:
+        return cells[0]
+
+    def is_present(self, labels: Labels) -> NDArray[np.bool_]:
+        return np.asarray(~np.isnan(labels))
+
+    def made_up(self, rows: int) -> Labels:
+        return np.cos(np.arange(rows, dtype=np.float32))
+
+    def losses(self, outputs: "torch.Tensor", targets: "torch.Tensor") -> "torch.Tensor":
+        """Half the squared error."""
+        return (outputs - targets.view(-1, 1))[:, 0].square() / 2
+
+    def as_targets(self, outputs: "torch.Tensor") -> "torch.Tensor":
+        return outputs
+
+    def average(self, votes: Array, maths: ModuleType) -> Array:
+        mean: Array = maths.mean(votes, axis=0)
+        return mean
+
+    def answers(self, outputs: Array, maths: ModuleType) -> Array:
+        values: Array = self._low + (maths.clip(outputs, -1, 1) + 1) * (self._width / 2)
+        return values
+
+    def predictions(self, answers: NDArray[np.float64]) -> list[float]:
+        values: list[float] = answers[:, 0].tolist()
+        return values
+
+    def wrongness(self, outputs: NDArray[np.float64], labels: Labels) -> NDArray[np.float64]:
+        """A row is wrong in part: by its error, as a share of the label's range."""
+        return np.asarray(np.abs(outputs[:, 0].clip(-1, 1) - labels) / 2)
+
+    def scores(self, rightness: Figure | None) -> Scores:
+        if rightness is None:
+            return Scores()
+        value, margin = rightness
+        return Scores(error=Figure((1 - value) * self._width, margin * self._width))

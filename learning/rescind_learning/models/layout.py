@@ -1,0 +1,55 @@
+"""Where each of a model's trainable weights lies in one flat vector. It needs no torch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_learning.models import tensors
+from rescind_learning.models.tensors import Shapes
+
+Weights = NDArray[np.float32]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFiles:
+    """The files that a job names by digest."""
+
+    code: bytes | None = None
+    """The plug-in."""
+    start: bytes | None = None
+    """The initial weights."""
+
+
+NO_FILES = ModelFiles()
+
+
+class Layout:
+    def __init__(self, shapes: Shapes, heads: Sequence[str]) -> None:
+        self.shapes = shapes
+        self.heads = heads
+        """The linear layers that give the outputs: one for each shard."""
+        self.spans: dict[str, slice] = {}
+        """Where each parameter lies in the vector."""
+        self.layers: dict[str, range] = {}
+        """Where each layer lies: its weight and its bias together."""
+        self.size = 0
+        for name, shape in shapes.items():
+            start, self.size = self.size, self.size + math.prod(shape)
+            self.spans[name] = slice(start, self.size)
+            layer = name.rpartition(".")[0]
+            first = self.layers[layer].start if layer in self.layers else start
+            self.layers[layer] = range(first, self.size)
+
+    @property
+    def tensor_bytes(self) -> list[int]:
+        """The size of each tensor in the file of the model's initial weights."""
+        return [4 * math.prod(shape) for shape in self.shapes.values()]
+
+    def serialise(self, weights: Weights) -> bytes:
+        return tensors.serialise(weights, self.shapes)
+
+    def parse(self, data: bytes) -> Weights:
+        return tensors.parse(data, self.shapes)

@@ -1,0 +1,80 @@
+"""A model's layout from its job file, without building it. It is quick, as it needs no torch.
+
+A released architecture never changes, and a test holds these shapes to the built modules.
+"""
+
+import math
+from collections.abc import Iterator
+
+from rescind_learning.labels import label_kind
+from rescind_learning.models.layout import NO_FILES, Layout, ModelFiles
+from rescind_learning.spec.data_spec import FIRST_TOKEN, Data
+from rescind_learning.spec.model_spec import DEFAULT_DEPTH, DEFAULT_WIDTH, Model
+
+_Layers = Iterator[tuple[str, tuple[int, ...]]]
+
+
+def outline(model: Model, data: Data, shards: int = 1, parts: ModelFiles = NO_FILES) -> Layout:
+    if model.plugin or model.frozen:  # Only the module itself knows which layers it trains.
+        from rescind_learning.models.factory import empty_network
+
+        return empty_network(model, data, shards, parts.code)
+    shapes = dict(_shapes(model, data, label_kind(data).outputs))
+    prefixes = [f"shard{shard}." for shard in range(shards)] if shards > 1 else [""]
+    return Layout(
+        {prefix + name: shape for prefix in prefixes for name, shape in shapes.items()},
+        [f"{prefix}output" for prefix in prefixes],
+    )
+
+
+def _shapes(model: Model, data: Data, outputs: int) -> _Layers:
+    if data.sequence:
+        width = model.width or DEFAULT_WIDTH
+        yield "token.weight", (FIRST_TOKEN + len(data.sequence.vocabulary), width)
+        yield "position.weight", (data.sequence.length, width)
+        yield from _transformer(width, model.depth or DEFAULT_DEPTH)
+    elif model.kind == "resnet18":
+        yield from _resnet18(data.input_shape[0])
+        width = 512
+    else:
+        width = math.prod(data.input_shape)
+        if model.kind == "cnn":
+            yield from _layer("conv1", 16, data.input_shape[0], 3, 3)
+            yield from _layer("conv2", 32, 16, 3, 3)
+            width = 32 * 4 * 4
+        for index, units in enumerate(model.hidden_units, start=1):
+            yield from _layer(f"hidden{index}", units, width)
+            width = units
+    yield from _layer("output", outputs, width)
+
+
+def _transformer(width: int, depth: int) -> _Layers:
+    for block in (f"blocks.{index}" for index in range(depth)):
+        yield from _layer(f"{block}.norm1", width)
+        yield from _layer(f"{block}.attend", 3 * width, width)
+        yield from _layer(f"{block}.merge", width, width)
+        yield from _layer(f"{block}.norm2", width)
+        yield from _layer(f"{block}.expand", 2 * width, width)
+        yield from _layer(f"{block}.contract", width, 2 * width)
+    yield from _layer("norm", width)
+
+
+def _resnet18(channels: int) -> _Layers:
+    yield "conv1.weight", (64, channels, 7, 7)
+    yield from _layer("bn1", 64)
+    inputs = 64
+    for stage, filters in enumerate((64, 128, 256, 512), start=1):
+        for block in (f"layer{stage}.0", f"layer{stage}.1"):
+            yield f"{block}.conv1.weight", (filters, inputs, 3, 3)
+            yield from _layer(f"{block}.bn1", filters)
+            yield f"{block}.conv2.weight", (filters, filters, 3, 3)
+            yield from _layer(f"{block}.bn2", filters)
+            if inputs != filters:
+                yield f"{block}.downsample.0.weight", (filters, inputs, 1, 1)
+                yield from _layer(f"{block}.downsample.1", filters)
+            inputs = filters
+
+
+def _layer(name: str, *weight: int) -> _Layers:
+    yield f"{name}.weight", weight
+    yield f"{name}.bias", weight[:1]

@@ -1,0 +1,38 @@
+"""The weights that a training begins with, which every party can work out for itself."""
+
+import math
+
+import numpy as np
+
+from rescind_crypto.fixed_point import pieces_of
+from rescind_crypto.hashing import bind
+from rescind_crypto.randomness import Keystream
+from rescind_learning.models.layout import Layout, ModelFiles, Weights
+from rescind_learning.models.outline import outline
+from rescind_learning.spec.data_spec import Data
+from rescind_learning.spec.model_spec import Model
+
+
+def seeded_weights(network: Layout, seed: bytes, shard: int = 0) -> Weights:
+    """Draw as torch does, within ±1/√fan-in, but so that every party gets the same bits."""
+    weights = np.zeros(network.size, np.float32)
+    if len(network.layers) == 1:  # With no symmetry to break, a random start would only add noise.
+        return weights
+    stream = Keystream(bind("first weights", seed, str(shard).encode()))
+    for layer, span in network.layers.items():
+        bound = np.float32(1 / math.sqrt(math.prod(network.shapes[f"{layer}.weight"][1:])))
+        for piece in pieces_of(weights[span.start : span.stop]):
+            draws = (stream.words(len(piece)).view(np.int32) >> 8).astype(np.float32)
+            piece[:] = draws * (bound / 2**23)
+    return weights
+
+
+def starting_weights(
+    model: Model, data: Data, files: ModelFiles, seed: bytes, shard: int
+) -> Weights:
+    """Return what a shard's training, and any retraining, begins with."""
+    if model.has_start:
+        from rescind_learning.models.factory import build_network  # It imports torch.
+
+        return build_network(model, data, parts=files).current()
+    return seeded_weights(outline(model, data), seed, shard)

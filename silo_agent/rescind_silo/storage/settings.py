@@ -1,0 +1,79 @@
+"""What a silo keeps in silo.json and connection.json: its datasets, lists and certificate."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from rescind_core.schema import Document, Hex32
+from rescind_crypto.identity import Identity
+from rescind_learning.data.sources.site import Extract, Site
+from rescind_proto.channel import Credentials
+
+
+class Registration(Document):
+    """Where a dataset is. A file's digest derives from its rows, so this is not in the ledger."""
+
+    path: Path
+    person: str | None
+    """The id column. With None, ids are row numbers."""
+    columns: tuple[str, ...] | None
+    """The columns of a file with no header. They decide which one is the id."""
+    digest: Hex32 | None
+    """Pins the file whose row numbers are ids."""
+    site: Site = Site()
+    """The site file's settings, as they were at registration."""
+
+    @property
+    def unit(self) -> Literal["person", "row"]:
+        return "person" if self.person else "row"
+
+    @property
+    def extract(self) -> Extract:
+        return Extract(self.path, self.site)
+
+
+class Settings(Document):
+    format: Literal[3] = 3
+    name: str
+    coordinator: Hex32 | None = None
+    """The coordinator's identity, pinned at enrolment."""
+    datasets: dict[str, Registration] = {}
+    suppressed: dict[str, dict[Hex32, str]] = {}
+    """By dataset: the keyed hash of each erased person, and the id of their request."""
+    restricted: dict[str, dict[Hex32, str]] = {}
+    """The same for restrictions, from which a lift takes a person off again."""
+    matched: dict[str, Hex32] = {}
+    """By request: a hash that the administrator gave it after a restore, and may correct."""
+    placed_as_stored: tuple[str, ...] = ()
+    """The datasets from before format 3. Their positions derive from ids as first spelt."""
+    decimal_marks: dict[Hex32, str] = {}
+    """By job: the mark at its approval, or "". So no later cell decides how others are read."""
+    device: str = "auto"
+    anchor: Path | None = None
+    """A folder outside the backups, with a copy of the ledger and of these settings."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(stored, dict) and stored.get("format") == 1:  # Format 2 wrote 1 here too.
+            return stored | {"format": 3, "placed_as_stored": list(stored.get("datasets", ()))}
+        return stored
+
+
+class Connection(Document):
+    """One file, so that a crash cannot part a key from its certificate."""
+
+    address: str | None = None
+    proxy: str | None = Field(default=None, repr=False)
+    authority: bytes
+    certificate: bytes
+    key: bytes = Field(repr=False)
+
+    @property
+    def credentials(self) -> Credentials:
+        return Credentials(authority=self.authority, certificate=self.certificate, key=self.key)
+
+
+def anchor_file(settings: Settings, identity: Identity, suffix: str) -> Path | None:
+    return settings.anchor and settings.anchor / f"{identity.public.fingerprint[:16]}.{suffix}"
