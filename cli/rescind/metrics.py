@@ -70,7 +70,7 @@ def of_the_coordinator(coordinator: Coordinator) -> Iterator[Metric]:
         job, name = runner.job, runner.job.row.name
         state.add_metric([name, state_of(runner)[0]], 1)
         rounds.add_metric([name], job.row.rounds)
-        if filed := [job.requests()[id].filed_at for id in job.owed()]:
+        if filed := [job.requests.erasures()[id].filed_at for id in job.requests.owed()]:
             deadline.add_metric([name], one_month_after(min(filed)).timestamp())
     yield from (connected, expiry, state, rounds, deadline)
 

@@ -8,14 +8,15 @@ from sqlalchemy.exc import OperationalError
 
 from rescind_coordinator.connections.connection import Connection
 from rescind_coordinator.connections.pool import ConnectionPool, Timeouts
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.erasure import sealing
+from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.recovery import close_lost_jobs
 from rescind_coordinator.replicas.budgets import Budgets
 from rescind_coordinator.replicas.index import Statements
 from rescind_coordinator.replicas.ledgers import Ledgers
 from rescind_coordinator.runner import Runner
 from rescind_coordinator.storage.state_dir import StateDir
-from rescind_coordinator.storage.tables import ErasureRow, JobRow, SiloRow
+from rescind_coordinator.storage.tables import JobRow, SiloRow
 from rescind_coordinator.storage.uptime import Uptime
 from rescind_core import clock
 from rescind_core.errors import InputError, RescindError
@@ -39,7 +40,15 @@ class Coordinator:
             self.start(row)
 
     def start(self, row: JobRow) -> None:
-        job = ActiveJob(row, self.state_dir, self.statements, self.ledgers, self.pool, self.uptime)
+        job = JobContext(
+            row,
+            self.state_dir,
+            self.statements,
+            self.ledgers,
+            self.pool,
+            self.uptime,
+            sealing.catch_up,
+        )
         self.runners[row.digest] = Runner(job)
         self._spawn(self.runners[row.digest].run())
 
@@ -91,9 +100,9 @@ class Coordinator:
 
     def deliver_again(self, silo: str) -> None:
         """Send a silo its certificates anew, as it has lost some of its state."""
-        runs = [run for run in self.state_dir.store.rows(ErasureRow) if silo in run.receipts]
+        runs = [run for run in self.state_dir.store.runs() if silo in run.seals.receipts]
         for run in runs:
-            run.receipts = [other for other in run.receipts if other != silo]
+            run.seals.receipts = [other for other in run.seals.receipts if other != silo]
         self.state_dir.store.save(*runs)
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:

@@ -73,14 +73,14 @@ class Operations:
         """To resume a job is also to try again, with any silo that was barred from it."""
         runner = self._coordinator.runner(name)
         job = runner.job
-        if job.steering.cancelled:
+        if job.control.cancelled:
             raise InputError(f"The job {job.row.name!r} is cancelled.", "Submit a new one.")
         if action not in survey.ways_to_steer(runner) | {"resume"}:
             raise InputError(
                 f"The job {job.row.name!r} cannot take a {action} now.",
                 "Only training can be paused, and only a job with no model in service cancelled.",
             )
-        if action != "resume" or job.steering.paused or job.steering.barred or runner.stalled:
+        if action != "resume" or job.control.paused or job.control.barred or runner.stalled:
             self._store.save(Steered(job_digest=job.digest, action=action, by=self._user))
         runner.wake()
 
@@ -90,7 +90,7 @@ class Operations:
         job = runner.job
         planner.require_rounds(job.approved.spec, rounds)
         (stored,) = self._store.rows(JobRow, digest=job.digest)  # The job's may be mid-step.
-        if job.steering.cancelled or stored.stage == "withdrawn":
+        if job.control.cancelled or stored.stage == "withdrawn":
             raise InputError(f"The job {stored.name!r} has no model to train.", "Submit a new one.")
         planned = job.approved.plan.rounds if stored.stage == "training" else 0
         if rounds < (least := max(stored.rounds, stored.wanted_rounds, planned)):
@@ -109,8 +109,8 @@ class Operations:
         """From now on, distillation follows a subtraction in this job, in place of FUSED."""
         job = self._coordinator.runner(name).job
         await asyncio.to_thread(parse_inputs, inputs, job.approved.spec.data)
-        make_private_folder(job.public_inputs.parent)
-        await asyncio.to_thread(write_private, job.public_inputs, inputs)
+        make_private_folder(job.model.public_inputs.parent)
+        await asyncio.to_thread(write_private, job.model.public_inputs, inputs)
         self.note("supply-public-data", job.row.name)
 
     async def download_model(self, name: str) -> dict[str, bytes]:
@@ -118,7 +118,9 @@ class Operations:
         return await model.download(job, self._state_dir.identity, to=self._user)
 
     async def preview_proposal(self, form: proposals.ProposalForm) -> list[str]:
-        return await proposals.consequences(self._coordinator, form)
+        coordinator, accounts = self._coordinator, await self._coordinator.budgets.accounts()
+        jobs = (runner.job for runner in coordinator.runners.values())
+        return proposals.consequences(coordinator.runner(form.job).job, form, jobs, accounts)
 
     def propose(self, form: proposals.ProposalForm) -> None:
         job = self._coordinator.runner(form.job).job

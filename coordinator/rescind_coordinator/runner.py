@@ -12,7 +12,7 @@ from sqlalchemy.exc import OperationalError
 from rescind_coordinator.connections.session import failure
 from rescind_coordinator.erasure import certificates, restriction, sealing, workflow
 from rescind_coordinator.jobs import cancellation, recovery
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.control import HaltedError
 from rescind_coordinator.storage.checkpoints import LostWeightsError
 from rescind_coordinator.storage.engine import SupersededError
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, job: ActiveJob) -> None:
+    def __init__(self, job: JobContext) -> None:
         self.job = job
         self.idle = asyncio.Event()
         self._woken = asyncio.Event()
@@ -77,7 +77,9 @@ class Runner:
             retry = min(2 * retry, _LONGEST_RETRY_S) if error else _FIRST_RETRY_S
             with suppress(OperationalError, SupersededError):
                 # A request must end even if nobody mends what stalls its job, or ends its pause.
-                if (error or self.job.steering.paused) and (left := self.job.patience_left) > 0:
+                if (error or self.job.control.paused) and (
+                    left := self.job.seconds_to_deadline
+                ) > 0:
                     delay = min(delay, left)
             await clock.wait(self._woken, delay)
 
@@ -86,7 +88,7 @@ class Runner:
         try:
             self._forget_what_is_not_saved()
             if isinstance(after, OSError):  # Or each try would pay for a round that it cannot keep.
-                await job.checkpoints.require_room(job.network.size)
+                await job.checkpoints.require_room(job.model.layout.size)
             finished = await self._advance_or_give_up()
         except HaltedError:
             if not job.stopping:
@@ -109,7 +111,7 @@ class Runner:
         try:
             return await self._advance()
         except LostWeightsError:
-            if self.job.patience_left > 0:
+            if self.job.seconds_to_deadline > 0:
                 raise
         self._forget_what_is_not_saved()
         cancellation.give_up_lost_weights(self.job)
@@ -122,9 +124,9 @@ class Runner:
             return False
         if recovery.unheard(job):
             await job.pool.wait_for_returns(roster)
-        if not job.steering.cancelled and recovery.is_disowned(job):
+        if not job.control.cancelled and recovery.is_disowned(job):
             job.store.save(Steered(job_digest=job.digest, action="cancel", by=None))
-        if job.steering.cancelled:
+        if job.control.cancelled:
             await cancellation.cancel(job)
             job.report("")
             return True
@@ -133,7 +135,7 @@ class Runner:
         if job.must_halt:
             job.report("paused", job.row.rounds, job.approved.plan.rounds)
             return False
-        if (approvals := len(job.statements.approvals(job.approved, job.digest))) < len(roster):
+        if (approvals := len(job.roster.approving())) < len(roster):
             job.report("waiting for approval", approvals, len(roster))
             return False
         if job.row.stage == "training":
@@ -145,7 +147,7 @@ class Runner:
             if _has_requests(job):
                 if not self._may_begin():
                     return False
-                await (workflow.erase if job.owed() else restriction.catch_up)(job)
+                await (workflow.erase if job.requests.owed() else restriction.catch_up)(job)
                 continue
             # Before any further round, which may have to wait for long.
             behind = await sealing.catch_up(job)
@@ -169,13 +171,13 @@ class Runner:
         return not self._holds
 
 
-def _has_requests(job: ActiveJob) -> bool:
-    return bool(job.owed()) or restriction.is_behind(job)
+def _has_requests(job: JobContext) -> bool:
+    return bool(job.requests.owed()) or restriction.is_behind(job)
 
 
-def _wants_rounds(job: ActiveJob) -> bool:
+def _wants_rounds(job: JobContext) -> bool:
     wanted = job.row.stage == "serving" and job.row.rounds < job.row.wanted_rounds
-    return wanted and not job.steering.paused
+    return wanted and not job.control.paused
 
 
 def _explained(error: Exception) -> RescindError:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
 
+from rescind_coordinator.aggregation.attempt import new_task
 from rescind_coordinator.aggregation.exchange import Exchange
 from rescind_coordinator.connections.connection import Bulk, NoAnswerError
 from rescind_coordinator.connections.session import Session
@@ -49,7 +50,9 @@ class Liar:
         self.begin, self.deal, self.open, self.send, self.confirm, self.last = ORDERS[scheme]
 
     def task(self, **changes):
-        return self.job.attempt(pb.Task(**{"model": self.job.row.model, "training": {}} | changes))
+        return new_task(
+            self.job, pb.Task(**{"model": self.job.row.model, "training": {}} | changes)
+        )
 
     async def play_fair(self, *, until=None, task=None, silos=None):
         """Run an honest attempt, up to an order. Return all that was seen, that order included."""
@@ -62,7 +65,7 @@ class Liar:
         )
         links = {s: Tap(s, job.pool.links[s], seen, until) for s in silos or job.approved.roster}
         digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
-        seen.terms = job.approved.terms(digest, Purpose.TRAINING, job.network.size)
+        seen.terms = job.approved.terms(digest, Purpose.TRAINING, job.model.layout.size)
         exchange = Exchange(
             silos=Session(links, job=job.digest, timeout=60),
             task=task,
@@ -102,7 +105,7 @@ async def lying(folder, monkeypatch, scheme, **changes):
         taken.set_result(job)
         await asyncio.Event().wait()
 
-    monkeypatch.setattr("rescind_coordinator.aggregation.secure_sum._attempt", take_over)
+    monkeypatch.setattr("rescind_coordinator.aggregation.secure_sum.attempt_sum", take_over)
     spec = table_spec(aggregation=scheme, **changes)
     async with Federation(folder, spec, write_tables(folder, persons=30)).running() as federation:
         await federation.submit()

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from rescind_coordinator.erasure import runs
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.formats import format1
+from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.planning import pretrained
-from rescind_coordinator.storage.tables import ErasureRow
+from rescind_coordinator.storage.runs import ErasureRun
 from rescind_core import clock
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.entries import repairs
@@ -23,18 +24,17 @@ from rescind_ledger.entries.certificate import (
 )
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import Downloaded, Summed
-from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.silo import Merged
 from rescind_proto import pb
 from rescind_proto.channel import BYTES_OF_LINES
 
 
-def issue(job: ActiveJob, run: ErasureRow) -> None:
+def issue(job: JobContext, run: ErasureRun) -> None:
     """Save the run with its certificates. A later issue differs only in who has confirmed."""
     time, issued = clock.now(), _issued(job)
     earlier = (issued[id].entry for id in run.requests if id in issued)
     drafts = [one for one in earlier if isinstance(one, Certificate)] or _drafts(job, run, time)
-    heads, certificates = {silo: Head(**head) for silo, head in run.confirmations.items()}, []
+    heads, certificates = run.seals.confirmations, []
     for draft in drafts:
         members = [silo for silo in job.approved.roster if silo not in draft.departed]
         confirmed = {silo: heads[silo] for silo in members if silo in heads}
@@ -45,10 +45,10 @@ def issue(job: ActiveJob, run: ErasureRow) -> None:
     job.store.save(run, *certificates, at=time)
 
 
-async def deliver(job: ActiveJob) -> None:
+async def deliver(job: JobContext) -> None:
     """Give each silo the certificates of its own requests, from which it writes the receipts."""
-    for run in (run for run in job.erasures() if run.stage == "sealed"):
-        due = (run.confirmations.keys() - set(run.receipts)) & job.pool.links.keys()
+    for run in (run for run in job.requests.erasure_runs() if run.stage == "sealed"):
+        due = (run.seals.confirmations.keys() - set(run.seals.receipts)) & job.pool.links.keys()
         issued = _issued(job) if due else {}
         for silo in sorted(due):
             for order in _deliveries(job, run, silo, issued):
@@ -58,24 +58,24 @@ async def deliver(job: ActiveJob) -> None:
                 if session.dropped:
                     break
             else:
-                run.receipts.append(silo)
+                run.seals.receipts.append(silo)
         if due:
             job.store.save(run)
 
 
-def merged(job: ActiveJob, run: ErasureRow) -> Merged:
+def merged(job: JobContext, run: ErasureRun) -> Merged:
     return Merged(
-        layers=tuple(run.layers),
-        adapter_weights=len(runs.adapter_of(job, run)) if run.layers else 0,
-        model_weights=job.network.size,
+        layers=tuple(run.progress.layers),
+        adapter_weights=len(runs.adapter_of(job, run)) if run.progress.layers else 0,
+        model_weights=job.model.layout.size,
     )
 
 
 def _deliveries(
-    job: ActiveJob, run: ErasureRow, silo: str, issued: Mapping[str, Record]
+    job: JobContext, run: ErasureRun, silo: str, issued: Mapping[str, Record]
 ) -> Iterator[pb.Certify]:
     """Yield a silo's certificates in parts, each with the charges that show their run."""
-    requests, by_shard = job.requests(), defaultdict[int | None, list[str]](list)
+    requests, by_shard = job.requests.erasures(), defaultdict[int | None, list[str]](list)
     for id in run.requests:
         entry = requests[id].entry
         if silo in requests[id].signed and (silo not in run.departed or silo == entry.erased_silo):
@@ -88,11 +88,10 @@ def _deliveries(
             yield pb.Certify(lines=lines[start : start + at_once], erasure=erasure, charges=charges)
 
 
-def _first_charges(job: ActiveJob, run: ErasureRow, shard: int | None) -> list[pb.Relayed]:
+def _first_charges(job: JobContext, run: ErasureRun, shard: int | None) -> list[pb.Relayed]:
     """Return those for the sum that began the run, or its replay of one shard."""
     for _, summed in job.store.entries(Summed, job.digest):
-        # In format 1, a sum does not name its run.
-        own = summed.run == run.seed.hex() or (not summed.run and summed.purpose is Purpose.REPAIR)
+        own = summed.run == run.seed.hex() or format1.may_belong_to_any_run(summed)
         if own and summed.purpose in (*repairs.ROUNDS, Purpose.SUBTRACTION):
             charges = {s: job.ledgers.record(s, head) for s, head in summed.charges.items()}
             openings = (getattr(record.entry, "opening", None) for record in charges.values())
@@ -101,12 +100,12 @@ def _first_charges(job: ActiveJob, run: ErasureRow, shard: int | None) -> list[p
     return []
 
 
-def _issued(job: ActiveJob) -> dict[str, Record]:
+def _issued(job: JobContext) -> dict[str, Record]:
     return {entry.request: record for record, entry in job.store.entries(Certificate, job.digest)}
 
 
-def _drafts(job: ActiveJob, run: ErasureRow, time: datetime) -> Iterator[Certificate]:
-    approved, requests, check = job.approved, job.requests(), Check(**run.check)
+def _drafts(job: JobContext, run: ErasureRun, time: datetime) -> Iterator[Certificate]:
+    approved, requests, check = job.approved, job.requests.erasures(), (run.check or Check())
     bound, method, repair = approved.plan.bound, run.method or "none", _repair(job, run)
     trained_start = pretrained.source_of_start(job.state_dir, job.digest) if repair else None
     downloads = tuple(
@@ -152,24 +151,28 @@ def _drafts(job: ActiveJob, run: ErasureRow, time: datetime) -> Iterator[Certifi
         )
 
 
-def _repair(job: ActiveJob, run: ErasureRow) -> Repair | None:
+def _repair(job: JobContext, run: ErasureRun) -> Repair | None:
     if run.method is None:
         return None
     sharded = job.approved.spec.erasure.sharded
     shards = (
         {shard for shard, _ in runs.places_of(job, run)}
         if run.method == "sisa"
-        else range(len(run.shards))
+        else range(len(run.progress.shards))
     )
     return Repair(
         **dict(merged(job, run)),
         closed_outputs=tuple(
             c.name for c in runs.classes_of(job, run) if job.approved.outputs_of([c])
         ),
-        rounds=run.rounds,
-        upload_bytes_per_round=round(run.upload_bytes / (run.rounds or 1)),
-        download_bytes_per_round=round(run.download_bytes / (run.rounds or 1)),
-        followed_by=run.followed_by,
-        replayed_shards=tuple(s for s in sorted(shards) if sharded and run.shards[s]["round"]),
-        dropped_shards=tuple(s for s, progress in enumerate(run.shards) if not progress["round"]),
+        rounds=run.progress.rounds,
+        upload_bytes_per_round=round(run.progress.upload_bytes / (run.progress.rounds or 1)),
+        download_bytes_per_round=round(run.progress.download_bytes / (run.progress.rounds or 1)),
+        followed_by=run.progress.followed_by,
+        replayed_shards=tuple(
+            s for s in sorted(shards) if sharded and run.progress.shards[s]["round"]
+        ),
+        dropped_shards=tuple(
+            s for s, progress in enumerate(run.progress.shards) if not progress["round"]
+        ),
     )

@@ -1,10 +1,9 @@
 """The operator's part in an erasure: asking silos to file a request. Only their word counts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
-from rescind_coordinator.daemon import Coordinator
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.replicas.budgets import Account
 from rescind_core.errors import InputError
 from rescind_core.kinds.methods import Method, Scope
@@ -29,8 +28,8 @@ class ProposalForm(Document):
     method: Method | None = None
 
 
-def draft(job: ActiveJob, form: ProposalForm, *, by: str) -> Proposed:
-    if job.steering.cancelled or not job.row.rounds:
+def draft(job: JobContext, form: ProposalForm, *, by: str) -> Proposed:
+    if job.control.cancelled or not job.row.rounds:
         raise InputError(
             f"The job {job.row.name!r} has no model to take anything out of.",
             "Wait until it has trained, or choose another job.",
@@ -59,12 +58,17 @@ def draft(job: ActiveJob, form: ProposalForm, *, by: str) -> Proposed:
     return proposal
 
 
-async def consequences(coordinator: Coordinator, form: ProposalForm) -> list[str]:
+def consequences(
+    named: JobContext,
+    form: ProposalForm,
+    jobs: Iterable[JobContext],
+    accounts: Mapping[str, Account],
+) -> list[str]:
     """Say what a proposal would do to each model of its dataset, by the silos' ledgers."""
-    proposal = draft(named := coordinator.runner(form.job).job, form, by="")
+    proposal = draft(named, form, by="")
     if form.action == "lift":
         return []
-    accounts = await coordinator.budgets.accounts()
+
     sentences = [
         reserve.consequence(
             job.approved,
@@ -72,18 +76,18 @@ async def consequences(coordinator: Coordinator, form: ProposalForm) -> list[str
             form.scope,
             restricts=form.action == "restrict",
         )
-        for job in (runner.job for runner in coordinator.runners.values())
+        for job in jobs
         if job.approved.dataset == named.approved.dataset and job.row.model
-        if proposal.erased_silo in (None, *job.current().roster)
+        if proposal.erased_silo in (None, *job.roster.current().roster)
     ]
     return list(filter(None, sentences))
 
 
 def _times_left(
-    job: ActiveJob, accounts: Mapping[str, Account], purpose: Purpose, *, secondary: bool
+    job: JobContext, accounts: Mapping[str, Account], purpose: Purpose, *, secondary: bool
 ) -> float:
     """Return how many more sums a threshold of the silos can pay for."""
-    current = job.current()
+    current = job.roster.current()
     ledgers = (accounts[silo].ledger for silo in current.roster)
     left = [
         ledger.times_left(ledger.approvals[job.digest], purpose, secondary=secondary)
@@ -93,8 +97,8 @@ def _times_left(
     return sorted(left)[-current.threshold] if len(left) >= current.threshold else 0
 
 
-def open_proposals(job: ActiveJob) -> Iterator[tuple[Record, Proposed]]:
-    made = [] if job.steering.cancelled else list(job.store.entries(Proposed, job.digest))
+def open_proposals(job: JobContext) -> Iterator[tuple[Record, Proposed]]:
+    made = [] if job.control.cancelled else list(job.store.entries(Proposed, job.digest))
     acts = job.store.entries(Acted) if made else ()
     retracted = {act.subject for _, act in acts if act.action == RETRACT}
     for record, proposal in made:
@@ -102,32 +106,32 @@ def open_proposals(job: ActiveJob) -> Iterator[tuple[Record, Proposed]]:
             yield record, proposal
 
 
-def awaited(job: ActiveJob, proposal: Proposed) -> list[str]:
+def awaited(job: JobContext, proposal: Proposed) -> list[str]:
     """Return who has yet to file it: nobody, once it is done or overtaken."""
-    roster, kind = job.current().roster, _FILED_AS[proposal.action]
+    roster, kind = job.roster.current().roster, _FILED_AS[proposal.action]
     if proposal.erased_silo and proposal.erased_silo not in roster:
         return []
     if proposal.erased_class is not None:
         if (
             _erased_class(job, proposal.erased_class).request_id(job.approved.dataset)
-            in job.requests()
+            in job.requests.erasures()
         ):
             return []
-    elif not proposal.erased_silo and proposal.request not in job.restrictions():
+    elif not proposal.erased_silo and proposal.request not in job.requests.restrictions():
         return []
     waiting = (s for s in proposal.silos if s in roster)
     return [silo for silo in waiting if not job.statements.has(silo, kind, proposal.request)]
 
 
-def _of_a_class(job: ActiveJob, form: ProposalForm) -> tuple[str, list[str]]:
-    classes, roster = job.approved.spec.data.label.classes, list(job.current().roster)
+def _of_a_class(job: JobContext, form: ProposalForm) -> tuple[str, list[str]]:
+    classes, roster = job.approved.spec.data.label.classes, list(job.roster.current().roster)
     if form.subject not in classes:
         raise InputError(
             f"The job has no class {form.subject!r}.",
             f"Choose from {', '.join(classes)}." if classes else "It is a regression.",
         )
     erased, dataset = _erased_class(job, form.subject), job.approved.dataset
-    filed = [*job.requests().values(), *job.restrictions().values()]
+    filed = [*job.requests.erasures().values(), *job.requests.restrictions().values()]
     closed = {c.name for request in filed if (c := request.entry.erased_class)}  # type: ignore[attr-defined]
     if form.action != "lift":
         methods.require_a_class_to_remain(job.approved.spec.data.label, closed | {form.subject})
@@ -143,20 +147,20 @@ def _of_a_class(job: ActiveJob, form: ProposalForm) -> tuple[str, list[str]]:
     return request, roster
 
 
-def _of_a_silo(job: ActiveJob, form: ProposalForm) -> tuple[str, list[str]]:
+def _of_a_silo(job: JobContext, form: ProposalForm) -> tuple[str, list[str]]:
     if form.action != "erase":
         raise InputError(
             "A silo cannot be restricted: no adapter takes its part out of a model.", "Erase it."
         )
-    if form.subject not in (roster := list(job.current().roster)):
+    if form.subject not in (roster := list(job.roster.current().roster)):
         raise InputError(
             f"The job has no silo {form.subject!r}.", f"Choose from {', '.join(roster)}."
         )
     return departure_id(job.approved.dataset, form.subject), roster
 
 
-def _of_a_person(job: ActiveJob, form: ProposalForm) -> tuple[str, list[str]]:
-    restriction = job.restrictions().get(form.subject)
+def _of_a_person(job: JobContext, form: ProposalForm) -> tuple[str, list[str]]:
+    restriction = job.requests.restrictions().get(form.subject)
     if form.action == "restrict" or restriction is None or restriction.entry.scope != "person":
         raise InputError(  # It may be a person's id, so it is not repeated.
             "That is no restriction in force. A request for a person starts at their silo.",
@@ -165,6 +169,6 @@ def _of_a_person(job: ActiveJob, form: ProposalForm) -> tuple[str, list[str]]:
     return form.subject, list(restriction.signed)
 
 
-def _erased_class(job: ActiveJob, name: str) -> ErasedClass:
+def _erased_class(job: JobContext, name: str) -> ErasedClass:
     data = job.approved.spec.data
     return ErasedClass.among(data.label.classes, name, data.label_column)

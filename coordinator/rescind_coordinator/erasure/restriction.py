@@ -8,14 +8,16 @@ import dataclasses
 
 from rescind_coordinator.erasure import runs, validation
 from rescind_coordinator.erasure.methods import fused
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.formats import format2
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.jobs.lifecycle import advance_run
 from rescind_crypto.hashing import content_digest
 from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.entries.coordinator import Restricted, Restricting
 from rescind_proto.channel import LARGEST_BATCH
 
 
-def is_behind(job: ActiveJob) -> bool:
+def is_behind(job: JobContext) -> bool:
     """Say whether the log's last word on restrictions is not what the silos have signed."""
     last = next(
         (
@@ -25,31 +27,36 @@ def is_behind(job: ActiveJob) -> bool:
         ),
         None,
     )
-    applied, wanted = {r.request for r in last.restrictions} if last else set(), job.restrictions()
-    # Format 3 closes an output in another way, so what is served under an older entry differs.
-    moved = bool(last and wanted and (last.base != job.row.model or last.format < 3))
+    applied, wanted = (
+        {r.request for r in last.restrictions} if last else set(),
+        job.requests.restrictions(),
+    )
+    moved = bool(
+        last and wanted and (last.base != job.row.model or format2.closed_outputs_otherwise(last))
+    )
     return job.row.model is not None and (applied != wanted.keys() or moved)
 
 
-async def catch_up(job: ActiveJob) -> None:
-    await job.wait_for_batches(unless=lambda: bool(job.owed()))
-    if job.owed():  # An erasure comes first, and changes the base.
+async def catch_up(job: JobContext) -> None:
+    await job.wait_for_batches(unless=lambda: bool(job.requests.owed()))
+    if job.requests.owed():  # An erasure comes first, and changes the base.
         return
-    wanted = job.restrictions()
-    lifted = [run for run in job.restriction_runs() if not set(run.requests) <= wanted.keys()]
-    job.store.save(*(dataclasses.replace(run, stage="dissolved") for run in lifted))
-    covered = {id for run in job.restriction_runs() for id in run.requests}
+    wanted = job.requests.restrictions()
+    lifted = [
+        run for run in job.requests.restriction_runs() if not set(run.requests) <= wanted.keys()
+    ]
+    job.store.save(*(advance_run(run, "dropped") for run in lifted))
+    covered = {id for run in job.requests.restriction_runs() for id in run.requests}
     new = [id for id in wanted if id not in covered]
     for start in range(0, len(new), LARGEST_BATCH):
         run = runs.new(job, new[start : start + LARGEST_BATCH], "fused")
         job.store.save(dataclasses.replace(run, restricts=True))
 
-    for run in job.restriction_runs():
+    for run in job.requests.restriction_runs():
         if run.stage == "repairing":
-            if not runs.must_spare_the_reserve(job, run) and await fused.fused(job, run):
+            if not runs.must_go_without_a_repair(job, run) and await fused.fused(job, run):
                 await validation.check(job, run)
-            run.stage = "restricted"
-            job.store.save(run)
+            job.store.save(advance_run(run, "adapter laid"))
     await job.checkpoints.tidy()
 
     restrictions = [
@@ -57,9 +64,9 @@ async def catch_up(job: ActiveJob) -> None:
             request=id,
             scope=(entry := wanted[id].entry).scope,
             restricted_class=entry.class_name,
-            repaired=run.rounds > 0,
+            repaired=run.progress.rounds > 0,
         )
-        for run in job.restriction_runs()
+        for run in job.requests.restriction_runs()
         for id in run.requests
     ]
     job.store.save(
@@ -73,11 +80,11 @@ async def catch_up(job: ActiveJob) -> None:
     )
 
 
-async def served_weights(job: ActiveJob) -> bytes:
-    if not (in_force := job.restriction_runs()):
+async def served_weights(job: JobContext) -> bytes:
+    if not (in_force := job.requests.restriction_runs()):
         return await job.checkpoints.load(job.row.model)
-    weights = await job.checkpoints.weights(job.network, job.row.model)
+    weights = await job.checkpoints.weights(job.model.layout, job.row.model)
     for run in in_force:
         weights = await runs.merged(job, weights, run)
     closed = runs.closed_outputs(job, *in_force)
-    return job.network.serialise(close_outputs(job.network, weights, closed))
+    return job.model.layout.serialise(close_outputs(job.model.layout, weights, closed))

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 from rescind_coordinator.erasure import certificates, runs
 from rescind_coordinator.jobs import lineage
-from rescind_coordinator.jobs.context import ActiveJob
-from rescind_coordinator.storage.tables import ErasureRow
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.jobs.lifecycle import advance_run
+from rescind_coordinator.storage.runs import ErasureRun
 from rescind_core.errors import ProtocolError
 from rescind_core.kinds.methods import METHODS
 from rescind_ledger.entries.head import Head
@@ -14,36 +15,35 @@ from rescind_ledger.entries.silo import Sealed, departure_id
 from rescind_proto import pb
 
 
-async def seal(job: ActiveJob, run: ErasureRow) -> None:
+async def seal(job: JobContext, run: ErasureRun) -> None:
     job.report("sealing")
-    await job.gather(at_least=0, departed=runs.leavers_of(job, run))
+    await job.gather(at_least=0, including=runs.leavers_of(job, run))
     await _order(job, run, behind=await catch_up(job))
     # Only now, because each silo fetches the adapter's last values to merge them itself.
     await job.checkpoints.tidy(apart_from=run)
-    run.stage = "sealed"
-    certificates.issue(job, run)
+    certificates.issue(job, advance_run(run, "sealed"))
 
 
-async def catch_up(job: ActiveJob) -> dict[str, str]:
+async def catch_up(job: JobContext) -> dict[str, str]:
     """Bring silos the seals that they missed, in order. Return who is still behind, and why.
 
     Those must get no newer weights, for the older seal would later destroy them.
     """
     behind: dict[str, str] = {}
-    for run in job.erasures():
+    for run in job.requests.erasure_runs():
         if run.stage == "sealed":
-            confirmed = len(run.confirmations)
+            confirmed = len(run.seals.confirmations)
             behind |= await _order(job, run, behind)
-            if len(run.confirmations) > confirmed:
-                run.receipts = []
+            if len(run.seals.confirmations) > confirmed:
+                run.seals.receipts = []
                 certificates.issue(job, run)
     return behind
 
 
-async def _order(job: ActiveJob, run: ErasureRow, behind: Mapping[str, str]) -> dict[str, str]:
+async def _order(job: JobContext, run: ErasureRun, behind: Mapping[str, str]) -> dict[str, str]:
     """Order the seal from all who owe it and are not behind. Return who failed, and why."""
     members = (job.approved.roster.keys() - set(run.departed)) | runs.leavers_of(job, run)
-    if not (pending := members - run.confirmations.keys() - behind.keys()):
+    if not (pending := members - run.seals.confirmations.keys() - behind.keys()):
         return {}
     applied = lineage.last_applied(job)
     order_for = functools.cache(lambda silo: _order_for(job, run, silo))
@@ -62,7 +62,7 @@ async def _order(job: ActiveJob, run: ErasureRow, behind: Mapping[str, str]) -> 
             raise ProtocolError("the confirmation is for another model")
         if done.merged not in (None, certificates.merged(job, run)):
             raise ProtocolError("the confirmation is for another adapter")
-        run.confirmations[silo] = head.model_dump()
+        run.seals.confirmations[silo] = head
 
     async with job.pool.converse(pending, job.digest) as silos:
         await silos.ask(
@@ -71,13 +71,15 @@ async def _order(job: ActiveJob, run: ErasureRow, behind: Mapping[str, str]) -> 
     return silos.dropped
 
 
-def _order_for(job: ActiveJob, run: ErasureRow, silo: str) -> tuple[tuple[str, ...], pb.Seal]:
+def _order_for(job: JobContext, run: ErasureRun, silo: str) -> tuple[tuple[str, ...], pb.Seal]:
     """A silo that has left keeps nothing, and of its own run confirms only its own request."""
     requests = tuple(run.requests)
     if silo in run.departed:
         requests = (departure_id(job.approved.dataset, silo),)
-    order = pb.Seal(erasure=runs.describe(job, run, requests), departures=job.departures())
-    if silo not in job.current().roster:
+    order = pb.Seal(
+        erasure=runs.describe(job, run, requests), departures=job.roster.departure_proofs()
+    )
+    if silo not in job.roster.current().roster:
         return requests, order
     order.model = run.model_after or ""
     if run.model_after != run.model_before:

@@ -1,9 +1,10 @@
 """The check of a repair: holdout accuracy before and after it, from one noised sum."""
 
+from rescind_coordinator.aggregation.attempt import Total
 from rescind_coordinator.aggregation.secure_sum import secure_sum
 from rescind_coordinator.erasure import runs
-from rescind_coordinator.jobs.context import ActiveJob
-from rescind_coordinator.storage.tables import ErasureRow
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.storage.runs import ErasureRun
 from rescind_coordinator.training.fedavg import estimate
 from rescind_learning.analytics import metrics
 from rescind_learning.labels import label_kind
@@ -11,13 +12,15 @@ from rescind_ledger.entries.certificate import Check
 from rescind_proto import pb
 
 
-async def check(job: ActiveJob, run: ErasureRow) -> None:
+async def check(job: JobContext, run: ErasureRun) -> None:
     if run.check:
         return
     erasure = runs.describe(job, run)
-    erasure.base = run.base or ""
+    erasure.base = run.progress.base or ""
     query = pb.Task(model=run.model_before or "", check=erasure)
-    if total := await secure_sum(job, query, metrics.CHECK_LENGTH, optional=True):
+    if isinstance(
+        total := await secure_sum(job, query, metrics.CHECK_LENGTH, optional=True), Total
+    ):
         label, measured = (
             label_kind(job.approved.spec.data),
             metrics.check(total.vector, total.noise),
@@ -31,5 +34,5 @@ async def check(job: ActiveJob, run: ErasureRow) -> None:
             forgotten_classes=tuple(erased.name for erased in runs.classes_of(job, run)),
             forgotten_before=estimate(forgotten_before.accuracy),
             forgotten_after=estimate(forgotten_after.accuracy),
-        ).model_dump()
+        )
         job.store.save(run, total.entry)

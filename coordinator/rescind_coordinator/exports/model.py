@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rescind_coordinator.erasure import restriction
 from rescind_coordinator.exports.model_card import model_card
 from rescind_coordinator.jobs import recovery
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.context import JobContext
 from rescind_core.errors import RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity
@@ -15,16 +15,16 @@ from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import Downloaded, ModelMade, Restricted
 
 
-async def download(job: ActiveJob, signer: Identity, *, to: str) -> dict[str, bytes]:
+async def download(job: JobContext, signer: Identity, *, to: str) -> dict[str, bytes]:
     """Return the model's folder, which is empty if the model is withdrawn."""
     _require_clean(job)
-    await job.pool.wait_for_returns(job.current().roster)
+    await job.pool.wait_for_returns(job.roster.current().roster)
     if (state := _require_clean(job)) is None:
         return {}
     weights = await restriction.served_weights(job)
     model = await asyncio.to_thread(content_digest, weights)
     if model != job.row.model:  # Under restrictions it is made for each download, and never kept.
-        await asyncio.to_thread(job.checkpoints.checkpoints.remember, weights)
+        await asyncio.to_thread(job.checkpoints.files.remember, weights)
     if _require_clean(job) != state:  # A request may have come while the file was read.
         return await download(job, signer, to=to)
     job.store.save(Downloaded(job_digest=job.digest, model=model, by=to))
@@ -32,14 +32,14 @@ async def download(job: ActiveJob, signer: Identity, *, to: str) -> dict[str, by
     return await asyncio.to_thread(_bundle, job, weights, own, signer)
 
 
-def obstacle(job: ActiveJob) -> RescindError | None:
-    if job.steering.cancelled:
+def obstacle(job: JobContext) -> RescindError | None:
+    if job.control.cancelled:
         return RescindError("The job is cancelled, and its model destroyed.", "Submit a new job.")
     if error := recovery.objection(job):
         return error
     if job.row.stage == "training":
         return RescindError("The model is not trained yet.", "Wait for the job to finish.")
-    if job.owed() or restriction.is_behind(job):
+    if job.requests.owed() or restriction.is_behind(job):
         return RescindError(
             "The model still owes an erasure or a restriction, so it is not handed out.",
             "Wait until that has been carried out.",
@@ -53,16 +53,16 @@ def obstacle(job: ActiveJob) -> RescindError | None:
     return None
 
 
-def _require_clean(job: ActiveJob) -> tuple[str, list[int]] | None:
+def _require_clean(job: JobContext) -> tuple[str, list[int]] | None:
     """Return what makes up the model: its base, and the runs of its restrictions."""
     if error := obstacle(job):
         raise error
-    runs = [run.number for run in job.restriction_runs()]
+    runs = [run.number for run in job.requests.restriction_runs()]
     return (job.row.model, runs) if job.row.model else None
 
 
 def _bundle(
-    job: ActiveJob, weights: bytes, log: Sequence[Record], signer: Identity
+    job: JobContext, weights: bytes, log: Sequence[Record], signer: Identity
 ) -> dict[str, bytes]:
     entries = [record.entry for record in log]
     return bundle_files(
@@ -75,13 +75,13 @@ def _bundle(
             for record in log
             if isinstance(entry := record.entry, ModelMade | Restricted)
         ],
-        card=model_card(job.approved, job.digest, entries, weights=job.network.size),
+        card=model_card(job.approved, job.digest, entries, weights=job.model.layout.size),
         signer=signer,
     )
 
 
-def _frozen_layers(job: ActiveJob) -> bytes | None:
-    spec, files = job.approved.spec, job.parts()
+def _frozen_layers(job: JobContext) -> bytes | None:
+    spec, files = job.approved.spec, job.model.files()
     if not (files.start and (spec.model.plugin or spec.model.frozen)):
         return None
     from rescind_learning.models.factory import empty_network  # Both import torch.

@@ -4,25 +4,25 @@ import dataclasses
 from collections.abc import Collection
 
 from rescind_coordinator.connections.pool import ConnectionPool
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.jobs.lifecycle import advance_job, advance_run
 from rescind_coordinator.storage.store import Store
-from rescind_coordinator.storage.tables import JobRow, JobStage
 from rescind_ledger.entries.coordinator import Steered
 from rescind_proto import pb
 
 
-async def cancel(job: ActiveJob) -> None:
+async def cancel(job: JobContext) -> None:
     """Destroy all weights, and have each silo do so and free its budget, now or on its return."""
     if job.row.stage != "cancelled":
         dissolved = [
-            dataclasses.replace(run, stage="dissolved")
-            for run in (*job.erasures(), *job.restriction_runs())
+            advance_run(run, "dropped")
+            for run in (*job.requests.erasure_runs(), *job.requests.restriction_runs())
             if run.stage != "sealed"
         ]
-        job.store.save(_without_a_model(job, "cancelled"), *dissolved)
+        job.store.save(advance_job(job.row, "cancelled"), *dissolved)
     await job.checkpoints.tidy()
-    due = job.statements.approvals(job.approved, job.digest).keys() & job.pool.links.keys()
-    if due := due - job.statements.closed(job.approved, job.digest, "cancelled"):
+    due = job.roster.approving() & job.pool.links.keys()
+    if due := due - job.roster.closed("cancelled"):
         await order_closing(job.digest, due, job.store, job.pool)
 
 
@@ -34,18 +34,11 @@ async def order_closing(
         await session.ask(pb.Command(close=order.line), lambda *_: None)
 
 
-def give_up_lost_weights(job: ActiveJob) -> None:
+def give_up_lost_weights(job: JobContext) -> None:
     """An overdue request waits no longer for a damaged file. It ends as `withdrawn`."""
-    begun = [run for run in job.erasures() if run.stage == "repairing"]
+    begun = [run for run in job.requests.erasure_runs() if run.stage == "repairing"]
     job.store.save(
-        _without_a_model(job, "withdrawn"),
+        advance_job(job.row, "model lost"),
         *(dataclasses.replace(run, model_before=None) for run in begun),
-        *(dataclasses.replace(run, stage="dissolved") for run in job.restriction_runs()),
+        *(advance_run(run, "dropped") for run in job.requests.restriction_runs()),
     )
-
-
-def _without_a_model(job: ActiveJob, stage: JobStage) -> JobRow:
-    row = job.row
-    row.stage, row.shards = stage, []
-    row.model = row.own_total = row.strategy_state = None
-    return row

@@ -14,7 +14,7 @@ class HaltedError(Exception):
     """The job must stop where it is. All that it saved stands."""
 
 
-class Steering:
+class Control:
     def __init__(self, store: Store, job_digest: str) -> None:
         self._store, self._job = store, job_digest
         self._read = 0

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.context import JobContext
 from rescind_core.kinds.methods import METHODS
 from rescind_ledger.entries.coordinator import ModelMade, Summed
 from rescind_proto import pb
 
 
-def rounds_in_the_model(job: ActiveJob) -> list[pb.Round]:
+def rounds_in_the_model(job: JobContext) -> list[pb.Round]:
     by_run: defaultdict[str | None, list[pb.Round]] = defaultdict(list)
     for entry in (record.entry for record in job.store.log):
         if isinstance(entry, Summed) and entry.job_digest == job.digest and entry.weight:
@@ -20,7 +20,7 @@ def rounds_in_the_model(job: ActiveJob) -> list[pb.Round]:
     return by_run[None]
 
 
-def last_applied(job: ActiveJob) -> dict[str, pb.Round]:
+def last_applied(job: JobContext) -> dict[str, pb.Round]:
     """Return for each silo the latest round that holds an update of its own."""
     latest: dict[str, pb.Round] = {}
     for entry in (record.entry for record in reversed(job.store.log)):
@@ -32,7 +32,7 @@ def last_applied(job: ActiveJob) -> dict[str, pb.Round]:
     return latest
 
 
-def latest_round(job: ActiveJob) -> bytes:
+def latest_round(job: JobContext) -> bytes:
     """Return the task of the job's latest update."""
     entries = (record.entry for record in reversed(job.store.log))
     own = (e for e in entries if isinstance(e, Summed) and e.job_digest == job.digest and e.weight)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from rescind_coordinator.formats import format2
 from rescind_coordinator.storage.store import Store
 from rescind_coordinator.storage.tables import Row, SiloRow, StatementRow
 from rescind_core import clock
@@ -43,8 +44,8 @@ class Moment(NamedTuple):
     log_length: int | None
 
     def is_after(self, record: Record) -> bool:
-        if self.log_length is None:  # Formats 1 and 2 have only the time, in whole seconds.
-            return self.time >= record.time.timestamp() + 1
+        if self.log_length is None:
+            return format2.arrived_after(self.time, record)
         return self.log_length >= record.head.seq
 
 

@@ -72,7 +72,7 @@ class FederationService(rpc.FederationServicer):
     async def ListInbox(self, request: pb.Empty, context: Context) -> pb.Inbox:
         silo, inbox = await self._silo(context), pb.Inbox()
         for job in (runner.job for runner in self._coordinator.runners.values()):
-            if silo in job.approved.roster and not job.steering.cancelled:
+            if silo in job.approved.roster and not job.control.cancelled:
                 inbox.lines.extend(r.line for r, _ in job.store.entries(Submitted, job.digest))
                 asked = proposals.open_proposals(job)
                 inbox.lines.extend(r.line for r, p in asked if silo in proposals.awaited(job, p))
@@ -97,9 +97,9 @@ class FederationService(rpc.FederationServicer):
         link.uploaded += wire_bytes(request)
         try:
             job, path = self._coordinator.runner(request.job).job, None
-            if silo in job.current(departed=job.departed).roster:
+            if silo in job.roster.current(including=job.returning).roster:
                 is_start = request.digest == job.approved.start
-                path = (job.starts if is_start else job.checkpoints.checkpoints).path(
+                path = (job.state_dir.starts if is_start else job.checkpoints.files).path(
                     request.digest
                 )
         except RescindError:

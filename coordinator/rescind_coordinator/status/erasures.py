@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from rescind_coordinator.erasure import proposals, restriction
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.jobs.lifecycle import REQUEST_STATES, RequestState
 from rescind_coordinator.replicas.index import Signed
 from rescind_coordinator.status.views import ProposalView, RequestView
 from rescind_ledger.entries.certificate import Certificate, one_month_after
@@ -11,29 +12,28 @@ from rescind_ledger.entries.silo import Requested, Restriction
 from rescind_ledger.wording import subject
 
 
-def requests(job: ActiveJob) -> list[RequestView]:
-    statements, cancelled = job.statements, job.steering.cancelled
+def requests(job: JobContext) -> list[RequestView]:
+    statements, cancelled = job.statements, job.control.cancelled
     issued = {c.request: c for _, c in job.store.entries(Certificate, job.digest)}
-    begun = {id for run in job.erasures() for id in run.requests}
-    binding, in_force, views = job.requests(), job.restrictions(), []
+    begun = {
+        id: REQUEST_STATES[run.stage] for run in job.requests.erasure_runs() for id in run.requests
+    }
+    binding, in_force, views = job.requests.erasures(), job.requests.restrictions(), []
     for id, erasure in statements.filed(Requested, job.approved, job.digest).items():
-        state = "under way" if id in begun else "queued" if id in binding else "awaiting signatures"
-        state = "sealed" if id in issued else "ended" if cancelled else state
+        waiting: RequestState = "queued" if id in binding else "awaiting signatures"
+        state = begun.get(id, "ended" if cancelled else waiting)
         views.append(_view(job, erasure, state, issued.get(id)))
-    applied = (
+    applied: RequestState = (
         "under way" if restriction.is_behind(job) or job.row.stage == "training" else "in force"
     )
-    for id, held in statements.restrictions(job.approved, job.digest).items():
-        lifted = all(
-            statements.has_lifted(s, id) for s in held.signed.keys() & job.current().roster
-        )
-        over = lifted or cancelled or held.entry.erasure in binding
+    for id, held in job.requests.restrictions_ever_filed().items():
+        over = job.requests.is_lifted(held) or cancelled or held.entry.erasure in binding
         state = "ended" if over else applied if id in in_force else "awaiting signatures"
         views.append(_view(job, held, state, None))
     return sorted(views, key=lambda view: view.filed_at, reverse=True)
 
 
-def open_proposals(job: ActiveJob) -> Iterator[ProposalView]:
+def open_proposals(job: JobContext) -> Iterator[ProposalView]:
     for record, proposal in proposals.open_proposals(job):
         yield ProposalView(
             number=record.head.seq,
@@ -46,14 +46,14 @@ def open_proposals(job: ActiveJob) -> Iterator[ProposalView]:
 
 
 def _view(
-    job: ActiveJob,
+    job: JobContext,
     request: Signed[Requested] | Signed[Restriction],
-    state: str,
+    state: RequestState,
     certificate: Certificate | None,
 ) -> RequestView:
     entry = request.entry
     name, silo = entry.class_name, getattr(entry, "erased_silo", None)
-    unsigned = [s for s in job.current().roster if s not in request.signed]
+    unsigned = [s for s in job.roster.current().roster if s not in request.signed]
     return RequestView.model_validate(
         {
             "id": entry.request,

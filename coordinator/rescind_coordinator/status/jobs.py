@@ -6,7 +6,7 @@ from rescind_coordinator.aggregation.schemes import AGGREGATORS
 from rescind_coordinator.erasure import runs
 from rescind_coordinator.exports import model
 from rescind_coordinator.jobs import recovery
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.runner import Runner
 from rescind_coordinator.status import erasures, models
 from rescind_coordinator.status.views import Approval, Download, JobState, JobView
@@ -50,12 +50,12 @@ def job_view(runner: Runner) -> JobView:
         ended_early=None if _trains_further(job) else early_end(approved, entries),
         further_rounds=_further_rounds(job),
         bound=approved.plan.bound,
-        threshold=job.current().threshold,
+        threshold=job.roster.current().threshold,
         classes=list(approved.spec.data.label.classes),
         approvals=approvals,
         rounds_of={silo: sum(silo in one.charges for one in rounds) for silo in approved.roster},
         can=sorted(ways_to_steer(runner)),
-        runs_left=_runs_left(job),
+        runs_left=runs.reserve_of(job).runs_left() if job.row.model else None,
         metric=label_kind(approved.spec.data).metric,
         quality=models.quality(job, entries),
         versions=models.versions(job, held_back=obstacle is not None),
@@ -70,19 +70,19 @@ def job_view(runner: Runner) -> JobView:
 
 
 def ways_to_steer(runner: Runner) -> set[Steering]:
-    job, steering = runner.job, runner.job.steering
+    job, control = runner.job, runner.job.control
     taken = any(job.store.entries(Downloaded, job.digest))
     unreleased = job.row.stage in ("training", "evaluating") and not taken
     ways: dict[Steering, bool] = {
-        "pause": (job.row.stage == "training" or _trains_further(job)) and not steering.paused,
-        "resume": bool(steering.paused or steering.barred or runner.stalled),
+        "pause": (job.row.stage == "training" or _trains_further(job)) and not control.paused,
+        "resume": bool(control.paused or control.barred or runner.stalled),
         "cancel": unreleased or bool(recovery.objection(job)),
     }
-    return {way for way, possible in ways.items() if possible and not steering.cancelled}
+    return {way for way, possible in ways.items() if possible and not control.cancelled}
 
 
 def state_of(runner: Runner) -> tuple[JobState, str | None]:
-    job, last = runner.job, runner.job.steering.last
+    job, last = runner.job, runner.job.control.last
     if last and last.action == "cancel":
         restored = (
             "The coordinator was restored from a backup that is older than its erasure or its end."
@@ -98,39 +98,39 @@ def state_of(runner: Runner) -> tuple[JobState, str | None]:
             "awaiting approval",
             f"{_names(awaited)} must approve it. Nothing is spent until then.",
         )
-    if last and job.steering.paused and (job.row.stage == "training" or not job.owed()):
+    if last and job.control.paused and (job.row.stage == "training" or not job.requests.owed()):
         return "paused", f"{last.by} paused it. A round that has begun still ends."
-    if job.progress.stage == "waiting for silos":
-        absent = [silo for silo in job.current().roster if silo not in job.pool.links]
+    if job.waits_for_silos:
+        absent = [silo for silo in job.roster.current().roster if silo not in job.pool.links]
         return "waiting", f"It waits for {_names(absent)} to connect, and spends nothing meanwhile."
     notes = "\n".join(_notes(job)) or None
     if job.row.stage in ("training", "evaluating"):
         return "training", notes
-    if job.owed():
+    if job.requests.owed():
         return "erasing", notes
     if job.row.stage == "withdrawn":
         return "withdrawn" if job.approved.spec.trains else "finished", None
     return "training" if _trains_further(job) else "in service", notes
 
 
-def _trains_further(job: ActiveJob) -> bool:
+def _trains_further(job: JobContext) -> bool:
     return job.row.stage == "serving" and job.row.rounds < job.row.wanted_rounds
 
 
-def _notes(job: ActiveJob) -> Iterator[str]:
-    yield from (f"{silo} {why}." for silo, why in job.steering.barred.items())
-    talk = job.pool.session
-    if job.progress.stage and talk and talk.job != job.digest:
+def _notes(job: JobContext) -> Iterator[str]:
+    yield from (f"{silo} {why}." for silo, why in job.control.barred.items())
+    session = job.pool.session
+    if job.progress.stage and session and session.job != job.digest:
         yield "It takes turns with another job, as a silo does one thing at a time."
 
 
-def _approvals(job: ActiveJob) -> dict[str, Approval]:
-    approved, statements = job.approved, job.statements
+def _approvals(job: JobContext) -> dict[str, Approval]:
+    approved = job.approved
     answers: dict[Approval, Container[str]] = {
-        "erased": approved.roster.keys() - job.current().roster.keys(),
-        "withdrawn": job.withdrawn_silos(),
-        "approved": statements.approvals(approved, job.digest),
-        "refused": statements.closed(approved, job.digest, "refused"),
+        "erased": approved.roster.keys() - job.roster.current().roster.keys(),
+        "withdrawn": job.roster.closed("withdrawn"),
+        "approved": job.roster.approving(),
+        "refused": job.roster.closed("refused"),
     }
     return {
         silo: next((answer for answer, silos in answers.items() if silo in silos), "awaited")
@@ -138,7 +138,7 @@ def _approvals(job: ActiveJob) -> dict[str, Approval]:
     }
 
 
-def _step(job: ActiveJob) -> str | None:
+def _step(job: JobContext) -> str | None:
     """Describe the command that the job's silos are answering now."""
     of_a_sum = {"begin": "exchanging keys", **AGGREGATORS[job.approved.spec.aggregation].steps}
     steps = _COMMANDS | {
@@ -152,20 +152,11 @@ def _step(job: ActiveJob) -> str | None:
     return steps[session.step] + awaited
 
 
-def _further_rounds(job: ActiveJob) -> int | None:
+def _further_rounds(job: JobContext) -> int | None:
     spec = job.approved.spec
     most = spec.paid_rounds if spec.privacy else _MOST_ROUNDS
     possible = job.row.stage == "serving" and not spec.erasure.sharded and job.row.rounds < most
     return most if possible and (spec.training.spare_rounds or not spec.privacy) else None
-
-
-def _runs_left(job: ActiveJob) -> int | None:
-    plan = job.approved.plan
-    if plan.bound is None or not job.row.model:
-        return None
-    used = runs.rounds_used(job)
-    a_run = plan.repair_rounds if Purpose.REPAIR in plan.allowances else plan.rounds * plan.shards
-    return max(0, plan.erasure_runs * a_run - used) // a_run
 
 
 def _names(silos: list[str]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.quality import measurements
 from rescind_coordinator.status.views import Quality, Version
 from rescind_ledger.entries.chain import Entry
@@ -10,7 +10,7 @@ from rescind_ledger.entries.coordinator import ModelMade, Restricted
 from rescind_ledger.wording import TITLES, counted
 
 
-def quality(job: ActiveJob, entries: Sequence[Entry]) -> list[Quality]:
+def quality(job: JobContext, entries: Sequence[Entry]) -> list[Quality]:
     """Each figure costs budget, so there is one after training and one after each repair."""
     measured = measurements(entries) if job.row.model else []
     if not (measured and (measured[-1].accuracy or measured[-1].error)):
@@ -26,7 +26,7 @@ def quality(job: ActiveJob, entries: Sequence[Entry]) -> list[Quality]:
     ]
 
 
-def versions(job: ActiveJob, *, held_back: bool) -> list[Version]:
+def versions(job: JobContext, *, held_back: bool) -> list[Version]:
     """A model is withdrawn once an erasure has followed it, and its weights are then destroyed."""
     found: list[Version] = []
     for record, entry in job.store.entries(object, job.digest):
@@ -37,7 +37,7 @@ def versions(job: ActiveJob, *, held_back: bool) -> list[Version]:
                 time=record.time, model=entry.model, made_by=_how(entry), state="replaced"
             )
             found.append(made)
-    if not job.row.model or job.steering.cancelled:
+    if not job.row.model or job.control.cancelled:
         return [version.model_copy(update={"state": "withdrawn"}) for version in found]
     if found:
         found[-1] = found[-1].model_copy(update={"state": "held back" if held_back else "current"})

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
+from rescind_coordinator.jobs.lifecycle import RequestState
 from rescind_coordinator.storage.tables import UserRole
 from rescind_core.errors import InputError
 from rescind_core.kinds.methods import Scope
@@ -73,7 +74,7 @@ class RequestView(Document):
     name: str | None
     """Of the class or the silo."""
     subject: str
-    state: Literal["awaiting signatures", "queued", "under way", "sealed", "in force", "ended"]
+    state: RequestState
     signed: list[str]
     awaited: list[str]
     filed_at: AwareDatetime

@@ -40,7 +40,7 @@ def snapshot(state_dir: StateDir, *, by: str) -> Callable[[], dict[str, bytes]]:
     paths = [path for pattern in _FILES for path in state_dir.folder.glob(pattern)]
     for job in state_dir.store.rows(JobRow):
         checkpoints = CheckpointStore(state_dir, job.digest)
-        paths += filter(None, map(checkpoints.checkpoints.path, checkpoints.in_use()))
+        paths += filter(None, map(checkpoints.files.path, checkpoints.in_use()))
     files = {path.relative_to(state_dir.folder).as_posix(): path.read_bytes() for path in paths}
     rows = _rows(state_dir.store)
 

@@ -2,8 +2,9 @@
 
 import asyncio
 
+from rescind_coordinator.storage.runs import ErasureRun
 from rescind_coordinator.storage.state_dir import StateDir
-from rescind_coordinator.storage.tables import ErasureRow, JobRow
+from rescind_coordinator.storage.tables import JobRow
 from rescind_core.errors import RescindError
 from rescind_learning.models.layout import Layout, Weights
 from rescind_learning.training.strategies import ServerStep
@@ -18,12 +19,12 @@ class LostWeightsError(RescindError):
 
 class CheckpointStore:
     def __init__(self, state_dir: StateDir, job_digest: str) -> None:
-        self.checkpoints = state_dir.checkpoints(job_digest)
+        self.files = state_dir.checkpoints(job_digest)
         self._store = state_dir.store
         self._job = job_digest
 
     async def load(self, digest: str | None) -> bytes:
-        data = await asyncio.to_thread(self.checkpoints.get, digest) if digest else None
+        data = await asyncio.to_thread(self.files.get, digest) if digest else None
         if data is None:
             raise LostWeightsError(
                 f"The coordinator's weights {digest} are missing or damaged.",
@@ -36,24 +37,24 @@ class CheckpointStore:
         return await asyncio.to_thread(layout.parse, await self.load(digest))
 
     async def keep(self, layout: Stored, weights: Weights) -> str:
-        return await asyncio.to_thread(lambda: self.checkpoints.put(layout.serialise(weights)))
+        return await asyncio.to_thread(lambda: self.files.put(layout.serialise(weights)))
 
     async def require_room(self, weights: int) -> None:
         """Raise unless a round's files could be written."""
         try:
-            await asyncio.to_thread(self.checkpoints.put, bytes(3 * 4 * weights + 4096))
+            await asyncio.to_thread(self.files.put, bytes(3 * 4 * weights + 4096))
         finally:
             await self.tidy()
 
-    async def tidy(self, *, apart_from: ErasureRow | None = None) -> None:
+    async def tidy(self, *, apart_from: ErasureRun | None = None) -> None:
         """Destroy all weights that neither the job nor an open run names, as they are saved."""
-        await asyncio.to_thread(self.checkpoints.keep_only, self.in_use(apart_from))
+        await asyncio.to_thread(self.files.keep_only, self.in_use(apart_from))
 
-    def in_use(self, apart_from: ErasureRow | None = None) -> set[str]:
-        rows: list[JobRow | ErasureRow] = [*self._store.rows(JobRow, digest=self._job)]
+    def in_use(self, apart_from: ErasureRun | None = None) -> set[str]:
+        rows: list[JobRow | ErasureRun] = [*self._store.rows(JobRow, digest=self._job)]
         rows += [
             run
-            for run in self._store.rows(ErasureRow, job=self._job)
+            for run in self._store.runs(job=self._job)
             if run.stage not in ("sealed", "dissolved")
             and not (apart_from and run.number == apart_from.number)
         ]

@@ -13,7 +13,8 @@ from sqlalchemy.exc import DatabaseError, IntegrityError, OperationalError
 from sqlalchemy.orm import Session
 
 from rescind_coordinator.storage import engine
-from rescind_coordinator.storage.tables import LedgerRow, LogRow, Row, StatementRow
+from rescind_coordinator.storage.runs import ErasureRun
+from rescind_coordinator.storage.tables import ErasureRow, LedgerRow, LogRow, Row, StatementRow
 from rescind_core import clock
 from rescind_core.errors import ProtocolError, RescindError
 from rescind_crypto.identity import Identity
@@ -28,6 +29,9 @@ _PAGE = 2000  # A long read would keep SQLite's writers waiting.
 @dataclass(frozen=True)
 class Removal:
     row: Row
+
+
+Change = Row | ErasureRun | Removal | Entry
 
 
 class Store:
@@ -60,6 +64,10 @@ class Store:
         with Session(self._engine) as session:
             return list(session.scalars(query))
 
+    def runs(self, **equal: object) -> list[ErasureRun]:
+        """Return copies, as `rows` does."""
+        return [ErasureRun.from_row(row) for row in self.rows(ErasureRow, **equal)]
+
     def entries(self, kind: type[E], job: str | None = None) -> Iterator[tuple[Record, E]]:
         for record in self.log:
             entry = record.entry
@@ -85,7 +93,7 @@ class Store:
             lines, size = connection.execute(query.where(LedgerRow.silo == silo)).one()
         return lines or 0, size or 0
 
-    def save(self, *changes: Row | Removal | Entry, at: datetime | None = None) -> None:
+    def save(self, *changes: Change, at: datetime | None = None) -> None:
         """Write and remove rows, and sign entries into the log: all of them or none.
 
         `at` is the entries' time, for those that state it themselves.
@@ -112,7 +120,7 @@ class Store:
             raise RescindError("The database is not empty.", "Name a new one.") from None
         self.log = self._read_log(self._engine)
 
-    def _write(self, changes: Iterable[Row | Removal | Entry], time: datetime) -> list[Record]:
+    def _write(self, changes: Iterable[Change], time: datetime) -> list[Record]:
         records = self.log[-1:]
         known, added = len(records), defaultdict[type[Row], list[dict[str, object]]](list)
         with Session(self._engine) as session, session.begin():
@@ -121,6 +129,8 @@ class Store:
                     added[type(change)].append(_values(change))
                 elif isinstance(change, Row):
                     session.merge(change)
+                elif isinstance(change, ErasureRun):
+                    session.merge(change.to_row())
                 elif isinstance(change, Removal):
                     session.delete(session.merge(change.row))
                 else:

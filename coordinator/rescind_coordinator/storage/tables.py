@@ -6,11 +6,10 @@ from typing import Any, Literal, NotRequired, TypedDict
 from sqlalchemy import JSON, BigInteger, ForeignKey, LargeBinary, String
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column
 
-from rescind_core.kinds.methods import METHODS, Method
-from rescind_ledger.entries.coordinator import Summed
+from rescind_core.kinds.methods import Method
 
 JobStage = Literal["training", "evaluating", "serving", "withdrawn", "cancelled"]
-ErasureStage = Literal["repairing", "sealing", "sealed", "restricted", "dissolved"]
+RunStage = Literal["repairing", "sealing", "sealed", "restricted", "dissolved"]
 UserRole = Literal["auditor", "operator", "administrator"]
 """Each may do all that the one before may."""
 
@@ -26,7 +25,7 @@ class ShardProgress(TypedDict):
     """The strategy's. Each slice starts without one, so that a replay needs only the weights."""
 
 
-def _weights_in(progresses: list[ShardProgress]) -> Iterator[str | None]:
+def weights_in(progresses: list[ShardProgress]) -> Iterator[str | None]:
     for progress in progresses:
         yield from (progress["weights"], *progress["openings"], progress.get("state"))
 
@@ -131,15 +130,12 @@ class JobRow(Row):
     shards: Mapped[list[ShardProgress]] = mapped_column(JSON, default_factory=list)
     strategy_state: Mapped[str | None] = mapped_column(default=None)
 
-    def count(self, summed: Summed) -> None:
-        self.rounds += 1
-
     def weights_named(self) -> list[str | None]:
-        return [self.model, self.own_total, self.strategy_state, *_weights_in(self.shards)]
+        return [self.model, self.own_total, self.strategy_state, *weights_in(self.shards)]
 
 
 class ErasureRow(Row):
-    """One run of a method, for a batch of erasure requests or of restrictions."""
+    """How an `ErasureRun` is stored. Only `storage.runs` reads it, and describes each column."""
 
     __tablename__ = "erasures"
 
@@ -149,48 +145,21 @@ class ErasureRow(Row):
     seed: Mapped[bytes] = mapped_column(LargeBinary)
     model_before: Mapped[str | None]
     model_after: Mapped[str | None] = mapped_column(default=None)
-    stage: Mapped[ErasureStage] = mapped_column(String, default="repairing")
+    stage: Mapped[RunStage] = mapped_column(String, default="repairing")
     layers: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
     adapter: Mapped[str | None] = mapped_column(default=None)
-    """The digest of the adapter's values so far."""
     rounds: Mapped[int] = mapped_column(default=0)
     upload_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
     download_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
-    """Both are for one silo, over all the rounds."""
     check: Mapped[dict[str, Any]] = mapped_column(JSON, default_factory=dict)
     confirmations: Mapped[dict[str, Any]] = mapped_column(JSON, default_factory=dict)
-    """The head of each silo's `seal` entry."""
     method: Mapped[Method | None] = mapped_column(String, default=None)
-    """None once it is clear that none can run."""
     restricts: Mapped[bool] = mapped_column(default=False)
     departed: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
-    """The silos that this run or an earlier one erased."""
     base: Mapped[str | None] = mapped_column(default=None)
-    """What the method has put in the place of `model_before`, under the adapter if it has one."""
     own_total: Mapped[str | None] = mapped_column(default=None)
     shards: Mapped[list[ShardProgress]] = mapped_column(JSON, default_factory=list)
-    """Both replace the job's when the run's model does."""
     followed_by: Mapped[Literal["fused", "distillation"] | None] = mapped_column(
         String, default=None
     )
     receipts: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
-    """The silos that have the latest issue of their certificates."""
-
-    @property
-    def start(self) -> str:
-        return self.base or self.model_before or ""
-
-    @property
-    def is_dense(self) -> bool:
-        return self.method is not None and METHODS[self.method].dense
-
-    def count(self, summed: Summed) -> None:
-        self.rounds += 1
-        self.upload_bytes += summed.upload_bytes
-        self.download_bytes += summed.download_bytes
-
-    def weights_named(self) -> list[str | None]:
-        if self.stage == "restricted":  # Training may have gone on, and its base with it.
-            return [self.adapter]
-        models = (self.model_before, self.model_after, self.base, self.own_total)
-        return [*models, self.adapter, *_weights_in(self.shards)]

@@ -6,10 +6,11 @@ Each step saves where it got to, so a restart goes on from there.
 import asyncio
 from collections.abc import Callable
 
+from rescind_coordinator.aggregation.attempt import Total, new_task
 from rescind_coordinator.aggregation.secure_sum import Shortfall, secure_sum
 from rescind_coordinator.connections.session import failure
-from rescind_coordinator.erasure import sealing
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.jobs.lifecycle import advance_job
 from rescind_coordinator.training import shards, statistics
 from rescind_coordinator.training.rounds import run_round
 from rescind_core.errors import ProtocolError, RescindError
@@ -25,7 +26,7 @@ from rescind_ledger.entries.silo import Spend
 from rescind_proto import pb
 
 
-async def train(job: ActiveJob) -> None:
+async def train(job: JobContext) -> None:
     row, spec, plan = job.row, job.approved.spec, job.approved.plan
     shortfall: Shortfall | None = Shortfall("Not every silo had released its size.")
     if await _collect_sizes(job):
@@ -36,23 +37,22 @@ async def train(job: ActiveJob) -> None:
     if spec.trains and shortfall:
         ended = [_early_end(job, plan.rounds * plan.shards, shortfall)]
     if row.rounds == 0:
-        if spec.trains and not job.owed():
+        if spec.trains and not job.requests.owed():
             raise RescindError(
                 "Too few silos are left with budget for even one round of this job.",
                 "Cancel it. Have them raise their caps, and submit it under a new name. In a "
                 "simulation, name a new --dir.",
             )
-        row.stage, row.model, row.own_total, row.shards = "withdrawn", None, None, []
-        job.store.save(row, *ended)  # So that the requests end.
+        job.store.save(advance_job(row, "model lost"), *ended)  # So that the requests end.
         return
     await _leave_the_model_at_the_silos(job)
-    row.stage = "evaluating"
+    advance_job(row, "trained")
     made = ModelMade(job_digest=job.digest, model=row.model, rounds=row.rounds)
     job.store.save(row, made, *ended)
     await job.checkpoints.tidy()
 
 
-async def train_further(job: ActiveJob, *, unless: Callable[[], bool]) -> None:
+async def train_further(job: JobContext, *, unless: Callable[[], bool]) -> None:
     """Run one more round of a model that is in service, unless something else comes first.
 
     It waits for absent silos, and stalls on a failure that can be mended. Either way the rounds
@@ -64,7 +64,7 @@ async def train_further(job: ActiveJob, *, unless: Callable[[], bool]) -> None:
     row, before = job.row, job.row.model
     job.report("training", row.rounds, row.wanted_rounds)
     # Optional, because a sum that waited for silos by itself would keep erasures waiting too.
-    done = await _round(job, await job.checkpoints.weights(job.network, before), optional=True)
+    done = await _round(job, await job.checkpoints.weights(job.model.layout, before), optional=True)
     if isinstance(done, Summed):
         made = ModelMade(job_digest=job.digest, model=row.model, parent=before, rounds=1)
         job.store.save(row, done, made)
@@ -73,36 +73,36 @@ async def train_further(job: ActiveJob, *, unless: Callable[[], bool]) -> None:
         ended, row.wanted_rounds = _early_end(job, row.wanted_rounds, done), row.rounds
         job.store.save(row, ended)
     elif done.stall:
-        connected = job.current().roster.keys() & job.pool.links.keys()
+        connected = job.roster.current().roster.keys() & job.pool.links.keys()
         if len(connected) >= _silos_needed(job):  # Otherwise the next call waits for them.
             raise done.stall
     if row.rounds >= row.wanted_rounds:
         await _leave_the_model_at_the_silos(job)
 
 
-def _silos_needed(job: ActiveJob) -> int:
+def _silos_needed(job: JobContext) -> int:
     """Return how many to wait for: none if the job has too few left for any sum."""
-    current = job.current()
+    current = job.roster.current()
     return current.sample_threshold if current.sample_threshold <= len(current.roster) else 0
 
 
-def _early_end(job: ActiveJob, wanted: int, shortfall: Shortfall) -> EndedEarly:
+def _early_end(job: JobContext, wanted: int, shortfall: Shortfall) -> EndedEarly:
     reason = shortfall.reason
     if not shortfall.final:
         reason += " An erasure request could wait no longer."
     return EndedEarly(job_digest=job.digest, rounds=job.row.rounds, wanted=wanted, reason=reason)
 
 
-async def _train_whole(job: ActiveJob) -> Shortfall | None:
+async def _train_whole(job: JobContext) -> Shortfall | None:
     row, rounds = job.row, job.approved.plan.rounds
     if row.model is None:
         seed = bytes.fromhex(job.approved.seed or job.digest)
         row.model = await job.checkpoints.keep(
-            job.network, await asyncio.to_thread(job.first_weights, seed)
+            job.model.layout, await asyncio.to_thread(job.model.starting_weights, seed)
         )
         row.own_total = row.model if job.approved.keeps_totals else None
         job.store.save(row)
-    weights = await job.checkpoints.weights(job.network, row.model)
+    weights = await job.checkpoints.weights(job.model.layout, row.model)
     while row.rounds < rounds:
         job.report("training", row.rounds, rounds)
         if isinstance(done := await _round(job, weights), Shortfall):
@@ -113,47 +113,59 @@ async def _train_whole(job: ActiveJob) -> Shortfall | None:
     return None
 
 
-async def _round(job: ActiveJob, weights: Weights, *, optional: bool = False) -> Summed | Shortfall:
+async def _round(
+    job: JobContext, weights: Weights, *, optional: bool = False
+) -> Summed | Shortfall:
     row = job.row
     query = pb.Task(model=row.model or "", training=pb.Empty())
     done = await run_round(job, query, weights, row.strategy_state, optional=optional)
     if isinstance(done, Shortfall):
         return done
-    row.model, row.strategy_state = await job.checkpoints.keep(job.network, weights), done.state
-    row.count(done.entry)
+    row.model, row.strategy_state = (
+        await job.checkpoints.keep(job.model.layout, weights),
+        done.state,
+    )
+    row.rounds += 1
     return done.entry
 
 
-async def _train_shards(job: ActiveJob) -> Shortfall | None:
+async def _train_shards(job: JobContext) -> Shortfall | None:
     row = job.row
     if not row.shards:
         row.shards = await shards.fresh(job, bytes.fromhex(job.approved.seed or ""))
         job.store.save(row)
     query = pb.Task(training=pb.Empty())
-    shortfall = await shards.train_shard(job, row, range(len(row.shards)), query, "training")
+
+    def save(summed: Summed) -> None:
+        row.rounds += 1
+        job.store.save(row, summed)
+
+    shortfall = await shards.train_shards(
+        job, row.shards, range(len(row.shards)), query, stage="training", save=save
+    )
     row.model = await shards.assemble(job, row.shards)
     return shortfall
 
 
-async def _leave_the_model_at_the_silos(job: ActiveJob) -> None:
+async def _leave_the_model_at_the_silos(job: JobContext) -> None:
     """Then an erasure needs to move only its adapter."""
     await job.gather(at_least=0)
-    behind = await sealing.catch_up(job)
+    behind = await job.catch_up_silos()
     async with job.converse() as silos:
         silos.dropped |= behind
         await silos.ask(pb.Command(keep_model=job.row.model or ""), lambda silo, reply: None)
 
 
-async def evaluate(job: ActiveJob) -> None:
+async def evaluate(job: JobContext) -> None:
     row = job.row
     results: list[Entry] = []
     if job.approved.spec.data.holdout and row.model:
         job.report("evaluating")
-        current, sizes = job.current(), job.sizes
+        current, sizes = job.roster.current(), job.roster.sizes
         persons = sum(sizes.get(silo, 0) for silo in current.roster)
         bins = TaskParams(job=current, purpose=Purpose.EVALUATION, total_size=persons).score_bins
         query = pb.Task(model=row.model, evaluation=pb.Empty())
-        if total := await secure_sum(job, query, metrics.quality_length(bins)):
+        if isinstance(total := await secure_sum(job, query, metrics.quality_length(bins)), Total):
             rightness, auroc = metrics.quality(total.vector, total.noise)
             accuracy, error = label_kind(job.approved.spec.data).scores(rightness)
             evaluated = Evaluated(
@@ -164,8 +176,7 @@ async def evaluate(job: ActiveJob) -> None:
                 error=estimate(error),
             )
             results = [total.entry, evaluated]
-    row.stage = "serving"
-    job.store.save(row, *results)
+    job.store.save(advance_job(row, "evaluated"), *results)
 
 
 def estimate(figure: Figure | None) -> Estimate | None:
@@ -174,7 +185,7 @@ def estimate(figure: Figure | None) -> Estimate | None:
     )
 
 
-async def _collect_sizes(job: ActiveJob) -> bool:
+async def _collect_sizes(job: JobContext) -> bool:
     """Learn each silo's noised size, which it repeats for free. Say whether training can start."""
     approved = job.approved
 
@@ -184,13 +195,13 @@ async def _collect_sizes(job: ActiveJob) -> bool:
             raise ProtocolError("the line is not this dataset's size")
         job.ledgers.entry(silo, record.head)  # It came with the reply, or before.
 
-    while (roster := job.current().roster).keys() - job.sizes.keys():
+    while (roster := job.roster.current().roster).keys() - job.roster.sizes.keys():
         job.report("collecting noised sizes")
         await job.gather(at_least=len(roster))
         async with job.converse() as silos:
-            await silos.ask(pb.Command(count=job.attempt(pb.Task(size=pb.Empty()))), take)
-        if job.current().roster == roster and roster.keys() - job.sizes.keys():
-            if job.patience_left <= 0 or len(roster) < 2:
+            await silos.ask(pb.Command(count=new_task(job, pb.Task(size=pb.Empty()))), take)
+        if job.roster.current().roster == roster and roster.keys() - job.roster.sizes.keys():
+            if job.seconds_to_deadline <= 0 or len(roster) < 2:
                 return False
             what = "Training cannot start until every silo has released its size"
             raise failure(what, silos.dropped)

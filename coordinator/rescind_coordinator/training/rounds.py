@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescind_coordinator.aggregation.secure_sum import Shortfall, purpose_of, sum_or_shortfall
+from rescind_coordinator.aggregation.attempt import purpose_of
+from rescind_coordinator.aggregation.secure_sum import Shortfall, secure_sum
 from rescind_coordinator.jobs import lineage
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.context import JobContext
 from rescind_learning.models.layout import Weights
 from rescind_learning.training.strategies import ServerStep
 from rescind_ledger.entries.coordinator import Summed
@@ -21,11 +22,11 @@ class Round(NamedTuple):
 
 
 async def run_round(
-    job: ActiveJob, query: pb.Task, weights: Weights, state: str | None, *, optional: bool = False
+    job: JobContext, query: pb.Task, weights: Weights, state: str | None, *, optional: bool = False
 ) -> Round | Shortfall:
     """Move the weights in place. Or leave them, and say why the round could not run."""
     spec = job.approved.spec
-    query.ClearField("control")
+    _without_controls(query)
     if state and job.approved.has_controls(purpose_of(query)):
         query.control.CopyFrom(pb.Control(mean=state, task=lineage.latest_round(job)))
     step = ServerStep(spec, len(weights))
@@ -34,7 +35,9 @@ async def run_round(
         if state
         else np.zeros(step.state_length, np.float32)
     )
-    total = await sum_or_shortfall(job, query, len(weights), optional=optional)
+    total = await secure_sum(
+        job, query, len(weights), optional=optional, before_a_retry=_without_controls
+    )
     if isinstance(total, Shortfall):
         return total
     if not step.state_length:
@@ -44,3 +47,8 @@ async def run_round(
     await asyncio.to_thread(total.move, update)
     await asyncio.to_thread(step.take, weights, update, held)
     return Round(total.entry, await job.checkpoints.keep(step, held))
+
+
+def _without_controls(query: pb.Task) -> None:
+    """Go without SCAFFOLD's correction. A failed attempt has replaced some silos' controls."""
+    query.ClearField("control")

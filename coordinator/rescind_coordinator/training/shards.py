@@ -4,27 +4,28 @@ Retraining a job without shards is the same, with one shard of one slice.
 """
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
 from rescind_coordinator.aggregation.secure_sum import Shortfall
-from rescind_coordinator.jobs.context import ActiveJob
-from rescind_coordinator.storage.tables import ErasureRow, JobRow, ShardProgress
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.storage.tables import ShardProgress
 from rescind_coordinator.training.rounds import run_round
+from rescind_ledger.entries.coordinator import Summed
 from rescind_proto import pb
 
 
-async def fresh(job: ActiveJob, seed: bytes) -> list[ShardProgress]:
-    progresses = []
+async def fresh(job: JobContext, seed: bytes) -> list[ShardProgress]:
+    shards = []
     for shard in range(job.approved.plan.shards):
-        weights = await asyncio.to_thread(job.first_weights, seed, shard)
-        digest = await job.checkpoints.keep(job.member, weights)
-        progresses.append(ShardProgress(round=0, weights=digest, openings=[digest]))
-    return progresses
+        weights = await asyncio.to_thread(job.model.starting_weights, seed, shard)
+        digest = await job.checkpoints.keep(job.model.shard_layout, weights)
+        shards.append(ShardProgress(round=0, weights=digest, openings=[digest]))
+    return shards
 
 
-def rewound(job: ActiveJob, progress: ShardProgress, slice: int) -> ShardProgress:
+def rewound(job: JobContext, progress: ShardProgress, slice: int) -> ShardProgress:
     """Return the course as it stood before it took in this slice."""
     if progress["round"] <= (round := job.approved.sharding.first_round(slice)):
         return progress
@@ -32,14 +33,23 @@ def rewound(job: ActiveJob, progress: ShardProgress, slice: int) -> ShardProgres
     return ShardProgress(round=round, weights=openings[-1], openings=openings)
 
 
-async def train_shard(
-    job: ActiveJob, owner: JobRow | ErasureRow, shards: Collection[int], query: pb.Task, stage: str
+async def train_shards(
+    job: JobContext,
+    all_shards: Sequence[ShardProgress],
+    shards: Collection[int],
+    query: pb.Task,
+    *,
+    stage: str,
+    save: Callable[[Summed], None],
 ) -> Shortfall | None:
-    """Take each of these shards to its last round. If one stops short of it, return why."""
+    """Take each of these shards to its last round. If one stops short of it, return why.
+
+    `save` stores the progress together with the sum of each round.
+    """
     sharding, shortfall = job.approved.sharding, None
     for place, shard in enumerate(sorted(shards)):
-        progress = owner.shards[shard]
-        weights = await job.checkpoints.weights(job.member, progress["weights"])
+        progress = all_shards[shard]
+        weights = await job.checkpoints.weights(job.model.shard_layout, progress["weights"])
         while progress["round"] < sharding.rounds:
             job.report(
                 stage, place * sharding.rounds + progress["round"], len(shards) * sharding.rounds
@@ -49,7 +59,7 @@ async def train_shard(
             if isinstance(done, Shortfall):
                 shortfall = shortfall or done
                 break
-            progress["weights"] = await job.checkpoints.keep(job.member, weights)
+            progress["weights"] = await job.checkpoints.keep(job.model.shard_layout, weights)
             progress["round"] += 1
             opens = sharding.opens_a_slice(progress["round"])
             progress["state"] = (
@@ -57,20 +67,21 @@ async def train_shard(
             )
             if opens:
                 progress["openings"].append(progress["weights"])
-            owner.count(done.entry)
-            job.store.save(owner, done.entry)
+            save(done.entry)
             await job.checkpoints.tidy()
     job.report(stage, len(shards) * sharding.rounds, len(shards) * sharding.rounds)
     return shortfall
 
 
-async def assemble(job: ActiveJob, progresses: list[ShardProgress]) -> str | None:
+async def assemble(job: JobContext, shards: list[ShardProgress]) -> str | None:
     """Store the whole model. A shard without a round is dropped; with none left, return None."""
-    if not any(progress["round"] for progress in progresses):
+    if not any(progress["round"] for progress in shards):
         return None
-    dropped = np.zeros(job.member.size, np.float32)
+    dropped = np.zeros(job.model.shard_layout.size, np.float32)
     members = [
-        await job.checkpoints.weights(job.member, c["weights"]) if c["round"] else dropped
-        for c in progresses
+        await job.checkpoints.weights(job.model.shard_layout, c["weights"])
+        if c["round"]
+        else dropped
+        for c in shards
     ]
-    return await job.checkpoints.keep(job.network, np.concatenate(members))
+    return await job.checkpoints.keep(job.model.layout, np.concatenate(members))

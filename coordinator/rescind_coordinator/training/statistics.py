@@ -1,20 +1,23 @@
 """A job's statistics: one secure sum, before any training."""
 
+from rescind_coordinator.aggregation.attempt import Total
 from rescind_coordinator.aggregation.secure_sum import secure_sum
-from rescind_coordinator.jobs.context import ActiveJob
+from rescind_coordinator.jobs.context import JobContext
 from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.labels.base import Figure
 from rescind_ledger.entries.coordinator import ColumnFigures, Described, Estimate
 from rescind_proto import pb
 
 
-async def describe(job: ActiveJob) -> None:
+async def describe(job: JobContext) -> None:
     done = any(job.store.entries(Described, job.digest))
     if done or job.row.rounds or not job.approved.spec.statistics:
         return
     job.report("summing statistics")
     census = StatisticsLayout(job.approved.spec)
-    if total := await secure_sum(job, pb.Task(statistics=pb.Empty()), census.length):
+    if isinstance(
+        total := await secure_sum(job, pb.Task(statistics=pb.Empty()), census.length), Total
+    ):
         columns = tuple(
             ColumnFigures(
                 column=one.column,

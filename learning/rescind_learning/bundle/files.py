@@ -13,6 +13,7 @@ from rescind_core.errors import InputError, ProtocolError, RescindError
 from rescind_core.schema import Document, Hex32
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity, PublicIdentity
+from rescind_learning.formats import format2
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.spec.model_spec import Model
@@ -38,7 +39,7 @@ class Encoding(Document):
     @field_validator("data")
     @classmethod
     def _read_in_its_format(cls, data: Data, info: ValidationInfo) -> Data:
-        return data.in_format(info.data.get("format", 3))
+        return format2.without_blank_inputs(data, info.data.get("format", 3))
 
 
 class _Signature(Document):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rescind_core.errors import InputError
 from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.sources import read_source
+from rescind_learning.formats import format2
 from rescind_learning.spec.data_spec import Data
 
 
@@ -27,9 +28,7 @@ def parse_inputs(data: bytes, description: Data) -> NDArray[np.float32]:
         inputs = safetensors.numpy.load(data)["inputs"]
     except (safetensors.SafetensorError, KeyError):
         inputs = np.zeros(0)
-    if inputs.shape[1:] == description.model_copy(update={"blanks": "learn"}).input_shape:
-        # The file of a job of format 1 reads as a new job's, whose inputs end with the blanks'.
-        inputs = np.ascontiguousarray(inputs[:, : description.input_shape[0]])
+    inputs = format2.fitted_inputs(inputs, description)
     fits = inputs.dtype == np.float32 and inputs.shape[1:] == description.input_shape
     if not (fits and len(inputs) and np.isfinite(inputs).all()):
         raise InputError(

@@ -15,6 +15,7 @@ from rescind_crypto.identity import PublicIdentity
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism
 from rescind_crypto.secagg import threshold
 from rescind_crypto.secagg.attempt.terms import Terms
+from rescind_learning.formats import format2
 from rescind_learning.models.layout import Layout
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.fields import Count, Magnitude, Text
@@ -224,4 +225,4 @@ class Job(Document):
 
 
 def _in_format(spec: Spec, format: int) -> Spec:
-    return spec.model_copy(update={"data": spec.data.in_format(format)})
+    return spec.model_copy(update={"data": format2.without_blank_inputs(spec.data, format)})

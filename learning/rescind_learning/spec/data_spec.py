@@ -116,10 +116,6 @@ class Data(Document):
         """How many inputs follow those of the values, each to mark one feature as blank."""
         return len(self.features) if self.blanks == "learn" else 0
 
-    def in_format(self, format: int) -> Self:
-        """Return it as a job or a model folder of this format means it."""
-        return self if format >= 3 else self.model_copy(update={"blanks": "middle"})
-
     @model_validator(mode="after")
     def _has_one_kind_of_input(self) -> Self:
         if sum(map(bool, (self.features, self.image, self.sequence))) != 1:

@@ -20,14 +20,6 @@ def is_part_of(charge: Spend | Recounted, method: Method, batch: str) -> bool:
     return aims_right and charge.run.requests == batch
 
 
-def may_name_no_run(request: Requested, method: Method, *, was_restricted: bool) -> bool:
-    """Say whether charges of format 1 or 2, which name no run, can have been for a request.
-
-    They can if it is as old as they are, or if it seals the adapter of an earlier restriction.
-    """
-    return request.unit is None or (was_restricted and method == "fused")
-
-
 def must_come_after(request: Requested, method: Method) -> bool:
     """Say whether a signer's charges count only if its ledger has the request before them.
 

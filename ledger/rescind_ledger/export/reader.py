@@ -8,9 +8,9 @@ from rescind_core.archive import opened
 from rescind_core.errors import InputError
 from rescind_ledger.export.layout import COORDINATOR_LOG
 from rescind_ledger.export.manifest import MANIFEST
+from rescind_ledger.formats import format1
 
 _LARGEST = 1 << 32
-_FORMAT_1 = (COORDINATOR_LOG, "ledgers/*.jsonl", "jobs/*.json", "certificates/*.json")
 # What file managers and office programs leave beside a file that was only looked at.
 _LITTER = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
 
@@ -21,7 +21,7 @@ def read_export(path: Path) -> dict[str, bytes]:
             return _from_archive(path, archive)
     if (path / MANIFEST).exists():
         found = [file for file in path.rglob("*") if file.is_file()]
-    elif not (found := [file for pattern in _FORMAT_1 for file in path.glob(pattern)]):
+    elif not (found := [file for pattern in format1.EXPORT_FILES for file in path.glob(pattern)]):
         raise _no_export(path)
     named = {_as_written(file.relative_to(path).as_posix()): file for file in found}
     if len(named) < len(found):

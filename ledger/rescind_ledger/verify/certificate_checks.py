@@ -1,7 +1,6 @@
 """Holding each field of a job's certificates against the entries that it rests on."""
 
 from collections.abc import Iterator, Mapping
-from datetime import timedelta
 
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries import departures
@@ -17,11 +16,10 @@ from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.dates import RequestDates
 from rescind_ledger.entries.silo import Requested, Sealed
 from rescind_ledger.export.exported_chain import ExportedChain
+from rescind_ledger.formats import format2
 from rescind_ledger.verify.lineage import Lineage
 from rescind_ledger.verify.repair_checks import RepairChecks
 
-_TIME_TO_SIGN = timedelta(hours=1)
-"""Formats 1 and 2 read the clock once for `sealed_at`, and again for the entry."""
 _REISSUED = {"confirmations", "pending"}
 
 
@@ -158,7 +156,6 @@ class CertificateChecks:
             one_month_after(requested),
         ):
             yield "does not have the dates that its request gives"
-        in_format_3 = any(getattr(request.entry, "unit", None) for request in filed.values())
-        early = timedelta(0) if in_format_3 else _TIME_TO_SIGN
+        early = format2.slack_in_sealing_time(request.entry for request in filed.values())
         if not record.time - early <= certificate.sealed_at <= record.time:
             yield "was not sealed when it says"

@@ -14,8 +14,7 @@ from rescind_ledger.entries.coordinator import (
     Submitted,
     Summed,
 )
-
-_OF_A_REPAIR = (Purpose.REPAIR, Purpose.CHECK)
+from rescind_ledger.formats import format1
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +52,7 @@ class Lineage:
     def add(self, record: Record) -> str | None:
         """Say what is wrong with the entry, if it does not follow from those before."""
         match entry := record.entry:
-            case Summed() if entry.run or entry.purpose in _OF_A_REPAIR:  # Format 1 names no run.
+            case Summed() if entry.run or format1.is_of_an_unnamed_run(entry):
                 self._sums[entry.run].append(entry)
             case ModelMade():
                 if entry.parent != self.model or self._is_gone(entry.model):

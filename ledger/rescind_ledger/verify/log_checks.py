@@ -12,6 +12,7 @@ from rescind_ledger.entries.head import Head, LedgerEnd
 from rescind_ledger.entries.silo import Recounted, Spend
 from rescind_ledger.export import layout
 from rescind_ledger.export.exported_chain import ExportedChain
+from rescind_ledger.formats import format2
 
 Ledgers = Mapping[str, ExportedChain]
 
@@ -24,7 +25,7 @@ def check_heads(
         ledger.witnessed(exported.heads[silo], object)
         end = ledger.records[-1].head
         ledger.require(end == exported.heads[silo], end, "it is not part of this export")
-        if exported.format > 2 and silo not in exported.absent:
+        if not format2.lacks_signed_ends(exported) and silo not in exported.absent:
             ends = _ends_there(ledger, exported.ends.get(silo), log.records[-1].time)
             ledger.require(ends, end, "the silo did not sign that its ledger ended there")
     orphans = sum(_check_tasks(log, ledger) for ledger in ledgers.values())

@@ -14,6 +14,7 @@ from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import ModelMade, Summed
 from rescind_ledger.entries.silo import Recounted, Requested, Sealed, SliceCheckpoint, Spend
 from rescind_ledger.export.exported_chain import ExportedChain
+from rescind_ledger.formats import format1, format2
 from rescind_ledger.verify.lineage import Lineage, Repaired
 
 _NOT_SHOWN = "claims a repair that the log does not show"
@@ -70,7 +71,9 @@ class RepairChecks:
             yield _NOT_SHOWN
         elif repaired:
             run = self._run(repaired, method)
-            yield from _figures(certificate, repair, run, in_format_1=made.run is None)
+            yield from _figures(
+                certificate, repair, run, at_most=format1.counts_abandoned_rounds(made)
+            )
             yield from filter(None, [run.problem])
             yield from self._order(certificate, method, run)
             yield from self._shards(repair, method, repaired, run)
@@ -118,7 +121,7 @@ class RepairChecks:
         for silo in certificate.signed_requests.keys() & self._ledgers.keys():
             head = certificate.signed_requests[silo]
             request = self._ledgers[silo].witnessed(head, Requested)
-            named = run.is_named or repairs.may_name_no_run(
+            named = run.is_named or format2.may_name_no_run(
                 request, method, was_restricted=restricted
             )
             after = run.first_lines.get(silo, head.seq) >= head.seq
@@ -189,9 +192,9 @@ class RepairChecks:
 
 
 def _figures(
-    certificate: Certificate, repair: Repair, run: _Run, *, in_format_1: bool
+    certificate: Certificate, repair: Repair, run: _Run, *, at_most: bool
 ) -> Iterator[str]:
-    """In format 1, no sum names its run, so those of a run that was given up count too."""
+    """Check the repair's figures. With `at_most`, the log may show more rounds than it claims."""
     method, check, count = certificate.method, certificate.check, len(run.rounds)
     may_change_nothing = method != "none" and METHODS[method].may_change_nothing
     # A shard can be dropped without a round, and a person in the holdout needs none.
@@ -204,7 +207,7 @@ def _figures(
         round(sum(one.upload_bytes for one in run.rounds) / (count or 1)),
         round(sum(one.download_bytes for one in run.rounds) / (count or 1)),
     )
-    if not (ran and changed and (repair.rounds <= count if in_format_1 else claimed == shown)):
+    if not (ran and changed and (repair.rounds <= count if at_most else claimed == shown)):
         yield _NOT_SHOWN
     mended = method == "subtract" and count > 0
     distilled = repair.followed_by == "distillation" and method == "subtract" and not count

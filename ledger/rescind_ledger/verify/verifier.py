@@ -36,6 +36,7 @@ from rescind_ledger.export import layout, tables
 from rescind_ledger.export.evidence import Evidence
 from rescind_ledger.export.exported_chain import ExportedChain, VerificationError
 from rescind_ledger.export.manifest import MANIFEST, Manifest, file_digest
+from rescind_ledger.formats import format1, format2
 from rescind_ledger.verify import log_checks, replay
 from rescind_ledger.verify.certificate_checks import CertificateChecks
 from rescind_ledger.verify.lineage import Lineage
@@ -84,7 +85,7 @@ class Verified:
         exported = self.evidence.exported
         if exported is None:
             return []
-        return sorted(exported.heads if exported.format < 3 else exported.absent)
+        return sorted(exported.heads if format2.lacks_signed_ends(exported) else exported.absent)
 
     @property
     def disagreeing_clocks(self) -> list[str]:
@@ -256,7 +257,7 @@ def _check_files(
     signer = evidence.log or next(iter(evidence.ledgers.values()))
     checked = {signer.file, *map(layout.job_file, evidence.jobs)}
     checked |= {ledger.file for ledger in evidence.ledgers.values()}
-    if evidence.exported and evidence.exported.format == 1:
+    if format1.has_no_manifest(evidence.exported):
         manifest, expected = None, tables.certificate_files(signer.records)
     elif manifest is None:
         raise VerificationError(MANIFEST, "the file is missing")

@@ -14,7 +14,7 @@ from rescind_learning.data.sources.source import Source
 from rescind_learning.spec.cells import Vocabulary
 from rescind_learning.spec.data_spec import Data
 from rescind_ledger.entries.silo import ErasedClass
-from rescind_silo.data.known_persons import Owners
+from rescind_silo.persons.known_persons import Owners
 from rescind_silo.rules.row_filter import Access
 
 log = logging.getLogger(__name__)

@@ -13,15 +13,15 @@ from rescind_core.private_files import make_private_folder
 from rescind_learning.data.sources.source import Source
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import Spend
-from rescind_silo.data import ids
-from rescind_silo.data.known_persons import KnownPersons, Owners, Person, as_array
 from rescind_silo.data.matching import Match, Matcher
 from rescind_silo.data.rows import IdColumn, read_ids
+from rescind_silo.formats import format2
+from rescind_silo.persons import ids
+from rescind_silo.persons.known_persons import KnownPersons, Owners, Person, as_array
 from rescind_silo.storage.state_dir import StateDir
 
 _MOST_LOST_SHARE, _MOST_LOST_ANYWAY = 0.1, 2
 """An extract is refused if it lacks more than both of the last one's unsuppressed persons."""
-_NOISE_DEVIATIONS = 5
 
 Overrule = Callable[[str], bool]
 """Is told why an extract would be refused, and returns whether to take it in all the same."""
@@ -191,8 +191,7 @@ class Extracts:
 
 
 def _least_persons(matcher: Matcher, size: Spend | None) -> int:
-    """Formats 1 and 2 kept no record of persons, so the first extract is held against the size."""
-    if size is None or size.size is None or matcher.known.rows.any():
+    """Return how many persons an extract needs, if there is no earlier one to compare it with."""
+    if size is None or matcher.known.rows.any():
         return 0
-    surely = size.size - _NOISE_DEVIATIONS * size.noise_multiplier - len(matcher.suppressed)
-    return int((1 - _MOST_LOST_SHARE) * surely)
+    return int((1 - _MOST_LOST_SHARE) * format2.fewest_persons(size, len(matcher.suppressed)))

@@ -14,8 +14,8 @@ from rescind_learning.data.sources.site import Extract, locate
 from rescind_learning.data.sources.source import Source
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
-from rescind_silo.data import ids
 from rescind_silo.data.rows import IdColumn, file_digest, read_ids, read_rows
+from rescind_silo.persons import ids
 from rescind_silo.storage.settings import Registration
 
 _NAMED = 20

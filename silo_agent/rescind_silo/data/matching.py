@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_learning.spec.cells import trim
-from rescind_silo.data import ids
-from rescind_silo.data.known_persons import SPELLING, KnownPersons, Spellings, as_array, as_text
 from rescind_silo.formats import format2
+from rescind_silo.persons import ids
+from rescind_silo.persons.known_persons import SPELLING, KnownPersons, Spellings, as_array, as_text
 
 Indices = NDArray[np.intp]
 Cells = Mapping[str, Sequence[str]]

@@ -15,7 +15,7 @@ from rescind_learning.data.sources.site import Extract
 from rescind_learning.data.sources.source import Column, Fault, Source
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
-from rescind_silo.data import ids
+from rescind_silo.persons import ids
 from rescind_silo.storage.settings import Registration
 
 

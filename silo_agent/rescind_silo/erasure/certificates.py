@@ -15,6 +15,7 @@ from rescind_ledger.entries.batch import RequestBatch
 from rescind_ledger.entries.certificate import Certificate, guarantee_for
 from rescind_ledger.entries.chain import read_record
 from rescind_ledger.entries.silo import Recounted, Requested, Spend
+from rescind_ledger.formats.format2 import may_name_no_run
 from rescind_proto import pb
 from rescind_silo.client import weights
 from rescind_silo.erasure import receipts
@@ -108,7 +109,7 @@ class _Run:
         id, filed_at = request.request, self._ledger.filings[request.request].head.seq
         if not self._batch.has(request):
             return
-        unnamed = repairs.may_name_no_run(request, method, was_restricted=id in self._restricted)
+        unnamed = may_name_no_run(request, method, was_restricted=id in self._restricted)
         for by_silo in self._sums.values():
             charges = [
                 charge

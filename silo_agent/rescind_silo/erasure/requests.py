@@ -1,7 +1,7 @@
 """The administrator's requests: erase, restrict and lift. Each can be repeated safely."""
 
 import secrets
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rescind_core.errors import InputError, RescindError
@@ -21,13 +21,15 @@ from rescind_ledger.entries.silo import (
     Restriction,
     departure_id,
 )
+from rescind_ledger.formats.format2 import is_old_request
 from rescind_proto.channel import LARGEST_BATCH
 from rescind_silo.data.extracts import Extracts
-from rescind_silo.data.ids import canonical
-from rescind_silo.data.known_persons import Person
 from rescind_silo.data.matching import set_aside
 from rescind_silo.erasure import receipts
-from rescind_silo.rules.row_filter import unmatched
+from rescind_silo.erasure.suppression_list import SuppressionLists, listed_under
+from rescind_silo.formats import format2
+from rescind_silo.persons.ids import canonical
+from rescind_silo.persons.known_persons import Person
 from rescind_silo.storage.state_dir import StateDir
 
 
@@ -36,10 +38,14 @@ class Filing:
 
     def __init__(self, state_dir: StateDir, dataset: str) -> None:
         if dataset not in state_dir.settings().datasets:
-            raise InputError(f"{state_dir.name} has no dataset {dataset!r}.", "Register it first.")
+            raise InputError(
+                f"{state_dir.name} has no dataset {dataset!r}.",
+                "Register it with `rescind silo register`.",
+            )
         self._state_dir = state_dir
         self._dataset = dataset
         self._journal = state_dir.journal
+        self._lists = SuppressionLists(state_dir, dataset)
         self._hashes = state_dir.pseudonyms(dataset)
         self._unit = state_dir.registration(dataset).unit
 
@@ -50,7 +56,10 @@ class Filing:
         """File one request for each, in one step. It tells only their shard and slice."""
         persons = self._find(ids)
         with self._journal.open() as ledger:
-            return self._erase(persons, method, ledger, self._oddly_spelt(ids, persons))
+            missed = []
+            if self._dataset in self._state_dir.settings().placed_as_stored:
+                missed = format2.missed_spellings(ids, persons, self._hashes)
+            return self._erase(persons, method, ledger, missed)
 
     def erase_restricted(self, request: str, method: Method | None = None) -> bool:
         """Seal a person's restriction, which is known by its id."""
@@ -60,42 +69,16 @@ class Filing:
                     "A job in shards needs to know which shard the person is in.",
                     "Run `rescind silo erase --person` with their id.",
                 )
-            return self._erase([self._restricted_under(request)], method, ledger)[0]
+            return self._erase([self._lists.restricted_under(request)], method, ledger)[0]
 
     def lift_restricted(self, request: str) -> bool:
-        return self._lift_persons([self._restricted_under(request)])[0]
+        return self._lift_persons([self._lists.restricted_under(request)])[0]
 
     def match(self, request: str, person: str) -> None:
         """Say again whom a request was for, after a restore has lost that. It can be corrected."""
         tag = self._find([person])[0].tag
         with self._journal.open() as ledger:
-            settings = self._state_dir.settings()
-            if request not in (
-                *unmatched(settings, ledger, self._dataset),
-                *settings.matched,
-            ):
-                raise InputError(
-                    f"No request {request} lacks its person.",
-                    "`rescind silo status` lists those that do.",
-                )
-            name = "suppressed" if request in ledger.requests else "restricted"
-            listed = dict(self._listed(name))
-            listed.pop(settings.matched.get(request, ""), None)
-            if listed.get(tag) not in (None, *ledger.lifted - ledger.requests.keys()):
-                tag = set_aside(self._hashes, request)
-            self._state_dir.change_settings(matched=settings.matched | {request: tag})
-            self._store(name, listed | {tag: request})
-
-    def _oddly_spelt(self, ids: Sequence[str], persons: Sequence[Person]) -> list[str]:
-        """Return the tags of those whom a request of format 1 or 2 may have missed.
-
-        It knew one spelling alone, so they may have been trained on after it, or in another shard.
-        """
-        if self._dataset not in self._state_dir.settings().placed_as_stored:
-            return []
-        plain = ({self._hashes.tag(id): self._hashes.position(id)} for id in map(canonical, ids))
-        odd = (one for one, own in zip(persons, plain, strict=True) if one.positions != own)
-        return [tag for person in odd for tag in person.tags]
+            self._lists.match(request, tag, ledger)
 
     def _erase(
         self,
@@ -106,16 +89,19 @@ class Filing:
     ) -> list[bool]:
         self._require_fit("person", method, ledger)
         shardings = self._shardings(ledger)
-        suppressed, restricted = dict(self._listed("suppressed")), self._restricted(ledger)
+        suppressed, restricted = (
+            dict(self._lists.read("suppressed")),
+            self._lists.restricted(ledger),
+        )
         for tag in oddly_spelt:
-            if (old := ledger.requests.get(suppressed.get(tag, ""))) and old.unit is None:
+            if (old := ledger.requests.get(suppressed.get(tag, ""))) and is_old_request(old):
                 suppressed[set_aside(self._hashes, old.request)] = suppressed.pop(tag)
         requests = []
         for person in persons:
             own = []
             for tags, position in person.by_position() if shardings else [(person.tags, 0.0)]:
                 # With a restriction's id, the request takes its place.
-                tag = _listed_under(tags, suppressed) or _listed_under(tags, restricted) or tags[0]
+                tag = listed_under(tags, suppressed) or listed_under(tags, restricted) or tags[0]
                 id = suppressed.setdefault(tag, restricted.get(tag) or secrets.token_hex(16))
                 for tag in tags:  # A running agent may know only one of the spellings.
                     suppressed.setdefault(tag, id)
@@ -131,7 +117,7 @@ class Filing:
                     )
                 )
             requests.append(own)
-        self._store("suppressed", suppressed)
+        self._lists.write("suppressed", suppressed)
         if len(list(self._jobs(ledger))) < len(self._approved(ledger)):
             # Without its shard, the request would say that the person was never trained on.
             raise RescindError(
@@ -180,14 +166,14 @@ class Filing:
     def restrict_persons(self, ids: Sequence[str]) -> list[bool]:
         persons = self._find(ids)
         with self._journal.open() as ledger:
-            self._require_not_erased(any(self._are_erased(persons)))
-            restricted, requests = self._restricted(ledger), []
+            self._require_not_erased(any(self._lists.are_erased(persons)))
+            restricted, requests = self._lists.restricted(ledger), []
             for person in persons:
-                tag = _listed_under(person.tags, restricted) or person.tag
+                tag = listed_under(person.tags, restricted) or person.tag
                 id = restricted.setdefault(tag, secrets.token_hex(16))
                 restricted.setdefault(person.tag, id)
                 requests.append([Restriction(request=id, dataset=self._dataset, unit=self._unit)])
-            self._store("restricted", restricted)
+            self._lists.write("restricted", restricted)
             return self._file_batch(requests, ledger.restrictions)
 
     def restrict_class(self, data: Data, name: str) -> bool:
@@ -204,13 +190,13 @@ class Filing:
 
     def _lift_persons(self, persons: Sequence[Person]) -> list[bool]:
         with self._journal.open() as ledger:
-            self._require_not_erased(any(self._are_erased(persons)))
-            restricted, lifts = self._restricted(ledger), []
+            self._require_not_erased(any(self._lists.are_erased(persons)))
+            restricted, lifts = self._lists.restricted(ledger), []
             for person in persons:
                 ids = (restricted.pop(tag, None) for tag in person.tags)
                 lifts.append([Lifted(request=id) for id in ids if id and id in ledger.restrictions])
             lifted = self._file_batch(lifts, ledger.lifted)
-            self._store("restricted", restricted)
+            self._lists.write("restricted", restricted)
             return lifted
 
     def lift_class(self, data: Data, name: str) -> bool:
@@ -224,7 +210,7 @@ class Filing:
         return self.are_erased([person])[0]
 
     def are_erased(self, ids: Sequence[str]) -> list[bool]:
-        return self._are_erased(self._find(ids, remember=False))
+        return self._lists.are_erased(self._find(ids, remember=False))
 
     def in_force(self) -> list[Request]:
         with self._journal.open() as ledger:
@@ -237,8 +223,8 @@ class Filing:
     def receipts(self, ids: Sequence[str]) -> list[Path | None]:
         persons = self._find(ids, remember=False)
         with self._journal.open() as ledger:
-            suppressed = self._listed("suppressed")
-            tags = (_listed_under(person.tags, suppressed) for person in persons)
+            suppressed = self._lists.read("suppressed")
+            tags = (listed_under(person.tags, suppressed) for person in persons)
             requests = (ledger.requests.get(suppressed[tag]) if tag else None for tag in tags)
             return [
                 receipts.write(self._state_dir, one, ledger) if one else None for one in requests
@@ -324,34 +310,6 @@ class Filing:
         if not all(map(canonical, ids)):
             raise InputError("The person's id is empty.", "Give it as the dataset has it.")
         return Extracts(self._state_dir, self._dataset).find(ids, remember=remember)
-
-    def _are_erased(self, persons: Sequence[Person]) -> list[bool]:
-        suppressed = self._listed("suppressed")
-        return [_listed_under(person.tags, suppressed) is not None for person in persons]
-
-    def _restricted_under(self, request: str) -> Person:
-        """Return the person without their position, which a request's id does not give."""
-        for tag, listed in self._listed("restricted").items():
-            if listed == request:
-                return Person({tag: 0.0})
-        raise InputError(f"No person is restricted under {request}.", "Look at the list again.")
-
-    def _restricted(self, ledger: LedgerState) -> dict[str, str]:
-        return {
-            tag: id for tag, id in self._listed("restricted").items() if id not in ledger.lifted
-        }
-
-    def _listed(self, name: str) -> Mapping[str, str]:
-        lists: Mapping[str, Mapping[str, str]] = getattr(self._state_dir.settings(), name)
-        return lists.get(self._dataset, {})
-
-    def _store(self, name: str, listed: dict[str, str]) -> None:
-        lists = getattr(self._state_dir.settings(), name) | {self._dataset: listed}
-        self._state_dir.change_settings(**{name: lists})
-
-
-def _listed_under(tags: Iterable[str], listed: Container[str]) -> str | None:
-    return next((tag for tag in tags if tag in listed), None)
 
 
 def _described(data: Data, name: str) -> ErasedClass:

@@ -1,1 +1,4 @@
-"""What reads state that an earlier release stored. One module for each format."""
+"""What reads a silo's state that an earlier release stored, in one module for each format.
+
+A rule that holds for several formats stands with the latest of them.
+"""

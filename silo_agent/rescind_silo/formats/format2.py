@@ -1,17 +1,24 @@
-"""How an id may have been spelt on a suppression list of format 1 or 2.
+"""What differs in a silo's state of format 2 or 1.
 
-Those lists hold a hash of the id exactly as it was typed. The only way to recognise such a person
-under another spelling is to try the spellings that spreadsheets and databases produce.
+Those formats kept no record of a dataset's persons. Their suppression lists hold a hash of each id
+exactly as it was typed, so the only way to recognise such a person under another spelling is to
+try the spellings that spreadsheets and databases produce.
 """
 
 import re
+from collections.abc import Sequence
 
+from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_learning.data.sources.typed import Formatted
 from rescind_learning.spec.cells import trim
-from rescind_silo.data import ids
+from rescind_ledger.entries.silo import Spend
+from rescind_silo.persons import ids
+from rescind_silo.persons.known_persons import Person
 
 _LAST_NUMBER = re.compile(r"(.*?)0*(\d+)(\D*)")
 _WIDEST = 12
+_NOISE_DEVIATIONS = 5
+
 _FRACTIONS = (".0", ".00", ".000", ".0000", ".000000", ".0000000000", ",0", ",00")
 
 
@@ -35,3 +42,30 @@ def guesses(id: str) -> list[str]:
         *(marked for text in {id, *numbers} for marked in (f"'{text}", f'="{text}"')),
         *(text + end for text in numbers if text == id or text[0] != "0" for end in _FRACTIONS),
     ]
+
+
+def migrated_settings(stored: object) -> object:
+    """Return the content of silo.json in format 3. Format 2 wrote 1 as its format there."""
+    if isinstance(stored, dict) and stored.get("format") == 1:
+        return stored | {"format": 3, "placed_as_stored": list(stored.get("datasets", ()))}
+    return stored
+
+
+def fewest_persons(size: Spend, suppressed: int) -> float:
+    """Return how many persons a dataset surely has, by the noised size that it released.
+
+    With no record of its persons, this is all that the first extract can be held against.
+    """
+    return (size.size or 0) - _NOISE_DEVIATIONS * size.noise_multiplier - suppressed
+
+
+def missed_spellings(
+    ids_typed: Sequence[str], persons: Sequence[Person], hashes: Pseudonyms
+) -> list[str]:
+    """Return the tags of the persons whom an old request may have missed.
+
+    It knew one spelling alone, so they may have been trained on after it, or in another shard.
+    """
+    plain = ({hashes.tag(id): hashes.position(id)} for id in map(ids.canonical, ids_typed))
+    odd = (one for one, own in zip(persons, plain, strict=True) if one.positions != own)
+    return [tag for person in odd for tag in person.tags]

@@ -1,7 +1,7 @@
 """What a silo keeps in silo.json and connection.json: its datasets, lists and certificate."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field, model_validator
 
@@ -9,6 +9,7 @@ from rescind_core.schema import Document, Hex32
 from rescind_crypto.identity import Identity
 from rescind_learning.data.sources.site import Extract, Site
 from rescind_proto.channel import Credentials
+from rescind_silo.formats import format2
 
 
 class Registration(Document):
@@ -55,10 +56,8 @@ class Settings(Document):
 
     @model_validator(mode="before")
     @classmethod
-    def _migrate(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(stored, dict) and stored.get("format") == 1:  # Format 2 wrote 1 here too.
-            return stored | {"format": 3, "placed_as_stored": list(stored.get("datasets", ()))}
-        return stored
+    def _migrate(cls, stored: object) -> object:
+        return format2.migrated_settings(stored)
 
 
 class Connection(Document):

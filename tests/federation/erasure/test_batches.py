@@ -2,7 +2,7 @@
 
 import asyncio
 
-from rescind_coordinator.erasure import certificates, workflow
+from rescind_coordinator.erasure import batching, certificates
 from rescind_silo.agent.handlers import Commands
 from rescind_silo.client import rpc
 from tests.support.data import person_id
@@ -42,13 +42,13 @@ async def test_a_batch_is_served_together_however_slowly_it_arrives(tmp_path, mo
 
 
 async def test_what_one_seal_cannot_hold_takes_the_next_run_in_whole_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(workflow, "LARGEST_BATCH", 5)
+    monkeypatch.setattr(batching, "LARGEST_BATCH", 5)
     async with federation_of(tmp_path, 30).running() as federation:
         await federation.train()
         async with federation.operator.holding_erasures(federation.job):
             for batch in (PERSONS[:3], PERSONS[3:7], PERSONS[7:9]):
                 await federation.file(["chur"], "erase_persons", batch)
         await federation.finish()
-        runs = federation.coordinator.runner(federation.job).job.erasures()
+        runs = federation.coordinator.runner(federation.job).job.requests.erasure_runs()
         assert (await federation.audit()).open_requests == 0
     assert [len(run.requests) for run in runs] == [3 + 2, 4]

@@ -39,7 +39,7 @@ async def test_the_date_alone_never_ends_the_wait_for_silos(tmp_path, monkeypatc
                 offsets = job._uptime._offsets.copy()
                 offsets.extend([uptime._offset()] * readings)
                 patch.setattr(job._uptime, "_offsets", offsets)
-                return round(job.patience_left / DAY)
+                return round(job.seconds_to_deadline / DAY)
 
         assert days_left() == 21
         assert days_left(days=22) == 7  # A clock that stays ahead, or a long outage.
@@ -57,7 +57,9 @@ async def test_a_departure_that_came_under_a_wrong_clock_stands(tmp_path, monkey
             await federation.file_silo("zug")
         await federation.finish()
     async with federation.running():
-        assert "zug" not in federation.coordinator.runner(federation.job).job.current().roster
+        assert (
+            "zug" not in federation.coordinator.runner(federation.job).job.roster.current().roster
+        )
 
 
 def test_uptime_goes_on_after_a_restart_and_notices_a_jump_of_the_clock(tmp_path, monkeypatch):

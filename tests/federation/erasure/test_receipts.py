@@ -34,7 +34,7 @@ async def test_a_request_cannot_be_added_to_a_retraining_that_came_before_it(
             federation.start_agent("chur")
             await federation.connected()
         await federation.file_person("chur", SECOND)
-        run.requests = job.owed()
+        run.requests = job.requests.owed()
         await replace(job, run)
 
     federation = federation_of(tmp_path, 30, privacy="none")

@@ -5,9 +5,8 @@ from unittest.mock import AsyncMock
 import numpy as np
 import pytest
 
-from rescind_coordinator.erasure import sealing
+from rescind_coordinator.erasure import batching, sealing
 from rescind_coordinator.erasure.methods import WORKFLOWS
-from rescind_coordinator.jobs.context import ActiveJob
 from rescind_coordinator.training import shards
 from rescind_core.errors import InputError
 from rescind_crypto.hashing import bind
@@ -192,7 +191,7 @@ async def test_a_coordinator_that_claims_sisa_and_does_nothing_fails_verificatio
         return True
 
     monkeypatch.setitem(WORKFLOWS, "sisa", nothing)
-    monkeypatch.setattr(ActiveJob, "method_for", lambda job, request: "sisa")
+    monkeypatch.setattr(batching, "method_for", lambda spec, request: "sisa")
     async with federation_of(tmp_path, 100, **changes).running() as federation:
         await federation.train()
         await federation.file_person("chur", person_at(0, 1))

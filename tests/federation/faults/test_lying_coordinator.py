@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
+from rescind_coordinator.aggregation.attempt import new_task
 from rescind_core.errors import InputError
 from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.hashing import content_digest
@@ -104,8 +105,8 @@ async def test_it_shows_silos_different_things(tmp_path, monkeypatch, scheme, di
         job, task = liar.job, liar.task()
         other = pb.Task.FromString(task.SerializeToString())
         if difference == "model":
-            weights = np.ones(job.network.size, np.float32)
-            other.model = job.checkpoints.checkpoints.put(job.network.serialise(weights))
+            weights = np.ones(job.model.layout.size, np.float32)
+            other.model = job.checkpoints.files.put(job.model.layout.serialise(weights))
         else:
             other.total_size += 1
         shown = {silo: other if silo == "zug" else task for silo in SILOS}
@@ -297,6 +298,6 @@ async def test_it_orders_an_erasure_that_nobody_signed(tmp_path, monkeypatch, sc
                 requests=[pb.Relayed(silo=silo, line=line) for silo in signer],
                 adapter=pb.Adapter(layers=["output"], values=job.row.model),
             )
-            task = job.attempt(pb.Task(model=job.row.model, repair=erasure))
+            task = new_task(job, pb.Task(model=job.row.model, repair=erasure))
             await liar.is_refused("bern", "begin", task, code="NOT_REQUESTED")
             await liar.is_refused("bern", "seal", pb.Seal(erasure=erasure), code="NOT_REQUESTED")

@@ -276,7 +276,7 @@ async def test_a_silo_cannot_have_anothers_request_count_as_served(tmp_path):
         await federation.file(["genf"], "restrict_person", "somebody")
         (restriction,) = federation.silos["genf"].requests("colours").in_force()
         await sign(federation, "chur", Requested(request=restriction.request, dataset="colours"))
-        assert federation.coordinator.runner("colours").job.requests() == {}
+        assert federation.coordinator.runner("colours").job.requests.erasures() == {}
         await federation.file_silo("bern")
         assert [r.scope for r in (await federation.view()).requests if not r.restricts] == ["silo"]
 

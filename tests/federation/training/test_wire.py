@@ -4,7 +4,7 @@ import grpc
 import numpy as np
 import pytest
 
-from rescind_coordinator.aggregation.secure_sum import _attempt
+from rescind_coordinator.aggregation.attempt import attempt_sum
 from rescind_coordinator.auth.ca import CertificateAuthority, Role
 from rescind_core.kinds.tasks import Purpose
 from rescind_learning.spec.job_file import Spec
@@ -31,11 +31,11 @@ async def test_an_adapter_round_on_the_cnn_moves_at_most_12_percent(tmp_path, mo
 
     async def measured(job, silos, task, *rest):
         before = np.array(relay.counts)
-        total = await _attempt(job, silos, task, *rest)
+        total = await attempt_sum(job, silos, task, *rest)
         moved[total.entry.purpose].append(relay.counts - before)
         return total
 
-    monkeypatch.setattr("rescind_coordinator.aggregation.secure_sum._attempt", measured)
+    monkeypatch.setattr("rescind_coordinator.aggregation.secure_sum.attempt_sum", measured)
     async with (
         Federation(tmp_path, spec, files).running(absent=["zug"]) as federation,
         Relay(federation.address).listening() as relay,

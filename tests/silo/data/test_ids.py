@@ -9,9 +9,9 @@ import pytest
 from rescind_core.errors import InputError
 from rescind_learning.spec.data_spec import Data
 from rescind_silo.admin import backup
-from rescind_silo.data import ids
 from rescind_silo.data.extracts import ExtractRefusedError, Extracts
 from rescind_silo.data.rows import read_rows
+from rescind_silo.persons import ids
 from tests.support.registered import DATA, Registered, write_ids
 
 OTHERS = [f"other{letter}" for letter in "abcdefgh"]

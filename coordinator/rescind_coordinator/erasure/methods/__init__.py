@@ -6,16 +6,16 @@ step saves where it got to, so a restart goes on from there.
 
 from collections.abc import Awaitable, Callable, Mapping
 
-from rescind_coordinator.erasure.methods import fused, newton, retraining, subtraction
-from rescind_coordinator.jobs.context import ActiveJob
-from rescind_coordinator.storage.tables import ErasureRow
+from rescind_coordinator.erasure.methods import dense, fused, newton, retraining, subtraction
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.storage.runs import ErasureRun
 from rescind_core.kinds.methods import Method
 
-WORKFLOWS: Mapping[Method, Callable[[ActiveJob, ErasureRow], Awaitable[bool]]] = {
+WORKFLOWS: Mapping[Method, Callable[[JobContext, ErasureRun], Awaitable[bool]]] = {
     "fused": fused.fused,
-    "fedquit": fused.fedquit,
-    "scrub": fused.scrub,
-    "bad-teacher": fused.bad_teacher,
+    "fedquit": dense.fedquit,
+    "scrub": dense.scrub,
+    "bad-teacher": dense.bad_teacher,
     "subtract": subtraction.subtract,
     "sisa": retraining.sisa,
     "retrain": retraining.retrain,

@@ -3,33 +3,38 @@
 import asyncio
 import math
 
-from rescind_coordinator.aggregation.secure_sum import secure_sum
+from rescind_coordinator.aggregation.attempt import Holders
+from rescind_coordinator.aggregation.secure_sum import Shortfall, secure_sum
 from rescind_coordinator.erasure import runs
-from rescind_coordinator.jobs.context import ActiveJob
-from rescind_coordinator.storage.tables import ErasureRow
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.storage.runs import ErasureRun
 from rescind_core.kinds.methods import Loss
 from rescind_core.kinds.tasks import Purpose
 from rescind_learning.unlearning import newton
 from rescind_proto import pb
 
 
-async def step(job: ActiveJob, run: ErasureRow) -> bool:
-    if run.base:
+async def step(job: JobContext, run: ErasureRun) -> bool:
+    if run.progress.base:
         return True
     job.report("summing curvature")
-    network = job.network
+    network = job.model.layout
     query = pb.Task(model=run.start, loss=Loss.NEWTON, repair=runs.describe(job, run))
     total = await secure_sum(
-        job, query, newton.length(network), optional=True, holders=runs.holders_of(job, run)
+        job,
+        query,
+        newton.length(network),
+        optional=True,
+        holders=Holders(runs.holders_of(job, run)),
     )
-    if total is None:
+    if isinstance(total, Shortfall):
         return False
     mechanism = job.approved.mechanism(Purpose.REPAIR)
     deviation = total.noise / (math.sqrt(mechanism.steps) * mechanism.sample_rate)
     move = await asyncio.to_thread(newton.step, network, total.vector, deviation=deviation)
-    run.base = await job.checkpoints.keep(
+    run.progress.base = await job.checkpoints.keep(
         network, await job.checkpoints.weights(network, run.start) + move
     )
-    run.count(total.entry)
+    run.progress.count(total.entry)
     job.store.save(run, total.entry)
     return True

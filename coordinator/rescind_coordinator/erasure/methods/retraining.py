@@ -3,35 +3,36 @@
 import copy
 
 from rescind_coordinator.erasure import runs
-from rescind_coordinator.jobs.context import ActiveJob
-from rescind_coordinator.storage.tables import ErasureRow
-from rescind_coordinator.training.shards import assemble, fresh, rewound, train_shard
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.storage.runs import ErasureRun
+from rescind_coordinator.training.shards import assemble, fresh, rewound, train_shards
 from rescind_core.kinds.methods import Loss
 from rescind_core.kinds.tasks import Purpose
+from rescind_ledger.entries.coordinator import Summed
 from rescind_proto import pb
 
 
-async def retrain(job: ActiveJob, run: ErasureRow) -> bool:
+async def retrain(job: JobContext, run: ErasureRun) -> bool:
     approved = job.approved
-    if not run.shards:
+    if not run.progress.shards:
         # Silos check a shard's first weights against the job's seed, for later replays too.
         seed = bytes.fromhex(approved.seed or "") if approved.spec.erasure.sharded else run.seed
-        run.shards = await fresh(job, seed)
+        run.progress.shards = await fresh(job, seed)
     if approved.keeps_totals:
-        run.own_total = run.shards[0]["openings"][0]
+        run.progress.own_total = run.progress.shards[0]["openings"][0]
     return await _replay(job, run, list(range(approved.plan.shards)))
 
 
-async def sisa(job: ActiveJob, run: ErasureRow) -> bool:
+async def sisa(job: JobContext, run: ErasureRun) -> bool:
     """Bourtoule et al., 2021. Each person's shard goes back to before their slice."""
-    if not run.shards:
-        run.shards = copy.deepcopy(job.row.shards)
+    if not run.progress.shards:
+        run.progress.shards = copy.deepcopy(job.row.shards)
         for shard, slice in runs.places_of(job, run):
-            run.shards[shard] = rewound(job, run.shards[shard], slice)
+            run.progress.shards[shard] = rewound(job, run.progress.shards[shard], slice)
     return await _replay(job, run, replayed_shards(job, run))
 
 
-def replayed_shards(job: ActiveJob, run: ErasureRow) -> list[int]:
+def replayed_shards(job: JobContext, run: ErasureRun) -> list[int]:
     """A shard that never got as far as the person's slice stays as it is."""
     first_round = job.approved.sharding.first_round
     reached = {
@@ -42,11 +43,16 @@ def replayed_shards(job: ActiveJob, run: ErasureRow) -> list[int]:
     return sorted(reached)
 
 
-async def _replay(job: ActiveJob, run: ErasureRow, shards: list[int]) -> bool:
+async def _replay(job: JobContext, run: ErasureRun, shards: list[int]) -> bool:
     # A job that has set nothing aside for retraining pays for it from the reserve for repairs.
     set_aside = Purpose.RETRAINING in job.approved.plan.allowances
     query = pb.Task(loss=Loss.RETRAIN)
     (query.retraining if set_aside else query.repair).CopyFrom(runs.describe(job, run))
-    await train_shard(job, run, shards, query, "retraining")
-    run.base = await assemble(job, run.shards)
-    return run.base is not None
+
+    def save(summed: Summed) -> None:
+        run.progress.count(summed)
+        job.store.save(run, summed)
+
+    await train_shards(job, run.progress.shards, shards, query, stage="retraining", save=save)
+    run.progress.base = await assemble(job, run.progress.shards)
+    return run.progress.base is not None

@@ -6,63 +6,75 @@ add up their own running totals, so the one that left need not help, and no budg
 
 import asyncio
 
-from rescind_coordinator.aggregation.secure_sum import secure_sum
+from rescind_coordinator.aggregation.secure_sum import Shortfall, secure_sum
 from rescind_coordinator.erasure import runs
 from rescind_coordinator.erasure.methods import fused
 from rescind_coordinator.jobs import lineage
-from rescind_coordinator.jobs.context import ActiveJob
-from rescind_coordinator.storage.tables import ErasureRow
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.storage.runs import ErasureRun
 from rescind_core.kinds.methods import Loss
 from rescind_learning.data.public_inputs import parse_inputs
 from rescind_proto import pb
 
 
-async def subtract(job: ActiveJob, run: ErasureRow) -> bool:
-    if run.base is None and not await _add_up_the_others(job, run):
+async def subtract(job: JobContext, run: ErasureRun) -> bool:
+    if run.progress.base is None and not await _add_up_the_others(job, run):
         return False
-    if run.followed_by is None and not run.layers and job.public_inputs.exists():
+    if (
+        run.progress.followed_by is None
+        and not run.progress.layers
+        and job.model.public_inputs.exists()
+    ):
         await _distil(job, run)
-    if run.followed_by != "distillation" and await fused.sparse_repair(job, run, Loss.MEND):
-        run.followed_by = "fused"
+    if run.progress.followed_by != "distillation" and await fused.sparse_repair(
+        job, run, Loss.MEND
+    ):
+        run.progress.followed_by = "fused"
     return True
 
 
-async def _add_up_the_others(job: ActiveJob, run: ErasureRow) -> bool:
+async def _add_up_the_others(job: JobContext, run: ErasureRun) -> bool:
     if job.row.own_total is None:
         return False
     job.report("subtracting")
     erasure = runs.describe(job, run)
     erasure.rounds.extend(lineage.rounds_in_the_model(job))
-    if (total := await secure_sum(job, pb.Task(subtraction=erasure), job.network.size)) is None:
+    total = await secure_sum(job, pb.Task(subtraction=erasure), job.model.layout.size)
+    if isinstance(total, Shortfall):
         return False
-    weights = await job.checkpoints.weights(job.network, job.row.own_total)
+    weights = await job.checkpoints.weights(job.model.layout, job.row.own_total)
     await asyncio.to_thread(total.grid.add_decoded, total.words, to=weights, factor=1)
-    run.base, run.own_total = await job.checkpoints.keep(job.network, weights), job.row.own_total
+    run.progress.base, run.progress.own_total = (
+        await job.checkpoints.keep(job.model.layout, weights),
+        job.row.own_total,
+    )
     job.store.save(run, total.entry)
     return True
 
 
-async def _distil(job: ActiveJob, run: ErasureRow) -> None:
+async def _distil(job: JobContext, run: ErasureRun) -> None:
     from rescind_learning.models.factory import build_network  # Both import torch.
     from rescind_learning.unlearning import distillation
 
     job.report("distilling")
-    spec, network = job.approved.spec, job.network
+    spec, network = job.approved.spec, job.model.layout
     teacher, student = [
-        await job.checkpoints.weights(network, w) for w in (run.model_before, run.base)
+        await job.checkpoints.weights(network, w) for w in (run.model_before, run.progress.base)
     ]
     distilled = await asyncio.to_thread(
         lambda: distillation.distil(
-            build_network(spec.model, spec.data, parts=job.parts()),
+            build_network(spec.model, spec.data, parts=job.model.files()),
             teacher=teacher,
             student=student,
-            inputs=parse_inputs(job.public_inputs.read_bytes(), spec.data),
+            inputs=parse_inputs(job.model.public_inputs.read_bytes(), spec.data),
         )
     )
-    own_total = await job.checkpoints.weights(network, run.own_total) + (distilled - student)
-    run.base, run.own_total = (
+    own_total = await job.checkpoints.weights(network, run.progress.own_total) + (
+        distilled - student
+    )
+    run.progress.base, run.progress.own_total = (
         await job.checkpoints.keep(network, distilled),
         await job.checkpoints.keep(network, own_total),
     )
-    run.followed_by = "distillation"
+    run.progress.followed_by = "distillation"
     job.store.save(run)

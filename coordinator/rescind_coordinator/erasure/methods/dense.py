@@ -1,0 +1,30 @@
+"""FedQUIT, SCRUB and Bad Teaching: repairs that change every weight, and differ in their loss."""
+
+from rescind_coordinator.erasure.methods.adapter_rounds import train_adapter
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.storage.runs import ErasureRun
+from rescind_core.kinds.methods import Loss
+
+
+async def fedquit(job: JobContext, run: ErasureRun) -> bool:
+    """Mora et al. One round on the rows to forget, and ordinary rounds to recover."""
+    return await _dense_repair(job, run, Loss.FEDQUIT, forgetting=1)
+
+
+async def scrub(job: JobContext, run: ErasureRun) -> bool:
+    """Kurmanji et al., 2023. As there, the last rounds are on the retained rows alone."""
+    return await _dense_repair(job, run, Loss.SCRUB, forgetting=job.approved.plan.repair_rounds)
+
+
+async def bad_teacher(job: JobContext, run: ErasureRun) -> bool:
+    """Chundawat et al., 2023."""
+    loss = Loss.BAD_TEACHER
+    return await _dense_repair(job, run, loss, forgetting=job.approved.rounds_of(loss))
+
+
+async def _dense_repair(job: JobContext, run: ErasureRun, loss: Loss, *, forgetting: int) -> bool:
+    run.progress.layers, recovering = (
+        list(job.model.layout.layers),
+        job.approved.rounds_of(loss) - forgetting,
+    )
+    return await train_adapter(job, run, [loss] * forgetting + [Loss.RECOVER] * recovering)

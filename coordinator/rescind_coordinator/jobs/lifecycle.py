@@ -1,0 +1,76 @@
+"""Every change of stage, of a job and of the run that serves a request. No other code sets one.
+
+A job:   training ─► evaluating ─► serving, and from any of them ─► withdrawn ─► cancelled
+
+A run:   repairing ─► sealing ─► sealed           for erasure requests
+         repairing ─► restricted ─► dissolved     for restrictions
+
+A request has no stage of its own. It waits for its signatures, then for a run, and from then on
+is as far as that run. `REQUEST_STATES` says what users are shown for each.
+"""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from rescind_coordinator.storage.runs import ErasureRun
+from rescind_coordinator.storage.tables import JobRow, JobStage, RunStage
+
+JobEvent = Literal["trained", "evaluated", "model lost", "cancelled"]
+RunEvent = Literal["model replaced", "sealed", "adapter laid", "dropped"]
+RequestState = Literal["awaiting signatures", "queued", "under way", "sealed", "in force", "ended"]
+
+JOB_STAGES: Mapping[tuple[JobStage, JobEvent], JobStage] = {
+    ("training", "trained"): "evaluating",
+    ("evaluating", "evaluated"): "serving",
+    # No round could run, no repair could, or the file of the weights is gone.
+    ("training", "model lost"): "withdrawn",
+    ("evaluating", "model lost"): "withdrawn",
+    ("serving", "model lost"): "withdrawn",
+    ("withdrawn", "model lost"): "withdrawn",
+    # An operator can cancel only before a model is in service. A restored coordinator cancels any.
+    ("training", "cancelled"): "cancelled",
+    ("evaluating", "cancelled"): "cancelled",
+    ("serving", "cancelled"): "cancelled",
+    ("withdrawn", "cancelled"): "cancelled",
+}
+
+RUN_STAGES: Mapping[tuple[RunStage, RunEvent], RunStage] = {
+    ("repairing", "model replaced"): "sealing",
+    ("sealing", "sealed"): "sealed",
+    ("repairing", "adapter laid"): "restricted",
+    # The job is cancelled. Or a restriction is lifted, or the model under its adapter has changed.
+    ("repairing", "dropped"): "dissolved",
+    ("sealing", "dropped"): "dissolved",
+    ("restricted", "dropped"): "dissolved",
+}
+
+REQUEST_STATES: Mapping[RunStage, RequestState] = {
+    "repairing": "under way",
+    "sealing": "under way",
+    "sealed": "sealed",
+    "restricted": "in force",
+    "dissolved": "ended",
+}
+
+
+class StageError(RuntimeError):
+    """The coordinator has tried a change of stage that the tables do not have."""
+
+
+def advance_job(row: JobRow, event: JobEvent) -> JobRow:
+    """Change the row, for the caller to save. A job that ends forgets all its weights."""
+    if (row.stage, event) not in JOB_STAGES:
+        raise StageError(f"a job that is {row.stage} cannot take the event {event!r}")
+    row.stage = JOB_STAGES[row.stage, event]
+    if row.stage in ("withdrawn", "cancelled"):
+        row.model = row.own_total = row.strategy_state = None
+        row.shards = []
+    return row
+
+
+def advance_run(run: ErasureRun, event: RunEvent) -> ErasureRun:
+    """Change the run, for the caller to save."""
+    if (run.stage, event) not in RUN_STAGES:
+        raise StageError(f"a run that is {run.stage} cannot take the event {event!r}")
+    run.stage = RUN_STAGES[run.stage, event]
+    return run

@@ -1,0 +1,21 @@
+"""What differs in a job or a model of format 2 or 1."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rescind_learning.spec.data_spec import Data
+
+
+def without_blank_inputs(data: Data, format: int) -> Data:
+    """Return a `data` section as its format means it. Before 3, no input marked a blank cell."""
+    return data if format >= 3 else data.model_copy(update={"blanks": "middle"})
+
+
+def fitted_inputs(inputs: NDArray[np.float32], data: Data) -> NDArray[np.float32]:
+    """Cut the inputs for blanks off rows that were encoded from an old job's file.
+
+    That file reads as a new job's, whose inputs end with those.
+    """
+    if inputs.shape[1:] == data.model_copy(update={"blanks": "learn"}).input_shape:
+        return np.ascontiguousarray(inputs[:, : data.input_shape[0]])
+    return inputs

@@ -1,0 +1,37 @@
+"""What differs in a ledger or an export of format 2 or 1."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from rescind_core.kinds.methods import Method
+from rescind_ledger.entries.coordinator import Exported
+from rescind_ledger.entries.silo import Request, Requested
+
+_TIME_TO_SIGN = timedelta(hours=1)
+
+
+def is_old_request(request: Request) -> bool:
+    """Return whether it is from before format 3, in which every request names its unit."""
+    return request.unit is None
+
+
+def may_name_no_run(request: Requested, method: Method, *, was_restricted: bool) -> bool:
+    """Say whether charges of format 1 or 2, which name no run, can have been for a request.
+
+    They can if it is as old as they are, or if it seals the adapter of an earlier restriction.
+    """
+    return is_old_request(request) or (was_restricted and method == "fused")
+
+
+def slack_in_sealing_time(requests: Iterable[object]) -> timedelta:
+    """Return how much earlier than its entry a certificate for these may say that it was sealed.
+
+    The clock was read once for `sealed_at`, and again for the entry.
+    """
+    old = all(is_old_request(request) for request in requests if isinstance(request, Request))
+    return _TIME_TO_SIGN if old else timedelta(0)
+
+
+def lacks_signed_ends(exported: Exported) -> bool:
+    """Return whether the export is from before silos signed where their ledgers end."""
+    return exported.format < 3
