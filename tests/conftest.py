@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import settings
 
+from tests.support.clock import SettableClock
 from tests.support.postgresql import running_server
 from tests.support.seeding import seed_everything
 
@@ -32,6 +33,12 @@ def seeded(request, monkeypatch):
     """`RESCIND_TEST_SEED` gives other draws. The tests of the randomness itself get none."""
     if request.path.parent.name not in ("crypto", "secagg"):
         seed_everything(monkeypatch, os.environ.get("RESCIND_TEST_SEED", "0"))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr("rescind_core.clock.source", settable := SettableClock())
+    return settable
 
 
 @pytest.fixture

@@ -34,6 +34,8 @@ class Coordinator:
         self.budgets = Budgets(state_dir, self.ledgers)
         self.pool = ConnectionPool(timeouts)
         self.runners: dict[str, Runner] = {}
+        self.other_versions: dict[str, str] = {}
+        """By silo: how its version differs, if its latest call was turned away for that."""
         self._tasks: set[asyncio.Task[None]] = set()
         self._spawn(self.uptime.keep())
         for row in state_dir.store.rows(JobRow):

@@ -11,6 +11,7 @@ from rescind_coordinator.exports import audit, model
 from rescind_coordinator.planning import planner, pretrained, submission
 from rescind_coordinator.planning.estimate import Forecast, forecast
 from rescind_coordinator.status import survey
+from rescind_coordinator.status.jobs import ways_to_steer
 from rescind_coordinator.status.views import Status
 from rescind_coordinator.storage import backup
 from rescind_coordinator.storage.store import Removal
@@ -32,7 +33,7 @@ class Operations:
         self._user = user
 
     async def look(self) -> Status:
-        return await survey.standing(self._coordinator)
+        return await survey.status(self._coordinator)
 
     def note(self, action: str, subject: str | None = None) -> None:
         self._store.save(self._acted(action, subject))
@@ -75,7 +76,7 @@ class Operations:
         job = runner.job
         if job.control.cancelled:
             raise InputError(f"The job {job.row.name!r} is cancelled.", "Submit a new one.")
-        if action not in survey.ways_to_steer(runner) | {"resume"}:
+        if action not in ways_to_steer(runner) | {"resume"}:
             raise InputError(
                 f"The job {job.row.name!r} cannot take a {action} now.",
                 "Only training can be paused, and only a job with no model in service cancelled.",

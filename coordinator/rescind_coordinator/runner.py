@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from sqlalchemy.exc import OperationalError
 
-from rescind_coordinator.connections.session import failure
+from rescind_coordinator.connections.refusals import failure
 from rescind_coordinator.erasure import certificates, restriction, sealing, workflow
 from rescind_coordinator.jobs import cancellation, recovery
 from rescind_coordinator.jobs.context import JobContext

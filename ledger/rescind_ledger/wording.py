@@ -44,7 +44,7 @@ def alike(certificates: Iterable[Certificate]) -> list[list[Certificate]]:
     groups: defaultdict[object, list[Certificate]] = defaultdict(list)
     for one in certificates:
         run = (one.job_digest, one.method, one.model_before, one.model_after, one.sealed_at)
-        filed = (*one.signed_requests, one.requested_at.date(), one.sealed_at > one.deadline)
+        filed = (*one.signed_requests, one.requested_at.date(), one.is_late)
         groups[run, filed if one.scope == "person" else one.request].append(one)
     return list(groups.values())
 

@@ -1,11 +1,14 @@
 """How both ends set up gRPC. There is no plaintext mode."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import grpc
 from google.protobuf.message import Message
 
+from rescind_core.version import VERSION
 from rescind_proto.address import Address
 
 LARGEST_MESSAGE = 4 << 20
@@ -15,6 +18,8 @@ LARGEST_BATCH = 100_000
 """Of requests. The line that seals them all must fit a message."""
 REMEDY = "remedy-bin"
 """The trailing metadata that goes with an error's cause."""
+VERSION_MISMATCH = grpc.StatusCode.UNIMPLEMENTED
+"""How the coordinator ends a call from another version."""
 FROZEN = "frozen"
 """The metadata with which a silo connects whose ledger lacks entries, and was not handed over."""
 _PING_MS = 20_000
@@ -39,12 +44,23 @@ def dial(
     tls = grpc.ssl_channel_credentials(
         credentials.authority, credentials.key, credentials.certificate
     )
-    options: list[tuple[str, int | str]] = [*_options(), ("grpc.use_local_subchannel_pool", 1)]
+    options: list[tuple[str, int | str]] = [
+        *_options(),
+        ("grpc.use_local_subchannel_pool", 1),
+        ("grpc.primary_user_agent", f"rescind/{VERSION}"),
+    ]
     if proxy:
         options.append(("grpc.http_proxy", proxy))
     elif direct or Address.parse(address).is_loopback:  # No proxy can reach this machine's own.
         options.append(("grpc.enable_http_proxy", 0))
     return grpc.aio.secure_channel(address, tls, options)
+
+
+def callers_version(context: "grpc.aio.ServicerContext[Any, Any]") -> str | None:
+    """Return the version that `dial` states with every call."""
+    agent = dict(context.invocation_metadata() or ()).get("user-agent", "")
+    found = re.match(r"rescind/([0-9a-z.]{1,20})( |$)", str(agent))
+    return found[1] if found else None
 
 
 def listen(address: str, credentials: Callable[[], Credentials]) -> tuple[grpc.aio.Server, int]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from rescind_learning.job.job import Job
-from rescind_ledger import wording
+from rescind_ledger import certificate_text, wording
 from rescind_ledger.entries.certificate import LIMITS, Certificate, one_month_after
 from rescind_ledger.entries.dates import RequestDates
 from rescind_ledger.entries.silo import Lifted, Requested, Restriction
@@ -45,29 +45,8 @@ def section(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[Block]:
 
 
 def _facts(one: Certificate) -> Iterator[tuple[str, str]]:
-    late = ", which was missed" if one.sealed_at > one.deadline else ""
-    dates = f"Requested on {one.requested_at:%Y-%m-%d}, and sealed on {one.sealed_at:%Y-%m-%d}"
-    yield "Dates", f"{dates}. The deadline was {one.deadline:%Y-%m-%d}{late}."
-    yield "Method", (method := wording.method_of(one))[0].upper() + method[1:]
-    bound = f", at ε = {one.bound.epsilon:g} and δ = {one.bound.delta:g}" if one.bound else ""
-    yield "Guarantee", f"{one.guarantee.capitalize()}{bound}. {one.meaning} {one.assumption or ''}"
-    if one.bound:
-        yield "What ε means", wording.best_guess(one.bound, one.unit or "person")
-    if one.trained_start:
-        yield "First weights", wording.trained_start(one.trained_start)
-    for name, before, after in wording.checked(one.check):
-        yield name[0].upper() + name[1:], f"{before} before, and {after} after"
-    if not any(wording.checked(one.check)):
-        yield "Check", "Nothing was measured."
-    if one.scope == "class":
-        yield (
-            "Check of the repair",
-            (verdict := wording.verdict(one.check))[0].upper() + verdict[1:],
-        )
-    pending = f". Yet to confirm: {', '.join(one.pending)}" if one.pending else ""
-    yield "Confirmed by", (", ".join(one.confirmations) or "Nobody") + pending
-    holders = dict.fromkeys(f"{taken.by} on {taken.at:%Y-%m-%d}" for taken in one.earlier_downloads)
-    yield "Earlier downloads", ", ".join(holders) or "None is logged"
+    yield from ((name[0].upper() + name[1:], text) for name, text in certificate_text.facts(one))
+    yield "What that means", " ".join(certificate_text.explanations(one))
 
 
 def _open(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[tuple[str, ...]]:

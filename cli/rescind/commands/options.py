@@ -8,10 +8,11 @@ from typing import Annotated
 
 import typer
 
-from rescind.output.terminal import note
+from rescind.output.terminal import note, say
 from rescind_core.archive import zipped
 from rescind_core.errors import InputError, RescindError
 from rescind_core.private_files import make_folder, write_files, write_private
+from rescind_core.version import VERSION
 from rescind_proto.address import Address
 
 PluginOption = Annotated[
@@ -29,6 +30,18 @@ MetricsOption = Annotated[
 ]
 StateOption = Annotated[
     Path, typer.Option("--dir", metavar="DIR", envvar="RESCIND_DIR", help="This party's state.")
+]
+
+
+def _show_the_version(wanted: bool) -> None:
+    if wanted:
+        say(f"rescind {VERSION}")
+        raise typer.Exit
+
+
+VersionOption = Annotated[
+    bool,
+    typer.Option("--version", callback=_show_the_version, is_eager=True, help="Show the version."),
 ]
 _STATE = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "rescind"  # noqa: PTH111
 COORDINATOR_DIR, SILO_DIR = _STATE / "coordinator", _STATE / "silo"

@@ -92,7 +92,7 @@ def verify(
                     wording.subject_of(c, len(others) + 1),
                     c.guarantee,
                     wording.TITLES[c.method],
-                    f"sealed {c.sealed_at:%Y-%m-%d}" + ", late" * (c.sealed_at > c.deadline),
+                    f"sealed {c.sealed_at:%Y-%m-%d}" + ", late" * c.is_late,
                     _pending(c.pending),
                 )
                 for c, *others in wording.alike(certificates)

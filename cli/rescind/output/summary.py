@@ -1,16 +1,15 @@
 """What an export shows, for people and for programs. Every figure comes from a verified entry."""
 
 import statistics
-from collections.abc import Iterator
 from typing import Any
 
 from rescind.output import statistics as statistics_summary
 from rescind.output.terminal import say, say_paragraph, say_table
 from rescind_core.kinds.noise import FROM_STORED
 from rescind_core.kinds.tasks import Purpose
-from rescind_ledger import wording
+from rescind_ledger import certificate_text, wording
 from rescind_ledger.accounting.budget import Budget
-from rescind_ledger.entries.certificate import Certificate, Repair
+from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.coordinator import (
     Evaluated,
     ModelMade,
@@ -100,15 +99,10 @@ def show_certificate(
 ) -> None:
     """`upload` is that of a round of training, to compare with."""
     say(f"Erasure of {wording.subject_of(certificate, count)}: {certificate.state}")
-    say_table(*_erasure_rows(certificate, upload))
-    meaning = certificate.meaning if trained else "There was no model to take it out of."
-    say_paragraph(f"{meaning} {certificate.assumption or ''}")
-    if certificate.bound and trained:
-        say_paragraph(wording.best_guess(certificate.bound, certificate.unit or "person"))
-    if certificate.trained_start:
-        say_paragraph(wording.trained_start(certificate.trained_start))
-    if certificate.scope == "class" and certificate.repair:
-        say_paragraph(f"The check of the repair: {wording.verdict(certificate.check)}")
+    say_table(*certificate_text.facts(certificate, training_upload=upload))
+    no_model = ["There was no model to take it out of.", *filter(None, [certificate.assumption])]
+    for text in certificate_text.explanations(certificate) if trained else no_model:
+        say_paragraph(text)
 
 
 def budget_line(budget: Budget) -> str:
@@ -165,44 +159,6 @@ def show_spending(audit: Verified) -> None:
             for one in budgets
         )
     )
-
-
-def _erasure_rows(certificate: Certificate, training_upload: int) -> list[tuple[str, str]]:
-    rows: list[tuple[str, str]] = []
-    check = certificate.check
-    if repair := certificate.repair:
-        rows += _repair_rows(certificate.method, repair, training_upload)
-    else:
-        rows.append(("method", "none: no repair ran"))
-    rows += [(name, f"{old} before, {new} after") for name, old, new in wording.checked(check)]
-    if repair and not any(wording.checked(check)):
-        rows.append(("check", "nothing was measured"))
-    if repair and certificate.erased_class in repair.closed_outputs:
-        rows.append(("the class's output", "closed after the check, so it is never predicted"))
-    if certificate.pending:
-        rows.append(("yet to confirm", ", ".join(certificate.pending)))
-    guarantee: str = certificate.guarantee
-    if bound := certificate.bound:
-        guarantee += f", at ε = {bound.epsilon:g} and δ = {bound.delta:g}"
-    return [*rows, ("guarantee", guarantee)]
-
-
-def _repair_rows(method: str, repair: Repair, training_upload: int) -> Iterator[tuple[str, str]]:
-    sparse = 0 < repair.adapter_weights < repair.model_weights
-    steps = [wording.TITLES[name] for name in (method, repair.followed_by) if name]
-    yield "method", ", then ".join(steps) + sparse * f", on the layers {', '.join(repair.layers)}"
-    if sparse:
-        yield "adapter", f"{repair.adapter_weights:,} of {repair.model_weights:,} weights"
-    if method == "sisa":
-        yield "shards replayed", ", ".join(map(str, repair.replayed_shards)) or "none"
-    if repair.rounds:
-        upload = repair.upload_bytes_per_round
-        yield "rounds", str(repair.rounds)
-        yield (
-            "upload a round",
-            f"{upload:,} bytes"
-            + f", beside {training_upload:,} for the model" * bool(training_upload),
-        )
 
 
 def _training(audit: Verified) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from rescind_coordinator.aggregation.attempt import (
     new_task,
     purpose_of,
 )
-from rescind_coordinator.connections.session import failure
+from rescind_coordinator.connections.refusals import explained, failure
 from rescind_coordinator.jobs.context import JobContext
 from rescind_core.errors import ProtocolError, RescindError
 from rescind_core.kinds.tasks import TASKS, Purpose
@@ -103,17 +103,16 @@ async def secure_sum(
         final = _FINAL | ({pb.OUT_OF_RANGE} if purpose is Purpose.SUBTRACTION else set())
         spent |= {s: silos.dropped[s] for s, code in silos.refusals.items() if code in final}
         if len(everyone.roster.keys() - spent.keys()) < quorum:
-            return Shortfall(f"Too few silos can go on: {_listed(spent)}.", final=True)
+            return Shortfall(f"Too few silos can go on. {_listed(spent)}", final=True)
         failed |= silos.dropped.keys()
         before_a_retry(query)
     if optional or job.seconds_to_deadline <= 0:
-        return Shortfall(f"Too few silos answered: {_listed(silos.dropped)}.", stall=stall)
+        return Shortfall(f"Too few silos answered. {_listed(silos.dropped)}", stall=stall)
     raise stall
 
 
 def _listed(reasons: Mapping[str, str]) -> str:
-    listed = [f"{silo} {reason}" for silo, reason in sorted(reasons.items())]
-    return "; ".join(listed[:4]) + (f"; and {len(listed) - 4} more" if len(listed) > 4 else "")
+    return " ".join(explained(reasons))
 
 
 def _record_failure(

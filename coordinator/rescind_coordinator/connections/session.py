@@ -6,31 +6,12 @@ import math
 from collections.abc import Callable, Collection, Mapping
 
 from rescind_coordinator.connections.connection import Bulk, Connection, NoAnswerError
-from rescind_core.errors import ProtocolError, RescindError
+from rescind_coordinator.connections.refusals import REFUSALS
+from rescind_core.errors import ProtocolError
 from rescind_crypto.secagg.attempt.disputes import Disputes
 from rescind_proto import pb
 from rescind_proto.chunks import TransferError
 
-_REASONS = {
-    pb.NOT_APPROVED: "has not approved the job",
-    pb.POLICY_FORBIDS: "has a policy that forbids the job",
-    pb.BUDGET_SPENT: "has spent its budget for this part of the job",
-    pb.NOT_REQUESTED: "knows no open erasure request of that kind",
-    pb.DATA_UNREADABLE: "cannot read its data file as the job describes it",
-    pb.TRAINED_START: "knows the job's first weights from another job's model, so cancel the job",
-    pb.MODEL_FAILS: "cannot run the model on its device",
-    pb.PROTOCOL_BROKEN: "found the coordinator's message wrong",
-    pb.OUT_OF_RANGE: "reached values too large to sum",
-    pb.LEDGER_BEHIND: "has a ledger that lacks entries, and must be reconciled",
-    pb.CANNOT_WRITE: "cannot write to its disk, which may be full",
-    pb.WITHDRAWN: "has withdrawn from the job",
-    pb.NO_RUNNING_TOTAL: "has no running total that it may give for these rounds",
-    pb.HAS_LEFT: "has left the job",
-    pb.UNKNOWN_START: "has no record of the checkpoint that the replay starts from",
-    pb.NO_CONTROL: "has no control from the round before",
-    pb.TRANSFER_FAILED: "lost a transfer",
-    pb.WRONG_SUM: "found that the sum does not match the tags that came with its parts",
-}
 _QUICK_STEPS = dict.fromkeys(("share", "open", "reveal", "open_key"), 120.0)
 """These read no data and move no weights, so they get only so many seconds."""
 
@@ -130,13 +111,4 @@ class Session:
 
     def _refused(self, silo: str, code: pb.Refusal.ValueType) -> None:
         self.refusals[silo] = code
-        self.drop({silo: _REASONS.get(code, "failed on an error of its own")})
-
-
-def failure(what: str, dropped: Mapping[str, str]) -> RescindError:
-    reasons = "".join(f"\n  {silo} {reason}" for silo, reason in sorted(dropped.items()))
-    return RescindError(
-        f"{what}:{reasons}" if reasons else f"{what}.",
-        "Put that right at the silo, whose log has more. Then start its agent again, or resume "
-        "the job. It goes on from where it stopped.",
-    )
+        self.drop({silo: REFUSALS.get(code, REFUSALS[pb.INTERNAL_ERROR]).reason})

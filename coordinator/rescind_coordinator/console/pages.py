@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from rescind_ledger import wording
+from rescind_ledger import certificate_text, wording
 
 # Both stand in each page, so that no route at all is open to strangers but the way in.
 _STYLE, _SCRIPT = (
@@ -46,6 +46,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {"moment": _moment, "day": _day}
 _TEMPLATES.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "words": wording}  # noqa: S704
+_TEMPLATES.globals["certificate_text"] = certificate_text
 
 
 def render(template: str, status: int = 200, **values: object) -> HTMLResponse:

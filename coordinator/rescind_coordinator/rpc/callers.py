@@ -1,5 +1,6 @@
 """Who is calling. The answer comes from the TLS certificate, never from a message."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -11,14 +12,20 @@ from rescind_coordinator.auth.rate_limit import RateLimit
 from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import SiloRow
 from rescind_core.errors import InputError, ProtocolError, RescindError
-from rescind_proto.channel import REMEDY
+from rescind_core.version import VersionError, require_same_release
+from rescind_proto.channel import REMEDY, VERSION_MISMATCH, callers_version
 
 Context = grpc.aio.ServicerContext[Any, Any]
 _DENIED = grpc.StatusCode.PERMISSION_DENIED
 
 
+log = logging.getLogger(__name__)
+
+
 class Callers:
-    def __init__(self, state_dir: StateDir) -> None:
+    def __init__(self, state_dir: StateDir, other_versions: dict[str, str]) -> None:
+        """It notes in `other_versions` why it has turned a silo away for its version."""
+        self._other_versions = other_versions
         self._state_dir = state_dir
         self._throttle = RateLimit(burst=500, per_second=200)
 
@@ -37,6 +44,7 @@ class Callers:
             if found[0].revoked or found[0].generation > holder.generation:
                 await context.abort(_DENIED, "this silo's certificate is revoked")
         try:
+            self._require_same_release(holder, callers_version(context))
             yield holder
         except ProtocolError as error:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
@@ -44,8 +52,23 @@ class Callers:
             code = grpc.StatusCode.FAILED_PRECONDITION
             if isinstance(error, InputError):
                 code = grpc.StatusCode.INVALID_ARGUMENT
+            elif isinstance(error, VersionError):
+                code = VERSION_MISMATCH
             # gRPC drops trailers above 8 KB, and the cause with them.
             await context.abort(code, _cut(error.cause), ((REMEDY, error.remedy.encode()),))
+
+    def _require_same_release(self, caller: Holder, version: str | None) -> None:
+        if caller.role is Role.OPERATOR:
+            return require_same_release(version, they="this command", we="the coordinator")
+        try:
+            require_same_release(version, they=f"the silo {caller.name}", we="the coordinator")
+        except VersionError as error:
+            if self._other_versions.get(caller.name) != error.cause:
+                log.warning("%s", error.cause)
+            self._other_versions[caller.name] = error.cause
+            raise
+        self._other_versions.pop(caller.name, None)
+        return None
 
 
 def _cut(text: str) -> str:

@@ -14,6 +14,7 @@ from rescind_coordinator.erasure import proposals
 from rescind_coordinator.rpc.callers import Callers, Context
 from rescind_core import clock
 from rescind_core.errors import RescindError
+from rescind_core.version import VERSION
 from rescind_ledger.entries.coordinator import Submitted
 from rescind_proto import chunks, pb, rpc
 from rescind_proto.channel import FROZEN, wire_bytes
@@ -50,6 +51,7 @@ class FederationService(rpc.FederationServicer):
             lines=ledgers.length(silo.name),
             head=pb.Head(**head.model_dump()) if head else None,
             time=clock.time(),
+            version=VERSION,
         )
 
     async def Connect(

@@ -10,10 +10,15 @@ import grpc
 from rescind_coordinator.auth.ca import CertificateAuthority, Role
 from rescind_coordinator.auth.users import SHELL
 from rescind_core.errors import InputError, RescindError
+from rescind_core.version import require_same_release
 from rescind_proto.channel import dial
 
 ENDPOINT = "endpoint"
 """The file in which a running coordinator leaves the address for this machine."""
+
+
+RUNNING_VERSION = "version"
+"""The file in which it leaves its version."""
 
 
 def shell_user() -> str:
@@ -40,6 +45,9 @@ def dial_own(folder: Path) -> grpc.aio.Channel:
             f"The coordinator of {folder} is not running.",
             "Start it with `rescind coordinator run`, and wait until it says that it listens.",
         )
+    stated = folder / RUNNING_VERSION
+    running = stated.read_text() if stated.exists() else None
+    require_same_release(running, they="the running coordinator", we="this command")
     credentials = CertificateAuthority(folder).credentials(
         Role.OPERATOR, shell_user(), timedelta(minutes=10)
     )

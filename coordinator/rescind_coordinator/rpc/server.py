@@ -11,12 +11,13 @@ from rescind_coordinator.connections.pool import Timeouts
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.rpc.callers import Callers
 from rescind_coordinator.rpc.federation_service import FederationService
-from rescind_coordinator.rpc.local_access import ENDPOINT
+from rescind_coordinator.rpc.local_access import ENDPOINT, RUNNING_VERSION
 from rescind_coordinator.rpc.operator_service import OperatorService
 from rescind_coordinator.storage.state_dir import StateDir
 from rescind_core import clock
 from rescind_core.errors import RescindError
 from rescind_core.private_files import write_private
+from rescind_core.version import VERSION
 from rescind_crypto import tls_keys
 from rescind_proto import rpc
 from rescind_proto.address import Address
@@ -47,15 +48,14 @@ async def serving(
             "Check that it is this machine's, and that the port is free.",
         ) from None
     local = local._replace(port=port)
-    coordinator, callers = (
-        Coordinator(state_dir, timeouts, str(public or local)),
-        Callers(state_dir),
-    )
+    coordinator = Coordinator(state_dir, timeouts, str(public or local))
+    callers = Callers(state_dir, coordinator.other_versions)
     rpc.add_FederationServicer_to_server(FederationService(coordinator, callers), server)
     rpc.add_OperatorServicer_to_server(OperatorService(coordinator, callers), server)
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
     try:
         await server.start()
+        write_private(state_dir.folder / RUNNING_VERSION, VERSION.encode())
         write_private(state_dir.folder / ENDPOINT, str(local).encode())
         yield coordinator
     finally:

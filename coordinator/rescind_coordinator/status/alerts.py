@@ -12,16 +12,16 @@ _NEAR_EXPIRY = timedelta(days=10)  # An agent that runs renews with 20 days left
 _NEAR_THE_AUTHORITYS_END = timedelta(days=90)
 
 
-def concerns(silos: Sequence[SiloView], jobs: Sequence[JobView], ca_ends: datetime) -> list[Alert]:
+def alerts(silos: Sequence[SiloView], jobs: Sequence[JobView], ca_ends: datetime) -> list[Alert]:
     now = clock.now()
-    found = [concern for job in jobs for concern in _of_a_job(job, now)]
-    found += [concern for silo in silos for concern in _of_a_silo(silo, now)]
+    found = [alert for job in jobs for alert in _of_a_job(job, now)]
+    found += [alert for silo in silos for alert in _of_a_silo(silo, now)]
     if ca_ends - now < _NEAR_THE_AUTHORITYS_END:
         text = (
             f"The CA's certificate expires on {ca_ends:%d %B %Y}. No silo can connect after that."
         )
         found.append(Alert(urgent=True, topic="silos", text=text))
-    return sorted(found, key=lambda concern: not concern.urgent)
+    return sorted(found, key=lambda alert: not alert.urgent)
 
 
 def _of_a_silo(silo: SiloView, now: datetime) -> Iterator[Alert]:
@@ -29,6 +29,9 @@ def _of_a_silo(silo: SiloView, now: datetime) -> Iterator[Alert]:
     if silo.ledger_problem:
         text = f"The ledger of {name} does not verify. {silo.ledger_problem}"
         yield Alert(urgent=True, topic="compliance", text=text)
+    if silo.version_problem:
+        text = f"{silo.version_problem} {name} cannot connect until the older one is upgraded."
+        yield Alert(urgent=True, topic="silos", text=text)
     if silo.frozen:
         text = f"{name} was restored from an old backup. Its administrator must reconcile it."
         yield Alert(urgent=True, topic="silos", text=text)
@@ -54,14 +57,14 @@ def _of_a_silo(silo: SiloView, now: datetime) -> Iterator[Alert]:
 
 
 def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
-    def concern(topic: str, text: str, *, urgent: bool = False) -> Alert:
+    def alert(topic: str, text: str, *, urgent: bool = False) -> Alert:
         fields = {"topic": topic, "job": job.digest, "text": f"{job.name}: {text}"}
         return Alert.model_validate(fields | {"urgent": urgent})
 
     if job.state in ("stalled", "waiting", "awaiting approval", "paused"):
-        yield concern("jobs", job.why or "", urgent=job.state == "stalled")
+        yield alert("jobs", job.why or "", urgent=job.state == "stalled")
     if job.runs_left == 0:
-        yield concern(
+        yield alert(
             "jobs",
             "Its budget for repairs is used up. To erase a class, the model would have to "
             "be destroyed.",
@@ -69,7 +72,7 @@ def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
     for request in job.requests:
         if request.certificate and request.certificate.pending:
             pending = ", ".join(request.certificate.pending)
-            yield concern(
+            yield alert(
                 "erasures", f"{pending} must still confirm the erasure of {request.subject}."
             )
         elif request.state in ("awaiting signatures", "queued", "under way"):
@@ -79,7 +82,7 @@ def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
             text = f"The {what} of {request.subject} {due} {request.deadline:%d %B %Y}"
             waits = f", and awaits {', '.join(request.awaited)}" if request.awaited else ""
             if near or waits:
-                yield concern("erasures", f"{text}{waits}.", urgent=near)
+                yield alert("erasures", f"{text}{waits}.", urgent=near)
     for proposal in job.proposals:
         awaited = ", ".join(proposal.awaited)
-        yield concern("erasures", f"The proposal on {proposal.subject} awaits {awaited}.")
+        yield alert("erasures", f"The proposal on {proposal.subject} awaits {awaited}.")

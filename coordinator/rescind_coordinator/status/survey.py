@@ -7,16 +7,14 @@ from itertools import islice
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.replicas.budgets import Account
 from rescind_coordinator.status.activity import activity
-from rescind_coordinator.status.alerts import concerns
-from rescind_coordinator.status.jobs import job_view, ways_to_steer
+from rescind_coordinator.status.alerts import alerts
+from rescind_coordinator.status.jobs import job_view
 from rescind_coordinator.status.views import SiloView, Status, UserView
 from rescind_coordinator.storage.tables import InvitationRow, SiloRow, UserRow
 from rescind_crypto.identity import PublicIdentity
 
-__all__ = ["standing", "ways_to_steer"]
 
-
-async def standing(coordinator: Coordinator) -> Status:
+async def status(coordinator: Coordinator) -> Status:
     state_dir = coordinator.state_dir
     silos = list(_silos(coordinator, await coordinator.budgets.accounts()))
     jobs = [job_view(runner) for runner in coordinator.runners.values()]
@@ -25,7 +23,7 @@ async def standing(coordinator: Coordinator) -> Status:
         address=coordinator.address,
         fingerprint=state_dir.identity.public.fingerprint,
         log_lines=len(state_dir.store.log),
-        concerns=concerns(silos, jobs, state_dir.authority.expires),
+        concerns=alerts(silos, jobs, state_dir.authority.expires),
         silos=silos,
         jobs=jobs,
         activity=list(islice(activity(state_dir.store, {j.digest: j.name for j in jobs}), 50)),
@@ -49,6 +47,7 @@ def _silos(coordinator: Coordinator, accounts: Mapping[str, Account]) -> Iterato
             valid_until=None if silo.revoked else _time(silo.certified_until),
             frozen=connected and coordinator.pool.links[silo.name].frozen,
             contested=coordinator.pool.is_contested(silo.name),
+            version_problem=None if silo.revoked else coordinator.other_versions.get(silo.name),
             budgets=account.budgets if account else [],
             ledger_lines=len(account.ledger.heads) if account else 0,
             ledger_problem=account.problem if account else None,

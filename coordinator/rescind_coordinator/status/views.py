@@ -41,6 +41,7 @@ class SiloView(Document):
     """Its ledger lacks entries, so it releases nothing."""
     contested: bool = False
     """Its link keeps being replaced while it is still open."""
+    version_problem: str | None = None
     ledger_lines: int = 0
     ledger_problem: str | None = None
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from rescind_coordinator.aggregation.attempt import Total, new_task
 from rescind_coordinator.aggregation.secure_sum import Shortfall, secure_sum
-from rescind_coordinator.connections.session import failure
+from rescind_coordinator.connections.refusals import failure
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.lifecycle import advance_job
 from rescind_coordinator.training import shards, statistics

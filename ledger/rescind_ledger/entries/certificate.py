@@ -202,3 +202,7 @@ class Certificate(Document):
     """Silos that have yet to confirm. The certificate is issued again as they do."""
     earlier_downloads: tuple[Download, ...]
     """Who took a version from before the erasure (GDPR Art. 19)."""
+
+    @property
+    def is_late(self) -> bool:
+        return self.sealed_at > self.deadline

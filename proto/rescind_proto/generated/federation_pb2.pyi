@@ -335,9 +335,12 @@ class Copy(_message.Message):
     LINES_FIELD_NUMBER: _builtins.int
     HEAD_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
     lines: _builtins.int
     time: _builtins.float
     """The coordinator's clock, in seconds since 1970."""
+    version: _builtins.str
+    """The coordinator's version of Rescind. A caller states its own as its user agent."""
     @_builtins.property
     def head(self) -> Global___Head:
         """The furthest head that the coordinator has seen. A silo that lacks it has lost entries."""
@@ -348,10 +351,11 @@ class Copy(_message.Message):
         lines: _builtins.int = ...,
         head: Global___Head | None = ...,
         time: _builtins.float = ...,
+        version: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["head", b"head"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["head", b"head", "lines", b"lines", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["head", b"head", "lines", b"lines", "time", b"time", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -14,6 +14,7 @@ from urllib.request import proxy_bypass
 
 from rescind_core import clock
 from rescind_core.errors import RescindError
+from rescind_core.version import VersionError
 from rescind_crypto import tls_keys
 from rescind_proto import pb
 from rescind_proto.address import Address
@@ -58,6 +59,8 @@ async def examine(state_dir: StateDir) -> AsyncIterator[str]:
             yield "The clocks agree."
             await rpc.hand_over(state_dir, stub)
             yield "The ledger is whole, and the coordinator's copy is up to date."
+    except VersionError as error:
+        raise Fault("version", error.cause, error.remedy) from None
     except rpc.CallError as error:
         if error.denied:
             kind = "revoked" if "revoked" in error.cause else "unknown"

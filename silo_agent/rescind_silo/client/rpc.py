@@ -8,12 +8,13 @@ import grpc
 
 from rescind_core import clock
 from rescind_core.errors import InputError, ProtocolError, RescindError
+from rescind_core.version import VersionError, require_same_release
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.entries.chain import Record, read_record
 from rescind_ledger.entries.head import Head, LedgerEnd
 from rescind_proto import chunks, pb, rpc
-from rescind_proto.channel import BYTES_OF_LINES, LINES_AT_ONCE, REMEDY, dial
+from rescind_proto.channel import BYTES_OF_LINES, LINES_AT_ONCE, REMEDY, VERSION_MISMATCH, dial
 from rescind_silo.storage.settings import Connection
 from rescind_silo.storage.state_dir import StateDir
 
@@ -25,6 +26,7 @@ class CallError(RescindError):
     def __init__(self, error: grpc.aio.AioRpcError) -> None:
         remedy = (error.trailing_metadata() or grpc.aio.Metadata()).get(REMEDY)
         self.denied = error.code() is grpc.StatusCode.PERMISSION_DENIED
+        self.has_remedy = remedy is not None
         if isinstance(remedy, bytes):
             super().__init__(str(error.details()), remedy.decode(errors="replace"))
         elif self.denied:
@@ -54,7 +56,10 @@ async def calling(
         async with dial(address, connection.credentials, connection.proxy) as channel:
             yield rpc.FederationStub(channel)
     except grpc.aio.AioRpcError as error:
-        raise CallError(error) from None
+        failure = CallError(error)
+        if error.code() is VERSION_MISMATCH and failure.has_remedy:
+            raise VersionError(failure.cause, failure.remedy) from None
+        raise failure from None
     except (ProtocolError, chunks.TransferError) as error:
         raise RescindError(
             f"The coordinator's answer is wrong: {error}.", "Tell the operator."
@@ -72,6 +77,7 @@ async def hand_over(state_dir: StateDir, stub: rpc.FederationStub) -> int:
     If the coordinator shows a head that the ledger has lost, the silo freezes.
     """
     copy = await stub.Announce(pb.Lines(), timeout=TIMEOUT_S)
+    require_same_release(copy.version or None, they="the coordinator", we="this silo")
     if copy.HasField("head"):
         head = Head.from_message(copy.head, state_dir.identity.public)
         await asyncio.to_thread(state_dir.journal.require_to_hold, head)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from rescind_core.kinds.methods import METHODS
 from rescind_core.kinds.tasks import Purpose
-from rescind_ledger import wording
+from rescind_ledger import certificate_text, wording
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.certificate import Certificate, Guarantee, assumption_of, guarantee_for
 from rescind_ledger.entries.silo import Approved, Requested, Unit
@@ -125,13 +125,10 @@ def _what_was_done(certificate: Certificate) -> Iterator[str]:
             yield _READ_AGAIN
     if repair and repair.followed_by:
         yield "It was then trained a little further, without the data."
-    if certificate.trained_start:
-        yield wording.trained_start(certificate.trained_start)
     if certificate.model_after not in (None, certificate.model_before):
         yield "The version before it was destroyed."
     if certificate.pending:
         yield f"Yet to confirm that they hold no old copy: {', '.join(certificate.pending)}."
-    if certificate.scope == "class" and repair:
-        yield f"The check of the repair: {wording.verdict(certificate.check)}"
+    yield from certificate_text.reservations(certificate)
     if downloads := len(certificate.earlier_downloads):
         yield f"Copies of earlier versions that had been handed out: {downloads}."

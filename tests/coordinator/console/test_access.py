@@ -1,11 +1,10 @@
 import re
 import ssl
-import time
 
 import pytest
 
 from rescind_coordinator.auth.ca import Role
-from rescind_coordinator.console import sessions, signing_in
+from rescind_coordinator.console import signing_in
 from rescind_coordinator.console.routes import ROUTERS
 from rescind_coordinator.console.settings import ConsoleSettings
 from rescind_coordinator.storage.tables import UserRow
@@ -120,7 +119,7 @@ async def test_guessing_is_limited_and_tells_no_user_from_a_stranger(tmp_path):
         assert (await client.sign_in("auditor")).status_code == 303
 
 
-async def test_a_session_ends(tmp_path, monkeypatch):
+async def test_a_session_ends(clock, tmp_path, monkeypatch):
     async with (
         federation_of(tmp_path, 3).running() as federation,
         console_of(federation) as browser,
@@ -137,11 +136,8 @@ async def test_a_session_ends(tmp_path, monkeypatch):
             303,
             303,
         ]
-        now = time.time()
-        for minutes, status in ((20, 200), (31, 303)):  # A page that polls does not count as use.
-            clock = type("Clock", (), {"time": lambda minutes=minutes: now + 60 * minutes})
-            for module in (sessions.__name__, "rescind_coordinator.console.access"):
-                monkeypatch.setattr(f"{module}.time", clock)
+        for minutes, status in ((20, 200), (11, 303)):  # A page that polls does not count as use.
+            clock.advance(60 * minutes)
             assert (await idle.get("/", headers={"X-Poll": "1"})).status_code == status
 
 

@@ -1,29 +1,18 @@
 """A wrong clock, at the coordinator or at a silo."""
 
-import time
-from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
+from datetime import UTC, datetime
 
 import pytest
 
 from rescind_coordinator.jobs import context
-from rescind_coordinator.replicas import index
 from rescind_coordinator.storage import uptime
 from rescind_coordinator.storage.uptime import Uptime
-from rescind_ledger.entries import chain
 from rescind_silo.client import rpc
+from tests.support.clock import DAY
 from tests.support.erasure import federation_of
 
-DAY = 86400
 
-
-def clock(days=0, running=0):
-    return SimpleNamespace(
-        time=lambda: time.time() + days * DAY, monotonic=lambda: time.monotonic() + running * DAY
-    )
-
-
-async def test_the_date_alone_never_ends_the_wait_for_silos(tmp_path, monkeypatch):
+async def test_the_date_alone_never_ends_the_wait_for_silos(tmp_path, clock):
     federation = federation_of(tmp_path, 30)
     async with federation.running():
         await federation.train()
@@ -48,12 +37,11 @@ async def test_the_date_alone_never_ends_the_wait_for_silos(tmp_path, monkeypatc
         assert days_left(days=-400, running=21) == 0
 
 
-async def test_a_departure_that_came_under_a_wrong_clock_stands(tmp_path, monkeypatch):
+async def test_a_departure_that_came_under_a_wrong_clock_stands(tmp_path, clock):
     federation = federation_of(tmp_path, 30)
     async with federation.running():
         await federation.train()
-        with monkeypatch.context() as patch:
-            patch.setattr(index, "time", clock(days=22))
+        with clock.wrong_by(22 * DAY, "rescind_coordinator"):
             await federation.file_silo("zug")
         await federation.finish()
     async with federation.running():
@@ -62,26 +50,23 @@ async def test_a_departure_that_came_under_a_wrong_clock_stands(tmp_path, monkey
         )
 
 
-def test_uptime_goes_on_after_a_restart_and_notices_a_jump_of_the_clock(tmp_path, monkeypatch):
+def test_uptime_goes_on_after_a_restart_and_notices_a_jump_of_the_clock(tmp_path, clock):
     (tmp_path / "uptime").write_text("500")
     assert Uptime(tmp_path, at_least=900).seconds == pytest.approx(900, abs=60)
     running = Uptime(tmp_path, at_least=100)
     assert running.clock_is_steady
-    monkeypatch.setattr(uptime, "time", clock(days=22))
-    assert (running.seconds, running.clock_is_steady) == (pytest.approx(500, abs=60), False)
+    with clock.wrong_by(22 * DAY):
+        assert (running.seconds, running.clock_is_steady) == (pytest.approx(500, abs=60), False)
 
 
-async def test_a_silos_wrong_clock_does_not_move_the_deadline(tmp_path, monkeypatch):
+async def test_a_silos_wrong_clock_does_not_move_the_deadline(tmp_path, clock):
     async with federation_of(tmp_path, 30).running() as federation:
         await federation.train()
         chur = federation.silos["chur"]
         for days, still_wrong in ((40, True), (-40, True), (400, False), (-400, False)):
-            wrong = datetime.now(UTC).replace(microsecond=0) + timedelta(days)
-            with monkeypatch.context() as patch:
-                patch.setattr(chain, "now", lambda wrong=wrong: wrong)
+            with clock.wrong_by(days * DAY, "rescind_silo"):
                 chur.requests("colours").erase_person(f"after{days + 400}")
-            with monkeypatch.context() as patch:
-                patch.setattr(rpc, "time", clock(days * still_wrong))
+            with clock.wrong_by(days * DAY * still_wrong, "rescind_silo"):
                 await rpc.announce(chur.state_dir, federation.address)
         await federation.finish()
         audit = await federation.audit()

@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ from rescind_ledger.entries.silo import Recounted, Refused, Sealed
 from rescind_proto import pb
 from rescind_silo.client.rpc import announce
 from rescind_silo.storage.totals import Totals
+from tests.support.clock import HOUR
 from tests.support.data import SILOS, table_rows, table_spec, write_table, write_tables
 from tests.support.erasure import MLP, federation_of, predictions, stored_models, sum_of_totals
 from tests.support.federation import Federation, charges, entries, fail_at, logged
@@ -174,17 +174,16 @@ async def test_with_few_silos_left_a_departure_still_ends(tmp_path, silos, pairs
         assert not any(".safetensors" in path.name for path in federation.files())
 
 
-async def until_certified(federation):
-    """A stall is reported, and the job must go on by itself."""
-    while True:
-        with suppress(RescindError):
-            return await federation.finish()
-        await asyncio.sleep(0.2)
+async def until_certified(federation, clock):
+    """The job waits or stalls first, and must go on by itself once the request is overdue."""
+    await federation.until(lambda status: status.jobs[0].state in ("waiting", "stalled"))
+    clock.advance(HOUR)
+    await federation.until(lambda status: status.jobs[0].requests[0].certificate)
 
 
 @pytest.mark.parametrize("trouble", ["offline", "refusing", "offline in training"])
 async def test_a_request_that_waits_too_long_for_silos_ends_without_them(
-    tmp_path, monkeypatch, trouble
+    tmp_path, monkeypatch, clock, trouble
 ):
     federation = federation_of(tmp_path, training={"rounds": 20 if "training" in trouble else 3})
     async with federation.running():
@@ -193,11 +192,11 @@ async def test_a_request_that_waits_too_long_for_silos_ends_without_them(
     if trouble == "refusing":
         fail_at(monkeypatch, "begin", ["bern", "chur"], times=1000)
     absent = ["bern", "chur"] * ("offline" in trouble)
-    async with federation.running(absent=absent, absence=0.1, repair=3):
+    async with federation.running(absent=absent, absence=0.1, repair=HOUR):
         await federation.file_class("red")
         with pytest.raises(RescindError, match=r"owes an erasure|not trained"):
             await federation.model()
-        await until_certified(federation)
+        await until_certified(federation, clock)
         assert await federation.operator.download_model(federation.job) == {}
     monkeypatch.undo()
     async with federation.running():
@@ -292,7 +291,7 @@ async def test_a_silo_that_leaves_while_another_is_being_subtracted_does_not_cos
 
 
 async def test_the_export_verifies_after_every_silo_has_left_and_their_persons_get_receipts(
-    tmp_path,
+    tmp_path, clock
 ):
     federation = federation_of(tmp_path, silos=OTHERS, privacy="none")
     federation.parties.allow(["pairs"])
@@ -300,7 +299,7 @@ async def test_the_export_verifies_after_every_silo_has_left_and_their_persons_g
         await federation.train()
         await federation.file_silo("bern")
         await federation.finish()
-        await asyncio.sleep(1)  # Certificates are dated to the second.
+        clock.advance(1)  # Certificates are dated to the second.
         await federation.file_person("bern", "late")
         for silo in OTHERS[1:]:
             await federation.finish()
@@ -317,16 +316,16 @@ async def test_the_export_verifies_after_every_silo_has_left_and_their_persons_g
     )
 
 
-async def test_the_wait_for_silos_starts_with_the_last_signature(tmp_path):
+async def test_the_wait_for_silos_starts_with_the_last_signature(tmp_path, clock):
     federation = federation_of(tmp_path)
     async with federation.running():
         await federation.train()
         await federation.file_class("red", SILOS[:1])
-    await asyncio.sleep(5)
-    async with federation.running(absent=SILOS[:2], absence=0.1, repair=5):
+    clock.advance(HOUR)
+    async with federation.running(absent=SILOS[:2], absence=0.1, repair=HOUR):
         await federation.file_class("red")
         await federation.reach("waiting for silos", 2)
-        await asyncio.sleep(0.5)
+        assert federation.coordinator.runner(federation.job).job.seconds_to_deadline > 0.9 * HOUR
         for silo in SILOS[:2]:
             federation.start_agent(silo)
         await federation.finish()

@@ -1,9 +1,6 @@
 """A clock that is wrong for a moment leaves no certificate that locks anybody out."""
 
-import time
-from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta
-from types import SimpleNamespace
+from contextlib import suppress
 
 import pytest
 from google.protobuf.json_format import MessageToJson
@@ -11,27 +8,10 @@ from google.protobuf.json_format import MessageToJson
 from rescind_core.errors import RescindError
 from rescind_proto import pb
 from rescind_silo.client import enrolment, rpc
+from tests.support.clock import DAY
 from tests.support.site import Site
 
-COORDINATOR = ("rescind_coordinator.rpc.server.time",)
-BOTH = (*COORDINATOR, "rescind_silo.client.enrolment.time")
-
-
-@contextmanager
-def wrong_by(days, clocks=COORDINATOR):
-    """TLS itself goes on reading the true time."""
-
-    class Shifted(datetime):
-        @classmethod
-        def now(cls, tz=None):
-            return datetime.now(tz) + timedelta(days=days)
-
-    shifted = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + days * 86400})
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rescind_coordinator.auth.ca.datetime", Shifted)
-        for clock in clocks:
-            patch.setattr(clock, shifted)
-        yield
+COORDINATOR, BOTH = "rescind_coordinator", None
 
 
 async def joined(site):
@@ -40,23 +20,30 @@ async def joined(site):
     return site.silos["bern"].state_dir
 
 
-async def test_the_server_replaces_a_certificate_that_it_dated_in_the_future(tmp_path):
+async def test_the_server_replaces_a_certificate_that_it_dated_in_the_future(tmp_path, clock):
     async with Site(tmp_path).running() as site:
         state_dir = await joined(site)
-        with wrong_by(11), pytest.raises(RescindError, match="cannot be reached"):
+        with (
+            clock.wrong_by(11 * DAY, COORDINATOR),
+            pytest.raises(RescindError, match="cannot be reached"),
+        ):
             await rpc.announce(state_dir)
         await rpc.announce(state_dir)
 
 
 @pytest.mark.parametrize("clocks", [COORDINATOR, BOTH])
-async def test_no_renewal_locks_a_silo_out(tmp_path, monkeypatch, clocks):
+async def test_no_renewal_locks_a_silo_out(tmp_path, monkeypatch, clocks, clock):
     async with Site(tmp_path).running() as site:
         state_dir = await joined(site)
         first = state_dir.connection()
         for days in (11, 400, -40):
             async with rpc.calling(first) as stub:
                 await stub.Announce(pb.Lines())  # The link is open before the clock jumps.
-                with wrong_by(days, clocks), monkeypatch.context() as patch, suppress(RescindError):
+                with (
+                    clock.wrong_by(days * DAY, clocks),
+                    monkeypatch.context() as patch,
+                    suppress(RescindError),
+                ):
                     patch.setattr("rescind_crypto.tls_keys.is_due", lambda *_: True)
                     await enrolment.renew_if_due(state_dir, stub)
             await rpc.announce(state_dir)
@@ -64,18 +51,18 @@ async def test_no_renewal_locks_a_silo_out(tmp_path, monkeypatch, clocks):
 
 
 @pytest.mark.parametrize("days", [11, -57 * 365])
-async def test_the_ca_serves_whatever_the_clock_said_at_the_first_start(tmp_path, days):
-    with wrong_by(days):
+async def test_the_ca_serves_whatever_the_clock_said_at_the_first_start(tmp_path, days, clock):
+    with clock.wrong_by(days * DAY, COORDINATOR):
         site = Site(tmp_path)
     site.parties = Site(tmp_path).parties  # The operator's own certificate is made for each run.
     async with site.running():
         await rpc.announce(await joined(site))
 
 
-async def test_an_invitation_from_the_future_says_so_and_a_new_one_works(tmp_path):
+async def test_an_invitation_from_the_future_says_so_and_a_new_one_works(tmp_path, clock):
     async with Site(tmp_path).running() as site:
         await site.operator.look()
-        with wrong_by(11):
+        with clock.wrong_by(11 * DAY, COORDINATOR):
             invitation = await site.operator.invite("bern", 1)
         (path := tmp_path / "bern.invitation").write_text(MessageToJson(invitation))
         with pytest.raises(RescindError, match="is not valid before"):

@@ -11,7 +11,6 @@ from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import DecodeError
 
 from rescind import backups
-from rescind_coordinator.auth import rate_limit
 from rescind_coordinator.connections.connection import Bulk
 from rescind_coordinator.replicas import ledgers
 from rescind_core.archive import zipped
@@ -196,7 +195,7 @@ async def test_a_model_a_message_a_ledger_and_a_rate_beyond_their_limits(tmp_pat
             with monkeypatch.context() as patch:
                 patch.setattr(ledgers, "LARGEST_LEDGER", 100)
                 assert await status(stub.Announce(rpc.lines_after(bern, 0))) == "INVALID_ARGUMENT"
-            monkeypatch.setattr(rate_limit, "time", type("Frozen", (), {"monotonic": lambda: 1e9}))
+            monkeypatch.setattr("rescind_core.clock.monotonic", lambda: 1e9)
             statuses = [await status(stub.Announce(pb.Lines())) for _ in range(502)]
         assert statuses == ["OK"] * 500 + ["RESOURCE_EXHAUSTED"] * 2
         await rpc.announce(chur, federation.address)

@@ -13,6 +13,7 @@ from rescind_silo.agent.handlers import Commands
 from rescind_silo.client.rpc import announce
 from rescind_silo.gate.gate import Gate, Release
 from rescind_silo.gate.validation import permit_for
+from tests.support.clock import HOUR
 from tests.support.data import SILOS, person_id, table_spec, write_tables
 from tests.support.erasure import federation_of, stored_models
 from tests.support.federation import Federation, charges, fail_at, logged
@@ -232,19 +233,21 @@ async def test_a_silo_whose_charge_names_another_run_is_dropped(tmp_path, monkey
     assert {tuple(sorted(one.charges)) for one in sums} == {SILOS[:3]}
 
 
-async def test_an_erasure_ends_even_if_the_coordinators_weights_stay_damaged(tmp_path):
-    async with federation_of(tmp_path, 30).running(repair=1) as federation:
+async def test_an_erasure_ends_even_if_the_coordinators_weights_stay_damaged(tmp_path, clock):
+    async with federation_of(tmp_path, 30).running(repair=HOUR) as federation:
         await federation.train()
         for path in tmp_path.glob("*/**/jobs/*/*.safetensors"):
             path.write_bytes(b"damaged")
         await federation.file_class("red")
+        await federation.view("stalled")
+        clock.advance(HOUR)
         await federation.view("withdrawn")
         (certificate,) = await federation.certificates()
     assert (certificate.guarantee, stored_models(federation, "coordinator")) == ("withdrawn", [])
 
 
-async def test_weights_that_were_put_back_in_time_are_not_given_up(tmp_path):
-    async with federation_of(tmp_path, 30).running(repair=5) as federation:
+async def test_weights_that_were_put_back_in_time_are_not_given_up(tmp_path, clock):
+    async with federation_of(tmp_path, 30).running(repair=HOUR) as federation:
         await federation.train()
         whole = federation.files("coordinator/jobs")
         for path in whole:
@@ -253,6 +256,7 @@ async def test_weights_that_were_put_back_in_time_are_not_given_up(tmp_path):
         await federation.view("stalled")
         for path, data in whole.items():
             path.write_bytes(data)
+        clock.advance(HOUR)
         await federation.view("in service")
         (certificate,) = await federation.certificates()
     assert certificate.guarantee == "approximate"

@@ -35,7 +35,9 @@ async def fault_of(state_dir):
         return fault.kind
 
 
-async def test_an_invitation_works_once_for_one_name_and_for_nothing_else(tmp_path, monkeypatch):
+async def test_an_invitation_works_once_for_one_name_and_for_nothing_else(
+    clock, tmp_path, monkeypatch
+):
     async def join(folder, invitation):
         return await enrolment.join(tmp_path / folder, invitation, None, tmp_path / "anchor")
 
@@ -55,13 +57,11 @@ async def test_an_invitation_works_once_for_one_name_and_for_nothing_else(tmp_pa
         with pytest.raises(RescindError, match="enrolled with another identity"):
             await join("thief", await site.operator.invite("bern", 1))
         late = await site.operator.invite("chur", 1)
-        monkeypatch.setattr(
-            "rescind_coordinator.enrolment.time",
-            type("Later", (), {"time": lambda: time.time() + 3700}),
-        )
-        with pytest.raises(RescindError, match="has expired"):
+        with (
+            clock.wrong_by(3700, "rescind_coordinator"),
+            pytest.raises(RescindError, match="has expired"),
+        ):
             await join("late", late)
-        monkeypatch.undo()
         assert (await join("late", await site.operator.invite("genf", 1))).name == "genf"
     secrets = [state_dir.connection().key, (state_dir.folder / "identity.key").read_bytes()]
     assert not any(
@@ -195,7 +195,7 @@ async def test_a_job_runs_through_a_proxy_that_forgets_idle_links(tmp_path, monk
     assert set(proxy.asked) == {site.address}
 
 
-async def test_the_doctor_tells_the_causes_apart(tmp_path, monkeypatch):
+async def test_the_doctor_tells_the_causes_apart(clock, tmp_path, monkeypatch):
     def no_such_name(*_):
         raise socket.gaierror(-2, "Name or service not known")
 
@@ -224,8 +224,5 @@ async def test_the_doctor_tells_the_causes_apart(tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(socket, "create_connection", no_such_name)
             assert await fault_of(state_dir) == "dns"
-        monkeypatch.setattr(
-            "rescind_coordinator.rpc.federation_service.time",
-            type("Slow", (), {"time": lambda: time.time() - 900}),
-        )
-        assert await fault_of(state_dir) == "clock"
+        with clock.wrong_by(-900, "rescind_coordinator"):
+            assert await fault_of(state_dir) == "clock"

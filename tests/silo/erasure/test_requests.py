@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from rescind_core.errors import ProtocolError
+from rescind_core.errors import InputError, ProtocolError
 from rescind_crypto.identity import Identity
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import sign_next
@@ -188,3 +188,14 @@ def test_one_departure_gets_the_totals_of_one_list_of_rounds(tmp_path):
     desk.ask(**query)
     query["subtraction"].rounds.add(task=b"round", weight=1, silos=["chur", "genf", "zug"])
     assert refusal(desk, **query) == "NO_RUNNING_TOTAL"
+
+
+def test_a_silo_keeps_one_class(tmp_path):
+    desk = Desk(tmp_path)
+    requests, data = desk.silo.requests("colours"), desk.spec.data
+    requests.erase_class(data, "red")
+    requests.restrict_class(data, "green")
+    for close in (requests.erase_class, requests.restrict_class):
+        with pytest.raises(InputError, match="no class to predict"):
+            close(data, "blue")
+    assert requests.erase_class(data, "green")

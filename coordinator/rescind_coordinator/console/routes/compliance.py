@@ -14,7 +14,7 @@ router = APIRouter()
 
 @router.get("/compliance")
 async def compliance(visit: AsAuditor) -> Response:
-    return visit.page("compliance", standing=await visit.operations.look())
+    return visit.page("compliance", federation=await visit.operations.look())
 
 
 @router.post("/compliance/export")

@@ -12,12 +12,12 @@ router = APIRouter()
 
 @router.get("/")
 async def overview(visit: AsAuditor) -> Response:
-    return visit.page("overview", standing=await visit.operations.look())
+    return visit.page("overview", federation=await visit.operations.look())
 
 
 @router.get("/silos")
 async def silos(visit: AsAuditor) -> Response:
-    return visit.page("silos", standing=await visit.operations.look(), hours=USUAL_HOURS)
+    return visit.page("silos", federation=await visit.operations.look(), hours=USUAL_HOURS)
 
 
 @router.post("/silos/invite")

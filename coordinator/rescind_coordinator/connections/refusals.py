@@ -1,0 +1,120 @@
+"""What to tell the operator when silos drop out. A silo itself sends only a code."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from rescind_core.errors import RescindError
+from rescind_proto.generated import federation_pb2 as pb
+
+
+class Explanation(NamedTuple):
+    reason: str
+    """It follows the silo's name."""
+    remedy: str
+
+
+REFUSALS: Mapping[pb.Refusal.ValueType, Explanation] = {
+    pb.NOT_APPROVED: Explanation(
+        "has not approved the job",
+        "Its administrator approves it with `rescind silo approve`.",
+    ),
+    pb.POLICY_FORBIDS: Explanation(
+        "has a policy that forbids the job",
+        "At the silo, `rescind silo review` names the setting, and `rescind silo policy` "
+        "changes it.",
+    ),
+    pb.BUDGET_SPENT: Explanation(
+        "has spent its budget for this part of the job",
+        "Spent budget does not return. Submit a new job with a larger privacy.epsilon.",
+    ),
+    pb.NOT_REQUESTED: Explanation(
+        "knows no open erasure request of that kind",
+        "At the silo, `rescind silo status` lists the requests that it has filed.",
+    ),
+    pb.DATA_UNREADABLE: Explanation(
+        "cannot read its data file as the job describes it",
+        "At the silo, `rescind silo status` says what is wrong with the file.",
+    ),
+    pb.TRAINED_START: Explanation(
+        "knows the job's first weights from another job's model",
+        "Cancel the job with `rescind operator cancel`, and name other weights in "
+        "model.pretrained.",
+    ),
+    pb.MODEL_FAILS: Explanation(
+        "cannot run the model on its device",
+        "Its agent's log has the error. `rescind silo policy --device cpu` avoids a faulty GPU.",
+    ),
+    pb.PROTOCOL_BROKEN: Explanation(
+        "found the coordinator's message wrong",
+        "Its agent's log has the details.",
+    ),
+    pb.OUT_OF_RANGE: Explanation(
+        "reached values too large to sum",
+        "Submit the job again with a lower training.learning_rate.",
+    ),
+    pb.LEDGER_BEHIND: Explanation(
+        "has a ledger that lacks entries",
+        "At the silo, stop the agent and run `rescind silo reconcile`.",
+    ),
+    pb.CANNOT_WRITE: Explanation(
+        "cannot write to its disk, which may be full",
+        "Free some space on the disk of the silo's folder.",
+    ),
+    pb.WITHDRAWN: Explanation(
+        "has withdrawn from the job",
+        "A withdrawal is final. Submit a new job without that silo.",
+    ),
+    pb.NO_RUNNING_TOTAL: Explanation(
+        "has no running total that it may give for these rounds",
+        "Erase the silo with --method retrain.",
+    ),
+    pb.HAS_LEFT: Explanation(
+        "has left the job",
+        "A silo that was erased cannot return. Submit a new job.",
+    ),
+    pb.UNKNOWN_START: Explanation(
+        "has no record of the checkpoint that the replay starts from",
+        "If it was restored from a backup, run `rescind silo reconcile` there.",
+    ),
+    pb.NO_CONTROL: Explanation(
+        "has no SCAFFOLD control from the round before",
+        "The next attempt runs without one.",
+    ),
+    pb.TRANSFER_FAILED: Explanation(
+        "lost a transfer",
+        "At the silo, `rescind silo doctor` checks the connection.",
+    ),
+    pb.WRONG_SUM: Explanation(
+        "found that the sum does not match the tags that came with its parts",
+        "Some silo sent a wrong ciphertext. With aggregation: masking, it would be named.",
+    ),
+    pb.INTERNAL_ERROR: Explanation(
+        "failed on an error of its own",
+        "Its agent's log has the details.",
+    ),
+}
+_REMEDIES = dict(REFUSALS.values())
+_OTHERWISE = "At the silo, run `rescind silo doctor`, and read the agent's log."
+
+
+def explained(dropped: Mapping[str, str]) -> list[str]:
+    """Return one sentence for each reason, with the silos that it applies to."""
+    silos = defaultdict[str, list[str]](list)
+    for silo, reason in sorted(dropped.items()):
+        silos[reason].append(silo)
+    return [f"{_subject(names)} {reason}." for reason, names in silos.items()]
+
+
+def failure(what: str, dropped: Mapping[str, str]) -> RescindError:
+    """Return the error that stalls a job. `dropped` has each silo's reason."""
+    remedies = dict.fromkeys(_REMEDIES.get(reason, _OTHERWISE) for reason in dropped.values())
+    then = "The job tries again by itself, or at once after `rescind operator resume`."
+    return RescindError("\n  ".join([f"{what}.", *explained(dropped)]), " ".join([*remedies, then]))
+
+
+def _subject(silos: list[str]) -> str:
+    if len(silos) == 1:
+        return silos[0]
+    *first, last = silos if len(silos) <= 8 else [*silos[:7], f"{len(silos) - 7} more"]
+    return f"Each of {', '.join(first)} and {last}"

@@ -1,0 +1,61 @@
+"""A certificate in words. The commands, the console and the report all show these."""
+
+from collections.abc import Iterator
+
+from rescind_ledger import wording
+from rescind_ledger.entries.certificate import Certificate, Repair
+
+
+def facts(one: Certificate, *, training_upload: int = 0) -> Iterator[tuple[str, str]]:
+    """Yield its short facts, each after its name. `training_upload` is shown for comparison."""
+    bound = f", at ε = {one.bound.epsilon:g} and δ = {one.bound.delta:g}" if one.bound else ""
+    yield "guarantee", one.guarantee + bound
+    yield "method", wording.method_of(one)
+    if one.repair:
+        yield from _of_the_repair(one, one.repair, training_upload)
+    for name, before, after in wording.checked(one.check):
+        yield name, f"{before} before, {after} after"
+    if not any(wording.checked(one.check)):
+        yield "check", "nothing was measured"
+    yield "requested", f"{one.requested_at:%Y-%m-%d}, by {', '.join(one.signed_requests)}"
+    yield "sealed", f"{one.sealed_at:%Y-%m-%d}"
+    yield "deadline", f"{one.deadline:%Y-%m-%d}" + ", which was missed" * one.is_late
+    yield "confirmed by", ", ".join(one.confirmations) or "nobody"
+    if one.pending:
+        yield "yet to confirm", ", ".join(one.pending)
+    holders = dict.fromkeys(f"{taken.by} on {taken.at:%Y-%m-%d}" for taken in one.earlier_downloads)
+    yield "earlier downloads", ", ".join(holders) or "none"
+
+
+def explanations(one: Certificate) -> Iterator[str]:
+    """Yield paragraphs on what its guarantee means."""
+    yield " ".join(filter(None, [one.meaning, one.assumption]))
+    if one.bound:
+        yield wording.best_guess(one.bound, one.unit or "person")
+    yield from reservations(one)
+
+
+def reservations(one: Certificate) -> Iterator[str]:
+    """Yield what qualifies this erasure in particular. A person's receipt has these too."""
+    if one.trained_start:
+        yield wording.trained_start(one.trained_start)
+    if one.scope == "class" and one.repair:
+        yield f"The check of the repair: {wording.verdict(one.check)}"
+    if one.is_late:
+        yield f"The erasure was late: it was due by {one.deadline:%d %B %Y}."
+
+
+def _of_the_repair(
+    one: Certificate, repair: Repair, training_upload: int
+) -> Iterator[tuple[str, str]]:
+    if 0 < repair.adapter_weights < repair.model_weights:
+        size = f"{repair.adapter_weights:,} of {repair.model_weights:,} weights"
+        yield "adapter", f"{size}, in the layers {', '.join(repair.layers)}"
+    if one.method == "sisa":
+        yield "shards replayed", ", ".join(map(str, repair.replayed_shards)) or "none"
+    if repair.rounds:
+        beside = f", beside {training_upload:,} for the model" * bool(training_upload)
+        yield "rounds", str(repair.rounds)
+        yield "upload a round", f"{repair.upload_bytes_per_round:,} bytes{beside}"
+    if one.erased_class in repair.closed_outputs:
+        yield "the class's output", "closed after the check, so it is never predicted"
