@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from rescind_coordinator import enrolment
 from rescind_coordinator.auth import users
+from rescind_coordinator.auth.users import UserRole
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.erasure import proposals
 from rescind_coordinator.exports import audit, model
@@ -15,7 +16,7 @@ from rescind_coordinator.status.jobs import ways_to_steer
 from rescind_coordinator.status.views import Status
 from rescind_coordinator.storage import backup
 from rescind_coordinator.storage.store import Removal
-from rescind_coordinator.storage.tables import JobRow, UserRole, UserRow
+from rescind_coordinator.storage.tables import JobRow, UserRow
 from rescind_core.errors import InputError
 from rescind_core.private_files import make_private_folder, write_private
 from rescind_learning.data.public_inputs import parse_inputs

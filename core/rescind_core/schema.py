@@ -12,5 +12,9 @@ class Document(BaseModel):
     """Immutable, with no unknown keys, and no NaN to slip past a comparison."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,  # A command builds only the validators that it uses.
     )

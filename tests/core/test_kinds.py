@@ -8,14 +8,14 @@ from rescind_coordinator.aggregation.schemes import AGGREGATORS
 from rescind_coordinator.connections.refusals import REFUSALS
 from rescind_coordinator.erasure.methods import WORKFLOWS
 from rescind_coordinator.jobs.lifecycle import REQUEST_STATES
-from rescind_coordinator.storage.tables import RunStage
+from rescind_coordinator.storage.stages import RunStage
 from rescind_core.kinds.methods import METHODS, Loss, Method
 from rescind_core.kinds.noise import FROM_STORED, NOISE_MODES, NoiseMode, StoredNoiseMode
 from rescind_core.kinds.risks import RISKS, Risk, policy_field
 from rescind_core.kinds.schemes import SCHEMES, Scheme
 from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_ledger.entries.silo import Policy
-from rescind_proto.generated import federation_pb2 as pb
+from rescind_proto import pb
 
 
 @pytest.mark.parametrize(

@@ -96,17 +96,17 @@ class Federation:
 
     async def until(self, holds):
         """Return the coordinator's standing, once something holds of it."""
-        while not holds(standing := await self.operator.look()):  # noqa: ASYNC110
+        while not holds(status := await self.operator.look()):  # noqa: ASYNC110
             await asyncio.sleep(0.02)
-        return standing
+        return status
 
     async def view(self, state=None):
         """Return the job as the operator sees it, once it is in this state."""
 
-        def own(standing):
-            return next(job for job in standing.jobs if job.digest == self.job)
+        def own(status):
+            return next(job for job in status.jobs if job.digest == self.job)
 
-        return own(await self.until(lambda standing: state in (None, own(standing).state)))
+        return own(await self.until(lambda status: state in (None, own(status).state)))
 
     async def accept_proposals(self, silos=None):
         for name in silos or self.silos:
@@ -116,10 +116,10 @@ class Federation:
             await announce(state_dir, self.address)
 
     async def connected(self):
-        def states(standing):
-            return {silo.state for silo in standing.silos if silo.name in self._agents}
+        def states(status):
+            return {silo.state for silo in status.silos if silo.name in self._agents}
 
-        await self.until(lambda standing: states(standing) == {"connected"})
+        await self.until(lambda status: states(status) == {"connected"})
 
     async def finish(self):
         return [progress async for progress in self.operator.follow(self.job)]

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,7 +13,9 @@ from rescind_core.archive import zipped
 from rescind_core.errors import InputError, RescindError
 from rescind_core.private_files import make_folder, write_files, write_private
 from rescind_core.version import VERSION
-from rescind_proto.address import Address
+
+if TYPE_CHECKING:
+    from rescind_proto.address import Address
 
 PluginOption = Annotated[
     Path | None, typer.Option(metavar="FILE.py", help="The model's plug-in. Naming it runs it.")
@@ -57,7 +59,9 @@ def group(help: str) -> typer.Typer:
     )
 
 
-def address_of(option: str, text: str) -> Address:
+def address_of(option: str, text: str) -> "Address":
+    from rescind_proto.address import Address
+
     try:
         return Address.parse(text)
     except ValueError as error:

@@ -9,8 +9,6 @@ from typing import Annotated
 
 import typer
 from rich.cells import cell_len, set_cell_size
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
 from rescind_core.errors import InputError, RescindError
 
@@ -82,6 +80,9 @@ def errors_explained(*, as_json: bool = False) -> Iterator[None]:
 @contextmanager
 def live_progress() -> Iterator[ShowProgress]:
     """Draw bars on a terminal, and write a line for each step anywhere else."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskID, TextColumn
+
     console = Console(stderr=True)
     columns = (TextColumn("  {task.description}"), BarColumn(), TextColumn("{task.fields[count]}"))
     bars = Progress(*columns, console=console, transient=True, redirect_stdout=False)

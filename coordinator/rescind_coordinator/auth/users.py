@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from typing import Literal
 
 from cryptography.exceptions import InvalidKey
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
@@ -12,6 +13,10 @@ from rescind_crypto.hashing import content_digest
 SHELL = "shell:"
 """Before the system's name for whoever used the command line. No console user has a colon."""
 _SHORTEST, _LONGEST = 12, 1024
+
+
+UserRole = Literal["auditor", "operator", "administrator"]
+"""Each may do all that the one before may."""
 
 
 def normal_name(name: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from rescind_core.errors import RescindError
-from rescind_proto.generated import federation_pb2 as pb
+from rescind_proto import pb
 
 
 class Explanation(NamedTuple):

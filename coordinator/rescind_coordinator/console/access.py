@@ -11,12 +11,12 @@ from starlette.datastructures import FormData
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from rescind_coordinator.auth.rate_limit import RateLimit
+from rescind_coordinator.auth.users import UserRole
 from rescind_coordinator.console import pages
 from rescind_coordinator.console.sessions import Session, Sessions
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.operations import Operations
 from rescind_coordinator.status.views import JobView
-from rescind_coordinator.storage.tables import UserRole
 from rescind_core import clock
 from rescind_core.errors import InputError, RescindError
 

@@ -13,11 +13,11 @@ from collections.abc import Mapping
 from typing import Literal
 
 from rescind_coordinator.storage.runs import ErasureRun
-from rescind_coordinator.storage.tables import JobRow, JobStage, RunStage
+from rescind_coordinator.storage.stages import JobStage, RequestState, RunStage
+from rescind_coordinator.storage.tables import JobRow
 
 JobEvent = Literal["trained", "evaluated", "model lost", "cancelled"]
 RunEvent = Literal["model replaced", "sealed", "adapter laid", "dropped"]
-RequestState = Literal["awaiting signatures", "queued", "under way", "sealed", "in force", "ended"]
 
 JOB_STAGES: Mapping[tuple[JobStage, JobEvent], JobStage] = {
     ("training", "trained"): "evaluating",

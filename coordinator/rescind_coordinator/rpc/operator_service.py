@@ -8,11 +8,11 @@ from google.protobuf.json_format import MessageToDict
 from pydantic import TypeAdapter, ValidationError
 
 from rescind_coordinator.auth.ca import Role
+from rescind_coordinator.auth.users import UserRole
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.erasure.proposals import ProposalForm
 from rescind_coordinator.operations import Operations
 from rescind_coordinator.rpc.callers import Callers, Context
-from rescind_coordinator.storage.tables import UserRole
 from rescind_core.errors import InputError
 from rescind_learning.spec.job_file import Spec
 from rescind_ledger.entries.coordinator import Selection, Steering

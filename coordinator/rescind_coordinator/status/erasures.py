@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from rescind_coordinator.erasure import proposals, restriction
 from rescind_coordinator.jobs.context import JobContext
-from rescind_coordinator.jobs.lifecycle import REQUEST_STATES, RequestState
+from rescind_coordinator.jobs.lifecycle import REQUEST_STATES
 from rescind_coordinator.replicas.index import Signed
 from rescind_coordinator.status.views import ProposalView, RequestView
+from rescind_coordinator.storage.stages import RequestState
 from rescind_ledger.entries.certificate import Certificate, one_month_after
 from rescind_ledger.entries.silo import Requested, Restriction
 from rescind_ledger.wording import subject

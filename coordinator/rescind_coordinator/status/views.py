@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from rescind_coordinator.jobs.lifecycle import RequestState
-from rescind_coordinator.storage.tables import UserRole
+from rescind_coordinator.auth.users import UserRole
+from rescind_coordinator.storage.stages import RequestState
 from rescind_core.errors import InputError
 from rescind_core.kinds.methods import Scope
 from rescind_core.schema import Document

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Literal, Self
 
-from rescind_coordinator.storage.tables import ErasureRow, RunStage, ShardProgress, weights_in
+from rescind_coordinator.storage.stages import RunStage
+from rescind_coordinator.storage.tables import ErasureRow, ShardProgress, weights_in
 from rescind_core.kinds.methods import METHODS, Method
 from rescind_ledger.entries.certificate import Check
 from rescind_ledger.entries.coordinator import Summed

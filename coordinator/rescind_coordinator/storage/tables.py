@@ -6,12 +6,9 @@ from typing import Any, Literal, NotRequired, TypedDict
 from sqlalchemy import JSON, BigInteger, ForeignKey, LargeBinary, String
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column
 
+from rescind_coordinator.auth.users import UserRole
+from rescind_coordinator.storage.stages import JobStage, RunStage
 from rescind_core.kinds.methods import Method
-
-JobStage = Literal["training", "evaluating", "serving", "withdrawn", "cancelled"]
-RunStage = Literal["repairing", "sealing", "sealed", "restricted", "dissolved"]
-UserRole = Literal["auditor", "operator", "administrator"]
-"""Each may do all that the one before may."""
 
 
 class ShardProgress(TypedDict):

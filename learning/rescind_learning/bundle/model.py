@@ -15,7 +15,6 @@ from rescind_learning.bundle.files import FROZEN, WEIGHTS, Contents, damaged, re
 from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.persons import in_parts
 from rescind_learning.data.sources import read_source
-from rescind_learning.data.sources.arrow import read_objects
 from rescind_learning.data.sources.grid import Wanted
 from rescind_learning.data.sources.npz import channels_first
 from rescind_learning.data.sources.source import Source
@@ -166,6 +165,8 @@ class Bundle:
             return Source(
                 path="The array", columns={}, lines=range(1, len(pixels) + 1), pixels=pixels
             )
+        from rescind_learning.data.sources.arrow import read_objects
+
         try:
             return read_objects(rows, Wanted(names=self.data.input_columns))
         except (TypeError, ValueError, AttributeError) as error:

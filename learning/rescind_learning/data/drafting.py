@@ -11,7 +11,7 @@ from rescind_core.errors import InputError
 from rescind_core.file_errors import explained
 from rescind_learning.data.sources import DEFAULT_IMAGE_ID, read_table
 from rescind_learning.data.sources.grid import Wanted, no_header
-from rescind_learning.data.sources.image_folder import FILE_COLUMN, MANIFEST, open_picture
+from rescind_learning.data.sources.manifest import FILE_COLUMN, MANIFEST
 from rescind_learning.data.sources.npz import read_npz
 from rescind_learning.data.sources.site import Extract
 from rescind_learning.data.sources.source import Column, Source
@@ -104,6 +104,8 @@ def image_shape(extract: Extract, source: Source) -> tuple[int, ...] | None:
     if extract.path.name != MANIFEST or FILE_COLUMN not in source.columns:
         return None
     first = next(iter(source.columns[FILE_COLUMN].texts))
+    from rescind_learning.data.sources.image_folder import open_picture
+
     picture = open_picture(source, extract.path.parent, first)
     return (1 if picture.mode[0] in "1LIF" else 3, picture.height, picture.width)
 

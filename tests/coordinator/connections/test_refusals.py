@@ -1,5 +1,5 @@
 from rescind_coordinator.connections.refusals import REFUSALS, failure
-from rescind_proto.generated import federation_pb2 as pb
+from rescind_proto import pb
 
 
 def test_silos_with_one_reason_share_a_sentence_and_a_remedy():

@@ -11,7 +11,8 @@ from rescind_coordinator.jobs.lifecycle import (
     advance_run,
 )
 from rescind_coordinator.storage.runs import ErasureRun, Progress, Seals
-from rescind_coordinator.storage.tables import JobRow, JobStage, RunStage
+from rescind_coordinator.storage.stages import JobStage, RunStage
+from rescind_coordinator.storage.tables import JobRow
 from rescind_ledger.entries.certificate import Check
 from rescind_ledger.entries.head import Head
 

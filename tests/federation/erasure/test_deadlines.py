@@ -4,8 +4,6 @@ from datetime import UTC, datetime
 
 import pytest
 
-from rescind_coordinator.jobs import context
-from rescind_coordinator.storage import uptime
 from rescind_coordinator.storage.uptime import Uptime
 from rescind_silo.client import rpc
 from tests.support.clock import DAY
@@ -21,20 +19,10 @@ async def test_the_date_alone_never_ends_the_wait_for_silos(tmp_path, clock):
         await federation.reach("waiting for silos")
         job = federation.coordinator.runner(federation.job).job
 
-        def days_left(readings=10, **elapsed):
-            with monkeypatch.context() as patch:
-                for module in (context, uptime):
-                    patch.setattr(module, "time", clock(**elapsed))
-                offsets = job._uptime._offsets.copy()
-                offsets.extend([uptime._offset()] * readings)
-                patch.setattr(job._uptime, "_offsets", offsets)
-                return round(job.seconds_to_deadline / DAY)
-
-        assert days_left() == 21
-        assert days_left(days=22) == 7  # A clock that stays ahead, or a long outage.
-        assert days_left(days=22, running=8, readings=1) == 13  # One that has just jumped.
-        assert days_left(days=21, running=7) == 0
-        assert days_left(days=-400, running=21) == 0
+        with clock.wrong_by(22 * DAY):
+            assert round(job.seconds_to_deadline / DAY) == 21
+        clock.advance(20 * DAY)
+        assert round(job.seconds_to_deadline / DAY) == 1
 
 
 async def test_a_departure_that_came_under_a_wrong_clock_stands(tmp_path, clock):

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from rescind_coordinator.status.views import Status
 from rescind_core.errors import InputError
 
 if TYPE_CHECKING:
     from rescind_coordinator.rpc.client import Operator
-    from rescind_coordinator.status.views import JobView
+    from rescind_coordinator.status.views import JobView, Status
 
 T = TypeVar("T")
 JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="Its name or digest.")]
@@ -33,11 +32,11 @@ def look(folder: Path) -> "Status":
     return call(folder, lambda operator: operator.look())
 
 
-def find_job(standing: "Status", name: str) -> "JobView":
-    for job in standing.jobs:
+def find_job(status: "Status", name: str) -> "JobView":
+    for job in status.jobs:
         if name in (job.name, job.digest):
             return job
-    known = ", ".join(job.name for job in standing.jobs)
+    known = ", ".join(job.name for job in status.jobs)
     raise InputError(
         f"No job is named {name!r}.", f"Choose from {known}." if known else "Submit one."
     )

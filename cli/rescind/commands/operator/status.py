@@ -7,10 +7,9 @@ import typer
 from rescind.commands.operator.calling import find_job, look
 from rescind.commands.options import COORDINATOR_DIR, StateOption
 from rescind.output.terminal import JsonOption, errors_explained, say, say_json, say_section
-from rescind_coordinator.status.views import Status
 
 if TYPE_CHECKING:
-    from rescind_coordinator.status.views import JobView
+    from rescind_coordinator.status.views import JobView, Status
 
 
 def status(

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from starlette.responses import RedirectResponse, Response
 
 from rescind_coordinator.auth import users
+from rescind_coordinator.auth.users import UserRole
 from rescind_coordinator.console.access import (
     AsAdministrator,
     AsAuditor,
@@ -14,7 +15,6 @@ from rescind_coordinator.console.access import (
     Visit,
     site_of,
 )
-from rescind_coordinator.storage.tables import UserRole
 from rescind_core.errors import InputError
 
 router = APIRouter()

@@ -1,4 +1,8 @@
-"""Reading a site's data, in any of its formats, as text cells under the job's names and codes."""
+"""Reading a site's data, in any of its formats, as text cells under the job's names and codes.
+
+The libraries for Excel, Parquet, PostgreSQL and images are slow to import, so each is imported
+when a file needs it.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -6,15 +10,12 @@ from pathlib import Path
 
 from rescind_core.errors import InputError
 from rescind_core.file_errors import explained
-from rescind_learning.data.sources.arrow import read_parquet
 from rescind_learning.data.sources.delimited import read_delimited
-from rescind_learning.data.sources.excel import read_excel, sheet_among_several
 from rescind_learning.data.sources.grid import Wanted
-from rescind_learning.data.sources.image_folder import FILE_COLUMN, MANIFEST, ImageFolder
+from rescind_learning.data.sources.manifest import FILE_COLUMN, MANIFEST
 from rescind_learning.data.sources.npz import read_npz
 from rescind_learning.data.sources.site import Extract, locate
 from rescind_learning.data.sources.source import Source
-from rescind_learning.data.sources.sql import read_postgresql, read_sqlite
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
 
@@ -62,6 +63,8 @@ def read_source(
         columns[name] = columns[name].recoded(site.recoding(name))
     source = replace(source, columns=columns, decimal=site.decimal)
     if data.image and not in_npz:
+        from rescind_learning.data.sources.image_folder import ImageFolder
+
         return replace(source, pixels=ImageFolder(source, extract.path.parent, data.image))
     return source
 
@@ -86,6 +89,8 @@ def with_its_sheet(extract: Extract, data: Data) -> Extract:
     path, site = extract
     if site.sheet or site.query or not data.person or path.suffix.lower() not in _WORKBOOKS:
         return extract
+    from rescind_learning.data.sources.excel import sheet_among_several
+
     names = [data.person, data.label_column, *data.input_columns]
     with explained(path):
         sheet = sheet_among_several(path, Wanted(names=list(map(site.name_of, names))))
@@ -103,9 +108,11 @@ def id_column(extract: Extract, data: Data) -> str | None:
 def read_table(extract: Extract, wanted: Wanted) -> Source:
     path, site = extract
     with explained(path):
-        if site.query and site.database:
-            return read_postgresql(path, site.database, site.query, wanted)
         if site.query:
+            from rescind_learning.data.sources.sql import read_postgresql, read_sqlite
+
+            if site.database:
+                return read_postgresql(path, site.database, site.query, wanted)
             return read_sqlite(path, site.query, wanted)
         if path.is_dir():
             raise InputError(
@@ -115,8 +122,12 @@ def read_table(extract: Extract, wanted: Wanted) -> Source:
         if (suffix := path.suffix.lower()) in _UNREADABLE:
             raise InputError(f"{path} cannot be read as a table.", _UNREADABLE[suffix])
         if suffix in (".parquet", ".pq"):
+            from rescind_learning.data.sources.arrow import read_parquet
+
             return read_parquet(path, wanted)
         if suffix in _WORKBOOKS:
+            from rescind_learning.data.sources.excel import read_excel
+
             return read_excel(path, wanted, site.sheet)
         return read_delimited(
             path, wanted, "utf-8-sig" if site.encoding == "utf-8" else site.encoding

@@ -12,11 +12,10 @@ from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION, TiffImageFile
 
 from rescind_core.errors import InputError
+from rescind_learning.data.sources.manifest import FILE_COLUMN
 from rescind_learning.data.sources.source import Source
 from rescind_learning.spec.data_spec import Image
 
-MANIFEST = "manifest.csv"
-FILE_COLUMN = "file"
 _MODES = {1: "L", 3: "RGB"}
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF")  # Some others would start a program.
 _BILINEAR = Pillow.Resampling.BILINEAR

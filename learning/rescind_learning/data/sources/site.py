@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 from pydantic import Field, field_validator, model_validator
 
 from rescind_core.schema import Document
-from rescind_learning.data.sources.image_folder import MANIFEST
+from rescind_learning.data.sources.manifest import MANIFEST
 from rescind_learning.spec.cells import Vocabulary, fold
 from rescind_learning.spec.fields import Text, require_distinct
 from rescind_learning.spec.yaml_file import read_yaml

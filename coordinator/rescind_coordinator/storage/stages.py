@@ -1,0 +1,7 @@
+"""The names of the stages. `jobs.lifecycle` has the changes between them."""
+
+from typing import Literal
+
+JobStage = Literal["training", "evaluating", "serving", "withdrawn", "cancelled"]
+RunStage = Literal["repairing", "sealing", "sealed", "restricted", "dissolved"]
+RequestState = Literal["awaiting signatures", "queued", "under way", "sealed", "in force", "ended"]
