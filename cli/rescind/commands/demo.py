@@ -20,7 +20,7 @@ from rescind.output.terminal import (
 from rescind.simulation import launcher
 
 _INTRODUCTION = """\
-Four hospitals train one model on scikit-learn's breast-cancer patients (Wolberg, Street and
+Four hospitals train one model on the Wisconsin breast-cancer patients (Wolberg, Street and
 Mangasarian), and then one patient asks to be erased. The feature ranges in the job are the lowest
 and highest values of that public dataset. With private data, take them from what is known
 beforehand, and never from the data.

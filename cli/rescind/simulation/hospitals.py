@@ -1,13 +1,17 @@
-"""The demo's federation: scikit-learn's breast-cancer patients, dealt out to four hospitals."""
+"""The demo's federation: 569 breast-cancer patients, dealt out to four hospitals.
+
+breast_cancer.csv is Breast Cancer Wisconsin (Diagnostic), by W. H. Wolberg, W. N. Street and
+O. L. Mangasarian (UCI Machine Learning Repository, CC BY 4.0), shuffled and with made-up ids.
+"""
 
 import csv
 import io
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 
 import numpy as np
 import yaml
-from sklearn.datasets import load_breast_cancer
 
 from rescind.targets import Person
 from rescind_core.errors import InputError
@@ -31,22 +35,19 @@ class Scenario:
 
 def prepare(folder: Path) -> Scenario:
     """Write the job and the tables as a user would, so that `simulate` can run them too."""
-    cancer = load_breast_cancer()
-    names = [name.replace(" ", "_") for name in cancer.feature_names]
-    rows = [
-        [f"patient-{index + 1:03}", *cancer.data[index], cancer.target_names[cancer.target[index]]]
-        for index in np.random.RandomState(0).permutation(len(cancer.data))
-    ]
+    source = resources.files(__package__).joinpath("breast_cancer.csv").read_text("utf-8")
+    header, *rows = csv.reader(source.splitlines())
     tables = {"unseen": rows[:UNSEEN]} | {
         hospital: rows[UNSEEN + index :: len(_HOSPITALS)]
         for index, hospital in enumerate(_HOSPITALS)
     }
     for name, table in tables.items():
         text = io.StringIO()
-        csv.writer(text).writerows([["patient_id", *names, "diagnosis"], *table])
+        csv.writer(text).writerows([header, *table])
         _write_once(folder / f"{name}.csv", text.getvalue())
 
-    ranges = np.stack([cancer.data.min(axis=0), cancer.data.max(axis=0)], axis=1).tolist()
+    names, values = header[1:-1], np.array([row[1:-1] for row in rows], float)
+    ranges = np.stack([values.min(axis=0), values.max(axis=0)], axis=1).tolist()
     job = {
         "name": "breast-cancer",
         "data": {
@@ -55,9 +56,14 @@ def prepare(folder: Path) -> Scenario:
             "features": {name: {"range": ends} for name, ends in zip(names, ranges, strict=True)},
         },
         "model": {"kind": "mlp", "hidden": [64, 32]},
+        # A hospital has under 100 patients to train on, so a few large batches are enough.
+        "training": {"rounds": 10, "sample_rate": 0.4, "local_steps": 8},
         "privacy": {"epsilon": 4, "delta": 1e-5},
     }
-    _write_once(folder / "job.yaml", yaml.safe_dump(job, sort_keys=False, default_flow_style=None))
+    if not (folder / "job.yaml").exists():  # A folder keeps the job that it has run.
+        _write_once(
+            folder / "job.yaml", yaml.safe_dump(job, sort_keys=False, default_flow_style=None)
+        )
     return Scenario(
         spec=read_job_file(folder / "job.yaml"),
         files={hospital: folder / f"{hospital}.csv" for hospital in _HOSPITALS},

@@ -4,6 +4,8 @@ Importing torch takes seconds, so one clean process does it once and each daemon
 that. It has read no data and holds no key, and so no daemon inherits any.
 """
 
+import atexit
+import gc
 import multiprocessing
 import os
 import signal
@@ -16,10 +18,13 @@ _LONGEST_TEMPORARY_FOLDER = 70  # The process is reached by a socket, whose path
 
 def warm_up() -> None:
     """Start the imports in the background."""
+    # This process imports torch too. With fewer collections that is quicker, and so is its exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     os.environ["PYTHONSAFEPATH"] = "1"  # Or the daemons would import from the working folder.
     if len(tempfile.gettempdir().encode()) > _LONGEST_TEMPORARY_FOLDER:
         tempfile.tempdir = "/tmp"  # noqa: S108 - only folders that tempfile makes private go there.
-    context.set_forkserver_preload(["rescind.simulation.daemons"])
+    context.set_forkserver_preload(["rescind.simulation.preload"])
     # The process inherits this, and so leaves Ctrl-C to us. It ends when we do.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
