@@ -241,7 +241,7 @@ class Trial:
             await asyncio.to_thread(action, *arguments, **options)
             state_dir = (
                 action.__self__.state_dir
-                if hasattr(action.__self__, "home")
+                if hasattr(action.__self__, "state_dir")
                 else action.__self__._state_dir
             )
             await asyncio.to_thread(asyncio.run, announce(state_dir))

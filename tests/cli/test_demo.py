@@ -20,7 +20,7 @@ def demo(tmp_path_factory):
 def test_the_demo_shows_its_progress_and_ends_with_what_it_promises(demo):
     _, result, progress = demo
     assert "feature ranges" in progress
-    assert "training 10/20" in progress
+    assert "training 5/10" in progress
     assert float(re.search(r"Accuracy after the erasure: ([\d.]+)", result)[1]) > 0.8
     spent = [float(value) for value in re.findall(r"ε = ([\d.]+) at", result)]
     assert len(spent) == 4
@@ -32,7 +32,7 @@ def test_the_demo_shows_its_progress_and_ends_with_what_it_promises(demo):
 def test_the_demo_resumes_and_speaks_json(demo):
     result = json.loads(rescind("demo", "--dir", demo[0], "--json").stdout)
     (erasure,) = result["erasures"]
-    assert (result["training"]["rounds"], erasure["guarantee"]) == (20, "certified")
+    assert (result["training"]["rounds"], erasure["guarantee"]) == (10, "certified")
     assert erasure["upload_bytes_per_round"] < result["training"]["upload_bytes_per_round"] / 4
 
 

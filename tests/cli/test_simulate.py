@@ -123,7 +123,11 @@ def test_a_daemon_that_dies_is_reported_and_not_waited_for(simulation, monkeypat
         (None, ["--erase", "person:rome:7"], ["'rome'", "bern, chur, genf"]),
         (None, ["--erase", "person:bern"], ["person:SILO:ID"]),
         (None, ["--erase", "class:pink"], ["'pink'", "red, green, blue"]),
-        (None, [f"--erase=class:{name}" for name in ("red", "green", "blue")], ["leave none"]),
+        (
+            None,
+            [f"--erase=class:{name}" for name in ("red", "green", "blue")],
+            ["no class to predict"],
+        ),
         (None, ["--erase", "class:red", "--method", "subtract"], ["only a silo", "auto"]),
         (None, ["--erase", "person:bern:1", "--method", "sisa"], ["erasure.method: sisa"]),
         (None, ["--erase", "silo:basel"], ["'basel'", "bern, chur, genf"]),

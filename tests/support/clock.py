@@ -23,7 +23,7 @@ class SettableClock(SystemClock):
 
     @contextmanager
     def wrong_by(self, seconds, only_in=None):
-        """Set the date wrongly: everywhere, or for one daemon's package."""
+        """Set the date wrongly: everywhere, or for the daemons' code under one package."""
         self._error, self._wrong_in = seconds, only_in
         try:
             yield
@@ -31,7 +31,7 @@ class SettableClock(SystemClock):
             self._error = 0
 
     def time(self):
-        wrong = self._error and self._wrong_in in (None, _asking_daemon())
+        wrong = self._error and _asking_module().startswith(self._wrong_in or "")
         return super().time() + self._passed + (self._error if wrong else 0)
 
     def monotonic(self):
@@ -49,11 +49,10 @@ class SettableClock(SystemClock):
                     wait.cancel()
 
 
-def _asking_daemon():
+def _asking_module():
     frame = sys._getframe()
-    while frame:
-        package = frame.f_globals["__name__"].partition(".")[0]
-        if package in ("rescind_coordinator", "rescind_silo"):
-            return package
+    while frame and not frame.f_globals["__name__"].startswith(
+        ("rescind_coordinator", "rescind_silo")
+    ):
         frame = frame.f_back
-    return None
+    return frame.f_globals["__name__"] if frame else ""

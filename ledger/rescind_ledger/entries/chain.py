@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import AwareDatetime, Field, TypeAdapter
 
 from rescind_core import clock
-from rescind_core.errors import ProtocolError
+from rescind_core.errors import ProtocolError, RescindError
 from rescind_core.schema import Document, Hex32
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity, PublicIdentity
@@ -24,12 +24,15 @@ _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="k
 _START = "0" * 64
 
 
+_EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
+
+
 class _Envelope(Document):
     seq: int = Field(ge=1, strict=True)
     previous: Hex32
     time: Annotated[
         AwareDatetime,
-        Field(gt=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC)),
+        Field(gt=_EARLIEST, lt=datetime(9000, 1, 1, tzinfo=UTC)),
     ]
 
 
@@ -47,10 +50,15 @@ class Record:
 def sign_next(
     entry: Entry, last: Head | None, identity: Identity, time: datetime | None = None
 ) -> Record:
+    if (time := time or clock.now()) <= _EARLIEST:
+        raise RescindError(
+            f"This machine's clock reads {time:%Y-%m-%d}, so nothing can be signed.",
+            "Set the clock, for example with `timedatectl set-ntp true`, and try again.",
+        )
     envelope = _Envelope(
         seq=last.seq + 1 if last else 1,
         previous=last.digest if last else _START,
-        time=time or clock.now(),
+        time=time,
     )
     fields = envelope.model_dump(mode="json") | entry.model_dump(mode="json")
     head = Head.signed(envelope.seq, content_digest(_canonical(fields).encode()), identity)

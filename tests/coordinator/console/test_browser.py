@@ -57,7 +57,7 @@ def test_from_signing_in_to_a_verified_export(page, tmp_path):
 
 
 def steer_a_job(page, job):
-    job = job.replace("name: breast-cancer", "name: second") + "training: {rounds: 2000}\n"
+    job = job.replace("name: breast-cancer", "name: second").replace("rounds: 10", "rounds: 2000")
     page.get_by_role("link", name="Jobs", exact=True).click()
     page.get_by_role("link", name="Submit a job").click()
     page.get_by_label("Dataset").fill("breast-cancer")

@@ -71,7 +71,7 @@ async def test_the_overview_names_what_needs_attention(tmp_path, monkeypatch):
         await federation.until(lambda standing: standing.silos[-1].state == "offline")
         assert "Urgent" not in await client.read("/")
         for name in ("_NEAR_A_DEADLINE", "_NEAR_EXPIRY"):
-            monkeypatch.setitem(alerts.__globals__, name, timedelta(days=32))
+            monkeypatch.setattr(alerts, name, timedelta(days=32))
         page = html.unescape(await client.read("/"))
     for words in (
         "zug is offline since",

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rescind_learning.models import factory
+from rescind_learning.unlearning import closing
 from tests.support.data import person_id
 from tests.support.erasure import MLP, federation_of, predictions, sum_of_totals
 
@@ -15,7 +15,7 @@ async def test_a_class_that_was_only_wiped_is_re_centred_by_the_next_sealing(tmp
     async with federation_of(tmp_path, 90, model=MLP).running() as federation:
         await federation.train()
         with monkeypatch.context() as as_in_format_2:
-            as_in_format_2.setattr(factory, "_centred", lambda rows: rows, raising=False)
+            as_in_format_2.setattr(closing, "_centred", lambda rows: rows)
             await federation.file_class("red")
             await federation.finish()
             wiped = await federation.model()

@@ -29,7 +29,7 @@ async def test_a_departure_that_came_under_a_wrong_clock_stands(tmp_path, clock)
     federation = federation_of(tmp_path, 30)
     async with federation.running():
         await federation.train()
-        with clock.wrong_by(22 * DAY, "rescind_coordinator"):
+        with clock.wrong_by(22 * DAY, "rescind_coordinator.replicas"):
             await federation.file_silo("zug")
         await federation.finish()
     async with federation.running():

@@ -268,7 +268,7 @@ async def test_silos_that_cannot_repair_hold_up_a_class_but_not_a_person(tmp_pat
         await federation.file_person("chur", PATIENT)
         await federation.finish()
         await federation.file_class("red")
-        with pytest.raises(RescindError, match="bern cannot read its data file"):
+        with pytest.raises(RescindError, match="bern and chur cannot read its data file"):
             await federation.finish()
         audit = await federation.audit()
         assert [(c.method, c.guarantee) for c in audit.certificates.values()] == [
@@ -282,7 +282,7 @@ async def test_a_silo_that_refuses_to_seal_is_named_and_stays_pending(tmp_path, 
         await federation.train()
         fail_at(monkeypatch, "seal", ["zug"], times=100)
         await federation.file_person("chur", PATIENT)
-        with pytest.raises(RescindError, match=r"not at every silo:\s+zug failed"):
+        with pytest.raises(RescindError, match=r"not at every silo\.\s+zug failed"):
             await federation.finish()
         assert [certificate.pending for certificate in await federation.certificates()] == [
             ("zug",)

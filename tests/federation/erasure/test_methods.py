@@ -119,7 +119,7 @@ async def test_a_persons_rows_are_read_again_only_for_a_method_that_their_reques
         ("person", "subtract", "only a silo"),
         ("class", "sisa", "trained in shards"),
         ("silo", "newton", "logistic"),
-        ("person", "fedquit", "policy does not allow"),
+        ("person", "fedquit", "policy of chur does not allow"),
     ],
 )
 async def test_a_method_that_does_not_fit_is_refused_before_anything_is_filed(

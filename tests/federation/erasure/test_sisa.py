@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rescind_coordinator.erasure import batching, sealing
-from rescind_coordinator.erasure.methods import WORKFLOWS
+from rescind_coordinator.erasure.methods import WORKFLOWS, retraining
 from rescind_coordinator.training import shards
 from rescind_core.errors import InputError
 from rescind_crypto.hashing import bind
@@ -154,7 +154,7 @@ async def test_silos_refuse_a_replay_from_weights_that_saw_the_person(tmp_path, 
 
     async with federation_of(tmp_path, 100, **SHARDED).running(repair=0) as federation:
         await federation.train()
-        monkeypatch.setattr(shards, "rewound", not_rewound)
+        monkeypatch.setattr(retraining, "rewound", not_rewound)
         await federation.file_person("chur", person_at(0, slice))
         await federation.finish()
     for silo in federation.silos.values():
@@ -187,7 +187,7 @@ async def test_a_coordinator_that_claims_sisa_and_does_nothing_fails_verificatio
     tmp_path, monkeypatch, changes, problem
 ):
     async def nothing(job, run):
-        run.shards = job.row.shards
+        run.progress.shards = job.row.shards
         return True
 
     monkeypatch.setitem(WORKFLOWS, "sisa", nothing)
@@ -207,8 +207,8 @@ async def test_a_coordinator_that_claims_sisa_and_does_nothing_fails_verificatio
 
 async def test_a_retraining_with_no_rounds_fails_verification(tmp_path, monkeypatch):
     async def nothing(job, run):
-        run.shards = await shards.fresh(job, run.seed)
-        run.base = run.shards[0]["weights"]
+        run.progress.shards = await shards.fresh(job, run.seed)
+        run.progress.base = run.progress.shards[0]["weights"]
         return True
 
     monkeypatch.setitem(WORKFLOWS, "retrain", nothing)
@@ -222,7 +222,7 @@ async def test_a_retraining_with_no_rounds_fails_verification(tmp_path, monkeypa
 
 async def test_weights_that_are_not_the_model_show_no_shard_to_be_set_back(tmp_path, monkeypatch):
     async def nothing(job, run):
-        run.shards = job.row.shards
+        run.progress.shards = job.row.shards
         return True
 
     def with_a_decoy(job, run, silo, honest=sealing._order_for):

@@ -50,7 +50,7 @@ async def test_no_renewal_locks_a_silo_out(tmp_path, monkeypatch, clocks, clock)
         assert (state_dir.connection() == first) == (clocks == COORDINATOR)
 
 
-@pytest.mark.parametrize("days", [11, -57 * 365])
+@pytest.mark.parametrize("days", [11, -20 * 365])
 async def test_the_ca_serves_whatever_the_clock_said_at_the_first_start(tmp_path, days, clock):
     with clock.wrong_by(days * DAY, COORDINATOR):
         site = Site(tmp_path)
@@ -68,3 +68,8 @@ async def test_an_invitation_from_the_future_says_so_and_a_new_one_works(tmp_pat
         with pytest.raises(RescindError, match="is not valid before"):
             enrolment.read_invitation(path)
         await rpc.announce(await joined(site))
+
+
+def test_a_clock_that_was_never_set_is_named(tmp_path, clock):
+    with clock.wrong_by(-50 * 365 * DAY), pytest.raises(RescindError, match="clock reads 19"):
+        Site(tmp_path)

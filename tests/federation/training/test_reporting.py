@@ -103,7 +103,7 @@ async def test_a_job_that_ends_early_says_so_and_why(tmp_path, monkeypatch, eras
         ]
     rounds = "3 of 4" if erasure else "1 of 2"
     for said in told:
-        assert re.search(f"ended early, after {rounds} rounds.*bern has spent its budget", said)
+        assert re.search(f"ended early, after {rounds} rounds.*bern.* has spent its budget", said)
     assert "The unit of privacy is one person" in text
     assert "at most 98.3% of the time" in text
 

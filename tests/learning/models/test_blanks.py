@@ -13,13 +13,12 @@ from rescind_coordinator.planning.requirements import make_parts
 from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.inputs import TableInputs
 from rescind_learning.data.persons import Examples
-from rescind_learning.data.public_inputs import parse_inputs
+from rescind_learning.data.public_inputs import parse_inputs, serialise_inputs
 from rescind_learning.data.sources import read_source
 from rescind_learning.job.job import Job
 from rescind_learning.models.blanks import blank_at_random
 from rescind_learning.models.factory import build_network
 from rescind_learning.spec.loader import parse_job
-from rescind_learning.unlearning import distillation
 from rescind_proto import pb
 from tests.support import command
 from tests.support.data import person_id, table_spec, write_table
@@ -87,7 +86,7 @@ def test_a_stored_job_keeps_its_inputs_and_is_still_that_of_its_file(format):
     assert (job.spec.data.input_shape, spec.data.input_shape) == ((2,), (4,))
     assert job.is_for(spec, job.roster)
     assert job.differences(spec.model_copy(update={"threshold": 2})) == ["threshold"]
-    public = distillation.serialise_inputs(np.array([[0.5, 0, 0, 2]], np.float32))
+    public = serialise_inputs(np.array([[0.5, 0, 0, 2]], np.float32))
     assert parse_inputs(public, job.spec.data).tolist() == [[0.5, 0]]
 
 

@@ -100,7 +100,7 @@ def test_the_report_says_what_the_job_and_the_ledgers_say(made):
         ),
         *("joint controller", f"Running ε {spent:.2f}", "A person: all rows with one id"),
         *("Rényi accounting", "encrypted with CKKS", "any one silo could together read"),
-        *("a person at zug", "Certified, at ε = 4", "Requests with no certificate yet"),
+        *("a person at zug", "certified, at ε = 4", "Requests with no certificate yet"),
         *("does not declare anyone compliant", "19: notification", "35: impact assessment"),
     ):
         assert text in report

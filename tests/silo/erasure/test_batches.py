@@ -37,7 +37,7 @@ def test_a_batch_with_one_bad_id_or_too_many_files_nothing(silo, monkeypatch):
         requests.restrict_persons(IDS)
     with pytest.raises(InputError, match="empty"):
         requests.erase_persons([*IDS, " "])
-    monkeypatch.setattr(requests, "LARGEST_BATCH", 39)
+    monkeypatch.setattr("rescind_silo.erasure.requests.LARGEST_BATCH", 39)
     with pytest.raises(InputError, match="Split the list"):
         requests.erase_persons(IDS)
     settings = silo.state_dir.settings()
