@@ -5,7 +5,7 @@ CONTRACT := rescind_proto/generated/federation.proto=proto/rescind_proto/federat
 STUBS := proto
 FLOWER := .venv/flower
 
-.PHONY: demo install test chaos lint stubs check-stubs check-wheel
+.PHONY: demo docs install test chaos lint stubs check-stubs check-wheel
 
 demo: .venv/installed
 	$(BIN)/rescind demo
@@ -25,6 +25,10 @@ lint: .venv/installed-dev check-stubs
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The reference pages that are generated from the code.
+docs: .venv/installed
+	$(BIN)/python docs/generate.py
 
 stubs: .venv/installed-dev
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc --proto_path=$(CONTRACT) \

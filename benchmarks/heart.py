@@ -53,6 +53,6 @@ def measure(source: Path, folder: Path, runs: int = RUNS) -> dict[str, object]:
 if __name__ == "__main__":
     data = Path(os.environ.get("RESCIND_DATA", "")) / "heart_disease"
     if not (data / "flamby_split.csv").exists():
-        sys.exit("Set RESCIND_DATA to the folder that docs/benchmarks.md describes.")
+        sys.exit("Set RESCIND_DATA to the folder that docs/reference/benchmarks.md describes.")
     with tempfile.TemporaryDirectory() as scratch:
         print(json.dumps(measure(data, Path(scratch), int(os.environ.get("RUNS", RUNS)))))

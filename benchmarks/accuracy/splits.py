@@ -27,7 +27,9 @@ class Split:
 
 def public_data() -> Path:
     if "RESCIND_DATA" not in os.environ:
-        raise SystemExit("Set RESCIND_DATA to the folder that docs/benchmarks.md describes.")
+        raise SystemExit(
+            "Set RESCIND_DATA to the folder that docs/reference/benchmarks.md describes."
+        )
     return Path(os.environ["RESCIND_DATA"])
 
 

@@ -1,1 +1,1 @@
-"""Every erasure method beside three controls, on Fashion-MNIST. See docs/erasure-benchmark.md."""
+"""Every erasure method beside three controls, on Fashion-MNIST. See docs/reference/erasure-benchmark.md."""

@@ -10,7 +10,7 @@ from tests.support.command import JOB, rescind
 from tests.support.daemons import daemon, eventually, free_port
 from tests.support.data import table_rows
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "guides"
 SILOS = ("north", "east", "south")
 
 

@@ -1,4 +1,4 @@
-"""The settings that a job leaves open. docs/training.md lists them, with their reasons."""
+"""The settings that a job leaves open. docs/reference/training.md lists them, with their reasons."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The files of a model's folder, and the signature over them. docs/records.md has the format."""
+"""The files of a model's folder, and the signature over them. docs/reference/records.md has the format."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -138,7 +138,7 @@ class Encoder:
                 "in doubt without a site file's `decimal`, and count as missing",
                 f"{self.source.place(name, cell)}: in {cell!r}, the {cell.strip()[-4]!r} may mark "
                 "decimals or thousands.",
-                "Say which mark is the file's `decimal` in a site file (docs/data.md).",
+                "Say which mark is the file's `decimal` in a site file (docs/reference/data.md).",
             )
         elif cell is not None:
             self._refuse_cells(
@@ -161,7 +161,7 @@ class Encoder:
             raise InputError(
                 f"{self.source.place(name, cell)}: neither {cell!r} nor any "
                 f"other value is among the categories {', '.join(categories)}.",
-                "Map its values under `codes` in a site file (docs/data.md), or correct its "
+                "Map its values under `codes` in a site file (docs/reference/data.md), or correct its "
                 "categories in the job.",
             )
         what = f"in no listed category (such as {cell!r}), and read as missing"

@@ -82,7 +82,7 @@ def blamed(plugin: Plugin) -> Iterator[None]:
             "that shape to as many rows of finite outputs. That holds for every input: a table's "
             "numbers run from −1 to 1, and an image may be all black. All that it imports must be "
             "installed. One that is built for a table's values alone needs data.blanks: middle in "
-            "the job (docs/models.md).",
+            "the job (docs/reference/models.md).",
         ) from None
 
 

@@ -1,4 +1,4 @@
-"""What a job file says. docs/job-file.md describes each key."""
+"""What a job file says. docs/reference/job-file.md describes each key."""
 
 from typing import Literal, Self
 

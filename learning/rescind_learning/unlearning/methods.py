@@ -39,7 +39,7 @@ def misfit(
     if reason := _reason(spec, scope, method, consented):
         return InputError(
             f"The method {method} does not fit a {scope} in the job {spec.name!r}: {reason}.",
-            "Leave the choice to auto, or pick another from docs/erasure-methods.md.",
+            "Leave the choice to auto, or pick another from docs/reference/erasure-methods.md.",
         )
     return None
 

@@ -1,4 +1,4 @@
-"""The signed hash chain: one JSON object a line. docs/records.md gives the format."""
+"""The signed hash chain: one JSON object a line. docs/reference/records.md gives the format."""
 
 import json
 from collections.abc import Iterator, Mapping

@@ -662,7 +662,7 @@ class Command(_message.Message):
 
     @_builtins.property
     def begin(self) -> Global___Task:
-        """A secure sum. docs/secure-sum.md has both schemes, message by message.
+        """A secure sum. docs/explanation/secure-aggregation.md has both schemes, message by message.
         -> keys
         """
 

@@ -42,7 +42,7 @@ def erase(
         str | None, typer.Option(metavar="NAME", help="This one, or one that is gone.")
     ] = None,
     method: Annotated[
-        str, typer.Option(metavar="NAME", help="See docs/erasure-methods.md.")
+        str, typer.Option(metavar="NAME", help="See docs/reference/erasure-methods.md.")
     ] = "auto",
     dataset: desk.DatasetOption = None,
     job: JobOption = None,

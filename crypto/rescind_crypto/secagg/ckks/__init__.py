@@ -1,6 +1,6 @@
 """The secure sum under CKKS (Cheon et al., 2017), with one key that the silos share.
 
-Both sides are state machines without I/O. docs/secure-sum.md lists the messages.
+Both sides are state machines without I/O. docs/explanation/secure-aggregation.md lists the messages.
 """
 
 from rescind_crypto.secagg.ckks.coordinator import CkksCoordinator

@@ -1,6 +1,6 @@
 """The secure sum by pairwise masking (Bonawitz et al., CCS 2017), for an active adversary.
 
-Both sides are state machines without I/O. docs/secure-sum.md lists the messages.
+Both sides are state machines without I/O. docs/explanation/secure-aggregation.md lists the messages.
 """
 
 from rescind_crypto.secagg.masking.coordinator import BadDealerError, MaskingCoordinator

@@ -31,7 +31,7 @@ _UNREADABLE = {
     ".npz": "It holds images, and the job has no data.image.",
     **dict.fromkeys(
         (".db", ".sqlite", ".sqlite3"),
-        "Name in its place a site file with `file` and `query` (docs/data.md).",
+        "Name in its place a site file with `file` and `query` (docs/reference/data.md).",
     ),
 }
 
@@ -117,7 +117,7 @@ def read_table(extract: Extract, wanted: Wanted) -> Source:
         if path.is_dir():
             raise InputError(
                 f"{path} is a folder with no {MANIFEST}.",
-                f"Name a file. For a folder of images, list them in its {MANIFEST} (docs/data.md).",
+                f"Name a file. For a folder of images, list them in its {MANIFEST} (docs/reference/data.md).",
             )
         if (suffix := path.suffix.lower()) in _UNREADABLE:
             raise InputError(f"{path} cannot be read as a table.", _UNREADABLE[suffix])

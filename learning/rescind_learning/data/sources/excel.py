@@ -65,7 +65,7 @@ def _choose(path: Path, sheets: list[Any], wanted: Wanted, named: str | None) ->
         problem = "several sheets that could hold the rows" if found else f"no sheet {named!r}"
         raise InputError(
             f"{path} has {problem}: {', '.join(sheet.title for sheet in found or sheets)}.",
-            "Name one under `sheet` in a site file (docs/data.md).",
+            "Name one under `sheet` in a site file (docs/reference/data.md).",
         )
     return found[0]
 

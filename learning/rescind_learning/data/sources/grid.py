@@ -40,7 +40,7 @@ class Wanted:
                 f"{path} has no column {', '.join(map(repr, absent))}. "
                 f"Its header is: {', '.join(header)}",
                 "Rename or add the column, or give its name at this site under `columns` in a "
-                "site file (docs/data.md).",
+                "site file (docs/reference/data.md).",
             )
         folded, asked = list(map(fold, header)), set(map(fold, self.names))
         others = (name.strip() for name in header if fold(name) not in {"", *asked})
@@ -84,7 +84,7 @@ def find_layout(path: Path, readings: Sequence[Layout], wanted: Wanted) -> Layou
         raise InputError(
             f"{path} has no header with the columns {', '.join(map(repr, wanted.names))}.",
             "Check that it is the right file. If its columns have other names, map them in a site "
-            "file (docs/data.md). If it has no header, list them in order under data.columns.",
+            "file (docs/reference/data.md). If it has no header, list them in order under data.columns.",
         )
     top = (reading for reading in readings if reading.first_line == readings[0].first_line)
     first = max(top, key=lambda reading: len(reading.names))
@@ -102,7 +102,7 @@ def no_header(path: Path) -> InputError:
     return InputError(
         f"{path} seems to have no header: its first row reads as data.",
         "Add a row of names, or list its columns in order under `header` in a site file "
-        "(docs/data.md).",
+        "(docs/reference/data.md).",
     )
 
 

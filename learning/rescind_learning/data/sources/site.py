@@ -90,7 +90,7 @@ def locate(path: Path) -> Extract:
     """Take a data file, a folder of images, or a site file."""
     site = Site()
     if path.suffix.lower() in (".yaml", ".yml"):
-        written = read_yaml(path, _SiteFile, "site file", "docs/data.md")
+        written = read_yaml(path, _SiteFile, "site file", "docs/reference/data.md")
         site = Site(**written.model_dump(exclude={"file"}))
         path = path.parent / Path(written.file).expanduser() if written.file else path
     return Extract(path / MANIFEST if (path / MANIFEST).exists() else path, site)

@@ -50,7 +50,7 @@ def read_postgresql(site_file: Path, url: str, query: str, wanted: Wanted) -> So
             f"Cannot connect to the database of {site_file}: {why}",
             "Check `database`, which reads postgresql://USER@HOST/NAME, and the password in "
             "~/.pgpass or PGPASSWORD. Another host must show a certificate that "
-            "~/.postgresql/root.crt vouches for, unless the URL has an sslmode (docs/data.md).",
+            "~/.postgresql/root.crt vouches for, unless the URL has an sslmode (docs/reference/data.md).",
         ) from None
     database.read_only = True
     try:
