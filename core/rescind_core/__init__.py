@@ -1,5 +1,8 @@
-"""What every package shares, and is not cryptography.
+"""What every package shares, apart from cryptography.
 
-Errors with their remedy, the base of stored documents, private files and locks, the clock, the
-version, and in `kinds/` the closed lists that all parties agree on.
+- `errors`, `file_errors`: errors that carry a remedy.
+- `schema`: the base class of every stored or signed document.
+- `private_files`, `locks`, `archive`, `spreadsheets`: writing files safely.
+- `clock`, `version`: the time, and which versions can work together.
+- `kinds/`: the closed lists of tasks, erasure methods, noise modes, schemes and risks.
 """

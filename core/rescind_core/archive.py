@@ -1,4 +1,4 @@
-"""Files by name, as one ZIP file."""
+"""Writing and opening ZIP files."""
 
 import io
 import zipfile
@@ -20,6 +20,7 @@ def zipped(files: Mapping[str, bytes]) -> bytes:
 
 @contextmanager
 def opened(path: Path, remedy: str) -> Iterator[zipfile.ZipFile]:
+    """Open a ZIP file. A failure to read it becomes an `InputError` with this remedy."""
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive

@@ -1,4 +1,4 @@
-"""The one source of time. A test moves it by replacing `source`; no setting can."""
+"""The single source of time. Tests replace `source`, and no setting can."""
 
 import asyncio
 import math
@@ -23,12 +23,12 @@ source = SystemClock()
 
 
 def time() -> float:
-    """Return the seconds since 1970. An administrator may set this clock, wrongly too."""
+    """Return the seconds since 1970. This is the wall clock, which can jump or be wrong."""
     return source.time()
 
 
 def now() -> datetime:
-    """Return the same in UTC, to the second, as entries and certificates are dated."""
+    """Return the time in UTC, in whole seconds, as entries and certificates are dated."""
     return datetime.fromtimestamp(int(time()), UTC)
 
 
@@ -38,7 +38,7 @@ def monotonic() -> float:
 
 
 async def wait(event: asyncio.Event, seconds: float) -> None:
-    """Return when the event is set, or after so many seconds."""
+    """Return when the event is set, or after `seconds` at the latest."""
     await source.wait(event, seconds)
 
 

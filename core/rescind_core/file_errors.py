@@ -1,4 +1,4 @@
-"""What to tell a person whose file cannot be read."""
+"""Turning a failure to read a file into an error that a user can act on."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,12 +9,13 @@ from rescind_core.errors import InputError
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
+    """Turn an `OSError` or a decoding error inside the block into an `InputError` about `path`."""
     try:
         yield
     except OSError as error:
         raise InputError(
             f"Cannot read {path}: {error.strerror or error}.",
-            "Check that the path names a file, and that you may read it.",
+            "Correct the path, or give your user permission to read the file.",
         ) from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None

@@ -1,4 +1,4 @@
-"""Locks on a folder, between processes and threads alike. A crash releases them."""
+"""Exclusive locks on a folder, between processes and threads alike. A crash releases them."""
 
 import fcntl
 import os
@@ -10,11 +10,12 @@ from rescind_core.errors import RescindError
 
 
 class InUseError(RescindError):
-    pass
+    """Another process or thread holds the folder's lock."""
 
 
 @contextmanager
 def locked(folder: Path, *, wait: bool) -> Iterator[None]:
+    """Hold the folder's lock. If it is taken, wait for it, or else raise `InUseError`."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:

@@ -1,4 +1,4 @@
-"""Files that hold secrets: readable by their owner only, written whole, and destroyed."""
+"""Files that hold secrets: readable by their owner only, written atomically, and shredded."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -10,7 +10,7 @@ from rescind_core.locks import locked
 
 
 def make_folder(path: Path, mode: int = 0o777) -> None:
-    """Make a folder and its parents durably. Otherwise a power cut could lose all that is in it."""
+    """Make a folder and its parents, and sync them, so that a power cut cannot lose the folder."""
     if not path.parent.exists():
         make_folder(path.parent, mode)
     if not path.is_dir():
@@ -23,7 +23,7 @@ def make_private_folder(path: Path) -> None:
 
 
 def keep_private(folder: Path) -> None:
-    """Take back what a copy or a volume has granted to others."""
+    """Remove all group and other permissions, which a copy or a mounted volume may have added."""
     for path in (folder, *folder.rglob("*")):
         with suppress(FileNotFoundError):
             if not path.is_symlink() and (mode := path.stat().st_mode) & 0o077:
@@ -32,15 +32,15 @@ def keep_private(folder: Path) -> None:
 
 @contextmanager
 def new_private_folder(path: Path, *, keep: Collection[str] = ()) -> Iterator[Path]:
-    """Give a draft to fill, and then move it into place, so that a crash leaves no half.
+    """Yield a draft folder to fill, and then rename it to `path`, so that it appears atomically.
 
-    What a failed attempt leaves in the draft is shredded, as no erasure would find it there. Only
-    the files named in `keep` stay for the next attempt.
+    Whatever a failed attempt leaves in the draft is shredded, because no erasure would look there.
+    Only the files named in `keep` stay for the next attempt.
     """
     if path.exists() and (os.path.ismount(path) or any(path.iterdir())):
         raise InputError(
-            f"{path} holds other files or is a volume's top, and is not this party's state.",
-            f"Name a new folder, such as {path / 'state'}.",
+            f"{path} cannot become this party's state: it holds other files, or is a mount point.",
+            f"Give --dir a new folder, such as {path / 'state'}.",
         )
     path = path.resolve()
     draft = path.with_name(f".{path.name}.new")
@@ -67,7 +67,7 @@ def write_private(path: Path, data: bytes) -> None:
 
 
 def append_private(path: Path, data: bytes) -> None:
-    """Add to a file durably. A crash may leave a part of the addition."""
+    """Append to a file durably. A crash may leave only a part of the new data."""
     new = not path.exists()
     _write(path, data, os.O_APPEND)
     if new:
@@ -75,9 +75,10 @@ def append_private(path: Path, data: bytes) -> None:
 
 
 def write_weights(path: Path, data: bytes) -> None:
-    """Write a file that may hold weights, and shred any other content that it had.
+    """Write a file that may hold weights. If it has other content, shred that first.
 
-    Replacing it would free the old blocks as they are, where no later erasure could reach them.
+    A plain replacement would free the old blocks without overwriting them, and no later erasure
+    could reach them.
     """
     with suppress(FileNotFoundError):
         if path.read_bytes() == data:
@@ -88,15 +89,20 @@ def write_weights(path: Path, data: bytes) -> None:
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write files by their relative names. Refuse a name that leads outside the folder."""
     for name, data in files.items():
         if PurePath(name).is_absolute() or ".." in PurePath(name).parts:
-            raise InputError(f"{name!r} would lie outside {folder}.", "Do not use these files.")
+            raise InputError(
+                f"{name!r} would lie outside {folder}.",
+                "Do not use these files: the backup or download that holds them is damaged or "
+                "forged.",
+            )
         make_private_folder((folder / name).parent)
         write_private(folder / name, data)
 
 
 def overwrite(path: Path) -> None:
-    """Fill a file with zeros. Snapshots and flash translation layers are out of reach."""
+    """Fill a file with zeros. This cannot reach snapshots, or blocks that an SSD has remapped."""
     with path.open("r+b") as file:
         file.write(bytes(path.stat().st_size))
         file.flush()
@@ -111,7 +117,7 @@ def shred(path: Path) -> None:
 
 
 def shred_all(folder: Path, *, keep: Collection[str] = ()) -> None:
-    """Empty a folder, apart from the files with these names. Links are not followed."""
+    """Shred all that a folder holds, except the files named in `keep`. Links are not followed."""
     for path in folder.iterdir():
         if path.is_symlink():
             path.unlink()

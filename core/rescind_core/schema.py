@@ -9,7 +9,7 @@ Hex32 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Document(BaseModel):
-    """Immutable, with no unknown keys, and no NaN to slip past a comparison."""
+    """An immutable model that refuses unknown keys, and NaN, which would slip past comparisons."""
 
     model_config = ConfigDict(
         frozen=True,

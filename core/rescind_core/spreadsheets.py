@@ -7,5 +7,8 @@ _FORMULA = re.compile(r'(^|[;\t])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 
 
 def escape_formulas(cell: str) -> str:
-    """Put an apostrophe wherever a formula could start. Exports are verified against this."""
+    """Put an apostrophe wherever a formula could start.
+
+    The verifier rebuilds an export's tables with this, so its output is part of the format.
+    """
     return _FORMULA.sub(r"\1'", re.sub("[\r\n]", " ", cell))

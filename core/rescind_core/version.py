@@ -6,9 +6,9 @@ VERSION = "0.3.0"
 
 
 def require_same_release(theirs: str | None, *, they: str, we: str) -> None:
-    """Refuse a party whose version differs in more than its last number.
+    """Raise `VersionError` if the other party's version differs in its first two numbers.
 
-    `theirs` is None for a party that states no version, as none before 0.3 does.
+    `theirs` is None for a party that states no version, which means one before 0.3.
     """
     if theirs is None or theirs.split(".")[:2] != VERSION.split(".")[:2]:
         raise VersionError(

@@ -1,5 +1,7 @@
 """Cryptography, with no torch, sockets or clock.
 
-Identities, secure randomness, the Gaussian mechanism and fixed-point numbers are at the top.
-The two protocols for secure aggregation are in `secagg/`.
+- `identity`, `hashing`, `pseudonyms`, `tls_keys`: signatures, digests and keys.
+- `randomness`, `mechanism`: secure sampling, and the Gaussian mechanism that gives DP.
+- `fixed_point`, `shamir`: the quantiser and the secret sharing that secure aggregation uses.
+- `secagg/`: the two protocols for secure aggregation.
 """

@@ -19,17 +19,20 @@ def stream_digest(pieces: Iterable[bytes]) -> str:
 
 
 def bind(domain: str, *parts: bytes) -> bytes:
-    """Hash a domain and a list of parts, so that no other domain or split gives the same."""
+    """Hash a domain and a list of parts.
+
+    Each is prefixed with its length, so no other domain or split of the bytes gives the same input.
+    """
     return bind_all(domain, parts)
 
 
 def bind_all(domain: str, parts: Iterable[bytes]) -> bytes:
-    """The same, for parts that come one at a time."""
+    """Return what `bind` does, for parts that come from an iterator."""
     return _bound(domain, parts).finalize()
 
 
 def bind_last(domain: str, *parts: bytes) -> Callable[[bytes], bytes]:
-    """Return `bind` as a function of one more part, which hashes the others only once."""
+    """Return `bind` as a function of one last part. The earlier parts are hashed only once."""
     start = _bound(domain, parts)
 
     def finish(last: bytes) -> bytes:

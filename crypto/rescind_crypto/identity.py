@@ -1,4 +1,8 @@
-"""Long-term Ed25519 identities. Every signature names its domain, so none fits elsewhere."""
+"""Long-term Ed25519 identities.
+
+Every signature covers a domain, such as "keys" or "entry", so one that was made for one purpose is
+not valid for another.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -20,6 +24,7 @@ class PublicIdentity:
         return content_digest(bytes.fromhex(self.key))
 
     def verify(self, signature: bytes, domain: str, *parts: bytes) -> None:
+        """Raise `ProtocolError` unless this identity signed these parts in this domain."""
         key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.key))
         try:
             key.verify(signature, bind(domain, *parts))

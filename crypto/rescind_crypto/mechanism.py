@@ -1,7 +1,7 @@
-"""The sampled Gaussian mechanism (Mironov, Talwar and Zhang, 2019).
+"""The sampled Gaussian mechanism (Mironov, Talwar and Zhang, 2019), and the limits on its use.
 
-One object draws the batch, adds the noise and is written to the ledger, so what is recorded
-cannot drift from what was done.
+One `Mechanism` samples the batch, adds the noise and is written to the ledger, so what is recorded
+cannot differ from what was done.
 """
 
 import math
@@ -19,20 +19,25 @@ from rescind_core.schema import Document
 from rescind_crypto.fixed_point import pieces_of
 from rescind_crypto.randomness import SecureRandom
 
-_NOISE_AT_ONCE = 15_000  # Its intermediate values then stay in the cache.
+_NOISE_AT_ONCE = 15_000  # Values drawn at a time. Their intermediate results fit the cache.
 
 
 class Mechanism(Document):
+    """The parameters of one release: its noise, sampling rate and steps, and whom it reads."""
+
     noise_multiplier: float = Field(ge=0, le=1e12)
     """Zero in a job without privacy."""
     sample_rate: float = Field(default=1.0, ge=1e-6, le=1)
     steps: int = Field(default=1, ge=1, le=10**5)
     cohort: tuple[float, float] = (0.0, 1.0)
-    """The half-open interval of positions whose persons may be read."""
+    """The persons who may be read: those whose position lies in this half-open interval.
+
+    A position is a person's fixed pseudorandom number in [0, 1). See `Pseudonyms.position`.
+    """
     trusts: StoredNoiseMode = "nobody"
     """The noise mode, as ledgers spell it. Code reads `noise_mode`."""
     colluders: int = Field(default=0, ge=0, le=100)
-    """How many of the peers may hold back their share, or disclose it."""
+    """With distributed noise: how many other silos may withhold or disclose their noise."""
 
     @model_validator(mode="after")
     def _can_be_accounted_for(self) -> Self:
@@ -42,12 +47,12 @@ class Mechanism(Document):
         if not 0 <= self.cohort[0] < self.cohort[1] <= 1:
             raise ValueError("a cohort is a non-empty interval within [0, 1]")
         if (self.noise_mode == "distributed") != (self.colluders > 0):
-            raise ValueError("shared noise, and no other, allows for at least one colluder")
-        # A second step would start from a first that lacks the full noise.
+            raise ValueError("colluders is at least 1 with distributed noise, and otherwise 0")
+        # Without the full noise, a second local step would start from weights that are not private.
         if self.noise_mode != "local" and (self.steps > 1 or self.noise_multiplier == 0):
-            raise ValueError("noise that others add covers one step, and is not zero")
+            raise ValueError("distributed and central noise need one step, and noise above zero")
         if self.noise_mode == "central" and self.sample_rate < 1:
-            raise ValueError("sampling does not amplify noise on a whole update")
+            raise ValueError("central noise needs a sample rate of 1: sampling does not amplify it")
         return self
 
     @property
@@ -55,7 +60,7 @@ class Mechanism(Document):
         return FROM_STORED[self.trusts]
 
     def is_within(self, approved: "Mechanism") -> bool:
-        """Say whether it is the approved mechanism, on that cohort or a part of it."""
+        """Return whether this equals the approved mechanism, on its cohort or a part of it."""
         inside = approved.cohort[0] <= self.cohort[0] and self.cohort[1] <= approved.cohort[1]
         return inside and self.model_copy(update={"cohort": approved.cohort}) == approved
 
@@ -71,12 +76,13 @@ class Mechanism(Document):
         shares: int = 1,
         maths: ModuleType = np,
     ) -> NDArray[np.float64]:
-        """Noise a sum that one person moves by at most `sensitivity` in the L2 norm.
+        """Add Gaussian noise to a sum that one person moves by at most `sensitivity` (L2 norm).
 
-        The noise of so many `shares` adds up to the mechanism's.
+        With distributed noise, only 1/`shares` of the variance is added, so that the noise of that
+        many silos adds up to the mechanism's.
         """
         if shares != 1 and self.noise_mode != "distributed":
-            raise ValueError("this mechanism's noise is not shared")
+            raise ValueError("this mechanism's noise is not distributed")
         deviation = self.noise_multiplier * sensitivity / math.sqrt(shares)
         noised, random = total.astype(np.float64), SecureRandom()
         for piece in pieces_of(noised, _NOISE_AT_ONCE):
@@ -87,13 +93,16 @@ class Mechanism(Document):
 
 
 class Allowance(Document):
-    """How a job may read a dataset for one purpose, and how often."""
+    """A job's permission to read a dataset for one purpose: by which mechanism, and how often."""
 
     mechanism: Mechanism
     times: int | None = Field(ge=1, le=10**10)
-    """For any one person. None for no limit, which only a job without privacy can afford."""
+    """How often any one person may be read. None is no limit, which only fits `privacy: none`."""
     secondary: "Allowance | None" = None
-    """A further one for persons and restrictions, so that they never use up a class's repair."""
+    """A separate allowance for erasing persons and for restrictions.
+
+    It keeps them from using up the main allowance, without which a class cannot be unlearned.
+    """
 
     @model_validator(mode="after")
     def _secondary_differs_in_noise_and_times_alone(self) -> Self:
@@ -107,7 +116,7 @@ class Allowance(Document):
 def every_part(
     allowances: Mapping[Purpose, Allowance],
 ) -> Iterator[tuple[Purpose, bool, Allowance]]:
-    """Yield each allowance after its purpose, and after whether it is a secondary one."""
+    """Yield (purpose, is secondary, allowance) for every allowance, secondary ones included."""
     for purpose, allowance in allowances.items():
         yield purpose, False, allowance
         if allowance.secondary:
@@ -115,10 +124,10 @@ def every_part(
 
 
 class Bound(Document):
-    """An (ε, δ) guarantee, with the Rényi order at which it is enforced.
+    """A privacy budget: (ε, δ), and the Rényi order at which it is enforced.
 
-    A Rényi filter holds under adaptive choices only at an order fixed beforehand
-    (Feldman and Zrnic, 2021).
+    Both a job and a dataset have one. The order is stored because, when releases are chosen
+    adaptively, a Rényi filter is valid only at an order fixed beforehand (Feldman and Zrnic, 2021).
     """
 
     epsilon: float = Field(gt=0, le=1e9)

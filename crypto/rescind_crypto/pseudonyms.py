@@ -12,15 +12,18 @@ class Pseudonyms:
         self._bind = {domain: bind_last(domain, dataset.encode()) for domain in domains}
 
     def tag(self, person: str) -> str:
-        """Return what stands for the person on the suppression list."""
+        """Return the hash that stands for the person on the suppression list."""
         return self._hash("suppression tag", person).hex()
 
     def position(self, person: str) -> float:
-        """Return the person's fixed place in [0, 1), which decides their cohorts."""
+        """Return the person's fixed pseudorandom position in [0, 1).
+
+        It decides whether they are in the holdout, and their shard and slice.
+        """
         return (int.from_bytes(self._hash("position", person)[:8], "big") >> 11) * 2.0**-53
 
     def likeness(self, form: str) -> int:
-        """Return a short hash of a looser form of an id, by which its respellings are found."""
+        """Return a short hash of a normalised id, used to find other spellings of the same id."""
         return int.from_bytes(self._hash("likeness", form)[:8], "big")
 
     def _hash(self, domain: str, person: str) -> bytes:

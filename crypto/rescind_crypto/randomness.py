@@ -1,4 +1,7 @@
-"""Randomness from AES-256 in counter mode. Torch's generator keeps only 32 bits of a seed."""
+"""Secure randomness, from AES-256 in counter mode.
+
+Torch's generator is not used, because it keeps only 32 bits of a seed.
+"""
 
 import math
 import os
@@ -9,26 +12,27 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 LEAST_DELTA = 1e-12
-"""For a dataset's cap: about what the noise of the smallest jobs can honour."""
+"""The smallest δ for a dataset's budget. It is about `least_delta` of the smallest jobs."""
 _TAIL = 2.0**-16
 
 
 def least_delta(draws: int) -> float:
-    """Return the smallest δ that so many Gaussian draws can honour.
+    """Return the smallest δ that can be promised when this many Gaussian values are drawn.
 
-    Each pair comes from numbers of 53 bits, which do not resolve an event rarer than 2⁻⁵³.
+    Each pair comes from uniform numbers of 53 bits, which cannot resolve an event rarer than 2⁻⁵³.
     """
     return draws / 2 * 2.0**-53
 
 
 class Keystream:
-    """The bytes that a 256-bit key expands to; the same for everyone who has the key."""
+    """The deterministic stream that a 256-bit key expands to, the same for all who have it."""
 
     def __init__(self, key: bytes) -> None:
         # Every key expands to one stream only, so a fixed first counter is safe.
         self._cipher = Cipher(algorithms.AES256(key), modes.CTR(bytes(16))).encryptor()
 
     def words(self, count: int) -> NDArray[np.uint32]:
+        """Draw uniform 32-bit integers."""
         return np.frombuffer(self._cipher.update(bytes(4 * count)), dtype="<u4")
 
     def uniform(self, count: int) -> NDArray[np.float64]:
@@ -63,10 +67,11 @@ class SecureRandom(Keystream):
         return values.reshape(-1)[:count]
 
     def _logarithms(self, uniform: NDArray[np.float64], maths: ModuleType) -> NDArray[np.float64]:
-        """Turn draws from (0, 1] into their logarithms, in place, with no lowest value.
+        """Replace uniform draws from (0, 1] by their logarithms, with no lower limit on the result.
 
-        From 53 bits alone, the noise would end at 8.57 deviations, and an output beyond that would
-        prove a person present. A draw below `_TAIL` is uniform there, so it is drawn again.
+        With 53 bits alone, the noise could never exceed 8.57 standard deviations, and an output
+        beyond that would prove that a person was present. So a draw below `_TAIL` is replaced by
+        `_TAIL` times a fresh draw, which has the same distribution and finer resolution.
         """
         tail = np.flatnonzero(uniform <= _TAIL)
         maths.log(maths.asarray(uniform), out=maths.asarray(uniform))

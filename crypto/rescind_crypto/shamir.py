@@ -12,7 +12,7 @@ SHARE_BYTES = 33
 
 
 def split(secret: bytes, points: Iterable[int], threshold: int) -> dict[int, bytes]:
-    """Make a share for each point. Any `threshold` give the secret, and fewer say nothing."""
+    """Return a share for each point. Any `threshold` give the secret, and fewer reveal nothing."""
     coefficients = [secrets.randbelow(PRIME) for _ in range(threshold - 1)]
     coefficients.append(int.from_bytes(secret, "big"))
     shares = {}

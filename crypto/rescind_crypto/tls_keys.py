@@ -1,4 +1,4 @@
-"""P-256 keys for TLS, in PEM. They are apart from the Ed25519 identities."""
+"""P-256 keys and certificate dates for TLS. These keys are separate from the Ed25519 identities."""
 
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
@@ -18,15 +18,16 @@ def serialise(key: ec.EllipticCurvePrivateKey) -> bytes:
 
 
 def validity(certificate: bytes) -> tuple[float, float]:
-    """Return its start and its end, in seconds since 1970."""
+    """Return when a PEM certificate becomes valid and when it expires, in seconds since 1970."""
     parsed = x509.load_pem_x509_certificate(certificate)
     return parsed.not_valid_before_utc.timestamp(), parsed.not_valid_after_utc.timestamp()
 
 
 def is_due(certificate: bytes, now: float) -> bool:
-    """Say whether to renew: with 20 days left, so that a party may be off for that long.
+    """Return whether a certificate should be renewed.
 
-    One that is not valid yet is due too, since the clock that dated it may have been ahead.
+    It is due with 20 days left, so that a party can be offline for that long. One that is not valid
+    yet is due too, since the clock that dated it may have been ahead.
     """
     start, end = validity(certificate)
     return not start <= now <= end - _RENEW_WITH_S

@@ -1,4 +1,4 @@
-"""What a power cut keeps, and what a replaced file leaves on the disk."""
+"""Private files survive a power cut, and a replaced file leaves nothing on the disk."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ SECRET = b"erased weights"
 
 @pytest.fixture
 def blocks(tmp_path):
-    """Give a hard link to a file: it shows what the disk still holds once the file is gone."""
+    """Return a function that hard-links a file, to show what the disk holds once it is removed."""
 
     def link(path):
         os.link(path, witness := tmp_path / f"witness-{path.stat().st_ino}")

@@ -27,7 +27,7 @@ def test_a_whole_roster_at_the_limit_does_not_wrap(limit, parties, fraction):
 
 
 @pytest.mark.parametrize("value", [1.0001, -1.0001, np.nan, np.inf])
-def test_a_value_off_the_grid_is_refused_and_not_saturated(value):
+def test_a_value_outside_the_quantisers_range_is_refused_and_not_saturated(value):
     with pytest.raises(OutOfRangeError):
         FixedPoint(limit=1, parties=3).encode(np.array([0.0, value]))
 

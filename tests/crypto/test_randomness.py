@@ -61,7 +61,7 @@ def test_a_signature_fits_one_domain_and_one_split():
 
 @pytest.mark.parametrize("maths", [np, torch])
 def test_the_noise_goes_on_past_what_53_bits_reach(monkeypatch, maths):
-    """The rarest first draw, four times over, and then a middling one."""
+    """Four draws of the rarest value and then 0.5 give noise beyond the reach of 53 bits."""
     rarest, source = 1 - 2.0**-53, SecureRandom()
     draws = iter([[rarest, 0], [rarest], [rarest], [rarest], [0.5]])
     monkeypatch.setattr(source, "uniform", lambda _: np.array(next(draws), np.float64))

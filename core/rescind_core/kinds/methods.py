@@ -1,4 +1,4 @@
-"""The erasure methods, and what holds of each. The verifier reads these facts too."""
+"""The erasure (unlearning) methods, and the facts about each. The verifier reads these too."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,20 +13,24 @@ Method = Literal[
 
 
 class Loss(StrEnum):
-    """What a round of repair aims at. Several methods differ in nothing else."""
+    """The objective of a round of unlearning. Several methods differ in nothing else.
+
+    "Retained" rows stay in use, and "forgotten" rows are those being erased. The values are stored
+    in ledgers.
+    """
 
     RETAIN = "retain"
-    """Training's own objective, in steps so short that everyone's scores stay."""
+    """FUSED for persons: the training loss on retained rows, in very small steps."""
     OVERWRITE = "overwrite"
-    """The labels of the retained rows, in steps that are to overwrite what a silo taught."""
+    """FUSED for a silo: the training loss on retained rows, in steps that overwrite its part."""
     RECOVER = "recover"
-    """The same, after rounds of forgetting."""
+    """Recovery: the training loss on retained rows, after rounds of FedQUIT or SCRUB."""
     MEND = "mend"
-    """The same, after a subtraction, which leaves the model far off."""
+    """Recovery after a subtraction, which leaves the model much further from a good one."""
     RULE_OUT = "rule-out"
-    """The labels, and FedQUIT's teacher on the rows of an erased class."""
+    """FUSED for a class: true labels on retained rows, and FedQUIT's teacher on forgotten ones."""
     FEDQUIT = "fedquit"
-    """That teacher, on the forgotten rows alone."""
+    """FedQUIT's teacher, on the forgotten rows alone."""
     SCRUB = "scrub"
     BAD_TEACHER = "bad-teacher"
     NEWTON = "newton"
@@ -37,17 +41,17 @@ class Loss(StrEnum):
 class MethodFacts:
     title: str
     receipt: str
-    """What it did, for the person who asked to be erased."""
+    """What the method did, as the receipt tells it to the person who asked to be erased."""
     losses: frozenset[Loss]
-    """What its rounds aim at. A charge with another loss is no evidence that this method ran."""
+    """The losses that its rounds use. A charge with another loss does not show that it ran."""
     exact: bool
     """Whether it starts again from weights that never saw the erased data."""
     keeps_dp: bool
     """Whether an erased person's guarantee from differential privacy still holds afterwards."""
     rereads_with: Loss | None
-    """The loss under which it reads the erased rows again, if it does."""
+    """The loss with which it reads the erased rows again, or None if it never reads them."""
     singles_out: bool
-    """Whether a sum, or a part of one, holds only what the filing silo contributes."""
+    """Whether a sum, or a part of one, holds only the requesting silo's contribution."""
     dense: bool
     """Whether it trains an adapter that covers every weight."""
     keeps_history: bool
@@ -163,4 +167,4 @@ METHODS: Mapping[Method, MethodFacts] = {
 REREADING: Mapping[Loss, Method] = {
     facts.rereads_with: method for method, facts in METHODS.items() if facts.rereads_with
 }
-"""The losses that read erased rows again, each with the method that a request must name for it."""
+"""The losses that read erased rows again. Each is allowed only for a request with its method."""

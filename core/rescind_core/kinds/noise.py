@@ -8,7 +8,7 @@ from rescind_core.kinds.risks import Risk
 
 NoiseMode = Literal["local", "distributed", "central"]
 StoredNoiseMode = Literal["nobody", "peers", "coordinator"]
-"""A ledger spells each mode as the party that it trusts, in the field `trusts`."""
+"""How a ledger's field `trusts` stores each mode: as the party that is trusted to add noise."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,9 +17,9 @@ class NoiseFacts:
     protection: str
     """How an update is protected as it leaves the silo."""
     risk: Risk | None
-    """What each silo's policy must allow."""
+    """The risk that each silo's policy must allow for this mode, if any."""
     assumption: str | None
-    """What ε then rests on. The verifier holds certificates to these words, so they are fixed."""
+    """What ε then assumes. The text is fixed, as the verifier compares certificates with it."""
     default_rounds: int
 
 

@@ -1,4 +1,4 @@
-"""The risks that a silo takes only if its policy allows them, each in one set of words."""
+"""The risks that a silo takes only if its policy allows them, and the text that describes each."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from rescind_core.errors import InputError
 
 Risk = Literal["no-privacy", "pairs", "alone", "distributed-noise", "central-noise"]
-"""As `rescind silo policy --allow` names them."""
+"""The names that `rescind silo policy --allow` takes."""
 
 
 class RiskFacts(NamedTuple):
@@ -14,7 +14,7 @@ class RiskFacts(NamedTuple):
     """Completes "The policy does not allow ..."."""
     warning: str
     alternative: str
-    """How a job or a request can do without it."""
+    """How to change the job or the request so that it does not have this risk."""
 
 
 RISKS: Mapping[Risk, RiskFacts] = {
@@ -30,8 +30,11 @@ RISKS: Mapping[Risk, RiskFacts] = {
     ),
     "alone": RiskFacts(
         subject="sums that hold one silo's part alone",
-        warning="With this erasure method, one sum holds only what the filing silos must forget.",
-        alternative="Leave out --method",
+        warning=(
+            "With this erasure method, one sum holds only the requesting silos' contribution "
+            "from the erased rows."
+        ),
+        alternative="Choose another --method, such as auto",
     ),
     "distributed-noise": RiskFacts(
         subject="distributed noise",
@@ -52,6 +55,7 @@ def policy_field(risk: Risk) -> str:
 
 
 def not_allowed(silo: str, risk: Risk) -> InputError:
+    """Return the error for a job or a request that has a risk which the silo's policy forbids."""
     subject, warning, alternative = RISKS[risk]
     return InputError(
         f"The policy of {silo} does not allow {subject}. {warning}",

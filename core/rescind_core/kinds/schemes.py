@@ -10,12 +10,13 @@ Scheme = Literal["masking", "ckks"]
 @dataclass(frozen=True, kw_only=True)
 class SchemeFacts:
     protection: str
+    """How an update is hidden as it leaves the silo, as the review of a job says it."""
     readers: str
     """Who learns a sum."""
     caveat: str | None
-    """Set where fewer colluders than the threshold allows for could read one silo's update."""
+    """A warning, if fewer colluders than the threshold tolerates could read one silo's update."""
     allows_partial_noise: bool
-    """Whether an update may enter it without the silo's full noise."""
+    """Whether it may be used with distributed or central noise."""
 
 
 SCHEMES: Mapping[Scheme, SchemeFacts] = {

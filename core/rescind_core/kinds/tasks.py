@@ -23,7 +23,7 @@ class Purpose(StrEnum):
 
 
 Cohort = Literal["everyone", "training", "holdout"]
-"""Whose rows a task reads: all persons', those that are trained on, or those that are held out."""
+"""Which persons a task reads: all, those in the training set, or those in the holdout."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,19 +31,19 @@ class TaskFacts:
     release: str
     """What leaves the silo, as the review of a job and the report say it."""
     answer: Literal["counts", "update", "running total"]
-    """Counts over persons, a change of weights, or the total of updates that were paid for."""
+    """What it returns: counts, a model update, or the total of updates already charged."""
     cohort: Cohort | None
     """None for a task that reads no data, and so has no noise and no charge."""
     budget_line: str | None
-    """Under which name `rescind plan` shows its share of the job's budget."""
+    """The line of `rescind plan` that shows its share of the job's budget."""
     for_erasure: bool
-    """Whether a silo still answers it after withdrawing from the job."""
+    """Whether it serves an erasure. A silo answers such tasks even after withdrawing from a job."""
     trains: bool
-    """Whether it is ordinary training, which alone may rely on noise that others add."""
+    """Whether it is ordinary training. Only that may use distributed or central noise."""
     weights: Literal["none", "dropped", "kept"]
-    """Whether it runs a model, and whether the silo keeps that model for later adapters."""
+    """What a silo does with the task's model: needs none, drops it, or keeps it for later tasks."""
     losses: frozenset[Loss] = frozenset({Loss.RETAIN})
-    """What it may aim at. A task that names no loss has the default."""
+    """The losses that it may name. A task that names none has `Loss.RETAIN`."""
 
 
 TASKS: Mapping[Purpose, TaskFacts] = {
@@ -94,7 +94,7 @@ TASKS: Mapping[Purpose, TaskFacts] = {
         losses=frozenset({Loss.RETAIN, Loss.OVERWRITE, Loss.RULE_OUT, Loss.MEND}),
     ),
     Purpose.REPAIR: TaskFacts(
-        release="For an erasure: updates of the repair",
+        release="For an erasure: updates from unlearning",
         answer="update",
         cohort="training",
         budget_line="erasure reserve",
@@ -104,7 +104,7 @@ TASKS: Mapping[Purpose, TaskFacts] = {
         losses=frozenset(Loss),
     ),
     Purpose.RETRAINING: TaskFacts(
-        release="For an erasure: updates of a new training",
+        release="For an erasure: updates from retraining",
         answer="update",
         cohort="training",
         budget_line="erasure reserve",

@@ -64,7 +64,7 @@ def test_extreme_and_sparse_vectors_come_out_with_the_noise_that_the_scale_allow
     assert np.abs(errors).max() < 0.3
 
 
-def test_a_word_that_could_overflow_the_sum_is_refused():
+def test_a_value_that_could_overflow_the_sum_is_refused():
     with pytest.raises(ValueError, match="no room"):
         Packing(parties=3, length=1).pack(np.array([largest_word(3) + 1], np.uint32))
 

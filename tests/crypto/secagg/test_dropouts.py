@@ -14,13 +14,13 @@ from tests.support.sums import ORDERS, SCHEMES, Sum
 
 both = pytest.mark.parametrize("scheme", SCHEMES)
 INPUT, NEVER = 3, 6
-"""Places in ORDERS. A silo leaves at the first order that it gets from its own place on."""
+"""Indices into ORDERS. A silo drops out at the first command that it gets from its index on."""
 MID_UPLOAD, AT_RESEND = "mid-upload", "at resend"
 FATES = [*range(NEVER), MID_UPLOAD, AT_RESEND]
 
 
 def doom(attempt, fates):
-    """Give each silo its fate, and return those whose vectors must be in the sum."""
+    """Make each silo drop out as given, and return those whose vectors must be in the sum."""
     resending = MID_UPLOAD in fates
     for member, fate in zip(attempt.members, fates, strict=True):
         if fate == MID_UPLOAD:

@@ -37,7 +37,7 @@ def assert_dropped_alone(attempt, culprit, reason, *, counted=False):
 
 
 def asked_everything(attempt, order):
-    """Return a silo that gets this order."""
+    """Return a silo that gets this command."""
     return attempt.in_turn()[-1 if order == "decrypt" else 0]
 
 

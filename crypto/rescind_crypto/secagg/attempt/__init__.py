@@ -1,1 +1,7 @@
-"""What masking and CKKS share: one attempt's terms, its steps, its sealed boxes and its inputs."""
+"""What masking and CKKS share.
+
+- `terms`: what the parties agree on, and the signed transcript.
+- `steps`: the order of the messages.
+- `boxes`, `disputes`: secrets that one silo encrypts to another, and complaints about them.
+- `inputs`: the coordinator's total of the vectors as they arrive.
+"""

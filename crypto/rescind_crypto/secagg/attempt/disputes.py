@@ -1,11 +1,14 @@
-"""Who leaves an attempt when a silo says that what it was dealt is bad."""
+"""Deciding which silos to drop when one complains of the share or the key that it was sent."""
 
 from collections import Counter
 from collections.abc import Collection
 
 
 class Disputes:
-    """The coordinator cannot look into a box, so it knows only that one of the two is at fault."""
+    """The complaints of one attempt, as pairs of an accuser and a dealer.
+
+    The coordinator cannot decrypt a box, so it knows only that one of the two is at fault.
+    """
 
     def __init__(self) -> None:
         self._pairs: set[tuple[str, str]] = set()
@@ -18,7 +21,10 @@ class Disputes:
         return {accuser for accuser, _ in self._pairs}
 
     def settle(self) -> dict[str, str]:
-        """Return who must go, and why: whoever is in most disputes, and in a tie the dealer."""
+        """Return the silos to drop, each with the reason.
+
+        The silo in the most disputes goes first, until none is left. A tie goes against the dealer.
+        """
         pairs, leaving = self._pairs, {}
         while pairs:
             accused = Counter(dealer for _, dealer in pairs)

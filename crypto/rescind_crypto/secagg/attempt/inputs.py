@@ -1,7 +1,8 @@
-"""The coordinator's running total. It adds each piece as it arrives, and holds no silo's vector.
+"""The coordinator's total of the silos' hidden vectors, added piece by piece as they arrive.
 
-So a vector that breaks off cannot be taken out again. The total then starts over, and the others
-send once more what they sent before, which tells nothing new and costs no budget.
+No single vector is kept, so one that breaks off cannot be subtracted again. The total then starts
+over, and the other silos send the same vectors again. That reveals nothing new, and costs no
+budget.
 """
 
 from collections import Counter
@@ -46,16 +47,17 @@ class Inputs:
 
     @property
     def spoiled(self) -> bool:
+        """Whether the total holds part of a vector that was never finished."""
         return not self._received.keys() <= self._whole
 
     def start_over(self) -> None:
-        """Await the vectors that were whole, again. Each time, they are at least one fewer."""
+        """Clear the total, and await the finished vectors again. Each restart has fewer silos."""
         self._steps.close(Step.INPUT, self._whole, then=Step.INPUT)
         self._total.clear()
         self._received, self._whole = Counter(), set()
 
     def close(self) -> list[str]:
-        """Return the survivors."""
+        """End the step, and return the survivors: the silos whose whole vector is in the total."""
         if self.spoiled:
             raise RuntimeError("an unfinished vector is in the total")
         self._steps.close(Step.INPUT, self._whole, then=Step.CONFIRMATION)

@@ -1,4 +1,4 @@
-"""The order of an attempt, as each side holds the other to it."""
+"""The order of an attempt's steps, which each side enforces on the other."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ class Step(Enum):
 
 
 class SiloSteps:
-    """A step out of turn, or any error within one, ends the attempt for good."""
+    """A silo's place in the steps. A step out of turn, or any error in one, ends the attempt."""
 
     def __init__(self, first: Step) -> None:
         self._current = first
@@ -35,7 +35,7 @@ class SiloSteps:
 
 
 class CoordinatorSteps:
-    """Each step takes one message from each silo that it awaits."""
+    """The coordinator's place in the steps. Each takes one message from each awaited silo."""
 
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
@@ -53,7 +53,7 @@ class CoordinatorSteps:
         self._awaited.remove(silo)
 
     def close(self, step: Step, finished: Collection[str], *, then: Step) -> None:
-        """Go on with those who finished, if they are enough."""
+        """End a step, and go on with the silos that finished it. Raise if they are too few."""
         if self._current is not step:
             raise RuntimeError(f"the step {step.name} is not the open one")
         self._current = Step.OVER

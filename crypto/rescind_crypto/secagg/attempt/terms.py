@@ -1,4 +1,4 @@
-"""What every party to one attempt at a sum agrees on."""
+"""What every party to one attempt at a sum agrees on, and the transcript that the silos sign."""
 
 from collections.abc import Collection, Mapping, Sized
 from dataclasses import dataclass
@@ -19,9 +19,11 @@ class Keys:
     """A silo's fresh public values for one attempt, signed by its long-term identity."""
 
     seal_key: bytes
+    """The X25519 key with which boxes for this silo are encrypted."""
     mask_key: bytes
+    """The X25519 key from which pairwise masks derive. Empty with CKKS."""
     seed_commitment: bytes
-    """Both are empty with CKKS."""
+    """The commitment to the seed of the self mask. Empty with CKKS."""
     signature: bytes
 
     @property
@@ -48,10 +50,11 @@ class Terms:
 
     @cached_property
     def points(self) -> dict[str, int]:
-        """Where each silo's Shamir shares lie."""
+        """Each silo's x-coordinate in Shamir's secret sharing."""
         return {name: point for point, name in enumerate(sorted(self.roster), start=1)}
 
     def require_quorum(self, silos: Collection[str], *, among: Collection[str]) -> None:
+        """Raise unless `silos` are a subset of `among`, and at least the threshold in number."""
         if not set(silos) <= set(among):
             raise ProtocolError("a silo is listed that did not finish the step before")
         if len(set(silos)) < self.threshold:
@@ -68,7 +71,7 @@ class Terms:
         self.roster[silo].verify(keys.signature, "keys", self.digest, silo.encode(), *keys.values)
 
     def check_key_list(self, keys: Mapping[str, Keys], silo: str, own: Keys) -> None:
-        """Check the list as `silo` must, before it seals anything to those keys."""
+        """Check the relayed keys, as `silo` must before it encrypts anything to them."""
         self.require_quorum(keys, among=self.roster)
         if keys.get(silo) != own:
             raise ProtocolError("this silo's own keys are missing or changed")
@@ -78,22 +81,30 @@ class Terms:
     def check_agreement(
         self, signatures: Mapping[str, bytes], transcript: bytes, survivors: Collection[str]
     ) -> None:
-        """Each silo signs one transcript, so no other can gather a threshold of signatures."""
+        """Check that at least a threshold of the survivors signed this transcript.
+
+        An honest silo signs only one, so with the tolerated number of colluders no other transcript
+        can gather a threshold of signatures too.
+        """
         self.require_quorum(signatures, among=survivors)
         for signer, signature in signatures.items():
             self.roster[signer].verify(signature, "agreement", transcript)
 
     def after_keys(self, keys: Mapping[str, Keys]) -> bytes:
-        """Start the transcript. It holds each silo's fresh keys, so nothing old fits it."""
+        """Return the initial transcript. It covers the fresh keys, so no old message fits it."""
         listed = (bind("keys", name.encode(), *keys[name].values) for name in sorted(keys))
         return bind("transcript", self.digest, *listed)
 
 
 def extend(transcript: bytes, silos: Collection[str]) -> bytes:
-    """Add who finished a step. Silos that were told different lists part ways from here."""
+    """Return the transcript, extended by the silos that finished a step.
+
+    Silos that were told different lists get different transcripts, and reject each other's
+    signatures.
+    """
     return bind("transcript", transcript, *(name.encode() for name in sorted(set(silos))))
 
 
 def commit(secret: bytes) -> bytes:
-    """Commit to a value that is random and long, and so cannot be guessed from its hash."""
+    """Return a hash commitment. It has no salt, so it hides only a long, random value."""
     return bind("commitment", secret)

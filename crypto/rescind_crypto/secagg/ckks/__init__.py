@@ -1,6 +1,8 @@
-"""The secure sum under CKKS (Cheon et al., 2017), with one key that the silos share.
+"""Secure aggregation by CKKS encryption (Cheon et al., 2017), under one key that the silos share.
 
-Both sides are state machines without I/O. docs/explanation/secure-aggregation.md lists the messages.
+`silo` and `coordinator` are the two sides, as state machines without I/O, and `messages` has what
+silos sign. `packing` fits the vector into ciphertexts, `cipher` calls SEAL, and `mac` authenticates
+the sum. docs/explanation/secure-aggregation.md lists the messages.
 """
 
 from rescind_crypto.secagg.ckks.coordinator import CkksCoordinator

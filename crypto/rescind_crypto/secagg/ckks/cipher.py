@@ -1,4 +1,4 @@
-"""The one place that calls SEAL, through TenSEAL's bindings. Words go in, and words come out."""
+"""Encrypting, adding and decrypting encoded vectors. Only this module calls SEAL (via TenSEAL)."""
 
 import functools
 import os
@@ -27,7 +27,10 @@ def context(ring: int) -> Any:
 
 
 def polynomial_bytes(packing: Packing) -> int:
-    """Return the most that one takes. A key is one, as is a fresh ciphertext; a sum is two."""
+    """Return the most bytes that one serialised polynomial takes.
+
+    A key is one polynomial, and so is a fresh ciphertext. A sum of ciphertexts is two.
+    """
     return 8 * packing.ring + 1024
 
 
@@ -44,7 +47,10 @@ class Cipher:
         self._decryptor = sealapi.Decryptor(seal, secret)
 
     def encrypt(self, vector: EncodedVector) -> Iterator[bytes]:
-        """Under the secret key itself, the random half of each ciphertext travels as its seed."""
+        """Yield the vector's ciphertexts.
+
+        Encryption is symmetric, so the random half of each ciphertext is sent as a short seed.
+        """
         packing, plain = self._packing, sealapi.Plaintext()
         for piece in pieces_of(vector, packing.words):
             slots = packing.pack(piece).view(np.complex128)
@@ -52,7 +58,10 @@ class Cipher:
             yield _save(self._encryptor.encrypt_symmetric(plain))
 
     def decrypt(self, ciphertexts: Iterable[bytes]) -> EncodedVector:
-        """Round off the noise, which would give the key away (Li and Micciancio, 2021)."""
+        """Decrypt, and round to integers.
+
+        The unrounded result would reveal the key through its noise (Li and Micciancio, 2021).
+        """
         packing, plain, pieces = self._packing, sealapi.Plaintext(), []
         for ciphertext in ciphertexts:
             self._decryptor.decrypt(_load_ciphertext(ciphertext, packing), plain)
@@ -101,7 +110,7 @@ def _load(target: Any, data: bytes, packing: Packing) -> Any:
         os.write(descriptor, data)
         try:
             target.load(context(packing.ring), path)
-        except Exception:  # The bindings turn each kind of C++ exception into another of Python's.
+        except Exception:  # The bindings raise a different class for each kind of C++ exception.
             raise ProtocolError("SEAL rejects a ciphertext or a key") from None
     return target
 
@@ -114,7 +123,7 @@ def _save(source: Any) -> bytes:
 
 @contextmanager
 def _memory_file() -> Iterator[tuple[int, str]]:
-    """The bindings save and load by path alone, and a key must not touch a disk."""
+    """Yield a file in memory. The bindings only take paths, and a key must not touch a disk."""
     descriptor = os.memfd_create("seal")
     try:
         yield descriptor, f"/proc/self/fd/{descriptor}"

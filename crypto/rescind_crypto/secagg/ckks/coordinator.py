@@ -19,7 +19,7 @@ from rescind_crypto.secagg.ckks.packing import Packing
 
 
 class CkksCoordinator:
-    """In each step, `add_…` takes the silos' messages as they come and `close_…` ends it.
+    """In each step, `add_…` takes one silo's message, and `close_…` ends the step.
 
     After a `ProtocolError` from `add_…`, that silo counts as dropped, and the others go on.
     """
@@ -38,11 +38,14 @@ class CkksCoordinator:
         self.inputs = Inputs(self._steps, self._total)
         self._tags: dict[str, bytes] = {}
         self._signatures: dict[str, bytes] = {}
-        self._digests: dict[str, bytes] = {}  # Of what each decryptor found.
+        self._digests: dict[str, bytes] = {}  # By silo: the digest of the sum that it decrypted.
         self._sent: dict[bytes, bytes] = {}  # The latest sum that was sent, by its digest.
 
     def in_turn(self, silos: Collection[str]) -> list[str]:
-        """Order silos anew for each attempt, so that making keys and decrypting go round."""
+        """Return the silos in an order that changes with each attempt.
+
+        That rotates who makes the key and who decrypts.
+        """
         return sorted(silos, key=lambda silo: bind("turn", self._terms.digest, silo.encode()))
 
     def add_keys(self, silo: str, keys: Keys) -> None:
@@ -58,7 +61,7 @@ class CkksCoordinator:
         return dict(self._keys)
 
     def add_key(self, silo: str, key: SharedKey, sealed: Mapping[str, bytes]) -> None:
-        """Take a maker's key and boxes, which are then to be delivered."""
+        """Take the shared key and its boxes from the silo that made it, to relay to the others."""
         self._steps.receive(Step.DEALING, silo)
         key.verify(self._terms)
         if (
@@ -81,7 +84,7 @@ class CkksCoordinator:
         self._opened.add(silo)
 
     def close_complaints(self) -> bool:
-        """Say whether the key stands. If not, another silo must make one."""
+        """Return whether the key is accepted. If not, another silo must make one."""
         leaving = self.disputes.settle()
         if self._key.maker in leaving:
             self._steps.close(Step.OPENING, self._opened, then=Step.DEALING)
@@ -90,7 +93,7 @@ class CkksCoordinator:
         return True
 
     def add_tag(self, silo: str, tag: bytes) -> None:
-        """Finish a silo's input."""
+        """Take the MAC tag that ends a silo's input."""
         if len(tag) != mac.TAG_BYTES:
             raise ProtocolError("the tag is not of the right size")
         self.inputs.finish(silo)
@@ -120,19 +123,22 @@ class CkksCoordinator:
 
     @property
     def wants_sum(self) -> bool:
-        """The second decryptor sends only a digest, which as a rule confirms the first's sum."""
+        """Whether the next silo to decrypt must send the sum itself.
+
+        The second sends only a digest, which is enough if it confirms the first's sum.
+        """
         return len(self._digests) != 1
 
     def add_decryption(self, silo: str, digest: bytes, total: bytes) -> None:
         self._steps.receive(Step.RESULT, silo)
         if self.wants_sum:
             if len(total) != 4 * self._terms.length or digest_of([total]) != digest:
-                raise ProtocolError("the sum does not have the agreed length, or its digest")
+                raise ProtocolError("the sum has the wrong length, or does not match its digest")
             self._sent = {digest: total}
         self._digests[silo] = digest
 
     def result(self) -> tuple[EncodedVector, list[str]] | None:
-        """Once two silos have found the same sum, return it, and those who found another."""
+        """Return the sum and the silos that decrypted another, or None until two silos agree."""
         for digest, total in self._sent.items():
             dissenters = [silo for silo, found in self._digests.items() if found != digest]
             if len(self._digests) - len(dissenters) >= 2:

@@ -1,7 +1,9 @@
 """A linear one-time MAC: the tags of some vectors add up to the tag of their sum.
 
-A silo's tag is ⟨k, x⟩ plus a pad of its own, modulo a prime. The pads hide k, whose entries have
-64 bits, so any other vector or set of silos passes with a chance of at most 2⁻⁶⁴.
+A silo checks it before it returns a decryption, so that the coordinator cannot use the silo as a
+decryption oracle. A silo's tag is ⟨k, x⟩ plus a pad of its own, modulo a prime. The pads hide k,
+whose entries have 64 bits, so any other vector or set of silos passes with a probability of at most
+2⁻⁶⁴.
 """
 
 from collections.abc import Iterable
@@ -14,8 +16,8 @@ from rescind_crypto.secagg.attempt.boxes import derive
 
 PRIME = 2**127 - 1
 TAG_BYTES = 16
-_LIMBS = 4  # Of 16 bits each.
-_AT_ONCE = 2**14  # So many products of a limb and a word fit 64 bits with room to spare.
+_LIMBS = 4  # Each entry of k is split into four limbs of 16 bits.
+_AT_ONCE = 2**14  # This many products of a limb and a 32-bit value add up within 64 bits.
 
 
 def tag(secret: bytes, transcript: bytes, vector: EncodedVector, silos: Iterable[str]) -> bytes:

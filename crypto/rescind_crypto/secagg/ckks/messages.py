@@ -16,12 +16,13 @@ class SharedKey:
     """The public part of an attempt's key. Each silo also gets the secret, in a box of its own."""
 
     maker: str
+    """The silo that made the key."""
     seal_key: bytes
-    """The maker's half of each box's key."""
+    """The maker's public X25519 key, from which each box's key is agreed."""
     commitment: bytes
-    """To the secret, from which the MAC's keys derive too."""
+    """The commitment to the secret. The MAC's keys derive from that secret too."""
     wrapped: bytes
-    """SEAL's secret key, sealed under the secret."""
+    """SEAL's secret key, encrypted under the secret."""
     signature: bytes = b""
 
     @classmethod
@@ -40,7 +41,7 @@ class SharedKey:
 
 @dataclass(frozen=True, kw_only=True)
 class Agreement:
-    """The only thing that may be decrypted under a key."""
+    """The sum that the silos agree to decrypt. Nothing else may be decrypted under their key."""
 
     survivors: frozenset[str]
     ciphertexts: bytes

@@ -1,8 +1,8 @@
-"""How 32-bit words fill a ciphertext, so that their sum comes out exact.
+"""Packing 32-bit integers ("words") into CKKS slots, so that their sum decrypts exactly.
 
-A CKKS number has room for a dozen bits more than a word. So each carries one word in its low 32
-bits, and above them one digit of an extra word that it shares with its neighbours. Digits add up
-without carrying, as the words do.
+A CKKS number has room for about a dozen bits more than a word. So each carries one word in its low
+32 bits, and above them one digit of an extra word that is spread over several numbers. There is
+room for the digits, and for the words, of all silos to add up without a carry.
 """
 
 import itertools
@@ -17,11 +17,13 @@ from rescind_crypto.randomness import SecureRandom
 
 MODULUS_BITS = 60
 
-_NOISE_VARIANCE = 10.5  # Of a coefficient: SEAL's centred binomial.
-# Encoding rounds each coefficient. For a sparse vector those errors would pile up in one slot, so
-# a dither of this deviation makes them independent, with a variance of 1/12.
+_NOISE_VARIANCE = 10.5  # Of one coefficient's encryption noise: SEAL's centred binomial.
+# Encoding rounds each coefficient. For a sparse vector those errors would pile up in one slot.
+# Random dither with this standard deviation makes them independent, with a variance of 1/12.
 _DITHER = 0.7
-_DEVIATIONS = 10  # So a number is rounded wrongly about once in 10²³, and then the MAC fails.
+# The rounding boundary is this many standard deviations of the noise away. A number is then
+# rounded wrongly about once in 10²³, and the MAC catches it.
+_DEVIATIONS = 10
 _LOW = 2**32
 
 
@@ -29,7 +31,7 @@ class Packing:
     def __init__(self, *, parties: int, length: int) -> None:
         # A larger ring takes fewer calls, and a smaller one wastes less on a short vector.
         self.ring = 16_384 if length >= 2**19 else 4096
-        """A ciphertext has half as many complex slots, and so holds this many real numbers."""
+        """The ring dimension. A ciphertext holds this many real numbers, two to a complex slot."""
         self._largest = largest_word(parties)
         variance = parties * (_NOISE_VARIANCE + _DITHER**2 + 1 / 12)
         self.scale = 2 * _DEVIATIONS * math.sqrt(variance * self.ring / 2)
@@ -42,14 +44,14 @@ class Packing:
         extra = self.ring // digits
         self._carriers = [slice(place * extra, (place + 1) * extra) for place in range(digits)]
         self.words = self.ring + extra
-        """How many one ciphertext holds."""
+        """How many 32-bit values one ciphertext holds."""
         self.ciphertexts = math.ceil(length / self.words)
 
     def pack(self, words: EncodedVector) -> NDArray[np.float64]:
-        """Return the numbers of one ciphertext."""
+        """Return the real numbers that carry one ciphertext's part of the vector."""
         signed, values = words.view(np.int32), np.zeros(self.words)
         if not -self._largest <= signed.min() <= signed.max() <= self._largest:
-            raise ValueError("a word leaves no room for the other silos' words")
+            raise ValueError("a value leaves no room for the other silos' values")
         values[: len(signed)] = signed
         numbers, rest = values[: self.ring], values[self.ring :]
         for span in self._carriers:

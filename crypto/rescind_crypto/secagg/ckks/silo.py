@@ -1,4 +1,4 @@
-"""A silo's side of one CKKS sum. It assumes that the coordinator lies."""
+"""A silo's side of one CKKS sum. It trusts nothing that the coordinator says."""
 
 import dataclasses
 import os
@@ -22,7 +22,7 @@ from rescind_crypto.secagg.ckks.packing import Packing
 
 
 class WrongSumError(ProtocolError):
-    """The decryption is not the sum of what the agreed survivors tagged."""
+    """The decrypted sum fails its MAC, so it is not the sum of the agreed survivors' vectors."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,10 +33,10 @@ class _HeldKey:
 
 
 class CkksSilo:
-    """Show `keys`, then call the methods in the order written.
+    """Send `keys`, and then call the methods in the order in which they are defined.
 
-    Only the maker calls `make_key`. If its boxes are bad, another silo makes a key, and `open`
-    comes again. `pieces` may be repeated, and all else runs once.
+    Only the silo that is chosen as the maker calls `make_key`. If its boxes are bad, another silo
+    makes a key, and `open` is called again. `pieces` may be repeated. Every other method runs once.
     """
 
     _key: _HeldKey
@@ -57,7 +57,7 @@ class CkksSilo:
 
     @property
     def largest_sum(self) -> int:
-        """The bytes that the encrypted sum may take."""
+        """The most bytes that the encrypted sum may take."""
         return 2 * polynomial_bytes(self._packing) * self._packing.ciphertexts
 
     def make_key(self, keys: Mapping[str, Keys]) -> tuple[SharedKey, dict[str, bytes]]:
@@ -83,7 +83,7 @@ class CkksSilo:
             return dataclasses.replace(key, signature=signature), sealed
 
     def open(self, key: SharedKey, box: bytes) -> list[str]:
-        """Keep the key. If the box does not give it, return its maker's name as a complaint."""
+        """Decrypt and keep an offered key. Return the complaints: its maker if that fails."""
         with self._steps.take(Step.OPENING, then=Step.OPENING):
             key.verify(self._terms)
             if key.maker in self._offered:
@@ -94,14 +94,14 @@ class CkksSilo:
             return [] if self._offered[key.maker] else [key.maker]
 
     def accept(self, maker: str) -> None:
-        """Settle on a key. This comes before the vector, so a refusal costs no budget."""
+        """Choose that maker's key. This comes before the vector, so a refusal costs no budget."""
         with self._steps.take(Step.OPENING, then=Step.INPUT):
             if (held := self._offered.get(maker)) is None:
                 raise ProtocolError("this silo holds no key of that maker")
             self._key = held
 
     def contribute(self, vector: EncodedVector) -> bytes:
-        """Return the vector's tag."""
+        """Keep the vector for `pieces`, and return its MAC tag."""
         with self._steps.take(Step.INPUT, then=Step.CONFIRMATION):
             self._terms.require_length(vector)
             self._vector = vector
@@ -117,7 +117,7 @@ class CkksSilo:
         with self._steps.take(Step.CONFIRMATION, then=Step.RESULT):
             self._terms.require_quorum(agreement.survivors, among=self._terms.roster)
             if self._name not in agreement.survivors:
-                raise ProtocolError("this silo is not on the list")
+                raise ProtocolError("this silo is not among the survivors")
             del self._vector
             self._agreement = agreement
             return self._identity.sign("agreement", agreement.transcript(self._key.transcript))
@@ -125,7 +125,7 @@ class CkksSilo:
     def decrypt(
         self, signatures: Mapping[str, bytes], ciphertexts: Sequence[bytes]
     ) -> EncodedVector:
-        """Return the sum in whole numbers, if it is the agreed one and its tag holds."""
+        """Return the decrypted sum, if enough survivors signed it and its MAC is valid."""
         with self._steps.take(Step.RESULT, then=Step.OVER):
             key, agreed = self._key, self._agreement
             transcript = agreed.transcript(key.transcript)

@@ -18,7 +18,7 @@ from rescind_crypto.secagg.masking.masks import Mask, Masker, pair_mask, self_ma
 
 
 class BadDealerError(ProtocolError):
-    """The shares that a silo dealt, each as committed to, do not give its secret."""
+    """A silo's shares match their commitments, but do not reconstruct its secret."""
 
     def __init__(self, dealer: str) -> None:
         super().__init__(f"the masks of {dealer} cannot be removed")
@@ -26,7 +26,7 @@ class BadDealerError(ProtocolError):
 
 
 class MaskingCoordinator:
-    """In each step, `add_…` takes the silos' messages as they come and `close_…` ends it.
+    """In each step, `add_…` takes one silo's message, and `close_…` ends the step.
 
     After a `ProtocolError` from `add_…`, that silo counts as dropped, and the others go on.
     """
@@ -84,7 +84,10 @@ class MaskingCoordinator:
         self._opened.add(silo)
 
     def close_complaints(self) -> list[str]:
-        """Return the partners, each of whom holds good shares of all."""
+        """Return the partners: the silos that will mask with each other.
+
+        None of them has a complaint about another's shares.
+        """
         self._partners = sorted(self._opened - self.disputes.settle().keys())
         self._steps.close(Step.OPENING, self._partners, then=Step.INPUT)
         self._transcript = extend(self._transcript, self._partners)
@@ -119,13 +122,19 @@ class MaskingCoordinator:
     def unmask(self) -> EncodedVector:
         """Return the sum of the survivors' vectors, modulo 2³²."""
         self._steps.close(Step.RESULT, self._revealed, then=Step.OVER)
-        masker = Masker(mask for dealer in self._partners for mask in self._antidotes(dealer))
+        masker = Masker(
+            mask for dealer in self._partners for mask in self._cancelling_masks(dealer)
+        )
         for piece in self._total.views:
             masker.apply(piece)
-        return self._total.words
+        return self._total.vector
 
-    def _antidotes(self, dealer: str) -> list[Mask]:
-        """Undo a survivor's self mask, or make the pair masks that a dropout would have added."""
+    def _cancelling_masks(self, dealer: str) -> list[Mask]:
+        """Return the masks that cancel what is left of a silo's in the total.
+
+        For a survivor, that is its self mask, negated. For a dropout, it is the pairwise masks that
+        it would have added.
+        """
         holders, keys = sorted(self._revealed)[: self._terms.threshold], self._keys[dealer]
         secret = shamir.combine({self._terms.points[h]: self._revealed[h][dealer] for h in holders})
         if dealer in self._survivors:
@@ -143,8 +152,8 @@ class MaskingCoordinator:
 
 class _MaskedTotal:
     def __init__(self, length: int) -> None:
-        self.words = np.zeros(length, np.uint32)
-        self.views = pieces_of(self.words)
+        self.vector = np.zeros(length, np.uint32)
+        self.views = pieces_of(self.vector)
         self.pieces = len(self.views)
 
     def add(self, index: int, piece: bytes) -> None:
@@ -153,4 +162,4 @@ class _MaskedTotal:
         self.views[index] += np.frombuffer(piece, "<u4")
 
     def clear(self) -> None:
-        self.words.fill(0)
+        self.vector.fill(0)

@@ -1,4 +1,4 @@
-"""The masks that a transcript gives, and their expansion over a vector."""
+"""Deriving masks from secrets and the transcript, and applying them to a vector."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,8 +10,8 @@ from rescind_crypto.fixed_point import PIECE, EncodedVector, pieces_of
 from rescind_crypto.secagg.attempt.boxes import derive
 
 _ZEROS = memoryview(bytes(4 * PIECE))
-# Each key makes one stream, so a fixed nonce is safe. Over zeros, both modes give the same stream.
-# OpenSSL's GCM is the faster where there is AVX-512, and takes twice as long elsewhere.
+# Each key makes one stream, so a fixed nonce is safe. Encrypting zeros gives the same stream in
+# both modes. OpenSSL's GCM is faster with AVX-512, and takes twice as long as CTR without it.
 _GCM, _CTR = modes.GCM(bytes(12)), modes.CTR((2).to_bytes(16, "big"))
 _EXTENSIONS = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", ()))
 _MODE = _GCM if "AVX512" in _EXTENSIONS else _CTR
@@ -19,6 +19,8 @@ _MODE = _GCM if "AVX512" in _EXTENSIONS else _CTR
 
 @dataclass(frozen=True)
 class Mask:
+    """The key that a mask expands from, and whether the mask is added or subtracted."""
+
     key: bytes = field(repr=False)
     added: bool
 
@@ -31,12 +33,12 @@ def self_mask(seed: bytes, transcript: bytes, silo: str) -> Mask:
 
 
 def pair_mask(shared: bytes, transcript: bytes, silo: str, peer: str) -> Mask:
-    """Return `silo`'s side of a pair's mask. The two sides cancel."""
+    """Return `silo`'s side of a pairwise mask. One side adds it and the other subtracts it."""
     return Mask(derive(shared, "pair mask", transcript, *sorted((silo, peer))), added=silo < peer)
 
 
 class Masker:
-    """Applies masks to one piece after another, all of them while that piece is in the cache."""
+    """Applies masks to a vector's pieces in order. A piece gets all while it is in the cache."""
 
     def __init__(self, masks: Iterable[Mask]) -> None:
         self._streams = [

@@ -1,7 +1,8 @@
-"""What a dealer sends each holder: commitments to two shares, then the shares, sealed.
+"""A dealer's parcel for one holder: commitments to two Shamir shares, and the shares, encrypted.
 
-The coordinator reads the commitments, and the holder checks them. So a wrong share that is revealed
-is the holder's doing, and right shares that give no secret are the dealer's.
+The coordinator reads the commitments, and the holder checks them. That assigns the blame: if a
+revealed share does not match its commitment, the holder is at fault, and if matching shares do not
+reconstruct the secret, the dealer is.
 """
 
 from typing import NamedTuple
@@ -16,12 +17,13 @@ BYTES = 2 * _COMMITMENT + 2 * shamir.SHARE_BYTES + boxes.OVERHEAD
 
 
 class Pair(NamedTuple):
-    """Shares, or commitments to them. Both shares together would unmask their dealer."""
+    """The shares of a dealer's two secrets, or commitments to them."""
 
     of_mask_key: bytes
     of_seed: bytes
 
     def needed(self, *, survived: bool) -> bytes:
+        """Return the one that unmasking needs. Revealing both secrets would expose the dealer."""
         return self.of_seed if survived else self.of_mask_key
 
 

@@ -1,4 +1,4 @@
-"""A silo's side of one masked sum. It assumes that the coordinator lies."""
+"""A silo's side of one masked sum. It trusts nothing that the coordinator says."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -18,7 +18,10 @@ from rescind_crypto.secagg.masking.masks import Masker, pair_mask, self_mask
 
 
 class MaskingSilo:
-    """Show `keys`, then call the methods in the order written: `pieces` at will, the rest once."""
+    """Send `keys`, and then call the methods in the order in which they are defined.
+
+    `pieces` may be repeated. Every other method runs once.
+    """
 
     _vector: EncodedVector
 
@@ -75,7 +78,7 @@ class MaskingSilo:
             return sorted(parcels.keys() - self._held.keys())
 
     def accept(self, partners: Collection[str]) -> None:
-        """Learn whom to mask with. This comes before the vector, so a refusal costs no budget."""
+        """Fix the silos to mask with. This comes before the vector: a refusal costs no budget."""
         with self._steps.take(Step.PARTNERS, then=Step.INPUT):
             self._require_place_in(partners)
             self._held = {dealer: self._held[dealer] for dealer in partners}
@@ -105,9 +108,10 @@ class MaskingSilo:
             return self._identity.sign("agreement", self._transcript)
 
     def reveal(self, signatures: Mapping[str, bytes]) -> dict[str, bytes]:
-        """Give up one share a partner: of a survivor's seed, or of a dropout's mask key.
+        """Return one share for each partner: of a survivor's seed, or of a dropout's mask key.
 
-        Both together would unmask that partner, so the agreed list chooses, not the coordinator.
+        Both secrets together would unmask that partner's vector. So the choice follows from the
+        signed list of survivors, and the coordinator cannot ask for the other.
         """
         with self._steps.take(Step.RESULT, then=Step.OVER):
             self._terms.check_agreement(signatures, self._transcript, self._survivors)
@@ -119,7 +123,7 @@ class MaskingSilo:
     def _require_place_in(self, silos: Collection[str]) -> None:
         self._terms.require_quorum(silos, among=self._held)
         if self._name not in silos:
-            raise ProtocolError("this silo is not on the list")
+            raise ProtocolError("this silo is missing from the list of partners or survivors")
 
     def _box_key(self, peer: str, *, dealer: str, holder: str) -> bytes:
         return boxes.derive(self._seal_secrets[peer], "parcel", self._transcript, dealer, holder)
