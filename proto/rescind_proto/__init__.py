@@ -1,4 +1,9 @@
-"""The wire contract: federation.proto, its generated stubs, channel options and chunking."""
+"""The wire contract between silos, the operator and the coordinator.
+
+- federation.proto: the services and messages. `generated/` has its stubs, as `pb` and `rpc`.
+- `channel`, `address`: gRPC over mutual TLS, and HOST:PORT.
+- `chunks`: sending bulk data in pieces.
+"""
 
 from rescind_proto.generated import federation_pb2 as pb
 from rescind_proto.generated import federation_pb2_grpc as rpc

@@ -1,4 +1,4 @@
-"""HOST:PORT, as people write it."""
+"""Parsing and printing a network address of the form HOST:PORT."""
 
 import ipaddress
 import re

@@ -13,15 +13,18 @@ from rescind_proto.address import Address
 
 LARGEST_MESSAGE = 4 << 20
 LINES_AT_ONCE, BYTES_OF_LINES = 2000, 1 << 21
-"""Of a chain, in one message. A single line may be longer."""
+"""The most ledger lines, and their bytes, in one message. A single line may be longer."""
 LARGEST_BATCH = 100_000
-"""Of requests. The line that seals them all must fit a message."""
+"""The most requests in one batch. The ledger line that seals them all must fit a message."""
 REMEDY = "remedy-bin"
-"""The trailing metadata that goes with an error's cause."""
+"""The key of the trailing metadata that carries an error's remedy."""
 VERSION_MISMATCH = grpc.StatusCode.UNIMPLEMENTED
-"""How the coordinator ends a call from another version."""
+"""The status with which the coordinator refuses a call from an incompatible version."""
 FROZEN = "frozen"
-"""The metadata with which a silo connects whose ledger lacks entries, and was not handed over."""
+"""The metadata key by which a connecting silo says that its ledger has lost entries.
+
+Such a silo has not sent its ledger, and releases nothing until it is reconciled.
+"""
 _PING_MS = 20_000
 _CALLS_AT_ONCE = 32
 _MESSAGE_PREFIX_BYTES = 5
@@ -30,7 +33,7 @@ _CHUNK_FIELDS_BYTES = 6
 
 @dataclass(frozen=True, kw_only=True)
 class Credentials:
-    """All three in PEM."""
+    """The CA's certificate, and a party's own certificate and key, all in PEM."""
 
     authority: bytes
     certificate: bytes
@@ -40,7 +43,11 @@ class Credentials:
 def dial(
     address: str, credentials: Credentials, proxy: str | None = None, *, direct: bool = False
 ) -> grpc.aio.Channel:
-    """Without `proxy`, gRPC takes one from `https_proxy`, unless `no_proxy` names the host."""
+    """Return a channel to the coordinator, over mutual TLS.
+
+    Without `proxy` or `direct`, gRPC takes a proxy from `https_proxy`, unless `no_proxy` names the
+    host.
+    """
     tls = grpc.ssl_channel_credentials(
         credentials.authority, credentials.key, credentials.certificate
     )
@@ -51,22 +58,22 @@ def dial(
     ]
     if proxy:
         options.append(("grpc.http_proxy", proxy))
-    elif direct or Address.parse(address).is_loopback:  # No proxy can reach this machine's own.
+    elif direct or Address.parse(address).is_loopback:  # A proxy cannot reach our loopback.
         options.append(("grpc.enable_http_proxy", 0))
     return grpc.aio.secure_channel(address, tls, options)
 
 
 def callers_version(context: "grpc.aio.ServicerContext[Any, Any]") -> str | None:
-    """Return the version that `dial` states with every call."""
+    """Return the caller's version of Rescind, which `dial` sends as the user agent."""
     agent = dict(context.invocation_metadata() or ()).get("user-agent", "")
     found = re.match(r"rescind/([0-9a-z.]{1,20})( |$)", str(agent))
     return found[1] if found else None
 
 
 def listen(address: str, credentials: Callable[[], Credentials]) -> tuple[grpc.aio.Server, int]:
-    """Return a server, not yet started, that demands a client certificate, and its port.
+    """Return a server that requires a client certificate, and its port. It is not yet started.
 
-    `credentials` is asked at each handshake, so a new certificate needs no restart.
+    `credentials` is called at each TLS handshake, so a renewed certificate needs no restart.
     """
     shown = credentials()
 
@@ -91,7 +98,10 @@ def listen(address: str, credentials: Callable[[], Credentials]) -> tuple[grpc.a
 
 
 def _options() -> list[tuple[str, int]]:
-    """Pings keep idle links through firewalls. The server must allow them, or it hangs up."""
+    """Return the options that both ends share.
+
+    Pings keep idle connections open through firewalls. The server must allow them, or it hangs up.
+    """
     return [
         ("grpc.keepalive_time_ms", _PING_MS),
         ("grpc.keepalive_timeout_ms", _PING_MS),
@@ -109,5 +119,5 @@ def wire_bytes(message: Message) -> int:
 
 
 def piece_bytes(piece: bytes) -> int:
-    """Return the same for a chunk, to within a few bytes. To size it, protobuf would copy it."""
+    """Estimate `wire_bytes` for a chunk, to within a few bytes, without protobuf's copy of it."""
     return _MESSAGE_PREFIX_BYTES + _CHUNK_FIELDS_BYTES + len(piece)

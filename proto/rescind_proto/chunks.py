@@ -1,4 +1,4 @@
-"""Bulk data in pieces, so that gRPC's cap on a message never has to be raised."""
+"""Sending bulk data in chunks, so that gRPC's limit on a message never has to be raised."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
 
@@ -14,10 +14,10 @@ class TransferError(Exception):
 
 
 class _Checksum:
-    """GMAC under a public key, at seven times the speed of SHA-256.
+    """GMAC under a fixed, known key, as a checksum with seven times the speed of SHA-256.
 
-    It catches a lost, repeated or damaged chunk. Forgery is for TLS to stop, and weights are also
-    checked against the SHA-256 that names them.
+    It catches a lost, repeated or damaged chunk, and gives no security. TLS stops forgery, and
+    weights are also checked against the SHA-256 that names them.
     """
 
     def __init__(self) -> None:
@@ -32,6 +32,7 @@ class _Checksum:
 
 
 def frame(pieces: Iterable[bytes], command: int = 0) -> Iterator[pb.Chunk]:
+    """Yield a chunk for each piece, and then one with the checksum of them all."""
     checksum = _Checksum()
     for piece in pieces:
         checksum.update(piece)
@@ -40,7 +41,10 @@ def frame(pieces: Iterable[bytes], command: int = 0) -> Iterator[pb.Chunk]:
 
 
 async def unframe(chunks: AsyncIterable[pb.Chunk], *, limit: float) -> AsyncIterator[bytes]:
-    """Yield each piece as it comes, `limit` bytes at most. Only the end shows that all are good."""
+    """Yield each piece as it arrives, up to `limit` bytes in all.
+
+    The checksum comes last, so no piece is known to be good until the iteration ends.
+    """
     checksum = _Checksum()
     async for chunk in chunks:
         if not (piece := chunk.data):
@@ -64,6 +68,7 @@ async def join(chunks: AsyncIterable[pb.Chunk], *, limit: float) -> bytes:
 
 
 def frame_folder(files: Mapping[str, bytes]) -> Iterator[pb.Chunk]:
+    """Yield the list of paths, and then each file, as a transfer of its own."""
     for data in (pb.Folder(paths=files).SerializeToString(), *files.values()):
         yield from frame(cut(data))
 

@@ -49,7 +49,7 @@ class _RefusalEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Refusal.Value
     TRAINED_START: _Refusal.ValueType  # 19
 
 class Refusal(_Refusal, metaclass=_RefusalEnumTypeWrapper):
-    """All that a silo says of a failure. There is no free text, so no cell, id or count can leave."""
+    """Why a silo refuses a command. There is no free text, so no cell, id or count can leak this way."""
 
 REFUSAL_UNSPECIFIED: Refusal.ValueType  # 0
 NOT_APPROVED: Refusal.ValueType  # 1
@@ -101,7 +101,7 @@ class CertificateRequest(_message.Message):
     """The silo's Ed25519 key, and its signature on the request."""
     signature: _builtins.bytes
     request: _builtins.bytes
-    """PKCS #10, in PEM. Only its key is believed."""
+    """PKCS #10, in PEM. Only its public key is used, and its other fields are ignored."""
     def __init__(
         self,
         *,
@@ -138,7 +138,7 @@ Global___Certificate: _TypeAlias = Certificate  # noqa: Y015
 
 @_typing.final
 class Invitation(_message.Message):
-    """It travels as a file, in protobuf's JSON, by some way that the coordinator does not control."""
+    """An invitation to join. The silo gets it out of band, as a file in protobuf's JSON."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -154,7 +154,7 @@ class Invitation(_message.Message):
     """The coordinator's Ed25519 key."""
     authority: _builtins.str
     certificate: _builtins.str
-    """Both in PEM, and good for one `Join`."""
+    """A TLS certificate and its key, in PEM. They are good for one `Join`."""
     key: _builtins.str
     def __init__(
         self,
@@ -270,7 +270,7 @@ Global___WeightsRef: _TypeAlias = WeightsRef  # noqa: Y015
 class Head(_message.Message):
     """---- Ledgers
 
-    The signed end of a log.
+    The signed position of an entry in a ledger or log. It commits to all entries before it.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -309,7 +309,9 @@ class Lines(_message.Message):
     time: _builtins.int
     """The silo's clock, in seconds since 1970."""
     end: _builtins.str
-    """If the ledger ends with these lines: the signature of a `rescind_ledger.entries.head.LedgerEnd`."""
+    """The signature of a `rescind_ledger.entries.head.LedgerEnd`, if these are the ledger's last
+    lines.
+    """
     @_builtins.property
     def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -363,7 +365,9 @@ Global___Copy: _TypeAlias = Copy  # noqa: Y015
 
 @_typing.final
 class Relayed(_message.Message):
-    """A ledger line that the coordinator passes on. Its signature is checked against the roster."""
+    """A line of a silo's ledger, relayed by the coordinator. The receiver checks its signature against
+    the roster.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -417,22 +421,22 @@ class Task(_message.Message):
     nonce: _builtins.bytes
     """Fresh for each attempt."""
     total_size: _builtins.int
-    """The sum of the released sizes of the roster, or of its sample."""
+    """The sum of the noised dataset sizes of the roster, or of `sample`."""
     model: _builtins.str
     loss: _builtins.str
-    """For a repair: what it aims at. See `rescind_core.kinds.methods.Loss`."""
+    """For a round of unlearning: its objective. See `rescind_core.kinds.methods.Loss`."""
     shard: _builtins.int
-    """For retraining, and in a sharded job: whose round this is, and which. Both count from 0."""
+    """For retraining, and in a sharded job: the shard to train, and its round. Both count from 0."""
     round: _builtins.int
     @_builtins.property
     def coordinator_head(self) -> Global___Head: ...
     @_builtins.property
     def departures(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]:
-        """The signed requests of the silos that are out of the roster."""
+        """The signed requests that erased each departed silo from the roster."""
 
     @_builtins.property
     def sample(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For a round of training that only some silos take part in: those."""
+        """The silos that take part, for a round of training that samples some of the roster."""
 
     @_builtins.property
     def control(self) -> Global___Control:
@@ -496,9 +500,9 @@ class Control(_message.Message):
     MEAN_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
     mean: _builtins.str
-    """The digest of the silos' mean control."""
+    """The digest of the mean of the silos' SCAFFOLD control variates."""
     task: _builtins.bytes
-    """The round that it is of. Every silo must hold its own control from the same."""
+    """The task that the mean comes from. Every silo must hold its own control variate from that task."""
     def __init__(
         self,
         *,
@@ -527,20 +531,20 @@ class Erasure(_message.Message):
     persons: _builtins.bytes
     """The ids of all requests for persons, 16 bytes each. A silo finds its own in its ledger."""
     secondary: _builtins.bool
-    """Whether the secondary allowance pays, as it does for persons and restrictions."""
+    """Whether the run is charged to the secondary allowance, which is for persons and restrictions."""
     seed: _builtins.bytes
-    """Names the run, and gives its adapter's places or its first weights."""
+    """Identifies the run, and seeds the positions of its adapter or its initial weights."""
     base: _builtins.str
-    """For a check: the weights that the adapter lies on, if the method has replaced the model's."""
+    """For a check: the weights that the adapter is added to, if they are not the task's model."""
     @_builtins.property
     def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]:
-        """Every request for a class or a silo. Of those for persons, one stands for all that have the
-        same silo, method, shard and slice.
+        """The signed requests: every one for a class or a silo, and one for each group of persons that
+        share a silo, method, shard and slice.
         """
 
     @_builtins.property
     def adapter(self) -> Global___Adapter:
-        """Unset while the layers are being ranked, and for a method without one."""
+        """Unset while the layers are being ranked, and for a method that has no adapter."""
 
     @_builtins.property
     def rounds(self) -> _containers.RepeatedCompositeFieldContainer[Global___Round]:
@@ -573,9 +577,9 @@ class Adapter(_message.Message):
     VALUES_FIELD_NUMBER: _builtins.int
     DENSE_FIELD_NUMBER: _builtins.int
     values: _builtins.str
-    """The digest of the values so far."""
+    """The digest of the adapter's current values."""
     dense: _builtins.bool
-    """Whether it has every weight."""
+    """Whether the adapter covers every weight of the model."""
     @_builtins.property
     def layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -662,7 +666,8 @@ class Command(_message.Message):
 
     @_builtins.property
     def begin(self) -> Global___Task:
-        """A secure sum. docs/explanation/secure-aggregation.md has both schemes, message by message.
+        """Secure aggregation. docs/explanation/secure-aggregation.md describes each message. The
+        reply's field stands after the arrow.
         -> keys
         """
 
@@ -779,7 +784,7 @@ class Reply(_message.Message):
     sum_digest: _builtins.bytes
     @_builtins.property
     def ledger(self) -> Global___Lines:
-        """What the ledger has gained, so that the coordinator holds every entry that it cites."""
+        """The ledger's new lines, so that the coordinator holds every entry that the reply cites."""
 
     @_builtins.property
     def keys(self) -> Global___Keys: ...
@@ -952,7 +957,7 @@ Global___Silos: _TypeAlias = Silos  # noqa: Y015
 
 @_typing.final
 class Input(_message.Message):
-    """What follows a silo's vector."""
+    """The reply that follows the upload of a silo's vector, with the head of its ledger's charge."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1128,7 +1133,7 @@ class Decryption(_message.Message):
     SIGNATURES_FIELD_NUMBER: _builtins.int
     SEND_SUM_FIELD_NUMBER: _builtins.int
     send_sum: _builtins.bool
-    """Otherwise the digest is enough, to confirm what another silo sent."""
+    """Whether to upload the sum. Otherwise its digest is enough, to confirm what another silo sent."""
     @_builtins.property
     def signatures(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]: ...
     def __init__(
@@ -1160,7 +1165,9 @@ class Seal(_message.Message):
         THE_RUN_ALONE: Seal._History.ValueType  # 2
 
     class History(_History, metaclass=_HistoryEnumTypeWrapper):
-        """What becomes of the running totals."""
+        """What happens to a silo's running total of updates: it stays, the run's updates are added to it,
+        or they replace it.
+        """
 
     HISTORY_UNCHANGED: Seal.History.ValueType  # 0
     WITH_THE_RUN: Seal.History.ValueType  # 1
@@ -1172,7 +1179,9 @@ class Seal(_message.Message):
     DEPARTURES_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
     base: _builtins.str
-    """With the erasure's adapter, lets the silo merge for itself. Empty if the adapter is gone."""
+    """The weights that the erasure's adapter is added to, so that the silo can merge them itself.
+    Empty if the adapter is gone.
+    """
     model: _builtins.str
     """The only weights of the job that may remain. Empty if the model is withdrawn."""
     history: Global___Seal.History.ValueType
@@ -1180,7 +1189,7 @@ class Seal(_message.Message):
     def erasure(self) -> Global___Erasure: ...
     @_builtins.property
     def departures(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]:
-        """As in a task."""
+        """As `Task.departures`."""
 
     def __init__(
         self,
@@ -1241,7 +1250,7 @@ class Invitee(_message.Message):
     HOURS_FIELD_NUMBER: _builtins.int
     silo: _builtins.str
     hours: _builtins.int
-    """For how long an invitation holds."""
+    """How long the invitation is valid."""
     def __init__(
         self,
         *,
@@ -1281,7 +1290,7 @@ Global___Steering: _TypeAlias = Steering  # noqa: Y015
 
 @_typing.final
 class Proposal(_message.Message):
-    """See `rescind_coordinator.proposals.ProposalForm`."""
+    """See `rescind_coordinator.erasure.proposals.ProposalForm`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1397,7 +1406,7 @@ class Selection(_message.Message):
     UNTIL_FIELD_NUMBER: _builtins.int
     job_digest: _builtins.str
     since: _builtins.str
-    """Days, as 2027-01-31."""
+    """Dates, such as 2027-01-31."""
     until: _builtins.str
     def __init__(
         self,
@@ -1435,7 +1444,7 @@ class Submission(_message.Message):
     spec: _builtins.str
     """The job file, as JSON."""
     dataset: _builtins.str
-    """The name under which each of them has registered its data."""
+    """The name under which each of the silos has registered its data."""
     @_builtins.property
     def silos(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -1547,7 +1556,7 @@ class Folder(_message.Message):
     PATHS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Relative."""
+        """Relative to the folder."""
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class FederationStub:
-    """What a silo calls. Silos only dial out.
+    """What a silo calls. Silos only dial out, and accept no connection from the coordinator.
     """
 
     def __init__(self, channel):
@@ -88,11 +88,11 @@ class FederationStub:
 
 
 class FederationServicer:
-    """What a silo calls. Silos only dial out.
+    """What a silo calls. Silos only dial out, and accept no connection from the coordinator.
     """
 
     def Join(self, request, context):
-        """With an invitation's certificate. It is the only call that one is good for.
+        """Enrols a silo. It is called with an invitation's certificate, which allows no other call.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -105,7 +105,7 @@ class FederationServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Announce(self, request, context):
-        """Hands over the ledger's next lines, or none, and learns how far the coordinator's copy goes.
+        """Sends the ledger's next lines, if any, and returns how much of it the coordinator has.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -125,7 +125,7 @@ class FederationServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DownloadSum(self, request, context):
-        """The encrypted sum that an open `decrypt` command is about, a ciphertext a chunk.
+        """Streams the encrypted sum for an open `decrypt` command, with one ciphertext in each chunk.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -139,7 +139,7 @@ class FederationServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListInbox(self, request, context):
-        """What there is for the silo's administrator to look at. None of it is an order.
+        """Returns the jobs and proposals for the silo's administrator to review. None is a command.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -152,7 +152,7 @@ class FederationServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DownloadLedger(self, request, context):
-        """The coordinator's copy of the caller's ledger, for a silo that has lost entries.
+        """Streams the coordinator's copy of the caller's ledger, for a silo that has lost entries.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -220,7 +220,7 @@ def add_FederationServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Federation:
-    """What a silo calls. Silos only dial out.
+    """What a silo calls. Silos only dial out, and accept no connection from the coordinator.
     """
 
     @staticmethod
@@ -627,21 +627,22 @@ class OperatorServicer:
         raise NotImplementedError('Method not implemented!')
 
     def HoldErasures(self, request, context):
-        """Sends one message and stays open. Until the call ends, erasure requests gather for one run.
+        """Sends one message and stays open. Until the call ends, erasure requests wait, so that one run
+        serves them all.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def TrainFurther(self, request, context):
-        """Has the job train on until it has so many rounds.
+        """Continues a job's training until it has the given number of rounds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def SupplyPublicData(self, request_iterator, context):
-        """Takes a Folder with one file, named by a job: public inputs for distillation, as safetensors.
+        """Takes public inputs for distillation: a Folder with one safetensors file, named after the job.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -15,29 +15,29 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class FederationStub:
-    """What a silo calls. Silos only dial out."""
+    """What a silo calls. Silos only dial out, and accept no connection from the coordinator."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Join: _aio.UnaryUnaryMultiCallable[_federation_pb2.CertificateRequest, _federation_pb2.Certificate]
-    """With an invitation's certificate. It is the only call that one is good for."""
+    """Enrols a silo. It is called with an invitation's certificate, which allows no other call."""
     Renew: _aio.UnaryUnaryMultiCallable[_federation_pb2.CertificateRequest, _federation_pb2.Certificate]
     Announce: _aio.UnaryUnaryMultiCallable[_federation_pb2.Lines, _federation_pb2.Copy]
-    """Hands over the ledger's next lines, or none, and learns how far the coordinator's copy goes."""
+    """Sends the ledger's next lines, if any, and returns how much of it the coordinator has."""
     Connect: _aio.StreamStreamMultiCallable[_federation_pb2.Reply, _federation_pb2.Command]
     """Stays open: the coordinator pushes commands, and the silo answers each one."""
     Download: _aio.UnaryStreamMultiCallable[_federation_pb2.WeightsRef, _federation_pb2.Chunk]
     DownloadSum: _aio.UnaryStreamMultiCallable[_federation_pb2.CommandRef, _federation_pb2.Chunk]
-    """The encrypted sum that an open `decrypt` command is about, a ciphertext a chunk."""
+    """Streams the encrypted sum for an open `decrypt` command, with one ciphertext in each chunk."""
     Upload: _aio.StreamUnaryMultiCallable[_federation_pb2.Chunk, _federation_pb2.Empty]
     """Carries the bulk of a reply, so that no large transfer holds up the commands."""
     ListInbox: _aio.UnaryUnaryMultiCallable[_federation_pb2.Empty, _federation_pb2.Inbox]
-    """What there is for the silo's administrator to look at. None of it is an order."""
+    """Returns the jobs and proposals for the silo's administrator to review. None is a command."""
     GetJob: _aio.UnaryUnaryMultiCallable[_federation_pb2.JobRef, _federation_pb2.JobDocument]
     DownloadLedger: _aio.UnaryStreamMultiCallable[_federation_pb2.Empty, _federation_pb2.Chunk]
-    """The coordinator's copy of the caller's ledger, for a silo that has lost entries."""
+    """Streams the coordinator's copy of the caller's ledger, for a silo that has lost entries."""
 
 class FederationServicer(metaclass=_abc_1.ABCMeta):
-    """What a silo calls. Silos only dial out."""
+    """What a silo calls. Silos only dial out, and accept no connection from the coordinator."""
 
     @_abc_1.abstractmethod
     def Join(
@@ -45,7 +45,7 @@ class FederationServicer(metaclass=_abc_1.ABCMeta):
         request: _federation_pb2.CertificateRequest,
         context: _aio.ServicerContext[_federation_pb2.CertificateRequest, _abc.Awaitable[_federation_pb2.Certificate]],
     ) -> _abc.Awaitable[_federation_pb2.Certificate]:
-        """With an invitation's certificate. It is the only call that one is good for."""
+        """Enrols a silo. It is called with an invitation's certificate, which allows no other call."""
 
     @_abc_1.abstractmethod
     def Renew(
@@ -60,7 +60,7 @@ class FederationServicer(metaclass=_abc_1.ABCMeta):
         request: _federation_pb2.Lines,
         context: _aio.ServicerContext[_federation_pb2.Lines, _abc.Awaitable[_federation_pb2.Copy]],
     ) -> _abc.Awaitable[_federation_pb2.Copy]:
-        """Hands over the ledger's next lines, or none, and learns how far the coordinator's copy goes."""
+        """Sends the ledger's next lines, if any, and returns how much of it the coordinator has."""
 
     @_abc_1.abstractmethod
     def Connect(
@@ -83,7 +83,7 @@ class FederationServicer(metaclass=_abc_1.ABCMeta):
         request: _federation_pb2.CommandRef,
         context: _aio.ServicerContext[_federation_pb2.CommandRef, _abc.AsyncIterator[_federation_pb2.Chunk]],
     ) -> _abc.AsyncIterator[_federation_pb2.Chunk]:
-        """The encrypted sum that an open `decrypt` command is about, a ciphertext a chunk."""
+        """Streams the encrypted sum for an open `decrypt` command, with one ciphertext in each chunk."""
 
     @_abc_1.abstractmethod
     def Upload(
@@ -99,7 +99,7 @@ class FederationServicer(metaclass=_abc_1.ABCMeta):
         request: _federation_pb2.Empty,
         context: _aio.ServicerContext[_federation_pb2.Empty, _abc.Awaitable[_federation_pb2.Inbox]],
     ) -> _abc.Awaitable[_federation_pb2.Inbox]:
-        """What there is for the silo's administrator to look at. None of it is an order."""
+        """Returns the jobs and proposals for the silo's administrator to review. None is a command."""
 
     @_abc_1.abstractmethod
     def GetJob(
@@ -114,7 +114,7 @@ class FederationServicer(metaclass=_abc_1.ABCMeta):
         request: _federation_pb2.Empty,
         context: _aio.ServicerContext[_federation_pb2.Empty, _abc.AsyncIterator[_federation_pb2.Chunk]],
     ) -> _abc.AsyncIterator[_federation_pb2.Chunk]:
-        """The coordinator's copy of the caller's ledger, for a silo that has lost entries."""
+        """Streams the coordinator's copy of the caller's ledger, for a silo that has lost entries."""
 
 def add_FederationServicer_to_server(servicer: FederationServicer, server: _aio.Server) -> None: ...
 
@@ -129,11 +129,13 @@ class OperatorStub:
     Submit: _aio.UnaryUnaryMultiCallable[_federation_pb2.Submission, _federation_pb2.JobDocument]
     Steer: _aio.UnaryUnaryMultiCallable[_federation_pb2.Steering, _federation_pb2.Empty]
     HoldErasures: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Empty]
-    """Sends one message and stays open. Until the call ends, erasure requests gather for one run."""
+    """Sends one message and stays open. Until the call ends, erasure requests wait, so that one run
+    serves them all.
+    """
     TrainFurther: _aio.UnaryUnaryMultiCallable[_federation_pb2.Rounds, _federation_pb2.Empty]
-    """Has the job train on until it has so many rounds."""
+    """Continues a job's training until it has the given number of rounds."""
     SupplyPublicData: _aio.StreamUnaryMultiCallable[_federation_pb2.Chunk, _federation_pb2.Empty]
-    """Takes a Folder with one file, named by a job: public inputs for distillation, as safetensors."""
+    """Takes public inputs for distillation: a Folder with one safetensors file, named after the job."""
     Follow: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Progress]
     """Reports progress, and ends when the job has nothing left to do."""
     PreviewProposal: _aio.UnaryUnaryMultiCallable[_federation_pb2.Proposal, _federation_pb2.Consequences]
@@ -192,7 +194,9 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
         request: _federation_pb2.JobRef,
         context: _aio.ServicerContext[_federation_pb2.JobRef, _abc.AsyncIterator[_federation_pb2.Empty]],
     ) -> _abc.AsyncIterator[_federation_pb2.Empty]:
-        """Sends one message and stays open. Until the call ends, erasure requests gather for one run."""
+        """Sends one message and stays open. Until the call ends, erasure requests wait, so that one run
+        serves them all.
+        """
 
     @_abc_1.abstractmethod
     def TrainFurther(
@@ -200,7 +204,7 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
         request: _federation_pb2.Rounds,
         context: _aio.ServicerContext[_federation_pb2.Rounds, _abc.Awaitable[_federation_pb2.Empty]],
     ) -> _abc.Awaitable[_federation_pb2.Empty]:
-        """Has the job train on until it has so many rounds."""
+        """Continues a job's training until it has the given number of rounds."""
 
     @_abc_1.abstractmethod
     def SupplyPublicData(
@@ -208,7 +212,7 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _abc.AsyncIterator[_federation_pb2.Chunk],
         context: _aio.ServicerContext[_abc.AsyncIterator[_federation_pb2.Chunk], _abc.Awaitable[_federation_pb2.Empty]],
     ) -> _abc.Awaitable[_federation_pb2.Empty]:
-        """Takes a Folder with one file, named by a job: public inputs for distillation, as safetensors."""
+        """Takes public inputs for distillation: a Folder with one safetensors file, named after the job."""
 
     @_abc_1.abstractmethod
     def Follow(
