@@ -1,4 +1,4 @@
-"""A certificate in words. The commands, the console and the report all show these."""
+"""A certificate as text. The commands, the console and the report all use these functions."""
 
 from collections.abc import Iterator
 
@@ -7,12 +7,15 @@ from rescind_ledger.entries.certificate import Certificate, Repair
 
 
 def facts(one: Certificate, *, training_upload: int = 0) -> Iterator[tuple[str, str]]:
-    """Yield its short facts, each after its name. `training_upload` is shown for comparison."""
+    """Yield a certificate's facts as (name, text).
+
+    `training_upload` is the bytes of a round of training, and is shown for comparison.
+    """
     bound = f", at ε = {one.bound.epsilon:g} and δ = {one.bound.delta:g}" if one.bound else ""
     yield "guarantee", one.guarantee + bound
     yield "method", wording.method_of(one)
     if one.repair:
-        yield from _of_the_repair(one, one.repair, training_upload)
+        yield from _repair_facts(one, one.repair, training_upload)
     for name, before, after in wording.checked(one.check):
         yield name, f"{before} before, {after} after"
     if not any(wording.checked(one.check)):
@@ -28,7 +31,7 @@ def facts(one: Certificate, *, training_upload: int = 0) -> Iterator[tuple[str, 
 
 
 def explanations(one: Certificate) -> Iterator[str]:
-    """Yield paragraphs on what its guarantee means."""
+    """Yield paragraphs that explain a certificate's guarantee."""
     yield " ".join(filter(None, [one.meaning, one.assumption]))
     if one.bound:
         yield wording.best_guess(one.bound, one.unit or "person")
@@ -36,16 +39,16 @@ def explanations(one: Certificate) -> Iterator[str]:
 
 
 def reservations(one: Certificate) -> Iterator[str]:
-    """Yield what qualifies this erasure in particular. A person's receipt has these too."""
+    """Yield the caveats of this particular erasure. A person's receipt shows them too."""
     if one.trained_start:
         yield wording.trained_start(one.trained_start)
     if one.scope == "class" and one.repair:
-        yield f"The check of the repair: {wording.verdict(one.check)}"
+        yield f"The check after unlearning: {wording.verdict(one.check)}"
     if one.is_late:
         yield f"The erasure was late: it was due by {one.deadline:%d %B %Y}."
 
 
-def _of_the_repair(
+def _repair_facts(
     one: Certificate, repair: Repair, training_upload: int
 ) -> Iterator[tuple[str, str]]:
     if 0 < repair.adapter_weights < repair.model_weights:
@@ -54,7 +57,7 @@ def _of_the_repair(
     if one.method == "sisa":
         yield "shards replayed", ", ".join(map(str, repair.replayed_shards)) or "none"
     if repair.rounds:
-        beside = f", beside {training_upload:,} for the model" * bool(training_upload)
+        beside = f", against {training_upload:,} for the model" * bool(training_upload)
         yield "rounds", str(repair.rounds)
         yield "upload a round", f"{repair.upload_bytes_per_round:,} bytes{beside}"
     if one.erased_class in repair.closed_outputs:

@@ -1,4 +1,4 @@
-"""How the commands, the console and the report name things."""
+"""The phrases for erasures, methods and figures that commands, console and report share."""
 
 import math
 from collections import defaultdict
@@ -15,7 +15,7 @@ TITLES: Mapping[str, str] = {
     "distillation": "distillation",
     "none": "no repair",
 }
-"""Of all that a certificate can name as its method, or as what followed it."""
+"""The display name of each method that a certificate can name, and of each recovery step."""
 
 
 def subject(
@@ -32,7 +32,7 @@ def subject(
 
 
 def subject_of(certificate: Certificate, count: int = 1) -> str:
-    """`count` is that of the certificates that are `alike`."""
+    """Return what a certificate erased. `count` is the size of its group from `alike`."""
     signers, unit = certificate.signed_requests, certificate.unit
     if count > 1:
         return f"{counted(count, unit or 'person')} at {', '.join(signers)}"
@@ -40,7 +40,7 @@ def subject_of(certificate: Certificate, count: int = 1) -> str:
 
 
 def alike(certificates: Iterable[Certificate]) -> list[list[Certificate]]:
-    """Group those for persons who were filed at one silo on one day, and served in one run."""
+    """Group the certificates of persons filed at one silo on one day, and served by one run."""
     groups: defaultdict[object, list[Certificate]] = defaultdict(list)
     for one in certificates:
         run = (one.job_digest, one.method, one.model_before, one.model_after, one.sealed_at)
@@ -50,18 +50,21 @@ def alike(certificates: Iterable[Certificate]) -> list[list[Certificate]]:
 
 
 def verdict(check: Check) -> str:
-    """Say what a class's verdict means, and no more than was checked."""
+    """Return a class's verdict, with what it does and does not show."""
     most = f"{FORGOTTEN:.0%}"
     return {
         "passed": (
-            f"passed. The repaired model names the class for at most {most} of its held-out rows. "
-            "That does not show that it is gone: whoever holds the weights may still find it."
+            f"passed. After unlearning, the model predicts the class for at most {most} of its "
+            "held-out rows. That does not show that it is gone: whoever holds the weights may "
+            "still find it."
         ),
         "failed": (
-            f"failed. The repaired model still named the class for over {most} of its held-out "
-            "rows, until its output was closed."
+            f"failed. After unlearning, the model still predicted the class for over {most} of its "
+            "held-out rows, until its output was closed."
         ),
-        "inconclusive": "inconclusive. It could not tell whether the model still names the class.",
+        "inconclusive": (
+            "inconclusive. It could not tell whether the model still predicts the class."
+        ),
     }[check.verdict]
 
 
@@ -75,10 +78,13 @@ def trained_start(job: str) -> str:
 def method_of(certificate: Certificate) -> str:
     repair = certificate.repair
     if repair is None:
-        return "no repair, as the reserve was spent or kept back, or too few silos could take part"
+        return (
+            "no repair (unlearning step), as the budget reserved for erasures was spent or kept "
+            "back, or too few silos could take part"
+        )
     if repair.followed_by:
         return f"{TITLES[certificate.method]}, then {TITLES[repair.followed_by]}"
-    return TITLES[certificate.method] + ", with no mending after it" * (
+    return TITLES[certificate.method] + ", with no recovery after it" * (
         certificate.method == "subtract"
     )
 
@@ -109,7 +115,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def best_guess(bound: Bound, unit: Unit = "person") -> str:
-    """Say what ε means: how often any test of membership can be right, at even odds.
+    """Return a sentence on what ε means: how often a membership test can be right, at even odds.
 
     That is (e^ε + δ) / (e^ε + 1), by Kairouz, Oh and Viswanath (2015). It is rounded up.
     """

@@ -1,4 +1,7 @@
-"""Privacy accounting: what a silo's ledger says that each dataset and job has spent.
+"""Privacy accounting: what each dataset and job has spent, by a silo's ledger.
 
-`rdp` is the formula, `state` applies the entries in order, and `journal` keeps them on disk.
+- `sampled_gaussian`, `rdp`: the Rényi divergence of one step, and its composition into ε.
+- `state`: applies the entries in order, and decides whether a release fits the budgets.
+- `journal`: keeps the ledger on disk.
+- `budget`: the figures that users see.
 """

@@ -1,4 +1,4 @@
-"""A dataset's budget in the figures that people read."""
+"""A summary of a dataset's privacy budget, for display."""
 
 import math
 from collections import Counter
@@ -15,18 +15,22 @@ _POINTS = 60
 
 
 class Budget(Document):
-    """Without a cap, the dataset is unbounded, and the figures are zero."""
+    """A dataset's budget and its use. With no `cap` it is unbounded, and the figures are zero."""
 
     dataset: str
     unit: Unit
     cap: Bound | None
     epsilon: float = 0
-    """The running figure."""
+    """The ε spent so far, at the best Rényi order. It is for information only."""
     spent: float = 0
+    """The fraction of the budget that was spent.
+
+    It is measured in Rényi divergence, which adds up over releases, whereas ε does not.
+    """
     reserved: float = 0
-    """Both are shares of the cap's Rényi budget. They add up, where values of ε do not."""
+    """The fraction, measured likewise, that approved jobs may still spend."""
     trusts: tuple[StoredNoiseMode, ...] = ()
-    """Whom any charge relied on for its noise."""
+    """The parties that any charge relied on to add noise."""
 
     @property
     def left(self) -> float:
@@ -56,7 +60,7 @@ def budget_of(ledger: LedgerState, dataset: str) -> Budget:
 
 
 def spending_curve(ledger: LedgerState, dataset: str) -> list[tuple[int, datetime, float]]:
-    """Return the running ε after some of the charges, the last included, each with its number."""
+    """Return (charge's number, time, ε so far) for evenly spread charges, the last included."""
     history, cap = ledger.history[dataset], budget_of(ledger, dataset).cap
     stride, so_far, curve = math.ceil(len(history) / _POINTS), Counter[Mechanism](), []
     for number, (time, mechanism) in enumerate(history, start=1):

@@ -1,8 +1,9 @@
-"""A silo's ledger on disk, shared by its agent and its administrator.
+"""A silo's ledger on disk, shared by its agent and its administrator's commands.
 
-A silo that is put back from an old backup has lost charges and suppressions. Two witnesses show
-that: the anchor, a copy of each line that is kept outside the backups, and a head that the
-coordinator returns. Until the ledger holds what they hold, it cannot be opened.
+A silo that is restored from an old backup has lost charges and erasure requests, and could
+overspend its budget or use erased rows. Two things reveal such a rollback: the anchor, which is a
+copy of the ledger kept outside the backups, and the latest head that the coordinator has seen. The
+ledger cannot be opened until it holds the entries that they show.
 """
 
 import math
@@ -26,6 +27,8 @@ from rescind_ledger.entries.silo import Lifted, Request
 
 
 class LedgerBehindError(RescindError):
+    """The ledger was rolled back: `witness` has seen entries that it lacks."""
+
     def __init__(self, witness: str) -> None:
         super().__init__(
             f"The ledger lacks entries that {witness} holds, as after a restore from a backup.",
@@ -41,7 +44,7 @@ class Journal:
         self._anchor = anchor
         self._identity = identity
         self._anchored = 0
-        self._forget()
+        self._reset()
 
     def start(self, name: str) -> None:
         make_private_folder(self._path.parent)
@@ -50,7 +53,7 @@ class Journal:
 
     @contextmanager
     def open(self) -> Iterator[LedgerState]:
-        """Give the books up to date, and keep every other writer out until the block ends."""
+        """Yield the ledger's current state, and lock out other writers until the block ends."""
         with locked(self._path.parent, wait=True):
             self._catch_up()
             if self._lost.exists() and not self._state.holds(self._lost_head()):
@@ -59,7 +62,10 @@ class Journal:
             yield self._state
 
     def append(self, entry: Entry) -> Record:
-        """Write durably. Call it inside `open`, so that a check and its entry are one step."""
+        """Sign an entry and write it durably.
+
+        Call it inside `open`, so that nothing comes between a check and its entry.
+        """
         record = sign_next(entry, self._state.heads[-1], self._identity)
         _write_at(self._path, self._ends[-1], f"{record.line}\n".encode())
         self._add(record)
@@ -67,7 +73,7 @@ class Journal:
         return record
 
     def append_batch(self, entries: Sequence[Request | Lifted]) -> None:
-        """Write all of them or none, marked so that the coordinator serves them together."""
+        """Append entries atomically, marked as one batch so that one erasure run serves them."""
         if not entries:
             return
         records, head = [], self._state.heads[-1]
@@ -85,9 +91,10 @@ class Journal:
         self._advance_anchor()
 
     def text(self, *, after: int = 0, lines: int | None = None, size: float = math.inf) -> bytes:
-        """Return the ledger, or so many lines after the first `after`. Call it inside `open`.
+        """Return the ledger's text after the first `after` lines. Call it inside `open`.
 
-        Lines that would take it beyond `size` bytes are left out, unless that leaves none.
+        It has at most `lines` lines and `size` bytes, but one line is returned even if it is
+        longer.
         """
         ends = self._ends[after : None if lines is None else after + lines + 1]
         if not ends:
@@ -95,7 +102,10 @@ class Journal:
         return _read(self._path, ends[0], ends[: max(2, bisect(ends, ends[0] + size))][-1])
 
     def require_to_hold(self, head: Head) -> None:
-        """Take a head that this silo signed. If it is lost, remember that across restarts."""
+        """Raise `LedgerBehindError` unless the ledger holds a head that this silo has signed.
+
+        A missing head is written to disk, so that the ledger stays closed after a restart.
+        """
         with self.open() as ledger:
             if not ledger.holds(head):
                 write_private(self._lost, head.model_dump_json().encode())
@@ -104,10 +114,11 @@ class Journal:
     def recover(
         self, copies: Sequence[bytes], prepare: Callable[[Sequence[Record]], None]
     ) -> list[Record]:
-        """Take the lost entries from the anchor and from other copies, and return them.
+        """Restore lost entries from the anchor and from `copies`, and return those entries.
 
-        What this ledger gained after it was put back is signed anew after them, so no charge is
-        refunded and no request is lost. `prepare` runs before the ledger can be opened again.
+        Entries that were written after the rollback are signed again after the restored ones, so no
+        charge is refunded and no request is lost. `prepare` is called with the restored entries
+        before the ledger can be opened again.
         """
         with locked(self._path.parent, wait=True):
             own = self._read_copy(_read(self._path), self._path)
@@ -115,14 +126,18 @@ class Journal:
             others = [self._read_copy(copy, "the coordinator's copy") for copy in copies]
             whole: list[Record] = []
             for copy in (*others, anchored, own):
-                whole = self._joined(whole, copy)
+                whole = self._merged(whole, copy)
             if self._lost.exists() and self._lost_head() not in (r.head for r in whole):
                 raise RescindError(
-                    f"No copy at hand holds entry {self._lost_head().seq} of the ledger.",
-                    "Make sure that the coordinator can be reached, or put back a later backup.",
+                    f"No available copy of the ledger holds its entry {self._lost_head().seq}.",
+                    "Run `rescind silo reconcile` when the coordinator can be reached, or restore "
+                    "a later backup with `rescind silo restore`.",
                 )
             if not whole:
-                raise RescindError(f"{self._path} is missing.", "Restore the latest backup.")
+                raise RescindError(
+                    f"{self._path} is missing.",
+                    "Restore the latest backup with `rescind silo restore`.",
+                )
             known = {record.head for record in own}
             recovered = [record for record in whole if record.head not in known]
             prepare(recovered)
@@ -130,10 +145,11 @@ class Journal:
                 make_private_folder(path.parent)
                 write_private(path, "".join(f"{record.line}\n" for record in whole).encode())
             self._lost.unlink(missing_ok=True)
-            self._forget()
+            self._reset()
         return recovered
 
-    def _joined(self, first: list[Record], second: list[Record]) -> list[Record]:
+    def _merged(self, first: list[Record], second: list[Record]) -> list[Record]:
+        """Merge two copies. After a fork, the second's own entries are signed onto the first."""
         pairs = zip(first, second, strict=False)
         common = next((n for n, (a, b) in enumerate(pairs) if a.head != b.head), None)
         if common is None:
@@ -150,14 +166,18 @@ class Journal:
         except ProtocolError as error:
             raise RescindError(
                 f"Cannot use {source}: {error}.",
-                "If the anchor or the coordinator has a whole copy, move the damaged file away.",
+                "If the anchor or the coordinator has a whole copy, move the damaged file away, "
+                "and run `rescind silo reconcile`.",
             ) from None
 
     def _lost_head(self) -> Head:
         return Head.model_validate_json(self._lost.read_bytes())
 
     def _advance_anchor(self) -> None:
-        """An anchor that is behind was cut by a crash, or is new. One that is ahead is right."""
+        """Copy new lines to the anchor. Raise if it holds lines that the ledger lacks.
+
+        An anchor that is merely behind is new, or was cut short by a crash.
+        """
         if self._anchor is None:
             return
         size, length = self._anchor.stat().st_size if self._anchor.exists() else 0, self._ends[-1]
@@ -175,10 +195,11 @@ class Journal:
         self._anchored = length
 
     def _catch_up(self) -> None:
+        """Verify and apply the lines that were written since the last call."""
         try:
             if self._path.stat().st_size < max(1, self._ends[-1]):
                 raise ProtocolError("it has lost entries")
-            # A last line with no end was cut by a crash, so its release never happened.
+            # A last line without a newline was cut by a crash, so its release never happened.
             whole, _, _ = _read(self._path, self._ends[-1]).rpartition(b"\n")
             last = self._state.heads[-1] if self._state.heads else None
             for record in read_chain(whole, self._identity.public, last):
@@ -194,14 +215,14 @@ class Journal:
         self._state.add(record)
         self._ends.append(self._ends[-1] + len(record.line) + 1)
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self._state = LedgerState()
         self._ends = array("Q", [0])
         self._anchored = 0
 
 
 def _read(path: Path, start: int = 0, end: int | None = None) -> bytes:
-    """A file that is missing is empty."""
+    """Return a range of a file's bytes. A missing file counts as empty."""
     if not path.exists():
         return b""
     with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Rényi accounting. A ledger stores each mechanism that ran, and ε is always derived from those."""
+"""Rényi DP accounting. A ledger stores each mechanism that ran, and ε is derived from those."""
 
 import functools
 import math
@@ -21,37 +21,41 @@ _LEAST_COST = 1e-15  # Below this, a result may be rounding error.
 
 
 def cost(charges: Charges, order: float) -> float:
-    """Return the Rényi divergence for the worst-placed person."""
-    return max((_added(part, order) for part in _by_position(charges)), default=0.0)
+    """Return the composed Rényi divergence at this order, for the person who bears the most."""
+    return max((_composed(part, order) for part in _by_position(charges)), default=0.0)
 
 
 def capacity(bound: Bound) -> float:
-    """Return the Rényi divergence that a bound admits at its order."""
+    """Return the Rényi divergence that a budget allows at its order."""
     return bound.epsilon - _conversion(bound.order, bound.delta)
 
 
 def fits(charges: Charges, bound: Bound | None) -> bool:
-    """The filter. No bound admits everything."""
+    """Return whether the charges fit a budget. This is the Rényi filter, and None is no limit."""
     return bound is None or cost(charges, bound.order) <= capacity(bound)
 
 
 def running_epsilon(charges: Charges, delta: float) -> float:
-    """Return ε at the best order. It informs; only a bound's own order is a guarantee."""
+    """Return ε at the best Rényi order.
+
+    It is for information. The guarantee is the one at a budget's own order, fixed beforehand.
+    """
     at_best_order = (
-        min(_added(part, order) + _conversion(order, delta) for order in ORDERS)
+        min(_composed(part, order) + _conversion(order, delta) for order in ORDERS)
         for part in _by_position(charges)
     )
     return max([0.0, *at_best_order])
 
 
 def bound_for(*, epsilon: float, delta: float) -> Bound:
-    """Fix the order that admits the least Gaussian noise. It depends on (ε, δ) alone."""
+    """Return the budget for (ε, δ), at the order that needs the least Gaussian noise."""
     bounds = [Bound(epsilon=epsilon, delta=delta, order=int(o)) for o in ORDERS if o == int(o)]
     best = max(bounds, key=lambda bound: capacity(bound) / bound.order)
     if capacity(best) <= 0:
         raise InputError(
             f"ε = {epsilon:g} at δ = {delta:g} is too small to allow any release.",
-            "Raise privacy.epsilon; values from 1 to 8 are usual.",
+            "Raise privacy.epsilon in the job, or --epsilon in `rescind silo register`. Values "
+            "from 1 to 8 are usual.",
         )
     return best
 
@@ -70,12 +74,16 @@ def calibrate(*, sample_rate: float, steps: int, order: int, budget: float) -> f
 
 
 def _by_position(charges: Charges) -> Iterator[Charges]:
-    """Charges on disjoint cohorts do not add up, so the worst position is where one starts."""
+    """Yield the charges that cover each position at which a cohort starts.
+
+    Charges on disjoint cohorts do not add up (parallel composition), and the most-charged position
+    is always at the start of some cohort.
+    """
     for position in {mechanism.cohort[0] for mechanism in charges}:
         yield {m: times for m, times in charges.items() if m.cohort[0] <= position < m.cohort[1]}
 
 
-def _added(charges: Charges, order: float) -> float:
+def _composed(charges: Charges, order: float) -> float:
     return sum(
         times * m.steps * _step_cost(m.sample_rate, m.noise_multiplier, order)
         for m, times in charges.items()
@@ -84,11 +92,11 @@ def _added(charges: Charges, order: float) -> float:
 
 @functools.lru_cache(maxsize=2**16)
 def _step_cost(sample_rate: float, noise_multiplier: float, order: float) -> float:
-    """Return a cost that is positive and a number, so that no step can cancel or hide another."""
+    """Return one step's divergence: positive and never NaN, so it cannot hide other steps."""
     divergence = sampled_gaussian.divergence(sample_rate, noise_multiplier, order)
     return math.inf if math.isnan(divergence) else max(divergence, _LEAST_COST)
 
 
 def _conversion(order: float, delta: float) -> float:
-    """What turns a Rényi divergence into ε (Balle et al., 2020, Theorem 21)."""
+    """Return the term to add to a Rényi divergence to get ε (Balle et al., 2020, Theorem 21)."""
     return math.log1p(-1 / order) - (math.log(delta) + math.log(order)) / (order - 1)

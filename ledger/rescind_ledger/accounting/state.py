@@ -1,4 +1,8 @@
-"""A silo's standing, derived from its ledger alone. The gate and the verifier share it."""
+"""A silo's state, derived from its ledger alone.
+
+The gate and the verifier share this code, so a release is checked by the same rules before it
+leaves and in an audit.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -38,6 +42,7 @@ class LedgerState:
         self.heads: list[Head] = []
         self.policy = Policy()
         self.pins: dict[str, str] = {}
+        """By peer: the fingerprint that this silo trusts."""
         self.datasets: dict[str, Registered] = {}
         self.approvals: dict[str, Approved] = {}
         self.closed: dict[str, Closed] = {}
@@ -49,30 +54,33 @@ class LedgerState:
         """By job: the entry of its first approval."""
         self.lifted: set[str] = set()
         self.statements: list[Record] = []
-        """The approvals, requests and lifts again, in order."""
+        """The records of all approvals, requests and lifts, in order."""
         self.departed: defaultdict[str, set[str]] = defaultdict(set)
-        """By job."""
+        """By job: the departed silos, which were erased from its roster."""
         self.openings: dict[tuple[str, int, int], str] = {}
-        """By job, shard and slice: the latest weights that took that slice in."""
+        """By job, shard and slice: the digest of the weights that last began training on it."""
         self.recounts: dict[tuple[str, str], str] = {}
-        """By job and request: the rounds for which a running total has left."""
+        """By job and request: the digest of the rounds for which a running total was released."""
         self.sizes: dict[str, tuple[Spend, Record]] = {}
+        """By dataset: the charge that released its noised size."""
         self.tasks: set[str] = set()
-        """The digests of those that were charged."""
+        """The digests of the tasks that were answered with a release."""
         self.seals: defaultdict[str, list[tuple[Sealed, Record]]] = defaultdict(list)
+        """By job: its `seal` entries."""
         self.sealed: defaultdict[str, dict[str, tuple[Sealed, Record]]] = defaultdict(dict)
-        """The same, by job and request."""
+        """By job and request: the `seal` entry that covers it."""
         self.last_trained: dict[tuple[str, float], float] = {}
-        """By job and the start of a cohort: where it ended in the latest round of training."""
+        """By job and a cohort's start: that cohort's end in the latest round of training."""
         self.history: defaultdict[str, list[tuple[datetime, Mechanism]]] = defaultdict(list)
         """By dataset: each charge."""
         self.widest_caps: dict[str, float] = {}
-        """By dataset: the highest ε that was its cap at any charge."""
+        """By dataset: the highest ε that its budget had at the time of any charge."""
         self._within_bound: dict[str, bool] = {}
         self._uses: defaultdict[tuple[str, Purpose, bool], Counter[Interval]] = defaultdict(Counter)
         self._by_dataset: defaultdict[str, Counter[Mechanism]] = defaultdict(Counter)
 
     def add(self, record: Record) -> None:
+        """Apply the next entry. It is not checked here: see `verify.replay`."""
         self.heads.append(record.head)
         match entry := record.entry:
             case Policy():
@@ -126,7 +134,7 @@ class LedgerState:
         return head.seq <= len(self.heads) and self.heads[head.seq - 1] == head
 
     def in_force(self, dataset: str) -> list[Request]:
-        """Return the erasures, and the restrictions that were not lifted."""
+        """Return a dataset's erasure requests, and its restrictions that were not lifted."""
         filed = [*self.requests.values(), *self.restrictions.values()]
         lifted = self.lifted - self.requests.keys()
         return [r for r in filed if r.dataset == dataset and r.request not in lifted]
@@ -151,18 +159,19 @@ class LedgerState:
         return job_digest in self.closed and self.closed[job_digest].reason == "cancelled"
 
     def has_model(self, job_digest: str) -> bool:
-        """Say whether a job is neither cancelled nor, for this silo, withdrawn."""
+        """Return whether a job's model still exists here: not cancelled, and not destroyed."""
         destroyed = any(seal.model is None for seal, _ in self.seals[job_digest])
         return not destroyed and not self.is_cancelled(job_digest)
 
     def serves(self, job_digest: str, purpose: Purpose) -> bool:
+        """Return whether the silo still answers a job's tasks of this kind."""
         closed = self.closed.get(job_digest)
         return not closed or (closed.reason == "withdrawn" and TASKS[purpose].for_erasure)
 
     def promised(self, dataset: str, *further: Approved) -> Charges:
-        """Return what was spent, and all that approved jobs may still spend."""
+        """Return what a dataset has spent, plus all that approved and `further` jobs may spend."""
         approvals = [one for one in self.approvals.values() if one.dataset == dataset]
-        return self._in_full([*approvals, *further], self.serves)
+        return self._committed([*approvals, *further], self.serves)
 
     def spent(self, dataset: str) -> Charges:
         return Counter(self._by_dataset[dataset])
@@ -175,7 +184,7 @@ class LedgerState:
         secondary: bool = False,
         within: Interval = (0, 1),
     ) -> float:
-        """Return how often an allowance may still read the person whom it has read most often."""
+        """Return how many uses of an allowance are left for the most-read person in `within`."""
         allowance = approval.allowance(purpose, secondary=secondary)
         if allowance is None or not self.serves(approval.job_digest, purpose):
             return 0
@@ -188,7 +197,7 @@ class LedgerState:
     def affords(
         self, approval: Approved, purpose: Purpose, mechanism: Mechanism, *, secondary: bool = False
     ) -> bool:
-        """Say whether one more release stays within its allowance, the job's ε and the cap."""
+        """Return whether one more release fits its allowance, and both privacy budgets."""
         allowance = approval.allowance(purpose, secondary=secondary)
         if allowance is None or not mechanism.is_within(allowance.mechanism):
             return False
@@ -203,21 +212,21 @@ class LedgerState:
         )
 
     def keeps_its_bound(self, approval: Approved) -> bool:
-        """Say whether a job that uses every allowance stays within its own ε."""
-        return rdp.fits(self._in_full([approval], lambda *_: True), approval.bound)
+        """Return whether a job stays within its own budget if it uses every allowance in full."""
+        return rdp.fits(self._committed([approval], lambda *_: True), approval.bound)
 
     def has_room_for(self, approval: Approved) -> bool:
-        """Say whether the cap covers this job in full, beside all that was promised before."""
+        """Return whether the dataset's budget covers this job and all other approved jobs."""
         dataset = approval.dataset
         return rdp.fits(self.promised(dataset, approval), self.datasets[dataset].cap)
 
-    def _in_full(
+    def _committed(
         self, approvals: Iterable[Approved], is_open: Callable[[str, Purpose], bool]
     ) -> Charges:
-        """Total the allowances of jobs on one dataset. One that is closed counts as it was used.
+        """Total the allowances of jobs on one dataset: open ones in full, and closed ones as used.
 
-        The size is released once, and every job's model depends on it. So it counts once, at the
-        noise that it really had, whichever job released it.
+        The dataset's size is released once, and every job's model depends on it. So it counts once,
+        with the noise that it really had, whichever job released it.
         """
         total: defaultdict[Mechanism, float] = defaultdict(float)
         sizes = []

@@ -13,10 +13,11 @@ REQUEST_ID_BYTES = 16
 
 @dataclass(frozen=True, kw_only=True)
 class RequestBatch:
-    """Requests by id. Those for persons stand apart from those for classes and silos.
+    """The ids of a run's requests, with those for persons apart from those for classes and silos.
 
-    Nobody knows the id of a person's request before their silo has filed it. The others can be
-    worked out beforehand, so a silo counts one only if it has seen its signature.
+    Nobody knows the id of a person's request until their silo has filed it, so the id alone shows
+    that the request exists. The other ids can be computed in advance, so a silo counts one only if
+    it has seen the signed request.
     """
 
     persons: frozenset[str]
@@ -24,7 +25,7 @@ class RequestBatch:
 
     @classmethod
     def of(cls, signed: Sequence[Request], packed_persons: bytes) -> Self:
-        """Take the signed requests of a task, and the ids of all its persons as it packs them."""
+        """Build it from a task's signed requests, and its concatenated ids of persons' requests."""
         if len(packed_persons) % REQUEST_ID_BYTES:
             raise ProtocolError("the list of requests is malformed")
         persons = packed_persons.hex(" ", REQUEST_ID_BYTES).split()

@@ -1,4 +1,4 @@
-"""Which jobs a request applies to. The gate, the coordinator and the verifier all ask here."""
+"""Which jobs a request applies to. The gate, the coordinator and the verifier share this rule."""
 
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.silo import Approved, Request

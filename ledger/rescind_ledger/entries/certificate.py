@@ -1,4 +1,4 @@
-"""The erasure certificate: an entry of the coordinator's log, so signed and chained like any."""
+"""The erasure certificate, which is a signed entry of the coordinator's log."""
 
 import calendar
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from rescind_ledger.entries.silo import Unit
 Guarantee = Literal["exact", "certified", "approximate", "withdrawn"]
 Verdict = Literal["passed", "failed", "inconclusive"]
 
-# The verifier holds certificates to these words, so they belong to the format.
+# The verifier compares certificates with these texts, so they are part of the format.
 MEANINGS: dict[Guarantee, str] = {
     "exact": (
         "The model comes from a run that never used the data. This assumes honest summing, and "
@@ -56,7 +56,7 @@ FORGOTTEN = 0.1
 
 
 def one_month_after(moment: datetime) -> datetime:
-    """The same day of the next month, or its last day if it has no such day."""
+    """Return the same day of the next month, or that month's last day if it is shorter."""
     year, month = moment.year + moment.month // 12, moment.month % 12 + 1
     return moment.replace(year, month, min(moment.day, calendar.monthrange(year, month)[1]))
 
@@ -69,9 +69,9 @@ def guarantee_for(
     withdrawn: bool,
     trained_start: bool = False,
 ) -> Guarantee:
-    """Name the guarantee that holds. Coordinator, silos and verifier all ask here.
+    """Return the guarantee that an erasure has. Coordinator, silos and verifier share this rule.
 
-    `trained_start` says that the job began from another of the federation's models.
+    `trained_start` means that the job's initial weights were another job's trained model.
     """
     if withdrawn:
         return "withdrawn"
@@ -87,7 +87,7 @@ def meaning_of(guarantee: Guarantee, unit: Unit | None) -> str:
 
 
 def assumption_of(allowances: Mapping[Purpose, Allowance], start: str | None) -> str | None:
-    """Say what a job's guarantees rest on beyond the silo. These words belong to the format."""
+    """Return what a job's guarantees assume or leave out. The text is part of the format."""
     sentences = [_noise_assumption(allowances), start and _START]
     if Purpose.STATISTICS in allowances:
         sentences.append("Statistics that the job has released stay as they are.")
@@ -105,37 +105,42 @@ def _noise_assumption(allowances: Mapping[Purpose, Allowance]) -> str | None:
 
 
 class Repair(Document):
+    """What the unlearning step did, and what it cost."""
+
     layers: tuple[str, ...]
     adapter_weights: int
-    """Empty and zero for a method that trains no adapter."""
+    """For a method that trains no adapter, `layers` is empty and this is zero."""
     model_weights: int
     closed_outputs: tuple[str, ...]
-    """The classes that the model can no longer name. The check was made before they were closed."""
+    """The classes that the model is barred from predicting. The check was made before that."""
     rounds: int
     upload_bytes_per_round: int
     download_bytes_per_round: int
     followed_by: Literal["fused", "distillation"] | None = None
-    """What mended the model after a subtraction."""
+    """The recovery step that followed a subtraction."""
     replayed_shards: tuple[int, ...] = ()
     dropped_shards: tuple[int, ...] = ()
 
 
 class Check(Document):
-    """Holdout accuracy around the repair. A figure is None where it could not be measured."""
+    """Holdout accuracy before and after unlearning. A figure is None if it was not measurable."""
 
     retained_before: Estimate | None = None
     retained_after: Estimate | None = None
     error_before: Estimate | None = None
     error_after: Estimate | None = None
-    """In place of those two for regression: the mean absolute error."""
+    """For regression: the mean absolute error, in place of the retained accuracy."""
     forgotten_classes: tuple[str, ...] = ()
-    """All that were erased in the same run. The next two figures pool them."""
+    """All classes that were erased in the same run. The next two figures pool them."""
     forgotten_before: Estimate | None = None
     forgotten_after: Estimate | None = None
     verdict: Verdict = "inconclusive"
 
     def of_the_retained(self) -> "Check":
-        """A test of one person would be about that person, and a silo takes its rows along."""
+        """Return only the figures on retained data, as certificates for persons and silos have.
+
+        A test on one person would be a release about them, and an erased silo's rows are gone.
+        """
         return Check(
             retained_before=self.retained_before,
             retained_after=self.retained_after,
@@ -147,7 +152,7 @@ class Check(Document):
         return self.model_copy(update={"verdict": self._verdict()})
 
     def _verdict(self) -> Verdict:
-        """Pass only if one class was clearly named before the repair, and clearly is not now."""
+        """Pass only if one class was clearly predicted before unlearning, and clearly not after."""
         before, after = self.forgotten_before, self.forgotten_after
         if len(self.forgotten_classes) != 1 or after is None:
             return "inconclusive"
@@ -171,22 +176,22 @@ class Certificate(Document):
     job_digest: Hex32
     scope: Scope
     unit: Unit | None = None
-    """As the request has it."""
+    """The request's unit, if it is for a person or a row."""
     erased_class: str | None
     erased_silo: str | None = None
     departed: tuple[str, ...] = ()
-    """The other silos that have been erased from the job, and so have no part in this."""
+    """The other silos that were erased from the job, and so take no part in this erasure."""
     signed_requests: dict[str, Head]
     state: Literal["sealed"] = "sealed"
     method: Literal[Method, "none"]
     guarantee: Guarantee
     bound: Bound | None
-    """The job's approved bound, if the guarantee is `certified`."""
+    """The job's approved budget, if the guarantee is `certified`."""
     meaning: str
     assumption: str | None = None
     """What the guarantee rests on or leaves out in this job, such as noise that others added."""
     trained_start: str | None = None
-    """The job whose model this job started from, if it did. No retraining is then exact."""
+    """The job whose model gave this job's initial weights, if any. Retraining is then not exact."""
     limits: str = LIMITS
     model_before: Hex32 | None
     model_after: Hex32 | None
@@ -201,7 +206,7 @@ class Certificate(Document):
     pending: tuple[str, ...]
     """Silos that have yet to confirm. The certificate is issued again as they do."""
     earlier_downloads: tuple[Download, ...]
-    """Who took a version from before the erasure (GDPR Art. 19)."""
+    """Who downloaded a model from before the erasure (GDPR Art. 19)."""
 
     @property
     def is_late(self) -> bool:

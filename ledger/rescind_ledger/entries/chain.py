@@ -38,7 +38,7 @@ class _Envelope(Document):
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """An entry whose signature was checked. It can be shown apart from its chain."""
+    """An entry whose signature was checked. Its `line` can be verified apart from its chain."""
 
     entry: Entry
     head: Head
@@ -50,6 +50,7 @@ class Record:
 def sign_next(
     entry: Entry, last: Head | None, identity: Identity, time: datetime | None = None
 ) -> Record:
+    """Return the signed record of an entry that follows `last`, or that opens a chain."""
     if (time := time or clock.now()) <= _EARLIEST:
         raise RescindError(
             f"This machine's clock reads {time:%Y-%m-%d}, so nothing can be signed.",
@@ -67,17 +68,18 @@ def sign_next(
 
 
 def read_record(line: str | bytes, signer: PublicIdentity | None) -> Record:
-    """Check one line. With no signer it must open a chain, and be signed by the key it states.
+    """Parse one line, and check its signature.
 
-    The digest is of the fields as written, so entries stay valid when later formats add some.
+    If `signer` is None, the line must open a chain, and be signed by the key that it states. The
+    digest covers the fields as written, so an entry stays valid when a later format adds fields.
     """
     try:
         text = line if isinstance(line, str) else line.decode()
         fields = json.loads(text)
-        # One spelling only: with a repeated key, another parser could read another value.
+        # Only one spelling is valid. With a repeated key, two parsers could read different values.
         if not isinstance(fields, dict) or text != _canonical(fields):
             raise ProtocolError("the line is not in canonical form")
-        if "\\ud" in text:  # JSON can spell half a character, which nothing can print or store.
+        if "\\ud" in text:  # Refuse a lone surrogate: JSON allows it, but UTF-8 cannot hold it.
             json.dumps(fields, ensure_ascii=False).encode()
         signature = fields.pop("signature")
         digest = content_digest(_canonical(fields).encode())
@@ -93,14 +95,14 @@ def read_record(line: str | bytes, signer: PublicIdentity | None) -> Record:
 
 
 def read_pretty_record(text: bytes, signer: PublicIdentity) -> Record:
-    """Check an entry that was laid out for reading."""
+    """Parse and check an entry that was written as indented JSON."""
     return read_record(_canonical(json.loads(text)), signer)
 
 
 def read_chain(
     data: bytes, signer: PublicIdentity | None = None, after: Head | None = None
 ) -> Iterator[Record]:
-    """Check lines in order, from a chain's start or from a known head."""
+    """Check and yield each line in order, from a chain's start or after a known head."""
     for line in data.splitlines():
         seq = after.seq + 1 if after else 1
         try:

@@ -31,52 +31,54 @@ class Steered(Document):
     job_digest: Hex32
     action: Steering
     by: str | None
-    """None where a restored coordinator cancels a job that it has lost, or that has moved on."""
+    """None if a restored coordinator cancelled a job that it had lost, or that had moved on."""
 
 
 class Arrived(Document):
-    """Lines of a ledger that hold requests have reached the coordinator."""
+    """The coordinator received ledger lines that hold requests. This dates those requests."""
 
     kind: Literal["arrival"] = "arrival"
     silo: str
     after: int
     head: Head
-    """They are those after the line `after`, up to this one."""
+    """The lines are those after number `after`, up to and including this one."""
     clock: int
     """What the silo's clock read as it sent them, in seconds since 1970."""
 
 
 class Failed(Document):
-    """Silos that cost the others a charge for nothing, or kept them waiting until a timeout."""
+    """Silos that made a sum fail after others were charged, or that ran into a timeout."""
 
     kind: Literal["failure"] = "failure"
     job_digest: Hex32
     purpose: Purpose
     dropped: tuple[str, ...]
     spoiled_by: tuple[str, ...] = ()
-    """Those of them who provably dealt bad shares."""
+    """The dropped silos that provably dealt bad shares."""
 
 
 class Summed(Document):
+    """One secure aggregation was completed."""
+
     kind: Literal["sum"] = "sum"
     job_digest: Hex32
     purpose: Purpose
     task: Hex32
     charges: dict[str, Head]
-    """Each survivor's ledger entry for its part."""
+    """Each survivor's ledger entry that charges its contribution."""
     upload_bytes: int
     download_bytes: int
-    """Both are the mean over the survivors."""
+    """Both byte counts are means over the survivors."""
     run: str | None = None
     """The erasure run that it belongs to, if any."""
     weight: float | None = None
     """For an update: what the sum was multiplied by when it was applied."""
     secondary: bool = False
-    """Whether the secondary allowance paid."""
+    """Whether it was charged to the secondary allowance."""
 
 
 class ModelMade(Document):
-    """A step in a job's lineage."""
+    """A new model in a job's lineage, from training or from an erasure."""
 
     kind: Literal["model"] = "model"
     job_digest: Hex32
@@ -100,15 +102,20 @@ class EndedEarly(Document):
 
 
 class Restricting(Document):
+    """One restriction that is in force."""
+
     request: str
     scope: Scope
     restricted_class: str | None
     repaired: bool
-    """If not, the data is only suppressed, and a class's output closed."""
+    """Whether an adapter unlearns the data.
+
+    If not, its rows are only left out of later tasks, and a class's output is closed.
+    """
 
 
 class Restricted(Document):
-    """What is handed out from now on: the base, under the adapters of these restrictions."""
+    """The model that downloads get: `base`, with the adapters of these restrictions added."""
 
     kind: Literal["restriction"] = "restriction"
     format: Literal[2, 3] = 2
@@ -125,7 +132,7 @@ class Estimate(Document):
 
 
 class Evaluated(Document):
-    """Quality on the holdout. A figure is None where the noise drowns it."""
+    """Quality on the holdout. A figure is None where the noise is too large to estimate it."""
 
     kind: Literal["evaluation"] = "evaluation"
     job_digest: Hex32
@@ -169,12 +176,12 @@ class Proposed(Document):
     job_digest: Hex32
     action: Proposing
     request: str
-    """The id that the request has, or will have. For a person, that of their restriction."""
+    """The request's id, present or future. For a person, it is the id of their restriction."""
     erased_class: str | None = None
     erased_silo: str | None = None
     method: Method | None = None
     silos: tuple[str, ...]
-    """Who is asked."""
+    """The silos that are asked to file it."""
     by: str
 
     @property
@@ -185,7 +192,7 @@ class Proposed(Document):
 
 
 class Acted(Document):
-    """What a user did, where no other entry says so."""
+    """A user's action that has no entry of its own kind."""
 
     kind: Literal["action"] = "action"
     by: str
@@ -194,12 +201,12 @@ class Acted(Document):
 
 
 class Restored(Document):
-    """The coordinator went back to a backup. Silos may cite the entries that it lost."""
+    """The coordinator was restored from a backup. Silos may cite entries that it has lost."""
 
     kind: Literal["restore"] = "restore"
     lost_from: int
     by: str | None
-    """None if a silo's ledger revealed it."""
+    """None if the restore was detected from a silo's ledger."""
 
 
 class Selection(Document):
@@ -208,7 +215,7 @@ class Selection(Document):
     job_digest: Hex32 | None = None
     since: date | None = None
     until: date | None = None
-    """Both are days in UTC, and are included."""
+    """Both dates are in UTC, and inclusive."""
 
     def has_job(self, digest: str | None) -> bool:
         return self.job_digest in (None, digest)
@@ -227,9 +234,9 @@ class Exported(Document):
     """The end of each silo's ledger."""
     selection: Selection = Selection()
     absent: tuple[str, ...] = ()
-    """Silos that were not connected or signed no end, and whose ledgers may have gone on."""
+    """Silos that were offline or did not sign their ledger's end. Their ledgers may be longer."""
     ends: dict[str, LedgerEnd] = {}
-    """From format 3 on, each other silo's word that its ledger ended at its head."""
+    """From format 3 on: each other silo's signed statement that its ledger ended at its head."""
 
 
 CoordinatorEntry = (

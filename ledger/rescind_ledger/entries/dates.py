@@ -1,6 +1,7 @@
-"""When a request was made, which starts its month. The coordinator and the verifier both ask here.
+"""When a request was made, which starts the month until its deadline.
 
-The silo's signed time counts, unless the log shows that its clock was wrong.
+The silo's signed time counts, unless the log shows that its clock was wrong. The coordinator and
+the verifier share this rule.
 """
 
 from bisect import bisect_left
@@ -29,9 +30,10 @@ class RequestDates:
         self._read = len(log)
 
     def of(self, job_digest: str, silo: str, request: Record) -> datetime:
-        """Correct the request's time by how far the silo's clock was off when it arrived.
+        """Return a request's time, corrected by how far the silo's clock was off when it arrived.
 
-        It came after its job and before its arrival. Any other time gives way to the arrival's.
+        A request must come after its job's submission and before its own arrival. If the time is
+        outside that span, the time of arrival is used.
         """
         arrivals, line = self._arrivals[silo], request.head.seq
         place = bisect_left(arrivals, line, key=lambda one: one[0].head.seq)

@@ -1,13 +1,14 @@
-"""When a silo has left a job. Silos, the coordinator and the verifier all ask here."""
+"""Which silos have departed from a job. Silos, the coordinator and the verifier share this rule."""
 
 from collections.abc import Collection, Mapping
 
 
 def authorised(roster: Collection[str], signers: Mapping[str, Collection[str]]) -> set[str]:
-    """Of the silos whose erasure was requested, each with who signed, return those that are out.
+    """Return the silos whose erasure has enough signatures.
 
-    A silo may always leave. To remove one takes all who remain, and they must be a majority of
-    those who are members by then, or a single silo could remove all others.
+    `signers` maps each silo whose erasure was requested to the silos that signed that request. A
+    silo may always erase itself. Erasing another needs the signature of every remaining silo, and
+    the signers must be a majority of the members. Otherwise one silo could remove all others.
     """
     leaving = {silo for silo in signers if silo in roster and silo in signers[silo]}
     voters = set(roster)
@@ -19,10 +20,10 @@ def authorised(roster: Collection[str], signers: Mapping[str, Collection[str]]) 
 def _removed(
     members: set[str], voters: set[str], signers: Mapping[str, Collection[str]]
 ) -> set[str]:
-    """Return those whom the other members remove together.
+    """Return the members that the others have enough signatures to remove together.
 
-    The signature of a silo that has left by its own word still counts, or its leaving would bring
-    back a silo that was out.
+    `voters` includes the silos that erased themselves. Their signatures still count, because
+    otherwise their leaving would bring back a silo that they had helped to remove.
     """
     removed = members & signers.keys()
     while refused := {

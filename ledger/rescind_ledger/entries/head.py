@@ -1,4 +1,4 @@
-"""The signed end of a chain. Whoever keeps one can later tell if the chain was cut or rewritten."""
+"""A chain's signed head. Whoever keeps one can later tell if the chain was cut or rewritten."""
 
 from datetime import datetime
 from typing import Self
@@ -10,10 +10,12 @@ from rescind_core.schema import Document, Hex32
 from rescind_crypto.identity import Identity, PublicIdentity
 
 CLOCK_TOLERANCE_S = 300
-"""Two parties' clocks that are no further apart count as agreeing."""
+"""Two parties' clocks count as agreeing if they are at most this many seconds apart."""
 
 
 class Head(Document):
+    """An entry's number and digest, signed. The digest commits to all earlier entries too."""
+
     seq: int = Field(ge=1)
     digest: Hex32
     signature: str = Field(pattern=r"^[0-9a-f]{128}$")
@@ -25,7 +27,7 @@ class Head(Document):
 
     @classmethod
     def from_message(cls, message: object, signer: PublicIdentity) -> Self:
-        """Take a head from the wire, if the signer made it."""
+        """Return the head in a protobuf message, after checking its signature."""
         try:
             head = cls.model_validate(message, from_attributes=True)
         except ValidationError:
@@ -39,9 +41,9 @@ class Head(Document):
 
 
 class LedgerEnd(Document):
-    """A silo's word that its ledger had no later entry at this time.
+    """A silo's signed statement that its ledger had no later entry at this time.
 
-    A head alone does not show that: every earlier line has one too.
+    A head alone does not show that, because every earlier line has a signed head too.
     """
 
     time: int = Field(ge=0, lt=2**37)

@@ -1,6 +1,6 @@
-"""What shows that a repair ran for a request: the silos' own charges for it.
+"""Rules for accepting the silos' charges as evidence that unlearning ran for a request.
 
-A silo asks this before it writes a receipt, and the verifier before it accepts a certificate.
+A silo applies them before it writes a receipt, and the verifier before it accepts a certificate.
 """
 
 from rescind_core.kinds.methods import METHODS, Method
@@ -11,7 +11,10 @@ ROUNDS = (Purpose.REPAIR, Purpose.RETRAINING)
 
 
 def is_part_of(charge: Spend | Recounted, method: Method, batch: str) -> bool:
-    """Say whether a charge is for this method and this batch, as far as it names its run."""
+    """Return whether a charge is for this method and this batch of requests.
+
+    A charge of format 1 or 2 names no run, and so cannot be ruled out here.
+    """
     if isinstance(charge, Recounted):
         return method == "subtract" and (charge.run is None or charge.run.requests == batch)
     if charge.run is None:
@@ -21,8 +24,9 @@ def is_part_of(charge: Spend | Recounted, method: Method, batch: str) -> bool:
 
 
 def must_come_after(request: Requested, method: Method) -> bool:
-    """Say whether a signer's charges count only if its ledger has the request before them.
+    """Return whether a signer's charges count only if they follow the request in its ledger.
 
-    A silo's departure can gain a signature while its run is under way. It is out of every sum.
+    That holds for exact methods. Erasing a silo is excepted: its request can gain a signature while
+    the run is under way, and that silo is in none of the run's sums.
     """
     return METHODS[method].exact and request.scope != "silo"

@@ -1,4 +1,4 @@
-"""What a silo's ledger records. It is exported, so no entry holds an id or a hash of one."""
+"""The entries of a silo's ledger. It is exported, so none holds a person's id or a hash of one."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -43,6 +43,8 @@ class Policy(Document):
 
 
 class Pinned(Document):
+    """The silo's administrator trusts this fingerprint as a peer's identity."""
+
     kind: Literal["pin"] = "pin"
     peer: str
     fingerprint: Hex32
@@ -53,10 +55,13 @@ class Registered(Document):
     dataset: str
     unit: Unit
     cap: Bound | None
-    """None if the dataset is unbounded."""
+    """The dataset's budget, over all jobs. None if it is unbounded."""
 
     def allows(self, later: "Registered") -> bool:
-        """Registering again may change the cap's ε, and nothing that the filter rests on."""
+        """Return whether `later` may replace this registration. Only the budget's ε may change.
+
+        The Rényi filter depends on δ, the order and the unit staying fixed.
+        """
         fixed = {"cap": {"epsilon"}}
         return self.model_dump(exclude=fixed) == later.model_dump(exclude=fixed)
 
@@ -67,9 +72,10 @@ class Approved(Document):
     job: str
     job_digest: Hex32
     bound: Bound | None
+    """The job's budget. None with `privacy: none`."""
     allowances: dict[Purpose, Allowance]
     start: Hex32 | None = None
-    """The digest of the first weights, where they come as a file and not from a seed."""
+    """The digest of the initial weights, if they come as a file and not from a seed."""
 
     def allowance(self, purpose: Purpose, *, secondary: bool) -> Allowance | None:
         allowance = self.allowances.get(purpose)
@@ -86,7 +92,7 @@ class Closed(Document):
 
 
 class SliceCheckpoint(Document):
-    """The weights with which a shard took in a slice. A replay must start from the same."""
+    """The weights with which a shard began training on a slice. A replay must start from them."""
 
     shard: int
     slice: int
@@ -96,7 +102,7 @@ class SliceCheckpoint(Document):
 class Run(Document):
     """The erasure run that a release was for, as the silo understood it.
 
-    It names the requests, so no request can later be added to a run that came before it.
+    It commits to the run's requests, so a later request cannot be claimed as served by this run.
     """
 
     seed: str = Field(pattern=r"^([0-9a-f]{2}){0,32}$")
@@ -104,11 +110,14 @@ class Run(Document):
     """The digest of their `RequestBatch`."""
     loss: str
     secondary: bool = False
-    """Whether the secondary allowance paid."""
+    """Whether it was charged to the secondary allowance."""
 
 
 class Spend(Mechanism):
-    """A charge, written before its release. The mechanism's fields stand at the top level."""
+    """A charge to the privacy budget, written before its release leaves the silo.
+
+    It inherits from `Mechanism` because those fields are stored at the entry's top level.
+    """
 
     kind: Literal["spend"] = "spend"
     dataset: str
@@ -147,7 +156,7 @@ class ErasedClass(Document):
     column: str
     values: tuple[str, ...]
     other_values: tuple[str, ...]
-    """Those of the other classes, in case two differ only in spelling."""
+    """The cell values of the other classes, in case two classes differ only in spelling."""
 
     @classmethod
     def among(cls, classes: Mapping[str, tuple[str, ...]], name: str, column: str) -> Self:
@@ -155,26 +164,29 @@ class ErasedClass(Document):
         return cls(name=name, column=column, values=classes[name], other_values=tuple(others))
 
     def restriction_id(self, dataset: str, is_lifted: Callable[[str], bool]) -> str:
-        """Return that of the restriction in force, or of the next. Silos in step agree on it."""
+        """Return the id of this class's restriction in force, or else of its next one.
+
+        Silos that have lifted the same restrictions compute the same id.
+        """
         request = self.request_id(dataset)
         while is_lifted(request := bind("restriction", request.encode())[:16].hex()):
             pass
         return request
 
     def request_id(self, dataset: str) -> str:
-        """Return an id that every silo arrives at for itself."""
+        """Return the id of this class's erasure request, which is the same at every silo."""
         parts = (dataset, self.name, self.column, *self.values)
         return bind("class request", *(part.encode() for part in parts))[:16].hex()
 
 
 class Request(Document):
-    """For a person it looks the same whether or not they exist."""
+    """An erasure or a restriction. One for a person looks the same whether or not they exist."""
 
     request: RequestId
     dataset: str
     erased_class: ErasedClass | None = None
     unit: Unit | None = None
-    """The dataset's. None in a request of format 1 or 2."""
+    """The dataset's unit. None in a request of format 1 or 2."""
     more: bool = False
     """Whether the next entry belongs to the same batch."""
 
@@ -188,7 +200,7 @@ class Request(Document):
 
     @property
     def erasure(self) -> str:
-        """The id of the erasure request: its own, or that which would take its place."""
+        """This erasure's id or, for a restriction, the id of the erasure that would seal it."""
         return self.erased_class.request_id(self.dataset) if self.erased_class else self.request
 
 
@@ -200,7 +212,7 @@ class Requested(Request):
     method: Method | None = None
     """None leaves the choice to each job."""
     places: dict[Hex32, tuple[Index, Index]] = {}
-    """A person's shard and slice in each sharded job. One in the holdout has none."""
+    """By sharded job: the person's shard and slice. A person in the holdout has none."""
 
     @property
     def scope(self) -> Scope:
@@ -219,11 +231,12 @@ class Requested(Request):
 
 
 def departure_id(dataset: str, silo: str) -> str:
+    """Return the id of the request to erase a silo, which is the same at every silo."""
     return bind("silo request", dataset.encode(), silo.encode())[:16].hex()
 
 
 class Restriction(Request):
-    """A request that stops before sealing, and so can be lifted."""
+    """A request to restrict processing. Unlike an erasure it is not sealed, so it can be lifted."""
 
     kind: Literal["restriction-request"] = "restriction-request"
 
@@ -232,11 +245,11 @@ class Lifted(Document):
     kind: Literal["lift"] = "lift"
     request: RequestId
     more: bool = False
-    """As in a request."""
+    """As `Request.more`."""
 
 
 class Departed(Document):
-    """The silo has seen that another is out of a job, and takes no roster with it again."""
+    """This silo has seen that another was erased from a job, and refuses any roster with it."""
 
     kind: Literal["departure"] = "departure"
     job_digest: Hex32
@@ -244,7 +257,10 @@ class Departed(Document):
 
 
 class Recounted(Document):
-    """The silo's running total has left for a subtraction. Its updates were charged before."""
+    """The silo released its running total of updates, for a subtraction.
+
+    This costs no budget, because each of those updates was charged when it was made.
+    """
 
     kind: Literal["running-total"] = "running-total"
     job_digest: Hex32
@@ -252,7 +268,7 @@ class Recounted(Document):
     coordinator_head: Head
     requests: tuple[str, ...]
     rounds: Hex32
-    """The digest of their list."""
+    """The digest of the list of rounds that the total covers."""
     run: Run | None = None
 
 
@@ -265,7 +281,7 @@ class Merged(Document):
 
 
 class Sealed(Document):
-    """The silo's word that it holds no weights of the job but `model`."""
+    """The silo's statement that it has destroyed all weights of the job except `model`."""
 
     kind: Literal["seal"] = "seal"
     job_digest: Hex32

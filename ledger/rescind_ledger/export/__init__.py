@@ -1,1 +1,7 @@
-"""The audit export: its files, its signed manifest, and reading it from a folder or a ZIP file."""
+"""The audit export, which holds all that the verifier needs.
+
+- `layout`, `manifest`: its files' names, and the signed list of them.
+- `evidence`, `exported_chain`: its signed content, parsed.
+- `tables`: the CSV and JSON files that are derived from that.
+- `reader`: reading it from a folder or a ZIP file.
+"""

@@ -33,21 +33,23 @@ class Evidence:
 
     def logged(self, kind: type[E]) -> Iterator[tuple[Record, E]]:
         """Yield the coordinator's entries on the selected jobs, from any time."""
-        return self._of_the_jobs(self.log.records if self.log else self.received, kind)
+        return self._of_selected_jobs(self.log.records if self.log else self.received, kind)
 
     def recorded(self, silo: str, kind: type[E]) -> Iterator[tuple[Record, E]]:
-        """Yield the same from a silo's ledger."""
-        return self._of_the_jobs(self.ledgers[silo].records, kind)
+        """Yield a silo's entries on the selected jobs, from any time."""
+        return self._of_selected_jobs(self.ledgers[silo].records, kind)
 
     def certificates(self) -> list[tuple[Record, Certificate]]:
-        """Return the latest issue of each that was requested or sealed in the selection."""
+        """Return each certificate's latest issue, if it was requested or sealed in the period."""
         latest = {(c.job_digest, c.request): (r, c) for r, c in self.logged(Certificate)}
         has_time = self.selection.has_time
         return [
             (r, c) for r, c in latest.values() if has_time(c.requested_at) or has_time(c.sealed_at)
         ]
 
-    def _of_the_jobs(self, records: Sequence[Record], kind: type[E]) -> Iterator[tuple[Record, E]]:
+    def _of_selected_jobs(
+        self, records: Sequence[Record], kind: type[E]
+    ) -> Iterator[tuple[Record, E]]:
         selection = self.selection
         for record in records:
             if isinstance(entry := record.entry, kind):

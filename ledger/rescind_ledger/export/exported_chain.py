@@ -39,8 +39,8 @@ class ExportedChain:
         return head.seq <= len(self.records) and self.records[head.seq - 1].head == head
 
     def witnessed(self, head: Head, kind: type[E]) -> E:
-        """Return the entry that the other side saw."""
-        self.require(head.seq <= len(self.records), head, "it is gone, but the other side saw it")
+        """Return the entry at a head that another party has cited. Fail if it is not there."""
+        self.require(head.seq <= len(self.records), head, "it is missing, but another party saw it")
         record = self.records[head.seq - 1]
         self.require(record.head == head, head, "it is not the line that the other side saw")
         if not isinstance(record.entry, kind):
@@ -48,5 +48,6 @@ class ExportedChain:
         return record.entry
 
     def require(self, holds: object, at: Head, problem: str) -> None:
+        """Raise `VerificationError` for the line `at`, unless `holds` is true."""
         if not holds:
             raise VerificationError(self.file, f"line {at.seq}: {problem}")

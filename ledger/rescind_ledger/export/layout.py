@@ -1,4 +1,4 @@
-"""The layout of the compliance export, and whose ledgers it must hold."""
+"""The file names of the audit export, and which silos' ledgers it must hold."""
 
 import re
 import unicodedata
@@ -15,7 +15,7 @@ REPORT = "report.pdf"
 
 
 def require_silo_names(names: Iterable[str]) -> None:
-    """A silo's name becomes a file's, on systems that ignore letter case too."""
+    """Refuse names that cannot serve as file names, also on systems that ignore letter case."""
     seen = set()
     for name in names:
         letters = "".join(c for c in name if unicodedata.category(c) not in ("Mn", "Mc"))
@@ -30,13 +30,13 @@ def require_silo_names(names: Iterable[str]) -> None:
             raise InputError(
                 f"Two silos are named {name!r}.",
                 "Give each a name of its own. Letter case does not count, and an invitation holds "
-                "its name until it is revoked.",
+                "its name until `rescind operator revoke` ends it.",
             )
         seen.add(name.casefold())
 
 
 def erased_silos(log: Sequence[Record]) -> set[str]:
-    """Return those that were erased from every job of theirs that ever ran."""
+    """Return the silos that were erased from every job of theirs that ever ran."""
     entries = [record.entry for record in log]
     begun = {e.job_digest for e in entries if isinstance(e, Summed | Certificate)}
     jobs = [e for e in entries if isinstance(e, Submitted) and e.job_digest in begun]
@@ -46,7 +46,7 @@ def erased_silos(log: Sequence[Record]) -> set[str]:
 
 
 def cited(entry: Entry) -> Iterable[tuple[str, Head]]:
-    """Return the entries of silos that an entry of the coordinator rests on."""
+    """Return (silo, head) for each ledger entry that an entry of the coordinator cites."""
     match entry:
         case Exported(heads=heads) | Summed(charges=heads):
             return heads.items()
@@ -58,7 +58,7 @@ def cited(entry: Entry) -> Iterable[tuple[str, Head]]:
 
 
 def needed_ledgers(log: Sequence[Record], selection: Selection) -> set[str]:
-    """Return the silos that the selected jobs rest on, but for those erased from all of theirs."""
+    """Return the silos that the selected jobs cite, except those erased from all their jobs."""
     entries = (record.entry for record in log)
     own = (e for e in entries if isinstance(e, Summed | Certificate))
     silos = {silo for e in own if selection.has_job(e.job_digest) for silo, _ in cited(e)}

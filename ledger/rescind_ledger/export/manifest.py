@@ -13,14 +13,17 @@ MANIFEST = "manifest.json"
 
 
 def file_digest(name: str, data: bytes) -> str:
-    """A copy may have given text Windows' line ends. No export is written with them."""
+    """Return a file's SHA-256, reading CRLF as LF in all but the PDF.
+
+    Copying through Windows may change line ends, and no export is written with CRLF.
+    """
     return content_digest(data if name.endswith(".pdf") else data.replace(b"\r\n", b"\n"))
 
 
 class Manifest(Document):
     format: Literal[2, 3] = 3
     silo: str | None
-    """Whose own export it is. None for the coordinator's."""
+    """The silo that made this export of its own ledger. None for the coordinator's export."""
     time: AwareDatetime
     files: dict[str, Hex32]
     key: Hex32

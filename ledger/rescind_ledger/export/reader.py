@@ -12,7 +12,7 @@ from rescind_ledger.formats import format1
 
 _LARGEST = 1 << 32
 # What file managers and office programs leave beside a file that was only looked at.
-_LITTER = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
+_IGNORED = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
 
 
 def read_export(path: Path) -> dict[str, bytes]:
@@ -23,16 +23,19 @@ def read_export(path: Path) -> dict[str, bytes]:
         found = [file for file in path.rglob("*") if file.is_file()]
     elif not (found := [file for pattern in format1.EXPORT_FILES for file in path.glob(pattern)]):
         raise _no_export(path)
-    named = {_as_written(file.relative_to(path).as_posix()): file for file in found}
+    named = {_normalised(file.relative_to(path).as_posix()): file for file in found}
     if len(named) < len(found):
-        raise InputError(f"Two files in {path} have one name.", "Copy the export again.")
-    return {name: file.read_bytes() for name, file in named.items() if not _is_litter(name)}
+        raise InputError(
+            f"Two files in {path} have the same name, in different Unicode forms.",
+            "Copy the export again into an empty folder, or verify its ZIP file.",
+        )
+    return {name: file.read_bytes() for name, file in named.items() if not _is_ignored(name)}
 
 
 def _from_archive(path: Path, archive: zipfile.ZipFile) -> dict[str, bytes]:
-    """A folder that was packed anew has its own name before each file's."""
-    members = [m for m in archive.infolist() if not m.is_dir() and not _is_litter(m.filename)]
-    names = [PurePosixPath(_as_written(member.filename)) for member in members]
+    """Return a ZIP file's export. It may lie in a folder, as when someone has zipped it again."""
+    members = [m for m in archive.infolist() if not m.is_dir() and not _is_ignored(m.filename)]
+    names = [PurePosixPath(_normalised(member.filename)) for member in members]
     roots = {name.parent for name in names if name.name in (MANIFEST, COORDINATOR_LOG)}
     if len(roots) != 1:
         raise _no_export(path)
@@ -45,13 +48,13 @@ def _from_archive(path: Path, archive: zipfile.ZipFile) -> dict[str, bytes]:
     return {name.relative_to(root).as_posix(): archive.read(member) for name, member in pairs}
 
 
-def _as_written(name: str) -> str:
-    """macOS stores an accent apart from its letter."""
+def _normalised(name: str) -> str:
+    """Return a name in NFC, as it was written. macOS stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", name)
 
 
-def _is_litter(name: str) -> bool:
-    return any(part.startswith(_LITTER) for part in PurePosixPath(name).parts)
+def _is_ignored(name: str) -> bool:
+    return any(part.startswith(_IGNORED) for part in PurePosixPath(name).parts)
 
 
 def _no_export(path: Path) -> InputError:

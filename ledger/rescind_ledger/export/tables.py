@@ -1,4 +1,7 @@
-"""An export's files for reading. The verifier makes them anew, so their bytes are the format's."""
+"""An export's CSV and JSON files for human readers.
+
+The verifier rebuilds them and compares, so their exact bytes are part of the format.
+"""
 
 import csv
 import io
@@ -37,7 +40,7 @@ def files_for_reading(evidence: Evidence) -> dict[str, bytes]:
 
 
 def certificate_files(records: Iterable[Record]) -> dict[str, bytes]:
-    """Lay each out for reading, with its signature."""
+    """Return each certificate as an indented JSON file, with its signature."""
     return {
         certificate_file(record.entry): _json(json.loads(record.line))
         for record in records
@@ -65,7 +68,7 @@ def _charges(evidence: Evidence) -> bytes:
         for record, c in evidence.recorded(silo, Spend)
         if has_time(record.time)
     )
-    return text.getvalue().encode("utf-8-sig", "backslashreplace")  # Excel needs the mark.
+    return text.getvalue().encode("utf-8-sig", "backslashreplace")  # Excel needs the BOM.
 
 
 def _json(value: object) -> bytes:

@@ -4,7 +4,7 @@ from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.entries.coordinator import Exported, ModelMade, Summed
 
 EXPORT_FILES = ("coordinator.jsonl", "ledgers/*.jsonl", "jobs/*.json", "certificates/*.json")
-"""Such an export has no manifest, tables or report."""
+"""The files of a format 1 export, which has no manifest, tables or report."""
 
 
 def has_no_manifest(exported: Exported | None) -> bool:

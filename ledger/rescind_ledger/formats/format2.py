@@ -11,22 +11,23 @@ _TIME_TO_SIGN = timedelta(hours=1)
 
 
 def is_old_request(request: Request) -> bool:
-    """Return whether it is from before format 3, in which every request names its unit."""
+    """Return whether a request is from before format 3, in which every request names its unit."""
     return request.unit is None
 
 
 def may_name_no_run(request: Requested, method: Method, *, was_restricted: bool) -> bool:
-    """Say whether charges of format 1 or 2, which name no run, can have been for a request.
+    """Return whether charges of format 1 or 2, which name no run, can have been for a request.
 
-    They can if it is as old as they are, or if it seals the adapter of an earlier restriction.
+    They can if the request is of those formats too, or if it seals the adapter of an earlier
+    restriction.
     """
     return is_old_request(request) or (was_restricted and method == "fused")
 
 
 def slack_in_sealing_time(requests: Iterable[object]) -> timedelta:
-    """Return how much earlier than its entry a certificate for these may say that it was sealed.
+    """Return how much earlier than its entry's time a certificate's `sealed_at` may be.
 
-    The clock was read once for `sealed_at`, and again for the entry.
+    Formats 1 and 2 read the clock once for each of the two, so they can differ.
     """
     old = all(is_old_request(request) for request in requests if isinstance(request, Request))
     return _TIME_TO_SIGN if old else timedelta(0)

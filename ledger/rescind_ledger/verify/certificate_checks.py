@@ -1,4 +1,4 @@
-"""Holding each field of a job's certificates against the entries that it rests on."""
+"""Checking each field of a job's certificates against the entries that it rests on."""
 
 from collections.abc import Iterator, Mapping
 
@@ -32,7 +32,7 @@ class CertificateChecks:
         states: Mapping[str, LedgerState],
         dates: RequestDates,
     ) -> None:
-        """`ledgers` are those that the export has. An erased silo's may be missing."""
+        """`ledgers` are those in the export, from which an erased silo's may be missing."""
         self._lineage, self._dates, self._job = lineage, dates, lineage.submitted.job_digest
         self._roster = set(lineage.submitted.roster)
         self._ledgers = {silo: ledgers[silo] for silo in self._roster & ledgers.keys()}
@@ -47,7 +47,11 @@ class CertificateChecks:
         )
 
     def problems(self, record: Record, certificate: Certificate) -> Iterator[str]:
-        """Call it before the lineage takes the entry, and stop at the first problem."""
+        """Yield what is wrong with a certificate, as phrases that follow "the certificate".
+
+        Call it before the entry is added to the lineage. Stop at the first problem, because later
+        checks assume that the earlier ones passed.
+        """
         members = self._roster - set(certificate.departed)
         yield from self._departures(record, certificate)
         yield from self._requests(certificate, members)
@@ -64,7 +68,7 @@ class CertificateChecks:
 
     def _departures(self, record: Record, certificate: Certificate) -> Iterator[str]:
         if not {*certificate.departed, certificate.erased_silo} - {None} <= self._out:
-            yield "counts a silo as erased without the signatures for that"
+            yield "counts a silo as erased without the signatures that this needs"
         for its_record, its in map(self._erased.__getitem__, certificate.departed):
             same_run = (its.model_before, its.model_after) == (
                 certificate.model_before,
@@ -110,7 +114,7 @@ class CertificateChecks:
             bound = approved if holds == "certified" else None
             claimed = (certificate.guarantee, certificate.bound, certificate.meaning)
             if claimed != (holds, bound, meaning_of(holds, certificate.unit)):
-                yield "claims more than holds"
+                yield "claims more than holds: its guarantee, ε or text is not the one that applies"
         for approval in filter(None, approvals):
             if assumption_of(approval.allowances, approval.start) != certificate.assumption:
                 yield "does not state what its job assumes"

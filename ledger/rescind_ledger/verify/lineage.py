@@ -1,4 +1,4 @@
-"""A job's history as the verifier reads it from the log: its models, their sums, its downloads."""
+"""A job's history as the verifier reads it from the log: its models, sums and downloads."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from rescind_ledger.formats import format1
 
 @dataclass(frozen=True, eq=False)
 class Repaired:
-    """A step in the lineage that served requests, with the sums of its run."""
+    """A model that served erasure requests, with the sums of the run that made it."""
 
     made: ModelMade
     line: int
@@ -28,29 +28,30 @@ class Repaired:
 
 @dataclass
 class Lineage:
-    """It takes the job's entries in order, and so tells how things stood at the latest."""
+    """A job's state after the entries that have been added so far, in the log's order."""
 
     submitted: Submitted
     model: str | None = None
     served: str | None = None
-    """The model under any restrictions: the only weights that can be handed out."""
+    """The model with any restrictions applied: the only weights that may be downloaded."""
     ended: bool = False
     """Whether it was withdrawn or cancelled."""
     destroyed: set[str] = field(default_factory=set)
     downloads: list[Download] = field(default_factory=list)
     repairs: dict[str, Repaired] = field(default_factory=dict)
+    """By request: the model that served it."""
     first_issues: dict[str, Certificate] = field(default_factory=dict)
-    """Both by request."""
+    """By request: its first certificate."""
     _versions: set[str] = field(default_factory=set)
     _sums: defaultdict[str | None, list[Summed]] = field(default_factory=lambda: defaultdict(list))
 
     @property
     def has_unclaimed_check(self) -> bool:
-        """Say whether a run that made no model was checked."""
+        """Whether a run that made no model ended with a check."""
         return any(sums and sums[-1].purpose is Purpose.CHECK for sums in self._sums.values())
 
     def add(self, record: Record) -> str | None:
-        """Say what is wrong with the entry, if it does not follow from those before."""
+        """Apply the next entry. Return what is wrong if it does not follow from those before."""
         match entry := record.entry:
             case Summed() if entry.run or format1.is_of_an_unnamed_run(entry):
                 self._sums[entry.run].append(entry)
@@ -60,12 +61,12 @@ class Lineage:
                 self._take(entry, record.head.seq)
             case Restricted():
                 if entry.base != self.model or self._is_gone(entry.model):
-                    return "it lies on weights that are not the job's model"
+                    return "it restricts weights that are not the job's model"
                 self._versions.add(entry.model)
                 self.served = entry.model
             case Downloaded():
                 if entry.model != self.served:
-                    return "it hands out weights that were destroyed, or were not in service"
+                    return "it downloads weights that were destroyed, or were not in service"
                 self.downloads.append(Download(by=entry.by, model=entry.model, at=record.time))
             case Certificate():
                 self.first_issues.setdefault(entry.request, entry)

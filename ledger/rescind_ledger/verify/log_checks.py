@@ -1,4 +1,4 @@
-"""Holding the coordinator's log and the silos' ledgers against each other."""
+"""Checking the coordinator's log and the silos' ledgers against each other."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -20,7 +20,11 @@ Ledgers = Mapping[str, ExportedChain]
 def check_heads(
     log: ExportedChain, exported: Exported, ledgers: Ledgers, keys: Mapping[str, str]
 ) -> int:
-    """Return how many charges cite entries that the coordinator lost in a restore."""
+    """Make check 3: each chain holds every head that another party cites.
+
+    Return the number of orphaned charges, which cite entries that the coordinator lost in a
+    restore.
+    """
     for silo, ledger in ledgers.items():
         ledger.witnessed(exported.heads[silo], object)
         end = ledger.records[-1].head
@@ -51,7 +55,10 @@ def _ends_there(ledger: ExportedChain, end: LedgerEnd | None, time: datetime) ->
 
 
 def _check_tasks(log: ExportedChain, ledger: ExportedChain) -> int:
-    """A restore excuses a lost head only until the silo has seen the log that admits it."""
+    """Check the log heads that a silo's charges cite, and return how many were lost in a restore.
+
+    A restore excuses a lost head only until the silo has seen the log entry that records it.
+    """
     restores, furthest, orphans = list(log.entries(Restored)), 0, 0
     for record in ledger.records:
         if isinstance(record.entry, Spend | Recounted):
@@ -66,6 +73,7 @@ def _check_tasks(log: ExportedChain, ledger: ExportedChain) -> int:
 
 
 def check_sums(log: ExportedChain, ledgers: Ledgers, rosters: Mapping[str, set[str]]) -> None:
+    """Make check 5: each round has a sum, and each sum a charge of its own at every silo in it."""
     tasks: set[str] = set()
     rounds: Counter[str] = Counter()  # By job: those that were summed, and are in no model yet.
     for record in log.records:

@@ -1,4 +1,4 @@
-"""Holding what a certificate says of its repair against the sums and charges of that run."""
+"""Checking a certificate's account of the unlearning step against that run's sums and charges."""
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,9 +31,9 @@ class _Run(NamedTuple):
     first_lines: dict[str, int]
     """By silo: the line of its first charge."""
     is_named: bool
-    """Whether every charge names the run."""
+    """Whether every charge names the run, as those of format 3 do."""
     replayed_from: dict[int, int]
-    """By shard: the earliest slice that the run took in."""
+    """By shard: the earliest slice that the run trained on."""
 
 
 class RepairChecks:
@@ -81,7 +81,10 @@ class RepairChecks:
                 yield from self._shard(certificate, repaired, run)
 
     def _idle_check(self, certificate: Certificate) -> Iterator[str]:
-        """A repair that changed nothing is not claimed, though it may have been checked."""
+        """Check the figures of a certificate that claims no unlearning.
+
+        It may still have some, from a run that was checked and then changed nothing.
+        """
         if certificate.check != Check() and not self._lineage.has_unclaimed_check:
             yield "gives figures of a check that never ran"
 
@@ -114,7 +117,7 @@ class RepairChecks:
         )
 
     def _order(self, certificate: Certificate, method: Method, run: _Run) -> Iterator[str]:
-        """The run came after the request, or serves the restriction that came before it."""
+        """Check that the run came after the request, or served an earlier restriction of it."""
         if method in ("retrain", "subtract") and certificate.erased_silo in run.silos:
             yield "rests on a sum with the erased silo in it"
         restricted = certificate.request in self._restricted
@@ -140,7 +143,7 @@ class RepairChecks:
             yield "names other shards than the charges show"
 
     def _shard(self, certificate: Certificate, repaired: Repaired, run: _Run) -> Iterator[str]:
-        """A shard that had learnt from the person's slice was replayed, or set back."""
+        """Check that a shard that had trained on the person's slice was replayed or rolled back."""
         reached = self._reached(repaired)
         if certificate.scope != "person" or not reached:
             yield "names SISA, but is not for a person in a sharded job"
@@ -209,10 +212,10 @@ def _figures(
     )
     if not (ran and changed and (repair.rounds <= count if at_most else claimed == shown)):
         yield _NOT_SHOWN
-    mended = method == "subtract" and count > 0
+    recovered = method == "subtract" and count > 0
     distilled = repair.followed_by == "distillation" and method == "subtract" and not count
-    if (repair.followed_by == "fused") != mended or (
-        repair.followed_by and not (mended or distilled)
+    if (repair.followed_by == "fused") != recovered or (
+        repair.followed_by and not (recovered or distilled)
     ):
         yield _NOT_SHOWN
     if not set(repair.closed_outputs) <= set(run.classes):

@@ -1,4 +1,4 @@
-"""Putting each entry of a ledger to the test that the silo itself had to make."""
+"""Replaying a ledger, with the checks that the silo had to make before it wrote each entry."""
 
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.accounting.state import LedgerState
@@ -7,7 +7,7 @@ from rescind_ledger.entries.silo import Registered, Request, Spend
 
 
 def objection(ledger: LedgerState, entry: Entry) -> str | None:
-    """Say what is wrong with an entry that follows those in the books."""
+    """Return what is wrong with `entry` as the next one after `ledger`, or None if it is valid."""
     if isinstance(entry, Registered):
         earlier = ledger.datasets.get(entry.dataset, entry)
         return None if earlier.allows(entry) else "it changes what was fixed at registration"

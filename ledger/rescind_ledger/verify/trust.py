@@ -1,4 +1,7 @@
-"""Whom the reader of an export trusts. Anyone can sign a whole export with keys of their own."""
+"""Checking an export's signers against fingerprints that the auditor trusts.
+
+Without this, a valid export proves little: anyone can sign a whole one with keys of their own.
+"""
 
 import re
 from collections.abc import Iterable
@@ -8,15 +11,16 @@ from rescind_ledger.export.exported_chain import VerificationError
 from rescind_ledger.verify.verifier import Verified
 
 COORDINATOR = "(coordinator)"
-"""No silo can have this name."""
+"""The coordinator's name in a list of trusted signers. No silo can have this name."""
 
 Trusted = set[tuple[str | None, str]]
-"""Fingerprints, each with the one name that it may sign under, if that was given."""
+"""Pairs of a name and a fingerprint. If the name is None, the key may sign as any party."""
 
 _LINE = re.compile(r"(?:(.*?)[\s=:,;]+)?([0-9a-fA-F]{64})")
 
 
 def read_trusted(lines: Iterable[str], source: str) -> Trusted:
+    """Parse lines of the form `[NAME] FINGERPRINT`. Blank lines and # comments are skipped."""
     trusted: Trusted = set()
     for number, line in enumerate(map(str.strip, lines), start=1):
         if found := None if line.startswith("#") else _LINE.fullmatch(line):
@@ -32,7 +36,10 @@ def read_trusted(lines: Iterable[str], source: str) -> Trusted:
 
 def require_trusted(audit: Verified, trusted: Trusted) -> None:
     if not trusted:
-        raise InputError("The list of trusted signers is empty.", "Put a fingerprint on each line.")
+        raise InputError(
+            "The list of trusted signers is empty.",
+            "Put a fingerprint on each line of --trust-file, or give one with --trust.",
+        )
     chains = {COORDINATOR: audit.evidence.log, **audit.evidence.ledgers}
     seen = set()
     for name, chain in chains.items():

@@ -2,17 +2,18 @@
 
 1. Each chain is whole: every line is signed, and follows the one before.
 2. Each ledger is signed by the key that was enrolled for that silo, and none is missing that the
-   selected jobs rest on. What is cited from a ledger that is not there bears its silo's signature.
-3. Each chain holds the heads that the other side witnessed, so none was cut or rewritten. Each
-   silo that was connected has signed that its ledger ended where the export says.
-4. Each charge was approved, and stayed within its job's ε and its dataset's cap.
+   selected jobs rest on. A head that is cited from an absent ledger bears its silo's signature.
+3. Each chain holds the heads that other parties cite, so none was cut or rewritten. Each silo that
+   was connected has signed that its ledger ended where the export says.
+4. Each charge was approved, and stayed within the job's budget and the dataset's budget.
 5. Each round has its sum, and each sum has a charge of its own at every silo in it.
 6. Each model follows from the one before, and each download is of the model in service. Each
-   certificate has its signed requests, a repair that came after them, and its confirmations. Its
-   dates, downloads and words are those that the chains give.
-7. The jobs, tables and certificates are what the chains give, and the manifest signs every file.
+   certificate has its signed requests, the unlearning run that served them, and its confirmations.
+   Its dates, downloads and fixed texts match the chains.
+7. The jobs, tables and certificate files match the chains, and the manifest signs every file.
 
-A silo's own export has no log, so it takes checks 1, 4 and 7.
+A silo's own export has no coordinator's log, so it gets checks 1, 4 and 7. Whether the signers are
+who they claim to be is checked separately, in `trust`.
 """
 
 import json
@@ -46,12 +47,12 @@ _HOUR = timedelta(hours=1)
 
 @dataclass(frozen=True)
 class Spending:
-    """The running figure of the most-spent of a silo's `budgets`. Both are None if unbounded."""
+    """The highest ε spent on any of a silo's `budgets`, and its δ. Both are None if unbounded."""
 
     epsilon: float | None
     delta: float | None
     trusts: tuple[StoredNoiseMode, ...] = ()
-    """Whom any of the silo's charges relied on for its noise."""
+    """The parties that any of the silo's charges relied on to add noise."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,9 +61,9 @@ class Verified:
     time: datetime
     spending: Mapping[str, Spending]
     budgets: Mapping[str, Sequence[Budget]]
-    """By silo: those of the selected job's dataset, or else of all its datasets."""
+    """By silo: the budget of the selected job's dataset, or else of each of its datasets."""
     orphaned_charges: int
-    """Those for rounds that the coordinator lost when it went back to a backup."""
+    """How many charges were for rounds that the coordinator lost in a restore from a backup."""
 
     @property
     def log(self) -> Sequence[Record]:
@@ -81,7 +82,7 @@ class Verified:
 
     @property
     def unconfirmed(self) -> list[str]:
-        """Silos that did not sign that their ledger ended here, so that it may be cut short."""
+        """Silos that did not sign where their ledger ends, so it may have been cut short."""
         exported = self.evidence.exported
         if exported is None:
             return []
@@ -89,7 +90,7 @@ class Verified:
 
     @property
     def disagreeing_clocks(self) -> list[str]:
-        """Silos whose own time for a request or a sealing is an hour off the certificate's."""
+        """Silos whose time for a request or a seal is over an hour from the certificate's."""
         ledgers, found, seen = self.evidence.ledgers, set(), set()
         for _, one in self.evidence.logged(Certificate):
             if (one.job_digest, one.request) in seen:  # A later issue has later sealings.
@@ -119,6 +120,7 @@ class Verified:
 
 
 def verify(files: Mapping[str, bytes]) -> Verified:
+    """Make every check on an export's files. Raise `VerificationError` at the first failure."""
     manifest = _manifest(files)
     evidence = read_evidence(files, manifest.silo if manifest else None)
     state, orphans = check_chains(evidence)
@@ -133,7 +135,7 @@ def verify(files: Mapping[str, bytes]) -> Verified:
 
 
 def read_evidence(files: Mapping[str, bytes], silo: str | None = None) -> Evidence:
-    """Make check 1. `silo` says whose own export it is."""
+    """Parse the chains, which makes check 1. `silo` is set for a silo's own export."""
     if silo is not None:
         ledger = ExportedChain(files, layout.ledger_file(silo))
         jobs = _jobs(files, [approval.job_digest for _, approval in ledger.entries(Approved)])
@@ -151,7 +153,7 @@ def read_evidence(files: Mapping[str, bytes], silo: str | None = None) -> Eviden
 
 
 def check_chains(evidence: Evidence) -> tuple[dict[str, LedgerState], int]:
-    """Make checks 2 to 6. Return each silo's books, and the number of orphaned charges."""
+    """Make checks 2 to 6. Return each silo's ledger state, and the number of orphaned charges."""
     log, ledgers, exported = evidence.log, evidence.ledgers, evidence.exported
     keys = {entry.silo: entry.key for _, entry in evidence.logged(Enrolled)}
     for silo, ledger in ledgers.items():
@@ -200,7 +202,10 @@ def cancelled_jobs(evidence: Evidence) -> set[str]:
 
 
 def open_requests(evidence: Evidence) -> dict[tuple[str, str], tuple[str, Record]]:
-    """Return by job and id the erasure requests with no certificate, each with its first signer."""
+    """Return the erasure requests that have no certificate.
+
+    The keys are (job, request id), and the values a silo that signed it and its record.
+    """
     certificates = [certificate for _, certificate in evidence.logged(Certificate)]
     served = {(c.job_digest, c.request, c.scope) for c in certificates}
     erased = {(c.job_digest, c.erased_silo) for c in certificates}  # That covers all its rows.
@@ -253,7 +258,7 @@ def _replay(ledger: ExportedChain) -> LedgerState:
 def _check_files(
     files: Mapping[str, bytes], evidence: Evidence, manifest: Manifest | None
 ) -> datetime:
-    """Return the export's time."""
+    """Make check 7, and return the export's time."""
     signer = evidence.log or next(iter(evidence.ledgers.values()))
     checked = {signer.file, *map(layout.job_file, evidence.jobs)}
     checked |= {ledger.file for ledger in evidence.ledgers.values()}

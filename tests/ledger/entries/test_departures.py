@@ -19,7 +19,7 @@ from rescind_ledger.entries.departures import authorised
         ({"a": "bcde", "b": "cde", "c": "de", "d": "ae"}, "abc"),
     ],
 )
-def test_a_silo_leaves_by_its_own_word_or_that_of_all_who_remain_if_they_are_most(signers, out):
+def test_a_silo_is_erased_by_its_own_signature_or_by_all_others_in_a_majority(signers, out):
     assert authorised(set("abcde"), {silo: set(by) for silo, by in signers.items()}) == set(out)
 
 

@@ -44,7 +44,7 @@ class Export:
         return [r.entry for r in read_chain(self.files[file]) if isinstance(r.entry, kind)][-1]
 
     def rewritten(self, kind, change):
-        """Sign the log anew, with its last entry of a kind changed. No silo has seen that one."""
+        """Sign the log again with its last entry of a kind changed, which no silo has seen."""
         records = list(read_chain(self.files[LOG]))
         at = max(n for n, record in enumerate(records) if isinstance(record.entry, kind))
         entries = [change(records[at].entry), *(record.entry for record in records[at + 1 :])]
