@@ -1,1 +1,12 @@
-"""Job spec, encoding, models, DP-SGD, adapters, losses, metrics and the model bundle."""
+"""The machine learning: from a job file and a silo's data to a trained or unlearned model.
+
+- `spec/`: the job file.
+- `job/`: the job that silos approve, and the parameters of its tasks.
+- `data/`, `labels/`: reading and encoding rows, and the kinds of label.
+- `models/`: architectures, plug-ins and weights.
+- `training/`: DP-SGD, and the strategies of aggregation.
+- `analytics/`: metrics and statistics.
+- `unlearning/`: FUSED, SISA and the other erasure methods.
+- `bundle/`: the folder of a downloaded model.
+- `formats/`: what differs in the jobs and models of earlier releases.
+"""

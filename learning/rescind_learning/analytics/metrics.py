@@ -1,9 +1,10 @@
 """Quality on the holdout, from counts that can be noised and summed.
 
-A silo turns one row of each person into counts. The coordinator turns the total into figures,
-each with a margin of two standard deviations of the noise.
+A silo turns one row of each person into counts. The coordinator turns the total into figures, each
+with a margin of two standard deviations of the noise.
 
-A label that is a number can be wrong in part, so the same counts give its mean absolute error.
+For regression, a row counts as partly wrong, in proportion to its error. The same counts then give
+the mean absolute error.
 """
 
 import math
@@ -18,7 +19,10 @@ Counts = NDArray[np.float64]
 
 
 def score_bins(*, classes: int, persons: float, noise: float) -> int:
-    """Choose the histogram's resolution: finer bins lose less order, and gather more noise."""
+    """Return the number of score bins for AUROC, or 0 unless there are two classes.
+
+    More bins keep more of the scores' order, but add more noise.
+    """
     if classes != 2:
         return 0
     return min(1024, max(8, round(1.5 * math.sqrt(persons / noise)))) if noise else 1024
@@ -36,7 +40,7 @@ def quality_tally(label: LabelKind, outputs: Counts, batch: Examples, bins: int)
 
 
 def quality_sensitivity(bins: int) -> float:
-    """Return the L2 norm of one person's counts. In a check, it is 1."""
+    """Return the L2 norm of one person's counts in `quality_tally`."""
     return math.sqrt(2) if bins else 1.0
 
 
@@ -56,9 +60,10 @@ CHECK_LENGTH = 8
 
 
 def check_tally(label: LabelKind, before: Counts, after: Counts, batch: Examples) -> Counts:
-    """Count rows by three things: forgotten or not, wrong before the repair, and wrong after it.
+    """Count rows by three things: forgotten or not, wrong before unlearning, and wrong after it.
 
-    With one joint count, both accuracies share much of their noise, and their gap has less.
+    With one joint count, the two accuracies share much of their noise, so their difference has
+    less. One person's counts have an L2 norm of at most 1.
     """
     answers = _right_and_wrong(label, before, batch), _right_and_wrong(label, after, batch)
     joint = np.einsum("rf,rb,ra->fba", np.eye(2)[batch.forget.astype(np.intp)], *answers)
@@ -75,7 +80,7 @@ def check(total: Counts, noise: float) -> list[Figure | None]:
 
 
 def _right_and_wrong(label: LabelKind, outputs: Counts, batch: Examples) -> Counts:
-    """Return a pair for each row, which adds up to 1."""
+    """Return how right and how wrong each row is, as a pair that adds up to 1."""
     wrong = label.wrongness(outputs, batch.labels)
     return np.column_stack([1 - wrong, wrong])
 

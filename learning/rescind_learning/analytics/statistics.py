@@ -25,7 +25,7 @@ class Description:
     count: Figure
     missing: Figure
     mean: Figure | None
-    """None for categories, and where the noise drowns the count."""
+    """None for a categorical column, and where the count is too small for the noise."""
     histogram: dict[str, Figure]
 
 
@@ -37,14 +37,13 @@ class _Column:
 
     @property
     def length(self) -> int:
-        """The bins, the missing values, and for numbers their sum."""
+        """The number of values: one for each bin, one for missing cells, and for numbers a sum."""
         return len(self.bins) + 1 + bool(self.range)
 
     def tally(self, cells: NDArray[np.float64]) -> Counts:
         places = cells
-        if (
-            self.range
-        ):  # The nudge keeps a value on an edge in its bin, whatever float32 made of it.
+        if self.range:
+            # The 1e-6 keeps a value on a bin's edge in that bin, despite float32's rounding.
             places = np.minimum((cells + 1 + 1e-6) / 2 * len(self.bins), len(self.bins) - 1)
         places = np.nan_to_num(places, nan=len(self.bins)).astype(np.intp)
         counts = np.bincount(places, minlength=self.length).astype(np.float64)
@@ -69,6 +68,8 @@ class _Column:
 
 
 class StatisticsLayout:
+    """The vector of counts that a job's statistics need: its length, sensitivity and meaning."""
+
     def __init__(self, spec: Spec) -> None:
         data, wanted = spec.data, spec.statistics or Statistics()
         kinds = [(name, f.categories, f.range) for name, f in data.features.items()]
@@ -82,12 +83,12 @@ class StatisticsLayout:
         self.sensitivity = math.sqrt(sum(1 + bool(c.range) for c in self._columns.values()))
 
     def tally(self, batch: Examples) -> Counts:
-        """Its inputs are the cells: a scaled number or a category's place, and NaN if missing."""
+        """Return a batch's counts. Its inputs are cells, as `Encoder.cells` gives them."""
         cells = np.column_stack([batch.inputs, batch.labels]).astype(np.float64)
         return np.concatenate([c.tally(cells[:, place]) for place, c in self._columns.items()])
 
     def describe(self, total: Counts, noise: float) -> Iterator[Description]:
-        """`noise` is the noise multiplier of the whole sum."""
+        """Yield each column's figures. `noise` is the noise multiplier of the whole sum."""
         for column in self._columns.values():
             yield column.describe(total[: column.length], noise * self.sensitivity)
             total = total[column.length :]

@@ -1,1 +1,4 @@
-"""A trained model's signed folder: writing it, loading it, predicting with it, and ONNX."""
+"""A downloaded model's signed folder.
+
+`files` writes and verifies it, `model` loads it and predicts, and `onnx_export` converts it.
+"""

@@ -1,4 +1,4 @@
-"""The files of a model's folder, and the signature over them. docs/reference/records.md has the format."""
+"""The files of a model's folder, and their signature. docs/reference/records.md has the format."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ FILES = (WEIGHTS, FROZEN, ENCODING, LINEAGE, CARD, SIGNATURE)
 
 class Encoding(Document):
     format: Literal[1, 2, 3] = 1
-    """A folder of format 1 has no signature, and one before format 3 no inputs for blanks."""
+    """Format 1 has no signature. Before format 3, no input marks a blank cell."""
     job: str
     data: Data
     model: Model
@@ -90,9 +90,10 @@ def bundle_files(
 def read_folder(
     folder: Path, *, signer: str | None = None, allow_unsigned: bool = False
 ) -> Contents:
-    """Check every file against the signature and, given a fingerprint, who made that.
+    """Read a model's folder, and check every file against the signature.
 
-    Anyone can make a changed folder look like one of format 1, so that needs `allow_unsigned`.
+    If `signer` is given, it must be the signing key's fingerprint. A folder of format 1 has no
+    signature, and anyone can make a changed folder look like one, so it needs `allow_unsigned`.
     """
     files = {}
     for name in FILES:
@@ -115,13 +116,13 @@ def read_folder(
     if signer is not None and signer.strip().lower() != found:
         raise RescindError(
             f"The model in {folder} is signed by {found or 'nobody'}, and not by {signer}.",
-            "Do not use it. Get it again from your coordinator.",
+            "Do not use it. Get it again with `rescind operator download`, or correct --signer.",
         )
     if found is None and not allow_unsigned:
         raise InputError(
             f"The model in {folder} is not signed, so nothing shows that it is unchanged.",
-            "Download it again from your coordinator. If you know it to be an untouched folder of "
-            "format 1, pass --allow-unsigned; in Python, allow_unsigned=True.",
+            "Get it again with `rescind operator download`. If you know it to be an untouched "
+            "folder of format 1, pass --allow-unsigned; in Python, allow_unsigned=True.",
         )
     return Contents(encoding, files, found)
 

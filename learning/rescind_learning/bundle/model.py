@@ -46,15 +46,16 @@ class UnscoredError(RescindError):
 
     def __init__(self, source: Source, unscored: NDArray[np.bool_], others: Predictions) -> None:
         self.rows: list[int] = np.flatnonzero(unscored).tolist()
-        """Their places, from 0."""
+        """The indices of those rows, from 0."""
         self.predictions = others
-        """Of every row. These rows have an empty name for their class, and NaN for each number."""
+        """The predictions for all rows. A failed row has an empty class, and NaN for numbers."""
         named = ", ".join(str(source.lines[row]) for row in self.rows[:_MOST_NAMED])
         super().__init__(
             f"{source.path}: the model cannot score {len(self.rows):,} of {len(unscored):,} rows, "
             f"so they have no prediction: {source.unit} {named}"
             f"{' and more' * (len(self.rows) > _MOST_NAMED)}.",
-            "It fails on their values, or gives NaN. Check those rows, and the model's plug-in.",
+            "It fails on their values, or gives NaN. Correct those rows, or the plug-in that "
+            "the model was built from.",
         )
 
 
@@ -72,7 +73,7 @@ class Bundle:
 
     @cached_property
     def network(self) -> "Network":
-        """The model as a torch module. Only models that numpy cannot run wait for this import."""
+        """The model as a torch module. It is built on demand, as importing torch is slow."""
         from rescind_learning.models import initial_weights
         from rescind_learning.models.factory import build_network
         from rescind_learning.training.reproducibility import require_reproducible
@@ -102,7 +103,7 @@ class Bundle:
             raise damaged(folder, str(error)) from None
 
     def predict(self, rows: Any) -> Predictions:
-        """Take a file's path, a data frame, a list of dictionaries, or an array of images.
+        """Predict each row of a file's path, a data frame, a list of dicts or an array of images.
 
         If the model fails on some rows, raise `UnscoredError`, which holds the other rows' results.
         """
@@ -121,7 +122,7 @@ class Bundle:
         if self.data.blanks == "middle" and np.isnan(encoder.cells).any():
             notes.append(
                 "this model has not learnt what a blank means. It takes a blank number for the "
-                "middle of its range, which may be far from usual: fill it in, or train anew."
+                "middle of its range, which may be far from usual: fill it in, or train again."
             )
         unscored = np.isnan(outputs).any(axis=1)
         predictions = Predictions(
@@ -135,7 +136,7 @@ class Bundle:
         return predictions
 
     def encode(self, rows: Any) -> NDArray[np.float32]:
-        """Return the rows as the network, and its ONNX export, take them."""
+        """Return the rows encoded as inputs for the network, or for its ONNX export."""
         return Encoder(self._source(rows), self.data).inputs()
 
     def outputs(self, inputs: NDArray[np.float32]) -> NDArray[np.float64]:

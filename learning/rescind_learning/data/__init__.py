@@ -1,5 +1,8 @@
-"""From a site's file to a model's inputs.
+"""From a site's data file to a model's inputs.
 
-`sources/` reads each format as text cells, `encoding` turns the cells into numbers, and
-`persons` groups the rows by person.
+- `sources/`: reads each file format as text cells.
+- `encoding`, `columns`, `decimal_marks`, `inputs`: turn the cells into numbers.
+- `persons`: groups the rows by person, the unit of privacy.
+- `drafting`: drafts a job's `data` section from a file.
+- `public_inputs`: public rows for distillation.
 """

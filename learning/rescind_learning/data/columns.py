@@ -1,4 +1,4 @@
-"""One column's cells as numbers, by the job's declared range, categories or vocabulary alone."""
+"""Reading one column's cells as numbers, using only the range or values that the job declares."""
 
 import functools
 import math
@@ -20,12 +20,13 @@ class Reading:
     values: NDArray[np.float32]
     """NaN where a cell is missing or unknown."""
     missing: int
+    """How many cells are blank, or hold a marker for missing."""
     unknown: int
-    """Not a number, in no category, or with a token that is not listed."""
+    """How many cells are not a number, in no category, or have an unlisted token."""
     example: str | None
-    """The first such cell."""
+    """The first unknown cell."""
     outside: int = 0
-    """Beyond the range, or longer than a sequence may be."""
+    """How many cells are outside the range, or longer than a sequence may be."""
 
 
 def read_column(name: str, column: Column, data: Data, marks: Marks) -> Reading:

@@ -21,20 +21,20 @@ class Marks:
     """How one source writes numbers."""
 
     decimal: str = ""
-    """Empty if it is not known."""
+    """The decimal mark, or "" if it is not known."""
     declared: bool = False
-    """Whether a site file says so. Only then is the other mark read as a thousands separator."""
+    """Whether a site file declares it. Only then does the other mark separate thousands."""
     separator: str = ","
 
     def read(self, cell: str, range: tuple[float, float]) -> Decimal | None:
-        """Return None for what is no number, or is in doubt."""
+        """Return a cell's number, or None if it is not one or is ambiguous."""
         is_text = not isinstance(cell, Number)
         if self.declared and is_text and _GROUPED[self.decimal].fullmatch(cell.strip()):
             return number(cell.replace("." if self.decimal == "," else ",", ""))
         return None if self.in_doubt(cell, range) else number(cell)
 
     def in_doubt(self, cell: str, range: tuple[float, float]) -> bool:
-        """Say whether the cell could be a thousand times what it seems."""
+        """Return whether the cell's mark could be a decimal mark or a thousands separator."""
         if self.declared or (mark := _doubtful_mark(cell)) in (None, self.decimal):
             return False
         if mark == "." and not self.decimal and self.separator != ";":

@@ -1,4 +1,7 @@
-"""A first draft of a job's `data` section, read off one site's file. It is not public."""
+"""Drafting a job's `data` section from one site's file.
+
+The draft comes from private data, so it must be reviewed before other parties see it.
+"""
 
 import json
 import math
@@ -28,7 +31,7 @@ _RARE = 5  # A value that so few rows hold may point at a person.
 
 
 def draft(extract: Extract, *, label: str | None, person: str | None) -> str:
-    """Return it as YAML, with a comment wherever the steward has to decide."""
+    """Return the draft as YAML, with a comment wherever a person has to decide."""
     source, site = read_all(extract, [name for name in (label, person) if name]), extract.site
     is_named = label or person or site.header or site.query or source.pixels is not None
     if not is_named and _begins_with_data(source):
@@ -78,7 +81,7 @@ def read_all(extract: Extract, names: Sequence[str]) -> Source:
 
 
 def _begins_with_data(source: Source) -> bool:
-    """Say whether the names that were taken for a header are like the cells below them."""
+    """Return whether the supposed header looks like the rows below it, and so is data."""
     missing, alike = Vocabulary([["", *_MARKERS]]), 0
     for name, column in source.columns.items():
         values = _values(column, missing)
@@ -92,7 +95,7 @@ def _begins_with_data(source: Source) -> bool:
 
 
 def _pattern(cell: str) -> str:
-    """Return the same for `P-17` and `p-203`, or for two dates."""
+    """Return a cell's shape, which is the same for `P-17` and `p-203`, or for two dates."""
     return re.sub(r"\d+", "0", fold(cell))
 
 
@@ -128,7 +131,8 @@ def _label(values: dict[str, int], name: str) -> str:
         return f"range: {_rounded_out(numbers)}"
     if not 2 <= len(values) <= 1000:
         raise InputError(
-            f"The column {name!r} has {len(values)} different values, which makes no label.",
+            f"The column {name!r} has {len(values)} different values, which makes no label: "
+            "that needs 2 to 1,000 classes, or numbers.",
             "Name the column to predict with --label.",
         )
     return f"classes: {_list(_ordered(values))}"
@@ -153,7 +157,7 @@ def _feature(name: str, column: Column, missing: Vocabulary) -> str:
 
 
 def _numbers(values: Iterable[str]) -> list[float]:
-    """Return none unless all are."""
+    """Return the values as numbers, or an empty list if any is not a number."""
     read = [number(value) for value in values]
     return [] if None in read else [float(value) for value in read if value is not None]
 
@@ -163,7 +167,7 @@ def _ordered(values: dict[str, int]) -> list[str]:
 
 
 def _rounded_out(numbers: Sequence[float]) -> str:
-    """The ends themselves would each be one person's value."""
+    """Return the range, rounded outwards. Its exact ends would each be one person's value."""
     low, high = min(numbers), max(numbers)
     step = 10.0 ** math.floor(math.log10((high - low) / 2 or 1))
     return f"[{math.floor(low / step) * step:.12g}, {math.ceil(high / step) * step:.12g}]"

@@ -1,6 +1,6 @@
-"""From a file to a model's inputs, by the job's declared ranges and categories alone.
+"""Encoding a source's cells as a model's inputs, using only what the job declares.
 
-No statistic of the data enters, so one person's cells never change another's inputs. Errors and
+No statistic of the data is used, so one person's cells never change another's inputs. Errors and
 notes quote cells: they are for whoever holds the file, and never leave a silo.
 """
 
@@ -25,9 +25,10 @@ class Encoder:
     def __init__(
         self, source: Source, data: Data, *, forgiving: bool = False, decimal: str | None = None
     ) -> None:
-        """With `forgiving`, no cell is an error: a bad one is missing, and counted in `faults`.
+        """With `forgiving`, a bad cell is no error: it is read as missing, and noted in `faults`.
 
-        `decimal` is the mark that an earlier extract proved. Without it, this one must prove it.
+        `decimal` is the decimal mark found in an earlier extract. If it is None, the mark is
+        inferred from this source.
         """
         self.source = source
         self._data = data
@@ -39,9 +40,9 @@ class Encoder:
         self.blanks: dict[str, int] = {}
         """How many cells are blank, in each column that has some and also has values."""
         self.faults: list[str] = []
-        """What was forgiven, in words that quote no cell."""
+        """The errors that `forgiving` passed over, in messages that quote no cell."""
         self.most_bad_rows = 0
-        """The most rows with one fault that each by itself would have been an error."""
+        """The largest number of rows that any one of those faults affects."""
         self.decimal = source.decimal or (self._proven_mark() if decimal is None else decimal)
         self._marks = Marks(
             decimal=self.decimal, declared=bool(source.decimal), separator=source.separator
@@ -59,7 +60,10 @@ class Encoder:
 
     @cached_property
     def cells(self) -> NDArray[np.float32]:
-        """One column for each feature. Images and sequences have none."""
+        """The features' values, one column each: a scaled number, a category's index, or NaN.
+
+        Images and sequences have no such columns.
+        """
         cells = np.empty((self._rows, len(self._data.features)), np.float32)
         for place, (name, feature) in enumerate(self._data.features.items()):
             cells[:, place] = self._checked(name, feature.range).values
@@ -71,14 +75,14 @@ class Encoder:
         return self.rows[np.arange(self._rows)]
 
     def read_everything(self) -> None:
-        """Find now what would otherwise show only when a batch draws that row."""
+        """Read every row, to find errors that would otherwise appear only once a row is sampled."""
         rows, image = self.rows, self._data.image
         if image and (brightest := max((part.max() for part in in_parts(rows)), default=1)) < 0.25:
             low, high = image.range
             self.notes.append(
                 f"{self.source.path}: no pixel is above {low + brightest * (high - low):.4g}, and "
-                f"the job's range is [{low:g}, {high:g}]. Such dark images train badly: check "
-                "data.image.range."
+                f"the job's range is [{low:g}, {high:g}]. Such dark images train badly: set "
+                "data.image.range to the range that the pixels use."
             )
 
     def labels(self) -> Labels:
@@ -105,7 +109,7 @@ class Encoder:
         return reading.values
 
     def reading(self, name: str) -> Reading:
-        """Read one column, and judge nothing."""
+        """Read one column, without raising or noting anything about its cells."""
         return read_column(name, self.source.columns[name], self._data, self._marks)
 
     def _check_rows(self) -> None:
@@ -138,7 +142,7 @@ class Encoder:
                 "in doubt without a site file's `decimal`, and count as missing",
                 f"{self.source.place(name, cell)}: in {cell!r}, the {cell.strip()[-4]!r} may mark "
                 "decimals or thousands.",
-                "Say which mark is the file's `decimal` in a site file (docs/reference/data.md).",
+                "Set `decimal` in a site file to the file's decimal mark (docs/reference/data.md).",
             )
         elif cell is not None:
             self._refuse_cells(
@@ -161,8 +165,8 @@ class Encoder:
             raise InputError(
                 f"{self.source.place(name, cell)}: neither {cell!r} nor any "
                 f"other value is among the categories {', '.join(categories)}.",
-                "Map its values under `codes` in a site file (docs/reference/data.md), or correct its "
-                "categories in the job.",
+                "Map its values under `codes` in a site file (docs/reference/data.md), or correct "
+                "its categories under data.features in the job.",
             )
         what = f"in no listed category (such as {cell!r}), and read as missing"
         self._note(name, reading.unknown, what)
@@ -183,7 +187,7 @@ class Encoder:
         return decimal_mark_of(cell for column in numbers for cell in column.texts)
 
     def _refuse(self, fault: str, cause: str, remedy: str, *, rows: int = 0) -> None:
-        """Raise the error, or if this encoder is forgiving, keep the fault in its place."""
+        """Raise the error or, if this encoder is forgiving, record `fault` instead."""
         if not self._forgiving:
             raise InputError(cause, remedy)
         if fault not in self.faults:

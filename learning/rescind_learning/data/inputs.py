@@ -1,4 +1,4 @@
-"""Rows as they are held, which is compactly, and as the model takes them."""
+"""Tables and images, stored compactly, and expanded to a model's inputs a few rows at a time."""
 
 from dataclasses import dataclass
 
@@ -9,12 +9,12 @@ from rescind_learning.data.sources.source import Pixels
 from rescind_learning.spec.data_spec import Data, Image
 
 BLANK = np.float32(2)
-"""The input that marks a blank cell. Few rows have one, so at 1 it would be learnt too slowly."""
+"""The input value that marks a blank cell. Few rows have one, so 1 would be learnt too slowly."""
 
 
 class TableInputs:
     def __init__(self, cells: NDArray[np.float32], data: Data) -> None:
-        """A cell is a scaled number or a category's place, and NaN if it is missing."""
+        """Each cell is a scaled number, a category's index, or NaN if it is missing."""
         widths = np.array(data.feature_widths)
         self.shape = (len(cells), *data.input_shape)
         self._cells, self._starts = cells, widths.cumsum() - widths
@@ -22,7 +22,11 @@ class TableInputs:
         self._marks = data.blank_inputs
 
     def __getitem__(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
-        """A blank leaves its feature's inputs at zero, and sets its mark if the job has those."""
+        """Return these rows' inputs, with categories one-hot.
+
+        A blank cell leaves its feature's inputs at zero, and sets the input that marks it as blank,
+        if the job has those.
+        """
         cells = self._cells[rows]
         present = ~np.isnan(cells)
         cells = np.where(present, cells, 0)

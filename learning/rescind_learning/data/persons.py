@@ -59,7 +59,10 @@ class Rows:
 
 
 class Persons:
-    """The only way to rows: one of a person's at a time, however many they have."""
+    """Access to rows by person. A batch gets one random row of each person in it.
+
+    That bounds a person's contribution to a step, however many rows they have.
+    """
 
     def __init__(self, rows: Rows, owners: NDArray[np.intp], readable: NDArray[np.bool_]) -> None:
         places = np.flatnonzero(readable)
@@ -73,7 +76,7 @@ class Persons:
         return len(self._starts)
 
     def one_row_each(self, persons: NDArray[np.intp]) -> Iterator[Examples]:
-        """Yield the batch a few rows at a time. An empty one has no part."""
+        """Yield one random row of each of these persons, in parts. No persons give no part."""
         offsets = (SecureRandom().uniform(len(persons)) * self._counts[persons]).astype(np.intp)
         rows = self._rows[self._starts[persons] + offsets]
         return map(self._source.read, pieces_of(rows, rows_at_once(self._source.inputs.shape[1:])))

@@ -33,6 +33,7 @@ def parse_inputs(data: bytes, description: Data) -> NDArray[np.float32]:
     if not (fits and len(inputs) and np.isfinite(inputs).all()):
         raise InputError(
             "The public data is empty, or not encoded as the job's inputs.",
-            "Supply a file with the job's features or images. It needs no labels.",
+            "Give `rescind operator public-data`, or --public-data in a simulation, a file with "
+            "the job's features or images. It needs no labels.",
         )
     return inputs

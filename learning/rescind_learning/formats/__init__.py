@@ -1,4 +1,4 @@
-"""What reads jobs and models that an earlier release stored, in one module for each format.
+"""Rules for reading jobs and models of earlier releases, in one module for each format.
 
-A rule that holds for several formats stands with the latest of them.
+A rule that holds for several formats is in the module of the latest of them.
 """

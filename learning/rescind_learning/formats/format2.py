@@ -12,9 +12,9 @@ def without_blank_inputs(data: Data, format: int) -> Data:
 
 
 def fitted_inputs(inputs: NDArray[np.float32], data: Data) -> NDArray[np.float32]:
-    """Cut the inputs for blanks off rows that were encoded from an old job's file.
+    """Drop the inputs that mark blanks, if the job's model has none.
 
-    That file reads as a new job's, whose inputs end with those.
+    The job file of a format 1 or 2 job encodes rows as a new job's would, with those inputs last.
     """
     if inputs.shape[1:] == data.model_copy(update={"blanks": "learn"}).input_shape:
         return np.ascontiguousarray(inputs[:, : data.input_shape[0]])

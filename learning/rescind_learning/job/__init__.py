@@ -1,3 +1,8 @@
-"""A job as the silos approve it, and what follows from it: the parameters of each task, and its
-risks.
+"""A job as the silos approve it, and what follows from it.
+
+- `job`: the document, with its roster and its plan.
+- `task_params`: each task's mechanism, learning rate and quantiser.
+- `disclosure`, `reserve`: text on what leaves a silo, and on what a request would cost.
+- `delta`: the smallest δ that a job may promise.
+- `lineage`: recognising initial weights that another job trained.
 """

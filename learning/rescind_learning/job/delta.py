@@ -9,9 +9,9 @@ from rescind_learning.job.job import Plan
 
 
 def require_delta_within_reach(plan: Plan, weights: int) -> None:
-    """Refuse a δ that is finer than the sampler can honour, over all the noise that the plan draws.
+    """Refuse a δ too small for the noise sampler's precision, given all that the plan draws.
 
-    `weights` are the trained ones of one shard. Each step draws a value for each.
+    `weights` is the number of trained weights in one shard. Each step draws one value for each.
     """
     if plan.bound is None:
         return

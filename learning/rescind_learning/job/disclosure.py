@@ -1,4 +1,4 @@
-"""What a job takes out of a silo and who could read it, in words, from its real settings."""
+"""Text on what a job releases from a silo and who could read it, derived from its settings."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -48,7 +48,7 @@ def disclosures(job: Job) -> Iterator[Disclosure]:
 
 
 def risks_of(spec: Spec, threshold: int) -> list[Risk]:
-    """Return what each silo's policy must allow for a job whose sums need so many silos."""
+    """Return the risks that each silo's policy must allow for a job with this threshold."""
     risks: list[Risk | None] = [
         None if spec.privacy else "no-privacy",
         NOISE_MODES[spec.noise].risk,
@@ -58,7 +58,7 @@ def risks_of(spec: Spec, threshold: int) -> list[Risk]:
 
 
 def caveats(job: Job) -> Iterator[str]:
-    """Say who must work together to learn more than the sums."""
+    """Yield sentences on a job's risks, and on who must collude to learn more than the sums."""
     silos, needed = job.sample_size, job.sample_threshold
     yield from (RISKS[risk].warning for risk in risks_of(job.spec, needed))
     if job.plan.bound is None:
@@ -77,7 +77,7 @@ def caveats(job: Job) -> Iterator[str]:
         yield "Each silo adds the full noise itself, so its ε holds even if all others collude."
     if plugin := job.spec.model.plugin:
         yield f"The plug-in {plugin.name} is code that runs beside the data."
-    yield "Each silo in the job receives the model, as do those to whom the operator hands it."
+    yield "Each silo in the job receives the model, as does anyone to whom the operator gives it."
 
 
 def _noise(allowance: Allowance) -> str:

@@ -25,17 +25,20 @@ from rescind_learning.unlearning.sisa import Sharding
 
 
 def task_digest(job_digest: str, task: bytes) -> bytes:
-    """Name one attempt at one task. Masks, signatures and charges all cover this."""
+    """Return the digest of one attempt at one task. Masks, signatures and charges all cover it."""
     return bind("task", job_digest.encode(), task)
 
 
 def sample_size(spec: Spec, silos: int) -> int:
-    """Return how many silos take part in a round of training: at least three, if there are."""
+    """Return how many silos take part in a round of training: at least three, if possible."""
     return min(silos, max(3, math.ceil(round((spec.training.silo_share or 1) * silos, 6))))
 
 
 def sample_threshold(spec: Spec, silos: int, of_all: int) -> int:
-    """A threshold that the job names holds for a sample too, as far as the sample goes."""
+    """Return the threshold for a round's sample of silos. `of_all` is that of the whole roster.
+
+    A threshold that the job file sets applies to the sample too, up to the sample's size.
+    """
     if (size := sample_size(spec, silos)) == silos:
         return of_all
     return min(size, spec.threshold or threshold.default_threshold(size))
@@ -52,15 +55,18 @@ class NamedClass(Protocol):
 class StepSize(Document):
     learning_rate: Magnitude
     drift: Magnitude | None = None
-    """If set, the rate is lowered until all the rounds' noise moves a weight by only this much."""
+    """The most that the noise of all rounds may move a weight, as a standard deviation.
+
+    If it is set, the learning rate is lowered as far as that needs.
+    """
 
     def faster(self, factor: float) -> "StepSize":
-        """The noise stays within the same drift."""
+        """Return a copy with a higher learning rate, and the same limit on the drift."""
         return self.model_copy(update={"learning_rate": factor * self.learning_rate})
 
 
 class Plan(Document):
-    """Every setting that the spec left open, and the noise that fits its ε."""
+    """The values of all settings that the job file left open, and the noise that fits its ε."""
 
     bound: Bound | None
     allowances: dict[Purpose, Allowance]
@@ -70,22 +76,23 @@ class Plan(Document):
     erasure_runs: Count
     repair_rounds: Count
     person_repair_step: StepSize
-    """For FUSED on all the persons of a silo. Single persons' steps follow from training's."""
+    """The step for FUSED on a whole silo. That for single persons is derived from training's."""
     class_repair_step: StepSize
     adapter_layers: Count
     adapter_weights: int = Field(ge=1)
     shards: int = Field(default=1, ge=1, le=64)
     slices: int = Field(default=1, ge=1, le=16)
     widest_clip_norm: Magnitude | None = None
-    """If set, the clip norm grows up to this where the released sizes leave room for its noise."""
+    """If set, the clip norm may grow up to this, where the datasets are large enough for it."""
     unnoised_steps: Mechanism | None = None
+    """With central noise: the sampling and the steps of a silo's local training."""
     update_norm: Magnitude | None = None
-    """With central noise: how a silo trains, and the norm to which it then cuts its update."""
+    """With central noise: the norm to which a silo clips its whole update."""
 
 
 class Job(Document):
     format: Literal[1, 3] = 3
-    """A job of format 1 has no inputs for blanks. Format 2 left the document as it was."""
+    """Format 1 has no inputs that mark blanks. A job stored under format 2 also says 1 here."""
     spec: Spec
     dataset: Text
     """The name under which every silo has registered its data."""
@@ -95,9 +102,9 @@ class Job(Document):
     threshold: int
     plan: Plan
     seed: Hex32 | None = None
-    """Gives the first weights, and nothing else. A job of release 0.1.0 has none."""
+    """Seeds the initial weights, and nothing else. The earliest jobs have none."""
     start: Hex32 | None = None
-    """The digest of the first weights, for a model whose seed does not give them."""
+    """The digest of the initial weights, if they come as a file and not from the seed."""
 
     @field_validator("spec")
     @classmethod
@@ -114,7 +121,7 @@ class Job(Document):
         if (privacy and (privacy.epsilon, privacy.delta)) != (
             bound and (bound.epsilon, bound.delta)
         ):
-            raise ValueError("the plan's bound is not the spec's")
+            raise ValueError("the plan's budget is not the spec's")
         sharded = self.spec.erasure.sharded
         if sharded != (self.plan.shards > 1) or (sharded and self.seed is None):
             raise ValueError("the plan's shards are not the spec's")
@@ -126,12 +133,12 @@ class Job(Document):
         ):
             raise ValueError("the plan lacks a plain count of the dataset's size")
         if self.spec.model.has_start != bool(self.start):
-            raise ValueError("the job's start is not its model's")
+            raise ValueError("the job's initial weights do not fit its kind of model")
         return self
 
     @model_validator(mode="after")
     def _noise_is_the_specs(self) -> Self:
-        """Only training may rely on others. Every other query carries the silo's full noise."""
+        """Check that only training relies on others' noise. All else has the silo's full noise."""
         plan, colluders = self.plan, self.spec.colluders
         for purpose, allowance in plan.allowances.items():
             mode = allowance.mechanism.noise_mode, allowance.mechanism.colluders
@@ -156,7 +163,10 @@ class Job(Document):
         return [key for key, value in given if value != getattr(self.spec, key)]
 
     def outputs_of(self, erased: Iterable[NamedClass]) -> list[int]:
-        """A class of another column is none of this job's, whatever its name."""
+        """Return the indices of the model's outputs for these classes.
+
+        A class of another label column does not count, even if it has the same name.
+        """
         data = self.spec.data
         names = {one.name for one in erased if fold(one.column) == fold(data.label_column)}
         return [output for output, name in enumerate(data.label.classes) if name in names]
@@ -165,11 +175,14 @@ class Job(Document):
         return self.plan.allowances[purpose].mechanism
 
     def has_controls(self, purpose: Purpose) -> bool:
+        """Return whether tasks of this kind use SCAFFOLD's control variates."""
         return TASKS[purpose].trains and self.spec.training.strategy == "scaffold"
 
     def quorum(self, purpose: Purpose) -> int:
-        """A running total and a control hold earlier updates. A sum of those that lacked one silo
-        would disclose that silo's.
+        """Return how many silos a sum for this purpose needs.
+
+        Running totals and SCAFFOLD's control variates need every silo. They hold earlier updates,
+        so a sum that lacked one silo would disclose that silo's.
         """
         needs_all = purpose is Purpose.SUBTRACTION or self.has_controls(purpose)
         return max(2, len(self.roster)) if needs_all else self.threshold
@@ -179,7 +192,10 @@ class Job(Document):
         return Terms(task=task, roster=self.identities, threshold=quorum, length=length)
 
     def without(self, departed: Collection[str]) -> "Job":
-        """A departure makes a new roster and threshold. Below two silos, no sum can run."""
+        """Return the job without departed silos, and with a threshold for the smaller roster.
+
+        The threshold is at least two, so no sum can run once a single silo is left.
+        """
         if not departed:
             return self
         roster = {silo: key for silo, key in self.roster.items() if silo not in departed}
@@ -204,7 +220,10 @@ class Job(Document):
         return self.model_copy(update={"roster": roster, "threshold": self.sample_threshold})
 
     def rounds_of(self, loss: Loss) -> int:
-        """What first sets the model back, and must then recover, takes the rounds of two runs."""
+        """Return how many rounds an erasure run with this loss takes.
+
+        A method that first degrades the model, and must then recover, takes twice as many.
+        """
         one_run = loss in (Loss.RETAIN, Loss.OVERWRITE, Loss.RULE_OUT)
         return self.plan.repair_rounds * (1 if one_run else 2)
 
@@ -220,7 +239,7 @@ class Job(Document):
 
     @property
     def keeps_totals(self) -> bool:
-        """Say whether silos keep the running totals that a subtraction needs."""
+        """Return whether silos keep the running totals that a subtraction needs."""
         return self.seed is not None and self.spec.is_a_sum_of_updates
 
 

@@ -1,8 +1,9 @@
-"""Recognising a federation's own models, so that no new job starts from one.
+"""Recognising a federation's own models, so that no new job takes one as its initial weights.
 
 An erasure in the old job would not reach the new one, and a withdrawn model would return to every
-silo. So each party remembers digests of the weights that it has seen, and compares each start with
-them. Weights whose values were all changed, however slightly, are not recognised.
+silo. So each party remembers digests of the weights that it has seen, and compares a new job's
+initial weights with them. Weights whose values were all changed, however slightly, are not
+recognised.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -30,14 +31,14 @@ class JobCheckpoints(Checkpoints):
         self._remembered = state / "lineage" / job_digest
 
     def remember(self, weights: bytes) -> None:
-        """Note weights that this party has seen and does not keep."""
+        """Record the digests of weights that this party has seen and does not keep."""
         make_private_folder(self._remembered.parent)
         # Each begins with the line break, so that a torn write cannot spoil the next.
         lines = "".join(f"\n{digest}" for digest in _digests(weights))
         append_private(self._remembered, lines.encode())
 
     def digests(self) -> Iterator[str]:
-        """Yield those of the weights that are here, and then of all that have been."""
+        """Yield the digests of the stored weights and their tensors, and then remembered ones."""
         for path in self._files():
             with suppress(FileNotFoundError):
                 yield from _digests(path.read_bytes())
@@ -45,7 +46,7 @@ class JobCheckpoints(Checkpoints):
             yield from map(str.strip, lines)
 
     def _destroy(self, path: Path) -> None:
-        with suppress(OSError):  # A full disk must not keep weights alive.
+        with suppress(OSError):  # A full disk must not stop the weights from being shredded.
             self.remember(path.read_bytes())
         super()._destroy(path)
 
@@ -57,7 +58,7 @@ class Lineage:
     job: Job
     checkpoints: JobCheckpoints
     logged: Collection[str | None]
-    """The digests of whole files in its log. Formats 1 and 2 kept no others."""
+    """The digests of whole model files in its log. Formats 1 and 2 recorded no others."""
 
 
 def source_of(
@@ -72,7 +73,7 @@ def source_of(
         found = wanted.intersection(lineage.logged) | wanted.intersection(
             lineage.checkpoints.digests()
         )
-        # What a job has left as it was in its start is public, and may start other jobs too.
+        # Tensors that a job left as in its initial weights are public, and other jobs may use them.
         if found and job.start and (start := starts.get(job.start)):
             found -= _digests(start) | _as_a_model(tensor_digests.read(start), layout)
         if found:
@@ -81,7 +82,10 @@ def source_of(
 
 
 def _digests(weights: bytes) -> set[str]:
-    """Return those of the file and of its tensors. All zeros, as some jobs begin, have none."""
+    """Return the digests of a file and its tensors, or none if its weights are all zero.
+
+    Unrelated jobs begin with all zeros, so those must not match.
+    """
     tensors = tensor_digests.read(weights)
     if not any(tensor.any() for tensor in tensors.values()):
         return set()

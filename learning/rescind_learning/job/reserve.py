@@ -1,4 +1,7 @@
-"""What a request would do to a job's model and to its reserve, said before anyone signs it."""
+"""A preview of what a request would do to a job's model, and to its reserve.
+
+The reserve is the part of the job's budget that is set aside for erasures.
+"""
 
 from typing import Protocol
 
@@ -14,16 +17,20 @@ class TimesLeft(Protocol):
 
 
 def consequence(job: Job, left: TimesLeft, scope: Scope, *, restricts: bool) -> str | None:
-    """Return a sentence, or None where the request can cost neither the model nor a run."""
+    """Return a sentence on the request's cost, or None if it risks neither the model nor a run."""
     if not job.spec.trains or (scope == "person" and not restricts):
         return None
     if job.plan.bound is None:
         return None
-    what = _of_a_restriction(job, left, scope) if restricts else _of_an_erasure(job, left, scope)
+    what = (
+        _effect_of_restriction(job, left, scope)
+        if restricts
+        else _effect_of_erasure(job, left, scope)
+    )
     return f"In the job {job.spec.name!r}, {what}."
 
 
-def _of_an_erasure(job: Job, left: TimesLeft, scope: Scope) -> str:
+def _effect_of_erasure(job: Job, left: TimesLeft, scope: Scope) -> str:
     retrains = Purpose.RETRAINING in job.plan.allowances
     rounds = left(Purpose.RETRAINING if retrains else Purpose.REPAIR, secondary=False)
     runs = rounds / (job.plan.rounds if retrains else job.plan.repair_rounds)
@@ -36,13 +43,13 @@ def _of_an_erasure(job: Job, left: TimesLeft, scope: Scope) -> str:
         )
     if job.keeps_totals and methods.automatic(job.spec, scope) == "subtract":
         return (
-            "the reserve is spent. The silo is subtracted, with no repair after that, so the "
+            "the reserve is spent. The silo is subtracted, with no recovery after that, so the "
             "model may lose accuracy. If the subtraction cannot run, the model will be destroyed"
         )
     return "the reserve is spent, so no repair can run: THE MODEL WILL BE DESTROYED"
 
 
-def _of_a_restriction(job: Job, left: TimesLeft, scope: Scope) -> str:
+def _effect_of_restriction(job: Job, left: TimesLeft, scope: Scope) -> str:
     if runs := left(Purpose.REPAIR, secondary=True) / job.plan.repair_rounds:
         return (
             "it spends a run of the reserve for persons and restrictions, which has "

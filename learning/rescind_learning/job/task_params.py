@@ -1,7 +1,7 @@
-"""All that a task leaves unsaid: its mechanism, its step size and its grid.
+"""The parameters that a task does not carry: its mechanism, learning rate and quantiser.
 
-Each silo works these out from the approved job and public figures. Otherwise a coordinator could
-lower the noise, or narrow the grid and read a silo's values from its refusals.
+Each silo derives these from the approved job and public figures. If the coordinator sent them, it
+could lower the noise, or narrow the quantiser's range and learn a silo's values from its refusals.
 """
 
 import math
@@ -21,22 +21,24 @@ from rescind_learning.job.job import Job, StepSize
 from rescind_learning.training.shared_noise import NoiseShare
 
 _MOST_PERSONS = 2**24
-_LARGEST_TOTAL = 1024.0  # That one silo has moved a weight by, over all rounds.
+_LARGEST_TOTAL = 1024.0  # The most that one silo may have moved a weight, over all rounds.
 _FORGETTING = (Loss.RULE_OUT, Loss.FEDQUIT, Loss.SCRUB, Loss.BAD_TEACHER)
 
-# How many times training's step size a loss starts with.
-_PACE = {Loss.FEDQUIT: 2.0, Loss.SCRUB: 2.5, Loss.BAD_TEACHER: 1.5, Loss.RECOVER: 3.0}
-_STEADY_RATE = 0.5  # For gradients that are not clipped, on inputs within [−1, 1].
-_LAST_STRIDE = 0.1
-_LAST_STRIDE_OF_PRIVATE_MENDING = 0.4  # It has far to go, in steps that clipping shortens.
-_REACH_FOR_PERSONS = 0.01  # Of one step of training, for all of a job's runs together.
-_LOOSE_CLIPPING = 16  # Times the clip norm, which few gradients reach.
+# The initial learning rate of each loss, as a multiple of training's.
+_RATE_FACTORS = {Loss.FEDQUIT: 2.0, Loss.SCRUB: 2.5, Loss.BAD_TEACHER: 1.5, Loss.RECOVER: 3.0}
+_STEADY_RATE = 0.5  # A stable learning rate for unclipped gradients, on inputs within [−1, 1].
+# The learning rate in an erasure run's last round, as a fraction of that in its first.
+_FINAL_RATE = 0.1
+_FINAL_RATE_OF_PRIVATE_RECOVERY = 0.4  # It has far to go, in clipped steps.
+# How far all of a job's runs for persons move the model together, in steps of training.
+_TOTAL_STEP_FOR_PERSONS = 0.01
+_LOOSE_CLIPPING = 16  # A multiple of the clip norm that few gradients reach.
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskParams:
     job: Job
-    """With the roster of the task."""
+    """The job, with the roster that runs this task."""
     purpose: Purpose
     total_size: int
     loss: Loss = Loss.RETAIN
@@ -51,11 +53,11 @@ class TaskParams:
 
     @property
     def is_lesson(self) -> bool:
-        """Say whether it trains one shard's own model, as opposed to repairing the whole."""
+        """Whether it trains or retrains a shard's model, as opposed to an unlearning step."""
         return self.is_update and (TASKS[self.purpose].trains or self.loss is Loss.RETRAIN)
 
     def opened_slice(self, *, for_requests: bool) -> int | None:
-        """Return the slice that this round takes in, if its charge must record the weights."""
+        """Return the slice that this round begins, if its charge must record the weights."""
         sharding = self.job.sharding
         recorded = self.is_lesson and (self.job.spec.erasure.sharded or for_requests)
         if recorded and sharding.opens_a_slice(self.round):
@@ -64,7 +66,7 @@ class TaskParams:
 
     @property
     def continues_training(self) -> bool:
-        """Say whether it is a person's repair, which must leave everyone else's scores alone."""
+        """Whether it is FUSED for persons, which must leave everyone else's scores nearly alone."""
         return self.is_update and not self.is_lesson and self.loss is Loss.RETAIN
 
     @property
@@ -88,10 +90,12 @@ class TaskParams:
 
     @property
     def clip_norm(self) -> float:
-        """Clipping biases a model against its rare classes, so it is eased as far as noise allows.
+        """The norm to which each person's gradient is clipped.
 
-        The step size falls by the same factor, which leaves the noise in the model as it was.
-        Forgetting must move a sure model in few steps, and keeps the long ones.
+        Clipping biases a model against rare classes, so the norm is raised as far as the noise
+        allows. The learning rate falls by the same factor, which leaves the noise in the model
+        unchanged. Losses that forget keep the plan's norm and rate, because they must move a
+        confident model in few steps.
         """
         plan = self.job.plan
         if self.continues_training:  # With central noise, training clips no single person.
@@ -99,18 +103,18 @@ class TaskParams:
         given = self.job.spec.erasure.learning_rate and not self.is_lesson
         if plan.widest_clip_norm is None or self.loss in _FORGETTING or given:
             return plan.clip_norm
-        eased = plan.clip_norm * self._training._stride / _STEADY_RATE
+        eased = plan.clip_norm * self._training._base_rate / _STEADY_RATE
         return min(plan.widest_clip_norm, max(plan.clip_norm, eased))
 
     @property
     def learning_rate(self) -> float:
-        return self._stride * self.job.plan.clip_norm / self.clip_norm
+        return self._base_rate * self.job.plan.clip_norm / self.clip_norm
 
     @property
     def shares(self) -> int:
-        """Return how many silos' noise makes up the mechanism's: the fewest honest ones in a sum.
+        """How many silos' noise must add up to the mechanism's: the fewest honest ones in a sum.
 
-        If departures have left too few for the declared colluders, each adds all of it.
+        If departures have left too few silos for the declared colluders, each adds the full noise.
         """
         job, colluders = self.job, self.mechanism.colluders
         if not 0 < colluders <= tolerated_colluders(len(job.roster), job.threshold):
@@ -118,7 +122,7 @@ class TaskParams:
         return job.threshold - colluders
 
     def share(self, length: int) -> NoiseShare | None:
-        """Return how a silo adds its part, if the noise is shared."""
+        """Return how a silo adds its share of distributed noise, or None in any other mode."""
         if self.mechanism.noise_mode != "distributed":
             return None
         step = self._batch / (self.learning_rate * self.grid.scale)
@@ -139,14 +143,15 @@ class TaskParams:
         return self.clip_norm * (self._batch + 16)
 
     @property
-    def _stride(self) -> float:
-        """Return the step size at the plan's own clip norm."""
+    def _base_rate(self) -> float:
+        """The learning rate at the plan's own clip norm."""
         if self.continues_training:
-            # Training ends wherever its last noise left it, so even its own next round can move
-            # the alerts by a third. A person's guarantee comes from DP, and needs no long step.
+            # Training ends wherever its last noise left it, so even one more ordinary round can
+            # change by a third how many rows score above a threshold. A person's guarantee comes
+            # from DP, and needs no large step.
             plan = self.job.plan
             steps = plan.erasure_runs * plan.repair_rounds * self.mechanism.steps
-            return self._training._stride * _REACH_FOR_PERSONS / steps
+            return self._training._base_rate * _TOTAL_STEP_FOR_PERSONS / steps
         (step, rounds), mechanism = self._schedule, self.mechanism
         draws = rounds * mechanism.steps * len(self.job.roster) / self.shares
         noise = mechanism.noise_multiplier * self.job.plan.clip_norm * math.sqrt(draws)
@@ -155,14 +160,14 @@ class TaskParams:
             rate = min(rate, step.drift * self._batch / noise)
         if self.is_lesson or self.job.spec.erasure.learning_rate:
             return rate
-        # A repair has few rounds, so it starts with long strides, and settles with short ones.
-        private_mending = self.loss is Loss.MEND and self.job.plan.bound
-        last = _LAST_STRIDE_OF_PRIVATE_MENDING if private_mending else _LAST_STRIDE
+        # An erasure run has few rounds, so its learning rate starts high and decays.
+        private_recovery = self.loss is Loss.MEND and self.job.plan.bound
+        last = _FINAL_RATE_OF_PRIVATE_RECOVERY if private_recovery else _FINAL_RATE
         return rate * math.pow(last, min(1, self.round / max(1, rounds - 1)))
 
     @property
     def grid(self) -> FixedPoint:
-        """Return a grid with room for any value that a silo can honestly reach."""
+        """The quantiser, with room for any value that a silo can honestly reach."""
         return FixedPoint(limit=self._limit, parties=len(self.job.roster))
 
     @property
@@ -205,7 +210,7 @@ class TaskParams:
     @property
     def _largest_update(self) -> float:
         noise = self.mechanism.noise_multiplier
-        if self.mechanism.noise_mode == "central":  # Its noise goes on the same grid.
+        if self.mechanism.noise_mode == "central":  # The noise uses the same quantiser.
             return (self.job.plan.update_norm or 0) * (1 + 32 * noise)
         if self.mechanism.noise_mode == "distributed":
             room = self._largest_sum + 16 * noise * self.clip_norm
@@ -231,7 +236,7 @@ class TaskParams:
             return StepSize(learning_rate=chosen), rounds
         if self.loss is Loss.MEND:  # Clipping each person shortens a private step.
             return plan.class_repair_step.faster(3 if plan.bound else 1), rounds
-        return plan.training_step.faster(_PACE[self.loss]), rounds
+        return plan.training_step.faster(_RATE_FACTORS[self.loss]), rounds
 
     @property
     def _batch(self) -> float:

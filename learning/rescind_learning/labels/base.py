@@ -1,4 +1,4 @@
-"""What each kind of label must say for itself. Importing it does not import torch."""
+"""The interface that each kind of label implements. Importing it does not import torch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 Labels = NDArray[Any]
 """Each row's class as int64, or for regression its value in [−1, 1] as float32."""
 Array = TypeVar("Array", NDArray[Any], "torch.Tensor")
-"""A method that takes one also takes its library as `maths`: numpy or torch."""
+"""A numpy array or a torch tensor. A method that takes one gets its library as `maths`."""
 
 
 class Figure(NamedTuple):
+    """An estimate, with a margin of two standard deviations of the privacy noise."""
+
     value: float
     margin: float
 
@@ -57,7 +59,7 @@ class LabelKind(ABC):
 
     @abstractmethod
     def made_up(self, rows: int) -> Labels:
-        """Return varied labels for trying a model without data."""
+        """Return synthetic labels, for testing a model without data."""
 
     @abstractmethod
     def losses(self, outputs: "torch.Tensor", targets: "torch.Tensor") -> "torch.Tensor":
@@ -85,4 +87,4 @@ class LabelKind(ABC):
 
     @abstractmethod
     def scores(self, rightness: Figure | None) -> Scores:
-        """Read the mean of one minus `wrongness` as a figure of quality."""
+        """Convert the mean of 1 − `wrongness` to this kind's metric."""

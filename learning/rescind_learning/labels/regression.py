@@ -52,7 +52,7 @@ class Regression(LabelKind):
         return values
 
     def wrongness(self, outputs: NDArray[np.float64], labels: Labels) -> NDArray[np.float64]:
-        """A row is wrong in part: by its error, as a share of the label's range."""
+        """Return each row's absolute error, as a fraction of the label's range."""
         return np.asarray(np.abs(outputs[:, 0].clip(-1, 1) - labels) / 2)
 
     def scores(self, rightness: Figure | None) -> Scores:

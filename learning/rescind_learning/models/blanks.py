@@ -1,8 +1,8 @@
 """Learning what a blank cell means, even from data that has none.
 
-Each feature has an input that says whether it is blank. Were no cell blank in training, that
-input's weight would be noise, and a blank would count as the middle of its range. So training
-blanks a few cells at random, and the model learns to take such a cell for a usual one.
+Each feature has an input that marks it as blank. If no cell were blank in training, that input's
+weight would be noise, and a blank would count as the middle of its range. So training blanks a few
+cells at random, and the model learns to treat such a cell as a typical one.
 """
 
 from dataclasses import replace
@@ -18,11 +18,12 @@ from rescind_learning.models import initial_weights
 from rescind_learning.spec.data_spec import Data
 
 _BLANKS_IN_A_ROW = 0.3  # With more, a wide table with few rows loses accuracy.
-_LEAST_SHARE, _MOST_SHARE = 0.015, 0.03  # Of a column's cells. With fewer, its mark is not learnt.
+# The fraction of a column's cells to blank. With fewer, the input that marks them is not learnt.
+_LEAST_SHARE, _MOST_SHARE = 0.015, 0.03
 
 
 def blank_at_random(batch: Examples, data: Data) -> Examples:
-    """Return a batch for training. Each cell is drawn alone, so no row bears on another."""
+    """Return the batch with random cells blanked. Each is drawn independently of all others."""
     if not (features := data.blank_inputs):
         return batch
     share = min(_MOST_SHARE, max(_LEAST_SHARE, _BLANKS_IN_A_ROW / features))
@@ -33,13 +34,13 @@ def blank_at_random(batch: Examples, data: Data) -> Examples:
 
 
 def with_blank_inputs(pretrained: bytes, module: nn.Module, data: Data) -> bytes:
-    """Give pretrained weights that lack them the inputs for blanks, with weights of zero."""
+    """Pad pretrained weights with zeros for the inputs that mark blanks, if they lack those."""
     if not data.blank_inputs:
         return pretrained
     try:
         found = initial_weights.parse(pretrained)
     except ProtocolError:
-        return pretrained  # Whoever takes the weights explains it.
+        return pretrained  # `take_pretrained` reports the error.
     (width,) = data.input_shape
     for name, ours in module.state_dict().items():
         lacking = (*ours.shape[:1], width - data.blank_inputs)

@@ -21,18 +21,21 @@ class Checkpoints:
         return digest
 
     def path(self, digest: str) -> Path | None:
-        """Look for the file. A peer's digest is never made into a path."""
+        """Return the file with this digest, if there is one.
+
+        It searches the folder, so that a digest from a peer is never used to build a path.
+        """
         return next((path for path in self._files() if path.name == f"{digest}.safetensors"), None)
 
     def get(self, digest: str) -> bytes | None:
-        """Return None if it is absent or damaged."""
+        """Return the weights with this digest, or None if they are absent or damaged."""
         if (path := self.path(digest)) is None:
             return None
         data = path.read_bytes()
         return data if content_digest(data) == digest else None
 
     def keep_only(self, digests: Collection[str | None]) -> list[str]:
-        """Shred all else, half-written files too, and return the digests of what went."""
+        """Shred every other file, half-written ones too, and return the shredded digests."""
         kept = {f"{digest}.safetensors" for digest in digests}
         doomed = [path for path in self._files() if path.name not in kept]
         for path in doomed:

@@ -17,7 +17,7 @@ def is_dense(model: Model) -> bool:
 def dense_outputs(
     layout: Layout, weights: Weights, label: LabelKind, inputs: NDArray[np.float32]
 ) -> NDArray[np.float32]:
-    """Return what `Network.outputs` would. A test holds the two to each other."""
+    """Return the same as `Network.outputs`. A test compares the two."""
     votes, voters = [], []
     values = rows = inputs.reshape(len(inputs), math.prod(inputs.shape[1:]))
     for layer, span in layout.layers.items():

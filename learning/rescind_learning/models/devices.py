@@ -10,18 +10,21 @@ if TYPE_CHECKING:
 
 
 def require_device(setting: str) -> None:
-    """Refuse a setting that names no device here. Only one for CUDA needs torch to tell."""
+    """Refuse a device that this machine lacks. Torch is imported only to check for CUDA."""
     if setting not in ("auto", "cpu"):
         find_device(setting)
 
 
 def find_device(setting: str, rank: int = 0) -> "torch.device":
-    """`rank` counts a silo's processes. Each takes the next GPU, from the one that is named."""
+    """Return the device for a silo's process number `rank`.
+
+    The processes take the GPUs in turn, starting from the one that `setting` names.
+    """
     import torch
 
     if not (named := re.fullmatch(r"auto|cpu|cuda(?::([0-9]{1,3}))?", setting)):
         raise InputError(
-            f"There is no device {setting!r}.", "Choose auto, cpu, cuda or cuda:NUMBER."
+            f"There is no device {setting!r}.", "Set --device to auto, cpu, cuda or cuda:NUMBER."
         )
     if setting == "cpu" or (setting == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
@@ -29,6 +32,6 @@ def find_device(setting: str, rank: int = 0) -> "torch.device":
     if first >= count:
         raise InputError(
             f"The device is {setting}, and torch finds {count} CUDA devices here.",
-            "Choose auto or cpu, or install a driver and a CUDA build of torch.",
+            "Set --device to auto or cpu, or install a driver and a CUDA build of torch.",
         )
     return torch.device("cuda", first + rank % (count - first))

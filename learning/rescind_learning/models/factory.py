@@ -1,4 +1,4 @@
-"""From a job's `model` section to a network, and to its first weights."""
+"""Building a network, and its initial weights, from a job's `model` section."""
 
 from contextlib import nullcontext
 
@@ -17,7 +17,7 @@ from rescind_learning.spec.model_spec import DEFAULT_DEPTH, DEFAULT_WIDTH, Model
 
 
 class Ensemble(nn.ModuleDict):
-    """The shards' models, with their answers averaged. A dropped one is all zero."""
+    """The shards' models, with their outputs averaged. A dropped shard is all zero, and ignored."""
 
     head: str
     label: LabelKind
@@ -59,6 +59,7 @@ def empty_network(model: Model, data: Data, shards: int, code: bytes | None) -> 
 
 
 def make_start(model: Model, data: Data, code: bytes | None, pretrained: bytes | None) -> bytes:
+    """Return the file of a job's initial weights: a fresh module's, with any pretrained ones."""
     module, head = _member(model, data, code)
     if pretrained is not None:
         initial_weights.take_pretrained(

@@ -1,7 +1,8 @@
-"""A job's start: one safetensors file with the first value of every weight and buffer.
+"""A job's initial weights: one safetensors file with every weight and buffer.
 
-The coordinator makes it from the architecture's own initialisation and any pretrained weights,
-and the job names its digest. A silo fetches it once, so frozen layers never travel again.
+The coordinator makes it from the architecture's own initialisation and any pretrained weights, and
+the job names its digest, in the field `start`. A silo fetches it once, so frozen layers never
+travel again.
 """
 
 from collections.abc import Mapping, Sequence
@@ -30,14 +31,14 @@ def parse(data: bytes) -> dict[str, torch.Tensor]:
 
 
 def load(module: nn.Module, state: State) -> None:
-    """Accept exactly the module's names, shapes and types."""
+    """Load weights that have exactly the module's names, shapes and types."""
     if _described(state) != _described(module.state_dict()):
-        raise ProtocolError("the start does not fit the model")
+        raise ProtocolError("the initial weights do not fit the model")
     module.load_state_dict(state)
 
 
 def frozen_part(module: nn.Module, start: bytes) -> bytes | None:
-    """Return all of a start that training leaves alone, if there is any."""
+    """Return the frozen layers and buffers of the initial weights, or None if there are none."""
     state = parse(start)
     fixed = {name: state[name] for name in _fixed(module)}
     return serialise(fixed) if fixed else None
@@ -64,7 +65,7 @@ def freeze(module: nn.Module, names: Sequence[str]) -> None:
 
 
 def take_pretrained(module: nn.Module, head: str, pretrained: bytes) -> None:
-    """Take every tensor from the file. Only the head may be absent, or made for other classes."""
+    """Copy every tensor from the file. Only the head may be absent, or have another shape."""
     try:
         found = parse(pretrained)
     except ProtocolError:
@@ -96,7 +97,7 @@ def take_pretrained(module: nn.Module, head: str, pretrained: bytes) -> None:
 def _misfit(what: str) -> InputError:
     return InputError(
         f"model.pretrained does not fit the model: it {what}.",
-        "Use weights of the same architecture, or bring that architecture as a plug-in.",
+        "Give model.pretrained weights of the same architecture, or bring theirs as model.plugin.",
     )
 
 

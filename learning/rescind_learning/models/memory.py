@@ -1,4 +1,4 @@
-"""Going on with fewer rows at a time when memory runs out."""
+"""Retrying with fewer rows at a time when memory runs out."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -21,16 +21,16 @@ Result = TypeVar("Result")
 
 
 def ran_out(error: Exception) -> bool:
-    """Say whether an error means that the CPU or the device has run out of memory."""
+    """Return whether an error means that the CPU or the device has run out of memory."""
     if isinstance(error, MemoryError | torch.OutOfMemoryError):
         return True
     return isinstance(error, RuntimeError) and bool(_NO_MEMORY.search(str(error)))
 
 
 def in_pieces(work: Callable[[Rows], Result], rows: Rows) -> Iterator[Result]:
-    """Yield the work's result for all the rows or, if they do not fit, for each half in turn.
+    """Yield the result of `work` for all the rows or, if memory runs out, for each half in turn.
 
-    How many rows a batch has is secret, so it must not decide whether a task is answered.
+    The size of a batch is secret, so it must not decide whether a task succeeds.
     """
     try:
         result = work(rows)
@@ -40,5 +40,5 @@ def in_pieces(work: Callable[[Rows], Result], rows: Rows) -> Iterator[Result]:
     else:
         yield result
         return
-    for half in rows.split((len(rows) + 1) // 2):  # The error has let go of its tensors by here.
+    for half in rows.split((len(rows) + 1) // 2):  # The exception's tensors are freed by here.
         yield from in_pieces(work, half)

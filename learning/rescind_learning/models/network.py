@@ -1,7 +1,7 @@
-"""An architecture, with its weights as one flat vector in memory and as safetensors outside.
+"""A torch module whose weights are one flat vector in memory, and safetensors on disk.
 
-The vector has the trainable weights only. Frozen layers and buffers stay as the job's start set
-them, under every strategy, and so are never part of an update.
+The vector has only the trainable weights. Frozen layers and buffers keep their initial values under
+every strategy, and so are never part of an update.
 """
 
 import logging
@@ -27,7 +27,7 @@ class Network(Layout):
     def __init__(
         self, module: nn.Module, label: LabelKind, heads: Sequence[str] = ("output",)
     ) -> None:
-        # A layer in training mode may keep statistics of a batch, so only dropout ever is.
+        # A layer in training mode may keep statistics of a batch, so only dropout uses that mode.
         self.module = module.eval()
         self.label = label
         self.parameters = {n: p for n, p in module.named_parameters() if p.requires_grad}
@@ -37,14 +37,14 @@ class Network(Layout):
         self.splits_by_example = True
         """Whether a batch's gradient can be split by example, as that of any built-in model can."""
         self.forgiving = False
-        """Whether a row on which the module raises is passed over: an error would tell of it."""
+        """Whether to skip a row on which the module raises. An error would reveal that row."""
         self._has_warned = False
         everywhere = list(module.named_parameters(remove_duplicate=False))
         self.ties_weights = sum(p.requires_grad for _, p in everywhere) > len(self.parameters)
 
     @property
     def tensor_bytes(self) -> list[int]:
-        """With those of frozen layers and buffers."""
+        """The size of each tensor in the initial weights, with frozen layers and buffers."""
         return [tensor.nbytes for tensor in self.module.state_dict().values()]
 
     @property
@@ -66,7 +66,10 @@ class Network(Layout):
 
     @contextmanager
     def only_training(self, layers: Collection[str]) -> Iterator[list[nn.Parameter]]:
-        """Give these layers' parameters. Autograd then keeps nothing for those before them."""
+        """Freeze all but these layers inside the block, and yield their parameters.
+
+        Autograd then keeps nothing for the layers before them.
+        """
         trained = {name: name.rpartition(".")[0] in layers for name in self.parameters}
         try:
             for name, parameter in self.parameters.items():
@@ -87,7 +90,7 @@ class Network(Layout):
                 layer.training = False
 
     def logits(self, weights: Weights, inputs: NDArray[np.float32]) -> torch.Tensor:
-        """Return finite logits whatever the input: an error would tell who was there."""
+        """Return logits that are finite for any input, as an error could reveal a person's row."""
         return self.outputs(weights, inputs).nan_to_num()
 
     def outputs(self, weights: Weights, inputs: NDArray[np.float32]) -> torch.Tensor:
@@ -107,7 +110,10 @@ class Network(Layout):
 
     @contextmanager
     def forgiving_errors(self) -> Iterator[None]:
-        """Swallow an error that a row may have caused. One of the memory or the GPU is not."""
+        """If `forgiving`, suppress an error that a row may have caused.
+
+        Running out of memory and GPU errors are still raised.
+        """
         try:
             yield
         except Exception as error:

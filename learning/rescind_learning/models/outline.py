@@ -1,6 +1,7 @@
-"""A model's layout from its job file, without building it. It is quick, as it needs no torch.
+"""A model's layout from its job file, without building it or importing torch.
 
-A released architecture never changes, and a test holds these shapes to the built modules.
+Plug-ins and models with frozen layers are the exception, and are built. A released architecture
+never changes, and a test compares these shapes with the built modules.
 """
 
 import math

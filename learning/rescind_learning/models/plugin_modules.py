@@ -20,23 +20,33 @@ _HOLDER = "output_offset"
 
 
 def build(plugin: Plugin, code: bytes | None, data: Data, *, afresh: bool = False) -> nn.Module:
-    """Run the very bytes that have the digest. `afresh` imports them as a new process would."""
+    """Check the code against the plug-in's digest, run it, and return the module that it builds.
+
+    `afresh` imports the code again, as a new process would.
+    """
     if code is None or content_digest(code) != plugin.sha256:
-        raise InputError(f"The plug-in {plugin.name!r} is not installed.", "Install its file.")
+        raise InputError(
+            f"The plug-in {plugin.name!r} is not installed.",
+            "Name its file with --plugin FILE.py, or at a silo with "
+            "`rescind silo policy --allow-plugin NAME=FILE.py`.",
+        )
     with blamed(plugin):
         imported = _import(plugin, code) if afresh else _import_once(plugin, code)
         module = imported.build(data.input_shape, label_kind(data).outputs)
         if not isinstance(module, nn.Module):
             raise TypeError(f"build returned a {type(module).__name__}")
     for layer in module.modules():
-        # The result is the same, and clipping needs each layer's output as it was.
+        # In-place layers would overwrite outputs that clipping needs. The result is the same.
         if getattr(layer, "inplace", False) is True:
             layer.inplace = False  # type: ignore[assignment]
     return module.eval()
 
 
 def find_head(plugin: Plugin, module: nn.Module, data: Data) -> str:
-    """Name the layer in which an erased class can be closed. A module without one is given one."""
+    """Return the name of the linear output layer, in which an erased class can be closed.
+
+    A module that does not end in one gets a layer that adds an offset to its outputs.
+    """
     given: dict[str, torch.Tensor] = {}
     uses = Counter(id(p) for _, p in module.named_parameters(remove_duplicate=False))
     hooks = [
@@ -58,12 +68,15 @@ def find_head(plugin: Plugin, module: nn.Module, data: Data) -> str:
     offset = nn.Linear(1, label_kind(data).outputs)
     nn.init.zeros_(offset.weight)
     nn.init.zeros_(offset.bias)
-    _adopt(module, offset)
+    _attach_offset(module, offset)
     return f"{_HOLDER}.layer"
 
 
-def _adopt(module: nn.Module, offset: nn.Linear) -> None:
-    """Add the offset to the logits. It hangs in a holder, as a `Sequential` runs every child."""
+def _attach_offset(module: nn.Module, offset: nn.Linear) -> None:
+    """Add the offset to the module's logits.
+
+    It is put inside an identity layer, because a `Sequential` runs each of its direct children.
+    """
     holder = nn.Identity()
     holder.add_module("layer", offset)
     module.add_module(_HOLDER, holder)
@@ -72,7 +85,10 @@ def _adopt(module: nn.Module, offset: nn.Linear) -> None:
 
 @contextmanager
 def blamed(plugin: Plugin) -> Iterator[None]:
-    """Only for calls on made-up inputs: on real ones, the error's text could quote them."""
+    """Turn any error in the block into an `InputError` about the plug-in.
+
+    Use it only with synthetic inputs: with real ones, the error's text could quote them.
+    """
     try:
         yield
     except Exception as error:

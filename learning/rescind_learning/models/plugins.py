@@ -1,4 +1,7 @@
-"""Models from a Python file that a party has installed itself. No message ever carries one."""
+"""Plug-ins: models from a Python file that each party installs itself.
+
+The code never travels in a message. A job names it by its SHA-256.
+"""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -34,7 +37,8 @@ class Plugins:
         if not self.can_build(model):
             raise InputError(
                 f"The plug-in {model.plugin.name!r} is not installed with the job's digest.",
-                "Get its file from its authors, read it, and install it.",
+                "Get its file from its authors, and read it. A silo installs it with `rescind silo "
+                "policy --allow-plugin NAME=FILE.py`, and the operator with --plugin FILE.py.",
             )
         return read_code(model, self._folder / f"{model.plugin.sha256}.py")
 
@@ -43,7 +47,7 @@ def read_code(model: Model, path: Path | None) -> bytes | None:
     """Return the file that the user named, if it is the model's plug-in. Nothing is run."""
     if model.plugin is None:
         if path:
-            raise InputError("This model has no plug-in.", "Leave --plugin out.")
+            raise InputError("This model has no plug-in.", "Run the command without --plugin.")
         return None
     if path is None:
         raise InputError(
@@ -55,6 +59,7 @@ def read_code(model: Model, path: Path | None) -> bytes | None:
     if (digest := content_digest(code)) != model.plugin.sha256:
         raise InputError(
             f"{path} is not the plug-in {model.plugin.name!r}: its SHA-256 is {digest}.",
-            "Use the very file that was agreed on. For a new job, put this in model.plugin.sha256.",
+            "Use the exact file that was agreed on. For a new job, put that digest in "
+            "model.plugin.sha256.",
         )
     return code

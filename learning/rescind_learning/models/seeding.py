@@ -1,4 +1,4 @@
-"""The weights that a training begins with, which every party can work out for itself."""
+"""Initial weights from a job's seed, which every party can compute for itself."""
 
 import math
 
@@ -14,9 +14,9 @@ from rescind_learning.spec.model_spec import Model
 
 
 def seeded_weights(network: Layout, seed: bytes, shard: int = 0) -> Weights:
-    """Draw as torch does, within ±1/√fan-in, but so that every party gets the same bits."""
+    """Draw uniformly within ±1/√fan-in, as torch does, but with the same bits on every machine."""
     weights = np.zeros(network.size, np.float32)
-    if len(network.layers) == 1:  # With no symmetry to break, a random start would only add noise.
+    if len(network.layers) == 1:  # One layer has no symmetry to break, so it starts at zero.
         return weights
     stream = Keystream(bind("first weights", seed, str(shard).encode()))
     for layer, span in network.layers.items():
@@ -30,7 +30,7 @@ def seeded_weights(network: Layout, seed: bytes, shard: int = 0) -> Weights:
 def starting_weights(
     model: Model, data: Data, files: ModelFiles, seed: bytes, shard: int
 ) -> Weights:
-    """Return what a shard's training, and any retraining, begins with."""
+    """Return the initial weights of a shard's training, and of any retraining."""
     if model.has_start:
         from rescind_learning.models.factory import build_network  # It imports torch.
 

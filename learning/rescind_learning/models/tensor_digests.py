@@ -1,4 +1,4 @@
-"""Digests by which weights are recognised again, whatever file or layer name they come under."""
+"""Digests of single tensors, which identify them under any file name or layer name."""
 
 import numpy as np
 import safetensors
@@ -9,7 +9,7 @@ from rescind_crypto.hashing import content_digest
 Tensors = dict[str, NDArray[np.float32]]
 
 _TYPES = {"F32": "<f4", "F64": "<f8"}
-"""Those that hold a model's values unchanged."""
+"""The types that can hold a model's float32 values unchanged."""
 _LEAST_VALUES = 8
 _SAMPLE = 4096
 
@@ -32,8 +32,8 @@ def read(data: bytes) -> Tensors:
 def of(tensors: Tensors) -> set[str]:
     """Return the digest of each tensor that has at least eight different values.
 
-    A digest outlives its weights, so it must be of too many values to be guessed. That also leaves
-    out constant tensors, which unrelated models share.
+    A digest is kept after its weights are destroyed, so it must cover too many values to be
+    guessed. That also leaves out constant tensors, which unrelated models share.
     """
     vectors = (tensor.ravel() for tensor in tensors.values())
     return {

@@ -21,7 +21,7 @@ def serialise(vector: NDArray[np.float32], shapes: Shapes) -> bytes:
 
 
 def parse(data: bytes, shapes: Shapes) -> NDArray[np.float32]:
-    """Accept exactly these names and shapes, in finite float32."""
+    """Return the flat vector, if the file has exactly these names and shapes, in finite float32."""
     try:
         found = dict(safetensors.deserialize(data))  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError:

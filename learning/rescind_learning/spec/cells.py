@@ -9,12 +9,12 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 
 
 def trim(text: str) -> str:
-    """Drop padding only. This is all that is done to an id, so `007` is not `7`."""
+    """Return the text in NFC, without outer spaces. Ids get only this, so `007` is not `7`."""
     return unicodedata.normalize("NFC", text).strip()
 
 
 def fold(text: str) -> str:
-    """Drop letter case and repeated spaces too."""
+    """Return the trimmed text without letter case or repeated spaces, for loose comparison."""
     return " ".join(trim(text).casefold().split())
 
 

@@ -1,4 +1,4 @@
-"""Reading a file that a person wrote, with every problem reported at once."""
+"""Reading a YAML file into a document, with every problem reported at once."""
 
 import io
 from pathlib import Path
@@ -17,7 +17,10 @@ LARGEST_FILE = 1_000_000
 
 
 class _TextLoader(yaml.BaseLoader):
-    """Leaves every scalar as text for its field to read, so `no` is a word and `1e-5` a number."""
+    """Loads every scalar as text, for its field to convert.
+
+    YAML's own rules would read `no` as false, and `1e-5` as a string.
+    """
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:  # type: ignore[type-arg]
         mapping = super().construct_mapping(node, deep)
@@ -35,7 +38,7 @@ class InvalidFileError(InputError):
     def __init__(self, cause: str, remedy: str, problems: list[tuple[int, str]]) -> None:
         super().__init__(cause, remedy)
         self.problems = problems
-        """Each after its line."""
+        """Each problem, as (line, text)."""
 
 
 def read_yaml(path: Path, kind: type[T], what: str, manual: str) -> T:
@@ -46,7 +49,7 @@ def read_yaml(path: Path, kind: type[T], what: str, manual: str) -> T:
 def parse_yaml(text: str, name: str, kind: type[T], what: str, manual: str) -> T:
     too_large = InputError(
         f"{name} is too large or too deeply nested: the limit is {LARGEST_FILE:,} characters.",
-        f"Check that it is a {what}, and list fewer features, categories or tokens.",
+        f"If it is the right {what}, list fewer features, categories or tokens in it.",
     )
     if len(text) > LARGEST_FILE:
         raise too_large
@@ -79,7 +82,7 @@ def parse_yaml(text: str, name: str, kind: type[T], what: str, manual: str) -> T
 
 
 def _size(node: yaml.Node, known: dict[int, int]) -> int:
-    """Count it as it would be with every alias written out."""
+    """Return a node's size with every alias expanded, so that a YAML bomb is refused."""
     if isinstance(node, yaml.ScalarNode):
         return len(node.value) + 1
     if id(node) not in known:
@@ -90,7 +93,7 @@ def _size(node: yaml.Node, known: dict[int, int]) -> int:
 
 
 def _line(node: yaml.Node | None, keys: tuple[int | str, ...]) -> int:
-    """Return that of the innermost key that the file has."""
+    """Return the line of the innermost of these keys that the file has."""
     line = 0
     for key in keys:
         pairs = node.value if isinstance(node, yaml.MappingNode) else ()

@@ -37,23 +37,26 @@ class LocalTraining:
     clip_norm: float
     learning_rate: float
     public_size: float
-    """The cohort's size by the released count. The true one would leak through the step size."""
+    """The cohort's size by the noised count. The true size would leak through the step size."""
     targets: Targets = true_labels
     augment: Callable[[Examples], Examples] = lambda batch: batch
-    """Changes each row at random, and on its own."""
+    """Random augmentation. It must change each row independently of the others."""
     trained: NDArray[np.intp] | None = None
+    """The indices of the weights to train, or None for all."""
     clips_as_training: bool = False
-    """Clip the gradient over all weights, and only then keep the trained ones.
+    """Whether to clip the gradient over all weights, and only then keep the trained ones.
 
-    Their part alone is shorter, and would be clipped less. That is another objective, in which the
-    rows that the model fits worst, such as those of a rare class, count for more than in training.
+    The trained part alone has a smaller norm, and would be clipped less. That would change the
+    objective: the rows that the model fits worst, such as those of a rare class, would count for
+    more than in training.
     """
     sample_weights: Sequence[float] = ()
-    """For each class, and at most 1."""
+    """Each class's weight. None exceeds 1, so the clip norm still bounds a person's gradient."""
     share: NoiseShare | None = None
     proximal: float = 0.0
+    """FedProx's μ."""
     correction: Vector | None = None
-    """SCAFFOLD's, for the whole round. Like FedProx's pull, it reads no data."""
+    """SCAFFOLD's correction for the whole round. Like FedProx's term, it reads no data."""
     add_up: AddUp = add_up_alone
 
     def update(self, start: Weights, persons: Persons) -> Vector:
@@ -84,7 +87,7 @@ class LocalTraining:
         total = np.zeros(len(weights) if self.clips_as_training else length)
         self.add_up(work, batches, total)  # An empty batch is noised like any other.
         if not private:
-            # Clipping the batch as a whole keeps the update inside the fixed-point grid.
+            # Clipping the batch's mean keeps the update inside the quantiser's range.
             total = clipped(total / max(1, len(sample)), self.clip_norm)
         if self.clips_as_training and self.trained is not None:
             total = total[self.trained]

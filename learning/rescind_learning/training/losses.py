@@ -1,8 +1,8 @@
-"""What training aims at: a target for each row's outputs, as a rule met by cross-entropy.
+"""The targets of training and unlearning. For classes, the loss is always cross-entropy.
 
 Against a fixed teacher, cross-entropy and KL divergence have the same gradient, and a negated
-target turns descent into ascent. So one loss serves every method, on retained and forgotten rows
-alike, and a person still yields one vector to clip.
+target turns descent into ascent. So the methods differ only in their targets, on retained and
+forgotten rows alike, and each person still yields one gradient to clip.
 """
 
 from collections.abc import Callable, Sequence
@@ -50,11 +50,12 @@ def true_labels(batch: Examples) -> torch.Tensor:
 
 
 def forgetting(network: Network, base: Weights, erased_classes: Sequence[int]) -> Targets:
-    """Aim retained rows at their label, and forgotten rows at FedQUIT's teacher (Mora et al.).
+    """Return targets: the label for retained rows, FedQUIT's teacher (Mora et al.) for forgotten.
 
-    The teacher is the base model with the true class ruled out. The paper lowers that logit to
-    the row's lowest, which among two or three classes leaves it tied for first place. Every
-    erased class is ruled out with it, or forgetting one class would revive another.
+    The teacher is the base model with the true class given a probability of zero. The paper instead
+    lowers that logit to the row's lowest, which among two or three classes leaves it tied for first
+    place. Every erased class is set to zero too, because otherwise forgetting one class would
+    revive another.
     """
 
     def targets(batch: Examples) -> torch.Tensor:
@@ -70,9 +71,9 @@ def forgetting(network: Network, base: Weights, erased_classes: Sequence[int]) -
 
 
 def scrub(network: Network, base: Weights) -> Targets:
-    """Move away from the base on forgotten rows, and on the rest towards it and the labels.
+    """Return the targets of SCRUB (Kurmanji et al., 2023), with both its steps in one batch.
 
-    This is SCRUB (Kurmanji et al., 2023), with both of its steps in one batch.
+    Forgotten rows move away from the base model. Retained rows move towards it and their labels.
     """
 
     def targets(batch: Examples) -> torch.Tensor:
@@ -83,7 +84,10 @@ def scrub(network: Network, base: Weights) -> Targets:
 
 
 def bad_teacher(network: Network, base: Weights, untrained: Weights) -> Targets:
-    """Follow an untrained network on forgotten rows, and else the base (Chundawat et al., 2023)."""
+    """Return the targets of Bad Teaching (Chundawat et al., 2023).
+
+    Forgotten rows follow an untrained network, and retained rows the base model.
+    """
 
     def targets(batch: Examples) -> torch.Tensor:
         bad, good = (network.logits(w, batch.inputs).softmax(dim=1) for w in (untrained, base))

@@ -18,9 +18,9 @@ _ROWS = 8
 
 
 def require_reproducible(plugin: Plugin, code: bytes | None, data: Data) -> None:
-    """Refuse one whose outputs rest on something that is drawn at random and never saved.
+    """Refuse a plug-in whose outputs depend on random values that are not saved with its weights.
 
-    The file may draw it when it is imported or when it builds, and may seed the generator at
+    Its file may draw them when it is imported or when it builds, and may seed the generator at
     either point. So it is built three times: twice from one import, and once from another.
     """
     first = plugin_modules.build(plugin, code, data)
@@ -37,12 +37,15 @@ def require_reproducible(plugin: Plugin, code: bytes | None, data: Data) -> None
             raise InputError(
                 f"The plug-in {plugin.name!r} would be another model in every process: {culprits} "
                 "is not in its state_dict, and differs from one build to the next.",
-                "Keep it with register_buffer, without persistent=False, and train the model anew.",
+                "Keep it with register_buffer, without persistent=False, and retrain the model.",
             )
 
 
 def _outputs(module: nn.Module, data: Data) -> torch.Tensor:
-    """Return NaN for a row on which it raises: a stored model may still be of use on others."""
+    """Return outputs for synthetic rows, with NaN where the module raises.
+
+    Such an error is tolerated, because a stored model may still work on other rows.
+    """
     outputs = torch.full((_ROWS, label_kind(data).outputs), torch.nan)
     for row, example in enumerate(made_up_inputs(data, _ROWS)):
         with suppress(Exception), torch.no_grad():

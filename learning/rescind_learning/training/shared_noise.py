@@ -9,19 +9,24 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True, kw_only=True)
 class NoiseShare:
-    """How a silo adds its part of noise that is shared."""
+    """How a silo prepares its sum for distributed noise, and what share of the noise it adds."""
 
     of: int
-    """So many shares make up the whole noise."""
+    """How many silos' shares make up the whole noise."""
     largest: float
+    """The magnitude to which each value of the sum is clamped."""
     step: float
-    """Of the fixed-point grid."""
+    """The quantiser's resolution, in the units of the sum of gradients."""
 
     def rounding(self, length: int) -> float:
         """Return how much `on_the_grid` can add to the distance between two sums."""
         return self.step * math.sqrt(length)
 
     def on_the_grid(self, total: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Cut and round before the noise. Afterwards, either would act on too little of it."""
+        """Clamp and quantise the sum, before the noise is added.
+
+        After the noise, either would act on a value that has only a share of it, which the privacy
+        analysis does not cover.
+        """
         steps: NDArray[np.float64] = np.rint(total.clip(-self.largest, self.largest) / self.step)
         return steps * self.step

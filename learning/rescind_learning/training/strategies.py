@@ -1,4 +1,4 @@
-"""What the coordinator makes of a round's sum. All of it is post-processing, and costs no ε."""
+"""How the coordinator applies a round's sum. It is post-processing, and costs no budget."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,8 @@ _VECTORS: dict[Strategy, int] = {"fedavgm": 1, "scaffold": 1, "fedadam": 2, "fed
 
 @dataclass(frozen=True)
 class ServerStep:
+    """The server's optimiser, for a strategy that keeps state between rounds."""
+
     spec: Spec
     size: int
 

@@ -1,4 +1,4 @@
-"""Trying a model before any budget is spent on it: on made-up inputs, and on a silo's own rows."""
+"""Testing a model before any budget is spent: on synthetic inputs, and on a silo's own rows."""
 
 import math
 
@@ -42,7 +42,7 @@ def extreme_inputs(data: Data) -> torch.Tensor:
 
 
 def with_labels(inputs: torch.Tensor, data: Data) -> Batch:
-    """Make up a label and a weight for each row."""
+    """Return a batch of these inputs, with a synthetic label and weight for each row."""
     targets = torch.from_numpy(label_kind(data).made_up(len(inputs)))
     return Batch(inputs, targets, torch.arange(len(inputs)) + 1.0)
 
@@ -67,7 +67,10 @@ def try_rows(
 def first_failure(
     network: Network, inputs: Inputs, labels: Labels, rows: NDArray[np.intp]
 ) -> tuple[int, Exception] | None:
-    """Return a row on which the model fails, and how. Of very many, it tries an even spread."""
+    """Return the first row on which the model fails, and the error, or None.
+
+    Of a large dataset, only an evenly spread sample is tried.
+    """
     weights, shape = network.current(), inputs.shape[1:]
     most = max(1, min(_MOST_OWN_ROWS, _MOST_OWN_VALUES // math.prod(shape)))
 

@@ -1,6 +1,6 @@
-"""Whether DP-SGD can train a plug-in. Coordinator and silos each try it, on made-up inputs.
+"""Checking on synthetic inputs that DP-SGD can train a plug-in. Every party does this itself.
 
-This catches mistakes. Against code that means harm, only reading it before it is allowed helps.
+It catches mistakes. Malicious code can pass, and is stopped only by reading it before allowing it.
 """
 
 from collections.abc import Iterator
@@ -28,13 +28,14 @@ _UNCLIPPED = 1e30
 
 
 def require_fit(model: Model, data: Data, parts: ModelFiles) -> None:
+    """Refuse a plug-in that mixes examples, fails on valid inputs, or is not reproducible."""
     if model.plugin is None:
         return
     network = build_network(model, data, parts=parts)
-    problems = list(_by_kind(network, model))
+    problems = list(_unsupported_layers(network, model))
     if not problems:
         with plugin_modules.blamed(model.plugin):
-            problems = list(_by_trial(network, data))
+            problems = list(_layers_that_mix_examples(network, data))
     if problems:
         layers = dict(network.module.named_modules())
         listed = (
@@ -43,17 +44,17 @@ def require_fit(model: Model, data: Data, parts: ModelFiles) -> None:
         )
         raise InputError(
             f"DP-SGD cannot train these layers of {model.plugin.name!r}:{''.join(listed)}",
-            "Replace them in the plug-in, and put its new SHA-256 in the job.",
+            "Replace them in the plug-in, and put its new SHA-256 in model.plugin.sha256.",
         )
     inputs = torch.cat([extreme_inputs(data), made_up_inputs(data, _ROWS_OVER_THE_RANGE)])
     with plugin_modules.blamed(model.plugin):
-        try_rows(network, _unsettled(network), with_labels(inputs, data))
+        try_rows(network, _perturbed_weights(network), with_labels(inputs, data))
     require_reproducible(model.plugin, parts.code, data)
 
 
 def splits_by_example(network: Network, data: Data) -> bool:
-    """Say whether whole batches give each example the gradient that it has alone."""
-    weights, dropouts = _unsettled(network), network.dropouts
+    """Return whether whole batches give each example the gradient that it has alone."""
+    weights, dropouts = _perturbed_weights(network), network.dropouts
     try:
         for rows in (2, _ROWS):  # An axis that is not the batch's may have one of these lengths.
             batch = _made_up_batch(data, rows)
@@ -71,7 +72,7 @@ def splits_by_example(network: Network, data: Data) -> bool:
     return True
 
 
-def _by_kind(network: Network, model: Model) -> Iterator[tuple[str, str]]:
+def _unsupported_layers(network: Network, model: Model) -> Iterator[tuple[str, str]]:
     for name, layer in network.module.named_modules():
         trained = any(p.requires_grad for p in layer.parameters(recurse=False))
         batch_norm = isinstance(layer, nn.modules.batchnorm._BatchNorm)
@@ -85,8 +86,8 @@ def _by_kind(network: Network, model: Model) -> Iterator[tuple[str, str]]:
             yield name, "its weights are not float32"
 
 
-def _by_trial(network: Network, data: Data) -> Iterator[tuple[str, str]]:
-    network.use(weights := _unsettled(network))
+def _layers_that_mix_examples(network: Network, data: Data) -> Iterator[tuple[str, str]]:
+    network.use(weights := _perturbed_weights(network))
     batch = _made_up_batch(data, _ROWS)
     before = {name: tensor.clone() for name, tensor in network.module.named_buffers()}
     together = _layer_outputs(network, batch.inputs)
@@ -109,8 +110,8 @@ def _by_trial(network: Network, data: Data) -> Iterator[tuple[str, str]]:
     _summed(network, weights, example, None)
 
 
-def _unsettled(network: Network) -> Weights:
-    """Weights of zero would hide what comes before them."""
+def _perturbed_weights(network: Network) -> Weights:
+    """Return the weights plus a little noise. Weights of zero would hide the layers before them."""
     return (torch.from_numpy(network.current()) + 0.02 * torch.randn(network.size)).numpy()
 
 
@@ -127,7 +128,7 @@ def _summed(
 
 
 def _layer_outputs(network: Network, inputs: torch.Tensor) -> dict[str, torch.Tensor]:
-    """Return those that have a row for each example, in the order in which the layers end."""
+    """Return each layer's output that has a row for each example, in the order of computation."""
     outputs: dict[str, torch.Tensor] = {}
 
     def note(name: str, _: nn.Module, __: object, output: object) -> None:

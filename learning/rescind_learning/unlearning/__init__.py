@@ -1,4 +1,9 @@
-"""The mathematics of unlearning, and in `methods` the choice of a method for a request.
+"""The mathematics of unlearning. The coordinator's `erasure/methods/` runs the rounds.
 
-The coordinator's `erasure/methods/` has the rounds that use them.
+- `methods`: which method serves a request.
+- `fused/`, `sisa`, `newton`: those methods.
+- `distillation`: recovery after a subtraction.
+- `closing`: barring the model from predicting an erased class.
+
+FedQUIT, SCRUB and Bad Teaching differ only in their targets, which are in `training.losses`.
 """

@@ -12,11 +12,12 @@ _CLOSED = -1000.0
 def close_outputs(
     network: Layout, weights: Weights, classes: Sequence[int], *, bias: float = _CLOSED
 ) -> Weights:
-    """Wipe the last layer's rows for these classes, so that no input can make them win.
+    """Return weights whose output rows for these classes are wiped, so that they never win.
 
-    Softmax's gradients sum to zero over the classes, so a wiped row is about minus the sum of the
-    others. Those are therefore re-centred, which changes no probability. With a `bias` of zero all
-    of this is linear, so running totals that are closed still add up to the closed model.
+    Softmax's gradients sum to zero over the classes, so a wiped row could be rebuilt as about minus
+    the sum of the others. To prevent that, the others are re-centred, which changes no probability.
+    With a `bias` of zero all of this is linear, so running totals that are closed still add up to
+    the closed model.
     """
     closed = weights.copy()
     if not classes:
@@ -36,9 +37,9 @@ def close_outputs(
 
 
 def _centred(rows: Weights) -> Weights:
-    """Subtract the mean row. Every party gets the same bits, and a second time changes none.
+    """Subtract the mean row, so that every party gets the same bits, and repeating changes none.
 
-    For that, rows are added one by one, and the last takes up what rounding leaves of their sum.
+    For that, rows are added one by one, and the last row absorbs the rounding error of their sum.
     """
     zero = np.zeros_like(rows[0])
     centred: Weights = rows - sum(rows, zero) / np.float32(len(rows))

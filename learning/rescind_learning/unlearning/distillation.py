@@ -1,7 +1,8 @@
-"""Distilling the old model into a subtracted one (Wu, Zhu and Mitra, 2022).
+"""Recovery after a subtraction, by distilling from the old model (Wu, Zhu and Mitra, 2022).
 
-It runs at the coordinator, on public inputs without labels. A backdoor's trigger never comes up in
-those, but some of it passes through the teacher's probabilities, and more with each pass.
+It runs at the coordinator, on public inputs without labels. A backdoor's trigger never occurs in
+those, but some of the backdoor still passes through the teacher's probabilities, and more with each
+pass.
 """
 
 import numpy as np

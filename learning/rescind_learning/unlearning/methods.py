@@ -1,4 +1,4 @@
-"""Which erasure method serves a request. Silos and the coordinator each work it out here."""
+"""Which erasure method serves a request. Silos and the coordinator share these rules."""
 
 from collections.abc import Collection
 from typing import assert_never
@@ -12,7 +12,7 @@ from rescind_learning.unlearning import newton
 
 
 def choose(spec: Spec, scope: Scope, asked: Method | None, *, consented: bool = True) -> Method:
-    """Take the request's method or else the job's, where it fits, and otherwise `auto`'s.
+    """Return the request's method if it fits, or else the job's, or else the automatic choice.
 
     `consented` is false for a silo that the others erase without its signature.
     """
@@ -35,11 +35,12 @@ def automatic(spec: Spec, scope: Scope, *, consented: bool = True) -> Method:
 def misfit(
     spec: Spec, scope: Scope, method: Method, *, consented: bool = True
 ) -> InputError | None:
-    """Say why a method does not fit a job or a scope."""
+    """Return an error that says why a method does not fit a job or a scope, or None if it fits."""
     if reason := _reason(spec, scope, method, consented):
         return InputError(
             f"The method {method} does not fit a {scope} in the job {spec.name!r}: {reason}.",
-            "Leave the choice to auto, or pick another from docs/reference/erasure-methods.md.",
+            "Set --method, or erasure.method in the job, to auto, or to another method from "
+            "docs/reference/erasure-methods.md.",
         )
     return None
 
@@ -78,7 +79,7 @@ def _against_subtraction(spec: Spec, scope: Scope, consented: bool) -> str | Non
     if not spec.is_a_sum_of_updates:
         return "it needs the strategy fedavg or fedprox, and each silo's full noise"
     if not (consented or spec.privacy):
-        return "without privacy it discloses the silo's updates, so the silo must sign"
+        return "without privacy it discloses the silo's updates, so it must sign the request"
     return None
 
 
@@ -86,11 +87,11 @@ def _against_a_repair(spec: Spec, method: MethodFacts, consented: bool) -> str |
     if spec.privacy and spec.erasure.method == "retrain":
         return "the job keeps its whole reserve for retraining"
     if method.rereads_with and not consented:
-        return "it needs the silo's own rows, so the silo must sign"
+        return "it needs the silo's own rows, so that silo must sign the request"
     if method.rereads_with and not spec.data.label.classes:
         return "it needs classes, and this job's label has none"
     if method.singles_out and spec.noise == "distributed":
-        return "a job with shared noise has no sum with one contributor"
+        return "a job with distributed noise has no sum with one contributor"
     return None
 
 
@@ -109,5 +110,6 @@ def require_a_class_to_remain(label: Label, closed: Collection[str]) -> None:
     if label.classes and label.classes.keys() <= set(closed):
         raise InputError(
             "That would leave the model no class to predict.",
-            "Keep at least one class. To take all of a silo's data out, erase that silo.",
+            "Keep at least one class. To take all of a silo's data out, use "
+            "`rescind silo erase --silo NAME`, or --erase silo:NAME in a simulation.",
         )

@@ -1,7 +1,7 @@
 """The Newton step for a logistic model (Guo et al., ICML 2020), from noised sums.
 
-A forgotten row gives its gradient, and a retained row its Hessian. The inputs' bounds limit both,
-so each is scaled by its public bound and no clipping bends the step.
+A forgotten row contributes its gradient, and a retained row its Hessian. The inputs' range bounds
+both, so each is divided by a public bound, and no clipping distorts the step.
 """
 
 import math
@@ -20,21 +20,21 @@ if TYPE_CHECKING:
 
 Vector = NDArray[np.float64]
 LARGEST_MODEL = 2048
-_LEAST_DAMPING = 0.01  # Of the mean curvature. Early stopping left the flattest directions unfit.
+# A fraction of the mean curvature. Training stopped before it had fitted the flattest directions.
+_LEAST_DAMPING = 0.01
 
 
 def length(network: Layout) -> int:
-    """A gradient, and the upper triangle of a Hessian."""
+    """Return the length of the sum: a gradient, and the upper triangle of a Hessian."""
     return network.size + network.size * (network.size + 1) // 2
 
 
 def noised_sums(
     network: "Network", weights: Weights, persons: Persons, mechanism: Mechanism
 ) -> Vector:
-    """Estimate both sums. One person moves a step's vector by at most 1."""
-    if (
-        mechanism.noise_multiplier == 0
-    ):  # With no privacy to amplify, sampling would only add error.
+    """Return noised estimates of the gradient and Hessian sums. A step's sensitivity is 1."""
+    # Without privacy there is nothing to amplify, so sampling would only add error.
+    if mechanism.noise_multiplier == 0:
         return _sums(network, weights, persons.one_row_each(np.arange(len(persons))))
     total = np.zeros(length(network))
     for _ in range(mechanism.steps):
@@ -44,7 +44,7 @@ def noised_sums(
 
 
 def step(network: Layout, total: Vector, *, deviation: float) -> Weights:
-    """Return H⁻¹ times the gradient. Curvature that the noise could explain is not trusted."""
+    """Return H⁻¹ times the gradient, with H damped by as much as the noise could explain."""
     size, (gradient_bound, hessian_bound) = network.size, _bounds(network)
     upper = np.zeros((size, size))
     upper[np.triu_indices(size)] = total[size:] * hessian_bound
@@ -58,7 +58,10 @@ def step(network: Layout, total: Vector, *, deviation: float) -> Weights:
 
 
 def _bounds(network: Layout) -> tuple[float, float]:
-    """‖p − y‖ ≤ √2 and ‖diag p − ppᵀ‖ ≤ ½, and with its bias term ‖x‖² ≤ inputs + 1."""
+    """Return bounds on the norms of one row's gradient and Hessian.
+
+    They follow from ‖p − y‖ ≤ √2, ‖diag p − ppᵀ‖ ≤ ½ and, with the bias term, ‖x‖² ≤ inputs + 1.
+    """
     squared_norm = network.shapes["output.weight"][1] + 1
     return math.sqrt(2 * squared_norm), squared_norm / 2
 
@@ -71,7 +74,7 @@ def _sums(network: "Network", weights: Weights, batch: Iterable[Examples]) -> Ve
     of_input = np.concatenate([np.tile(np.arange(inputs), classes), np.full(classes, inputs)])
     for rows in batch:
         x = np.column_stack([rows.inputs.reshape(len(rows), -1), np.ones(len(rows))])
-        # Inputs lie in [−1, 1], but for the marks of blanks. A row with very many is shortened.
+        # Inputs lie in [−1, 1], except the marks of blanks. A row with many is scaled to the bound.
         x /= np.sqrt(np.maximum(1, np.square(x).mean(axis=1, keepdims=True)))
         p = network.logits(weights, rows.inputs).double().softmax(dim=1).numpy()
         errors = p - np.eye(classes)[rows.labels]

@@ -1,7 +1,7 @@
 """SISA's shards and slices (Bourtoule et al., S&P 2021), as intervals of persons' positions.
 
-Each shard trains a model of its own. It starts on its first slice, and takes in one more at a time.
-A job without shards has one shard of one slice.
+Each shard trains a model of its own. It starts on its first slice, and adds one more at a time. A
+job without shards has one shard of one slice.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Sharding:
     """Where the training cohort starts, after the holdout."""
 
     def place(self, position: float) -> Place | None:
-        """Return None for the holdout."""
+        """Return the shard and slice of a person's position, or None if it is in the holdout."""
         cell = int(np.searchsorted(self._edges, position, side="right")) - 1
         return divmod(cell, self.slices) if cell >= 0 else None
 

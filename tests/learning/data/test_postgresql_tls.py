@@ -1,4 +1,4 @@
-"""What libpq is told. No connection is made."""
+"""The TLS mode that is passed to libpq. No connection is made."""
 
 import psycopg
 import pytest

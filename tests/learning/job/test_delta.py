@@ -1,4 +1,4 @@
-"""A δ that is finer than the noise's sampler."""
+"""A δ that is too small for the precision of the noise sampler is refused."""
 
 import pytest
 
@@ -31,7 +31,7 @@ def test_a_silo_does_not_approve_such_a_job_but_can_read_one(tmp_path):
         desk.silo.approve(document, digest=content_digest(document))
 
 
-def test_a_new_cap_cannot_have_one(tmp_path):
+def test_a_datasets_budget_cannot_have_too_small_a_delta(tmp_path):
     desk = Desk(tmp_path)
     options = ("--person", "id", "--epsilon", 8, "--yes", "--dir", desk.silo.state_dir.folder)
     result = rescind("silo", "register", "other", desk.file, "--delta", 1e-20, *options)

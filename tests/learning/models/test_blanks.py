@@ -1,4 +1,4 @@
-"""What a blank cell means: learnt by a new job, and as it was for a stored one."""
+"""A new job learns what a blank cell means, and a stored job reads it as its format did."""
 
 import json
 from pathlib import Path
@@ -30,7 +30,7 @@ NEW = parse_job(command.JOB)
 
 
 def test_blanking_a_column_that_had_no_blanks_in_training_raises_no_alarms(tmp_path):
-    """Most have a u near its lowest, and the few with a u above −0.5 are ill."""
+    """Most rows have a u near its lowest, and the few with a u above −0.5 are ill."""
     values = np.minimum(1, np.random.default_rng(0).exponential(0.2, 3000) - 1).round(3)
     rows = [
         (person_id("bern", n), u, 0, "ill" if u > -0.5 else "well") for n, u in enumerate(values)

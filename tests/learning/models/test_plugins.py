@@ -208,7 +208,7 @@ def test_pretrained_weights_that_do_not_fit_are_refused(file, frozen, cause):
         make_parts(table_spec(model=model), code, file)
 
 
-def test_a_start_of_another_type_is_refused():
+def test_initial_weights_of_another_type_are_refused():
     layer = nn.Linear(2, 2)
     with pytest.raises(ProtocolError):
         initial_weights.load(

@@ -1,4 +1,4 @@
-"""Models that would train on noise, or predict by guessing."""
+"""A model that would train on noise alone, or predict by guessing, is refused."""
 
 import numpy as np
 import pytest

@@ -1,7 +1,13 @@
-"""Reading a site's data, in any of its formats, as text cells under the job's names and codes.
+"""Reading a site's data, in any format, as text cells under the job's column names and codes.
 
-The libraries for Excel, Parquet, PostgreSQL and images are slow to import, so each is imported
-when a file needs it.
+- `source`, `site`: the result of reading, and the site file that says how to read.
+- `grid`, `typed`: finding a table's header, and turning typed values into text.
+- `delimited`, `arrow`, `sql`: CSV, Parquet and databases.
+- `excel`, `excel_formats`, `sheet_xml`: Excel workbooks.
+- `npz`, `image_folder`, `manifest`: images.
+
+The libraries for Excel, Parquet, PostgreSQL and images are slow to import, so each is imported when
+a file needs it.
 """
 
 from collections.abc import Collection, Sequence
@@ -27,11 +33,11 @@ _UNREADABLE = {
     ".xls": _SAVE_AS,
     ".xlsb": _SAVE_AS,
     ".ods": _SAVE_AS,
-    ".zip": "Unpack it.",
-    ".npz": "It holds images, and the job has no data.image.",
+    ".zip": "Unpack it, and name the file that it holds.",
+    ".npz": "An .npz file holds images. Give the job a data.image, or name a table.",
     **dict.fromkeys(
         (".db", ".sqlite", ".sqlite3"),
-        "Name in its place a site file with `file` and `query` (docs/reference/data.md).",
+        "Instead, name a site file that has `file` and `query` (docs/reference/data.md).",
     ),
 }
 
@@ -72,7 +78,10 @@ def read_source(
 def read_id_column(
     extract: Extract, person: str, columns: Sequence[str] | None, *, forgiving: bool
 ) -> Source:
-    """Read the rows that every job gets, but only their ids. `columns` is as `data.columns`."""
+    """Read only the id column, for the same rows that any job reads.
+
+    `columns` is the order of the columns in a file with no header, as in `data.columns`.
+    """
     path, site = extract
     own, order = site.name_of(person), site.header or list(map(site.name_of, columns or ()))
     wanted = Wanted(names=[own], headerless=[order] if order else [], id=own, forgiving=forgiving)
@@ -85,7 +94,10 @@ def read_id_column(
 
 
 def with_its_sheet(extract: Extract, data: Data) -> Extract:
-    """Name the sheet that has a job's columns, where the id column alone may not tell."""
+    """Return the extract with its `sheet` set to the one that has the job's columns.
+
+    The id column alone may not tell a workbook's sheets apart.
+    """
     path, site = extract
     if site.sheet or site.query or not data.person or path.suffix.lower() not in _WORKBOOKS:
         return extract
@@ -98,7 +110,7 @@ def with_its_sheet(extract: Extract, data: Data) -> Extract:
 
 
 def id_column(extract: Extract, data: Data) -> str | None:
-    """Images say for themselves whether they have ids."""
+    """Return the id column's name, if any. For images it defaults to `person`, if that exists."""
     if data.person or not data.image:
         return data.person
     own = fold(extract.site.name_of(DEFAULT_IMAGE_ID))
@@ -117,7 +129,8 @@ def read_table(extract: Extract, wanted: Wanted) -> Source:
         if path.is_dir():
             raise InputError(
                 f"{path} is a folder with no {MANIFEST}.",
-                f"Name a file. For a folder of images, list them in its {MANIFEST} (docs/reference/data.md).",
+                f"Name a file. For a folder of images, list them in its {MANIFEST} "
+                "(docs/reference/data.md).",
             )
         if (suffix := path.suffix.lower()) in _UNREADABLE:
             raise InputError(f"{path} cannot be read as a table.", _UNREADABLE[suffix])
@@ -140,7 +153,10 @@ def _is_npz(extract: Extract, data: Data) -> bool:
 
 
 def _orders(extract: Extract, data: Data, extra: Collection[str]) -> list[list[str]]:
-    """Where the label is not read, a file with no header may lack it, or it and the id."""
+    """Return the column orders that a file with no header may have.
+
+    If the label is not being read, the file may lack the label, or both the label and the id.
+    """
     site = extract.site
     if not (full := list(site.header or map(site.name_of, data.columns or ()))):
         return []
@@ -150,7 +166,7 @@ def _orders(extract: Extract, data: Data, extra: Collection[str]) -> list[list[s
 
 
 def _require_known_codes(extract: Extract, data: Data, source: Source, id: str) -> None:
-    """Codes under a misspelt column would quietly not apply."""
+    """Refuse codes for an unknown column, which would be ignored, and codes for the id column."""
     site = extract.site
     known = {*map(fold, [*site.columns, *site.columns.values(), *source.header, data.label_column])}
     if unknown := [name for name in site.codes if fold(name) not in known]:

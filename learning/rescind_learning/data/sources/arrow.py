@@ -33,7 +33,7 @@ def read_parquet(path: Path, wanted: Wanted) -> Source:
 
 
 def read_objects(rows: Any, wanted: Wanted) -> Source:
-    """Take a list of dictionaries, a dictionary of columns, or a data frame."""
+    """Read a list of dictionaries, a dictionary of columns, or a data frame."""
     if isinstance(rows, list):
         names = dict.fromkeys(name for row in rows for name in row)
         rows = {name: [row.get(name) for row in rows] for name in names}
@@ -50,6 +50,6 @@ def _column(cells: Any) -> Column:
         return Column(map(cell_text, cells.to_pylist()))
     coded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
     values = coded.dictionary.to_pylist()
-    if pa.types.is_float32(cells.type):  # Or 0.1 would read as 0.10000000149.
+    if pa.types.is_float32(cells.type):  # Otherwise 0.1 would read as 0.10000000149.
         values = np.array(values, np.float32)
     return Column.coded(map(cell_text, values), coded.indices.to_numpy())

@@ -28,7 +28,7 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str) -> Source:
     try:
         errors = "replace" if wanted.forgiving else "strict"
         with opener(path, "rt", encoding=encoding, errors=errors, newline="") as file:
-            layout = find_layout(path, _readings(file), wanted)
+            layout = find_layout(path, _header_candidates(file), wanted)
             file.seek(0)
             faults: dict[int, Fault] = {}
             id = wanted.places_in(path, layout.names).get(wanted.id or "")
@@ -36,15 +36,16 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str) -> Source:
     except UnicodeError:
         raise InputError(
             f"{path} is not {encoding.removesuffix('-sig').upper()} text.",
-            'Save it as "CSV UTF-8". Or keep it, and name in its place a site file, site.yaml, '
-            f"with the lines `file: {path.name}` and `encoding: cp1252`, or whichever encoding it "
-            "has. Other formats need their ending: .gz, .xlsx or .parquet.",
+            'Save it as "CSV UTF-8". Or keep it, and instead name a site file, site.yaml, with '
+            f"the lines `file: {path.name}` and `encoding: cp1252`, or whichever encoding it has. "
+            "Other formats need their ending: .gz, .xlsx or .parquet.",
         ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}.", "Copy it again.") from None
 
 
-def _readings(file: IO[str]) -> list[Layout]:
+def _header_candidates(file: IO[str]) -> list[Layout]:
+    """Return each of the top lines, split by each separator, as a possible header."""
     return [
         Layout(
             names=next(
@@ -82,7 +83,7 @@ class _Lines:
 def _rows(
     file: IO[str], layout: Layout, id: int | None, faults: dict[int, Fault]
 ) -> Iterator[tuple[int, list[str]]]:
-    """Of a row that cannot be split into its cells, yield only what stands in the id's place."""
+    """Yield each row with its line. For a malformed row, note a fault, and keep only its id."""
     lines = _Lines(islice(file, layout.first_line - 1, None))
     width, line, separator = layout.width, layout.first_line, layout.separator
     while True:

@@ -14,19 +14,19 @@ import openpyxl
 from rescind_core.errors import InputError
 from rescind_learning.data.sources.excel_formats import shown
 from rescind_learning.data.sources.grid import TITLE_LINES, Layout, Wanted, find_layout, gather
-from rescind_learning.data.sources.sheet_xml import peculiarities
+from rescind_learning.data.sources.sheet_xml import sheet_details
 from rescind_learning.data.sources.source import Fault, Source
 from rescind_learning.data.sources.typed import Formatted, cell_text
 from rescind_learning.spec.cells import fold
 
-# They are about styles and validation rules, which do not bear on a cell's value.
+# These warnings are about styles and validation rules, which do not affect a cell's value.
 warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
 
 
 def read_excel(path: Path, wanted: Wanted, sheet: str | None) -> Source:
     with _sheets(path) as sheets:
         chosen = _choose(path, sheets, wanted, sheet)
-        layout = find_layout(path, _readings(chosen, wanted), wanted)
+        layout = find_layout(path, _header_candidates(chosen, wanted), wanted)
         faults: dict[int, Fault] = {}
         rows = _below(chosen, layout, wanted.places_in(path, layout.names), wanted.id, faults)
         return gather(path, layout, rows, wanted, "row", faults)
@@ -51,14 +51,16 @@ def _sheets(path: Path) -> Iterator[list[Any]]:
 
 
 def _choose(path: Path, sheets: list[Any], wanted: Wanted, named: str | None) -> Any:
-    """Take the named sheet, or else the only one that has the wanted columns."""
+    """Return the named sheet, or else the only one that has the wanted columns."""
     if named is not None:
         found = [sheet for sheet in sheets if fold(sheet.title) == fold(named)]
     else:
         absent = {
-            sheet: min(len(wanted.landmarks.absent_from(reading.names)) for reading in readings)
+            sheet: min(
+                len(wanted.header_marks.absent_from(candidate.names)) for candidate in candidates
+            )
             for sheet in sheets
-            if (readings := _readings(sheet, wanted))
+            if (candidates := _header_candidates(sheet, wanted))
         }
         found = [sheet for sheet in absent if absent[sheet] == min(absent.values())] or sheets[:1]
     if len(found) != 1:
@@ -70,8 +72,8 @@ def _choose(path: Path, sheets: list[Any], wanted: Wanted, named: str | None) ->
     return found[0]
 
 
-def _readings(sheet: Any, wanted: Wanted) -> list[Layout]:
-    """A sheet does not store the empty cells at the end of a row."""
+def _header_candidates(sheet: Any, wanted: Wanted) -> list[Layout]:
+    """Return each top row as a possible header, padded, as a sheet omits trailing empty cells."""
     width = len(wanted.headerless[0]) if wanted.headerless else 0
     return [
         Layout(names=_padded(row, width), first_line=line + 1)
@@ -84,19 +86,19 @@ def _below(
     sheet: Any, layout: Layout, places: dict[str, int], id: str | None, faults: dict[int, Fault]
 ) -> Iterator[tuple[int, list[str]]]:
     with sheet._get_source() as xml:  # openpyxl has no public way to a sheet's own file.
-        odd = peculiarities(xml)
+        details = sheet_details(xml)
     width, names = len(layout.names), {place: name for name, place in places.items()}
     merged: list[tuple[range, int, str]] = []
     for line, cells in islice(_rows(sheet, places.get(id or "")), layout.first_line - 1, None):
         row = _padded(cells[:width], width)
         merged = [one for one in merged if line <= one[1]]
-        for columns, last in odd.merged.get(line, ()):
+        for columns, last in details.merged.get(line, ()):
             if columns.start < width:
                 merged.append((columns, last, row[columns.start]))
         for columns, _, text in merged:
             for place in columns[: width - columns.start]:
                 row[place] = text
-        if unsaved := [names[place] for place in odd.unsaved.get(line, ()) if place in names]:
+        if unsaved := [names[place] for place in details.unsaved.get(line, ()) if place in names]:
             faults[line] = Fault(
                 f"column {unsaved[0]!r}: its formula has no saved value",
                 "Open the workbook in a spreadsheet, and save it, so that it is calculated.",
@@ -122,7 +124,10 @@ def _text(cell: Any) -> str:
 
 
 def _id(cell: Any) -> str:
-    """An id that is stored as 42 and shown as P-0042 is P-0042 to whoever asks for its erasure."""
+    """Return an id as its cell displays it.
+
+    One that is stored as 42 and shown as P-0042 is P-0042 to whoever asks for its erasure.
+    """
     text = _text(cell)
     if type(cell.value) not in (int, float) or not text.isdigit():
         return text

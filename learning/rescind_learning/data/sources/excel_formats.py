@@ -9,7 +9,10 @@ _TOKEN = re.compile(
 
 
 def shown(digits: str, format: str) -> str:
-    """Return the digits as they are if the format has anything but digits and fixed text."""
+    """Return the digits as the format shows them.
+
+    If the format has anything but digits and fixed text, return them unchanged.
+    """
     tokens = list(_TOKEN.finditer(format := format.partition(";")[0]))
     slots = sum(token.lastgroup == "digit" for token in tokens)
     if not slots or "".join(token[0] for token in tokens) != format:

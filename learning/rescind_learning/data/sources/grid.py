@@ -16,18 +16,24 @@ _ROWS_AT_ONCE = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class Wanted:
+    """The columns to read from a table, and how to find them."""
+
     names: Collection[str]
     headerless: Sequence[Sequence[str]] = ()
-    """The orders that a file with no header may have."""
+    """The column orders that a file with no header may have."""
     and_all_others: bool = False
     id: str | None = None
     """The id column, if it is among the names. It alone then decides where the header is."""
     forgiving: bool = False
-    """Whether bytes that are no text spoil only their own cell."""
+    """Whether undecodable bytes spoil only their own cell, and are not an error."""
 
     @property
-    def landmarks(self) -> "Wanted":
-        """Return what a header or a sheet is known by. A job must not choose who the rows are."""
+    def header_marks(self) -> "Wanted":
+        """The columns by which the header or the sheet is recognised.
+
+        If there is an id column, it alone is used, so that a job's choice of columns cannot change
+        which rows are read.
+        """
         return Wanted(names=[self.id]) if self.id else self
 
     def absent_from(self, header: Sequence[str]) -> list[str]:
@@ -64,37 +70,43 @@ class Layout:
         return max(place for place, name in enumerate(self.names, start=1) if name.strip())
 
 
-def find_layout(path: Path, readings: Sequence[Layout], wanted: Wanted) -> Layout:
-    """Of the ways to read the top lines as a header, take the one with the most wanted names."""
-    if not readings:
+def find_layout(path: Path, candidates: Sequence[Layout], wanted: Wanted) -> Layout:
+    """Return the candidate for the header that has the most wanted names."""
+    if not candidates:
         raise InputError(f"{path} is empty.", "Export the table again.")
     if not wanted.names:
-        return _likeliest_header(path, readings)
-    marks = wanted.landmarks
-    fewest = min(len(marks.absent_from(reading.names)) for reading in readings)
+        return _likeliest_header(path, candidates)
+    marks = wanted.header_marks
+    fewest = min(len(marks.absent_from(candidate.names)) for candidate in candidates)
     if fewest < len(marks.names):
-        best = [reading for reading in readings if len(marks.absent_from(reading.names)) == fewest]
+        best = [
+            candidate
+            for candidate in candidates
+            if len(marks.absent_from(candidate.names)) == fewest
+        ]
         header = max(best, key=_words) if wanted.id else best[0]  # A title may name the id too.
         wanted.places_in(path, header.names)
         return header
-    closest = min(readings, key=lambda reading: len(wanted.absent_from(reading.names)))
+    closest = min(candidates, key=lambda candidate: len(wanted.absent_from(candidate.names)))
     if not wanted.headerless and len(wanted.absent_from(closest.names)) < len(wanted.names):
-        wanted.places_in(path, closest.names)  # It names the id column as the one that is absent.
+        wanted.places_in(path, closest.names)  # This raises, and names the missing id column.
     if not wanted.headerless:
         raise InputError(
             f"{path} has no header with the columns {', '.join(map(repr, wanted.names))}.",
-            "Check that it is the right file. If its columns have other names, map them in a site "
-            "file (docs/reference/data.md). If it has no header, list them in order under data.columns.",
+            "If its columns have other names, map them under `columns` in a site file "
+            "(docs/reference/data.md). If it has no header, list them in order under data.columns.",
         )
-    top = (reading for reading in readings if reading.first_line == readings[0].first_line)
-    first = max(top, key=lambda reading: len(reading.names))
+    top = (
+        candidate for candidate in candidates if candidate.first_line == candidates[0].first_line
+    )
+    first = max(top, key=lambda candidate: len(candidate.names))
     for names in wanted.headerless:
         if fits(first.names, len(names)):
             return Layout(names=names, first_line=1, separator=first.separator)
     raise InputError(
         f"The first row of {path} has {len(first.names)} cells, "
         f"but data.columns lists {len(wanted.headerless[0])}.",
-        "List every column of the file in order, and remove any title above the rows.",
+        "List every column in order under data.columns, and remove any title above the rows.",
     )
 
 
@@ -106,21 +118,21 @@ def no_header(path: Path) -> InputError:
     )
 
 
-def _likeliest_header(path: Path, readings: Sequence[Layout]) -> Layout:
-    """Take the first line with the most words, cut by the separator that gives it the most."""
-    lines = (same for _, same in groupby(readings, key=lambda reading: reading.first_line))
+def _likeliest_header(path: Path, candidates: Sequence[Layout]) -> Layout:
+    """Return the first line with the most words, split by the separator that gives the most."""
+    lines = (same for _, same in groupby(candidates, key=lambda candidate: candidate.first_line))
     header = max((max(line, key=lambda r: (_words(r), len(r.names))) for line in lines), key=_words)
     if 2 * sum(number(name) is not None for name in header.names) > len(header.names):
         raise no_header(path)
     return header
 
 
-def _words(reading: Layout) -> int:
-    return sum(any(map(str.isalpha, name)) and number(name) is None for name in reading.names)
+def _words(candidate: Layout) -> int:
+    return sum(any(map(str.isalpha, name)) and number(name) is None for name in candidate.names)
 
 
 def fits(row: Sequence[str], width: int) -> bool:
-    """Spreadsheets pad rows with empty cells, so those may stand past the last column."""
+    """Return whether a row has `width` cells, ignoring the empty ones that spreadsheets append."""
     return len(row) >= width and not any(map(str.strip, row[width:]))
 
 
@@ -132,10 +144,10 @@ def gather(
     unit: str,
     faults: Mapping[int, Fault] | None = None,
 ) -> Source:
-    """Take each row with its line. An empty one comes with no cells.
+    """Collect the wanted columns from (line, cells) pairs. An empty row has no cells.
 
-    `faults` fills up as the rows are drawn. Rows with ids keep theirs for later, since a faulty row
-    may be an erased person's. In any other table, the first is raised.
+    The reader adds to `faults` as it yields the rows. If the table has ids, faults are kept for
+    later, because a faulty row may belong to an erased person. Otherwise the first is raised.
     """
     places = wanted.places_in(path, layout.names)
     columns = {name: Column() for name in places}
@@ -151,7 +163,7 @@ def gather(
     for line, row in rows:
         if faults and line in faults and not wanted.id:
             raise faults[line].at(path, unit, line)
-        # Joined files repeat their header.
+        # A file that was concatenated from several repeats its header.
         if not row or row == header or (wanted.id and _is_overwritten(row)):
             empty.append(line)
             continue
@@ -173,6 +185,6 @@ def gather(
 
 
 def _is_overwritten(row: Sequence[str]) -> bool:
-    """Say whether every cell holds the same word, as after a deletion by hand."""
+    """Return whether every cell holds the same word, as after a deletion by hand."""
     is_uniform = len(row) > 1 and row[0] == row[-1] != "" and len(set(row)) == 1
     return is_uniform and number(row[0]) is None

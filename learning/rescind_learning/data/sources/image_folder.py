@@ -17,7 +17,7 @@ from rescind_learning.data.sources.source import Source
 from rescind_learning.spec.data_spec import Image
 
 _MODES = {1: "L", 3: "RGB"}
-_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF")  # Some others would start a program.
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF")  # Pillow runs programs for others.
 _BILINEAR = Pillow.Resampling.BILINEAR
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as Pillow has it for 8 bits.
 _REVERSED = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
@@ -47,7 +47,7 @@ class ImageFolder:
         return np.broadcast_to(pixels, (channels, height, width))
 
     def _bands(self, name: str) -> list[Pillow.Image]:
-        """Return the file's own values, if the job's range is one for a file of that depth."""
+        """Return an image's channels, unscaled. Refuse a bit depth that does not fit the range."""
         picture, is_cut = _open(self._manifest, self._folder, name)
         channels, (_, brightest) = self._image.shape[0], self._image.range
         is_grey_and_deep = picture.mode.startswith(("I", "F"))
@@ -75,14 +75,14 @@ class ImageFolder:
 
 
 def open_picture(manifest: Source, folder: Path, name: str) -> Pillow.Image:
-    """Return it upright, as a viewer shows it."""
+    """Return an image, rotated upright as a viewer shows it."""
     return _open(manifest, folder, name)[0]
 
 
 def _open(
     manifest: Source, folder: Path, name: str, *, low_bytes: bool = False
 ) -> tuple[Pillow.Image, bool]:
-    """Return it upright, and whether Pillow has cut its 16-bit colours to one byte each."""
+    """Return an image upright, and whether Pillow has cut its 16-bit colours to 8 bits."""
     try:
         with Pillow.open(folder / name.strip().replace("\\", "/"), formats=_FORMATS) as picture:
             is_cut = len(picture.getbands()) > 1 and _has_16_bits(picture)
@@ -95,7 +95,7 @@ def _open(
         raise InputError(
             f"{manifest.place(FILE_COLUMN, name)}: cannot read the image {name!r}: "
             f"{getattr(error, 'strerror', None) or error}.",
-            f"Give its path from the manifest's folder, save it anew, or remove the row. It may be "
+            "Give its path from the manifest's folder, save it again, or remove the row. It may be "
             f"any of {', '.join(_FORMATS)}.",
         ) from None
 

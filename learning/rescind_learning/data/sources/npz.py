@@ -28,7 +28,7 @@ _ZIP_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the two fie
 def read_npz(
     path: Path, wanted: Wanted, shape: tuple[int, ...] | None, *, id: str | None
 ) -> Source:
-    """With no `shape`, the images stay as they are stored."""
+    """Read an .npz file. If `shape` is None, the images keep the shape in which they are stored."""
     with _opened(path) as archive:
         header = [name for name in archive.files if name != "x"]
         names = dict.fromkeys([*wanted.names, *(header if wanted.and_all_others else ())])

@@ -1,4 +1,4 @@
-"""What openpyxl does not tell of a sheet that it streams: merged cells, and unsaved formulas."""
+"""A sheet's merged cells and unsaved formulas, which openpyxl omits when it streams the sheet."""
 
 from dataclasses import dataclass, field
 from typing import IO
@@ -13,7 +13,7 @@ _ROW, _FORMULA, _VALUE, _MERGED = (
 
 
 @dataclass(frozen=True)
-class Peculiarities:
+class SheetDetails:
     """Rows count from 1, as in the sheet, and columns from 0."""
 
     merged: dict[int, list[tuple[range, int]]] = field(default_factory=dict)
@@ -22,8 +22,8 @@ class Peculiarities:
     """By row: the columns whose formula was never calculated."""
 
 
-def peculiarities(xml: IO[bytes]) -> Peculiarities:
-    found, line = Peculiarities(), 0
+def sheet_details(xml: IO[bytes]) -> SheetDetails:
+    found, line = SheetDetails(), 0
     for _, element in iterparse(xml):
         if element.tag == _MERGED:
             first, _, last = element.get("ref").partition(":")

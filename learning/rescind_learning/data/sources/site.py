@@ -22,9 +22,9 @@ class Site(Document):
     header: tuple[Text, ...] | None = Field(default=None, min_length=1)
     decimal: Literal[".", ","] | None = None
     columns: dict[Text, Text] = {}
-    """The job's name for a column, and the site's."""
+    """Maps the job's name for a column to the site's."""
     codes: dict[Text, dict[str, str]] = {}
-    """By column: the site's code, and the job's."""
+    """By column: maps the site's code to the job's."""
     missing: tuple[str, ...] = ()
 
     @field_validator("encoding")
@@ -47,7 +47,7 @@ class Site(Document):
         return next((own for job, own in self.columns.items() if fold(job) == fold(column)), column)
 
     def codes_of(self, column: str) -> dict[str, str]:
-        """They may stand under the job's name for the column, or under the site's."""
+        """Return a column's codes, which may be under the job's name for it or the site's."""
         codes = {fold(name): mapping for name, mapping in self.codes.items()}
         own = fold(self.name_of(column))
         if fold(column) in codes or own in map(fold, self.columns):
@@ -81,13 +81,15 @@ class _SiteFile(Site):
 
 
 class Extract(NamedTuple):
+    """A site's data: where it is, and how to read it."""
+
     path: Path
     """The data file, or a folder's manifest. For a database server, it is the site file."""
     site: Site
 
 
 def locate(path: Path) -> Extract:
-    """Take a data file, a folder of images, or a site file."""
+    """Return the extract for a data file, a folder of images, or a site file."""
     site = Site()
     if path.suffix.lower() in (".yaml", ".yml"):
         written = read_yaml(path, _SiteFile, "site file", "docs/reference/data.md")

@@ -14,11 +14,11 @@ from numpy.typing import DTypeLike, NDArray
 from rescind_core.errors import InputError
 
 MOST_ROWS = 16_000_000
-"""Counts over more persons would not fit their fixed-point grid."""
+"""The most rows at one silo. Counts over more would not fit the quantiser's range."""
 
 
 class Column:
-    """Text cells, with each distinct text stored, and later interpreted, once."""
+    """A column of text cells. Each distinct text is stored once, and interpreted once."""
 
     def __init__(self, cells: Iterable[str] = ()) -> None:
         self._texts: defaultdict[str, int] = defaultdict(itertools.count().__next__)
@@ -27,7 +27,7 @@ class Column:
 
     @classmethod
     def coded(cls, texts: Iterable[str], codes: Any) -> Self:
-        """Make a column whose cells are given by their place among the texts."""
+        """Make a column from texts, and each cell's index among them."""
         column = cls(texts)
         column._codes = array("I", np.array(column._codes, np.uint32).take(codes).tobytes())
         return column
@@ -46,7 +46,7 @@ class Column:
         return self.coded(map(recode, self._texts), self._codes)
 
     def only(self, rows: NDArray[np.bool_]) -> Self:
-        """Return these rows, and no text of the others."""
+        """Return a column of only these rows, which keeps no text of the others."""
         texts = list(self._texts)
         kept, codes = np.unique(np.asarray(self._codes)[rows], return_inverse=True)
         return self.coded([texts[code] for code in kept.tolist()], codes)
@@ -96,11 +96,12 @@ class Source:
     """The empty rows and repeated headers that stood between rows."""
     separator: str = ","
     decimal: str | None = None
-    """The mark, if the site has said which."""
+    """The decimal mark, if a site file declares it."""
     pixels: Pixels | None = None
     faults: dict[int, Fault] = field(default_factory=dict)
     """By line. The cells that could not be read are empty."""
     is_whole: bool = True
+    """False for a selection of rows, which may be empty."""
 
     def __post_init__(self) -> None:
         if self.is_whole and not self.lines:
@@ -108,7 +109,7 @@ class Source:
         require_few_enough(self.path, len(self.lines))
 
     def only(self, rows: NDArray[np.bool_]) -> Self:
-        """Return these rows, which keep their lines in messages. There may be none."""
+        """Return only these rows, if any. They keep their line numbers for messages."""
         if rows.all():
             return self
         lines = np.asarray(self.lines, np.uint32)[rows]
@@ -123,7 +124,7 @@ class Source:
         )
 
     def place(self, column: str, cell: str) -> str:
-        """Say where a cell first occurs."""
+        """Return where a cell's text first occurs, for a message."""
         line = self.lines[self.columns[column].first_row(cell)]
         return f"{self.path}, {self.unit} {line}, column {column!r}"
 

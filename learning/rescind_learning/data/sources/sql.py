@@ -1,4 +1,4 @@
-"""One query, on SQLite or PostgreSQL. The database itself holds it to reading."""
+"""Reading one query's result from SQLite or PostgreSQL. The database enforces read-only access."""
 
 import os
 import sqlite3
@@ -48,9 +48,10 @@ def read_postgresql(site_file: Path, url: str, query: str, wanted: Wanted) -> So
         why = error if isinstance(error, psycopg.OperationalError) else "its URL is malformed"
         raise InputError(
             f"Cannot connect to the database of {site_file}: {why}",
-            "Check `database`, which reads postgresql://USER@HOST/NAME, and the password in "
+            "Correct `database`, which reads postgresql://USER@HOST/NAME, or the password in "
             "~/.pgpass or PGPASSWORD. Another host must show a certificate that "
-            "~/.postgresql/root.crt vouches for, unless the URL has an sslmode (docs/reference/data.md).",
+            "~/.postgresql/root.crt vouches for, unless the URL has an sslmode "
+            "(docs/reference/data.md).",
         ) from None
     database.read_only = True
     try:
@@ -63,9 +64,9 @@ def read_postgresql(site_file: Path, url: str, query: str, wanted: Wanted) -> So
 
 
 def _tls_mode(url: str) -> str | None:
-    """Demand verified TLS of another host, unless the URL itself says otherwise.
+    """Return the sslmode to force: verify-full for another host, unless the URL sets its own.
 
-    Left alone, libpq falls back to plaintext without a word. On a Unix socket it ignores the mode.
+    By default libpq silently falls back to plaintext. On a Unix socket it ignores the mode.
     """
     given = conninfo_to_dict(url)
     if given.get("sslmode"):

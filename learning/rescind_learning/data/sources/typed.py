@@ -10,7 +10,7 @@ _EXACT: dict[type, float] = {float: 1e15, np.float32: 2.0**24}
 
 
 class Number(str):
-    """The text of a cell that holds a number. Its point is a decimal mark beyond doubt."""
+    """The text of a cell that was typed as a number, so its point is certainly a decimal mark."""
 
     __slots__ = ()
 

@@ -1,4 +1,5 @@
-"""The built-in architectures. No layer mixes examples, and none holds a buffer.
+"""The built-in architectures: `stacks` (logistic, MLP and CNN), `resnet` and `transformer`.
 
-Stored models name these layers, so an architecture that was released never changes.
+No layer mixes examples or holds a buffer, as DP-SGD requires. Stored models name these layers, so
+an architecture that was released never changes.
 """

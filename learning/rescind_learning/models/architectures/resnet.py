@@ -1,6 +1,6 @@
-"""ResNet-18 (He et al., 2016), with GroupNorm (Wu and He, 2018) where BatchNorm would mix examples.
+"""ResNet-18 (He et al., 2016) with GroupNorm (Wu and He, 2018), as BatchNorm mixes examples.
 
-But for `output`, its layers have torchvision's names, so that weights saved under those fit.
+Except for `output`, its layers have torchvision's names, so that weights saved under those fit.
 """
 
 from collections import OrderedDict

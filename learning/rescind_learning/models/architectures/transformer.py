@@ -5,7 +5,7 @@ from torch import nn
 
 from rescind_learning.spec.model_spec import HEADS
 
-_EMBEDDING_SCALE = 0.3  # Torch's 1 is more than clipped steps can move.
+_EMBEDDING_SCALE = 0.3  # Torch's default of 1 is too large for clipped steps to change.
 
 
 class _Block(nn.Module):
@@ -37,7 +37,7 @@ class Transformer(nn.Module):
             nn.init.normal_(embedding.weight, std=_EMBEDDING_SCALE)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        # Each example looks its positions up for itself, and so has its own gradient there.
+        # Positions are looked up for each example, so that each has its own gradient for them.
         places = torch.arange(inputs.shape[1], device=inputs.device).expand_as(inputs)
         values = self.blocks(self.token(inputs.long()) + self.position(places))
         logits: torch.Tensor = self.output(self.norm(values[:, -1]))

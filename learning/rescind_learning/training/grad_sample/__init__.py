@@ -1,7 +1,8 @@
-"""Each example's own gradient: its norm, and sums with a factor for each example.
+"""Per-example gradients: their norms, and their sum with a factor for each example.
 
-Common layers take one backward pass (`one_pass`), and every other goes through Opacus (`hooks`).
-A module that neither can split by example is run on one at a time (`singly`).
+Common layers take one backward pass (`one_pass`), and all others go through Opacus (`hooks`). A
+module that neither can split by example is run on one example at a time (`singly`). `factors` has
+the forms in which a layer's gradients are held.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,11 +25,11 @@ _Method = Callable[[Network, Batch, Picks], list[LayerGradients]]
 
 
 class ExampleGradients:
-    """Those of a few examples, over the trained weights, in the order of the vector."""
+    """The gradients of a few examples, for the trained weights, in the flat vector's order."""
 
     def __init__(self, layers: list[LayerGradients]) -> None:
         squares = torch.stack([layer.squared_norms() for layer in layers], dim=1)
-        # One that is not finite counts as zero, because an error would tell who was in the batch.
+        # A non-finite gradient counts as zero, because an error would reveal who was in the batch.
         self._finite = None if squares.sum().isfinite() else squares.sum(dim=1).isfinite()
         if self._finite is not None:
             layers = [layer.only(self._finite) for layer in layers]
@@ -47,13 +48,16 @@ class ExampleGradients:
 def example_gradients(
     network: Network, weights: Weights, batch: Batch, trained: NDArray[np.intp] | None = None
 ) -> Iterator[tuple[Batch, ExampleGradients]]:
-    """Yield them a few rows at a time. `trained` picks the weights, in ascending order."""
+    """Yield per-example gradients, a few rows at a time.
+
+    `trained` has the indices of the weights to differentiate, in ascending order.
+    """
     network.use(weights)
     return _for_each_part(network, batch.to(network.device), trained, lambda *found: found)
 
 
 def unclipped_sum(network: Network, batch: Batch, trained: NDArray[np.intp] | None) -> torch.Tensor:
-    """Return the rows' gradient, at the weights that the network holds. Nothing is forgiven."""
+    """Return the rows' summed gradient at the network's current weights. Errors are raised."""
     with network.dropping_out():
         return torch.cat(
             singly.summed(network, batch, _picks(network, trained), batch.sample_weights)
@@ -62,12 +66,15 @@ def unclipped_sum(network: Network, batch: Batch, trained: NDArray[np.intp] | No
 
 @dataclass(frozen=True, kw_only=True)
 class GradientSum:
-    """The work of a step that can be shared out: it draws nothing, and adds no noise."""
+    """Sums the clipped gradients of a step.
+
+    It samples no batch and adds no noise, so the work can be split between processes.
+    """
 
     network: Network
     weights: Weights
     clip_norm: float | None
-    """For each example. None in a job without privacy, or where the whole update is clipped."""
+    """Each example's clip norm. None without privacy, or where the whole update is clipped."""
     trained: NDArray[np.intp] | None = None
 
     def add(self, batch: Batch, *, to: NDArray[np.float64]) -> None:
@@ -85,7 +92,7 @@ class GradientSum:
         with self.network.forgiving_errors():
             if (total := unclipped_sum(self.network, batch, self.trained)).isfinite().all():
                 return total.numpy(force=True)
-        # A row that fails counts as zero, and takes no other along.
+        # Retry row by row, so that only a row that fails counts as zero.
         return sum(map(self._plain, batch.split(1)), 0.0) if len(batch) > 1 else 0.0
 
 
@@ -112,7 +119,7 @@ def _for_each_part(
         formed = one_pass.most_formed(network, picks)
 
     def by(method: _Method, rows: Batch) -> list[Result]:
-        """Return nothing if the module fails on the rows."""
+        """Return a list with the result, or an empty one if the module fails on the rows."""
         layers = None
         with network.forgiving_errors(), network.dropping_out():
             layers = method(network, rows, picks)
@@ -125,7 +132,7 @@ def _for_each_part(
     for part in batch.split(max(1, _VALUES_AT_ONCE // max(1, formed))):
         for rows, results in in_pieces(together, part):
             yield from results
-            for example in () if results else rows.split(1):  # A bad row takes no other along.
+            for example in () if results else rows.split(1):  # Retry singly, to lose only bad rows.
                 yield from by(singly.layer_gradients, example)
 
 

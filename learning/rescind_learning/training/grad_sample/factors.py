@@ -11,25 +11,27 @@ import torch
 from torch import Tensor
 
 Picks = dict[str, Tensor | None]
-"""The layers that are trained, each with its trained places, or None for all of them."""
+"""The trained layers, each with the indices of its trained weights, or None for all of them."""
 
-# Large terms that cancel leave a norm that is all rounding error. This share of their size is
-# added to it, so that such an example is clipped harder, and never less.
+# When large terms cancel, the computed norm is mostly rounding error. This fraction of their size
+# is added to it, so that such an example is clipped too much rather than too little.
 _CANCELLATION = 1e-6
 
 
 class LayerGradients(Protocol):
     def squared_norms(self) -> Tensor:
-        """Return one for each example, in float64."""
+        """Return the squared norm of each example's gradient, in float64."""
 
     def weighted_sum(self, factors: Tensor) -> list[Tensor]:
-        """Return the flat vector in parts: the weight, and then the bias."""
+        """Return the gradients' weighted sum, flat and in parts: the weight, then the bias."""
 
     def only(self, examples: Tensor) -> Self: ...
 
 
 @dataclass(frozen=True)
 class Formed:
+    """Gradients that are held in full, with one row for each example."""
+
     rows: Tensor
 
     def squared_norms(self) -> Tensor:
@@ -47,12 +49,14 @@ class Formed:
 
 @dataclass(frozen=True, kw_only=True)
 class Products:
+    """A linear layer's gradients, held as its inputs and the gradients at its outputs."""
+
     inputs: Tensor
     outputs: Tensor
     """Both have the axes example, position and unit."""
     bias: bool
     picked: Tensor | None = None
-    """Only with a single position."""
+    """The indices of the trained weights. It may be set only if there is a single position."""
 
     def formed(self) -> Formed:
         weight = (self.outputs.mT @ self.inputs).flatten(1)
@@ -89,7 +93,7 @@ class Products:
 
 @dataclass(frozen=True, kw_only=True)
 class Lookups:
-    """An embedding's. It is a linear layer whose inputs are one-hot."""
+    """An embedding's gradients. It is treated as a linear layer with one-hot inputs."""
 
     tokens: Tensor
     outputs: Tensor
@@ -120,7 +124,7 @@ class Lookups:
 
 def _squares(values: Tensor) -> Tensor:
     norms: Tensor = torch.linalg.vector_norm(values.flatten(1), dim=1)
-    # A square may underflow to nothing, and its value still count when multiplied by a large one.
+    # Add the most that underflow can have lost, as the result may be multiplied by a large value.
     return norms.double().square() + values.shape[1:].numel() * torch.finfo(values.dtype).tiny
 
 

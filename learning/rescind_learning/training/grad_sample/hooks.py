@@ -1,4 +1,4 @@
-"""Each example's gradient from Opacus, which forms it for any layer."""
+"""Per-example gradients from Opacus, which computes them in full for any layer."""
 
 import warnings
 
@@ -14,10 +14,10 @@ warnings.filterwarnings("ignore", "There is a performance drop because", UserWar
 
 
 def layer_gradients(network: Network, batch: Batch, picks: Picks) -> list[LayerGradients]:
-    from opacus import GradSampleModule  # It takes seconds, and the common layers need none of it.
+    from opacus import GradSampleModule  # Slow to import, and common layers do not need it.
 
     with network.only_training(picks) as parameters:
-        # Not strict, as that refuses every buffer. A network has none that a pass changes.
+        # Strict mode refuses every buffer, and a network here has none that a pass changes.
         hooked = GradSampleModule(network.module, loss_reduction="sum", strict=False)
         # Opacus watches only layers in training mode. Their children stay as they are.
         owners = [

@@ -78,7 +78,7 @@ def applies(network: Network, picks: Picks) -> bool:
 
 
 def most_formed(network: Network, picks: Picks) -> int:
-    """Return the size of the largest layer whose gradients may be formed, to pick from them."""
+    """Return the size of the largest layer whose gradients an adapter may need in full."""
     sparse = (name for name, picked in picks.items() if picked is not None)
     return max((len(network.layers[name]) for name in sparse), default=0)
 
@@ -89,7 +89,7 @@ def layer_gradients(network: Network, batch: Batch, picks: Picks) -> list[LayerG
     def note(name: str, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
         if len(inputs[0]) != len(batch):
             raise ValueError(f"the input of {name!r} does not have a row for each example")
-        # Changed in place later on, a view would lose its edge.
+        # A view that is later changed in place would lose its edge in the autograd graph.
         output = output.clone() if output._is_view() else output
         calls.append((name, inputs[0].detach(), get_gradient_edge(output)))
         return output

@@ -1,7 +1,8 @@
 """FUSED's sparse additive adapter (Zhong et al., CVPR 2025).
 
-Every party derives the adapter's places from a shared seed, so only its values travel. The methods
-that change the whole model use an adapter that has every place.
+Every party derives the adapter's `places`, the indices of the weights that it changes, from a
+shared seed. So only its values travel. Methods that change the whole model use an adapter that
+covers every weight.
 """
 
 import functools
@@ -19,7 +20,7 @@ from rescind_learning.models.layout import Layout, Weights
 
 class Adapter:
     def __init__(self, network: Layout, layers: Sequence[str], seed: bytes, size: int) -> None:
-        """Spread up to `size` places evenly over the layers; a small layer is taken whole."""
+        """Spread up to `size` weights evenly over the layers. A small layer is taken whole."""
         if not layers or len(set(layers) & set(network.layers)) != len(layers):
             raise ProtocolError("the adapter's layers are not distinct layers of the model")
         self._network = network

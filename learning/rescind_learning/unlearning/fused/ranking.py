@@ -1,7 +1,7 @@
-"""Which layers an erasure should overwrite.
+"""Scoring the layers, to choose those that FUSED's adapter should change.
 
 FUSED ranks layers by how far a round of training moves them. Under DP, noise moves every weight
-alike, and that order is merely layer size. So each person votes once instead, with the norms of
+alike, so that would merely rank them by size. Instead each person votes once, with the norms of
 their gradient in each layer, and only these few numbers are noised.
 """
 
