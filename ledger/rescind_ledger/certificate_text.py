@@ -57,7 +57,7 @@ def _repair_facts(
     if one.method == "sisa":
         yield "shards replayed", ", ".join(map(str, repair.replayed_shards)) or "none"
     if repair.rounds:
-        beside = f", against {training_upload:,} for the model" * bool(training_upload)
+        beside = f", beside {training_upload:,} for the model" * bool(training_upload)
         yield "rounds", str(repair.rounds)
         yield "upload a round", f"{repair.upload_bytes_per_round:,} bytes{beside}"
     if one.erased_class in repair.closed_outputs:
