@@ -1,1 +1,13 @@
-"""The daemon beside the data: sources, policy, tasks and the gate."""
+"""A silo: the agent that runs beside the data, and what its administrator does.
+
+All that derives from the data leaves through `Gate.release`, in `gate/gate.py`.
+
+- `agent/`: the daemon, which answers the coordinator's commands
+- `admin/`: the administrator's actions
+- `gate/`: checking a task, computing its noised answer, and charging the budget
+- `erasure/`: requests, destroying old weights, certificates and receipts
+- `data/`, `persons/`: reading the rows, and telling whose they are
+- `rules/`: the policy, signed requests, and which rows a task may read
+- `client/`: calls to the coordinator
+- `storage/`, `formats/`: the state folder, and its earlier formats
+"""

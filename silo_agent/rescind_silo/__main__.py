@@ -1,4 +1,4 @@
-"""An enrolled silo's agent, for torchrun: `torchrun ... -m rescind_silo FOLDER [ADDRESS]`."""
+"""Run a silo's agent as several processes: `torchrun ... -m rescind_silo FOLDER [ADDRESS]`."""
 
 import asyncio
 import logging
@@ -20,7 +20,7 @@ def main(folder: str, address: str | None = None) -> None:
     if data_parallel.join() == 0:
         asyncio.run(Agent(state_dir, address, data_parallel.DataParallel()).run())
     try:
-        data_parallel.help_the_agent(state_dir)
+        data_parallel.run_helper(state_dir)
     except Exception as error:  # Its text may quote data.
         sys.exit(f"A helper process ended with {type(error).__name__}.")
 

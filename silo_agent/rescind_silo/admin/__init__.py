@@ -1,3 +1,5 @@
-"""What a silo's administrator does: register data, approve jobs, answer proposals, back up and
-restore.
+"""What a silo's administrator does.
+
+`actions` registers data, sets the policy and approves jobs. `inbox` fetches the jobs and proposals
+that await an answer. `backup` backs up, restores and reconciles.
 """

@@ -22,14 +22,14 @@ from rescind_silo.data.extracts import Extracts
 from rescind_silo.data.loading import Loader
 from rescind_silo.data.rows import read_rows
 from rescind_silo.erasure.requests import Filing
-from rescind_silo.rules.policy import objection, unpinned
+from rescind_silo.rules.policy import policy_error, unpinned
 from rescind_silo.rules.row_filter import suppressed
 from rescind_silo.storage.settings import Registration
 from rescind_silo.storage.state_dir import StateDir
 
 
 class Administrator:
-    """Each action can be repeated safely. An approval returns whether it is new."""
+    """The administrator's actions on one silo. Each can be repeated safely."""
 
     def __init__(self, state_dir: StateDir) -> None:
         self.state_dir = state_dir
@@ -43,9 +43,8 @@ class Administrator:
         with self._journal.open() as ledger:
             if ledger.policy != policy:
                 self._journal.append(policy)
-            self.state_dir.models.plugins.keep_only(
-                policy.plugins.values()
-            )  # What is revoked cannot run.
+            # Delete the plug-ins that the policy does not allow, so that they cannot run.
+            self.state_dir.models.plugins.keep_only(policy.plugins.values())
 
     def allow_plugin(self, name: str, code: bytes) -> None:
         """Install a model's code, and let it run beside the data. The policy holds its digest."""
@@ -60,17 +59,18 @@ class Administrator:
             self.state_dir.change_settings(device=device)
 
     def pin(self, peer: str, fingerprint: str) -> None:
-        """Trust a peer, by a fingerprint that came by some other way than the coordinator."""
+        """Trust a peer's key. The fingerprint must not have come through the coordinator."""
         with self._journal.open() as ledger:
             if ledger.pins.get(peer) != fingerprint:
                 self._journal.append(Pinned(peer=peer, fingerprint=fingerprint))
 
     def register(self, dataset: str, registration: Registration, *, cap: Bound | None) -> None:
-        """Register a dataset, or give a known one a new path or a new ε for its cap."""
+        """Register a dataset, or give a known one a new path or a new ε for its budget (`cap`)."""
         entry = Registered(dataset=dataset, unit=registration.unit, cap=cap)
         with self._journal.open() as ledger:
             datasets = self.state_dir.settings().datasets
-            # Nothing rests on its ids yet if it is unused. And a restore may have lost them.
+            # An unused dataset may still change its id column. A restore may have lost its
+            # registration.
             approved = any(one.dataset == dataset for one in ledger.approvals.values())
             used = approved or ledger.in_force(dataset)
             if earlier := ledger.datasets.get(dataset):
@@ -83,15 +83,14 @@ class Administrator:
             if not used:
                 extracts.start_over()
         if registration.person and not extracts.known().rows.any():
-            with suppress(
-                InputError
-            ):  # Approval says what is wrong with a file, and so does status.
+            with suppress(InputError):  # `approve` and `status` say what is wrong with a file.
                 extracts.refresh()
 
     def approve(self, document: bytes, *, digest: str, pin: bool = False) -> bool:
-        """Approve the job with this digest, if it fits. It spends nothing.
+        """Approve the job with this digest, and return whether the approval is new.
 
-        `pin` says that the other silos have confirmed the digest, and so the keys in its roster.
+        It reserves the job's budget and spends none. `pin` says that the other silos have confirmed
+        the digest, and so the keys in its roster.
         """
         from rescind_silo.gate import trials  # It imports torch, which no other action needs.
 
@@ -114,13 +113,14 @@ class Administrator:
         return new
 
     def leave(self, digest: str, reason: Literal["refused", "withdrawn"]) -> bool:
-        """Refuse a job, or take an approval back. Either is final."""
+        """Refuse a job or withdraw from it, for good, and return whether that is new."""
         with self._journal.open() as ledger:
             if (digest in ledger.approvals) != (reason == "withdrawn"):
                 raise InputError(
                     f"{self.state_dir.name} has {'not ' * (reason == 'withdrawn')}approved "
                     "this job.",
-                    "Withdraw from a job that is approved, and refuse one that is not.",
+                    "Use `rescind silo withdraw` for a job that is approved, and `rescind silo "
+                    "refuse` for one that is not.",
                 )
             if new := digest not in ledger.closed:
                 self._journal.append(Closed(job_digest=digest, reason=reason))
@@ -133,7 +133,7 @@ class Administrator:
         return Extracts(self.state_dir, dataset)
 
     def faults(self, dataset: str) -> list[str]:
-        """Return the bad cells that its jobs count as missing, or raise why it is not taken in."""
+        """Return notes on the bad cells that count as missing. Raise if the extract is refused."""
         with self._journal.open() as ledger:
             access = suppressed(self.state_dir.settings(), ledger, dataset)
             jobs = self._jobs_on(dataset, ledger)
@@ -157,13 +157,14 @@ class Administrator:
     def require_acceptable(
         self, job: Job, approval: Approved, ledger: LedgerState, new_pins: Mapping[str, str]
     ) -> None:
+        """Raise unless the job fits the policy, the pinned keys and the dataset's budget."""
         name, dataset = self.state_dir.name, approval.dataset
         if approval.job_digest in ledger.closed:
             raise InputError(
                 f"{name} has refused this job.", "Ask the operator to submit it under a new name."
             )
         self.state_dir.registration(dataset)
-        if refused := objection(job, self.state_dir, ledger, new_pins):
+        if refused := policy_error(job, self.state_dir, ledger, new_pins):
             raise refused
         if erased := [silo for silo in job.roster if ledger.has_erased(dataset, silo)]:
             raise InputError(
@@ -173,14 +174,16 @@ class Administrator:
         if not ledger.keeps_its_bound(approval):
             raise InputError(
                 "The job's plan would spend more than the ε that the job states.",
-                "Do not approve it. Ask the operator to submit it again.",
+                "Refuse it with `rescind silo refuse`, and ask the operator to submit it again.",
             )
         if (cap := ledger.datasets[dataset].cap) and not ledger.has_room_for(approval):
             spent = rdp.running_epsilon(ledger.spent(dataset), cap.delta)
             raise InputError(
-                f"The job does not fit the privacy budget of {dataset!r} at {name}. Its cap is "
-                f"ε = {cap.epsilon:g}; {spent:.2f} is spent, and approved jobs keep reserves.",
-                "Submit a job with a smaller privacy.epsilon, or have the silo raise its cap.",
+                f"The job does not fit the privacy budget of {dataset!r} at {name}. The budget is "
+                f"ε = {cap.epsilon:g}; {spent:.2f} is spent, and approved jobs may have reserved "
+                "more.",
+                "Submit a job with a smaller privacy.epsilon, or raise the budget at the silo "
+                "with `rescind silo register --epsilon`.",
             )
 
     def _jobs_on(self, dataset: str, ledger: LedgerState) -> list[str]:
@@ -188,7 +191,7 @@ class Administrator:
         return [job for job in own if self.state_dir.has_job(job) and not ledger.is_cancelled(job)]
 
     def _read(self, dataset: str, data: Data, ledger: LedgerState) -> Dataset:
-        """Read it for an approval, at which any bad cell of an unsuppressed row is an error."""
+        """Read the dataset for an approval, at which a bad cell in any row in use is an error."""
         extracts, access = (
             self.extracts(dataset),
             suppressed(self.state_dir.settings(), ledger, dataset),
@@ -206,6 +209,7 @@ class Administrator:
 
 
 def approval_of(job: Job, digest: str) -> Approved:
+    """Return the ledger entry that would approve the job."""
     return Approved(
         dataset=job.dataset,
         job=job.spec.name,
@@ -220,14 +224,14 @@ def parse_job(document: bytes, digest: str) -> Job:
     if content_digest(document) != digest:
         raise InputError(
             "The job does not have the digest that you approved.",
-            "Get the job and its digest again, and compare the digest with the other silos.",
+            "Run `rescind silo review`, and compare the digest that it shows with the other silos.",
         )
     try:
         return Job.model_validate_json(document)
     except ValidationError as error:
         raise InputError(
             f"The job is not valid: {error.errors()[0]['msg']}.",
-            "Do not approve it. Ask the operator to submit it again.",
+            "Refuse it with `rescind silo refuse`, and ask the operator to submit it again.",
         ) from None
 
 
@@ -237,8 +241,10 @@ def _require_same_dataset(
     same_ids = _id_column(known) == _id_column(registration)
     if not (earlier.allows(entry) and same_ids and known.columns == registration.columns):
         raise InputError(
-            f"The dataset {entry.dataset!r} is registered with another id column or kind of cap.",
-            "Keep the id column, δ and order that it first had: its budget rests on them.",
+            f"The dataset {entry.dataset!r} is registered with another id column or kind of "
+            "budget.",
+            "Give the same --person or --rows, --columns, --delta and --unbounded as at first: "
+            "the budget that is spent depends on them.",
         )
     if known.digest != registration.digest or (
         known.digest and known.site.sheet != registration.site.sheet
@@ -251,6 +257,6 @@ def _require_same_dataset(
 
 
 def _id_column(registration: Registration) -> tuple[str, str]:
-    """Return its name in the job, and at the site."""
+    """Return the id column's name in the job, and its name in the site's file."""
     person = registration.person or ""
     return fold(person), fold(registration.site.name_of(person))

@@ -1,4 +1,4 @@
-"""Backing a silo up, restoring it, and winning back what a restore has lost."""
+"""Backing a silo up, restoring it, and recovering the ledger entries that a restore has lost."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +16,7 @@ from rescind_silo.erasure import sealing
 from rescind_silo.storage.settings import Settings, anchor_file
 from rescind_silo.storage.state_dir import StateDir
 
-# Not a job's model, which the coordinator sends again, and which an erasure could not reach here.
+# Models are left out: the coordinator sends them again, and no erasure could reach a backup.
 _FILES = (
     *("*.key", "silo.json", "connection.json", "ledger/ledger.jsonl", "receipts/*", "plugins/*.py"),
     *("jobs/*/job.json", "jobs/*/totals/index.json", "jobs/*/totals/*.safetensors"),
@@ -50,7 +50,8 @@ def restore(
     held = anchor_file(settings, Identity(files["identity.key"]), "jsonl")
     if held and not held.exists() and not anchor_lost:
         raise InputError(
-            f"The anchor {held} is not there, so nothing here shows what the backup lacks.",
+            f"The anchor {held} is not there, so the silo cannot tell what happened after the "
+            "backup.",
             "Name its folder with --anchor. If it is gone for good, pass --anchor-lost.",
         )
     with new_private_folder(folder) as draft:
@@ -60,13 +61,16 @@ def restore(
 
 
 async def reconcile(state_dir: StateDir) -> Reconciled:
-    """Both witnesses can only return what this silo signed, so neither needs to be trusted."""
+    """Recover lost ledger entries from the anchor and the coordinator.
+
+    Neither can forge an entry, because this silo signed each one.
+    """
     with locked(state_dir.folder, wait=False):
         copies = []
         with suppress(RescindError):
             async with rpc.calling(state_dir.connection()) as stub:
                 copies.append(await rpc.ledger_copy(stub))
-        recovered = state_dir.journal.recover(copies, lambda lost: _make_up_for(state_dir, lost))
+        recovered = state_dir.journal.recover(copies, lambda lost: _reapply(state_dir, lost))
         with state_dir.journal.open() as ledger:
             lacking = [digest for digest in ledger.approvals if not state_dir.has_job(digest)]
         for digest in lacking if copies else ():
@@ -76,7 +80,8 @@ async def reconcile(state_dir: StateDir) -> Reconciled:
     return Reconciled(len(recovered), asked_the_coordinator=bool(copies))
 
 
-def _make_up_for(state_dir: StateDir, lost: Sequence[Record]) -> None:
+def _reapply(state_dir: StateDir, lost: Sequence[Record]) -> None:
+    """Destroy the weights that the lost entries destroyed, and merge in the anchor's settings."""
     only_the_ledger = bool(lost) and lost[0].head.seq == 1  # It was damaged, and moved away.
     for entry in (record.entry for record in lost):
         if isinstance(entry, Sealed):

@@ -16,14 +16,15 @@ from rescind_silo.storage.state_dir import StateDir
 @dataclass(frozen=True)
 class Inbox:
     jobs: dict[str, str]
-    """Names by digest, of those that this silo has not answered."""
+    """The names of the jobs that this silo has not answered, by digest."""
     proposals: dict[str, Proposed]
-    """By a part of their entry's digest, so that what is accepted is what was shown."""
+    """The open proposals, by a prefix of their digest, so that what is accepted is what was shown.
+    """
 
 
 async def fetch(state_dir: StateDir, address: str | None = None) -> Inbox:
     async with rpc.calling(state_dir.connection(), address) as stub:
-        await rpc.hand_over(state_dir, stub)
+        await rpc.sync_ledger(state_dir, stub)
         records = await rpc.inbox(state_dir, stub)
     with state_dir.journal.open() as ledger:
         approved, answered = (
@@ -73,11 +74,14 @@ def accept(state_dir: StateDir, proposal: Proposed) -> bool:
             return filing.erase_restricted(proposal.request, proposal.method)
         case "lift" if name is None and not proposal.erased_silo:
             return filing.lift_restricted(proposal.request)
-    raise InputError("The proposal does not fit its job.", "Do not accept it. Tell the operator.")
+    raise InputError(
+        "The proposal does not fit its job.",
+        "Leave it unsigned, and ask the operator to run `rescind operator retract`.",
+    )
 
 
 def consequences(state_dir: StateDir, dataset: str, scope: Scope, *, restricts: bool) -> list[str]:
-    """Say what a request would do to each model of a dataset, by this silo's own ledger."""
+    """Return sentences on what a request would do to each model, going by this silo's ledger."""
     with state_dir.journal.open() as ledger:
         sentences = [
             reserve.consequence(

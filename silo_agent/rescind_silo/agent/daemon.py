@@ -1,4 +1,4 @@
-"""The silo's daemon. It dials out, stays connected, and is pushed its commands."""
+"""The silo's daemon. It connects to the coordinator, stays connected, and answers its commands."""
 
 import asyncio
 import errno
@@ -25,7 +25,7 @@ from rescind_proto.chunks import TransferError
 from rescind_silo.agent.handlers import Commands
 from rescind_silo.agent.heartbeat import EVERY_S, Heartbeat
 from rescind_silo.client import enrolment
-from rescind_silo.client.rpc import calling, hand_over, lines_after
+from rescind_silo.client.rpc import calling, lines_after, sync_ledger
 from rescind_silo.client.transfers import Transfers
 from rescind_silo.gate.data_parallel import DataParallel
 from rescind_silo.gate.gate import Gate
@@ -50,9 +50,9 @@ class Agent:
         self._sent = 0
         self._stopping = False
         self.problem: str | None = "It is starting."
-        """Why it is not at the coordinator's service."""
+        """Why the agent cannot answer the coordinator, or None if it can."""
         self.answered: Counter[str] = Counter()
-        """By the command's kind."""
+        """The number of commands received, by kind."""
 
     async def run(self) -> NoReturn:
         with locked(self._state_dir.folder, wait=False):
@@ -65,7 +65,10 @@ class Agent:
                 Heartbeat.stop(self._state_dir.folder)
 
     async def drain(self, seconds: float) -> None:
-        """Stay for the sum under way, which the others may have paid for, and join no other."""
+        """Join no new secure sum, and wait up to `seconds` for the current one to end.
+
+        The other silos may already have spent budget on it.
+        """
         self._stopping = True
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -80,13 +83,13 @@ class Agent:
             try:
                 if not self._stopping:
                     await self._serve()
-                self._report("The link to the coordinator is closed.")
+                self._report("The connection to the coordinator is closed.")
             except (RescindError, OSError) as error:
                 self._report(str(error))
             self._commands = None
             if clock.monotonic() - began > _LONGEST_RETRY_S:
                 delay = _FIRST_RETRY_S
-            # So that a hundred silos do not all return in the same instant.
+            # The jitter keeps a hundred silos from all reconnecting in the same instant.
             await clock.sleep(delay * secrets.SystemRandom().uniform(0.5, 1))
             delay = min(2 * delay, _LONGEST_RETRY_S)
 
@@ -110,14 +113,14 @@ class Agent:
         async with calling(self._state_dir.connection(), self._address) as stub:
             frozen = None
             try:
-                self._sent = await hand_over(self._state_dir, stub)
+                self._sent = await sync_ledger(self._state_dir, stub)
             except LedgerBehindError as error:  # It connects all the same, to say so.
                 frozen = str(error)
             stream = stub.Connect(outgoing(), metadata=((FROZEN, "1"),) if frozen else ())
             await stream.wait_for_connection()
             self._report(frozen)
             commands = self._commands = Commands(self._state_dir, self._gate, Transfers(stub))
-            tending = asyncio.create_task(self._tend(stub))
+            maintaining = asyncio.create_task(self._maintain(stub))
             try:
                 async for command in stream:
                     if self._stopping and command.HasField("begin"):
@@ -127,31 +130,31 @@ class Agent:
                     await self._attach_new_lines(reply, stub)
                     replies.put_nowait(reply)
             finally:
-                tending.cancel()
+                maintaining.cancel()
 
     async def _attach_new_lines(self, reply: pb.Reply, stub: rpc.FederationStub) -> None:
         with suppress(LedgerBehindError):
             new = lines_after(self._state_dir, self._sent)
             if len(new.lines) > 10 or not new.end:
-                self._sent = await hand_over(self._state_dir, stub)
+                self._sent = await sync_ledger(self._state_dir, stub)
             elif new.lines:
                 reply.ledger.CopyFrom(new)
                 self._sent += len(new.lines)
 
-    async def _tend(self, stub: rpc.FederationStub) -> NoReturn:
-        """Renew the certificate, and hand over what the administrator could not.
+    async def _maintain(self, stub: rpc.FederationStub) -> NoReturn:
+        """Regularly renew the certificate if it is due, and sync the ledger to the coordinator.
 
-        Even with no new line, that gives the coordinator a recent signature on the ledger's end.
+        Even with no new entry, that gives the coordinator a recent signature on the ledger's end.
         """
         while True:
             try:
                 if await enrolment.renew_if_due(self._state_dir, stub):
                     log.info("renewed the certificate")
-                await hand_over(self._state_dir, stub)
+                await sync_ledger(self._state_dir, stub)
             except LedgerBehindError as error:
                 self._report(str(error))
             except (RescindError, ProtocolError, OSError, grpc.aio.AioRpcError) as error:
-                log.warning("cannot renew, or hand over the ledger: %s", error)
+                log.warning("cannot renew the certificate, or sync the ledger: %s", error)
             await clock.sleep(_TEND_EVERY_S)
 
     def _report(self, problem: str | None) -> None:
@@ -160,13 +163,13 @@ class Agent:
         self.problem = problem
 
     async def _answer(self, commands: Commands, command: pb.Command) -> pb.Reply:
-        """Whatever goes wrong, only a code goes back."""
+        """Answer a command. Any error becomes a refusal code, as its text could quote data."""
         order = str(command.WhichOneof("order"))
         self.answered[order] += 1
         try:
             reply = await commands.answer(command)
             if reply.complaints.names:
-                log.warning("the shares of %s are bad", ", ".join(reply.complaints.names))
+                log.warning("the secret shares of %s are bad", ", ".join(reply.complaints.names))
                 self._record(command.job, order, "BAD_SHARE")
             return reply
         except RefusalError as refusal:

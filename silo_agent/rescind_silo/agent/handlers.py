@@ -20,7 +20,7 @@ from rescind_silo.storage.state_dir import StateDir
 
 
 class Commands:
-    """One connection's worth of commands. They run one at a time, and no attempt outlives it."""
+    """Answers one connection's commands, one at a time. An open secure sum ends with it."""
 
     def __init__(self, state_dir: StateDir, gate: Gate, transfers: Transfers) -> None:
         self._state_dir = state_dir
@@ -71,8 +71,8 @@ class Commands:
         await self._settle(command, store)
         if not self._state_dir.models.plugins.can_build(store.job.spec.model):
             raise RefusalError(pb.POLICY_FORBIDS)
-        await store.fetch_start()
-        # A round's model is of no use afterwards. Any other is a base for later adapters.
+        await store.fetch_initial_weights()
+        # A training round's model is not needed again. Any other is a base for later adapters.
         keep = TASKS[bare.purpose].weights == "kept" and bare.loss is not Loss.RETRAIN
         weights = await store.fetch(bare.weights_named, keep=keep)
         assignment = Assignment(command.job, bare.task, weights)
@@ -131,6 +131,7 @@ class Commands:
         return pb.Reply()
 
     async def _settle(self, command: pb.Command, store: JobWeights) -> None:
+        """Tell the running total whether the coordinator applied this silo's last update."""
         if store.job.keeps_totals:
             await asyncio.to_thread(self._state_dir.totals(command.job).settle, command.applied)
 

@@ -1,4 +1,4 @@
-"""How a running agent shows that it lives. It listens on no port, so it writes a file."""
+"""The file by which an agent shows that it is running, as it has no port to be probed on."""
 
 from pathlib import Path
 from typing import Self
@@ -14,14 +14,14 @@ _STALE_S = 90
 class Heartbeat(Document):
     time: float
     problem: str | None
-    """None while it is connected and can answer."""
+    """Why the agent cannot answer the coordinator, or None if it can."""
 
     def write(self, folder: Path) -> None:
         write_private(folder / "pulse.json", self.model_dump_json().encode())
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        """Return None if no agent runs."""
+        """Return the latest heartbeat, or None if there is no recent one."""
         try:
             heartbeat = cls.model_validate_json((folder / "pulse.json").read_bytes())
         except (FileNotFoundError, ValueError):

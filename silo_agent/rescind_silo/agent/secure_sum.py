@@ -1,4 +1,4 @@
-"""A silo's part in one attempt at a sum: each command, as a step of its scheme."""
+"""A silo's side of one attempt at secure aggregation, by masking or by CKKS."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -35,7 +35,7 @@ class Attempt(ABC, Generic[Machine]):
         self._release: Callable[[], tuple[EncodedVector, Head]] | None = release
         self._input = pb.Input()
         self.survivors: list[str] | None = None
-        """Once this silo has signed for them."""
+        """The silos whose vectors are in the sum, once this silo has signed that list."""
         self.over = False
 
     def keys(self) -> pb.Reply:
@@ -49,9 +49,9 @@ class Attempt(ABC, Generic[Machine]):
         release, self._release = self._release, None  # It holds the model in memory.
         if release is None:
             raise ProtocolError("the vector has already left")
-        words, charge = await asyncio.to_thread(release)
+        encoded, charge = await asyncio.to_thread(release)
         contribute: Callable[[EncodedVector], bytes | None] = self._scheme.contribute
-        tag = await asyncio.to_thread(contribute, words)
+        tag = await asyncio.to_thread(contribute, encoded)
         self._input = pb.Input(charge=pb.Head(**charge.model_dump()), tag=tag or b"")
         return await self._send(command)
 
@@ -113,8 +113,8 @@ class CkksAttempt(Attempt[CkksSilo]):
 
     async def _decrypt(self, ckks: CkksSilo, command: pb.Command) -> pb.Reply:
         ciphertexts = await self._transfers.download_sum(command, limit=ckks.largest_sum)
-        words = await asyncio.to_thread(ckks.decrypt, command.decrypt.signatures, ciphertexts)
-        total = words.astype("<u4", copy=False).tobytes()
+        encoded = await asyncio.to_thread(ckks.decrypt, command.decrypt.signatures, ciphertexts)
+        total = encoded.astype("<u4", copy=False).tobytes()
         if command.decrypt.send_sum:
             await self._transfers.upload(chunks.frame(chunks.cut(total), command.id))
         return pb.Reply(sum_digest=await asyncio.to_thread(digest_of, [total]))

@@ -29,13 +29,15 @@ _SET_THE_CLOCK = "Set this machine's clock, by NTP if you can. If it is right, t
 
 
 class Fault(RescindError):
+    """A failed check. `kind` is what `rescind silo doctor --json` gives as its `fault`."""
+
     def __init__(self, kind: str, cause: str, remedy: str) -> None:
         super().__init__(cause, remedy)
         self.kind = kind
 
 
 async def examine(state_dir: StateDir) -> AsyncIterator[str]:
-    """Yield what is in order, and raise the first thing that is not."""
+    """Yield a sentence for each check that passes, and raise a `Fault` at the first that fails."""
     connection = state_dir.connection()
     start, end = tls_keys.validity(connection.certificate)
     expired = Fault(
@@ -57,7 +59,7 @@ async def examine(state_dir: StateDir) -> AsyncIterator[str]:
                 )
                 raise Fault("clock", cause, _SET_THE_CLOCK)
             yield "The clocks agree."
-            await rpc.hand_over(state_dir, stub)
+            await rpc.sync_ledger(state_dir, stub)
             yield "The ledger is whole, and the coordinator's copy is up to date."
     except VersionError as error:
         raise Fault("version", error.cause, error.remedy) from None
@@ -75,20 +77,21 @@ async def examine(state_dir: StateDir) -> AsyncIterator[str]:
             else Fault(
                 "connection",
                 error.cause,
-                "TLS works, but gRPC does not. Let HTTP/2 through unchanged.",
+                "TLS works, but gRPC does not. Have any proxy or firewall let HTTP/2 through "
+                "unchanged.",
             )
         ) from None
     for name, dataset in state_dir.settings().datasets.items():
         if not os.access(dataset.path, os.R_OK):
             cause = f"{dataset.path}, the data of {name}, is missing or may not be read."
             raise Fault(
-                "data", cause, "Put it back, or register the dataset again with its new path."
+                "data", cause, "Put it back, or give its new path to `rescind silo register`."
             )
     yield "Each dataset's file is there."
 
 
 def fault_on_the_way(connection: Connection) -> Fault | None:
-    """Go as far as the coordinator's certificate, and send nothing."""
+    """Return the first fault in DNS, the proxy, TCP or the TLS handshake. It makes no call."""
     address = Address.parse(connection.address or "")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.load_verify_locations(cadata=connection.authority.decode())
@@ -133,7 +136,7 @@ def _wrong_certificate(address: Address, error: ssl.SSLCertVerificationError) ->
 
 
 def _proxy_of_the_environment(address: Address) -> str | None:
-    """gRPC reads these three, in this order."""
+    """Return the proxy that gRPC would take from the environment."""
     named = (os.environ.get(name) for name in ("grpc_proxy", "https_proxy", "http_proxy"))
     return (
         None
@@ -151,8 +154,8 @@ def _reach(address: Address, proxy: str | None) -> socket.socket:
         raise Fault(
             "dns",
             f"The name {address.host} cannot be resolved: {error.strerror}.",
-            "Check this machine's DNS. If all traffic must go through a proxy, name it "
-            "with --proxy.",
+            "Check this machine's DNS. If all traffic must go through a proxy, set https_proxy, "
+            "or give --proxy to `rescind silo join`.",
         ) from None
     except OSError as error:
         raise Fault(

@@ -1,4 +1,4 @@
-"""The silo's half of enrolment and renewal. Its private keys never leave it."""
+"""The silo's side of joining a coordinator and renewing its certificate. No private key is sent."""
 
 import asyncio
 import re
@@ -43,7 +43,8 @@ def pin_coordinator(state_dir: StateDir, coordinator: str) -> None:
     if (pinned := state_dir.settings().coordinator) not in (None, coordinator):
         raise InputError(
             f"{state_dir.name} is enrolled with another coordinator.",
-            "Put back that coordinator's folder, or make a new silo for this one.",
+            "Put back that coordinator's folder, or name a new --dir to make a new silo for this "
+            "one.",
         )
     if pinned is None:
         with state_dir.journal.open():
@@ -81,10 +82,10 @@ def read_invitation(path: Path) -> pb.Invitation:
 async def join(
     folder: Path, invitation: pb.Invitation, proxy: str | None, anchor: Path
 ) -> StateDir:
-    """Make the silo if it is new. One that exists gets a new certificate, and keeps all else."""
+    """Join the coordinator, creating the silo if it is new. One that exists keeps its state."""
     require_proxy(proxy)
     require_outside(anchor, folder)
-    state_dir = _home_for(invitation, folder, anchor)
+    state_dir = _state_dir_for(invitation, folder, anchor)
     if state_dir.name != invitation.silo:
         raise InputError(
             f"The invitation is for {invitation.silo}, and {folder} is the silo {state_dir.name}.",
@@ -111,10 +112,10 @@ async def join(
 
 
 async def renew_if_due(state_dir: StateDir, stub: rpc.FederationStub) -> bool:
-    """Renew the certificate if it is due, and say whether it was.
+    """Renew the certificate if it is due, and return whether it was.
 
-    The open channel goes on as it is, and the next one takes the new certificate. That never ends
-    before the old one, so a renewal cannot lock the silo out, even if both clocks are wrong.
+    The open channel goes on as it is, and the next one takes the new certificate. That never
+    expires before the old one, so a renewal cannot lock the silo out, even with wrong clocks.
     """
     connection = state_dir.connection()
     if due := tls_keys.is_due(connection.certificate, clock.time()):
@@ -139,13 +140,13 @@ def require_proxy(proxy: str | None) -> None:
 def require_outside(anchor: Path, folder: Path) -> None:
     if anchor.resolve().is_relative_to(folder.resolve()):
         raise InputError(
-            f"The anchor {anchor} lies in the silo's folder, so a restore would set it back too.",
+            f"The anchor {anchor} lies in the silo's folder, so a restore would roll it back too.",
             "Give --anchor a folder that no backup covers.",
         )
 
 
-def _home_for(invitation: pb.Invitation, folder: Path, anchor: Path) -> StateDir:
-    """What a failed attempt with another invitation has left is only unused keys."""
+def _state_dir_for(invitation: pb.Invitation, folder: Path, anchor: Path) -> StateDir:
+    """Open or create the silo, replacing the unused one that another invitation may have left."""
     state_dir = StateDir.open_or_create(folder, invitation.silo, anchor)
     settings = state_dir.settings()
     same = settings.name == invitation.silo and settings.coordinator in (

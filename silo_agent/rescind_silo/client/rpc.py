@@ -62,19 +62,22 @@ async def calling(
         raise failure from None
     except (ProtocolError, chunks.TransferError) as error:
         raise RescindError(
-            f"The coordinator's answer is wrong: {error}.", "Tell the operator."
+            f"The coordinator's answer is wrong: {error}.",
+            "Tell the operator, and check the connection with `rescind silo doctor`.",
         ) from None
 
 
 async def announce(state_dir: StateDir, address: str | None = None) -> None:
+    """Connect to the coordinator, and sync the ledger."""
     async with calling(state_dir.connection(), address) as stub:
-        await hand_over(state_dir, stub)
+        await sync_ledger(state_dir, stub)
 
 
-async def hand_over(state_dir: StateDir, stub: rpc.FederationStub) -> int:
+async def sync_ledger(state_dir: StateDir, stub: rpc.FederationStub) -> int:
     """Bring the coordinator's copy of the ledger up to date, and return its length.
 
-    If the coordinator shows a head that the ledger has lost, the silo freezes.
+    If the coordinator shows a signed entry that the ledger has lost, the silo releases nothing more
+    until it is reconciled.
     """
     copy = await stub.Announce(pb.Lines(), timeout=TIMEOUT_S)
     require_same_release(copy.version or None, they="the coordinator", we="this silo")
@@ -91,7 +94,7 @@ async def hand_over(state_dir: StateDir, stub: rpc.FederationStub) -> int:
 
 
 def lines_after(state_dir: StateDir, count: int) -> pb.Lines:
-    """Return the next lines. If they are the last, sign that, so that no export can cut them."""
+    """Return the ledger's next lines. The last are signed as its end, so no export can cut them."""
     with state_dir.journal.open() as ledger:
         text = state_dir.journal.text(after=count, lines=LINES_AT_ONCE, size=BYTES_OF_LINES)
         lines = pb.Lines(after=count, lines=text.decode().splitlines(), time=int(clock.time()))

@@ -15,7 +15,7 @@ class Transfers:
         self._stub = stub
 
     async def upload(self, framed: Iterable[pb.Chunk]) -> None:
-        """Each chunk is made once the last has left, and the event loop runs in between."""
+        """Upload the chunks, making each only when the last has been sent."""
         call = self._stub.Upload()
         try:
             with suppress(asyncio.InvalidStateError):  # The call has ended; awaiting it says why.
@@ -26,8 +26,8 @@ class Transfers:
         finally:
             call.cancel()
 
-    async def download_weights(self, wanted: pb.WeightsRef, *, limit: int) -> list[bytes]:
-        return await _pieces(self._stub.Download(wanted), limit)
+    async def download_weights(self, ref: pb.WeightsRef, *, limit: int) -> list[bytes]:
+        return await _pieces(self._stub.Download(ref), limit)
 
     async def download_sum(self, command: pb.Command, *, limit: int) -> list[bytes]:
         return await _pieces(self._stub.DownloadSum(pb.CommandRef(command=command.id)), limit)

@@ -31,7 +31,7 @@ class JobWeights:
         self.checkpoints = state_dir.checkpoints(job_digest)
 
     async def fetch(self, digests: Sequence[str], *, keep: bool) -> dict[str, bytes]:
-        """With `keep`, these replace what the silo holds, so that it never holds more."""
+        """Return the weights, by digest. With `keep`, they replace all that the silo has stored."""
         weights = {}
         for digest in digests:
             if digest in self._destroyed:
@@ -45,10 +45,11 @@ class JobWeights:
             await asyncio.to_thread(self.checkpoints.keep_only, digests)
         return weights
 
-    async def fetch_start(self) -> None:
-        """Fetch the job's start once, with any frozen layers. Refuse one that another job trained.
+    async def fetch_initial_weights(self) -> None:
+        """Fetch the job's initial weights, with any frozen layers, unless the silo has them.
 
-        A job that has trained already goes on, since its erasures must still be served.
+        Weights that another job trained are refused, unless this job has already trained on them:
+        its erasures must still be served.
         """
         digest, starts = self.job.start, self._state_dir.models.starts
         if digest is None:
@@ -71,10 +72,10 @@ class JobWeights:
         )
 
     async def _download(self, digest: str, *, copies: int) -> bytes:
-        wanted = pb.WeightsRef(job=self._job_digest, digest=digest)
+        ref = pb.WeightsRef(job=self._job_digest, digest=digest)
         layout = await asyncio.to_thread(self._state_dir.models.layout, self.job)
         limit = copies * (_HEADER_BYTES + sum(size + _ENTRY_BYTES for size in layout.tensor_bytes))
-        pieces = await self._transfers.download_weights(wanted, limit=limit)
+        pieces = await self._transfers.download_weights(ref, limit=limit)
         data = await asyncio.to_thread(b"".join, pieces)
         if await asyncio.to_thread(content_digest, data) != digest:
             raise ProtocolError("the weights are not those that the task names")
@@ -82,7 +83,7 @@ class JobWeights:
 
 
 def source_of_start(state_dir: StateDir, ledger: LedgerState, job_digest: str) -> str | None:
-    """Name the job from whose model a stored job started, as formats 1 and 2 allowed."""
+    """Return the job whose model gave this one its initial weights, as formats 1 and 2 allowed."""
     job = state_dir.job(job_digest)
     others = _lineages(state_dir, ledger, apart_from=job_digest)
     if start := job.start and state_dir.models.starts.get(job.start):

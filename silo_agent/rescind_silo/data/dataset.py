@@ -1,4 +1,4 @@
-"""An extract as one job reads it: in memory only, and by person."""
+"""An extract as one job reads it: encoded, grouped by person, and in memory only."""
 
 import functools
 import logging
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _NeverFailing:
-    """An image that has gone bad counts as black, because an error would tell who was drawn."""
+    """Images of which an unreadable one is black, as an error would reveal who was sampled."""
 
     inputs: Inputs
 
@@ -33,7 +33,7 @@ class _NeverFailing:
     def __getitem__(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
         try:
             return np.nan_to_num(self.inputs[rows], copy=False)
-        except MemoryError:  # No fault of an image.
+        except MemoryError:  # This says nothing about any image.
             raise
         except Exception:  # An image's decoder may raise anything.
             if len(rows) > 1:
@@ -86,9 +86,13 @@ class Dataset:
     def persons(
         self, cohort: tuple[float, float], access: Access, *, as_cells: bool = False
     ) -> Persons:
-        """Return what a task may read, with the rows to forget marked. Statistics read cells."""
+        """Return the persons that a task may read, with the rows to forget marked.
+
+        `cohort` is a range of the positions that persons are hashed to. `as_cells` gives the cells
+        in place of the encoded inputs, for statistics.
+        """
         is_open, parsed = ~self._closed(access), self._parsed
-        if (is_open & ~parsed.rows).any():  # For a request's own repair, or after a lift.
+        if (is_open & ~parsed.rows).any():  # For a request's own unlearning, or after a lift.
             parsed = self._parse(is_open, forgiving=True, decimal=parsed.encoder.decimal)
             self._parsed = parsed
         forget = self._rows_of(access.forgotten_classes) | access.forgets_everyone
@@ -108,6 +112,7 @@ class Dataset:
         return _Parsed(rows, encoder, images=self._data.image is not None)
 
     def _closed(self, access: Access) -> NDArray[np.bool_]:
+        """Return, for each row, whether `access` keeps the task from reading it."""
         classes = [one for one in access.classes if one not in access.forgotten_classes]
         persons = self._rows_owned_by(access.persons - access.forgotten_persons)
         return np.asarray(self._rows_of(classes) | persons)

@@ -1,4 +1,4 @@
-"""Taking in each new extract of a dataset, once it has been compared with what the silo knew."""
+"""Accepting or refusing each new extract of a dataset, by comparing it with the known persons."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -21,10 +21,13 @@ from rescind_silo.persons.known_persons import KnownPersons, Owners, Person, as_
 from rescind_silo.storage.state_dir import StateDir
 
 _MOST_LOST_SHARE, _MOST_LOST_ANYWAY = 0.1, 2
-"""An extract is refused if it lacks more than both of the last one's unsuppressed persons."""
+"""An extract is refused if it lacks both over a tenth and over two of the last one's persons.
+
+Erased and restricted persons do not count.
+"""
 
 Overrule = Callable[[str], bool]
-"""Is told why an extract would be refused, and returns whether to take it in all the same."""
+"""Takes the reason to refuse an extract, and returns whether to accept it anyway."""
 
 
 class Found(NamedTuple):
@@ -46,7 +49,7 @@ class ExtractRefusedError(InputError):
 
 
 class Extracts:
-    """Of one dataset. The agent and the administrator share the record of its persons."""
+    """The extracts of one dataset. The agent and the administrator share its known persons."""
 
     def __init__(self, state_dir: StateDir, dataset: str) -> None:
         self._state_dir, self._dataset = state_dir, dataset
@@ -57,13 +60,13 @@ class Extracts:
         return KnownPersons.read(self._copies)
 
     def start_over(self) -> None:
-        """Forget all persons. Only for a dataset on whose ids nothing rests yet."""
+        """Forget all known persons. That is safe only for a dataset with no job and no request."""
         with self._matcher():
             for path in self._copies:
                 path.unlink(missing_ok=True)
 
     def refresh(self, overrule: Overrule = lambda _: False) -> None:
-        """Read the ids of the present extract, and take it in."""
+        """Read the ids of the current extract, and accept or refuse it as `take_in` does."""
         if self.registration.person or not self.known().rows.any():  # Row numbers never change.
             self.take_in(read_ids(self.registration, forgiving=True), overrule)
 
@@ -74,9 +77,10 @@ class Extracts:
         *,
         ledger: LedgerState | None = None,
     ) -> Owners:
-        """Return whose each row is, and remember these persons. Or refuse the extract.
+        """Accept an extract: record its persons, and return whose each row is.
 
-        A caller that has the journal open passes its `ledger`.
+        It raises `ExtractRefusedError` if the persons do not fit the known ones, unless `overrule`
+        returns True. A caller that has the journal open passes its `ledger`.
         """
         with nullcontext(ledger) if ledger else self._state_dir.journal.open() as current:
             size, _ = current.sizes.get(self._dataset, (None, None))
@@ -84,27 +88,29 @@ class Extracts:
         while True:
             with self._matcher() as matcher:
                 match = matcher.match_extract(column.cells, column.rows)
-                cause = self._objections(match, column, source, _least_persons(matcher, size))
+                cause = self._reasons_to_refuse(
+                    match, column, source, _least_persons(matcher, size)
+                )
                 if cause in (None, accepted):
                     self._store(match.known, matcher.known)
                     return Owners(match.known, np.append(match.persons, -1)[column.indices])
-            # The record is not held while the administrator thinks.
+            # The lock is released while the administrator is asked.
             if not overrule(cause):
                 raise ExtractRefusedError(cause, match.strangers)
             accepted = cause
 
     def find(self, typed: Sequence[str], *, remember: bool = False) -> list[Person]:
-        """Return the persons whom the administrator means. `remember` keeps the unknown ones."""
+        """Return the person for each typed id. `remember` adds unknown ids to the known persons."""
         strangers: set[str] = set()
         tags = map(self._state_dir.pseudonyms(self._dataset).tag, map(ids.canonical, typed))
         if (self.known().index_of(as_array(tags)) < 0).any():
-            with suppress(InputError):  # A request does not wait for a file to be mended.
+            with suppress(InputError):  # An unreadable file must not delay a request.
                 strangers = self._refresh_or_look()
         known, persons = self._match_typed(typed, strangers, remember=remember)
         return known.persons(persons)
 
     def look_up(self, typed: Sequence[str]) -> list[Found]:
-        """Say for each id whether the data has that person."""
+        """Return, for each id, whether the data has that person, and in that spelling."""
         strangers = self._refresh_or_look()
         known, persons = self._match_typed(typed, strangers, remember=False)
         names = list(map(ids.canonical, typed))
@@ -116,7 +122,10 @@ class Extracts:
         ]
 
     def _refresh_or_look(self) -> set[str]:
-        """Return the new persons of an extract that is refused, or they would pass for others."""
+        """Refresh. If the extract is refused, return its new ids that resemble known ones.
+
+        They are not on record, so a request for one would otherwise match the known person.
+        """
         try:
             self.refresh()
         except ExtractRefusedError as refused:
@@ -144,7 +153,7 @@ class Extracts:
 
     @contextmanager
     def _matcher(self) -> Iterator[Matcher]:
-        """Give the record, and keep every other writer out until the block ends."""
+        """Yield a matcher on the known persons, and lock out other writers until the block ends."""
         make_private_folder(folder := self._copies[-1].parent)
         with locked(folder, wait=True):
             settings, dataset = self._state_dir.settings(), self._dataset
@@ -162,12 +171,14 @@ class Extracts:
         if len(sizes) > 1 or not np.array_equal(known.spellings, earlier.spellings):
             known.write(self._copies)
 
-    def _objections(self, match: Match, column: IdColumn, source: Source, least: int) -> str | None:
+    def _reasons_to_refuse(
+        self, match: Match, column: IdColumn, source: Source, least: int
+    ) -> str | None:
         causes = []
         if self.registration.person and len(column.rows) < least:
             causes.append(
-                f"It has {len(column.rows):,} persons, where the size that was released shows at "
-                f"least {least:,}. It may be cut short."
+                f"It has {len(column.rows):,} persons, where the noised count that it released "
+                f"earlier shows at least {least:,}. It may be cut short."
             )
         if match.untraceable:
             causes.append(

@@ -30,7 +30,7 @@ def describe_file(path: Path, data: Data) -> Registration:
 def describe_without_a_job(
     path: Path, person: str | None, columns: tuple[str, ...] | None
 ) -> Registration:
-    """Make sure that the id column is there, as no later job can change it."""
+    """Return a file's registration, after checking its id column, which no job can change."""
     extract = locate(path)
     in_the_job = {fold(own): name for name, own in extract.site.columns.items()}
     if person and fold(person) not in map(fold, extract.site.columns):
@@ -64,7 +64,7 @@ def check_file(registration: Registration, data: Data) -> list[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class Survey:
-    """Exact figures on a file, for its steward alone."""
+    """Exact counts on a file. They have no privacy protection, and must stay at the site."""
 
     rows: int
     persons: int
@@ -72,11 +72,11 @@ class Survey:
     columns: dict[str, Reading]
     notes: list[str]
     refusal: InputError | None
-    """Why a silo would not take it."""
+    """Why a job could not use the file, if it could not."""
 
 
 def survey_file(path: Path, data: Data) -> Survey:
-    """Go through every column, where a job would stop at the first bad cell."""
+    """Count the bad cells of every column. A job's approval would stop at the first."""
     source = read_rows(registration := describe_file(path, data), data)
     encoder, column = Encoder(source, data), IdColumn(source, registration)
     notes, refusal = [], None
@@ -103,7 +103,7 @@ def _checked(encoder: Encoder) -> list[str]:
 
 
 def _look_alikes(column: IdColumn, source: Source) -> list[str]:
-    """Name the ids that are several persons here, though a spreadsheet could make them one."""
+    """Return a note on ids that count as several persons, but that a spreadsheet could merge."""
     alike = defaultdict(list)
     for id in column.cells:
         alike[ids.loose(id)].append(id)

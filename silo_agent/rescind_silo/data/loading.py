@@ -16,13 +16,16 @@ from rescind_silo.rules.row_filter import Access
 from rescind_silo.storage.state_dir import StateDir
 
 _MOST_BAD_SHARE, _MOST_BAD_ANYWAY = 0.5, 10
-"""A fault in more rows than both is one of the export, and would spend the budget on noise."""
+"""An extract is refused if both over half and over ten of its rows are bad.
+
+The export itself is then at fault, and training on it would spend the budget on noise.
+"""
 
 log = logging.getLogger(__name__)
 
 
 class _Findings(Document):
-    """Exact counts, but no cell and no id. They stay out of the ledger and the backups."""
+    """An extract's faults, with exact counts but no cell or id. No ledger or backup holds them."""
 
     version: Hex32
     faults: tuple[str, ...]
@@ -33,7 +36,7 @@ class _Held:
     dataset: Dataset
     version: object
     refused: object = None
-    """The last extract that was not taken in, with all that this depended on."""
+    """The `_version` of the last extract that was refused, so that it is not read again."""
 
 
 class Loader:
@@ -44,7 +47,7 @@ class Loader:
         self._held: dict[str, _Held] = {}
 
     def dataset(self, job_digest: str, access: Access) -> Dataset:
-        """Return the present extract. While that is refused, return the last one that was not."""
+        """Return the current extract, or the last accepted one while the current one is refused."""
         job, held = self._state_dir.job(job_digest), self._held.pop(job_digest, None)
         registration = self._state_dir.registration(job.dataset)
         version = registration, file_version(registration)  # A file that is gone ends all use.
@@ -65,13 +68,13 @@ class Loader:
             log.warning("an extract is not taken in: `rescind silo status` says why")
             if not held:
                 raise
-            if isinstance(error, ExtractRefusedError):  # Other causes may pass by themselves.
+            if isinstance(error, ExtractRefusedError):  # Other errors may be temporary.
                 held.refused = circumstances
         self._held[job_digest] = held
         return held.dataset
 
     def faults(self, job_digest: str, access: Access) -> tuple[str, ...]:
-        """Return the bad cells that count as missing, or raise why the extract is refused."""
+        """Return notes on the bad cells that count as missing. Raise if the extract is refused."""
         with suppress(FileNotFoundError):
             found = _Findings.model_validate_json(self._findings_file(job_digest).read_bytes())
             if found.version == self._version(job_digest, access):
@@ -95,7 +98,7 @@ class Loader:
         ):
             raise InputError(
                 f"The extract is not taken in, as most of its rows are bad. {' '.join(faults)}",
-                "`rescind check` shows the cells. Export the file again, or mend its site file.",
+                "`rescind check` shows the cells. Export the file again, or correct its site file.",
             )
         with state_dir.journal.open():
             if mark is None:  # The job was approved before format 3.

@@ -35,19 +35,19 @@ class Doubt(Enum):
 @dataclass(frozen=True, kw_only=True)
 class Match:
     known: KnownPersons
-    """As it is once the extract is taken in, with each doubtful id as a person of its own."""
+    """The known persons once the extract is accepted, each doubtful id being a new person."""
     persons: Indices
-    """For each id."""
+    """The person of each id."""
     doubts: dict[int, Doubt]
-    """By the index of an id."""
+    """The doubt about each ambiguous id, by the id's index."""
     strangers: set[str]
     """The new ids that resemble a known one, and yet are new persons beyond doubt."""
     expected: int
-    """The persons of the last extract who are not suppressed."""
+    """How many persons of the last extract are neither erased nor restricted."""
     lost: int
-    """Those of them whom this extract lacks."""
+    """How many of those this extract lacks."""
     untraceable: int
-    """If it respells ids: the suppressed persons whom no other spelling would be known for."""
+    """If the extract respells ids: how many suppressed persons could then not be recognised."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,14 +55,14 @@ class Matcher:
     known: KnownPersons
     pseudonyms: Pseudonyms
     suppressed: Mapping[str, str]
-    """The tags of all who are erased or restricted, each with its request."""
+    """The tags (keyed hashes of ids) of all erased or restricted persons, with their requests."""
     erased: Collection[str]
     """The tags of the erased alone."""
     places_as_stored: bool
     """Whether positions derive from ids as the source spells them, as in formats 1 and 2."""
 
     def match_extract(self, cells: Cells, rows: Sequence[int]) -> Match:
-        """Take the ids, and the number of rows of each."""
+        """Match an extract's ids to the known persons. `rows` has the number of rows of each id."""
         names, known = list(cells), self.known
         entries = known.index_of(as_array(map(self.pseudonyms.tag, names)))
         exact, new = entries[entries >= 0], np.flatnonzero(entries < 0)
@@ -75,7 +75,7 @@ class Matcher:
         is_suppressed = known.among(self.suppressed)
         is_present = np.zeros(len(known), np.bool_)
         is_present[spellings["person"][exact]] = True
-        doubts = _part_side_by_side(spellings, exact, is_suppressed)
+        doubts = _split_side_by_side(spellings, exact, is_suppressed)
         unsure, strangers = _recognise(spellings, len(known), is_present, is_suppressed)
         respells = bool((spellings["person"][len(known) :] < len(known)).any())
         doubts |= unsure | _merged(known, spellings, is_suppressed, others_respelt=respells)
@@ -146,7 +146,7 @@ class Matcher:
         return new
 
     def _placed_by(self, id: str, cells: Sequence[str]) -> list[str]:
-        """Return the texts that have given this id a position. The first one keeps giving it."""
+        """Return the spellings that have given this id a position, the current one first."""
         if not self.places_as_stored:
             return [id]
         return sorted(set(map(format2.as_stored, cells)), key=lambda text: (text != id, text))
@@ -204,10 +204,10 @@ def set_aside(pseudonyms: Pseudonyms, request: str) -> str:
     return pseudonyms.tag(f"request {request}")
 
 
-def _part_side_by_side(
+def _split_side_by_side(
     spellings: Spellings, entries: Indices, is_suppressed: NDArray[np.bool_]
 ) -> dict[int, Doubt]:
-    """Doubt two spellings that were taken for one person, and then appear in one extract."""
+    """Split a person whose two spellings appear in one extract, and return those as doubts."""
     persons = spellings["person"][entries]
     shared = (np.bincount(persons)[persons] > 1) & ~is_suppressed[persons]
     parted = entries[shared & (entries != persons)]
@@ -254,7 +254,10 @@ def _merged(
     *,
     others_respelt: bool,
 ) -> dict[int, Doubt]:
-    """Doubt `7` if `007` is missing, and `7` has gained rows or other ids were respelt as well."""
+    """Return the ids that may have absorbed a missing person's rows, as doubts.
+
+    For example `7`, if `007` is missing, and `7` has gained rows or other ids were respelt too.
+    """
     old, rows = spellings[: len(before)], KnownPersons(spellings).rows[: len(before)]
     is_missing = (rows == 0) & (is_suppressed | (before.rows > 0))
     has_grown = rows > before.rows
@@ -269,7 +272,7 @@ def _merged(
 
 
 def _resembling(known: Spellings, new: Spellings) -> dict[int, list[tuple[int, bool]]]:
-    """By index in `new`: each known person whom it resembles, and whether by the loose form."""
+    """Return, by index in `new`, the known persons it resembles, and whether by the loose form."""
     found: defaultdict[int, list[tuple[int, bool]]] = defaultdict(list)
     if not (len(known) and len(new)):
         return found
@@ -284,7 +287,10 @@ def _resembling(known: Spellings, new: Spellings) -> dict[int, list[tuple[int, b
 
 
 def _closest(alike: Iterable[tuple[int, bool]], counts: Callable[[int], bool]) -> list[int]:
-    """Prefer those who share the loose form: `p-42` is `P-42` rather than `42`."""
+    """Return the persons that `counts` accepts, preferring those with the same loose form.
+
+    So `p-42` is `P-42` rather than `42`.
+    """
     counted = [(person, is_close) for person, is_close in alike if counts(person)]
     close = {person for person, is_close in counted if is_close}
     return sorted(close or {person for person, _ in counted})

@@ -39,7 +39,7 @@ def read_rows(
 
 
 def read_ids(registration: Registration, *, forgiving: bool = False) -> Source:
-    """Read the same rows without a job."""
+    """Read the id column alone, which needs no job. It gives the same rows as `read_rows`."""
     if registration.person is None:
         return _checked(read_with_its_header(registration), registration)
     source = read_id_column(
@@ -61,7 +61,7 @@ def file_digest(path: Path) -> str:
 
 
 def file_version(registration: Registration) -> tuple[object, ...]:
-    """Return what changes whenever the source does, without reading it."""
+    """Return a value that changes whenever the file does, without reading the file."""
     with explained(registration.path):
         own = registration.path.stat()
     version = (own.st_ino, own.st_size, own.st_mtime_ns, own.st_ctime_ns)
@@ -113,7 +113,7 @@ def _checked(source: Source, registration: Registration) -> Source:
 
 
 def _without_bad_ids(source: Source, person: str, markers: Collection[str]) -> Source:
-    """Empty each id that names nobody, as a fault of its row. Drop rows that were overwritten."""
+    """Blank each missing or mangled id and record a fault. Drop rows with an id like `ERASED`."""
     missing = Fault(
         f"column {person!r}: the id is missing",
         "Fill it in or remove the row. A row with no person could never be erased.",
@@ -141,9 +141,10 @@ def _without_bad_ids(source: Source, person: str, markers: Collection[str]) -> S
 
 
 def _require_same_persons(registration: Registration, data: Data) -> None:
-    """A job that could choose the id column could split one person into many.
+    """Raise unless the job has the registered id column, and does not read it as data.
 
-    One that could read it as a feature would be approved only if an id that it lists is present.
+    A job that chose the id column could split one person into many. A job that read it as a feature
+    could list ids, and its approval would reveal whether they are present.
     """
 
     def identification(source: Registration | Data) -> tuple[str, list[str]]:
@@ -162,7 +163,8 @@ def _require_same_persons(registration: Registration, data: Data) -> None:
         if fold(own_name(name)) == fold(own_name(registration.person or "")):
             raise InputError(
                 f"The job's column {name!r} is the id column of {registration.path}.",
-                "No job may read ids. Have it submitted without that column.",
+                "No job may read ids. Ask the operator to take that column out of data.features "
+                "or data.label.",
             )
 
 

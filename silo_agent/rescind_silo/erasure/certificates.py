@@ -1,4 +1,4 @@
-"""Holding the coordinator's certificates against what this silo asked for, sealed and can see."""
+"""Checking the coordinator's erasure certificates against this silo's ledger and signed charges."""
 
 import functools
 from collections import defaultdict
@@ -24,7 +24,7 @@ from rescind_silo.storage.state_dir import StateDir
 
 
 def take(state_dir: StateDir, job_digest: str, order: pb.Certify) -> None:
-    """Keep the certificates of one run if all of them hold, and write their receipts anew."""
+    """Check the certificates of one unlearning run. If all pass, store them and write receipts."""
     with state_dir.journal.open() as ledger:
         _, job = signed_requests.approved_job(state_dir, ledger, job_digest)
         run, taken = _Run(state_dir, job, job_digest, order, ledger), []
@@ -39,7 +39,7 @@ def take(state_dir: StateDir, job_digest: str, order: pb.Certify) -> None:
 
 
 class _Run:
-    """The run as the silos' signed charges show it. A silo that was away has its peers' word."""
+    """An unlearning run as the silos' signed charges show it, even if this silo was absent."""
 
     def __init__(
         self,
@@ -56,22 +56,23 @@ class _Run:
         self._batch_digest = self._batch.digest
         self._restricted = {one.erasure for one in ledger.restrictions.values()}
         self._sums: defaultdict[str, dict[str, tuple[Spend | Recounted, int]]] = defaultdict(dict)
-        """By task and silo: the charge, and its line."""
+        """Each charge and its line number in its silo's ledger, by task and silo."""
         for relayed in order.charges:
             if relayed.silo not in job.roster:
                 raise ProtocolError("a charge is not from the roster")
             record = read_record(relayed.line, PublicIdentity(job.roster[relayed.silo]))
             if isinstance(c := record.entry, Spend | Recounted) and c.job_digest == digest:
                 self._sums[c.task][relayed.silo] = c, record.head.seq
-        self._objection = functools.cache(functools.partial(methods.misfit, job.spec))
+        self._misfit = functools.cache(functools.partial(methods.misfit, job.spec))
         self._threshold = job.without(ledger.departed[digest]).threshold
 
     def fits(self, certificate: Certificate) -> bool:
+        """Return whether the certificate agrees with this silo's own request, seal and job."""
         id, method, after = certificate.request, certificate.method, certificate.model_after
         if id not in self._ledger.requests or id not in self._ledger.sealed[self._digest]:
             return False
         scope, (seal, _) = self._ledger.requests[id].scope, self._ledger.sealed[self._digest][id]
-        if method != "none" and self._objection(scope, method):
+        if method != "none" and self._misfit(scope, method):
             return False
         if method == "retrain" and after == certificate.model_before:
             return False
@@ -88,7 +89,7 @@ class _Run:
         return seal.model in (None, after) and claimed == (self._digest, scope, guarantee)
 
     def shows(self, certificate: Certificate) -> bool:
-        """Say whether the method that the certificate names is seen to have served its request."""
+        """Return whether the charges show that the certificate's method ran for its request."""
         request, method = self._ledger.requests[certificate.request], certificate.method
         if method == "none":
             return True
@@ -105,7 +106,7 @@ class _Run:
         return set_back or any(o.shard == place[0] and o.slice <= place[1] for o in openings)
 
     def _first_charges(self, request: Requested, method: Method) -> Iterator[Spend | Recounted]:
-        """Yield one for each sum that a threshold of silos made for this request."""
+        """Yield one charge for each secure sum that enough silos made for this request."""
         id, filed_at = request.request, self._ledger.filings[request.request].head.seq
         if not self._batch.has(request):
             return

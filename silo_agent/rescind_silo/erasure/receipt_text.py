@@ -1,4 +1,4 @@
-"""The receipt that a steward passes on: what was done for one request, in plain words."""
+"""The text of the receipt for an erased person: what was done for one request, in plain words."""
 
 import functools
 import textwrap
@@ -38,7 +38,7 @@ _ROWS = (
 )
 _NOT_COVERED = (
     "The records are still in the source system of {silo}, until its data steward deletes them "
-    "there. Backups are out of reach, as are copies of a model that were handed out earlier. This "
+    "there. Backups are out of reach, as are copies of a model that were downloaded earlier. This "
     "receipt does not say that any law has been met."
 )
 _filled = functools.lru_cache(maxsize=256)(textwrap.fill)  # A batch's receipts are nearly alike.
@@ -50,7 +50,10 @@ def receipt(
     issued: Mapping[str, tuple[Certificate, bool]],
     ledger: LedgerState,
 ) -> str:
-    """`issued` has each job's certificate, and whether this silo has seen its repair."""
+    """Return the receipt's text.
+
+    `issued` has each job's certificate, and whether this silo saw evidence of the unlearning.
+    """
     return "\n\n".join([*map(_filled, _paragraphs(silo, request, issued, ledger)), ""])
 
 
@@ -131,4 +134,4 @@ def _what_was_done(certificate: Certificate) -> Iterator[str]:
         yield f"Yet to confirm that they hold no old copy: {', '.join(certificate.pending)}."
     yield from certificate_text.reservations(certificate)
     if downloads := len(certificate.earlier_downloads):
-        yield f"Copies of earlier versions that had been handed out: {downloads}."
+        yield f"Copies of earlier versions that had been downloaded: {downloads}."

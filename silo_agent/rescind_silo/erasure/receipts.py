@@ -21,10 +21,11 @@ class Issued(NamedTuple):
     certificate: Certificate
     line: str
     seen: bool
-    """False where this silo has only the coordinator's word that a shard was set back."""
+    """False where this silo has only the coordinator's word that a shard was rolled back."""
 
 
 def keep(state_dir: StateDir, issued: Sequence[Issued], ledger: LedgerState) -> None:
+    """Store the certificates, and rewrite their requests' receipts."""
     files = {}
     for certificate, line, seen in issued:
         path = _path(state_dir, certificate.request, certificate.job_digest)
@@ -42,7 +43,7 @@ def certificates_in(state_dir: StateDir) -> list[Record]:
 
 
 def write(state_dir: StateDir, request: Requested, ledger: LedgerState) -> Path | None:
-    """Write a request's receipt anew. Return None while no job has ended it."""
+    """Rewrite a request's receipt and return its path, or None while no job has completed it."""
     return next(iter(write_all(state_dir, [request], ledger)), None)
 
 
@@ -63,7 +64,10 @@ def write_all(
 def _issued_for(
     state_dir: StateDir, request: Requested, jobs: Sequence[str], coordinator: PublicIdentity
 ) -> Iterator[tuple[str, tuple[Certificate, bool]]]:
-    """A certificate for this whole silo covers its persons, unless one has their own."""
+    """Yield each job's certificate for a request, and whether this silo saw the unlearning.
+
+    A certificate for this whole silo covers its persons. A person's own comes last, and so wins.
+    """
     covering = [departure_id(request.dataset, state_dir.name)] * (request.scope == "person")
     for id in (*covering, request.request):
         for job in jobs:

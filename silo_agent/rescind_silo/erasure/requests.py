@@ -34,7 +34,10 @@ from rescind_silo.storage.state_dir import StateDir
 
 
 class Filing:
-    """For one dataset. Each action suppresses or frees the data, and returns whether it is new."""
+    """Files requests for one dataset.
+
+    Each action takes the data out of use or frees it, and returns whether the request is new.
+    """
 
     def __init__(self, state_dir: StateDir, dataset: str) -> None:
         if dataset not in state_dir.settings().datasets:
@@ -53,7 +56,7 @@ class Filing:
         return self.erase_persons([person], method)[0]
 
     def erase_persons(self, ids: Sequence[str], method: Method | None = None) -> list[bool]:
-        """File one request for each, in one step. It tells only their shard and slice."""
+        """File a request for each person, in one step. It reveals only their shard and slice."""
         persons = self._find(ids)
         with self._journal.open() as ledger:
             missed = []
@@ -62,11 +65,12 @@ class Filing:
             return self._erase(persons, method, ledger, missed)
 
     def erase_restricted(self, request: str, method: Method | None = None) -> bool:
-        """Seal a person's restriction, which is known by its id."""
+        """Turn a person's restriction, given by its request id, into an erasure."""
         with self._journal.open() as ledger:
             if self._shardings(ledger):
                 raise InputError(
-                    "A job in shards needs to know which shard the person is in.",
+                    "A sharded job needs to know which shard the person is in, and only their id "
+                    "tells that.",
                     "Run `rescind silo erase --person` with their id.",
                 )
             return self._erase([self._lists.restricted_under(request)], method, ledger)[0]
@@ -75,7 +79,7 @@ class Filing:
         return self._lift_persons([self._lists.restricted_under(request)])[0]
 
     def match(self, request: str, person: str) -> None:
-        """Say again whom a request was for, after a restore has lost that. It can be corrected."""
+        """Record whom a request was for, after a restore lost that. A later call corrects it."""
         tag = self._find([person])[0].tag
         with self._journal.open() as ledger:
             self._lists.match(request, tag, ledger)
@@ -128,7 +132,7 @@ class Filing:
         return self._file_batch(requests, ledger.requests)
 
     def erase_class(self, data: Data, name: str, method: Method | None = None) -> bool:
-        """A repair needs this request of every silo."""
+        """File the erasure of a class. Unlearning starts once every silo has filed it."""
         erased = _described(data, name)
         request = Requested(
             request=erased.request_id(self._dataset),
@@ -143,7 +147,7 @@ class Filing:
             return self._file(request, ledger)
 
     def erase_silo(self, silo: str, method: Method | None = None) -> bool:
-        """For this silo itself, its word is enough. For another, all who remain must file."""
+        """File the erasure of a silo. A silo signs its own; another's needs all that remain."""
         request = Requested(
             request=departure_id(self._dataset, silo),
             dataset=self._dataset,
@@ -155,7 +159,7 @@ class Filing:
             if not any(silo in job.roster for _, job in self._jobs(ledger)):
                 raise InputError(
                     f"No job on {self._dataset!r} has a silo {silo!r}.",
-                    "Check the name's spelling.",
+                    "Give --silo a name that `rescind silo review` lists for one of those jobs.",
                 )
             self._require_fit("silo", method, ledger, consented=silo == self._state_dir.name)
             return self._file(request, ledger)
@@ -231,7 +235,7 @@ class Filing:
             ]
 
     def _class_restriction(self, data: Data, name: str, ledger: LedgerState) -> Restriction:
-        """Return the one in force, or the next."""
+        """Return the class's restriction that is in force, or else the one to file next."""
         erased = _described(data, name)
         self._require_not_erased(erased.request_id(self._dataset) in ledger.requests)
         request = erased.restriction_id(self._dataset, ledger.lifted.__contains__)
@@ -248,7 +252,7 @@ class Filing:
     def _file_batch(
         self, by_person: Sequence[Sequence[Request | Lifted]], filed: Container[str]
     ) -> list[bool]:
-        """Write the entries that are not `filed` in one step, and say for whom there was one."""
+        """Append the entries not yet `filed` in one step. Return whether each person had one."""
         batch: dict[str, Request | Lifted] = {}
         new = []
         for entries in by_person:
@@ -266,13 +270,16 @@ class Filing:
         *,
         consented: bool = True,
     ) -> None:
-        """A method must fit at least one job. Each of the others then takes its own."""
+        """Raise unless the policy allows the method, and it fits at least one job.
+
+        A job that it does not fit chooses its own method.
+        """
         if method is None:
             return
         jobs = [job for _, job in self._jobs(ledger)]
-        objections = [methods.misfit(j.spec, scope, method, consented=consented) for j in jobs]
-        if objections and all(objections):
-            raise objections[0]  # type: ignore[misc]
+        misfits = [methods.misfit(j.spec, scope, method, consented=consented) for j in jobs]
+        if misfits and all(misfits):
+            raise misfits[0]  # type: ignore[misc]
         if METHODS[method].singles_out and scope != "class" and not ledger.policy.allows("alone"):
             raise not_allowed(self._state_dir.name, "alone")
 
@@ -286,7 +293,8 @@ class Filing:
         if erased:
             raise InputError(
                 "That has been erased, which can be neither lifted nor made a restriction.",
-                "Leave it out.",
+                "Run the command without the erased --person or --class. `rescind silo status` "
+                "lists the erasures.",
             )
 
     def _jobs(self, ledger: LedgerState) -> Iterator[tuple[str, Job]]:
@@ -305,10 +313,12 @@ class Filing:
             raise InputError(
                 f"Nothing was filed: a batch holds up to {LARGEST_BATCH:,} persons, and this has "
                 f"{len(ids):,}.",
-                "Split the list, and file one part after the other.",
+                "Split the list of ids, and run the command once for each part.",
             )
         if not all(map(canonical, ids)):
-            raise InputError("The person's id is empty.", "Give it as the dataset has it.")
+            raise InputError(
+                "The person's id is empty.", "Give --person the id as the dataset has it."
+            )
         return Extracts(self._state_dir, self._dataset).find(ids, remember=remember)
 
 

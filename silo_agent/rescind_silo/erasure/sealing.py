@@ -1,4 +1,4 @@
-"""Destroying a job's weights, for an erasure or a cancellation, and signing that it was done."""
+"""Sealing: destroying a job's old weights, and signing that it was done. Cancelling does so too."""
 
 import re
 from functools import partial
@@ -23,6 +23,7 @@ from rescind_silo.storage.state_dir import StateDir
 
 
 def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
+    """Destroy all weights but the new model's, and return the signed entry that confirms it."""
     if not re.fullmatch("([0-9a-f]{64})?", order.model):
         raise ProtocolError("the model's digest is malformed")
     model = order.model or None
@@ -67,7 +68,7 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
 
 
 def close(state_dir: StateDir, job_digest: str, line: str) -> None:
-    """End a job that the coordinator has cancelled. Its signature is on record as the reason."""
+    """Destroy a cancelled job's weights. `line` is the coordinator's signed cancellation."""
     with state_dir.journal.open() as ledger:
         _, job = signed_requests.approved_job(state_dir, ledger, job_digest)
         order = read_record(line, PublicIdentity(job.coordinator)).entry
@@ -91,7 +92,10 @@ def destroy_weights(state_dir: StateDir, job_digest: str) -> None:
 def _merge(
     state_dir: StateDir, job: Job, digest: str, order: pb.Seal, closed: list[int]
 ) -> Merged | None:
-    """Make the new model here, so it need not be sent. A silo that cannot fetches it later."""
+    """Build the new model from its base and adapter, so that it need not be downloaded.
+
+    A silo that lacks either fetches the model later.
+    """
     network, named = state_dir.models.layout(job, job.plan.shards), order.erasure.adapter
     close = partial(close_outputs, network, classes=closed)
     adapter = None
@@ -129,8 +133,8 @@ def _slices_held(
 ) -> tuple[int, ...]:
     """Return how many slices each shard of the new model can have learnt from at this silo.
 
-    A shard without budget is set back and not replayed, so no charge shows that. Its weights do:
-    they are those with which it once took in a slice, or all zero.
+    A shard without budget is rolled back and not retrained, so no charge shows that. Its weights
+    do: they are those of a slice checkpoint, or all zero.
     """
     sharding = job.sharding
     held = []
@@ -138,7 +142,7 @@ def _slices_held(
         cohorts = [sharding.cohort(shard, sharding.first_round(s)) for s in range(sharding.slices)]
         last = ledger.last_trained.get((digest, cohorts[0][0]), 0)
         held.append(sum(end <= last for _, end in cohorts))
-    for shard, weights in enumerate(_members_of_the_model(state_dir, job, digest, order, closed)):
+    for shard, weights in enumerate(_shard_weights(state_dir, job, digest, order, closed)):
         found = content_digest(state_dir.models.layout(job).serialise(weights))
         openings = (ledger.openings.get((digest, shard, s)) for s in range(held[shard]))
         before = next((s for s, one in enumerate(openings) if one == found), held[shard])
@@ -147,10 +151,10 @@ def _slices_held(
     return tuple(map(min, zip(held, *filter(None, earlier), strict=True)))
 
 
-def _members_of_the_model(
+def _shard_weights(
     state_dir: StateDir, job: Job, digest: str, order: pb.Seal, closed: list[int]
 ) -> list[Weights]:
-    """Return each shard's weights in the order's base, if closing it gives the sealed model."""
+    """Return each shard's weights in the base, if closing its classes gives the new model."""
     if not (base := state_dir.checkpoints(digest).get(order.base)):
         return []
     network = state_dir.models.layout(job, job.sharding.shards)

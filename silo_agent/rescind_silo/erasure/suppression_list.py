@@ -14,7 +14,7 @@ ListName = Literal["suppressed", "restricted"]
 
 
 class SuppressionLists:
-    """Each list maps a person's tag to the id of their request. Write with the journal open."""
+    """Each list maps a person's tag (a keyed hash) to a request id. Write with the journal open."""
 
     def __init__(self, state_dir: StateDir, dataset: str) -> None:
         self._state_dir, self._dataset = state_dir, dataset
@@ -36,7 +36,7 @@ class SuppressionLists:
         return [listed_under(person.tags, suppressed) is not None for person in persons]
 
     def restricted_under(self, request: str) -> Person:
-        """Return the person without their position, which a request's id does not give."""
+        """Return the person under a restriction. Their position is unknown, and given as zero."""
         for tag, listed in self.read("restricted").items():
             if listed == request:
                 return Person({tag: 0.0})

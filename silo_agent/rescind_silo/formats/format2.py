@@ -54,7 +54,7 @@ def migrated_settings(stored: object) -> object:
 def fewest_persons(size: Spend, suppressed: int) -> float:
     """Return how many persons a dataset surely has, by the noised size that it released.
 
-    With no record of its persons, this is all that the first extract can be held against.
+    With no record of its persons, this is all that the first extract can be compared with.
     """
     return (size.size or 0) - _NOISE_DEVIATIONS * size.noise_multiplier - suppressed
 

@@ -1,5 +1,8 @@
 """The gate: the one way out for anything that derives from a silo's data.
 
-`gate.Gate.release` checks a task (`validation`), charges the ledger, and only then computes the
-noised vector (`queries`).
+Start at `Gate.release`, in `gate.py`. It checks a task (`validation`, `slice_checkpoints`),
+computes the noised answer (`queries`), and writes the charge to the ledger before it returns that.
+
+The queries use `networks` to build the model, `trials` to see that it runs, `scaffold` for
+SCAFFOLD's control variates, and `data_parallel` for several processes.
 """

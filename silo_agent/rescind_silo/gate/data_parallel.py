@@ -72,8 +72,11 @@ class DataParallel:
                 total += _receive(helper)["total"].numpy()
 
 
-def help_the_agent(state_dir: StateDir) -> NoReturn:
-    """An order opens a step, batches follow, and an empty message asks for their sum."""
+def run_helper(state_dir: StateDir) -> NoReturn:
+    """Run a helper process, which clips and sums the gradients of the rows that it is sent.
+
+    A message with the weights opens a step, batches follow, and an empty one asks for their sum.
+    """
     builder, networks = Networks(state_dir, rank=dist.get_rank()), dict[str, Network]()
     while True:
         message = _receive(_LEADER)

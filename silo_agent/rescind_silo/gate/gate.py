@@ -28,10 +28,12 @@ from rescind_silo.storage.state_dir import StateDir
 class Release:
     charge: Record
     words: EncodedVector
-    """To be masked or encrypted. Empty for a size, which is public and stands in its charge."""
+    """The encoded vector, to be masked or encrypted. Empty for a size, which is in its charge."""
 
 
 class Gate:
+    """Answers tasks from the data, and charges each answer to the dataset's privacy budget."""
+
     def __init__(self, state_dir: StateDir, helpers: DataParallel | None = None) -> None:
         self._state_dir = state_dir
         self._resources = Resources(
@@ -41,7 +43,7 @@ class Gate:
         self._loader = Loader(state_dir)
 
     def admit(self, assignment: Assignment) -> Terms:
-        """Refuse now what `release` would refuse, and return the sum's terms. It is free."""
+        """Refuse early what `release` would refuse, and return the sum's terms, at no cost."""
         with self._journal.open() as ledger:
             permit = permit_for(assignment, self._state_dir, ledger)
         if assignment.purpose is Purpose.SUBTRACTION:
@@ -52,13 +54,14 @@ class Gate:
         return permit.job.terms(assignment.digest, assignment.purpose, length)
 
     def release(self, assignment: Assignment) -> Release:
-        """Check the task, compute its noised answer, write the charge durably, then return."""
+        """Check the task, compute its noised answer, write the charge durably, then return both."""
         purpose = assignment.purpose
         with self._journal.open() as ledger:
             if purpose is Purpose.SIZE:
                 approval, _ = approved_job(self._state_dir, ledger, assignment.job_digest)
                 if released := ledger.sizes.get(approval.dataset):
-                    return Release(released[1], np.empty(0, np.uint32))  # Saying it again is free.
+                    # Repeating it costs nothing.
+                    return Release(released[1], np.empty(0, np.uint32))
             permit = permit_for(assignment, self._state_dir, ledger)
 
         while True:
@@ -73,23 +76,23 @@ class Gate:
 
         if purpose is Purpose.SIZE:
             return Release(charge, np.empty(0, np.uint32))
-        grid = permit.params.grid
+        quantiser = permit.params.grid
         try:
-            words = grid.encode(vector)
+            encoded = quantiser.encode(vector)
         except OutOfRangeError:  # After the noise and the charge, so this refusal is paid for.
             raise RefusalError(pb.OUT_OF_RANGE) from None
         if permit.params.is_update and permit.job.keeps_totals:
-            as_summed = np.zeros(len(words), np.float32)
-            grid.add_decoded(words, to=as_summed, factor=1)
+            as_summed = np.zeros(len(encoded), np.float32)
+            quantiser.add_decoded(encoded, to=as_summed, factor=1)
             self._state_dir.totals(assignment.job_digest).hold(
                 assignment.digest, assignment.run, as_summed
             )
         if permit.params.has_controls:
-            self._resources.controls.keep_control(assignment, permit, grid.decode(words))
-        return Release(charge, words)
+            self._resources.controls.keep_control(assignment, permit, quantiser.decode(encoded))
+        return Release(charge, encoded)
 
     def forget(self, job_digest: str) -> None:
-        """Drop what is held in memory from before an erasure."""
+        """Drop the job's SCAFFOLD control variate, which derives from data before an erasure."""
         self._resources.controls.forget(job_digest)
 
     def _answer(self, assignment: Assignment, permit: Permit) -> Vector:
@@ -103,7 +106,10 @@ class Gate:
         return query_for(assignment, permit, self._resources).answer(persons)
 
     def _running_total(self, assignment: Assignment, permit: Permit) -> Vector:
-        """Every silo signs the task, so all have checked their part of one list of rounds."""
+        """Return the total of this silo's updates, if it covers just the task's list of rounds.
+
+        Every silo signs the task, so all of them check their part of the same list.
+        """
         rounds = assignment.task.subtraction.rounds
         own = [one for one in rounds if self._state_dir.name in one.silos]
         length = self._state_dir.models.layout(permit.job).size
@@ -136,6 +142,6 @@ def _charge(assignment: Assignment, permit: Permit, vector: Vector) -> Spend | R
         task=task,
         coordinator_head=permit.coordinator_head,
         size=int(vector[0]) if purpose is Purpose.SIZE else None,
-        opening=permit.opening,
+        opening=permit.slice_checkpoint,
         run=permit.run,
     )

@@ -30,7 +30,7 @@ class Networks:
             self._splits[key] = splits_by_example(build_network(model, data, 1, files), data)
         network = build_network(model, data, shards, files)
         network.splits_by_example = self._splits.get(key, True)
-        # No row can make a built-in model raise, so there an error is the device's.
+        # No row can make a built-in model raise, so its errors are the device's and must show.
         network.forgiving = model.plugin is not None
         network.module.to(find_device(self._state_dir.settings().device, self._rank))
         return network

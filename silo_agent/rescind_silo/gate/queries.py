@@ -33,7 +33,7 @@ Vector = NDArray[np.float64]
 
 
 class Query(Protocol):
-    """Building one parses all that the coordinator sent. Only `answer` sees data."""
+    """A task's computation. Building it parses all that the coordinator sent, and reads no data."""
 
     @property
     def length(self) -> int: ...
@@ -43,18 +43,20 @@ class Query(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Resources:
-    """What a silo computes with."""
+    """What queries need besides the data: networks, control variates and helper processes."""
 
     networks: Networks
     controls: Controls
     helpers: DataParallel | None
-    """Its further processes, if it has any."""
+    """The silo's helper processes, if it has any."""
 
     def adding_up(self, job_digest: str) -> AddUp:
         return partial(self.helpers.add_up, job_digest) if self.helpers else add_up_alone
 
 
 class SizeQuery:
+    """The noised number of persons, by which FedAvg weights this silo's updates."""
+
     length = 1
 
     def __init__(self, permit: Permit) -> None:
@@ -120,7 +122,7 @@ class ModelTask:
 
 
 class TriedQuery:
-    """A query on a model that is tried before and after it, as a device may fail at any time."""
+    """Wraps a query, and tries its model before and after, as a device may fail at any time."""
 
     def __init__(self, task: ModelTask, query: Query) -> None:
         self._task, self._query, self.length = task, query, query.length

@@ -19,10 +19,10 @@ class _Control(NamedTuple):
 
 class Controls:
     def __init__(self) -> None:
-        self._controls: dict[str, _Control] = {}  # By job. One that is lost is back in a round.
+        self._controls: dict[str, _Control] = {}  # By job. A round rebuilds one that is lost.
 
     def keep_control(self, assignment: Assignment, permit: Permit, released: Vector) -> None:
-        """Take it from the words that were released, so that it holds nothing un-noised."""
+        """Derive the control variate from the released update, so that all of it is noised."""
         values = released * (permit.params.total_size / (permit.own_size or 1))
         if (correction := self.correction(assignment, permit)) is not None:
             values -= correction
@@ -30,14 +30,18 @@ class Controls:
         self._controls[assignment.job_digest] = control
 
     def correction(self, assignment: Assignment, permit: Permit) -> Vector | None:
-        """All silos correct by controls from one round, or none does: only then do they cancel."""
+        """Return the mean control variate minus this silo's, or None if the task names none.
+
+        Corrections cancel only if all silos use those of one round, so any other is refused.
+        """
         named, held = assignment.task.control, self._controls.get(assignment.job_digest)
         if not named.mean:
             return None
         if not held or (held.task, held.setting) != (named.task, _setting(assignment, permit)):
             raise RefusalError(pb.NO_CONTROL)
         mean = ServerStep(permit.job.spec, len(held.values)).parse(assignment.weights[named.mean])
-        if abs(mean).max() > permit.params.grid.limit / 2:  # Or a refusal would test the update.
+        # With a larger mean, an out-of-range refusal would reveal something of the update.
+        if abs(mean).max() > permit.params.grid.limit / 2:
             raise ProtocolError("the mean control is larger than any round gives")
         return mean - held.values
 
@@ -46,5 +50,5 @@ class Controls:
 
 
 def _setting(assignment: Assignment, permit: Permit) -> object:
-    """A control is of no use in another run, roster or weighting, nor once rows are suppressed."""
+    """Return what a control variate is valid for: the run, roster, weighting and rows in use."""
     return assignment.run, permit.job.roster, permit.params.total_size, permit.access

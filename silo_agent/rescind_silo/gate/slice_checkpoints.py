@@ -14,14 +14,14 @@ from rescind_silo.rules.task import Assignment
 from rescind_silo.storage.state_dir import StateDir
 
 
-def checked_opening(
+def checked_slice_checkpoint(
     assignment: Assignment,
     params: TaskParams,
     requests: Sequence[Request],
     state_dir: StateDir,
     ledger: LedgerState,
 ) -> SliceCheckpoint | None:
-    """Return what the ledger must record, if this round takes in a new slice."""
+    """Return the checkpoint for the ledger if this round starts a slice, after checking it."""
     job, sharded = params.job, params.job.spec.erasure.sharded
     shard, slice = params.shard, params.opened_slice(for_requests=bool(requests))
     if slice is None:
@@ -43,7 +43,10 @@ def checked_opening(
 
 
 def _first_place_in(shard: int, requests: Sequence[Request], job: str) -> tuple[int, int] | None:
-    """Return where a replay of persons starts. Any other request has all start from the seed."""
+    """Return the shard and slice from which erasing these persons retrains.
+
+    None if they have no place in this shard, or if a request is not for a person.
+    """
     if not all(isinstance(r, Requested) and r.scope == "person" for r in requests):
         return None
     places = (

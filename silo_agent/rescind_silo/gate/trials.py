@@ -42,7 +42,8 @@ def require_to_run(state_dir: StateDir, spec: Spec, encoder: Encoder) -> None:
         raise InputError(
             f"The model does not run on the device {device} of {state_dir.name}: "
             f"{type(error).__name__}: {error}",
-            "Mend the driver or free some memory, or choose the device cpu.",
+            "Fix the driver or free some memory, or choose the device cpu with `rescind silo "
+            "policy --device cpu`.",
         ) from None
     if spec.model.plugin is None:  # Encoded rows are bounded, and every built-in layer takes them.
         return
@@ -53,14 +54,14 @@ def require_to_run(state_dir: StateDir, spec: Spec, encoder: Encoder) -> None:
         raise InputError(
             f"The plug-in {spec.model.plugin.name!r} fails on {source.path}, {source.unit} "
             f"{source.lines[row]}: {type(failure).__name__}: {failure}",
-            "Have its authors mend it, and have the job submitted with its new SHA-256.",
+            "Have its authors fix it, and have the job submitted with its new model.plugin.sha256.",
         )
 
 
 def try_made_up_rows(
     spec: Spec, network: Network, weights: Weights, trained: NDArray[np.intp] | None = None
 ) -> None:
-    """Raise whatever the model or the device raises. It reads no data, and so tells of none."""
+    """Run the model on made-up rows, and let any error through. It can reveal no data."""
     rows = _ROWS_FOR_A_PLUGIN if spec.model.plugin else _ROWS_FOR_A_BUILT_IN
     batch = trial.with_labels(trial.made_up_inputs(spec.data, rows), spec.data)
     trial.try_rows(network, weights, batch, trained)

@@ -1,4 +1,4 @@
-"""Holding a task against the approved job, the policy and the budget. It reads no data."""
+"""Checking a task against the approved job, the policy and the budget. It reads no data."""
 
 from dataclasses import dataclass
 
@@ -14,10 +14,10 @@ from rescind_ledger.entries.batch import RequestBatch
 from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.silo import Approved, Request, Run, SliceCheckpoint
 from rescind_proto import pb
-from rescind_silo.gate.slice_checkpoints import checked_opening
+from rescind_silo.gate.slice_checkpoints import checked_slice_checkpoint
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules import signed_requests
-from rescind_silo.rules.policy import objection
+from rescind_silo.rules.policy import policy_error
 from rescind_silo.rules.row_filter import Access, access, unmatched
 from rescind_silo.rules.signed_requests import Batch
 from rescind_silo.rules.task import Assignment
@@ -28,14 +28,16 @@ _SEED_BYTES = 32
 
 @dataclass(frozen=True, kw_only=True)
 class Permit:
+    """A task that has passed every check: its parameters, and the rows that it may read."""
+
     approval: Approved
     params: TaskParams
     requests: list[Request]
     run: Run | None
     access: Access
-    opening: SliceCheckpoint | None
+    slice_checkpoint: SliceCheckpoint | None
     own_size: int | None
-    """As released. None for the task that releases it."""
+    """This silo's noised number of persons. None for the task that releases it."""
     coordinator_head: Head
 
     @property
@@ -44,6 +46,7 @@ class Permit:
 
 
 def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState) -> Permit:
+    """Return the task's permit, or raise `RefusalError` or `ProtocolError`."""
     purpose, task, digest = assignment.purpose, assignment.task, assignment.job_digest
     approval, approved = signed_requests.approved_job(state_dir, ledger, digest)
     if assignment.digest.hex() in ledger.tasks:
@@ -66,7 +69,7 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
     )
     if state_dir.name not in job.roster or (has_left and not allowed.forgets_everyone):
         raise RefusalError(pb.HAS_LEFT)
-    if objection(job, state_dir, ledger):
+    if policy_error(job, state_dir, ledger):
         raise RefusalError(pb.POLICY_FORBIDS)
 
     released = ledger.sizes.get(job.dataset)
@@ -88,7 +91,8 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
     if purpose is Purpose.SUBTRACTION:
         _require_grounds_to_subtract(assignment, approved, job, requests)
         earlier = {ledger.recounts.get((digest, request.request)) for request in requests}
-        if not earlier <= {None, assignment.rounds_digest}:  # The same sum again tells nothing.
+        # Only the same sum may be repeated, as that reveals nothing new.
+        if not earlier <= {None, assignment.rounds_digest}:
             raise RefusalError(pb.NO_RUNNING_TOTAL)
     elif not approval.allowance(purpose, secondary=secondary) or not ledger.affords(
         approval, purpose, params.mechanism, secondary=secondary
@@ -108,14 +112,17 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
         params=params,
         requests=requests,
         access=allowed,
-        opening=checked_opening(assignment, params, requests, state_dir, ledger),
+        slice_checkpoint=checked_slice_checkpoint(assignment, params, requests, state_dir, ledger),
         own_size=own_size,
         coordinator_head=Head.from_message(task.coordinator_head, PublicIdentity(job.coordinator)),
     )
 
 
 def _require_fitting_parts(assignment: Assignment, params: TaskParams) -> None:
-    """Or a task could pass for a fresh start, and train on old weights or forgotten rows."""
+    """Raise unless the task's loss and weights fit its purpose and the job.
+
+    Otherwise a task could pass for a fresh start, and train on old weights or erased rows.
+    """
     erasure = assignment.erasure or pb.Erasure()
     if params.loss not in TASKS[params.purpose].losses:
         raise ProtocolError("the loss does not go with the task")
@@ -139,7 +146,10 @@ def _roster_and_batch(
     state_dir: StateDir,
     ledger: LedgerState,
 ) -> tuple[Job, Batch]:
-    """A silo that is out stays out. It returns only to have its own rows forgotten."""
+    """Return the job without its departed silos, and the requests that the task serves.
+
+    A departed silo takes part again only to have its own rows unlearned.
+    """
     proofs = signed_requests.signed(assignment.task.departures, job)
     departed = signed_requests.note_departures(proofs, job, approval.job_digest, state_dir, ledger)
     batch = Batch([], RequestBatch.of([], b""))
@@ -153,7 +163,8 @@ def _roster_and_batch(
         signed_requests.require_unused(batch, approval, ledger)
         if len(erasure.seed) > _SEED_BYTES:
             raise ProtocolError("the run's seed is malformed")
-        if assignment.loss is Loss.RETRAIN and not batch.erases:  # Its data may come back midway.
+        # A restriction could be lifted midway.
+        if assignment.loss is Loss.RETRAIN and not batch.erases:
             raise RefusalError(pb.NOT_REQUESTED)
     if not ledger.departed[approval.job_digest] <= departed | returning:
         raise ProtocolError("the roster holds a silo that has left")
@@ -163,7 +174,10 @@ def _roster_and_batch(
 def _require_grounds_to_subtract(
     assignment: Assignment, approved: Job, job: Job, requests: list[Request]
 ) -> None:
-    """The sum discloses the totals of those who are out, which only noise or consent allows."""
+    """Raise unless the silos may sum their running totals.
+
+    That sum reveals the departed silos' totals, so it needs differential privacy or their consent.
+    """
     rounds = assignment.task.subtraction.rounds
     proofs = signed_requests.signed(assignment.task.departures, approved)
     consenting = {

@@ -1,1 +1,4 @@
-"""A person's identity at a silo: the canonical form of an id, and the record of known persons."""
+"""A person's identity at a silo.
+
+`ids` gives the canonical form of an id, and `known_persons` records who has been seen.
+"""

@@ -73,16 +73,19 @@ def bare(id: str) -> str | None:
 
 
 def is_missing(id: str, site_markers: Collection[str] = ()) -> bool:
-    """A site's marker such as 999 is meant for measurements, and stays a valid id."""
+    """Return whether the id stands for no value, as `N/A` does.
+
+    A site's numeric marker, such as 999, is meant for measurements and stays a valid id.
+    """
     markers = (fold(marker) for marker in site_markers if not marker.strip().isdigit())
     return id.casefold() in _MISSING or (bool(site_markers) and fold(id) in markers)
 
 
 def is_mangled(id: str) -> bool:
-    """Say whether a spreadsheet or a wrong encoding has destroyed it, as in `1.2E+15`."""
+    """Return whether a spreadsheet or a wrong encoding has destroyed the id, as in `1.2E+15`."""
     return _MANGLED.fullmatch(id) is not None
 
 
 def is_overwritten(id: str) -> bool:
-    """Say whether it is a word, such as `ERASED`, that stands where an id was removed."""
+    """Return whether the id is a word, such as `ERASED`, that stands where an id was removed."""
     return id.strip("[]<>()*").casefold() in _OVERWRITTEN

@@ -1,4 +1,8 @@
-"""The persons whom a silo has seen in a dataset, as keyed hashes. No id is kept."""
+"""The persons whom a silo has seen in a dataset, as keyed hashes. No id is kept.
+
+A tag is the keyed hash of one spelling of an id. A position is a number from 0 to 1, hashed from
+the id, which decides whether the person is held out, and their shard and slice.
+"""
 
 import io
 from collections import defaultdict
@@ -30,7 +34,7 @@ Spellings = NDArray[Any]
 @dataclass(frozen=True)
 class Person:
     positions: dict[str, float]
-    """By the tag of each spelling of their id. A list that has one of these has the person."""
+    """The position for each tag of their id. A list with any of these tags has the person."""
 
     @property
     def tags(self) -> list[str]:
@@ -41,7 +45,7 @@ class Person:
         return next(iter(self.positions))
 
     def by_position(self) -> list[tuple[list[str], float]]:
-        """Group the tags. Only a dataset of format 1 or 2 can have a person in several places."""
+        """Group the tags by position. Only in format 1 or 2 can a person have several."""
         return [
             ([tag for tag, own in self.positions.items() if own == position], position)
             for position in dict.fromkeys(self.positions.values())
@@ -79,7 +83,7 @@ class KnownPersons:
 
     @cached_property
     def rows(self) -> NDArray[np.float64]:
-        """By person: their rows in the last extract, under any spelling."""
+        """The number of rows that each person has in the last extract, under any spelling."""
         return np.bincount(self.spellings["person"], self.spellings["rows"], len(self)).astype(
             float
         )
@@ -102,7 +106,7 @@ class KnownPersons:
         return np.where(ordered[places] == tags, order[places], -1)
 
     def among(self, tags: Collection[str]) -> NDArray[np.bool_]:
-        """By person: whether any of their spellings has one of these tags."""
+        """Return, for each person, whether any of their spellings has one of these tags."""
         found = np.zeros(len(self), np.bool_)
         if tags:
             found[self.spellings["person"][np.isin(self.spellings["tag"], as_array(tags))]] = True
@@ -120,7 +124,7 @@ class KnownPersons:
 
 @dataclass(frozen=True)
 class Owners:
-    """Whose the rows of one extract are."""
+    """The person whom each row of one extract belongs to."""
 
     known: KnownPersons
     of_rows: NDArray[np.intp]

@@ -16,19 +16,21 @@ def unpinned(job: Job, state_dir: StateDir, ledger: LedgerState) -> dict[str, st
     return {peer: job.identities[peer].fingerprint for peer in sorted(peers)}
 
 
-def objection(
+def policy_error(
     job: Job, state_dir: StateDir, ledger: LedgerState, new_pins: Mapping[str, str] = {}
 ) -> InputError | None:
+    """Return why the silo's policy or pinned keys rule the job out, or None if they allow it."""
     pins = {**new_pins, **ledger.pins}
     if job.coordinator != state_dir.settings().coordinator:
         return InputError(
             f"The job names a coordinator that {state_dir.name} is not enrolled with.",
-            "Get the job from your own coordinator.",
+            "Refuse it with `rescind silo refuse`, and ask your own coordinator's operator for "
+            "the job.",
         )
     if job.roster.get(state_dir.name) != state_dir.identity.public.key:
         return InputError(
             f"The job's roster does not hold the identity of {state_dir.name}.",
-            "Ask the operator to submit it again with this silo.",
+            f"Ask the operator to submit it again with --silo {state_dir.name}.",
         )
     for peer, identity in job.identities.items():
         if peer != state_dir.name and pins.get(peer) != identity.fingerprint:

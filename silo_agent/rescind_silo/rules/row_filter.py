@@ -1,4 +1,7 @@
-"""Which of a dataset's rows a task may read. What is suppressed is open only to its own repair."""
+"""Which of a dataset's rows a task may read.
+
+Suppressed rows, those that are erased or restricted, are read only by their own unlearning.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,8 +19,10 @@ from rescind_silo.storage.settings import Settings
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
+    """The rows that are suppressed, and those of them that a task reads in order to forget them."""
+
     persons: frozenset[str]
-    """The tags of all that are suppressed, as `classes` has all such classes."""
+    """The tags of all suppressed persons. `classes` has all suppressed classes."""
     classes: tuple[ErasedClass, ...]
     forgotten_persons: frozenset[str] = frozenset()
     forgotten_classes: tuple[ErasedClass, ...] = ()
@@ -26,7 +31,7 @@ class Access:
 
     @property
     def columns(self) -> list[str]:
-        """Those in which a class is suppressed, for this job or another."""
+        """The label columns in which a class is suppressed, for this job or another."""
         return sorted({erased.column for erased in self.classes})
 
     @property
@@ -42,7 +47,10 @@ def access(
     settings: Settings,
     ledger: LedgerState,
 ) -> Access:
-    """`requests` are those of the task that this silo filed itself, after it approved the job."""
+    """Return the rows that a task may read.
+
+    `requests` are those of the task's that this silo filed itself, after it approved the job.
+    """
     erased = settings.suppressed.get(job.dataset, {})
     method = REREADING.get(loss) if purpose is Purpose.REPAIR else None
     # A person's or a silo's rows are read again only if this silo's own request says so.

@@ -19,7 +19,7 @@ from rescind_silo.refusal import RefusalError
 from rescind_silo.storage.state_dir import StateDir
 
 Signed = list[tuple[str, Request]]
-"""Requests, each after its signer."""
+"""Pairs of a silo's name and a request that it signed."""
 
 
 def approved_job(state_dir: StateDir, ledger: LedgerState, digest: str) -> tuple[Approved, Job]:
@@ -29,6 +29,7 @@ def approved_job(state_dir: StateDir, ledger: LedgerState, digest: str) -> tuple
 
 
 def signed(relayed: Sequence[pb.Relayed], job: Job) -> Signed:
+    """Return the relayed requests with their signers. Refuse any that the roster did not sign."""
     requests: Signed = []
     for statement in relayed:
         try:
@@ -56,7 +57,7 @@ def leavers(requests: Signed) -> Iterator[tuple[str, Requested]]:
 def note_departures(
     proofs: Signed, job: Job, digest: str, state_dir: StateDir, ledger: LedgerState
 ) -> set[str]:
-    """Return who these requests put out of the job, and write down those that are news."""
+    """Return the silos that these requests put out of the job, and record the new ones."""
     signers: defaultdict[str, set[str]] = defaultdict(set)
     for signer, request in proofs:
         signers[getattr(request, "erased_silo", None) or ""].add(signer)
@@ -72,9 +73,9 @@ class Batch:
     """The requests that one run serves, as this silo sees them."""
 
     requests: list[Request]
-    """Those whose signature this silo has seen, and all of its own."""
+    """The requests whose signature this silo has seen, and all of its own."""
     named: RequestBatch
-    """All of them by id, with the persons of other silos."""
+    """The ids of all the requests, including those for other silos' persons."""
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -101,9 +102,11 @@ def batch_of(erasure: pb.Erasure, requests: Sequence[Request], ledger: LedgerSta
 
 
 def authorised(requests: Signed, ledger: LedgerState, *, leaving: Collection[str]) -> list[Request]:
-    """A person needs the signature of one of the roster, a class this silo's, a silo a departure.
+    """Return the requests, or refuse them unless each has the authority that it needs.
 
-    Where this silo has filed a request itself, its own entry is the one that counts.
+    A person's needs the signature of any silo in the roster, and a class's that of this silo. A
+    silo's needs that silo to be `leaving`. Where this silo has filed a request itself, its own
+    entry is the one that counts.
     """
     accepted = []
     for _, request in requests:
@@ -120,5 +123,6 @@ def authorised(requests: Signed, ledger: LedgerState, *, leaving: Collection[str
 
 
 def require_unused(batch: Batch, approval: Approved, ledger: LedgerState) -> None:
+    """Refuse the batch if one of its requests has already been sealed for this job."""
     if not ledger.sealed[approval.job_digest].keys().isdisjoint(batch.ids):
         raise RefusalError(pb.NOT_REQUESTED)

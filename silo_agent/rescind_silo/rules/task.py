@@ -22,7 +22,8 @@ class Assignment:
     def __post_init__(self) -> None:
         known = copy.deepcopy(self.task)
         known.DiscardUnknownFields()
-        if known.ByteSize() != self.task.ByteSize():  # Or a silo would sign for what it ignored.
+        # The silo must not sign a setting that it ignores.
+        if known.ByteSize() != self.task.ByteSize():
             raise ProtocolError("the task holds a setting that this silo does not know")
 
     @property

@@ -1,3 +1,5 @@
-"""The silo's state folder: settings, keys, ledger, cached models and running totals. It holds no
-rows.
+"""The silo's state folder. It holds no rows.
+
+`state_dir` opens it, with its keys, ledger and jobs. `settings` has the datasets and suppression
+lists, `model_files` the plug-ins and initial weights, and `totals` the running totals of updates.
 """

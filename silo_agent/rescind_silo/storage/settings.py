@@ -21,7 +21,7 @@ class Registration(Document):
     columns: tuple[str, ...] | None
     """The columns of a file with no header. They decide which one is the id."""
     digest: Hex32 | None
-    """Pins the file whose row numbers are ids."""
+    """The file's digest, if ids are row numbers. The file must then not change."""
     site: Site = Site()
     """The site file's settings, as they were at registration."""
 
@@ -47,9 +47,11 @@ class Settings(Document):
     matched: dict[str, Hex32] = {}
     """By request: a hash that the administrator gave it after a restore, and may correct."""
     placed_as_stored: tuple[str, ...] = ()
-    """The datasets from before format 3. Their positions derive from ids as first spelt."""
+    """The datasets from before format 3, whose positions derive from ids as they were first spelt.
+    """
     decimal_marks: dict[Hex32, str] = {}
-    """By job: the mark at its approval, or "". So no later cell decides how others are read."""
+    """By job: the decimal mark found at approval, or "". Later cells cannot change how others read.
+    """
     device: str = "auto"
     anchor: Path | None = None
     """A folder outside the backups, with a copy of the ledger and of these settings."""
@@ -61,7 +63,7 @@ class Settings(Document):
 
 
 class Connection(Document):
-    """One file, so that a crash cannot part a key from its certificate."""
+    """How to reach the coordinator. In one file, so no crash parts a key from its certificate."""
 
     address: str | None = None
     proxy: str | None = Field(default=None, repr=False)

@@ -22,8 +22,8 @@ from rescind_silo.storage.totals import Totals
 class StateDir:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        # Each task reads the settings several times, and their lists can be long.
         self._parse_settings = functools.lru_cache(maxsize=1)(Settings.model_validate_json)
-        """Each task reads the settings several times, and their lists can be long."""
         self.name = self.settings().name
         self.identity = Identity((folder / "identity.key").read_bytes())
         self.journal = Journal(folder / "ledger", self.identity, self._anchored("jsonl"))
@@ -59,11 +59,11 @@ class StateDir:
         except (OSError, ValueError):
             raise RescindError(
                 f"{path} is missing, damaged, or from a later version of Rescind.",
-                "Put back its latest copy, or upgrade Rescind.",
+                "Put back its latest copy, from the anchor or a backup, or upgrade Rescind.",
             ) from None
 
     def change_settings(self, **changes: object) -> None:
-        """Call it with the journal open, which keeps other writers out."""
+        """Store changed settings. Call it with the journal open, which keeps other writers out."""
         text = self.settings().model_copy(update=changes).model_dump_json(indent=2).encode()
         # The anchor's copy comes first, so it never lacks a suppression that the ledger has.
         for path in filter(None, (self._anchored("json"), self.folder / "silo.json")):
@@ -71,7 +71,7 @@ class StateDir:
             write_private(path, text)
 
     def keep_decimal_mark(self, job_digest: str, mark: str) -> None:
-        """Call it with the journal open."""
+        """Store the decimal mark with which a job reads numbers. Call it with the journal open."""
         self.change_settings(decimal_marks=self.settings().decimal_marks | {job_digest: mark})
 
     def anchored_settings(self) -> Settings | None:
@@ -92,7 +92,7 @@ class StateDir:
         return datasets[dataset]
 
     def known_persons_files(self, dataset: str) -> list[Path]:
-        """Return the anchor's copy, if there is an anchor, and then the silo's own."""
+        """Return the files of a dataset's known persons: the anchor's, if any, then the silo's."""
         name = f"{content_digest(dataset.encode())[:32]}.npy"
         return [*filter(None, [self._anchored(name)]), self.folder / "persons" / name]
 

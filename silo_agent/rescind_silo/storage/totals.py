@@ -1,6 +1,6 @@
 """A silo's running total of its updates to one job, as they were applied.
 
-The model is its first weights, the coordinator's own steps, and every silo's total. So one secure
+The model is its initial weights, the coordinator's own steps, and every silo's total. So one secure
 sum over the silos that remain takes a departed silo out (Wu, Zhu and Mitra, 2022). No single round
 is kept, as those would rebuild earlier models.
 """
@@ -21,13 +21,14 @@ from rescind_proto import pb
 from rescind_silo.refusal import RefusalError
 
 _MODEL = ""
-"""In place of a run: the total that the served model holds."""
+"""The key of the total that the served model holds. The other keys are unlearning runs."""
 
 
 class _Round(Document):
     weight: float = 1.0
     survivors: tuple[str, ...] | None = None
-    """As this silo signed for them. None if it had dropped out by then."""
+    """The silos in the round's sum, as this silo signed them. None if it had dropped out by then.
+    """
 
     def is_as_listed(self, listed: pb.Round) -> bool:
         return self.weight == listed.weight and self.survivors in (
@@ -40,12 +41,12 @@ class _Total(Document):
     values: Hex32
     length: int
     rounds: dict[Hex32, _Round]
-    """By task."""
+    """The rounds that it sums, by task."""
 
 
 class _Index(Document):
     totals: dict[str, _Total] = {}
-    """By run, until its sealing adds it to the model's."""
+    """The total of each run, until sealing adds it to the model's."""
     pending: tuple[str, _Total] | None = None
     """The latest update, with its run, until the coordinator says whether it was applied."""
     sealed: str | None = None
@@ -58,21 +59,25 @@ class Totals:
         try:
             self._index = _Index.model_validate_json(self._path.read_bytes())
         except (FileNotFoundError, ValueError):
-            self._index = _Index()  # A total that lacks rounds is refused, so nothing goes wrong.
+            self._index = _Index()  # Safe, as a total that lacks rounds is refused.
 
     def hold(self, task: bytes, run: bytes, update: Weights) -> None:
+        """Keep an update as pending, until `settle` learns whether the coordinator applied it."""
         total = self._store(update, {task.hex(): _Round()})
         self._save(pending=(run.hex(), total))
 
     def confirm(self, survivors: Collection[str]) -> None:
-        """Note who is in the pending update's sum. A list without one would single that one out."""
+        """Record which silos are in the pending update's sum.
+
+        A later list that left one of them out would single out that silo's update.
+        """
         if pending := self._index.pending:
             run, total = pending
             rounds = dict.fromkeys(total.rounds, _Round(survivors=tuple(sorted(set(survivors)))))
             self._save(pending=(run, total.model_copy(update={"rounds": rounds})))
 
     def settle(self, applied: pb.Round) -> None:
-        """Count the pending update if it is this one, and otherwise drop it."""
+        """Add the pending update to its total if it is the one applied, and otherwise drop it."""
         if self._index.pending is None:
             return
         (run, pending), totals = self._index.pending, dict(self._index.totals)
@@ -85,7 +90,7 @@ class Totals:
         self._save(pending=None, totals=totals)
 
     def of_the_model(self, rounds: Sequence[pb.Round], length: int) -> NDArray[np.float64]:
-        """Return the total, if it is of exactly these rounds."""
+        """Return the model's total, or refuse unless it sums exactly these rounds."""
         total, held = self._load(self._index.totals.get(_MODEL), length)
         same = sorted(held) == sorted(one.task.hex() for one in rounds)
         if not (same and all(held[one.task.hex()].is_as_listed(one) for one in rounds)):
@@ -114,7 +119,7 @@ class Totals:
             self._save(totals={}, pending=None)
 
     def _load(self, total: _Total | None, length: int) -> tuple[Weights, dict[str, _Round]]:
-        """A total that is missing, damaged or of another length counts as one of no rounds."""
+        """Return a total and its rounds. One that is missing, damaged or misshapen has none."""
         try:
             if total and (data := self._vectors.get(total.values)):
                 return tensors.parse(data, {"total": (length,)}), total.rounds

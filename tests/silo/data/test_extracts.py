@@ -201,7 +201,7 @@ def test_without_a_record_of_persons_the_released_size_shows_a_cut_file(tmp_path
     desk = Desk(tmp_path, table_spec(), rows).start()
     desk.silo.extracts("colours").start_over()  # As formats 1 and 2 left it.
     write_table(desk.file, rows[:10])
-    with pytest.raises(InputError, match="the size that was released"):
+    with pytest.raises(InputError, match="the noised count that it released"):
         desk.silo.faults("colours")
     write_table(desk.file, rows)
     assert desk.silo.faults("colours") == []

@@ -25,7 +25,7 @@ def erasure_of(desk, *signers):
 
 @pytest.fixture
 def approved(tmp_path):
-    """All three silos have approved, so each can file a departure."""
+    """All three silos have approved the job, so each can file a departure."""
     desk = Desk(tmp_path).start()
     for silo in desk.silos.values():
         silo.approve(desk.submit(), digest=desk.digest)

@@ -60,7 +60,7 @@ def test_one_person_moves_the_rounded_share_by_at_most_the_clip_norm(tmp_path, m
     spec = table_spec(model=WIDE, training=training, privacy=shared(), data={"holdout": 0})
     desk = Desk(tmp_path, spec, rows=table_rows("bern", 1)).start()
     monkeypatch.setattr(Mechanism, "add_noise", lambda self, total, **_: total)
-    desk.size = 500_000  # The grid is then coarse enough to matter.
+    desk.size = 500_000  # The quantiser is then coarse enough to matter.
     moved = np.linalg.norm(desk.ask(training=NOTHING)) * desk.size
     params = TaskParams(job=desk.job, purpose=Purpose.TRAINING, total_size=desk.size)
     rounding = params.share(desk.network.size).rounding(desk.network.size)

@@ -1,4 +1,4 @@
-"""A person's repair goes where training would go, and only a little way."""
+"""Unlearning a person moves the weights in training's direction, and only a little way."""
 
 import numpy as np
 import pytest

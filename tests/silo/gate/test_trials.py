@@ -1,4 +1,4 @@
-"""A silo spends nothing on a model that does not run, whenever that shows."""
+"""A silo spends no budget on a model that fails, whether before or after the approval."""
 
 from contextlib import contextmanager
 
@@ -115,5 +115,5 @@ def test_a_helper_whose_device_fails_sends_no_sum(tmp_path, monkeypatch):
     monkeypatch.setattr(data_parallel, "_send", lambda message, _: sent.append(message))
     monkeypatch.setattr(data_parallel.dist, "get_rank", lambda: 1)
     with failing_device(nan=True), pytest.raises(ArithmeticError):
-        data_parallel.help_the_agent(desk.silo.state_dir)
+        data_parallel.run_helper(desk.silo.state_dir)
     assert not sent
