@@ -1,4 +1,10 @@
-"""The `rescind` command, the simulation and the demo, and `load` for a trained model."""
+"""The `rescind` command, and `rescind.load` for using a trained model from Python.
+
+`main` assembles the command from `commands/`, and `output/` prints its results. `simulation/` runs
+a whole federation on one machine for `simulate` and `demo`; no other command imports it. `targets`
+parses what to erase, `backups` is the backup file's format, and `daemon` and `metrics` serve both
+the coordinator and a silo's agent.
+"""
 
 import os
 from pathlib import Path
@@ -19,9 +25,11 @@ def load(
     signer: str | None = None,
     allow_unsigned: bool = False,
 ) -> "Bundle":
-    """Open a model's folder and check its signature. `signer` is the coordinator's fingerprint.
+    """Open a model's folder, check its signature, and return the model.
 
-    `allow_unsigned` also opens a folder of format 1, of which nothing shows that it is unchanged.
+    `signer` is the coordinator's fingerprint: with it, a model that another party signed is
+    refused. `plugin` is the file with the model's code, if its job named one. `allow_unsigned` also
+    opens a folder of format 1, which has no signature to show that it is unchanged.
     """
     from rescind_learning.bundle.model import Bundle  # Torch takes seconds to import.
 

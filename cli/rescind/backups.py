@@ -1,4 +1,4 @@
-"""A backup's file: a party's files in a ZIP, beside a note of whose they are."""
+"""The backup file: a ZIP of a party's files, with a note of which kind of party they are from."""
 
 import json
 from collections.abc import Mapping
@@ -33,6 +33,6 @@ def read_backup(path: Path, party: Party) -> dict[str, bytes]:
 def require_no_state(folder: Path) -> None:
     if (folder / "identity.key").exists():
         raise InputError(
-            f"{folder} holds a party's state, which a restore would overwrite.",
+            f"{folder} already holds a party's state, which a restore would overwrite.",
             "Stop its daemon and move the folder away, or name another --dir.",
         )

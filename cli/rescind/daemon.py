@@ -1,4 +1,4 @@
-"""What both daemons have in common as processes: their logs, and their end."""
+"""What the coordinator and a silo's agent share as processes: JSON logs, and a clean shutdown."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import NoReturn
 
 DRAIN_S = 20
-"""How long a sum under way may still take after SIGTERM."""
+"""How long a secure sum that is under way may still take after SIGTERM, in seconds."""
 
 
 class _JsonLines(logging.Formatter):
@@ -37,7 +37,7 @@ def log_as_json() -> None:
 
 
 def run_until_signalled(main: Callable[[asyncio.Event], Coroutine[None, None, None]]) -> NoReturn:
-    """`main` returns soon after its event is set."""
+    """Run `main`, then exit. SIGTERM and SIGINT set its event, and it must return soon after."""
     os.umask(0o077)
     log_as_json()
     loop, stop = asyncio.new_event_loop(), asyncio.Event()
@@ -47,9 +47,12 @@ def run_until_signalled(main: Callable[[asyncio.Event], Coroutine[None, None, No
     loop.run_until_complete(main(stop))
     logging.getLogger(__name__).info("stopped")
     sys.stdout.flush()
-    os._exit(0)  # A thread may still be training, and nothing that it writes can be left half done.
+    os._exit(0)  # Do not wait for a thread that is still training. All that it writes is atomic.
 
 
 def end_quietly_until_started() -> None:
-    """Importing torch takes seconds, and a container's first process would ignore the signal."""
+    """Exit at once on SIGTERM, until `run_until_signalled` takes over.
+
+    Start-up takes seconds, and a container's first process ignores a signal that has no handler.
+    """
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))

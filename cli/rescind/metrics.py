@@ -1,4 +1,4 @@
-"""Prometheus metrics. They tell of links, jobs and deadlines, and hold nothing from any row."""
+"""Prometheus metrics on connections, jobs and deadlines. None derives from any row of data."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
@@ -19,8 +19,8 @@ from rescind_silo.agent.daemon import Agent
 from rescind_silo.storage.state_dir import StateDir
 
 
-class _InTheLoop(Collector):
-    """The server answers from a thread, and a daemon's state belongs to its loop."""
+class _LoopCollector(Collector):
+    """Takes the measurements in the daemon's event loop, as the server has a thread of its own."""
 
     def __init__(self, measure: Callable[[], Iterable[Metric]]) -> None:
         self._measure, self._loop = measure, asyncio.get_running_loop()
@@ -39,7 +39,7 @@ def serving(bind: Address | None, measure: Callable[[], Iterable[Metric]]) -> It
         return
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_InTheLoop(measure))
+    registry.register(_LoopCollector(measure))
     try:
         server, _ = start_http_server(bind.port, bind.host, registry)
     except OSError as error:
@@ -56,7 +56,9 @@ def serving(bind: Address | None, measure: Callable[[], Iterable[Metric]]) -> It
 
 def of_the_coordinator(coordinator: Coordinator) -> Iterator[Metric]:
     connected = _gauge("silo_connected", "Whether the silo's agent is connected.", "silo")
-    expiry = _gauge("silo_certificate_expiry_seconds", "When its certificate expires.", "silo")
+    expiry = _gauge(
+        "silo_certificate_expiry_seconds", "When the silo's certificate expires.", "silo"
+    )
     for silo in coordinator.state_dir.store.rows(SiloRow, revoked=False):
         connected.add_metric([silo.name], silo.name in coordinator.pool.links)
         if silo.certified_until:
@@ -81,8 +83,14 @@ def of_an_agent(agent: Agent, state_dir: StateDir) -> Iterator[Metric]:
     for kind, count in agent.answered.items():
         commands.add_metric([kind], count)
     yield commands
-    yield GaugeMetricFamily("rescind_agent_ready", "Whether it can answer.", agent.problem is None)
-    yield GaugeMetricFamily("rescind_agent_certificate_expiry_seconds", "When it expires.", expires)
+    yield GaugeMetricFamily(
+        "rescind_agent_ready",
+        "Whether the agent can answer the coordinator.",
+        agent.problem is None,
+    )
+    yield GaugeMetricFamily(
+        "rescind_agent_certificate_expiry_seconds", "When the silo's certificate expires.", expires
+    )
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:

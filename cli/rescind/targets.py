@@ -1,4 +1,4 @@
-"""What the command line orders. No message repeats a person's id."""
+"""Parsing --erase, --restrict, --lift and --method. No message repeats a person's id."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -35,6 +35,8 @@ Target = Person | Class | Silo
 
 @dataclass(frozen=True, kw_only=True)
 class Orders:
+    """What a simulation is asked to do besides training its job."""
+
     erase: Sequence[Target] = ()
     restrict: Sequence[Target] = ()
     lift: Sequence[Target] = ()
@@ -42,18 +44,19 @@ class Orders:
     public_data: Path | None = None
     train_to: int | None = None
     accept_extracts: Collection[str] = ()
-    """The silos whose administrator takes in an extract that would be refused."""
+    """The silos whose new extract is to be used even if it would be refused."""
 
     def __post_init__(self) -> None:
         erase, restrict, lift = set(self.erase), set(self.restrict), set(self.lift)
         if erase & restrict or erase & lift or restrict & lift:
             raise InputError(
-                "One target stands with two of --erase, --restrict and --lift.",
-                "Give it one of them at a time.",
+                "The same target is given to two of --erase, --restrict and --lift.",
+                "Give it to one of those options, and run the command again for the other.",
             )
         if any(isinstance(target, Silo) for target in restrict | lift):
             raise InputError(
-                "A silo cannot be restricted: no adapter takes its part out of a model.",
+                "A silo cannot be restricted, because its part in a model cannot be taken out "
+                "reversibly.",
                 "Erase it with --erase silo:NAME.",
             )
 
@@ -88,7 +91,7 @@ def read_target(option: str, text: str, spec: Spec, silos: Collection[str]) -> T
                 f"The job has no class {rest!r}.",
                 f"Choose from {', '.join(classes)}."
                 if classes
-                else "It is a regression: erase persons.",
+                else f"It is a regression, which has no classes. Use {option} person:SILO:ID.",
             )
         return Class(classes[index])
     if scope == "silo" and rest:

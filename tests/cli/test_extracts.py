@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rescind.commands.silo import desk as commands
+from rescind.commands.silo import local_state
 from rescind.output import review
 from rescind_core.errors import RescindError
 from rescind_silo.admin import inbox
@@ -21,7 +21,7 @@ def no_coordinator(monkeypatch):
         raise RescindError("It is away.", "Wait.")
 
     monkeypatch.setattr(inbox, "fetch", unreachable)
-    monkeypatch.setattr(commands, "hand_over", lambda state_dir: None)
+    monkeypatch.setattr(local_state, "sync_ledger", lambda state_dir: None)
 
 
 def approved(folder, spec=None):

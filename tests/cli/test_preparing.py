@@ -92,7 +92,7 @@ async def test_the_plan_is_what_then_runs(tmp_path):
     assert 0 < moved.upload_bytes - plan["bytes_per_round"]["upload"] < 4000
     assert 0 < moved.download_bytes - plan["bytes_per_round"]["download"] < 6000
     assert plan["erasure_runs"] == 3
-    assert "expect little" in rescind("plan", job, *sizes).stdout
+    assert "expect a poor model" in rescind("plan", job, *sizes).stdout
 
 
 @pytest.mark.parametrize("size", ["0", "a.csv", "1,200"])

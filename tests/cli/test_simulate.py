@@ -132,7 +132,7 @@ def test_a_daemon_that_dies_is_reported_and_not_waited_for(simulation, monkeypat
         (None, ["--erase", "person:bern:1", "--method", "sisa"], ["erasure.method: sisa"]),
         (None, ["--erase", "silo:basel"], ["'basel'", "bern, chur, genf"]),
         (None, ["--restrict", "silo:bern"], ["--erase silo:NAME"]),
-        (None, ["--restrict", "class:red", "--lift", "class:RED"], ["one of them"]),
+        (None, ["--restrict", "class:red", "--lift", "class:RED"], ["one of those options"]),
         (None, ["--public-data", "nowhere.csv"], ["nowhere.csv"]),
         (None, ["--method", "magic"], ["'magic'", "auto, fused, fedquit"]),
     ],

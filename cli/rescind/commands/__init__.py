@@ -1,1 +1,5 @@
-"""One module a command. Each imports torch only when it runs, so that --help is quick."""
+"""The commands: a module for each, and a folder each for `rescind operator` and `rescind silo`.
+
+`options` has the options that they share. A command imports heavy libraries inside its function, so
+that --help and the other commands start quickly.
+"""

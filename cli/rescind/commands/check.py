@@ -10,11 +10,21 @@ from rescind.output.units import ROW_UNIT
 
 
 def check(
-    job: Annotated[Path, typer.Argument(metavar="JOB.yaml")],
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    job: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job file.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", help="The data, or a site file that says where and how to read it."
+        ),
+    ],
     as_json: JsonOption = False,
 ) -> None:
-    """Check a file against a job, column by column. It sends and stores nothing."""
+    """Check that a job can use a data file.
+
+    For each column, it counts the cells that are missing, that hold a value which the job does not
+    know, or that are outside the job's range. It sends and stores nothing. The exit status is 2 if
+    the job cannot use the file.
+    """
     from rescind_learning.spec.loader import read_job_file
     from rescind_silo.data.inspection import survey_file
 
@@ -43,7 +53,7 @@ def check(
                 for name, one in survey.columns.items()
             ),
         )
-        say("These counts are exact, so keep them at this site.")
+        say("These counts are exact and have no privacy protection, so keep them at this site.")
         for text in survey.notes:
             note(f"Note: {text}")
     if refusal:

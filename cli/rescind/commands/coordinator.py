@@ -1,4 +1,4 @@
-"""`rescind coordinator`: the daemon, and its state."""
+"""`rescind coordinator`: running the daemon, checking it, and backing it up and restoring it."""
 
 import asyncio
 import logging
@@ -24,7 +24,7 @@ from rescind_core.errors import InputError, RescindError
 if TYPE_CHECKING:
     from rescind_coordinator.console.settings import ConsoleSettings
 
-app = group("Run the coordinator, and look after its state.")
+app = group("Run, back up and restore the coordinator.")
 log = logging.getLogger(__name__)
 
 
@@ -36,39 +36,116 @@ def _setting(name: str, metavar: str, help: str) -> typer.models.OptionInfo:
     return option
 
 
-Database = Annotated[str | None, _setting("database", "URL", "PostgreSQL, in place of SQLite.")]
+Database = Annotated[
+    str | None,
+    _setting(
+        "database",
+        "URL",
+        "A PostgreSQL database to use in place of SQLite, as postgresql://USER@HOST/NAME. Give "
+        "it on every run.",
+    ),
+]
 
 
 @app.command()
 def run(
     folder: StateOption = COORDINATOR_DIR,
     address: Annotated[
-        str, _setting("address", "HOST:PORT", "What silos dial.")
+        str,
+        _setting(
+            "address",
+            "HOST:PORT",
+            "The address at which silos reach the coordinator. It goes into invitations and the "
+            "TLS certificate.",
+        ),
     ] = "127.0.0.1:7443",
     listen: Annotated[
-        str | None, _setting("listen", "HOST:PORT", "By default that port, on every interface.")
+        str | None,
+        _setting(
+            "listen",
+            "HOST:PORT",
+            "The address to listen on. By default, the port of --address on every interface, or "
+            "on loopback alone if --address is loopback.",
+        ),
     ] = None,
     database: Database = None,
-    ca: Annotated[Path | None, _setting("ca", "FILE", "Your own issuing CA, in PEM.")] = None,
-    ca_key: Annotated[Path | None, _setting("ca-key", "FILE", "Its key.")] = None,
-    console: Annotated[str, _setting("console", "HOST:PORT", "Or: off.")] = "127.0.0.1:8443",
-    console_url: Annotated[
-        str | None, _setting("console-url", "URL", "What browsers open.")
+    ca: Annotated[
+        Path | None,
+        _setting(
+            "ca",
+            "FILE",
+            "The PEM certificate of your own issuing CA, in place of one that Rescind creates. "
+            "Only the first run uses it.",
+        ),
     ] = None,
-    certificate: Annotated[Path | None, _setting("console-certificate", "FILE", "In PEM.")] = None,
-    key: Annotated[Path | None, _setting("console-key", "FILE", "Its key.")] = None,
-    issuer: Annotated[str | None, _setting("oidc-issuer", "URL", "For single sign-on.")] = None,
-    client_id: Annotated[str | None, _setting("oidc-client-id", "ID", "The console's.")] = None,
-    secret_file: Annotated[Path | None, _setting("oidc-secret-file", "FILE", "Its secret.")] = None,
+    ca_key: Annotated[
+        Path | None, _setting("ca-key", "FILE", "The private key for --ca, in PEM.")
+    ] = None,
+    console: Annotated[
+        str,
+        _setting(
+            "console",
+            "HOST:PORT",
+            "The address that the web console listens on, or `off` for no console.",
+        ),
+    ] = "127.0.0.1:8443",
+    console_url: Annotated[
+        str | None,
+        _setting(
+            "console-url",
+            "URL",
+            "The console's https:// address as browsers open it, if that differs from --console.",
+        ),
+    ] = None,
+    certificate: Annotated[
+        Path | None,
+        _setting(
+            "console-certificate",
+            "FILE",
+            "The console's TLS certificate, in PEM. It is required unless the console listens on "
+            "loopback.",
+        ),
+    ] = None,
+    key: Annotated[
+        Path | None,
+        _setting("console-key", "FILE", "The private key for --console-certificate, in PEM."),
+    ] = None,
+    issuer: Annotated[
+        str | None,
+        _setting(
+            "oidc-issuer", "URL", "The OpenID Connect provider, for single sign-on to the console."
+        ),
+    ] = None,
+    client_id: Annotated[
+        str | None, _setting("oidc-client-id", "ID", "The console's client id at that provider.")
+    ] = None,
+    secret_file: Annotated[
+        Path | None,
+        _setting("oidc-secret-file", "FILE", "A file that holds the console's client secret."),
+    ] = None,
     metrics: MetricsOption = None,
     absence: Annotated[
-        int, _setting("wait-for-absent", "SECONDS", "Before a sum goes on without a silo.")
+        int,
+        _setting(
+            "wait-for-absent",
+            "SECONDS",
+            "How long to wait for a disconnected silo before a round goes on without it.",
+        ),
     ] = 30,
     answer: Annotated[
-        int, _setting("wait-for-answer", "SECONDS", "For one step of a silo, training included.")
+        int,
+        _setting(
+            "wait-for-answer",
+            "SECONDS",
+            "How long a connected silo may take over one step of a round, its training included.",
+        ),
     ] = 3600,
 ) -> None:
-    """Run the coordinator and its console. The first run makes its keys."""
+    """Run the coordinator and its web console.
+
+    It runs until Ctrl-C or SIGTERM, and logs JSON lines to standard error. The first run creates
+    the state folder and the keys. Use the `rescind operator` commands while it runs.
+    """
     daemon.end_quietly_until_started()
     from rescind import metrics as prometheus
     from rescind_coordinator.auth.ca import OwnAuthority
@@ -112,10 +189,14 @@ def run(
         bind = address_of("--listen", listen) if listen else everywhere
         if public.is_wildcard or not public.port:
             raise InputError(
-                f"Silos cannot dial {public}.", "Give --address this machine's name and port."
+                f"Silos cannot connect to {public}.",
+                "Give --address the name and port at which silos reach this machine.",
             )
         if absence < 0 or answer < 1:
-            raise InputError("A wait cannot be that short.", "Give it in seconds, from 1.")
+            raise InputError(
+                "--wait-for-absent or --wait-for-answer is too short.",
+                "Give --wait-for-absent at least 0 seconds, and --wait-for-answer at least 1.",
+            )
         scraped = address_of("--metrics", metrics) if metrics else None
         _require_together({"--ca": ca, "--ca-key": ca_key})
         authority = OwnAuthority(_read(ca), _read(ca_key)) if ca and ca_key else None
@@ -125,7 +206,10 @@ def run(
 
 @app.command()
 def health(folder: StateOption = COORDINATOR_DIR) -> None:
-    """Ask the running coordinator's gRPC health service. The status is 0 if it serves."""
+    """Check that the coordinator is running.
+
+    It calls the coordinator's gRPC health service. The exit status is 0 if that answers.
+    """
     import grpc
     from grpc_health.v1 import health_pb2, health_pb2_grpc
 
@@ -138,7 +222,8 @@ def health(folder: StateOption = COORDINATOR_DIR) -> None:
                 await stub.Check(health_pb2.HealthCheckRequest(), timeout=20)
             except grpc.aio.AioRpcError as error:
                 raise RescindError(
-                    f"The coordinator does not serve: {error.details()}", "Look at its log."
+                    f"The coordinator does not serve: {error.details()}",
+                    "Read the log of `rescind coordinator run`, or start it if it has stopped.",
                 ) from None
 
     with errors_explained():
@@ -148,11 +233,16 @@ def health(folder: StateOption = COORDINATOR_DIR) -> None:
 
 @app.command()
 def backup(
-    out: Annotated[Path, typer.Argument(metavar="FILE.zip")],
+    out: Annotated[Path, typer.Argument(metavar="FILE.zip", help="The new file to write.")],
     folder: StateOption = COORDINATOR_DIR,
     database: Database = None,
 ) -> None:
-    """Write all state to one file, while the coordinator runs or is stopped."""
+    """Write the coordinator's whole state to one file.
+
+    It works whether the coordinator is running or stopped. The file holds private keys and the
+    models, and a later erasure does not change it. So back up after each erasure, and delete the
+    older backups.
+    """
     from rescind.commands.operator.calling import call
     from rescind_coordinator.rpc.local_access import require_coordinator, shell_user
     from rescind_coordinator.storage.backup import snapshot
@@ -168,23 +258,30 @@ def backup(
         except InUseError:
             files = call(folder, lambda operator: operator.back_up())
         backups.write_backup(out, "coordinator", files)
-    say(f"Wrote {out}. It holds private keys and the models, and no erasure reaches it.")
+    say(f"Wrote {out}. It holds private keys and the models, and later erasures do not change it.")
 
 
 @app.command()
 def restore(
-    file: Annotated[Path, typer.Argument(metavar="FILE.zip")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE.zip", help="A file from `rescind coordinator backup`.")
+    ],
     folder: StateOption = COORDINATOR_DIR,
     database: Database = None,
 ) -> None:
-    """Make a new state folder from a backup, with SQLite or an empty PostgreSQL database."""
+    """Create a new state folder from a backup.
+
+    With --database, the PostgreSQL database must be empty. A job's model can be downloaded again
+    only after its silos have connected, because their ledgers show any erasure that the backup
+    lacks.
+    """
     from rescind_coordinator.rpc.local_access import shell_user
     from rescind_coordinator.storage.backup import restore as put_back
 
     with errors_explained():
         backups.require_no_state(folder)
         put_back(backups.read_backup(file, "coordinator"), folder, database, by=shell_user())
-    say(f"Restored {folder}. It hands out no model until that job's silos have connected.")
+    say(f"Restored {folder}. A job's model can be downloaded once that job's silos have connected.")
     say("Repeat any revocation and any change to users that came after the backup.")
 
 
@@ -214,8 +311,12 @@ def _console(
 
 
 def _require_together(options: dict[str, object]) -> None:
-    if any(options.values()) and not all(options.values()):
-        raise InputError(f"{', '.join(options)} go together.", "Give all of them, or none.")
+    missing = [name for name, value in options.items() if not value]
+    if missing and any(options.values()):
+        raise InputError(
+            f"{', '.join(options)} go together, and only some of them are set.",
+            f"Add {' and '.join(missing)}, or set none of these options.",
+        )
 
 
 def _read(path: Path) -> bytes:

@@ -25,23 +25,37 @@ Mangasarian), and then one patient asks to be erased. The feature ranges in the 
 and highest values of that public dataset. With private data, take them from what is known
 beforehand, and never from the data.
 """
-_SHOWROOM = (
-    "The hospitals' caps are now ε = {cap}, and their administrators approve and sign whatever "
-    "fits. To try another job, submit {job} under a new name, for the dataset breast-cancer. "
-    "Ctrl-C ends it."
+_CONSOLE_HINT = (
+    "Each hospital's privacy budget is raised to ε = {cap}, and its simulated administrator "
+    "approves every job and proposal that fits. To try another job, submit {job} under a new "
+    "name, for the dataset breast-cancer. Ctrl-C ends it."
 )
 
 
 def demo(
     folder: Annotated[
-        Path | None, typer.Option("--dir", metavar="DIR", help="Keep data, model and audit here.")
+        Path | None,
+        typer.Option(
+            "--dir",
+            metavar="DIR",
+            help="Keep the data, the model and the compliance export in this folder. By default "
+            "they are deleted at the end.",
+        ),
     ] = None,
     console: Annotated[
-        bool, typer.Option("--console", help="Then leave it running, and print a login.")
+        bool,
+        typer.Option(
+            "--console",
+            help="Afterwards, keep the federation running, and print a login for its web console.",
+        ),
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Train across four hospitals and erase a patient. It needs no download."""
+    """Train across four hospitals, then erase a patient.
+
+    It runs a whole federation on this machine, on public breast-cancer data that comes with
+    Rescind. It downloads nothing.
+    """
     note(_INTRODUCTION)
     launcher.warm_up()
     from rescind.output import summary
@@ -56,7 +70,7 @@ def demo(
         else:
             say(f"\nThe console is at {login.url}")
             say_table(("name", login.name), ("password", login.password))
-            say_paragraph(_SHOWROOM.format(cap=CAP, job=place / "demo-data" / "job.yaml"))
+            say_paragraph(_CONSOLE_HINT.format(cap=CAP, job=place / "demo-data" / "job.yaml"))
         sys.stdout.flush()
 
     result: dict[str, object] = {}

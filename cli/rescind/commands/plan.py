@@ -20,17 +20,33 @@ from rescind_core.errors import InputError
 if TYPE_CHECKING:
     from rescind_coordinator.planning.estimate import Forecast, Training
 
+_ABOUT_THE_SPLIT = (
+    "Each person is in the training set or in the holdout, never in both, so each of the two has "
+    "the job's whole budget. A share is the part of that budget that one use takes. 'ε alone' is "
+    "what that use would cost by itself. Do not add up that column: uses are combined by Rényi "
+    "DP, and together they stay within the job's ε."
+)
+
 
 def plan(
-    job: Annotated[Path, typer.Argument(metavar="JOB.yaml")],
+    job: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job file.")],
     silos: Annotated[
         list[str],
-        typer.Option("--silo", metavar="NAME=PERSONS", help="A silo and its rough size. Repeat."),
+        typer.Option(
+            "--silo",
+            metavar="NAME=PERSONS",
+            help="A silo and roughly how many persons it has, as in north=1200. Repeat it for "
+            "each silo.",
+        ),
     ],
     plugin: PluginOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show a job's noise, budget and traffic, before anyone approves it. It reads no data."""
+    """Preview a job's privacy budget, noise and traffic.
+
+    It shows how the job's budget is split between training, evaluation and later erasures, and how
+    much noise that takes. It reads no data and needs no coordinator.
+    """
     from rescind_coordinator.planning.estimate import forecast
     from rescind_learning.models.plugins import read_code
     from rescind_learning.spec.loader import read_job_file, read_pretrained
@@ -44,7 +60,10 @@ def plan(
     if as_json:
         say_json(found.model_dump())
         return
-    say(f"{spec.name}: {len(sizes)} silos, of which a sum needs {found.threshold}")
+    say(
+        f"{spec.name}: {len(sizes)} silos, of which secure aggregation needs at least "
+        f"{found.threshold}"
+    )
     _show_budget(found)
     if found.training:
         _show_training(found.training, found)
@@ -72,7 +91,7 @@ def _show_budget(found: "Forecast") -> None:
             for p in found.split
         ),
     )
-    say("  No person is both trained on and held out. Shares add up, and values of ε do not.")
+    say_paragraph(_ABOUT_THE_SPLIT)
     if found.assumption:
         say_paragraph(found.assumption)
 
@@ -87,22 +106,29 @@ def _show_training(training: "Training", found: "Forecast") -> None:
         ("noise in a weight", f"{training.noise_per_weight:.3g}, over all rounds"),
     )
     if training.one_at_a_time:
-        say("  Opacus cannot split this module's gradient, so it runs on one example at a time.")
+        say_paragraph(
+            "Opacus cannot get this model's per-example gradients from a batch, so it runs on "
+            "one example at a time, which is slow."
+        )
     if found.is_drowned:
-        say("  The noise will move the model further than the data can, so expect little of it.")
-        say(
-            "  Train fewer weights, or find more persons or ε. Central noise needs dozens of silos."
+        say("  The noise will move the model further than the data can, so expect a poor model.")
+        say_paragraph(
+            "Use a smaller model, more persons or a larger privacy.epsilon. Central noise needs "
+            "dozens of silos."
         )
 
 
 def _show_erasure_and_bytes(found: "Forecast") -> None:
     runs, moved = found.erasure_runs, found.bytes_per_round
     covered = f"{runs} for classes and silos, and {runs} for persons and restrictions"
-    say(f"\nErasure runs that the reserve covers: {'no limit' if runs is None else covered}")
-    say("\nBytes for one silo, without the few kB of keys and shares")
+    say(
+        "\nUnlearning runs that the erasure reserve covers: "
+        f"{'no limit' if runs is None else covered}"
+    )
+    say("\nBytes for one silo, apart from a few kB of keys and secret shares")
     rows = [("a round of training", f"{moved.upload:,} up, {moved.download:,} down")]
     if moved.adapter_upload:
         rows.append(("a round of erasure", f"{moved.adapter_upload:,} up"))
     if moved.start:
-        rows.append(("the first weights", f"{moved.start:,} down, once"))
+        rows.append(("the initial weights", f"{moved.start:,} down, once"))
     say_table(*rows)

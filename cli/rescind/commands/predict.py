@@ -18,19 +18,40 @@ if TYPE_CHECKING:
 
 UnsignedOption = Annotated[
     bool,
-    typer.Option("--allow-unsigned", help="Open a folder of format 1, which cannot be checked."),
+    typer.Option(
+        "--allow-unsigned",
+        help="Also open a model's folder of format 1, which has no signature to check.",
+    ),
 ]
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL_DIR")],
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
-    out: Annotated[Path, typer.Option(metavar="OUT.csv", help="Where to write the predictions.")],
+    model: Annotated[
+        Path,
+        typer.Argument(
+            metavar="MODEL_DIR",
+            help="The model's folder, from `rescind operator download` or `rescind simulate`.",
+        ),
+    ],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="The data, or a site file. It needs the model's input columns, and no label.",
+        ),
+    ],
+    out: Annotated[
+        Path, typer.Option(metavar="OUT.csv", help="The CSV file to write the predictions to.")
+    ],
     plugin: PluginOption = None,
     signer: SignerOption = None,
     allow_unsigned: UnsignedOption = False,
 ) -> None:
-    """Predict each row of a file. It needs no federation and no label column."""
+    """Use a trained model to predict each row of a file.
+
+    It writes one row for each input row, in the same order: the prediction and, for a classifier,
+    each class's probability. It needs no coordinator.
+    """
     from rescind_learning.bundle.files import FILES
     from rescind_learning.bundle.model import Bundle, UnscoredError
     from rescind_learning.data.sources.site import locate
@@ -54,7 +75,7 @@ def predict(
 
 
 def _rows(predictions: "Predictions") -> Iterator[list[str]]:
-    # A class such as -1 is a number, and no formula.
+    # A class name such as -1 is a number, which a spreadsheet does not take for a formula.
     cells = {c: escape_formulas(c) if number(c) is None else c for c in predictions.classes}
     yield ["prediction", *(f"p_{name}" for name in cells)]
     values: Sequence[str | float] = predictions.values

@@ -5,66 +5,115 @@ from typing import Annotated
 
 import typer
 
-from rescind.commands.options import PluginOption, by_silo
+from rescind.commands.options import METHOD_NAMES, PluginOption, by_silo
 from rescind.output.terminal import JsonOption, errors_explained, say, say_json
 from rescind.simulation import launcher
 from rescind.simulation.equipment import Equipment
 
 
 def simulate(
-    job: Annotated[Path, typer.Argument(metavar="JOB.yaml")],
+    job: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job file.")],
     silos: Annotated[
-        list[str], typer.Option("--silo", metavar="NAME=FILE", help="A silo and its data. Repeat.")
+        list[str],
+        typer.Option(
+            "--silo",
+            metavar="NAME=FILE",
+            help="A silo and its data file, as in north=north.csv. Repeat it for each silo.",
+        ),
     ],
     folder: Annotated[
-        Path, typer.Option("--dir", metavar="DIR", help="Holds all state. Name it again to resume.")
+        Path,
+        typer.Option(
+            "--dir",
+            metavar="DIR",
+            help="The folder for all state and results. Name the same one again to resume.",
+        ),
     ],
     erase: Annotated[
         list[str] | None,
-        typer.Option(metavar="TARGET", help="person:SILO:ID, class:LABEL or silo:NAME. Repeat."),
+        typer.Option(
+            metavar="TARGET",
+            help="What to erase: person:SILO:ID, class:LABEL or silo:NAME. Repeat it for several.",
+        ),
     ] = None,
     method: Annotated[
         str,
         typer.Option(
             metavar="NAME",
-            help="auto, fused, fedquit, subtract, sisa, retrain, newton, scrub or bad-teacher.",
+            help=f"The unlearning method for --erase: {METHOD_NAMES}.",
         ),
     ] = "auto",
     restrict: Annotated[
         list[str] | None,
-        typer.Option(metavar="TARGET", help="As --erase, but so that it can be lifted. Repeat."),
+        typer.Option(
+            metavar="TARGET",
+            help="A person or class to take out of use reversibly, written as for --erase. "
+            "Repeat it for several.",
+        ),
     ] = None,
     lift: Annotated[
-        list[str] | None, typer.Option(metavar="TARGET", help="Undo a restriction. Repeat.")
+        list[str] | None,
+        typer.Option(
+            metavar="TARGET",
+            help="A restriction to undo, written as for --erase. Repeat it for several.",
+        ),
     ] = None,
     public_data: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Unlabelled data, to distil on after erasing a silo."),
+        typer.Option(
+            metavar="FILE",
+            help="Unlabelled public data, on which the model is distilled after a silo is erased.",
+        ),
     ] = None,
     train_to: Annotated[
         int | None,
-        typer.Option(metavar="ROUNDS", min=1, max=100_000, help="Train on to so many."),
+        typer.Option(
+            metavar="ROUNDS",
+            min=1,
+            max=100_000,
+            help="Train the model further, to this many rounds in total.",
+        ),
     ] = None,
     accept_extract: Annotated[
         list[str] | None,
-        typer.Option(metavar="SILO", help="Take in its file, though it was refused. Repeat."),
+        typer.Option(
+            metavar="SILO",
+            help="Use this silo's changed file, though it was refused for missing persons or "
+            "ambiguous ids. Repeat it for several.",
+        ),
     ] = None,
     plugin: PluginOption = None,
     device: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:0.")
+        str, typer.Option(metavar="NAME", help="The device to train on: auto, cpu, cuda or cuda:0.")
     ] = "auto",
     processes: Annotated[
-        int, typer.Option(metavar="N", min=1, max=64, help="Run each silo under torchrun, as N.")
+        int,
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=64,
+            help="The number of processes for each silo. Several run under torchrun.",
+        ),
     ] = 1,
     as_json: JsonOption = False,
 ) -> None:
-    """Train and erase with a whole federation on this machine."""
+    """Train and erase with a whole federation on this machine.
+
+    It starts a coordinator and an agent for each silo, approves the job for them, and writes the
+    model to DIR/model and the compliance export to DIR/audit. Run it again with the same --dir to
+    resume, or to erase from the trained model:
+
+    \b
+    --erase person:north:P-1042   the person with that id at the silo north
+    --erase class:malignant       one class of the label, at every silo
+    --erase silo:west             all that the silo west contributed
+    """
     from rescind.targets import Orders, read_method, read_target
     from rescind_learning.spec.loader import read_job_file, read_pretrained
 
     with errors_explained(as_json=as_json):
         chosen, (spec, pretrained) = read_method(method), read_pretrained(read_job_file(job), job)
-        # A shell leaves a ~ after the = as it is.
+        # A shell does not expand a ~ that follows the =.
         files = {
             n: Path(file).expanduser() for n, file in by_silo(silos, "FILE", "zurich.csv").items()
         }

@@ -19,9 +19,12 @@ from rescind_silo.rules.policy import unpinned
 
 
 def show(silo: Administrator, digest: str, document: bytes) -> InputError | None:
-    """Return why it could not be approved, as far as that shows without reading the data."""
+    """Print the job's review, and return why it cannot be approved, if anything shows that.
+
+    It reads no data, so the approval itself may still fail.
+    """
     job, state_dir = parse_job(document, digest), silo.state_dir
-    approval, objection = approval_of(job, digest), None
+    approval, problem = approval_of(job, digest), None
     with state_dir.journal.open() as ledger:
         cost, pins = list(_cost(job, approval, ledger)), dict(ledger.pins)
         registered = ledger.datasets.get(job.dataset)
@@ -30,7 +33,7 @@ def show(silo: Administrator, digest: str, document: bytes) -> InputError | None
             if digest not in ledger.approvals:
                 silo.require_acceptable(job, approval, ledger, unpinned(job, state_dir, ledger))
         except InputError as error:
-            objection = error
+            problem = error
     pins[state_dir.name] = state_dir.identity.public.fingerprint
     say(f"The job {job.spec.name}")
     say_section("What it is for", list(_facts(job)))
@@ -60,8 +63,11 @@ def show(silo: Administrator, digest: str, document: bytes) -> InputError | None
         ],
     )
     say(f"\nDigest: {digest}")
-    say("It covers all of the above. If each silo has the same, nobody's key was swapped.")
-    return objection
+    say(
+        "The digest covers all of the above. If every silo sees the same digest, nobody's key "
+        "was swapped."
+    )
+    return problem
 
 
 def _facts(job: Job) -> Iterator[tuple[str, str]]:
@@ -79,7 +85,10 @@ def _facts(job: Job) -> Iterator[tuple[str, str]]:
 
 
 def _data_section(data: Data) -> Iterator[tuple[str, str]]:
-    """Show all of it. A value that only one person has would make the approval tell of them."""
+    """Yield every key of the job's data section, so that the administrator sees each value.
+
+    If a job lists a value that only one person has, its approval reveals whether they are present.
+    """
     given = data.model_dump(mode="json", exclude_defaults=True)
     given["holdout"] = data.holdout
     features = {f"features.{name}": one for name, one in given.pop("features", {}).items()}
@@ -100,8 +109,8 @@ def _cost(job: Job, approval: Approved, ledger: LedgerState) -> Iterator[tuple[s
         cost = rdp.cost(ledger.promised(job.dataset, *new), budget.cap.order)
         share = cost / max(rdp.capacity(budget.cap), 1e-12)
         yield (
-            "the cap",
-            f"ε = {budget.cap.epsilon:g}, of whose budget {budget.left:.0%} is left now",
+            "the dataset's budget",
+            f"ε = {budget.cap.epsilon:g}, of which {budget.left:.0%} is left now",
         )
         if new:
             yield (

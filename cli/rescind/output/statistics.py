@@ -1,4 +1,4 @@
-"""A job's federated statistics, for people and for programs."""
+"""A job's federated statistics, as text and as JSON."""
 
 from typing import Any
 

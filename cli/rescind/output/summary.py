@@ -1,10 +1,11 @@
-"""What an export shows, for people and for programs. Every figure comes from a verified entry."""
+"""The summary of an export, as text and as JSON. Every figure comes from a verified entry."""
 
 import statistics
+from collections.abc import Sequence
 from typing import Any
 
 from rescind.output import statistics as statistics_summary
-from rescind.output.terminal import say, say_paragraph, say_table
+from rescind.output.terminal import say, say_paragraph, say_section, say_table
 from rescind_core.kinds.noise import FROM_STORED
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger import certificate_text, wording
@@ -20,7 +21,10 @@ from rescind_ledger.entries.coordinator import (
 )
 from rescind_ledger.verify.verifier import Verified, cancelled_jobs
 
-BUDGETS = "Budgets. Shares add up, and values of ε do not"
+_ABOUT_BUDGETS = (
+    "The percentages are parts of the budget as Rényi DP counts it, and ε is not proportional to "
+    "them. What is reserved is set aside for approved jobs and their erasures."
+)
 
 
 def as_json(audit: Verified) -> dict[str, Any]:
@@ -78,7 +82,7 @@ def show(audit: Verified) -> None:
         if evaluation.auroc:
             rows.append(("holdout AUROC", wording.figure(evaluation.auroc)))
     elif any(audit.evidence.logged(Evaluated)):
-        rows.append(("holdout", "not measured: the model was trained on after its evaluation"))
+        rows.append(("holdout", "not measured: the model was trained further after its evaluation"))
     say_table(*rows)
     if evaluation and (audit.certificates or restrictions(audit)):
         say(
@@ -97,7 +101,10 @@ def show(audit: Verified) -> None:
 def show_certificate(
     certificate: Certificate, upload: int = 0, *, trained: bool = True, count: int = 1
 ) -> None:
-    """`upload` is that of a round of training, to compare with."""
+    """Print a certificate, which may stand for `count` that are alike.
+
+    `upload` is the bytes that a silo sends in a round of training, to compare the erasure's with.
+    """
     say(f"Erasure of {wording.subject_of(certificate, count)}: {certificate.state}")
     say_table(*certificate_text.facts(certificate, training_upload=upload))
     no_model = ["There was no model to take it out of.", *filter(None, [certificate.assumption])]
@@ -105,7 +112,14 @@ def show_certificate(
         say_paragraph(text)
 
 
-def budget_line(budget: Budget) -> str:
+def show_budgets(budgets: Sequence[tuple[Sequence[str], Budget]]) -> None:
+    """Print each dataset's budget, after the cells that are given with it."""
+    say_section("Privacy budgets", [(*cells, _budget_line(one)) for cells, one in budgets])
+    if any(one.cap for _, one in budgets):
+        say_paragraph(_ABOUT_BUDGETS)
+
+
+def _budget_line(budget: Budget) -> str:
     if budget.cap is None:
         return f"{budget.dataset}: unbounded"
     shares = f"{budget.spent:.0%} spent, {budget.reserved:.0%} reserved, {budget.left:.0%} left"
@@ -134,7 +148,7 @@ def restrictions(audit: Verified) -> tuple[Restricting, ...]:
 
 
 def cancelled(audit: Verified) -> dict[str, str]:
-    """Return the jobs' names, by digest."""
+    """Return the names of the cancelled jobs, by digest."""
     ended = cancelled_jobs(audit.evidence)
     return {
         e.job_digest: e.job for _, e in audit.evidence.logged(Submitted) if e.job_digest in ended
@@ -171,6 +185,6 @@ def _training(audit: Verified) -> tuple[int, int]:
 
 
 def _evaluation(audit: Verified) -> Evaluated | None:
-    """Return that of the model as training left it. Further training makes it another model's."""
+    """Return the evaluation of the last trained model, or None if it was not evaluated."""
     trained = [e.model for _, e in audit.evidence.logged(ModelMade) if not e.requests]
     return next((e for _, e in audit.evidence.logged(Evaluated) if [e.model] == trained[-1:]), None)

@@ -1,4 +1,4 @@
-"""Results go to standard output, and all else to standard error. Text stays text in both."""
+"""Printing: results go to standard output, and notes, progress and errors to standard error."""
 
 import json
 import sys
@@ -46,7 +46,7 @@ def say_table(*rows: Sequence[str]) -> None:
 
 
 def say_section(title: str, rows: Sequence[Sequence[str]]) -> None:
-    """Say nothing of an empty one."""
+    """Print a table under a title, or nothing if it has no rows."""
     if rows:
         say(f"\n{title}")
         say_table(*rows)
@@ -58,7 +58,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def errors_explained(*, as_json: bool = False) -> Iterator[None]:
-    """End with the cause, the remedy and the exit status, in place of a traceback."""
+    """Turn an error into its cause, its remedy and an exit status, in place of a traceback."""
     try:
         try:
             yield
@@ -68,7 +68,7 @@ def errors_explained(*, as_json: bool = False) -> Iterator[None]:
                 "Check the path, its permissions and the free space, and run the command again.",
             ) from None
     except KeyboardInterrupt:
-        note("Stopped. Nothing that was asked for is sure to be done: run the same command again.")
+        note("Stopped. The command may not have finished: run it again to complete it.")
         raise typer.Exit(130) from None
     except RescindError as error:
         note(f"Error: {error}")
@@ -111,5 +111,5 @@ def live_progress() -> Iterator[ShowProgress]:
 
 
 def _plain(text: str) -> str:
-    """A file's cells reach messages, and must not reach the terminal as its escape codes."""
+    """Escape control characters, so that a cell quoted in a message cannot drive the terminal."""
     return "".join(c if c.isprintable() or c in "\n\u200c\u200d" else ascii(c)[1:-1] for c in text)

@@ -1,4 +1,4 @@
-"""All that can be wrong with a simulation's input. It shows before anything is stored or spent."""
+"""Checks on a simulation's input, made before any privacy budget is spent."""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -40,7 +40,7 @@ def require_known_silos(orders: Orders, roster: Collection[str]) -> None:
 
 
 def risks_for(spec: Spec, orders: Orders, *, threshold: int, remaining: int) -> list[Risk]:
-    """Return what each administrator must allow. `remaining` counts the silos after any erasure."""
+    """Return the risks that each policy must allow. `remaining` counts the silos not erased."""
     risks = risks_of(spec, 2 if remaining == 2 else threshold)
     targets = (target for target in orders.erase if target.scope != "class")
     if any(METHODS[methods.choose(spec, t.scope, orders.method)].singles_out for t in targets):

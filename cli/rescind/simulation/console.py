@@ -1,4 +1,4 @@
-"""The demo's federation, left running behind the console, with its administrators played."""
+"""`rescind demo --console`: the federation keeps running, with simulated administrators."""
 
 import asyncio
 import secrets
@@ -22,7 +22,7 @@ from rescind_silo.client import rpc
 from rescind_silo.storage.state_dir import StateDir
 
 CAP = 10
-"""So that there is room for more jobs."""
+"""The ε to which each dataset's budget is raised, so that there is room for more jobs."""
 
 
 class Login(NamedTuple):
@@ -32,12 +32,12 @@ class Login(NamedTuple):
 
 
 def keep_running(folder: Path, silos: Collection[str], ready: Callable[[Login], None]) -> None:
-    """Return on Ctrl-C or SIGTERM."""
+    """Run the daemons and the console until Ctrl-C or SIGTERM. `ready` is given the login."""
     with locked(folder, wait=False), closing(Processes()) as processes:
         outputs.destroy_model(folder)  # An erasure from the console would not reach this copy.
         administrators = [Administrator(StateDir(folder / "silos" / silo)) for silo in silos]
         for administrator in administrators:
-            _raise_the_caps(administrator)
+            _raise_the_budgets(administrator)
         address, url = processes.start_coordinator_with_console(folder / "coordinator")
         processes.start_agents([one.state_dir.folder for one in administrators], address)
 
@@ -59,7 +59,7 @@ def keep_running(folder: Path, silos: Collection[str], ready: Callable[[Login], 
         asyncio.run(processes.watch_over(play()))
 
 
-def _raise_the_caps(administrator: Administrator) -> None:
+def _raise_the_budgets(administrator: Administrator) -> None:
     with administrator.state_dir.journal.open() as ledger:
         caps = {dataset: one.cap for dataset, one in ledger.datasets.items() if one.cap}
     for dataset, registration in administrator.state_dir.settings().datasets.items():

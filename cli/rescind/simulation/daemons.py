@@ -32,7 +32,8 @@ def run_coordinator(log: Path, parent: Connection, gone: frozenset[str]) -> None
 
 
 def run_coordinator_with_console(log: Path, parent: Connection) -> None:
-    from rescind_coordinator.console.app import serving_console  # No simulation waits for it.
+    # Slow to import, and only the demo needs it.
+    from rescind_coordinator.console.app import serving_console
     from rescind_coordinator.console.settings import ConsoleSettings
 
     async def run() -> None:
@@ -79,7 +80,7 @@ def _write_to(log: Path) -> None:
 
 
 def _detach(log: Path, parent: Connection, *, threads: int) -> None:
-    """Write only to the party's own log, and end when the simulation does, however it does."""
+    """Send all output to the party's log, and exit when the simulation ends or is killed."""
     _write_to(log)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
     for package in ("rescind_coordinator", "rescind_silo"):
@@ -88,6 +89,6 @@ def _detach(log: Path, parent: Connection, *, threads: int) -> None:
 
     def end_with_parent() -> None:
         wait([parent])
-        os._exit(0)  # Both daemons must survive a crash, so they need no gentler end.
+        os._exit(0)  # Both daemons recover from a crash, so they need no clean shutdown.
 
     threading.Thread(target=end_with_parent, daemon=True).start()

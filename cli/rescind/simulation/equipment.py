@@ -1,4 +1,4 @@
-"""What a simulation's parties are given besides their data."""
+"""A simulation's options for running the model: its plug-in, initial weights and device."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ class Equipment:
     pretrained: bytes | None = None
     device: str = "auto"
     processes: int = 1
-    """For each silo. Several run under torchrun."""
+    """The number of processes for each silo. Several run under torchrun."""
 
 
 PLAIN = Equipment()

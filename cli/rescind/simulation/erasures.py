@@ -1,4 +1,4 @@
-"""The administrators' part in an erasure: filing the requests. No note repeats a person's id."""
+"""Filing a simulation's erasures and restrictions at its silos. No note repeats a person's id."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
@@ -19,23 +19,25 @@ from rescind_silo.erasure.requests import Filing
 _T = TypeVar("_T")
 _RESPELT = "it is filed for the person who has that id in another case, format or padding."
 _NO_ROWS = (
-    "no file has a row of that class. Its output will be closed, but the repair has "
-    "nothing to forget it from. Next time, delete the rows after the erasure."
+    "no file has a row of that class. The model will never predict it, but unlearning has no "
+    "rows to work on. Next time, delete the rows after the erasure."
 )
 
 
 class Administrators:
-    """Those of the silos that are present."""
+    """The administrators of the silos that were given a file, acting together."""
 
     def __init__(self, spec: Spec, silos: Mapping[str, Administrator]) -> None:
         self._spec = spec
         self._silos = silos
-        self._desks = {name: silo.requests(spec.name) for name, silo in silos.items()}
+        self._filings = {name: silo.requests(spec.name) for name, silo in silos.items()}
 
     def erased(self) -> dict[Class | Silo, Method | None]:
         """Return the classes and silos whose erasure any of them has filed, with the method."""
         found: dict[Class | Silo, Method | None] = {}
-        for request in (request for desk in self._desks.values() for request in desk.in_force()):
+        for request in (
+            request for filing in self._filings.values() for request in filing.in_force()
+        ):
             if isinstance(request, Requested) and request.erased_class:
                 found[Class(request.erased_class.name)] = request.method
             elif isinstance(request, Requested) and request.erased_silo:
@@ -43,7 +45,7 @@ class Administrators:
         return found
 
     def check_extract(self, name: str, *, accept: bool) -> None:
-        """Take in a silo's file or raise why not, and say what is wrong with its cells."""
+        """Print notes on the bad cells of a silo's file, or raise if the file is refused."""
 
         def overrule(cause: str) -> bool:
             note(f"Note: --accept-extract {name} overrules this. {cause}")
@@ -63,14 +65,14 @@ class Administrators:
                 if target in erased or (isinstance(target, Person) and persons[target]):
                     raise InputError(
                         f"{option} number {position} names what has been erased, which is final.",
-                        "Leave it out.",
+                        f"Remove that {option} from the command.",
                     )
-        filed = (request for desk in self._desks.values() for request in desk.in_force())
+        filed = (request for filing in self._filings.values() for request in filing.in_force())
         closed = {Class(request.erased_class.name) for request in filed if request.erased_class}
         require_a_class_to_remain(self._spec, orders, closed - set(orders.lift))
 
     def file(self, orders: Orders) -> bool:
-        """Return whether anything is new."""
+        """File the erasures, restrictions and lifts, and return whether any of them is new."""
         # A crash may have left a class filed at some of the silos only.
         new = [
             self._erase(t, method) for t, method in self.erased().items() if isinstance(t, Class)
@@ -78,7 +80,7 @@ class Administrators:
         self._say_what_follows(orders)
         doubts = dict(self._doubts([*orders.erase, *orders.restrict]))
         for option, targets, for_persons, for_another, if_old in (
-            # Lifts come first, as a silo refuses to close its last open class.
+            # Lifts come first, as a silo refuses to take its last class out of use.
             ("--lift", orders.lift, Filing.lift_persons, self._lift, "it is not restricted."),
             (
                 "--erase",
@@ -121,36 +123,39 @@ class Administrators:
     def _by_silo(
         self, targets: Iterable[Target], act: Callable[[Filing, list[str]], list[_T]]
     ) -> dict[Target, _T]:
-        """Give each silo all its persons at once, and return the result for each person."""
+        """Call `act` once for each silo with all its persons, and return each person's result."""
         persons = [target for target in dict.fromkeys(targets) if isinstance(target, Person)]
         results: dict[Target, _T] = {}
-        for name, desk in self._desks.items():
+        for name, filing in self._filings.items():
             if own := [person for person in persons if person.silo == name]:
-                results.update(zip(own, act(desk, [person.id for person in own]), strict=True))
+                results.update(zip(own, act(filing, [person.id for person in own]), strict=True))
         return results
 
     def _erase(self, target: Class | Silo, method: Method | None) -> bool:
-        desks = self._desks
+        filings = self._filings
         if isinstance(target, Class):
             new = [
-                desk.erase_class(self._spec.data, target.name, method) for desk in desks.values()
+                filing.erase_class(self._spec.data, target.name, method)
+                for filing in filings.values()
             ]
-        elif target.name in desks:
-            new = [desks[target.name].erase_silo(target.name, method)]
+        elif target.name in filings:
+            new = [filings[target.name].erase_silo(target.name, method)]
         else:  # It is gone, so all who remain sign.
-            new = [desk.erase_silo(target.name, method) for desk in desks.values()]
+            new = [filing.erase_silo(target.name, method) for filing in filings.values()]
         return any(new)
 
     def _restrict(self, target: Class | Silo) -> bool:
-        new = [desk.restrict_class(self._spec.data, target.name) for desk in self._desks.values()]
+        new = [
+            filing.restrict_class(self._spec.data, target.name) for filing in self._filings.values()
+        ]
         return any(new)
 
     def _lift(self, target: Class | Silo) -> bool:
-        new = [desk.lift_class(self._spec.data, target.name) for desk in self._desks.values()]
+        new = [filing.lift_class(self._spec.data, target.name) for filing in self._filings.values()]
         return any(new)
 
     def _doubts(self, targets: Collection[Target]) -> Iterator[tuple[Target, str]]:
-        """Yield the targets that no file has, each with what to say of it."""
+        """Yield each target that no file has exactly as it is given, with the note to print."""
         spec, silos = self._spec, self._silos
         persons = [target for target in targets if isinstance(target, Person)]
         for name in {person.silo for person in persons}:

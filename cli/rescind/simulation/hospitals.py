@@ -1,4 +1,4 @@
-"""The demo's federation: 569 breast-cancer patients, dealt out to four hospitals.
+"""The demo's federation: 569 breast-cancer patients, split among four hospitals.
 
 breast_cancer.csv is Breast Cancer Wisconsin (Diagnostic), by W. H. Wolberg, W. N. Street and
 O. L. Mangasarian (UCI Machine Learning Repository, CC BY 4.0), shuffled and with made-up ids.
@@ -29,7 +29,7 @@ class Scenario:
     spec: Spec
     files: dict[str, Path]
     unseen: Path
-    """Patients that no hospital has, so that accuracy on them needs no noise."""
+    """The file of patients that no hospital has, so that accuracy on them needs no noise."""
     patient: Person
 
 

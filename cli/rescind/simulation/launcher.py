@@ -1,4 +1,4 @@
-"""Where the daemons' processes come from.
+"""The fork server from which the simulation's daemons are started.
 
 Importing torch takes seconds, so one clean process does it once and each daemon is forked from
 that. It has read no data and holds no key, and so no daemon inherits any.
@@ -17,15 +17,15 @@ _LONGEST_TEMPORARY_FOLDER = 70  # The process is reached by a socket, whose path
 
 
 def warm_up() -> None:
-    """Start the imports in the background."""
+    """Start the fork server, so that it imports torch in the background."""
     # This process imports torch too. With fewer collections that is quicker, and so is its exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    os.environ["PYTHONSAFEPATH"] = "1"  # Or the daemons would import from the working folder.
+    os.environ["PYTHONSAFEPATH"] = "1"  # Keep the working folder off the daemons' import path.
     if len(tempfile.gettempdir().encode()) > _LONGEST_TEMPORARY_FOLDER:
         tempfile.tempdir = "/tmp"  # noqa: S108 - only folders that tempfile makes private go there.
     context.set_forkserver_preload(["rescind.simulation.preload"])
-    # The process inherits this, and so leaves Ctrl-C to us. It ends when we do.
+    # The fork server inherits this, and so ignores Ctrl-C. It ends when this process does.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         forkserver.ensure_running()

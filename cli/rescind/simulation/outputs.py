@@ -50,7 +50,6 @@ def write_model(folder: Path, files: Mapping[str, bytes]) -> None:
 def write_audit(folder: Path, files: Mapping[str, bytes]) -> None:
     write_files(folder / "audit", files)
     for ledger in (folder / "audit").glob("ledgers/*.jsonl"):
-        if (
-            f"ledgers/{ledger.name}" not in files
-        ):  # Of a silo that is gone. It may be the last copy.
+        # Keep the ledger of a silo that is gone, as this may be the last copy.
+        if f"ledgers/{ledger.name}" not in files:
             ledger.rename(folder / f"earlier-ledger-{ledger.name}")

@@ -1,15 +1,15 @@
-"""The administrators' parts before a job runs: check, enrol, pin, allow and register."""
+"""Setting up a simulation's parties: enrolling the silos, pinning keys and registering data."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from rescind.simulation.equipment import PLAIN, Equipment
-from rescind_coordinator import enrolment as membership
+from rescind_coordinator import enrolment as coordinator_enrolment
 from rescind_coordinator.auth.ca import Role
 from rescind_coordinator.planning import pretrained
 from rescind_coordinator.replicas.index import Signed, Statements
-from rescind_coordinator.storage import state_dir as coordinator_home
+from rescind_coordinator.storage.state_dir import StateDir as CoordinatorDir
 from rescind_coordinator.storage.tables import JobRow
 from rescind_core.errors import InputError
 from rescind_core.kinds.risks import Risk
@@ -30,12 +30,12 @@ class Parties:
     operator: Credentials
     roster: list[str]
     silos: dict[str, Administrator]
-    """Those that were given a file."""
+    """The administrators of the silos that were given a file."""
     state_dirs: dict[str, StateDir]
-    """The same, and any that has left but whose folder is still there."""
+    """The state of those silos, and of any departed silo whose folder is still there."""
 
     def allow(self, risks: Collection[Risk]) -> None:
-        """Add to each policy. What an earlier command needed may still be under way."""
+        """Allow these risks at each silo. None is forbidden, as earlier work may still need it."""
         for silo in self.silos.values():
             silo.set_policy(silo.policy().changed(dict.fromkeys(risks, True)))
 
@@ -51,7 +51,7 @@ def set_up(
 ) -> Parties:
     """Bring every party to where it can approve the job. What is already done is left alone."""
     roster = list(registrations)
-    with coordinator_home.StateDir.open_or_create(folder / "coordinator") as coordinator:
+    with CoordinatorDir.open_or_create(folder / "coordinator") as coordinator:
         for row in coordinator.store.rows(JobRow):
             job = Job.model_validate_json(row.document)
             requests = Statements(coordinator.store).requests(job, row.digest).values()
@@ -87,16 +87,16 @@ def set_up(
     return Parties(operator, roster, silos, state_dirs)
 
 
-def enrol(silo: StateDir, coordinator: coordinator_home.StateDir) -> None:
+def enrol(silo: StateDir, coordinator: CoordinatorDir) -> None:
     enrolment.pin_coordinator(silo, coordinator.identity.public.key)
     key, request = enrolment.request_certificate(silo)
-    certificate = membership.enrol(coordinator, silo.name, request)
+    certificate = coordinator_enrolment.enrol(coordinator, silo.name, request)
     authority = coordinator.authority.certificate
     silo.set_connection(Connection(authority=authority, certificate=certificate, key=key))
 
 
 def _require_same_job(folder: Path, job: Job, spec: Spec, silos: Collection[str]) -> None:
-    """Each dataset's cap is its job's ε, so there is never room for a second job."""
+    """Raise unless the stored job is this one. It takes each dataset's whole budget."""
     if job.is_for(spec, silos):
         return
     changed = job.differences(spec)

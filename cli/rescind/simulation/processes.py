@@ -21,13 +21,13 @@ class _Daemon:
     lifeline: Connection
     log: Path
 
-    def first_words(self) -> str:
+    def first_message(self) -> str:
         try:
             return self.lifeline.recv_bytes().decode()
         except EOFError:
-            raise self.death() from None
+            raise self.exit_error() from None
 
-    def death(self) -> RescindError:
+    def exit_error(self) -> RescindError:
         self.process.join()
         return RescindError(
             f"The process of {self.log.parent.name} ended with the status {self.process.exitcode}.",
@@ -41,13 +41,15 @@ class Processes:
         self._daemons: list[_Daemon] = []
 
     def start_coordinator(self, folder: Path, gone: frozenset[str]) -> str:
-        """Return its address."""
-        return self._start(daemons.run_coordinator, folder / "coordinator.log", gone).first_words()
+        """Start the coordinator, and return its address. It never waits for the silos in `gone`."""
+        return self._start(
+            daemons.run_coordinator, folder / "coordinator.log", gone
+        ).first_message()
 
     def start_coordinator_with_console(self, folder: Path) -> list[str]:
-        """Return its address, and the console's."""
+        """Start the coordinator and its console, and return their two addresses."""
         daemon = self._start(daemons.run_coordinator_with_console, folder / "coordinator.log")
-        return daemon.first_words().split()
+        return daemon.first_message().split()
 
     def start_agents(self, folders: Collection[Path], address: str, each: int = 1) -> None:
         threads = max(1, (os.cpu_count() or 1) // (each * len(folders)))
@@ -60,7 +62,7 @@ class Processes:
                 )
 
     async def watch_over(self, work: Coroutine[None, None, T]) -> T:
-        """Do the work, unless a daemon dies first: the work would then wait for it for ever."""
+        """Await the work. Raise if a daemon dies first, as the work would then wait for ever."""
         loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
         dead: list[_Daemon] = []
 
@@ -75,7 +77,7 @@ class Processes:
             return await task
         except asyncio.CancelledError:
             if dead:
-                raise dead[0].death() from None
+                raise dead[0].exit_error() from None
             raise
         finally:
             for daemon in self._daemons:

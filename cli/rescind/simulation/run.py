@@ -40,7 +40,7 @@ def run(
     orders: Orders,
     equipment: Equipment = PLAIN,
 ) -> Verified:
-    """Train what is not trained, carry out the new orders, and return the verified export."""
+    """Train or resume the job, carry out the new requests, and return the verified export."""
     require_silo_names(files)
     require_device(equipment.device)
     cap = planner.bound_of(spec)
@@ -109,9 +109,11 @@ class _Simulation:
             operator = Operator(channel)
             document = await operator.submit(self.spec, self.everyone.roster, self.spec.name)
             job = content_digest(document)
-            await operator.steer(job, "resume")  # Whoever runs it again has mended what failed.
+            await operator.steer(job, "resume")  # Retry a job that stalled in an earlier run.
             new = [silo.approve(document, digest=job) for silo in self.everyone.silos.values()]
-            if any(new):  # A new job trains on everyone. Once it has begun, requests do not wait.
+            # A new job trains on all its data before anything is erased. A resumed one erases at
+            # once.
+            if any(new):
                 await self._announce()
                 await self._follow(operator, job)
             if public is not None:
@@ -123,7 +125,8 @@ class _Simulation:
             if orders.train_to:
                 try:
                     await operator.train_further(job, orders.train_to)
-                except InputError as error:  # An old command line must still resume the rest.
+                # Repeating an earlier command must still resume the rest.
+                except InputError as error:
                     note(f"Note: --train-to changes nothing. {error.cause}")
             await self._follow(operator, job)
             model, export = await operator.download_model(job), await operator.export_audit()

@@ -1,4 +1,4 @@
-"""What did not go as planned in a simulation that still succeeded."""
+"""Warnings about what did not go as planned in a simulation that still succeeded."""
 
 from collections.abc import Iterator
 
@@ -25,18 +25,18 @@ def setbacks(job: Job, audit: Verified, orders: Orders) -> Iterator[str]:
     for certificate in certificates:
         if certificate.check.verdict == "failed":
             yield (
-                f"the model never predicts {certificate.erased_class!r}, but the repair did not "
-                "make it forget that class. To be rid of it, train anew without those rows."
+                f"the model never predicts {certificate.erased_class!r}, but unlearning did not "
+                "make it forget that class. To be rid of it, train a new job without those rows."
             )
     if orders.method and orders.erase and all(c.method != orders.method for c in certificates):
         yield f"the method {orders.method} did not run. coordinator/coordinator.log may say why."
     last_repair = next((c.repair for c in reversed(list(certificates)) if c.repair), None)
     if last_repair and (dropped := len(last_repair.dropped_shards)):
-        yield f"{dropped} of {plan.shards} shards are dropped, for lack of budget to replay them."
+        yield f"{dropped} of {plan.shards} shards are dropped, for lack of budget to retrain them."
     sums = (entry for entry in entries if isinstance(entry, Summed))
     repairs = [one for one in sums if one.purpose is Purpose.REPAIR and not one.secondary]
     allowance = plan.allowances.get(Purpose.REPAIR)
     if any(certificate.guarantee == "withdrawn" for certificate in certificates):
-        yield "the model is withdrawn and destroyed, as no repair could run."
+        yield "the model is withdrawn and destroyed, as no unlearning could run."
     elif allowance and allowance.times and len(repairs) >= allowance.times:
         yield "the reserve for erasure is spent. Erasing another class would destroy the model."

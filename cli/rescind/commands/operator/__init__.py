@@ -1,9 +1,17 @@
-"""`rescind operator`: all that the console does, from a shell on the coordinator's machine."""
+"""`rescind operator`: all that the console does, from a shell on the coordinator's machine.
+
+The commands are in `status`, `members` (silos and users), `jobs`, `erasures` and `records` (models,
+certificates and exports). Each reaches the running coordinator through `calling`.
+"""
 
 from rescind.commands.operator import erasures, jobs, members, records, status
 from rescind.commands.options import group
 
-app = group("Operate a running coordinator, as the console does.")
+app = group(
+    "Manage silos, jobs and erasures at the coordinator.\n\nThese commands do what the web "
+    "console does. They need the coordinator to be running on this machine, and read access to "
+    "its state folder."
+)
 for command in (
     *(status.status, members.invite, members.revoke),
     *(jobs.submit, jobs.follow, jobs.pause, jobs.resume, jobs.cancel, jobs.train, jobs.public_data),

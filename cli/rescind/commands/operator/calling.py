@@ -1,4 +1,4 @@
-"""One call to the coordinator that runs from a folder on this machine."""
+"""Calling the coordinator that runs on this machine, with the credentials in its state folder."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rescind_coordinator.status.views import JobView, Status
 
 T = TypeVar("T")
-JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="Its name or digest.")]
+JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="The job's name or digest.")]
 
 
 def call(folder: Path, action: "Callable[[Operator], Awaitable[T]]") -> T:
@@ -28,7 +28,7 @@ def call(folder: Path, action: "Callable[[Operator], Awaitable[T]]") -> T:
     return asyncio.run(connected())
 
 
-def look(folder: Path) -> "Status":
+def fetch_status(folder: Path) -> "Status":
     return call(folder, lambda operator: operator.look())
 
 
@@ -38,5 +38,6 @@ def find_job(status: "Status", name: str) -> "JobView":
             return job
     known = ", ".join(job.name for job in status.jobs)
     raise InputError(
-        f"No job is named {name!r}.", f"Choose from {known}." if known else "Submit one."
+        f"No job is named {name!r}.",
+        f"Choose from {known}." if known else "Submit one with `rescind operator submit`.",
     )

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rescind.commands.operator.calling import JobArgument, call
-from rescind.commands.options import COORDINATOR_DIR, StateOption, YesOption, confirm
+from rescind.commands.options import COORDINATOR_DIR, METHOD_NAMES, StateOption, YesOption, confirm
 from rescind.output.terminal import errors_explained, note, say
 from rescind_core.errors import InputError
 
@@ -14,15 +14,39 @@ _SCOPES = {"class": "class", "silo": "silo", "restriction": "person"}
 
 def propose(
     job: JobArgument,
-    action: Annotated[str, typer.Argument(metavar="ACTION", help="erase, restrict, lift or seal.")],
-    target: Annotated[
-        str, typer.Argument(metavar="TARGET", help="class:LABEL, silo:NAME or restriction:ID.")
+    action: Annotated[
+        str,
+        typer.Argument(
+            metavar="ACTION",
+            help="erase; restrict, which can be undone; lift, which undoes a restriction; or "
+            "seal, which turns a restriction into an erasure.",
+        ),
     ],
-    method: Annotated[str | None, typer.Option(metavar="NAME", help="Of an erasure.")] = None,
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="TARGET",
+            help="class:LABEL, silo:NAME, or restriction:ID for a person whom a silo has "
+            "restricted. `rescind operator status JOB` shows that ID.",
+        ),
+    ],
+    method: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"For an erasure, the unlearning method: {METHOD_NAMES}. By default, auto.",
+        ),
+    ] = None,
     yes: YesOption = False,
     folder: StateOption = COORDINATOR_DIR,
 ) -> None:
-    """Ask the silos to sign a request. To seal a restriction is to erase what it covers."""
+    """Propose an erasure or a restriction to the silos.
+
+    It first says what that would cost each job. Nothing changes until the silos sign it with
+    `rescind silo accept`. A request for a person starts at their silo, with `rescind silo erase`.
+
+    Example: rescind operator propose heart erase class:present
+    """
     from rescind_proto import pb
 
     with errors_explained():
@@ -44,14 +68,27 @@ def propose(
         if action == "erase":
             confirm("Once the silos have signed it, an erasure cannot be undone.", yes=yes)
         call(folder, lambda operator: operator.propose(form))
-    say("It is proposed. Each silo sees it in `rescind silo status`, and must sign it.")
+    say(
+        "It is proposed. Each silo sees it in `rescind silo status`, and signs it with `rescind "
+        "silo accept`."
+    )
 
 
 def retract(
-    number: Annotated[int, typer.Argument(min=1, max=2**62, help="As `status JOB` shows it.")],
+    number: Annotated[
+        int,
+        typer.Argument(
+            min=1,
+            max=2**62,
+            help="The proposal's number, as `rescind operator status JOB` shows it.",
+        ),
+    ],
     folder: StateOption = COORDINATOR_DIR,
 ) -> None:
-    """Take a proposal back. What silos have already signed stands."""
+    """Take back a proposal.
+
+    A request that a silo has already signed stays in force.
+    """
     with errors_explained():
         call(folder, lambda operator: operator.retract(number))
     say("The proposal is retracted.")

@@ -1,11 +1,11 @@
-"""Submitting and steering jobs."""
+"""Submitting jobs, and following, pausing, resuming, cancelling and extending them."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rescind.commands.operator.calling import JobArgument, call, find_job, look
+from rescind.commands.operator.calling import JobArgument, call, fetch_status, find_job
 from rescind.commands.options import COORDINATOR_DIR, PluginOption, StateOption, YesOption, confirm
 from rescind.output.terminal import JsonOption, errors_explained, live_progress, note, say, say_json
 from rescind_crypto.hashing import content_digest
@@ -15,25 +15,39 @@ if TYPE_CHECKING:
 
 
 def submit(
-    job: Annotated[Path, typer.Argument(metavar="JOB.yaml")],
+    job: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job file.")],
     silos: Annotated[
-        list[str] | None, typer.Option("--silo", metavar="NAME", help="Repeat. By default, all.")
+        list[str] | None,
+        typer.Option(
+            "--silo",
+            metavar="NAME",
+            help="A silo that takes part. Repeat it for each. By default, all that have joined.",
+        ),
     ] = None,
     dataset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="As registered. By default, the job's name.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The name under which the silos have registered the data. By default, the job's "
+            "name.",
+        ),
     ] = None,
     plugin: PluginOption = None,
     folder: StateOption = COORDINATOR_DIR,
     as_json: JsonOption = False,
 ) -> None:
-    """Submit a job for the silos to approve. `rescind plan` previews its cost."""
+    """Submit a job for the silos to approve.
+
+    It prints the job's digest. Training starts once every silo has run `rescind silo approve`. To
+    see the job's noise and privacy cost beforehand, run `rescind plan`.
+    """
     from rescind_learning.models.checkpoints import Checkpoints
     from rescind_learning.models.plugins import Plugins, read_code
     from rescind_learning.spec.loader import read_job_file, read_pretrained
 
     with errors_explained(as_json=as_json):
         spec, pretrained = read_pretrained(read_job_file(job), job)
-        code, before = read_code(spec.model, plugin), look(folder)
+        code, before = read_code(spec.model, plugin), fetch_status(folder)
         roster = sorted(
             set(silos or (s.name for s in before.silos if s.state in ("connected", "offline")))
         )
@@ -60,7 +74,10 @@ def submit(
 
 
 def follow(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
-    """Show a job's progress until it has nothing left to do. If it stalls, say why."""
+    """Show a job's progress until it has nothing left to do.
+
+    If the job stalls, it says why.
+    """
 
     async def watch(operator: "Operator") -> None:
         with live_progress() as show:
@@ -70,24 +87,34 @@ def follow(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
 
     with errors_explained():
         call(folder, watch)
-        found = find_job(look(folder), job)
+        found = find_job(fetch_status(folder), job)
     say(f"{job} has nothing left to do.")
     for line in filter(None, [found.ended_early, found.why]):
         say(line)
 
 
 def pause(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
-    """Stop training after the round under way."""
-    _steer(folder, job, "pause", "is paused. A round that has begun still ends")
+    """Pause a job's training after the current round.
+
+    Erasures from a model that is in service go on.
+    """
+    _steer(folder, job, "pause", "is paused. A round that has begun will still finish")
 
 
 def resume(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
-    """Go on after a pause or a stall, also with silos that were barred for failing."""
+    """Resume a job that is paused or stalled.
+
+    It also readmits the silos that were left out for failing.
+    """
     _steer(folder, job, "resume", "goes on")
 
 
 def cancel(job: JobArgument, yes: YesOption = False, folder: StateOption = COORDINATOR_DIR) -> None:
-    """End a job that is not in service, destroy its weights, and free its unspent budget."""
+    """Cancel a job whose model is not in service.
+
+    Every party destroys the job's weights, and its unspent privacy budget is freed. It cannot be
+    undone.
+    """
     with errors_explained():
         confirm(f"{job} cannot be resumed afterwards, and what it has spent stays spent.", yes=yes)
     _steer(folder, job, "cancel", "is cancelled")
@@ -96,22 +123,44 @@ def cancel(job: JobArgument, yes: YesOption = False, folder: StateOption = COORD
 def train(
     job: JobArgument,
     rounds: Annotated[
-        int, typer.Option("--to", metavar="ROUNDS", min=1, max=100_000, help="In all.")
+        int,
+        typer.Option(
+            "--to",
+            metavar="ROUNDS",
+            min=1,
+            max=100_000,
+            help="The total number of rounds to reach, including those already run.",
+        ),
     ],
     folder: StateOption = COORDINATOR_DIR,
 ) -> None:
-    """Train a model that is in service further. A private job needs training.spare_rounds."""
+    """Train a model that is in service for more rounds.
+
+    With differential privacy, the job file must have reserved budget for them in
+    training.spare_rounds.
+    """
     with errors_explained():
         call(folder, lambda operator: operator.train_further(job, rounds))
-        say(find_job(look(folder), job).on_training_to(rounds))
+        say(find_job(fetch_status(folder), job).on_training_to(rounds))
 
 
 def public_data(
-    job: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="As it was submitted.")],
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    job: Annotated[
+        Path, typer.Argument(metavar="JOB.yaml", help="The job file, as it was submitted.")
+    ],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", help="Public data with the job's input columns. It needs no labels."
+        ),
+    ],
     folder: StateOption = COORDINATOR_DIR,
 ) -> None:
-    """Give a job unlabelled public data, to distil on after a silo is erased."""
+    """Give a job unlabelled public data for distillation.
+
+    After a silo's updates have been subtracted from the model, the coordinator distils on this data
+    to recover accuracy.
+    """
     from rescind_learning.data.public_inputs import read_inputs
     from rescind_learning.spec.loader import read_job_file
 

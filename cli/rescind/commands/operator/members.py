@@ -1,4 +1,4 @@
-"""Silos and users."""
+"""Inviting and revoking silos, and managing the console's users."""
 
 import sys
 from functools import partial
@@ -14,12 +14,23 @@ from rescind_core.private_files import make_folder, write_private
 
 
 def invite(
-    silos: Annotated[list[str], typer.Argument(metavar="NAME...")],
-    out: Annotated[Path, typer.Option(metavar="FOLDER", help="For each NAME.invitation.")] = Path(),
-    hours: Annotated[int, typer.Option(min=1, help="For how long each holds.")] = 72,
+    silos: Annotated[
+        list[str], typer.Argument(metavar="NAME...", help="The names of the silos to invite.")
+    ],
+    out: Annotated[
+        Path,
+        typer.Option(metavar="FOLDER", help="The folder in which to write each NAME.invitation."),
+    ] = Path(),
+    hours: Annotated[
+        int, typer.Option(min=1, help="For how many hours an invitation is valid.")
+    ] = 72,
     folder: StateOption = COORDINATOR_DIR,
 ) -> None:
-    """Write a one-use invitation for each silo. A new one voids that silo's last."""
+    """Write an invitation file for each new silo.
+
+    The silo's administrator uses it with `rescind silo join`. It works once, for whoever holds it,
+    so pass it on privately. A new invitation for a silo makes its previous one invalid.
+    """
     from google.protobuf.json_format import MessageToJson
 
     from rescind_coordinator.rpc.client import Operator
@@ -34,11 +45,15 @@ def invite(
 
 
 def revoke(
-    silo: Annotated[str, typer.Argument(metavar="NAME")],
+    silo: Annotated[str, typer.Argument(metavar="NAME", help="The silo's name.")],
     yes: YesOption = False,
     folder: StateOption = COORDINATOR_DIR,
 ) -> None:
-    """Cut a silo off at once. What it added to a model stays until it is erased."""
+    """Revoke a silo's access to the coordinator, at once.
+
+    What it contributed stays in the models. To take that out, run `rescind operator propose JOB
+    erase silo:NAME`.
+    """
     with errors_explained():
         confirm(f"{silo} will need a new invitation to return.", yes=yes)
         call(folder, lambda operator: operator.revoke(silo))
@@ -46,18 +61,34 @@ def revoke(
 
 
 def set_user(
-    name: Annotated[str, typer.Argument(metavar="NAME")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="The name with which the user signs in.")
+    ],
     role: Annotated[
         str | None,
-        typer.Option("--role", metavar="ROLE", help="auditor, operator or administrator."),
+        typer.Option(
+            "--role",
+            metavar="ROLE",
+            help="auditor, operator or administrator. A new user needs one.",
+        ),
     ] = None,
-    sso: Annotated[bool, typer.Option("--sso", help="Single sign-on, and no password.")] = False,
+    sso: Annotated[
+        bool,
+        typer.Option("--sso", help="The user signs in by single sign-on, and has no password."),
+    ] = False,
     keep_password: Annotated[
-        bool, typer.Option("--keep-password", help="Change the role only.")
+        bool,
+        typer.Option(
+            "--keep-password", help="Change only the role, and do not ask for a password."
+        ),
     ] = False,
     folder: StateOption = COORDINATOR_DIR,
 ) -> None:
-    """Add or change a user of the console. It asks for the password, or reads a line."""
+    """Add or change a user of the web console.
+
+    It asks for the password. Without a terminal, it reads the password from the first line of
+    standard input.
+    """
     from rescind_proto import pb
 
     with errors_explained():
@@ -68,9 +99,12 @@ def set_user(
 
 
 def remove_user(
-    name: Annotated[str, typer.Argument(metavar="NAME")], folder: StateOption = COORDINATOR_DIR
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="The name with which the user signs in.")
+    ],
+    folder: StateOption = COORDINATOR_DIR,
 ) -> None:
-    """Remove a user of the console, and end their sessions."""
+    """Remove a user of the web console, and sign them out."""
     with errors_explained():
         call(folder, lambda operator: operator.remove_user(name))
     say(f"{name} is removed.")

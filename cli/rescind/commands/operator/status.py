@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rescind.commands.operator.calling import find_job, look
+from rescind.commands.operator.calling import fetch_status, find_job
 from rescind.commands.options import COORDINATOR_DIR, StateOption
 from rescind.output.terminal import JsonOption, errors_explained, say, say_json, say_section
 
@@ -13,44 +13,50 @@ if TYPE_CHECKING:
 
 
 def status(
-    job: Annotated[str | None, typer.Argument(metavar="[JOB]")] = None,
+    job: Annotated[
+        str | None,
+        typer.Argument(metavar="[JOB]", help="A job's name or digest, to show that job in full."),
+    ] = None,
     folder: StateOption = COORDINATOR_DIR,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what needs attention, the silos, the jobs and the users; or one job in full."""
+    """Show the state of the federation, or of one job.
+
+    Without JOB, it shows alerts, silos, privacy budgets, jobs and users. With JOB, it shows that
+    job's progress, approvals, models, requests and proposals.
+    """
     with errors_explained(as_json=as_json):
-        standing = look(folder)
-        found = find_job(standing, job) if job else None
+        overview = fetch_status(folder)
+        found = find_job(overview, job) if job else None
     if as_json:
-        say_json((found or standing).model_dump(mode="json"))
+        say_json((found or overview).model_dump(mode="json"))
     elif found:
         _show_job(found)
     else:
-        _show_all(standing)
+        _show_all(overview)
 
 
-def _show_all(standing: "Status") -> None:
-    from rescind.output.summary import BUDGETS, budget_line
+def _show_all(overview: "Status") -> None:
+    from rescind.output.summary import show_budgets
 
-    say(f"Coordinator at {standing.address}, with the fingerprint {standing.fingerprint}")
+    say(f"Coordinator at {overview.address}, with the fingerprint {overview.fingerprint}")
     say_section(
         "Needs attention",
-        [("!" if one.urgent else "-", " ".join(one.text.split())) for one in standing.concerns],
+        [("!" if one.urgent else "-", " ".join(one.text.split())) for one in overview.concerns],
     )
-    say_section("Silos", [(s.name, s.state, s.fingerprint or "") for s in standing.silos])
-    budgets = [(silo.name, budget_line(one)) for silo in standing.silos for one in silo.budgets]
-    say_section(BUDGETS, budgets)
+    say_section("Silos", [(s.name, s.state, s.fingerprint or "") for s in overview.silos])
+    show_budgets([((silo.name,), one) for silo in overview.silos for one in silo.budgets])
     say_section(
         "Jobs",
         [
             (job.name, job.state, f"{job.rounds} rounds" + ", ended early" * bool(job.ended_early))
-            for job in standing.jobs
+            for job in overview.jobs
         ],
     )
-    say_section("Users", [(user.name, user.role) for user in standing.users])
+    say_section("Users", [(user.name, user.role) for user in overview.users])
     say_section(
         "Latest actions",
-        [(f"{one.time:%Y-%m-%d %H:%M}", one.by, one.what) for one in standing.activity[:5]],
+        [(f"{one.time:%Y-%m-%d %H:%M}", one.by, one.what) for one in overview.activity[:5]],
     )
 
 
@@ -69,7 +75,7 @@ def _show_job(job: "JobView") -> None:
     say_section(
         f"{job.metric}, on the classes that remain",
         [(one.model[:12], one.label, figure(one.figure)) for one in job.quality]
-        or [("The current model has no figure.",)] * bool(job.versions),
+        or [("The current model has not been evaluated.",)] * bool(job.versions),
     )
     say_section("Models", [(one.model[:12], one.made_by, one.state) for one in job.versions])
     say_section(

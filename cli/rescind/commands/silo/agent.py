@@ -1,4 +1,4 @@
-"""Running the agent, and finding out what ails it."""
+"""Running the agent, and checking its health and its connection."""
 
 import asyncio
 from pathlib import Path
@@ -15,14 +15,23 @@ from rescind_core.errors import RescindError
 
 def run(
     invitation: Annotated[
-        Path | None, typer.Option("--join", metavar="FILE", help="Join first, if it never has.")
+        Path | None,
+        typer.Option(
+            "--join",
+            metavar="FILE",
+            help="An invitation to join with first, if this silo has not joined yet.",
+        ),
     ] = None,
     proxy: setup.ProxyOption = None,
     anchor: setup.AnchorOption = None,
     metrics: MetricsOption = None,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Run the agent. It dials out, and does only what this silo has approved."""
+    """Run the silo's agent, which trains on its data.
+
+    The agent connects out to the coordinator, and works only on jobs that this silo has approved.
+    It reconnects by itself, runs until Ctrl-C or SIGTERM, and logs JSON lines to standard error.
+    """
     daemon.end_quietly_until_started()
     from rescind import metrics as prometheus
     from rescind_silo.agent.daemon import Agent
@@ -50,10 +59,19 @@ def run(
 
 
 def health(
-    connected: Annotated[bool, typer.Option("--connected", help="Also require its link.")] = False,
+    connected: Annotated[
+        bool,
+        typer.Option(
+            "--connected",
+            help="Also fail unless the agent is connected and can answer the coordinator.",
+        ),
+    ] = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Say whether the agent runs. The status is 0 if it does."""
+    """Check that the agent is running.
+
+    The exit status is 0 if it is.
+    """
     from rescind_silo.agent.heartbeat import Heartbeat
 
     with errors_explained():
@@ -67,7 +85,11 @@ def health(
 
 
 def doctor(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
-    """Find out why this silo cannot work with its coordinator."""
+    """Find out why this silo cannot reach its coordinator.
+
+    It checks the network, TLS, this silo's certificate, the versions, the clocks, the ledger and
+    the data files, and stops at the first fault.
+    """
     from rescind_silo.client.doctor import Fault, examine
     from rescind_silo.storage.state_dir import StateDir
 

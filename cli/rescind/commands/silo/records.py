@@ -14,7 +14,7 @@ from rescind.commands.options import (
     require_new,
     write_out,
 )
-from rescind.commands.silo import desk, requests
+from rescind.commands.silo import local_state, requests
 from rescind.output.terminal import errors_explained, say, say_table
 from rescind_core import clock
 from rescind_core.errors import InputError
@@ -24,18 +24,23 @@ if TYPE_CHECKING:
     from rescind_silo.storage.state_dir import StateDir
 
 _SHOWN = ("dataset", "job", "purpose", "reason", "peer", "silo", "request", "command", "code")
-Backup = Annotated[Path, typer.Argument(metavar="FILE.zip")]
 
 
 def ledger(
-    last: Annotated[int, typer.Option(metavar="N", min=1, help="How many entries.")] = 50,
+    last: Annotated[
+        int, typer.Option(metavar="N", min=1, help="How many of the latest entries to show.")
+    ] = 50,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Show the ledger's latest entries. `export` gives all of it, with a report."""
+    """Show the latest entries of this silo's ledger.
+
+    The ledger is the signed record of every approval, privacy charge, request and refusal. `rescind
+    silo export` writes all of it, with a report.
+    """
     from rescind_ledger.entries.chain import read_record
 
     with errors_explained():
-        state_dir = desk.administrator(folder).state_dir
+        state_dir = local_state.administrator(folder).state_dir
         with state_dir.journal.open() as ledger:
             lines = state_dir.journal.text(after=max(0, len(ledger.heads) - last)).splitlines()
     records = (read_record(line, state_dir.identity.public) for line in lines)
@@ -48,7 +53,11 @@ def ledger(
 
 
 def export(out: OutOption, folder: StateOption = SILO_DIR) -> None:
-    """Write this silo's own signed export. It needs no coordinator."""
+    """Write this silo's own compliance export.
+
+    It holds the ledger, the approved jobs, the erasure certificates and a PDF report, and `rescind
+    verify` checks it. It needs no coordinator.
+    """
     from rescind_ledger.export import layout as layout
     from rescind_ledger.export.tables import certificate_files
     from rescind_report import completed
@@ -56,7 +65,7 @@ def export(out: OutOption, folder: StateOption = SILO_DIR) -> None:
 
     with errors_explained():
         require_new(out)
-        state_dir = desk.administrator(folder).state_dir
+        state_dir = local_state.administrator(folder).state_dir
         with state_dir.journal.open() as ledger:
             files = {layout.ledger_file(state_dir.name): state_dir.journal.text()}
             files |= {layout.job_file(job): state_dir.job_document(job) for job in ledger.approvals}
@@ -66,51 +75,89 @@ def export(out: OutOption, folder: StateOption = SILO_DIR) -> None:
     say(f"Wrote {out}. Its report is report.pdf, and `rescind verify` checks it all.")
 
 
-def backup(out: Backup, folder: StateOption = SILO_DIR) -> None:
-    """Write this silo's state to one file, while the agent runs or is stopped."""
-    from rescind_silo.admin import backup as recovery
+def backup(
+    out: Annotated[Path, typer.Argument(metavar="FILE.zip", help="The new file to write.")],
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Write this silo's state to one file.
+
+    It works whether the agent is running or stopped. The file holds the silo's private keys, and no
+    rows of data.
+    """
+    from rescind_silo.admin import backup as silo_backup
 
     with errors_explained():
         require_new(out)
-        backups.write_backup(out, "silo", recovery.back_up(desk.administrator(folder).state_dir))
+        backups.write_backup(
+            out, "silo", silo_backup.back_up(local_state.administrator(folder).state_dir)
+        )
     say(f"Wrote {out}. It holds this silo's private keys, and no rows.")
 
 
 def restore(
-    file: Backup,
-    anchor: Annotated[Path | None, typer.Option(metavar="FOLDER", help="If it has moved.")] = None,
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE.zip", help="A file from `rescind silo backup`.")
+    ],
+    anchor: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="The anchor's folder, if it has moved since the backup."
+        ),
+    ] = None,
     lost: Annotated[
-        bool, typer.Option("--anchor-lost", help="Go by the coordinator's word.")
+        bool,
+        typer.Option(
+            "--anchor-lost",
+            help="Restore although the anchor is lost, and trust that the coordinator's copy of "
+            "the ledger is complete.",
+        ),
     ] = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Make a new state folder from a backup, and win back what happened after it."""
-    from rescind_silo.admin import backup as recovery
+    """Create a new state folder from a backup.
+
+    It then recovers the ledger entries that came after the backup, from the coordinator and from
+    the anchor: the copy of the ledger that `rescind silo join` set up outside the state folder.
+    """
+    from rescind_silo.admin import backup as silo_backup
 
     with errors_explained():
         backups.require_no_state(folder)
         files = backups.read_backup(file, "silo")
-        _reconcile(recovery.restore(files, folder, anchor, anchor_lost=lost))
+        _reconcile(silo_backup.restore(files, folder, anchor, anchor_lost=lost))
     say("Never start an agent from the earlier folder again: the two would cut each other off.")
     if lost:
-        say("This rests on the coordinator's word. Check the steward's records for later erasures.")
+        say(
+            "Only the coordinator vouches that the ledger is complete. Look in your own records "
+            "for erasures after the backup, and file any that are missing with `rescind silo "
+            "erase`."
+        )
 
 
 def reconcile(
     request: Annotated[
-        str | None, typer.Option(metavar="ID", help="A request that lacks its person.")
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="A request whose person was lost in a restore. `rescind silo status` lists them.",
+        ),
     ] = None,
-    person: Annotated[str | None, typer.Option(metavar="ID", help="Whom it was for.")] = None,
+    person: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="The id of the person whom that request was for."),
+    ] = None,
     absent: requests.Absent = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Take back the entries that a restore has lost, from the anchor and the coordinator.
+    """Recover the ledger entries that a restore has lost.
 
-    If the anchor is lost too, give each request its person again, with --request and --person.
+    Stop the agent first. The entries come from the anchor and the coordinator. If the anchor is
+    lost too, the silo cannot tell whom a recovered request was for, and the dataset stays frozen
+    until you say so with --request and --person.
     """
     with errors_explained():
-        own = desk.administrator(folder)
-        state_dir = own.state_dir
+        admin = local_state.administrator(folder)
+        state_dir = admin.state_dir
         if request is None and person is None:
             _reconcile(state_dir)
             return
@@ -118,22 +165,25 @@ def reconcile(
             filed = ledger.requests.get(request or "") or ledger.restrictions.get(request or "")
         if not (filed and person):
             raise InputError(
-                "--request needs the id of a request, and --person.",
-                "`rescind silo status` lists them.",
+                "--request must name a request of this silo, and needs --person with it.",
+                "`rescind silo status` lists the requests and their ids.",
             )
         if not absent:
-            requests.require_known(own, filed.dataset, [person])
-        own.requests(filed.dataset).match(filed.request, person)
+            requests.require_known(admin, filed.dataset, [person])
+        admin.requests(filed.dataset).match(filed.request, person)
         _show_what_is_frozen(state_dir)
 
 
 def _reconcile(state_dir: "StateDir") -> None:
-    from rescind_silo.admin import backup as recovery
+    from rescind_silo.admin import backup as silo_backup
 
-    done = asyncio.run(recovery.reconcile(state_dir))
+    done = asyncio.run(silo_backup.reconcile(state_dir))
     say(f"Entries won back: {done.entries}.")
     if not done.asked_the_coordinator:
-        say("The coordinator could not be asked. If it holds more, the agent will stop and say so.")
+        say(
+            "The coordinator could not be reached. If it holds more entries, the agent will stop "
+            "working and say so."
+        )
     _show_what_is_frozen(state_dir)
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from rescind.commands.options import SILO_DIR, StateOption, YesOption, confirm
-from rescind.commands.silo import desk
+from rescind.commands.options import METHOD_NAMES, SILO_DIR, StateOption, YesOption, confirm
+from rescind.commands.silo import local_state
 from rescind.output.terminal import errors_explained, note, say
 from rescind_core.errors import InputError, RescindError
 
@@ -20,16 +20,31 @@ if TYPE_CHECKING:
 Persons = Annotated[
     list[str] | None,
     typer.Option(
-        "--person", metavar="ID", help="Repeat. With -, ids are read from standard input."
+        "--person",
+        metavar="ID",
+        help="A person's id, as the data has it. Repeat it for several. Give - to read ids from "
+        "standard input, one on each line, which keeps them out of the shell's history.",
     ),
 ]
-Class = Annotated[str | None, typer.Option("--class", metavar="LABEL", help="As a job names it.")]
+Class = Annotated[
+    str | None,
+    typer.Option("--class", metavar="LABEL", help="A class of the label, by its name in the job."),
+]
 JobOption = Annotated[
-    str | None, typer.Option("--job", metavar="NAME", help="Whose class, if jobs differ on it.")
+    str | None,
+    typer.Option(
+        "--job",
+        metavar="NAME",
+        help="The job whose class you mean. It is needed only if jobs define that class "
+        "differently.",
+    ),
 ]
 Absent = Annotated[
     bool,
-    typer.Option("--even-if-absent", help="File it for an id that the data lacks, or respells."),
+    typer.Option(
+        "--even-if-absent",
+        help="File the request even if the data has no such id, or spells it differently.",
+    ),
 ]
 _FINAL = "An erasure cannot be undone."
 _LISTED = 50
@@ -39,18 +54,34 @@ def erase(
     persons: Persons = None,
     label: Class = None,
     silo: Annotated[
-        str | None, typer.Option(metavar="NAME", help="This one, or one that is gone.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="A whole silo: this one, which then leaves its jobs for good, or another that "
+            "is gone.",
+        ),
     ] = None,
     method: Annotated[
-        str, typer.Option(metavar="NAME", help="See docs/reference/erasure-methods.md.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help=f"The unlearning method: {METHOD_NAMES}. See docs/reference/erasure-methods.md.",
+        ),
     ] = "auto",
-    dataset: desk.DatasetOption = None,
+    dataset: local_state.DatasetOption = None,
     job: JobOption = None,
     absent: Absent = False,
     yes: YesOption = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Take persons, a class or a silo out of every model of a dataset."""
+    """Erase persons, a class or a silo from a dataset's models.
+
+    Give one of --person, --class and --silo. The rows are out of use here at once. Each job then
+    runs an unlearning method if it can, and issues a certificate that says what was done and what
+    is guaranteed. It cannot be undone. To erase a class, every silo must file the same request.
+
+    Example: rescind silo erase --person P-1042
+    """
     from rescind.targets import read_method
 
     with errors_explained():
@@ -58,30 +89,34 @@ def erase(
             raise InputError(
                 "It is not clear what to erase.", "Give one of --person, --class and --silo."
             )
-        chosen, own = read_method(method), desk.administrator(folder)
-        dataset = desk.the_dataset(own.state_dir, dataset)
+        chosen, admin = read_method(method), local_state.administrator(folder)
+        dataset = local_state.chosen_dataset(admin.state_dir, dataset)
         if silo is None:
-            _file(own, dataset, "erase", persons, label, job, chosen, yes=yes, checked=not absent)
+            _file(admin, dataset, "erase", persons, label, job, chosen, yes=yes, checked=not absent)
             return
-        _say_what_follows(own, dataset, "silo", restricts=False)
+        _say_what_follows(admin, dataset, "silo", restricts=False)
         confirm(f"{_FINAL} {silo} leaves every job on {dataset} for good.", yes=yes)
-        _conclude(own, [own.requests(dataset).erase_silo(silo, chosen)])
+        _conclude(admin, [admin.requests(dataset).erase_silo(silo, chosen)])
 
 
 def restrict(
     persons: Persons = None,
     label: Class = None,
-    dataset: desk.DatasetOption = None,
+    dataset: local_state.DatasetOption = None,
     job: JobOption = None,
     absent: Absent = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Take persons or a class out of use, so that it can be lifted. `erase` seals it."""
+    """Take persons or a class out of use, reversibly.
+
+    A restriction destroys nothing. `rescind silo lift` undoes it, and `rescind silo erase` turns it
+    into an erasure.
+    """
     with errors_explained():
-        own = desk.administrator(folder)
+        admin = local_state.administrator(folder)
         _file(
-            own,
-            desk.the_dataset(own.state_dir, dataset),
+            admin,
+            local_state.chosen_dataset(admin.state_dir, dataset),
             "restrict",
             persons,
             label,
@@ -93,62 +128,88 @@ def restrict(
 def lift(
     persons: Persons = None,
     label: Class = None,
-    dataset: desk.DatasetOption = None,
+    dataset: local_state.DatasetOption = None,
     job: JobOption = None,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Undo a restriction."""
+    """Undo a restriction, so that the rows are used again."""
     with errors_explained():
-        own = desk.administrator(folder)
-        _file(own, desk.the_dataset(own.state_dir, dataset), "lift", persons, label, job)
+        admin = local_state.administrator(folder)
+        _file(
+            admin, local_state.chosen_dataset(admin.state_dir, dataset), "lift", persons, label, job
+        )
 
 
 def accept(
-    id: Annotated[str, typer.Argument(metavar="ID", help="As `status` shows it.")],
+    id: Annotated[
+        str,
+        typer.Argument(metavar="ID", help="The proposal's id, as `rescind silo status` shows it."),
+    ],
     yes: YesOption = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Sign the request that the operator has proposed."""
+    """Sign a request that the operator has proposed.
+
+    It first says what the erasure or restriction would cost each job, and asks.
+    """
     from rescind_silo.admin import inbox
 
     with errors_explained():
-        own = desk.administrator(folder)
-        if (proposal := asyncio.run(inbox.fetch(own.state_dir)).proposals.get(id)) is None:
+        admin = local_state.administrator(folder)
+        if (proposal := asyncio.run(inbox.fetch(admin.state_dir)).proposals.get(id)) is None:
             raise InputError(
                 f"No open proposal has the id {id}.",
                 "Take it from `rescind silo status` here, and not from the operator's list.",
             )
-        for text in inbox.consequences_of(own.state_dir, proposal):
+        for text in inbox.consequences_of(admin.state_dir, proposal):
             note(text)
         final = f" {_FINAL}" * (proposal.action == "erase")
-        confirm(f"This will {inbox.describe(own.state_dir, proposal)}.{final}", yes=yes)
-        _conclude(own, [inbox.accept(own.state_dir, proposal)])
+        confirm(f"This will {inbox.describe(admin.state_dir, proposal)}.{final}", yes=yes)
+        _conclude(admin, [inbox.accept(admin.state_dir, proposal)])
 
 
 def receipt(
-    persons: Persons = None, dataset: desk.DatasetOption = None, folder: StateOption = SILO_DIR
+    persons: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--person",
+            metavar="ID",
+            help="The erased person's id, or - to read it from standard input.",
+        ),
+    ] = None,
+    dataset: local_state.DatasetOption = None,
+    folder: StateOption = SILO_DIR,
 ) -> None:
-    """Print the receipt to pass to an erased person."""
+    """Print the receipt to pass to an erased person.
+
+    It says in plain words what was done and what is guaranteed. It is ready once a model's erasure
+    has been certified.
+    """
     with errors_explained():
-        own, ids = desk.administrator(folder), _ids(persons)
-        filing = own.requests(desk.the_dataset(own.state_dir, dataset))
+        admin, ids = local_state.administrator(folder), _ids(persons)
+        filing = admin.requests(local_state.chosen_dataset(admin.state_dir, dataset))
         if len(ids) != 1 or not filing.is_erased(ids[0]):
             raise InputError(
-                "No erasure was filed for that one person.", "Give --person once, and check the id."
+                "No erasure was filed for that one person.",
+                "Give --person once, with the id that you gave to `rescind silo erase`.",
             )
         if (path := filing.receipt(ids[0])) is None:
             raise RescindError(
                 "The person's rows are out of use, but no model has been certified yet.",
-                "Try again later. If no job was approved before the request, no model had them.",
+                "Run it again once `rescind silo status` shows a receipt. If no job was approved "
+                "before the request, no model was trained on them.",
             )
     say(path.read_text("utf-8").strip())
 
 
-def require_known(own: "Administrator", dataset: str, ids: list[str]) -> None:
-    """A mistyped id would get a true-looking receipt, and leave the real person in."""
+def require_known(admin: "Administrator", dataset: str, ids: list[str]) -> None:
+    """Raise unless the dataset has each id, exactly as it is spelt.
+
+    A mistyped id would get a receipt that looks true, and leave the real person in the model.
+    """
     remedy = "If the rows were deleted and the id is right, pass --even-if-absent."
     try:
-        found = own.extracts(dataset).look_up(ids)
+        found = admin.extracts(dataset).look_up(ids)
     except InputError as error:
         raise InputError(
             f"The ids cannot be checked. {error.cause}", f"{error.remedy} {remedy}"
@@ -157,7 +218,7 @@ def require_known(own: "Administrator", dataset: str, ids: list[str]) -> None:
         which = "that id" if len(ids) == 1 else f"the ids in these places of your list: {absent}"
         raise InputError(
             f"Nothing was filed, as {dataset} has nobody with {which}.",
-            f"Give each id alone and as the data has it. {remedy}",
+            f"Give one id to each --person, as the data has it. {remedy}",
         )
     if respelt := _places(not one.is_exact for one in found):
         which = "that id" if len(ids) == 1 else f"the ids in these places of your list: {respelt}"
@@ -175,16 +236,16 @@ def _places(marked: Iterable[bool]) -> str:
 
 
 def _say_what_follows(
-    own: "Administrator", dataset: str, scope: "Scope", *, restricts: bool
+    admin: "Administrator", dataset: str, scope: "Scope", *, restricts: bool
 ) -> None:
     from rescind_silo.admin import inbox
 
-    for text in inbox.consequences(own.state_dir, dataset, scope, restricts=restricts):
+    for text in inbox.consequences(admin.state_dir, dataset, scope, restricts=restricts):
         note(text)
 
 
 def _file(
-    own: "Administrator",
+    admin: "Administrator",
     dataset: str,
     action: Literal["erase", "restrict", "lift"],
     persons: list[str] | None,
@@ -197,39 +258,42 @@ def _file(
 ) -> None:
     if bool(persons) == (label is not None):
         raise InputError(f"It is not clear what to {action}.", "Give either --person or --class.")
-    filing = own.requests(dataset)
+    filing = admin.requests(dataset)
     if label is not None:
-        data, name = _class(_layouts(own, dataset, job), label)
+        data, name = _class(_data_sections(admin, dataset, job), label)
         if action != "lift":
-            _say_what_follows(own, dataset, "class", restricts=action == "restrict")
+            _say_what_follows(admin, dataset, "class", restricts=action == "restrict")
         confirm(f"{_FINAL} It takes the class {name!r} out once every silo has filed it.", yes=yes)
         by_class = {"restrict": filing.restrict_class, "lift": filing.lift_class}.get(action)
         _conclude(
-            own, [by_class(data, name) if by_class else filing.erase_class(data, name, method)]
+            admin, [by_class(data, name) if by_class else filing.erase_class(data, name, method)]
         )
         return
     ids = _ids(persons)
     if checked:
-        require_known(own, dataset, ids)
+        require_known(admin, dataset, ids)
     if action == "restrict":
-        _say_what_follows(own, dataset, "person", restricts=True)
-    unit = own.state_dir.registration(dataset).unit
+        _say_what_follows(admin, dataset, "person", restricts=True)
+    unit = admin.state_dir.registration(dataset).unit
     confirm(f"{_FINAL} {unit.title()}s to be erased: {len(ids)}.", yes=yes)
     by_person = {"restrict": filing.restrict_persons, "lift": filing.lift_persons}.get(action)
-    _conclude(own, by_person(ids) if by_person else filing.erase_persons(ids, method))
+    _conclude(admin, by_person(ids) if by_person else filing.erase_persons(ids, method))
 
 
-def _conclude(own: "Administrator", new: list[bool]) -> None:
-    desk.hand_over(own.state_dir)
-    old = f" {new.count(False)} changed nothing, as that was so before." * (not all(new))
+def _conclude(admin: "Administrator", new: list[bool]) -> None:
+    local_state.sync_ledger(admin.state_dir)
+    old = f" {new.count(False)} changed nothing, being already so." * (not all(new))
     say(
-        f"Filed: {sum(new)}.{old} It holds here at once, and `rescind silo status` shows "
-        "what follows."
+        f"Filed: {sum(new)}.{old} It holds at this silo at once, and `rescind silo status` shows "
+        "its progress."
     )
 
 
 def _ids(persons: list[str] | None) -> list[str]:
-    """From standard input, they reach neither the shell's history nor the list of processes."""
+    """Return the ids of --person, which for `-` are read from standard input.
+
+    That keeps them out of the shell's history and the list of processes.
+    """
     if persons == ["-"]:
         try:
             persons = sys.stdin.buffer.read().decode("utf-8-sig").splitlines()
@@ -242,26 +306,29 @@ def _ids(persons: list[str] | None) -> list[str]:
     if not ids or any(c < " " and c != "\t" for id in ids if not id.isprintable() for c in id):
         raise InputError(
             "There is no id, or one holds a character that cannot be seen.",
-            "Give one on each line, as UTF-8 text.",
+            "Give --person an id, or give `--person -` UTF-8 text with one id on each line.",
         )
     return ids
 
 
-def _layouts(own: "Administrator", dataset: str, job: str | None) -> "list[Data]":
-    with own.state_dir.journal.open() as ledger:
+def _data_sections(admin: "Administrator", dataset: str, job: str | None) -> "list[Data]":
+    with admin.state_dir.journal.open() as ledger:
         jobs = [
             d
             for d, one in ledger.approvals.items()
             if one.dataset == dataset and job in (None, one.job)
         ]
-    return [own.state_dir.job(digest).spec.data for digest in jobs if own.state_dir.has_job(digest)]
+    return [
+        admin.state_dir.job(digest).spec.data for digest in jobs if admin.state_dir.has_job(digest)
+    ]
 
 
-def _class(layouts: "list[Data]", label: str) -> "tuple[Data, str]":
+def _class(sections: "list[Data]", label: str) -> "tuple[Data, str]":
+    """Return the class that --class means: a job's data section, and the class's name in it."""
     from rescind_learning.spec.cells import Vocabulary
 
     found = {}
-    for data in layouts:
+    for data in sections:
         names = list(data.label.classes)
         if (index := Vocabulary([name] for name in names).find(label)) is not None:
             found[data.label_column, names[index], data.label.classes[names[index]]] = (
@@ -269,7 +336,7 @@ def _class(layouts: "list[Data]", label: str) -> "tuple[Data, str]":
                 names[index],
             )
     if len(found) != 1:
-        known = ", ".join(sorted({name for data in layouts for name in data.label.classes}))
+        known = ", ".join(sorted({name for data in sections for name in data.label.classes}))
         raise InputError(
             f"Approved jobs differ on the class {label!r}."
             if found

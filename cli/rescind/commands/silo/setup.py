@@ -8,29 +8,47 @@ from typing import Annotated
 import typer
 
 from rescind.commands.options import SILO_DIR, StateOption, YesOption, confirm
-from rescind.commands.silo import desk
+from rescind.commands.silo import local_state
 from rescind.output.terminal import errors_explained, note, say, say_table
 from rescind.output.units import ROW_UNIT
 from rescind_core.errors import InputError
 from rescind_core.kinds.risks import RISKS
 
-Switches = Annotated[list[str] | None, typer.Option(metavar="WHAT", help=", ".join(RISKS) + ".")]
+_RISK_NAMES = ", ".join(RISKS)
 ProxyOption = Annotated[
-    str | None, typer.Option(metavar="URL", envvar="RESCIND_PROXY", help="Join through this proxy.")
+    str | None,
+    typer.Option(
+        metavar="URL",
+        envvar="RESCIND_PROXY",
+        help="An HTTP proxy through which to reach the coordinator, as http://HOST:PORT. It is "
+        "stored when the silo joins.",
+    ),
 ]
 AnchorOption = Annotated[
     Path | None,
-    typer.Option(metavar="FOLDER", envvar="RESCIND_ANCHOR", help="Not backed up. Else DIR-anchor."),
+    typer.Option(
+        metavar="FOLDER",
+        envvar="RESCIND_ANCHOR",
+        help="The folder for the anchor: a second copy of the ledger, which shows what a "
+        "restored backup lacks. Keep it out of all backups. By default, DIR-anchor.",
+    ),
 ]
 
 
 def join(
-    invitation: Annotated[Path, typer.Argument(metavar="FILE.invitation")],
+    invitation: Annotated[
+        Path,
+        typer.Argument(metavar="FILE.invitation", help="The file from `rescind operator invite`."),
+    ],
     proxy: ProxyOption = None,
     anchor: AnchorOption = None,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Make this silo's keys, and get its certificate. The keys never leave it."""
+    """Join a coordinator, with the operator's invitation.
+
+    It creates this silo's state folder and keys, and gets a TLS certificate. The private keys are
+    never sent. A silo that has joined before gets a new certificate, and keeps all else.
+    """
     from rescind_crypto.identity import PublicIdentity
     from rescind_silo.client import enrolment
 
@@ -38,7 +56,7 @@ def join(
         invited, folder = enrolment.read_invitation(invitation), folder.resolve()
         anchor = anchor or folder.with_name(f"{folder.name}-anchor")
         state_dir = asyncio.run(enrolment.join(folder, invited, proxy, anchor))
-        desk.hand_over(state_dir)
+        local_state.sync_ledger(state_dir)
     say(f"{state_dir.name} has joined the coordinator at {invited.address}.")
     say_table(
         ("this silo's fingerprint", state_dir.identity.public.fingerprint),
@@ -49,24 +67,68 @@ def join(
 
 
 def register(
-    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="The same name at every silo.")],
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The data, or a site file.")],
+    dataset: Annotated[
+        str,
+        typer.Argument(
+            metavar="DATASET", help="A name for the dataset. Every silo must use the same one."
+        ),
+    ],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", help="The data, or a site file that says where and how to read it."
+        ),
+    ],
     person: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The id column, as jobs name it.")
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="The column that holds each person's id, by its name in the jobs.",
+        ),
     ] = None,
     rows: Annotated[
-        bool, typer.Option("--rows", help="The unit is the row, known by its number.")
+        bool,
+        typer.Option(
+            "--rows",
+            help="The data has no id column: protect and erase single rows, by their number. The "
+            "file must then never change.",
+        ),
     ] = False,
-    epsilon: Annotated[float | None, typer.Option(help="The cap, over all jobs.")] = None,
-    delta: Annotated[float | None, typer.Option(help="1e-5 by default. It is final.")] = None,
-    unbounded: Annotated[bool, typer.Option("--unbounded", help="No cap. It is final.")] = False,
+    epsilon: Annotated[
+        float | None,
+        typer.Option(
+            help="The dataset's privacy budget: the most ε that all jobs together may spend."
+        ),
+    ] = None,
+    delta: Annotated[
+        float | None,
+        typer.Option(help="The budget's δ, 1e-5 by default. It cannot be changed later."),
+    ] = None,
+    unbounded: Annotated[
+        bool,
+        typer.Option(
+            "--unbounded",
+            help="Set no privacy budget, in place of --epsilon. It cannot be changed later.",
+        ),
+    ] = False,
     columns: Annotated[
-        str | None, typer.Option(metavar="A,B,...", help="The job's data.columns, if it has them.")
+        str | None,
+        typer.Option(
+            metavar="A,B,...",
+            help="For a file with no header, its columns' names, as the job's data.columns lists "
+            "them.",
+        ),
     ] = None,
     yes: YesOption = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Register a dataset with its privacy cap. Run it again for a new file or a new ε."""
+    """Register a dataset, and set its privacy budget.
+
+    Give --person or --rows, and --epsilon or --unbounded. No data leaves the silo until you approve
+    a job. Run it again to change the file's path or ε.
+
+    Example: rescind silo register heart heart.csv --person id --epsilon 8
+    """
     from rescind_crypto.randomness import LEAST_DELTA
     from rescind_learning.spec.fields import is_dataset_name
     from rescind_ledger.accounting.rdp import bound_for, fits
@@ -75,22 +137,26 @@ def register(
     with errors_explained():
         if bool(person) == rows:
             raise InputError(
-                "It is not clear who a person is.", "Give either --person COLUMN or --rows."
+                "It is not clear which rows belong to one person.",
+                "Give either --person COLUMN or --rows.",
             )
         if (epsilon is None) != unbounded or not 0 < (1 if epsilon is None else epsilon) <= 1000:
             raise InputError(
-                "The dataset needs one cap.",
-                "Give --epsilon above 0 and up to 1000, or --unbounded.",
+                "The dataset needs exactly one valid privacy budget.",
+                "Give either --epsilon, above 0 and up to 1000, or --unbounded.",
             )
         if delta is not None and not 0 < delta <= 0.01:
             raise InputError(
-                f"δ cannot be {delta:g}.", "Keep it well below one over the number of persons."
+                f"δ cannot be {delta:g}.",
+                "Give --delta a value above 0 and up to 0.01, and well below one over the number "
+                "of persons.",
             )
         if not is_dataset_name(dataset):
             raise InputError(
-                "That cannot be a dataset's name.", "Use up to 100 printable characters."
+                "That cannot be a dataset's name.",
+                "Give DATASET a name of up to 100 printable characters.",
             )
-        silo = desk.administrator(folder)
+        silo = local_state.administrator(folder)
         silo.state_dir.connection()
         with silo.state_dir.journal.open() as ledger:
             earlier = ledger.datasets[dataset].cap if dataset in ledger.datasets else None
@@ -98,17 +164,22 @@ def register(
         if delta is not None and delta < LEAST_DELTA and not earlier:  # A stored cap keeps its δ.
             raise InputError(
                 f"The noise cannot honour δ = {delta:g}.",
-                f"Give at least {LEAST_DELTA:g}. A job that trains many weights needs more.",
+                f"Give --delta at least {LEAST_DELTA:g}. A job that trains many weights needs "
+                "more.",
             )
         cap = (
             bound_for(epsilon=epsilon, delta=delta or (earlier.delta if earlier else 1e-5))
             if epsilon
             else None
         )
-        if cap and earlier:  # The filter holds only at the order that it began with.
+        if cap and earlier:  # The Rényi filter is valid only at the order that it began with.
             cap = cap.model_copy(update={"order": earlier.order})
             if cap.epsilon < earlier.epsilon and not fits(promised, cap):
-                confirm("That cap stops approved jobs, and their erasures' repairs too.", yes=yes)
+                confirm(
+                    "That budget is too small for the approved jobs. It stops their training, "
+                    "and the unlearning for their erasures too.",
+                    yes=yes,
+                )
         header = tuple(map(str.strip, columns.split(","))) if columns else None
         new, datasets = (
             describe_without_a_job(file, person, header),
@@ -117,26 +188,34 @@ def register(
         same = [name for name, known in datasets.items() if known.extract == new.extract]
         if same and dataset not in datasets:
             confirm(
-                f"{file} is registered as {same[0]}. Under a second name its persons get a second "
-                "cap, and an erasure covers one name only.",
+                f"{file} is registered as {same[0]}. Under a second name, its persons get a "
+                "second cap on ε that adds to the first, and an erasure covers only one of the "
+                "names.",
                 yes=yes,
             )
         silo.register(dataset, new, cap=cap)
-        desk.hand_over(silo.state_dir)
+        local_state.sync_ledger(silo.state_dir)
         try:
             silo.extracts(dataset).refresh()
         except InputError as error:
             note(f"Note: {error}")
-    limit = f"a cap of ε = {cap.epsilon:g} at δ = {cap.delta:g}" if cap else "no cap"
+    limit = f"a budget of ε = {cap.epsilon:g} at δ = {cap.delta:g}" if cap else "no privacy budget"
     say(f"{dataset} is registered, with {limit}. Nothing leaves it until you approve a job.")
     if new.unit == "row":
         say(ROW_UNIT)
 
 
 def accept_extract(
-    dataset: desk.DatasetOption = None, yes: YesOption = False, folder: StateOption = SILO_DIR
+    dataset: local_state.DatasetOption = None,
+    yes: YesOption = False,
+    folder: StateOption = SILO_DIR,
 ) -> None:
-    """Take in an extract that has lost many persons, or whose ids are in doubt."""
+    """Accept a new version of the data that was refused.
+
+    The silo compares each new extract (a new export of a dataset's file) with the last. It refuses
+    one that lacks many persons or has ambiguous ids, because erased persons could return under new
+    ids. This command shows the reason and asks whether to use it anyway.
+    """
 
     def overrule(cause: str) -> bool:
         note(cause)
@@ -148,8 +227,8 @@ def accept_extract(
         return True
 
     with errors_explained():
-        silo = desk.administrator(folder)
-        dataset = desk.the_dataset(silo.state_dir, dataset)
+        silo = local_state.administrator(folder)
+        dataset = local_state.chosen_dataset(silo.state_dir, dataset)
         silo.extracts(dataset).refresh(overrule)
         faults = silo.faults(dataset)
     for fault in faults:
@@ -158,20 +237,44 @@ def accept_extract(
 
 
 def policy(
-    allow: Switches = None,
-    forbid: Switches = None,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WHAT", help=f"A risk to accept: {_RISK_NAMES}. Repeat it for several."
+        ),
+    ] = None,
+    forbid: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WHAT",
+            help="A risk to forbid again, named as for --allow. Repeat it for several.",
+        ),
+    ] = None,
     allow_plugin: Annotated[
-        str | None, typer.Option(metavar="NAME=FILE.py", help="Let this code run beside the data.")
+        str | None,
+        typer.Option(
+            metavar="NAME=FILE.py",
+            help="Let jobs run this model code on this silo's data. NAME is the plug-in's name "
+            "in the job. Read the file first.",
+        ),
     ] = None,
     forbid_plugin: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Remove it again.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Forbid a plug-in again, and delete this silo's copy of it."
+        ),
     ] = None,
     device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:0.")
+        str | None,
+        typer.Option(metavar="NAME", help="The device to train on: auto, cpu, cuda or cuda:0."),
     ] = None,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Show or change what this silo allows. By default it allows none of these."""
+    """Show or change which risks this silo accepts.
+
+    By default it accepts none of them, and runs no plug-in. Without options, it shows the policy
+    and explains each risk.
+    """
     from rescind_core.file_errors import explained
 
     with errors_explained():
@@ -180,16 +283,18 @@ def policy(
             raise InputError(
                 f"There is no setting {min(unknown)!r}.", f"Choose from {', '.join(RISKS)}."
             )
-        silo = desk.administrator(folder)
+        silo = local_state.administrator(folder)
         plugins = dict(silo.policy().plugins)
         if forbid_plugin and plugins.pop(forbid_plugin, None) is None:
             raise InputError(
-                f"No plug-in {forbid_plugin!r} is allowed.", "Check the name's spelling."
+                f"No plug-in {forbid_plugin!r} is allowed.",
+                "`rescind silo policy` lists the plug-ins that are allowed.",
             )
         name, _, path = (allow_plugin or "").partition("=")
         if allow_plugin and not (name and path):
             raise InputError(
-                "--allow-plugin is not NAME=FILE.", "Use the name that the job gives it."
+                "--allow-plugin is not NAME=FILE.",
+                "Write --allow-plugin NAME=FILE.py, with the name that the job gives the plug-in.",
             )
         with explained(file := Path(path).expanduser()):
             code = file.read_bytes() if allow_plugin else None
@@ -211,13 +316,25 @@ def policy(
 
 
 def pin(
-    peer: Annotated[str, typer.Argument(metavar="SILO")],
-    fingerprint: Annotated[str, typer.Argument(metavar="FINGERPRINT")],
+    peer: Annotated[str, typer.Argument(metavar="SILO", help="The other silo's name.")],
+    fingerprint: Annotated[
+        str,
+        typer.Argument(
+            metavar="FINGERPRINT", help="Its fingerprint, as `rescind silo status` shows it there."
+        ),
+    ],
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Trust a peer by a fingerprint that you have from it directly."""
+    """Trust another silo's key, by its fingerprint.
+
+    Get the fingerprint from that silo directly, and not through the operator. Approving a job pins
+    new silos, so you need this only when a silo's key has changed.
+    """
     with errors_explained():
         if not re.fullmatch("[0-9a-f]{64}", fingerprint := "".join(fingerprint.lower().split())):
-            raise InputError("That is no fingerprint.", "Give its 64 hexadecimal digits.")
-        desk.administrator(folder).pin(peer, fingerprint)
+            raise InputError(
+                "FINGERPRINT is no fingerprint.",
+                "Give the 64 hexadecimal digits that `rescind silo status` shows at that silo.",
+            )
+        local_state.administrator(folder).pin(peer, fingerprint)
     say(f"{peer} is pinned.")

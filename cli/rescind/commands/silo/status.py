@@ -27,8 +27,12 @@ _LISTED = 20
 
 
 def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
-    """Show the agent, the data, the budgets, the jobs, and what awaits your answer."""
-    from rescind.output.summary import BUDGETS, budget_line
+    """Show this silo's data, budgets, jobs and requests.
+
+    It also shows whether the agent is connected, and which jobs and proposals await your answer.
+    Its counts of persons are exact, so keep them at this site.
+    """
+    from rescind.output.summary import show_budgets
     from rescind_crypto import tls_keys
     from rescind_ledger.accounting.budget import budget_of
     from rescind_silo.admin import inbox
@@ -67,7 +71,7 @@ def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
     say_table(*((name.replace("_", " "), " ".join(text.split())) for name, text in found.items()))
     for extract in extracts:
         _show_extract(extract)
-    say_section(BUDGETS, [(budget_line(budget),) for budget in budgets])
+    show_budgets([((), budget) for budget in budgets])
     say_section("Jobs", jobs)
     say_section("Requests", _grouped(requests))
     say_section("The operator proposes these. Sign one with `rescind silo accept ID`", proposals)
@@ -108,7 +112,7 @@ def _show_extract(found: dict[str, Any]) -> None:
 
 
 def _grouped(requests: list[tuple[str, str, str]]) -> list[tuple[str, str, str]]:
-    """Give one line to many requests of one kind. The JSON has each."""
+    """Collapse many requests of one kind into one line. The JSON output still lists each."""
     counts = Counter((what, state) for _, what, state in requests)
     few = [request for request in requests if counts[request[1:]] <= _LISTED]
     return few + [(f"{n:,} requests", *kind) for kind, n in counts.items() if n > _LISTED]
@@ -120,7 +124,11 @@ def _jobs(state_dir: "StateDir", ledger: "LedgerState") -> list[tuple[str, str, 
             return closed.reason
         if ledger.has_erased(ledger.approvals[digest].dataset, state_dir.name):
             return "left"
-        return "approved" if state_dir.has_job(digest) else "lost in a restore: reconcile again"
+        return (
+            "approved"
+            if state_dir.has_job(digest)
+            else "lost in a restore: run `rescind silo reconcile`"
+        )
 
     return [(approval.job, state(digest), digest) for digest, approval in ledger.approvals.items()]
 
@@ -143,7 +151,10 @@ def _requests(state_dir: "StateDir", ledger: "LedgerState") -> list[tuple[str, s
             what = wording.subject(request.class_name, silo, [state_dir.name], registered.unit)
             state = "in force"
             if id in lost:
-                state = "lacks its person, so the dataset is frozen: see `reconcile --help`"
+                state = (
+                    "lacks its person, so the dataset is frozen: see `rescind silo reconcile "
+                    "--help`"
+                )
             elif erases and id in with_receipt:
                 state = f"has a receipt, {in_folder}"
             rows.append((id, f"{'erase' if erases else 'restrict'} {what}, in {dataset}", state))

@@ -1,4 +1,4 @@
-"""What the silo's commands begin and end with."""
+"""Opening the silo's state for a command, and telling the coordinator what the command changed."""
 
 import asyncio
 from pathlib import Path
@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     from rescind_silo.storage.state_dir import StateDir
 
 DatasetOption = Annotated[
-    str | None, typer.Option("--dataset", metavar="NAME", help="If several are registered.")
+    str | None,
+    typer.Option(
+        "--dataset",
+        metavar="NAME",
+        help="The dataset's name. It is needed only if several are registered.",
+    ),
 ]
 
 
@@ -25,8 +30,11 @@ def administrator(folder: Path) -> "Administrator":
     return Administrator(StateDir.open(folder))
 
 
-def hand_over(state_dir: "StateDir") -> None:
-    """What is in the ledger holds here at once, whether or not the coordinator hears of it now."""
+def sync_ledger(state_dir: "StateDir") -> None:
+    """Send new ledger entries to the coordinator, if it can be reached.
+
+    A failure is only a note: the entries already hold at this silo, and the agent sends them later.
+    """
     from rescind_silo.client.rpc import announce
 
     try:
@@ -35,7 +43,8 @@ def hand_over(state_dir: "StateDir") -> None:
         note(f"Note: it is recorded here, and the agent will pass it on. {error.cause}")
 
 
-def the_dataset(state_dir: "StateDir", named: str | None) -> str:
+def chosen_dataset(state_dir: "StateDir", named: str | None) -> str:
+    """Return the dataset that --dataset names, or the only one that is registered."""
     datasets = list(state_dir.settings().datasets)
     if named in datasets or (named is None and len(datasets) == 1):
         return named or datasets[0]
