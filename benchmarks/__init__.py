@@ -1,1 +1,4 @@
-"""Each module is one `make bench-NAME`, and ends by printing one JSON object."""
+"""The benchmarks. `make bench-NAME` runs the module NAME, which ends by printing one JSON object.
+
+docs/reference/benchmarks.md has the figures and the methods.
+"""

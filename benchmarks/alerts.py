@@ -64,7 +64,7 @@ CASES = {
 
 
 def persons(setting: Setting) -> list[Person]:
-    """Take the first person of each of the first silos. Without ids, that is the row 1."""
+    """Return whom to erase: the first person at each of three silos, or row 1 without ids."""
     column, chosen = setting.spec.data.person, []
     for silo, path in list(setting.silos.items())[:ERASURES]:
         with path.open(newline="") as file:
@@ -73,7 +73,7 @@ def persons(setting: Setting) -> list[Person]:
 
 
 def scores(setting: Setting, folder: Path, orders: Orders) -> NDArray[np.float64]:
-    """Carry out the orders, and return each unseen row's log-odds of the second class."""
+    """Run the simulation, and return each unseen row's log-odds of the second class."""
     with contextlib.redirect_stderr(io.StringIO()):
         run(setting.spec, setting.silos, folder, orders)
     model = rescind.load(folder / "model")

@@ -1,6 +1,6 @@
-"""One `rescind silo erase` of many persons, from filing to the last receipt, by real daemons.
+"""Time one `rescind silo erase` of many persons on real daemons, up to the last receipt.
 
-`python -m benchmarks.batch N ...` takes other sizes than 10,000 and 100,000.
+`python -m benchmarks.batch N ...` measures other batch sizes than 10,000 and 100,000.
 """
 
 import asyncio

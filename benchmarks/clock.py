@@ -1,4 +1,7 @@
-"""CPU time by party, for parties that share a process. Flower's environment imports it too."""
+"""Measure the CPU time of each party, where several share a process.
+
+Flower's environment imports this module too.
+"""
 
 import time
 from collections import defaultdict
@@ -16,7 +19,7 @@ class Clock:
 
     @contextmanager
     def running(self, party: object) -> Iterator[None]:
-        """Book the block to this party, apart from inner blocks."""
+        """Count the block's CPU time towards this party, except that of any nested block."""
         outer = self._switch(party)
         try:
             yield

@@ -1,4 +1,4 @@
-"""How well the digits example forgets its threes, over ten whole simulations."""
+"""How well the digits example unlearns the class 3, over ten whole simulations."""
 
 import json
 import runpy

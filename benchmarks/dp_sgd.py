@@ -1,6 +1,6 @@
-"""A whole private step, sampling and noise included, beside every mode of stock Opacus.
+"""Time a whole step of DP-SGD, with sampling and noise, in Rescind and in every mode of Opacus.
 
-Opacus has its own Poisson loader and torch's generator. Rescind has its secure stream.
+Opacus uses its own Poisson loader and torch's generator. Rescind uses its secure generator.
 """
 
 import json
@@ -77,7 +77,7 @@ def opacus(module: nn.Module, inputs: torch.Tensor, labels: torch.Tensor, mode: 
 
 
 def measure(make: Callable[[], nn.Module], shape: tuple[int, ...], classes: int) -> dict[str, int]:
-    """Return examples a second of CPU time. The contenders take turns, after one to warm up."""
+    """Return the examples per second of CPU time. They take turns, after one turn to warm up."""
     data = torch.rand(BATCH * STEPS, *shape), torch.randint(classes, (BATCH * STEPS,))
     epochs = {"rescind": rescind(make(), *data)} | {m: opacus(make(), *data, m) for m in MODES}
     seconds: dict[str, list[float]] = {name: [] for name in epochs}

@@ -30,7 +30,7 @@ from benchmarks.clock import COORDINATOR, NOBODY, Clock
 
 
 class Clients:
-    """Stands in for the grid. The dropouts share their keys, and send no vector."""
+    """The clients, in place of Flower's grid. The dropouts share keys, but send no vector."""
 
     def __init__(self, clock: Clock, update: np.ndarray, silos: int, dropouts: int) -> None:
         self._clock, self._update = clock, update
@@ -58,7 +58,7 @@ class Clients:
 
 
 class Keeper(FedAvg):
-    """Takes the mean as the workflow unmasked it, and spares Flower the averaging after that."""
+    """A strategy that keeps the unmasked mean, so that no further averaging is timed for Flower."""
 
     def aggregate_fit(self, server_round: int, results: list, failures: list) -> tuple[None, dict]:
         self.mean = results[0][1].parameters

@@ -1,4 +1,4 @@
-"""Training on a few rows by real daemons, each in its own process, over mutual TLS."""
+"""Train on a few rows with real daemons, each in its own process, over mutual TLS."""
 
 import asyncio
 import math
@@ -77,7 +77,7 @@ def train(spec: Spec, *, silos: int) -> Trained:
 
 
 async def _operate(spec: Spec, everyone: parties.Parties, address: str) -> list[float]:
-    """Return the time at which each round began, and the last ended."""
+    """Run the job, and return when each round began, and when the last one ended."""
     async with dial(address, everyone.operator) as channel:
         operator = Operator(channel)
         document = await operator.submit(spec, everyone.silos, spec.name)

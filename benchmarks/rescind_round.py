@@ -1,7 +1,7 @@
-"""One of Rescind's sums, timed. It runs both daemons' own code, from real values to their mean.
+"""Time one secure aggregation in both daemons' own code, from real values to their mean.
 
 Every message is serialised, parsed and checked. Training, the ledger, the socket and TLS are left
-out, as they are for the peers. The silos take turns, so that CPU time can be told apart.
+out, as they are for Flower and FLARE. The silos take turns, so that each one's CPU time is known.
 """
 
 import asyncio
@@ -44,11 +44,11 @@ class Measured:
     uploads: list[int]
     """Each survivor's bytes."""
     error: float
-    """The largest in the mean, as a share of the largest value allowed."""
+    """The largest error in the mean, as a share of the largest value allowed."""
 
 
 class Silo:
-    """An agent's attempt, with the gate and the network replaced."""
+    """An agent's side of one aggregation, without the gate and the network."""
 
     def __init__(self, name: str, clock: Clock, turn: asyncio.Lock, *, drops_out: bool) -> None:
         self.name, self.identity, self.link = name, Identity.generate(), Connection()
@@ -99,7 +99,7 @@ class Silo:
 
 
 async def measure(scheme: str, *, weights: int, silos: int, dropouts: int = 0) -> Measured:
-    """The dropouts leave once the others have settled on them as partners."""
+    """Time one aggregation. The dropouts leave after the others have agreed to mask with them."""
     clock, turn, grid = Clock(), asyncio.Lock(), FixedPoint(limit=1, parties=silos)
     roster = [Silo(f"silo{n}", clock, turn, drops_out=n < dropouts) for n in range(silos)]
     terms = Terms(

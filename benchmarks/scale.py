@@ -41,7 +41,7 @@ ROUNDS, LONG_RUN, WARM_UP = 6, 500, 50
 
 
 class Mark(NamedTuple):
-    """At the start of a round, for the coordinator, one agent alone, and all other agents."""
+    """Usage when a round starts, of three processes: the coordinator, one agent, and the rest."""
 
     wall: float
     cpu: Sequence[float]
@@ -83,7 +83,7 @@ async def _operate(
 
 
 def _usage(pid: int) -> tuple[float, float]:
-    """Return the CPU seconds of all its threads, and its resident megabytes."""
+    """Return a process's CPU seconds over all its threads, and its resident megabytes."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     ticks, pages = int(fields[11]) + int(fields[12]), int(fields[21])
     return ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE") / 1e6
@@ -113,7 +113,7 @@ def _daemons(folders: list[Path], address: str | None, silos: int, pipe: Connect
             pipe.send(own_address)
             await asyncio.Event().wait()
 
-    logging.disable(logging.WARNING)  # Each dropout is one.
+    logging.disable(logging.WARNING)  # Each dropout logs a warning.
     torch.set_num_threads(1)
     if silos >= 10:
         _drop_a_tenth()
@@ -121,7 +121,7 @@ def _daemons(folders: list[Path], address: str | None, silos: int, pipe: Connect
 
 
 def _drop_a_tenth() -> None:
-    """They leave after dealing their shares, which makes the most work for those who remain."""
+    """Make a tenth of the silos drop out after dealing shares, the worst case for the others."""
     answer, rounds = Commands.answer, dict[str, int]()
 
     async def dropping(self: Commands, command: pb.Command) -> pb.Reply:
@@ -136,7 +136,7 @@ def _drop_a_tenth() -> None:
 
 
 def a_round(silos: int) -> dict[str, float]:
-    """The first round is left out, as it loads the data and the libraries."""
+    """Return the mean cost of a round, leaving out the first, which loads data and libraries."""
     marks, sums = run(silos, ROUNDS)
     if [len(one.charges) for one in sums] != [silos - silos // 10] * ROUNDS:
         raise SystemExit(f"The rounds had {[len(one.charges) for one in sums]} silos.")

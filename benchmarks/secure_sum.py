@@ -1,4 +1,7 @@
-"""Both schemes beside their peers, in CPU time. Peer and product take turns, and medians count."""
+"""Compare masking with Flower's SecAgg+, and CKKS with NVIDIA FLARE's settings, in CPU time.
+
+The systems take turns, and each figure is a median.
+"""
 
 import asyncio
 import json
@@ -92,7 +95,7 @@ def measure() -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)  # The dropouts are meant.
+    logging.disable(logging.WARNING)  # The dropouts are on purpose.
     # TenSEAL prints warnings from C++, and the last line of standard output must be ours.
     with os.fdopen(os.dup(1), "w") as output:
         os.dup2(2, 1)

@@ -1,4 +1,4 @@
-"""The transformer on Tiny Shakespeare, without privacy and with, beside two counting models."""
+"""Compare the transformer on Tiny Shakespeare, with and without DP, with two baselines."""
 
 import csv
 import json
@@ -24,7 +24,7 @@ CHANGES = {
 
 
 def counting(train: list[Path], test: Path, context: int) -> float:
-    """Guess what most often followed the last `context` tokens."""
+    """Return the accuracy of guessing the commonest next token, given 0 or 1 tokens of context."""
 
     def pairs(path: Path) -> list[tuple[str, str]]:
         with path.open(newline="") as file:

@@ -1,4 +1,4 @@
-"""`rescind verify` on an export of 100,000 entries, beside checking only as many signatures."""
+"""Time `rescind verify` on 100,000 entries, and compare it with only checking their signatures."""
 
 import json
 import os
@@ -43,7 +43,7 @@ class Chain:
 
 
 def signed_files(log: Chain) -> dict[str, bytes]:
-    """Write the entries of one long training, without its sums."""
+    """Make the signed entries of one long training, without running its aggregations."""
     spec, ledgers = tiny_job({"kind": "logistic"}, rounds=ROUNDS), {}
     for silo in (f"silo{number}" for number in range(SILOS)):
         ledgers[silo] = Chain(silo)

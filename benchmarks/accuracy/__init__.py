@@ -1,1 +1,1 @@
-"""Accuracy under DP, beside pooled training without privacy and each site alone."""
+"""Accuracy with DP, compared with training without it on the pooled data and at each site alone."""

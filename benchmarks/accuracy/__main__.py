@@ -1,4 +1,4 @@
-"""Each figure is from whole simulations. `CASES=bank,diabetes` picks some."""
+"""Measure the accuracy of each case in whole simulations. `CASES=bank,diabetes` picks some."""
 
 import contextlib
 import io
@@ -35,7 +35,7 @@ PLUGIN = EXAMPLES / "edges.py"
 
 
 def spec_of(case: Case, training: Mapping[str, Any]) -> Spec:
-    """The quarter of ε that is reserved for erasure stays reserved."""
+    """Return the case's job, with no holdout. It keeps the default reserve for erasure."""
     spec = read_job_file(EXAMPLES / f"{case.example}.yaml").model_dump()
     spec["data"]["holdout"] = 0
     return Spec(**spec | {"privacy": case.privacy, "training": training} | case.changes)
@@ -65,7 +65,7 @@ def federated(case: Case, training: Mapping[str, Any], silos: dict[str, Path], o
 
 
 def without_privacy(case: Case, silos: list[Path], test: Path) -> float:
-    """Fit scikit-learn's logistic regression to what the job's last layer is given."""
+    """Return the baseline: logistic regression without DP, on the inputs of the last layer."""
     spec = spec_of(case, {})
 
     def features(file: Path) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
@@ -89,7 +89,7 @@ def without_privacy(case: Case, silos: list[Path], test: Path) -> float:
 
 
 def measure(case: Case, folder: Path) -> dict[str, Any]:
-    """The test rows are scored once the choice is made."""
+    """Return the case's figures. Settings are tuned on the validation rows, never the test rows."""
     split = case.split(folder)
     chosen = max(case.candidates, key=lambda c: federated(case, c, split.tuning, split.validation))
     defaults, files = federated(case, {}, split.training, split.test), list(split.training.values())

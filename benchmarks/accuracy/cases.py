@@ -1,4 +1,4 @@
-"""What is measured, and the settings that tuning may choose from. `{}` is the defaults."""
+"""The cases to measure, and the settings that tuning may choose from. `{}` means the defaults."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

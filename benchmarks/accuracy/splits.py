@@ -1,4 +1,4 @@
-"""Each dataset dealt out to its silos, with validation and test rows that no silo holds."""
+"""Split each dataset among its silos, and set aside rows for validation and for testing."""
 
 import csv
 import gzip
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from benchmarks import heart as flamby
 from benchmarks.erasure import fashion as fashion_mnist
 
-_VALIDATION = 0.2  # Of the persons that are not tested on.
+_VALIDATION = 0.2  # Of the persons outside the test set.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +67,7 @@ def fashion(folder: Path) -> Split:
 
 
 def _deal(persons: NDArray[np.intp], silos: int) -> NDArray[np.intp]:
-    """Give each row its person's silo, or −1 for the fifth that is tested on."""
+    """Return the number of each row's silo, or −1 for the fifth of persons in the test set."""
     random, count = np.random.default_rng(0), persons.max() + 1
     return np.where(random.random(count) < 0.2, -1, random.integers(silos, size=count))[persons]
 

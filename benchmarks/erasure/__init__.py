@@ -1,1 +1,4 @@
-"""Every erasure method beside three controls, on Fashion-MNIST. See docs/reference/erasure-benchmark.md."""
+"""Compare every unlearning method with three controls, on Fashion-MNIST.
+
+docs/reference/erasure-benchmark.md has the figures and the method.
+"""

@@ -1,4 +1,4 @@
-"""Run all the trials on two processes, and leave the table and the plot in runs/erasure.
+"""Run all the trials on two processes, and leave the tables and the plot in runs/erasure.
 
 `SCENARIOS=class,persons` and `MODELS=mlp` pick some of them.
 """

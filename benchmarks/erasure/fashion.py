@@ -1,4 +1,4 @@
-"""Fashion-MNIST (Xiao, Rasul and Vollgraf), dealt out to five uneven silos."""
+"""Fashion-MNIST (Xiao, Rasul and Vollgraf), split among five silos of different sizes."""
 
 import functools
 import gzip
@@ -33,7 +33,7 @@ class Images:
         return self.x[:, None].astype(np.float32) / 255
 
     def halved(self) -> "Images":
-        """Average each square of four pixels."""
+        """Return the images at half the width and height, by averaging each 2×2 square."""
         x = self.x.reshape(-1, 14, 2, 14, 2).mean(axis=(2, 4)).astype(np.uint8)
         return Images(x, self.y, self.person)
 
@@ -52,9 +52,9 @@ def load(part: str) -> Images:
 def deal(
     images: Images, random: np.random.Generator, **tilt: tuple[int, float]
 ) -> dict[str, Images]:
-    """Give each silo its share, with a mix of classes of its own.
+    """Split the images among the silos, so that each has a different mix of classes.
 
-    A `tilt` gives a silo a set part of one class.
+    A `tilt` of `c=(3, 0.7)` gives the silo c 70% of the class 3.
     """
     chances = random.dirichlet(20 * np.array(list(SHARES.values())), 10)
     for silo, (label, part) in tilt.items():

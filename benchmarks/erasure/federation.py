@@ -1,4 +1,4 @@
-"""The product's coordinator and agents, over mutual TLS. They share a process, and so one clock."""
+"""Run the real coordinator and agents over mutual TLS, in one process so that CPU time adds up."""
 
 import asyncio
 import dataclasses
@@ -40,14 +40,14 @@ from rescind_silo.storage.state_dir import StateDir
 class Outcome:
     model: Bundle
     seconds: float
-    """CPU time of all parties, without reading the files, which a running agent has done."""
+    """CPU time of all parties, except for reading the data, which a running agent has in memory."""
     upload: int
     """One silo's bytes, in all sums."""
     epsilon: float | None
-    """The running figure of the silo that has spent most."""
+    """The running ε of the silo that has spent most."""
     certificate: Certificate | None
     seed: bytes
-    """Of the model's first weights."""
+    """The seed of the model's initial weights."""
 
 
 class Federation:
@@ -92,7 +92,7 @@ class Federation:
         registrations = {name: describe_file(path, spec.data) for name, path in self._files.items()}
         everyone = parties.set_up(state, spec, registrations, cap=planner.bound_of(spec))
         everyone.allow(checks.risks_for(spec, orders, threshold=3, remaining=len(self._files)))
-        for silo in everyone.silos.values():  # In some controls, the stewards have deleted rows.
+        for silo in everyone.silos.values():  # In some controls, rows have been deleted.
             silo.extracts(spec.name).refresh(lambda cause: True)
         async with AsyncExitStack() as stack:
             timeouts = Timeouts(absence=math.inf, gone=frozenset(absent))

@@ -1,4 +1,4 @@
-"""The grid of models, scenarios and seeds, and the rows that each cell gives."""
+"""The grid of models, scenarios and seeds, and the results of each cell."""
 
 import logging
 import tempfile
@@ -32,7 +32,7 @@ class Cell(NamedTuple):
 
 
 def cells() -> list[Cell]:
-    """The slowest come first, so that both processes end together."""
+    """Return every cell, the slowest first, so that both processes end at about the same time."""
     grid = [
         *(("cnn", name, 0) for name in ("class", "backdoor")),
         *(("mlp", name, seed) for name in SCENARIOS for seed in range(SEEDS)),
@@ -60,7 +60,7 @@ def _trials(cell: Cell) -> list[dict[str, object]]:
     else:
         scenario = SCENARIOS[cell.scenario](cell.seed)
     methods = METHODS.get(cell.scenario, METHODS["silo"])
-    if cell.private:  # There, auto is the same as one of these.
+    if cell.private:  # Leave out the method that auto picks anyway.
         methods = tuple(m for m in methods if m != ("fused" if persons else "subtract"))
     elif persons:
         methods = tuple(m for m in methods if m != "retrain")
@@ -105,7 +105,7 @@ def _traces(scenario: Scenario, outcome: Outcome) -> dict[str, float]:
 
 
 def _sisa_cost(cell: Cell) -> list[dict[str, object]]:
-    """Erase a person of a first slice, the dearest kind, beside retraining all five shards."""
+    """Compare SISA's worst case, a person in a first slice, with retraining all five shards."""
     scenario, spec = backdoor(cell.seed), job(cell.model, private=cell.private, method="sisa")
     silos, rows = scenario.remaining, []
     with tempfile.TemporaryDirectory() as scratch:

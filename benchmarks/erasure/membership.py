@@ -1,8 +1,11 @@
-"""U-LiRA (Hayes et al., 2024): can a person who was erased be told from one who was never there?
+"""U-LiRA (Hayes et al., 2024), a membership inference attack on unlearned models.
+
+It asks whether a person who was erased can be told from one who was never in the data.
 
 Shadow models come in pairs that split the canaries between them. Each is trained, and then has its
-canaries erased. For each canary, the other pairs show how the erased and the absent score. The test
-is the ratio of those two likelihoods, so a fit that is too bad counts like one that is too good.
+canaries erased. For each canary, the other pairs show how it scores when it was erased, and when it
+was never there. The test is the ratio of those two likelihoods. So it also catches a method that
+unlearns too much, and leaves a canary's score suspiciously low.
 """
 
 from collections.abc import Sequence
@@ -22,7 +25,7 @@ _RESAMPLES = 2000
 
 
 def canaries() -> Images:
-    """Sparse random pixels with random labels: nothing but memory can predict them."""
+    """Return sparse random images with random labels, which a model can only memorise."""
     random = np.random.default_rng(0)
     x = (255 * (random.random((CANARIES, 28, 28)) < 0.2)).astype(np.uint8)
     return Images(x, random.integers(0, 10, CANARIES), 100_000 + np.arange(CANARIES))
@@ -88,7 +91,10 @@ def attack(by_shadow: Sequence[Sequence[float]]) -> tuple[float, float, float]:
 def _log_density(
     x: NDArray[np.float64], seen: NDArray[np.float64], pair: int
 ) -> NDArray[np.float64]:
-    """Fit a Gaussian to each canary, from all other pairs. With so few, they share one variance."""
+    """Return each score's log-density, up to a constant, under a Gaussian fit to the other pairs.
+
+    There are so few pairs that all canaries share one variance.
+    """
     others = np.delete(seen, pair, axis=0)
     variance = others.var(axis=0, ddof=1).mean()
     return -((x - others.mean(axis=0)) ** 2 / variance + np.log(variance)) / 2

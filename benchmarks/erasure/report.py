@@ -1,4 +1,4 @@
-"""From the rows to a table for each scenario, a plot, and the figures that have targets."""
+"""Turn the trials' results into a table for each scenario, a plot, and a summary for JSON."""
 
 import math
 from collections import defaultdict
@@ -18,29 +18,38 @@ Results = dict[tuple[str, str], dict[str, dict[bool, Figures]]]
 
 _MEANS = ("retained", "forgotten", "repair_alone", "later", "seconds", "upload", "epsilon")
 _COLUMNS = {
-    "retained": ("Retained", "{:.3f}"),
-    "forgotten": ("Left", "{:.3f}"),
-    "repair_alone": ("Left by the repair alone", "{:.2f}"),
-    "later": ("Left after 5 rounds", "{:.3f}"),
-    "rebuilt": ("Found by a rebuilt row", "{:.2f}"),
-    "unsure": ("Found by low confidence", "{:.2f}"),
-    "first_row": ("Found by the first row", "{:.2f}"),
+    "retained": ("Retained accuracy", "{:.3f}"),
+    "forgotten": ("{measure}", "{:.3f}"),
+    "repair_alone": ("Before closing", "{:.2f}"),
+    "later": ("After 5 more rounds", "{:.3f}"),
+    "rebuilt": ("Found: rebuilt row", "{:.2f}"),
+    "unsure": ("Found: low confidence", "{:.2f}"),
+    "first_row": ("Found: initial weights", "{:.2f}"),
     "attack": ("Members found", "{0[0]:.3f} ({0[1]:.3f} to {0[2]:.3f})"),
-    "seconds": ("CPU s", "{:.1f}"),
-    "megabytes": ("MB up", "{:.2f}"),
+    "seconds": ("CPU time (s)", "{:.1f}"),
+    "megabytes": ("Upload (MB)", "{:.2f}"),
     "epsilon": ("ε", "{:.2f}"),
 }
+_MEASURES = {
+    "class": "Accuracy on the class",
+    "backdoor": "Backdoor success",
+    "shifted labels": "Shifted label predicted",
+    "shared class": "Accuracy on the class",
+    "persons": "Accuracy on the canaries",
+}
+"""By scenario: the heading of the column that shows how much of the erased data is left."""
 
 
 def write(rows: list[Figures], folder: Path) -> Figures:
-    results = _summarise(rows)
+    """Write the tables and the plot into the folder, and return the summary."""
+    results = _means(rows)
     (folder / "tables.md").write_text("\n".join(_tables(results)))
     if all(("mlp", scenario) in results for scenario in ("class", "backdoor", "persons")):
         _plot(results, folder / "erasure.svg")
-    return {name: _targets(results, private) for name, private in (("no_dp", False), ("dp", True))}
+    return {name: _summary(results, private) for name, private in (("no_dp", False), ("dp", True))}
 
 
-def _summarise(rows: list[Figures]) -> Results:
+def _means(rows: list[Figures]) -> Results:
     groups = defaultdict(list)
     for row in sorted(rows, key=lambda row: (row["private"], row["seed"])):
         groups[row["model"], row["scenario"], row["method"], row["private"]].append(row)
@@ -63,7 +72,8 @@ def _tables(results: Results) -> Iterator[str]:
         found = {key for both in methods.values() for figures in both.values() for key in figures}
         keys = [key for key in _COLUMNS if key in found]
         yield f"### {model}: {scenario}\n"
-        yield _line(["Method", *(_COLUMNS[key][0] for key in keys)])
+        headings = (_COLUMNS[key][0].format(measure=_MEASURES.get(scenario)) for key in keys)
+        yield _line(["Method", *headings])
         yield "|---" * (len(keys) + 1) + "|"
         for method, both in methods.items():
             cells = (
@@ -83,8 +93,8 @@ def _line(cells: list[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _targets(results: Results, private: bool) -> Figures:
-    """Put `auto` beside retraining: differences in points, and costs as shares."""
+def _summary(results: Results, private: bool) -> Figures:
+    """Compare `auto` with retraining: gaps in percentage points, and costs as ratios."""
 
     def beside_retraining(model: str, scenario: str) -> Figures:
         auto, anew = (results[model, scenario][name][private] for name in ("auto", RETRAINING))
@@ -93,19 +103,19 @@ def _targets(results: Results, private: bool) -> Figures:
         shares = {f"{key}_share": auto[key] / anew[key] for key in ("seconds", "upload")}
         return {key: round(value, 3) for key, value in (gaps | shares).items()}
 
-    targets: Figures = {
+    summary: Figures = {
         f"{model} {scenario}": beside_retraining(model, scenario)
         for model, scenario in sorted(results)
         if "person" not in scenario
     }
     if persons := results.get(("mlp", "persons")):
         bound = round(math.exp(4) * membership.FALSE_POSITIVES + 1e-5, 3)
-        targets["members_found"] = {m: persons[m][private]["attack"] for m in ("nothing", "auto")}
-        targets["members_found_bound"] = bound if private else None
+        summary["members_found"] = {m: persons[m][private]["attack"] for m in ("nothing", "auto")}
+        summary["members_found_bound"] = bound if private else None
     if one := results.get(("mlp", "one person")):
         sisa, whole = (one[name][private] for name in ("sisa", "retrain"))
-        targets["sisa_share"] = {k: round(sisa[k] / whole[k], 3) for k in ("seconds", "upload")}
-    return targets
+        summary["sisa_share"] = {k: round(sisa[k] / whole[k], 3) for k in ("seconds", "upload")}
+    return summary
 
 
 def _plot(results: Results, path: Path) -> None:

@@ -20,9 +20,9 @@ class Scenario:
     remaining: dict[str, Images]
     targets: list[Target]
     retained: Images
-    """The model should get these right."""
+    """Test images that the model should still get right."""
     forgotten: Images
-    """It should give these their labels no more often than a retrained model does."""
+    """Images whose labels it should predict no more often than a retrained model does."""
     public: Images
 
     def figures(self, model: Bundle) -> tuple[float, float]:
@@ -56,7 +56,7 @@ def a_class(seed: int) -> Scenario:
 
 
 def backdoor(seed: int) -> Scenario:
-    """Half of the leaver's images have a white square in a corner, and one label."""
+    """Erase a silo in which half of the images have a white square in a corner, and one label."""
     (silos, public), test = _dealt(seed), load("t10k")
     half = len(silos[LEAVER].y) // 2
     silos[LEAVER] = _triggered(silos[LEAVER][:half]) + silos[LEAVER][half:]
@@ -64,14 +64,14 @@ def backdoor(seed: int) -> Scenario:
 
 
 def shifted_labels(seed: int) -> Scenario:
-    """The leaver calls each class by the next one's label."""
+    """Erase a silo that gives each class the label of the next class."""
     silos, public = _dealt(seed)
     silos[LEAVER] = _shifted(silos[LEAVER])
     return _departure(silos, public, _shifted(load("t10k")))
 
 
 def shared_class(seed: int) -> Scenario:
-    """The leaver has 70% of one class. What the others know of it must stay."""
+    """Erase a silo that has 70% of one class. What was learnt from the other 30% should stay."""
     test, label = load("t10k"), _label(seed)
     return _departure(*_dealt(seed, **{LEAVER: (label, 0.7)}), test[test.y == label])
 
@@ -91,7 +91,7 @@ def _dealt(seed: int, **tilt: tuple[int, float]) -> tuple[dict[str, Images], Ima
 
 
 def _label(seed: int) -> int:
-    """Dresses, sneakers and coats."""
+    """Return the class that this seed uses: dresses, sneakers or coats."""
     return (3, 7, 4)[seed % 3]
 
 

@@ -1,4 +1,4 @@
-"""Can a model's weights still pick out an erased class, for someone who has no example of it?
+"""Three tests of whether someone with no example of an erased class can find it in the weights.
 
 Each test gives every image a score. Its figure is the share of the class's images that score
 higher than 95% of all other images.
@@ -18,7 +18,10 @@ TESTS = ("rebuilt", "unsure", "first_row")
 def found(
     model: Bundle, seed: bytes, erased: int, inputs: NDArray[np.float32], labels: NDArray[np.int64]
 ) -> dict[str, float]:
-    """`seed` is that of the first weights. No test reads the erased class's own output."""
+    """Return the share of the class that each test finds, without reading the class's own output.
+
+    `seed` is that of the initial weights.
+    """
     network, (head,) = model.network, model.network.heads
     given: list[torch.Tensor] = []
     with network.module.get_submodule(head).register_forward_pre_hook(
@@ -31,7 +34,7 @@ def found(
         # The log-odds of the class, with its row rebuilt as minus the sum of the others.
         -others.sum(dim=1) - others.logsumexp(dim=1),
         -others.softmax(dim=1).amax(dim=1),
-        # The layers below learn to point a class's images along the row that it began with.
+        # The lower layers learn to align a class's images with that class's initial row.
         torch.cat(given) @ torch.from_numpy(first.reshape(logits.shape[1], -1)[erased]),
     )
     return {test: _rate(s.numpy(), labels == erased) for test, s in zip(TESTS, scores, strict=True)}

@@ -1,4 +1,4 @@
-"""One trained model, and each control and method tried on a copy of it."""
+"""Train one model, and try each control and each method on a copy of it."""
 
 import tempfile
 from collections.abc import Collection, Iterator
@@ -25,7 +25,7 @@ class Trial:
     method: str
     outcome: Outcome
     later: Outcome | None
-    """After five more ordinary rounds, without the erased data."""
+    """The outcome after five more ordinary rounds, without the erased data."""
 
 
 def job(
@@ -62,7 +62,7 @@ def trials(spec: Spec, scenario: Scenario, methods: Collection[str]) -> Iterator
         original = Federation(Path(scratch, "original"), spec, scenario.silos)
         trained = original.run(Orders())
         if NOTHING in methods:
-            # The stewards delete the rows, or the leaver switches off, and training goes on.
+            # The rows are deleted, or the erased silo switches off, and training goes on.
             absent = scenario.silos.keys() - scenario.remaining.keys()
             going_on = original.fork(FURTHER, scenario.silos | scenario.remaining)
             further = more(going_on, absent=absent)
