@@ -14,8 +14,15 @@ FIRST_TOKEN = 2
 
 class Feature(Document):
     range: Range | None = None
+    """For a number: `[lowest, highest]`, which is scaled to [−1, 1]. A value outside it is set to
+    the nearer end.
+    """
     categories: Values | None = None
+    """For a category: its possible values, each of which gets one input. A value that is not listed
+    counts as blank.
+    """
     missing: tuple[str, ...] = ()
+    """Further values that mean "missing" in this column only, such as `[0]`."""
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
@@ -27,10 +34,18 @@ class Feature(Document):
 
 class Label(Document):
     column: Text | None = None
+    """The column to predict. A row whose label is missing is left out.
+    Default: `y` for images; required otherwise.
+    """
     classes: dict[Text, Values] = {}
-    """Each class's name, and the cell values that stand for it."""
+    """For classification: at least two classes. Give a list such as `[no, yes]`, or each class's
+    name with the cell values that stand for it, such as `{absent: [0], present: [1, 2]}`. AUROC
+    takes the second of two classes as the positive one.
+    """
     range: Range | None = None
-    """In place of classes, for regression."""
+    """For regression, in place of `classes`: `[lowest, highest]`. Labels and predictions outside it
+    are set to the nearer end.
+    """
 
     @property
     def kind(self) -> Literal["classes", "number"]:
@@ -61,16 +76,22 @@ class Label(Document):
 
 class Image(Document):
     shape: tuple[Count, Count, Count]
-    """Channels, height, width."""
+    """The images' size: `[channels, height, width]`."""
     range: Range = (0, 255)
+    """The darkest and the brightest pixel value."""
 
 
 class Tokens(Document):
     column: Text
+    """The column whose cells hold the tokens."""
     length: int = Field(ge=1, le=4096)
+    """How many tokens the model reads. A longer sequence keeps its last tokens, and a shorter one
+    is padded in front.
+    """
     vocabulary: Values
+    """The known tokens. All others count as one and the same token."""
     separator: str | None = Field(default=None, min_length=1)
-    """None for white space."""
+    """What stands between the tokens in a cell. Default: white space."""
 
     @model_validator(mode="after")
     def _tokens_are_distinct(self) -> Self:
@@ -80,15 +101,34 @@ class Tokens(Document):
 
 class Data(Document):
     person: Text | None = None
+    """The column with each person's id. All rows with one id are one person, for privacy and for
+    erasure. Without it, each row counts as a person, and the file must never change, since other
+    rows would take over the ids.
+    Default: the row's number, from 1.
+    """
     columns: tuple[Text, ...] | None = None
+    """The name of every column in order, for files that have no header."""
     missing: tuple[str, ...] = ()
+    """The values that mean "missing" in any column, besides an empty cell."""
     blanks: Literal["learn", "middle"] = "learn"
-    """Whether a table's features have inputs that mark them as blank. Before format 3, none had."""
+    """How a table's model treats a blank cell. With `learn`, each feature has one more input that
+    marks it as blank, so the model learns what a blank means. With `middle`, a blank number counts
+    as the middle of its range.
+    """
     holdout: float = Field(default=0.2, ge=0, le=0.9)
+    """The fraction of persons who are not trained on. Their rows measure the model's quality, and
+    check each erasure. With 0, neither is measured.
+    """
     label: Label
+    """What the model predicts."""
     features: dict[Text, Feature] = {}
+    """For a table: the input columns, each with either `range` or `categories`. Give exactly one of
+    `features`, `image` and `sequence`.
+    """
     image: Image | None = None
+    """For images, in place of `features`."""
     sequence: Tokens | None = None
+    """For sequences of tokens, in place of `features`."""
 
     @property
     def label_column(self) -> str:
@@ -121,9 +161,11 @@ class Data(Document):
         if sum(map(bool, (self.features, self.image, self.sequence))) != 1:
             raise ValueError("give either features (for a table), image or sequence")
         if self.image and self.columns:
-            raise ValueError("images come with named arrays or a manifest; leave out columns")
+            raise ValueError(
+                "columns is for tables without a header, and not for images; remove it"
+            )
         if self.label.column is None and not self.image:
-            raise ValueError("a table needs label.column")
+            raise ValueError("the column to predict is not named; add label.column")
         used = [*filter(None, [self.person]), self.label_column, *self.input_columns]
         require_distinct(map(fold, used), "among person, label and features, the column")
         if self.columns:

@@ -1,4 +1,8 @@
-"""What a job file says. docs/reference/job-file.md describes each key."""
+"""The schema of a job file.
+
+`make docs` builds the tables of docs/reference/job-file.md from the fields and their docstrings.
+Where a field's default is worked out later, its docstring ends with "Default: ...".
+"""
 
 from typing import Literal, Self
 
@@ -19,21 +23,66 @@ _SERVER_OPTIMISERS = ("fedavgm", "fedadam", "fedyogi")
 
 
 class Training(Document):
-    """What is left out here is chosen by the job's plan."""
+    """The `training` section. The planner chooses a value for each key that is left out."""
 
     rounds: Count | None = None
+    """The number of rounds of federated averaging.
+    Default: 20; 200 with distributed noise; 10 with central noise.
+    """
     spare_rounds: Count | None = None
+    """Extra rounds that a private job pays for in advance, so that the model can be trained further
+    later on. They raise the noise of every round, even if they are never used.
+    """
     local_steps: Count | None = None
+    """The number of SGD steps that each silo takes in a round. With distributed noise it must be 1.
+    Default: depends on the model.
+    """
     sample_rate: Share | None = None
+    """Each person's probability of being in one step's batch (Poisson sampling). If it is set, the
+    rounds of unlearning use it too.
+    Default: depends on the model.
+    """
     learning_rate: Magnitude | None = None
+    """The learning rate of each silo's SGD.
+    Default: chosen from the noise and the number of persons; `rescind plan` shows it.
+    """
     clip_norm: Magnitude | None = None
+    """The limit on the L2 norm of one person's gradient. Where the silo adds no noise, it limits
+    the batch's mean gradient instead.
+    Default: 1; up to 4 for a private `logistic` or `mlp` on a table, unless `learning_rate` is set.
+    """
     update_norm: Magnitude | None = None
+    """The limit on the L2 norm of a silo's whole update in a round. Only with central noise.
+    Default: 0.5.
+    """
     class_weights: dict[Text, Magnitude] = {}
+    """A weight for each class, such as `{yes: 5}`, to make a rare class count for more. After
+    clipping, each row's gradient is multiplied by its class's weight divided by the largest weight.
+    Default: 1 for each class.
+    """
     silo_share: Share | None = None
+    """The fraction of the silos that take part in each round. A round never has fewer than three,
+    if the job has three.
+    Default: all silos.
+    """
     strategy: Strategy = "fedavg"
+    """How the silos' updates become the next model. None of them costs privacy budget. `scaffold`
+    needs every silo in every round, and local noise.
+    """
     proximal: Magnitude | None = None
+    """FedProx's μ: how strongly each local step is pulled back towards the round's model. Only with
+    `fedprox`.
+    Default: 0.01.
+    """
     server_learning_rate: Magnitude | None = None
+    """The learning rate of the coordinator's optimiser. Only with `fedavgm`, `fedadam` or
+    `fedyogi`.
+    Default: 1 − `momentum` with `fedavgm`; otherwise it depends on the model.
+    """
     momentum: float | None = Field(default=None, ge=0, le=0.999)
+    """The momentum of the coordinator's optimiser. Only with `fedavgm`, `fedadam` or `fedyogi`.
+    Default: 0.7 with `fedavgm`; otherwise 0.9.
+    """
 
     @property
     def pull(self) -> float:
@@ -43,47 +92,98 @@ class Training(Document):
     @model_validator(mode="after")
     def _keys_fit_the_strategy(self) -> Self:
         if self.silo_share and self.strategy == "scaffold":
-            raise ValueError("scaffold needs every silo in every round; leave out silo_share")
+            raise ValueError(
+                "scaffold needs every silo in every round; remove silo_share, or change strategy"
+            )
         if self.proximal and self.strategy != "fedprox":
-            raise ValueError("proximal belongs to strategy: fedprox only")
+            raise ValueError("proximal is for FedProx only; set strategy: fedprox, or remove it")
         for key in ("server_learning_rate", "momentum"):
             if getattr(self, key) is not None and self.strategy not in _SERVER_OPTIMISERS:
-                raise ValueError(f"{key} needs the strategy fedavgm, fedadam or fedyogi")
+                raise ValueError(
+                    f"{key} is for an optimiser at the coordinator; set strategy to fedavgm, "
+                    "fedadam or fedyogi, or remove it"
+                )
         return self
 
 
 class Privacy(Document):
     epsilon: float = Field(gt=0, le=1000)
+    """The job's privacy budget ε, for each person. It covers everything that the job releases: the
+    dataset's size, statistics, training, evaluation and later unlearning.
+    """
     delta: float = Field(default=1e-5, ge=1e-30, le=0.01)
+    """The δ of (ε, δ)-differential privacy. Keep it well below one over the number of persons."""
     noise: NoiseMode = "local"
+    """Who adds the noise in training. With `local`, each silo adds all of it. With `distributed`,
+    each silo adds a share. With `central`, the coordinator adds it. The last two rest on trust in
+    other parties, so each silo's policy must allow them.
+    """
     colluders: Count | None = None
+    """How many silos may withhold or disclose their share of the noise while ε still holds. Only
+    with distributed noise.
+    Default: 1.
+    """
 
     @model_validator(mode="after")
     def _colluders_go_with_shared_noise(self) -> Self:
         if self.colluders and self.noise != "distributed":
-            raise ValueError("colluders belongs to noise: distributed only")
+            raise ValueError(
+                "colluders is for distributed noise only; set noise: distributed, or remove it"
+            )
         return self
 
 
 class Statistics(Document):
     share: float = Field(default=0.1, ge=0.001, le=1)
-    """Of the budget. With all of it, the job trains nothing."""
+    """The share of the privacy budget that the statistics take. With 1, the job trains no model."""
     columns: tuple[Text, ...] | None = Field(default=None, min_length=1)
+    """The features, or the label's column, to describe. Each further column adds to the noise of
+    all.
+    Default: all features and the label.
+    """
     bins: int = Field(default=10, ge=1, le=1000)
+    """The number of bins in the histogram of a numeric column."""
 
 
 class Erasure(Document):
-    """What is left out here is chosen by the job's plan."""
+    """The `erasure` section. The planner chooses a value for each key that is left out."""
 
     method: Literal["auto", Method] = "auto"
+    """The unlearning method for requests that name none. Where it does not fit a request, `auto`
+    applies.
+    """
     reserve: float | None = Field(default=None, ge=0.001, le=0.9)
+    """The share of the training persons' budget that is kept back for unlearning. Default: 0.25."""
     runs: Count | None = None
+    """How many unlearning runs the reserve pays for: this many for classes and silos, and as many
+    again for persons and restrictions. Requests that wait together can share one run.
+    Default: 3; 1 with `retrain` or shards.
+    """
     rounds: Count | None = None
+    """The number of rounds in one unlearning run. Each has five steps. Default: 2."""
     learning_rate: Magnitude | None = None
+    """A fixed learning rate for all rounds of unlearning. It does not apply to FUSED for a person,
+    whose steps follow from those of training.
+    Default: chosen from the noise, and lowered from round to round.
+    """
     layers: Count | None = None
+    """How many of the top-ranked layers FUSED's adapter is spread over.
+    Default: 2; 3 if the model has more than 3 layers.
+    """
     density: Share | None = None
+    """The adapter's size, as a fraction of all trained weights.
+    Default: 0.08, but at least 512 weights, or three quarters of a smaller model.
+    """
     shards: int | None = Field(default=None, ge=2, le=64)
+    """Train this many separate models for SISA, each on its own persons, and average their
+    predictions. A job with shards cannot be trained further.
+    Default: no shards; 5 with `sisa`.
+    """
     slices: int | None = Field(default=None, ge=1, le=16)
+    """In how many stages a shard takes in its persons. An erasure replays the shard from the
+    checkpoint before the person's slice. Only with shards.
+    Default: 4, or the number of rounds if that is less.
+    """
 
     @property
     def sharded(self) -> bool:
@@ -91,48 +191,85 @@ class Erasure(Document):
 
     @property
     def retrains(self) -> bool:
-        """Say whether the reserve is for running training again, and not for repairs."""
+        """Whether the reserve pays for retraining, and not for approximate unlearning."""
         return self.sharded or self.method == "retrain"
 
     @model_validator(mode="after")
     def _settings_fit_the_method(self) -> Self:
         if self.sharded and self.method not in ("auto", "sisa"):
-            raise ValueError("shards go with the method sisa or auto")
+            raise ValueError(
+                "shards are for SISA only; set method to sisa or auto, or remove shards"
+            )
         if self.slices and not self.sharded:
-            raise ValueError("slices need method: sisa")
+            raise ValueError("slices are for SISA only; set method: sisa, or remove slices")
         for_repairs = ("reserve", "rounds", "learning_rate", "layers", "density")
         if self.retrains and (given := [key for key in for_repairs if getattr(self, key)]):
-            raise ValueError(f"{given[0]} is for repairs, and this method trains again; remove it")
+            raise ValueError(
+                f"{given[0]} has no effect in a job that erases by retraining; remove it, or "
+                "choose another method and no shards"
+            )
         return self
 
 
 class Party(Document):
     name: Text | None = None
-    """The organisation's own."""
+    """The name of the organisation."""
     role: Text | None = None
+    """The organisation's role, such as controller or processor."""
 
 
 class Governance(Document):
-    """What the parties declare. Silos approve it with the job, and nothing checks it."""
+    """The `governance` section. Silos approve it with the job, but nothing checks it."""
 
     purpose: Prose | None = None
+    """What the model is for."""
     legal_basis: Prose | None = None
+    """The legal basis for processing the data."""
     contact: Prose | None = None
+    """Whom to ask about the job."""
     coordinator: Party = Party()
+    """The organisation that runs the coordinator."""
     silos: dict[Text, Party] = {}
+    """The organisation behind each silo, under the silo's name."""
 
 
 class Spec(Document):
+    """A whole job file, as its author wrote it."""
+
     name: Text = Field(max_length=100)
+    """The job's name. It is also the name of the dataset that the job reads at each silo, unless
+    `rescind operator submit --dataset` gives another.
+    """
     data: Data
+    """What the rows hold: the person's id, the label and the inputs."""
     model: Model
+    """The model to train."""
     training: Training = Training()
+    """The settings of training."""
     privacy: Privacy | None
+    """The job's differential privacy. `privacy: none` keeps secure aggregation but adds no noise to
+    training, so nothing limits what the model reveals.
+    """
     aggregation: Scheme = "masking"
+    """The scheme of secure aggregation: pairwise masks, or homomorphic encryption with CKKS. Both
+    give the same sum. With `ckks`, the coordinator and any one silo could together read each
+    update, so it needs local noise.
+    """
     threshold: int | None = None
+    """The fewest silos that a secure sum may be taken over. It must be more than half of the job's
+    silos. A higher one withstands more colluders, and fewer dropouts.
+    Default: more than two thirds of the silos, and at least 3 if there are 3.
+    """
     erasure: Erasure = Erasure()
+    """How the job prepares for unlearning."""
     statistics: Statistics | None = None
+    """Release noised counts, means and histograms before training. `statistics: {}` takes the
+    defaults.
+    """
     governance: Governance = Governance()
+    """The purpose, the legal basis and the parties, for the silos' review and the report. Rescind
+    does not check them.
+    """
 
     @property
     def noise(self) -> NoiseMode:
@@ -150,7 +287,7 @@ class Spec(Document):
 
     @property
     def paid_rounds(self) -> int:
-        """With the spare ones: all that a private job's ε pays for."""
+        """The rounds that a private job's ε pays for, spare ones included."""
         return self.rounds + (self.training.spare_rounds or 0)
 
     @property
@@ -166,7 +303,7 @@ class Spec(Document):
 
     @property
     def is_a_sum_of_updates(self) -> bool:
-        """Say whether the model is the plain sum of updates that each carry the full noise."""
+        """Whether the model is the plain sum of updates that each carry the full noise."""
         plain = self.training.strategy in ("fedavg", "fedprox")
         return plain and self.noise == "local" and not self.erasure.sharded
 
@@ -176,7 +313,7 @@ class Spec(Document):
         if not isinstance(privacy, str):
             return privacy
         if fold(privacy) != "none":
-            raise ValueError("write {epsilon: 4, delta: 1e-5}, or none")
+            raise ValueError("write a budget, such as {epsilon: 4, delta: 1e-5}, or none")
         return None
 
     @model_validator(mode="after")
@@ -185,9 +322,15 @@ class Spec(Document):
         if kind in ("cnn", "resnet18") and not data.image:
             raise ValueError(f"model.kind {kind} needs data.image; for a table use logistic or mlp")
         if kind != "plugin" and (kind == "transformer") != bool(data.sequence):
-            raise ValueError("model.kind transformer and data.sequence go together")
+            raise ValueError(
+                "data.sequence needs model.kind transformer or plugin, and a transformer needs "
+                "data.sequence; change one of the two"
+            )
         if unknown := self.training.class_weights.keys() - data.label.classes.keys():
-            raise ValueError(f"training.class_weights: data.label has no class {min(unknown)!r}")
+            raise ValueError(
+                f"training.class_weights: there is no class {min(unknown)!r}; use the names "
+                "in data.label.classes"
+            )
         return self
 
     @model_validator(mode="after")
@@ -196,7 +339,8 @@ class Spec(Document):
         require_distinct(named, "in statistics.columns, the name")
         if unknown := set(named) - {*self.data.features, self.data.label_column}:
             raise ValueError(
-                f"statistics.columns: {min(unknown)!r} is no feature and not the label"
+                f"statistics.columns: {min(unknown)!r} is not a column of the job; use the names "
+                "in data.features and data.label.column"
             )
         return self
 
@@ -204,20 +348,26 @@ class Spec(Document):
     def _training_fits_the_noise(self) -> Self:
         training = self.training
         if training.update_norm and self.noise != "central":
-            raise ValueError("training.update_norm belongs to privacy.noise: central only")
+            raise ValueError(
+                "training.update_norm is for central noise only; set privacy.noise: central, "
+                "or remove it"
+            )
         if training.strategy == "scaffold" and self.noise != "local":
-            raise ValueError("scaffold's controls need each silo's full noise; use noise: local")
+            raise ValueError(
+                "scaffold needs each silo to add the full noise; set privacy.noise: local, or "
+                "change training.strategy"
+            )
         if self.noise != "local" and not SCHEMES[self.aggregation].allows_partial_noise:
             raise ValueError(
                 "with CKKS, silos could read updates or sums that lack the full noise; "
-                "use aggregation: masking, or noise: local"
+                "set aggregation: masking, or privacy.noise: local"
             )
         if self.noise != "distributed":
             return self
         if (training.local_steps or 1) > 1 or training.strategy == "fedprox":
             raise ValueError(
-                "with distributed noise a round is one step; raise training.rounds, "
-                "and leave out local_steps and fedprox"
+                "with distributed noise a round is one step; remove training.local_steps and "
+                "training.strategy: fedprox, and raise training.rounds for more steps"
             )
         return self
 
@@ -225,11 +375,20 @@ class Spec(Document):
     def _erasure_fits_the_job(self) -> Self:
         erasure, training = self.erasure, self.training
         if erasure.method == "newton" and self.model.kind != "logistic":
-            raise ValueError("erasure.method newton needs model.kind logistic")
+            raise ValueError(
+                "erasure.method newton needs model.kind logistic; change one of the two"
+            )
         if erasure.sharded and training.spare_rounds:
-            raise ValueError("a job in shards cannot be trained further; remove spare_rounds")
+            raise ValueError(
+                "a job with shards cannot be trained further; remove training.spare_rounds"
+            )
         if erasure.sharded and (training.silo_share or training.strategy == "scaffold"):
-            raise ValueError("a job in shards can have neither training.silo_share nor scaffold")
+            raise ValueError(
+                "a job with shards can use neither training.silo_share nor training.strategy: "
+                "scaffold; remove it"
+            )
         if (erasure.slices or 1) > self.rounds:
-            raise ValueError("each slice needs a round; lower erasure.slices")
+            raise ValueError(
+                "each slice needs a round; lower erasure.slices, or raise training.rounds"
+            )
         return self
