@@ -22,8 +22,9 @@ VARYING = re.compile(
 )
 
 
-def steps(page):
-    """Return each block of commands, with the output that is shown below it."""
+def steps(name):
+    """Return each block of commands on a page, with the output that is shown below it."""
+    page = (DOCS / name).read_text("utf-8")
     blocks = re.findall(r"^```(\w+)\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)
     return [
         (text, following if next_kind == "text" else "")
@@ -57,20 +58,15 @@ def differences(shown, printed, *, exact):
     return found
 
 
-def test_the_tutorial(tmp_path):
-    (setup, _), *rest = steps((DOCS / "tutorial.md").read_text("utf-8"))
-    # The test's own environment stands in for the installation.
-    assert setup.startswith("make install\n")
-    folder = tmp_path / re.search(r"&& cd (\S+)", setup)[1]
-    folder.mkdir(parents=True)
-    (tmp_path / "docs").symlink_to(DOCS)
+def follow(name, chosen, folder):
+    """Run the chosen steps of a page, and fail with all that differs."""
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONUNBUFFERED": "1",  # Keeps results and notes in the order that a terminal shows.
         "PYTHONUTF8": "1",
     }
     reports, exact = [], True
-    for commands, shown in rest:
+    for commands, shown in chosen:
         exact = exact and "rescind simulate" not in commands
         done = subprocess.run(
             ["bash", "-e", "-c", commands],
@@ -85,13 +81,30 @@ def test_the_tutorial(tmp_path):
         if found := differences(shown, done.stdout, exact=exact):
             reports.append("\n".join([f"$ {commands}", *found, "\nIt printed:", done.stdout]))
     if reports:
-        pytest.fail("\n".join(["docs/tutorial.md is out of date.\n", *reports]), pytrace=False)
+        pytest.fail("\n".join([f"docs/{name} is out of date.\n", *reports]), pytrace=False)
+
+
+def test_the_tutorial(tmp_path):
+    (setup, _), *rest = steps("tutorial.md")
+    # The test's own environment stands in for the installation.
+    assert setup.startswith("make install\n")
+    folder = tmp_path / re.search(r"&& cd (\S+)", setup)[1]
+    folder.mkdir(parents=True)
+    (tmp_path / "docs").symlink_to(DOCS)
+    follow("tutorial.md", rest, folder)
 
     assert "N-1042," in (folder / "north.csv").read_text()
     kept = [path for path in (folder / "run").rglob("*") if path.is_file()]
     assert [path for path in kept if b"N-1042" in path.read_bytes()] == []
     tenth = (folder / "run/audit/ledgers/north.jsonl").read_text().splitlines()[9]
     assert '"purpose":"training"' in tenth
+
+
+def test_the_plan_that_the_data_scientists_guide_explains(tmp_path):
+    guide = "guides/data-scientist.md"
+    (job,) = (step for step in steps("tutorial.md") if step[0].startswith("cat > job.yaml"))
+    (plan,) = (step for step in steps(guide) if step[0].startswith("rescind plan"))
+    follow(guide, [job, plan], tmp_path)
 
 
 @pytest.mark.parametrize(
