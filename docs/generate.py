@@ -56,6 +56,7 @@ _STATE_FOLDERS = {
 """These defaults depend on the home folder and the environment, and the page must not."""
 _MARKED_TABLE = re.compile(r"(<!-- keys: (\S+) -->\n).*?(<!-- end of keys -->)", re.DOTALL)
 _TOP = "top"
+_EXAMPLE = re.compile(r"(?<=^Example: )rescind .+(?:\n.+)*", re.MULTILINE)
 
 
 def pages() -> dict[Path, str]:
@@ -100,8 +101,9 @@ def _summary(help: str) -> str:
 
 
 def _prose(help: str) -> str:
-    """Escape what Markdown would take for a tag or for emphasis, outside of code spans."""
-    parts = re.split(r"(`[^`]*`)", help.replace("\b\n", ""))
+    """Set examples as code, and escape what Markdown would take for a tag or for emphasis."""
+    text = _EXAMPLE.sub(lambda found: f"`{' '.join(found[0].split())}`", help.replace("\b\n", ""))
+    parts = re.split(r"(`[^`]*`)", text)
     parts[::2] = (re.sub(r"([<*])", r"\\\1", part) for part in parts[::2])
     return "".join(parts)
 
