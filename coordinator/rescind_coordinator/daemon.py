@@ -1,4 +1,4 @@
-"""The coordinator's state while it runs. It knows no gRPC and no HTTP."""
+"""The state of a running coordinator: its jobs, connections and ledger copies. No gRPC or HTTP."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -27,7 +27,7 @@ class Coordinator:
     def __init__(self, state_dir: StateDir, timeouts: Timeouts, address: str) -> None:
         self.state_dir = state_dir
         self.address = address
-        """As silos dial it."""
+        """The address that silos connect to."""
         self.statements = Statements(state_dir.store)
         self.uptime = Uptime(state_dir.folder, at_least=self.statements.latest_uptime)
         self.ledgers = Ledgers(state_dir, self.statements, self.uptime)
@@ -55,7 +55,7 @@ class Coordinator:
         self._spawn(self.runners[row.digest].run())
 
     async def drain(self, seconds: float) -> None:
-        """Let the sum under way end, as its charges are already paid, and begin no other."""
+        """Start no new sum, and wait up to `seconds` for the one under way, which is paid for."""
         for runner in self.runners.values():
             runner.job.stopping = True
         with suppress(TimeoutError):
@@ -69,39 +69,45 @@ class Coordinator:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def hang_up(self) -> None:
-        """Note who leaves now, as their calls may end only after the store is closed."""
-        for silo, link in list(self.pool.links.items()):
-            self.disconnect(silo, link)
+        """Disconnect every silo and record the time, as their calls may outlast the store."""
+        for silo, connection in list(self.pool.links.items()):
+            self.disconnect(silo, connection)
 
     def runner(self, job: str) -> Runner:
         """Find a job by its digest or its name."""
         named = (runner for runner in self.runners.values() if runner.job.row.name == job)
         if found := self.runners.get(job) or next(named, None):
             return found
-        raise InputError(f"No job has the name or digest {job!r}.", "Check it, or submit the job.")
+        raise InputError(
+            f"No job has the name or digest {job!r}.", "`rescind operator status` lists the jobs."
+        )
 
     def take_lines(self, silo: str, lines: pb.Lines) -> None:
         if self.ledgers.extend(silo, lines):
             self.wake_jobs_of(silo)
 
     def connect(self, silo: str, *, frozen: bool) -> Connection:
-        """Unless it is frozen, the silo has just brought the copy of its ledger up to date."""
-        link = Connection(lambda lines: self.take_lines(silo, lines))
-        link.frozen = frozen
-        self._note_seen(silo, link)
-        self.pool.connect(silo, link)
+        """Register a silo's new connection.
+
+        A `frozen` silo has a ledger that lacks entries. Any other has just brought the
+        coordinator's copy of its ledger up to date.
+        """
+        connection = Connection(lambda lines: self.take_lines(silo, lines))
+        connection.frozen = frozen
+        self._note_seen(silo, connection)
+        self.pool.connect(silo, connection)
         self.wake_jobs_of(silo)
         self._spawn(close_lost_jobs(silo, self.state_dir.store, self.statements, self.pool))
-        return link
+        return connection
 
-    def disconnect(self, silo: str, link: Connection) -> None:
-        if self.pool.links.get(silo) is link:
+    def disconnect(self, silo: str, connection: Connection) -> None:
+        if self.pool.links.get(silo) is connection:
             with suppress(RescindError, OperationalError):
-                self._note_seen(silo, link)
-        self.pool.disconnect(silo, link)
+                self._note_seen(silo, connection)
+        self.pool.disconnect(silo, connection)
 
     def deliver_again(self, silo: str) -> None:
-        """Send a silo its certificates anew, as it has lost some of its state."""
+        """Mark a silo's certificates as undelivered, because it has lost some of its state."""
         runs = [run for run in self.state_dir.store.runs() if silo in run.seals.receipts]
         for run in runs:
             run.seals.receipts = [other for other in run.seals.receipts if other != silo]
@@ -111,8 +117,8 @@ class Coordinator:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
 
-    def _note_seen(self, silo: str, link: Connection) -> None:
-        if link.frozen:
+    def _note_seen(self, silo: str, connection: Connection) -> None:
+        if connection.frozen:
             return
         (row,) = self.state_dir.store.rows(SiloRow, name=silo)
         row.last_seen = clock.time()

@@ -1,4 +1,4 @@
-"""How a silo comes to hold a certificate, keeps one, and loses it."""
+"""Enrolling silos: invitations, TLS certificates and their renewal, and revocation."""
 
 from datetime import timedelta
 
@@ -18,13 +18,13 @@ USUAL_HOURS, _MOST_HOURS = 72, 14 * 24
 
 
 def invite(state_dir: StateDir, silo: str, hours: int, address: str, *, by: str) -> pb.Invitation:
-    """For a silo that is enrolled, it serves only the identity that it has."""
+    """Issue a one-time invitation. For an enrolled silo, only its own identity can use it."""
     store = state_dir.store
     names = {row.name for row in store.rows(SiloRow)} | {r.silo for r in store.rows(InvitationRow)}
     require_silo_names(names | {silo})
     if not 1 <= hours <= _MOST_HOURS:
         raise InputError(
-            f"An invitation cannot last {hours} hours.", f"Choose from 1 to {_MOST_HOURS}."
+            f"An invitation cannot last {hours} hours.", f"Set --hours between 1 and {_MOST_HOURS}."
         )
     credentials = state_dir.authority.credentials(Role.INVITEE, silo, timedelta(hours=hours))
     _, expires = tls_keys.validity(credentials.certificate)
@@ -42,12 +42,14 @@ def invite(state_dir: StateDir, silo: str, hours: int, address: str, *, by: str)
 
 
 def join(state_dir: StateDir, invitee: Holder, request: pb.CertificateRequest) -> bytes:
+    """Use up an invitation, and return the silo's first TLS certificate."""
     found = state_dir.store.rows(InvitationRow, silo=invitee.name, certificate=invitee.certificate)
     use = request.identity
     if not found or found[0].expires < clock.time() or found[0].used_by not in (None, use):
         raise InputError(
             "The invitation was used, replaced or revoked, or has expired.",
-            "Ask the operator for a new one. If you did not use this one, tell them so.",
+            "Ask the operator for a new one, from `rescind operator invite`. If you did not use "
+            "this one, tell them so.",
         )
     found[0].used_by = use
     return enrol(state_dir, invitee.name, request, found[0])
@@ -65,7 +67,8 @@ def enrol(state_dir: StateDir, silo: str, request: pb.CertificateRequest, *also:
     if row.key != request.identity or any(r.key == row.key for r in known.values() if r is not row):
         raise InputError(
             f"{silo} is enrolled with another identity, or this identity under another name.",
-            "Restore that silo's folder: it holds the ledger of what its data has spent.",
+            "Restore that silo's folder with `rescind silo restore`. It holds the silo's identity, "
+            "and the ledger of what its data has spent.",
         )
     certificate = state_dir.authority.sign_request(request.request, silo, row.generation)
     row.revoked, row.certified_until = False, tls_keys.validity(certificate)[1]
@@ -74,13 +77,15 @@ def enrol(state_dir: StateDir, silo: str, request: pb.CertificateRequest, *also:
 
 
 def revoke(state_dir: StateDir, silo: str, *, by: str) -> None:
-    """Void its certificates and its invitation. It stays in its jobs until it is erased."""
+    """Revoke a silo's certificates and invitation. It stays in its jobs until it is erased."""
     rows, invitations = (
         state_dir.store.rows(SiloRow, name=silo),
         state_dir.store.rows(InvitationRow, silo=silo),
     )
     if not rows and not invitations:
-        raise InputError(f"No silo is named {silo!r}.", "Check the name's spelling.")
+        raise InputError(
+            f"No silo is named {silo!r}.", "`rescind operator status` lists the silos."
+        )
     for row in rows:
         row.revoked, row.generation = True, row.generation + 1
     state_dir.store.save(
@@ -89,7 +94,7 @@ def revoke(state_dir: StateDir, silo: str, *, by: str) -> None:
 
 
 def _require_signed(request: pb.CertificateRequest) -> None:
-    """So a stolen TLS key alone cannot be renewed."""
+    """Require the silo's identity key to have signed, so a stolen TLS key cannot be renewed."""
     try:
         if bytes.fromhex(request.identity).hex() != request.identity:
             raise ValueError

@@ -26,7 +26,7 @@ from rescind_proto import pb
 
 
 class Operations:
-    """Each action is in the log under `user`, together with what it changes."""
+    """One user's actions. Each is logged under that user's name, together with what it changes."""
 
     def __init__(self, coordinator: Coordinator, user: str) -> None:
         self._coordinator = coordinator
@@ -34,9 +34,11 @@ class Operations:
         self._user = user
 
     async def look(self) -> Status:
+        """Return the status of the whole federation."""
         return await survey.status(self._coordinator)
 
     def note(self, action: str, subject: str | None = None) -> None:
+        """Log an action that changes nothing else."""
         self._store.save(self._acted(action, subject))
 
     def invite(self, silo: str, hours: int) -> pb.Invitation:
@@ -52,7 +54,7 @@ class Operations:
     async def preview(
         self, spec: Spec, silos: Collection[str], dataset: str, *, guess: int
     ) -> Forecast:
-        """`guess` stands for each size that has not been released. Nothing is stored."""
+        """Estimate a job's cost, and store nothing. `guess` stands for each unreleased size."""
         released = self._coordinator.statements.sizes(silos, dataset)
         return await asyncio.to_thread(
             forecast,
@@ -64,7 +66,7 @@ class Operations:
         )
 
     def submit(self, spec: Spec, silos: Collection[str], dataset: str) -> bytes:
-        """Return the job's document, for the silos to approve."""
+        """Submit a job, and return its document for the silos to approve."""
         statements = self._coordinator.statements
         row = submission.submit(self._state_dir, statements, spec, silos, dataset, self._user)
         if row.digest not in self._coordinator.runners:
@@ -72,34 +74,42 @@ class Operations:
         return row.document
 
     def steer(self, name: str, action: Steering) -> None:
-        """To resume a job is also to try again, with any silo that was barred from it."""
+        """Pause, resume or cancel a job. Resuming also retries a stall and readmits silos."""
         runner = self._coordinator.runner(name)
         job = runner.job
         if job.control.cancelled:
-            raise InputError(f"The job {job.row.name!r} is cancelled.", "Submit a new one.")
+            raise InputError(
+                f"The job {job.row.name!r} is cancelled.",
+                "Submit a new one with `rescind operator submit`.",
+            )
         if action not in ways_to_steer(runner) | {"resume"}:
             raise InputError(
                 f"The job {job.row.name!r} cannot take a {action} now.",
-                "Only training can be paused, and only a job with no model in service cancelled.",
+                "A job can be paused only while it trains, and cancelled only before its model is "
+                "in service. `rescind operator status JOB` shows its state.",
             )
         if action != "resume" or job.control.paused or job.control.barred or runner.stalled:
             self._store.save(Steered(job_digest=job.digest, action=action, by=self._user))
         runner.wake()
 
     def train_further(self, name: str, rounds: int) -> None:
-        """Have a job train on until it has run so many rounds in all."""
+        """Have a job go on training until it has run `rounds` rounds in total."""
         runner = self._coordinator.runner(name)
         job = runner.job
         planner.require_rounds(job.approved.spec, rounds)
-        (stored,) = self._store.rows(JobRow, digest=job.digest)  # The job's may be mid-step.
+        (stored,) = self._store.rows(JobRow, digest=job.digest)  # `job.row` may be mid-step.
         if job.control.cancelled or stored.stage == "withdrawn":
-            raise InputError(f"The job {stored.name!r} has no model to train.", "Submit a new one.")
+            raise InputError(
+                f"The job {stored.name!r} has no model to train.",
+                "Submit a new one with `rescind operator submit`.",
+            )
         planned = job.approved.plan.rounds if stored.stage == "training" else 0
         if rounds < (least := max(stored.rounds, stored.wanted_rounds, planned)):
             raise InputError(
                 f"The job {stored.name!r} {'has run' if least == stored.rounds else 'trains to'} "
                 f"{least} rounds already, which is more than {rounds}.",
-                "Give the number of rounds in all. To stop a training, pause the job.",
+                "Set --to to the total number of rounds, counting those that have run. To stop "
+                "training, use `rescind operator pause`.",
             )
         job.row.wanted_rounds = stored.wanted_rounds = rounds
         self._store.save(
@@ -108,7 +118,7 @@ class Operations:
         runner.wake()
 
     async def supply_public_data(self, name: str, inputs: bytes) -> None:
-        """From now on, distillation follows a subtraction in this job, in place of FUSED."""
+        """Store public inputs, so that distillation and not FUSED follows a silo's subtraction."""
         job = self._coordinator.runner(name).job
         await asyncio.to_thread(parse_inputs, inputs, job.approved.spec.data)
         make_private_folder(job.model.public_inputs.parent)
@@ -129,11 +139,12 @@ class Operations:
         self._store.save(proposals.draft(job, form, by=self._user))
 
     def retract(self, number: int) -> None:
-        """What silos have already signed stands."""
+        """Retract an open proposal. Requests that silos have already signed stay in force."""
         jobs = (runner.job for runner in self._coordinator.runners.values())
         if number not in (r.head.seq for job in jobs for r, _ in proposals.open_proposals(job)):
             raise InputError(
-                f"No open proposal has the number {number}.", "Look at the list again."
+                f"No open proposal has the number {number}.",
+                "`rescind operator status JOB` lists the open proposals with their numbers.",
             )
         self.note(proposals.RETRACT, str(number))
 
@@ -146,7 +157,7 @@ class Operations:
     async def set_user(
         self, name: str, role: UserRole | None, password: str | None, *, single_sign_on: bool
     ) -> None:
-        """Add a user, or change what is given."""
+        """Add a console user, or change the role or the way of signing in of an existing one."""
         name = users.require_name(name)
         hashed = (
             None if password is None else await asyncio.to_thread(users.hash_password, password)
@@ -155,7 +166,8 @@ class Operations:
         role = role or (known.role if known else None)
         if role is None or not (known or hashed or single_sign_on) or (hashed and single_sign_on):
             raise InputError(
-                f"{name} needs a role, and either a password or single sign-on.", "Give both."
+                f"{name} needs a role, and either a password or single sign-on.",
+                "Give --role, and either a password or --sso.",
             )
         if known and not (hashed or single_sign_on):
             hashed = known.password
@@ -165,7 +177,7 @@ class Operations:
 
     def remove_user(self, name: str) -> None:
         if not (found := self._store.rows(UserRow, name=users.normal_name(name))):
-            raise InputError(f"No user is named {name!r}.", "Check the name's spelling.")
+            raise InputError(f"No user is named {name!r}.", "The console's Users page lists them.")
         self._store.save(Removal(found[0]), self._acted("remove-user", found[0].name))
 
     def _acted(self, action: str, subject: str | None) -> Acted:

@@ -1,4 +1,7 @@
-"""Drives one job through its life, unasked. Between things to do, it sleeps until woken."""
+"""The loop that drives one job: approval, training, evaluation, erasures and further rounds.
+
+It sleeps whenever the job has nothing to do. After an error the job is "stalled" until a retry.
+"""
 
 import asyncio
 import logging
@@ -24,8 +27,8 @@ from rescind_ledger.entries.coordinator import Steered
 from rescind_proto import pb
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 15.0, 3600.0
-_PASSING = (RescindError, OSError, OperationalError)
-"""Stalls that are tried again unasked. Steering bounds what the tries can cost."""
+_TRANSIENT = (RescindError, OSError, OperationalError)
+"""Errors that are retried automatically. `jobs.control` bars silos, to limit what retries cost."""
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +43,12 @@ class Runner:
         self.stalled: RescindError | None = None
 
     def wake(self) -> None:
-        """Something changed that may give the job work, or end what stalled it."""
+        """Have the runner look again: the job may have new work, or its stall may be over."""
         self._finished, self.stalled = False, None
         self._woken.set()
 
     def hold_erasures(self) -> Callable[[], None]:
-        """Let requests gather for one run, until the returned function is called."""
+        """Delay erasures until the returned function is called, so that requests share one run."""
 
         def release() -> None:
             self._holds -= 1
@@ -55,9 +58,9 @@ class Runner:
         return release
 
     async def follow(self) -> AsyncIterator[pb.Progress]:
-        """Report until the job has nothing left to do. If it stalls, raise the reason."""
+        """Yield progress until the job has nothing left to do. If it stalls, raise the reason."""
         while True:
-            change = self.job.changed.next_ring
+            change = self.job.changed.next_change
             yield self.job.progress
             if self.stalled:
                 raise self.stalled
@@ -73,10 +76,10 @@ class Runner:
             self.idle.clear()
             error = await self._try(after=error)
             self.idle.set()
-            delay = retry if isinstance(error, _PASSING) else math.inf
+            delay = retry if isinstance(error, _TRANSIENT) else math.inf
             retry = min(2 * retry, _LONGEST_RETRY_S) if error else _FIRST_RETRY_S
             with suppress(OperationalError, SupersededError):
-                # A request must end even if nobody mends what stalls its job, or ends its pause.
+                # Wake at the deadline: a request must end even if its job stays stalled or paused.
                 if (error or self.job.control.paused) and (
                     left := self.job.seconds_to_deadline
                 ) > 0:
@@ -86,8 +89,9 @@ class Runner:
     async def _try(self, *, after: Exception | None) -> Exception | None:
         job, finished, error = self.job, False, None
         try:
-            self._forget_what_is_not_saved()
-            if isinstance(after, OSError):  # Or each try would pay for a round that it cannot keep.
+            self._reload_job()
+            # With a full disk, each retry would pay for a round that it cannot store.
+            if isinstance(after, OSError):
                 await job.checkpoints.require_room(job.model.layout.size)
             finished = await self._advance_or_give_up()
         except HaltedError:
@@ -95,42 +99,44 @@ class Runner:
                 self._woken.set()
         except Exception as raised:
             error = raised
-            unknown = not isinstance(error, _PASSING)
+            unknown = not isinstance(error, _TRANSIENT)
             log.error("the job %s has stalled: %s", job.digest, error, exc_info=unknown)
             with suppress(OperationalError, SupersededError):
-                self._forget_what_is_not_saved()
+                self._reload_job()
         if not self._woken.is_set():
             self._finished, self.stalled = finished, _explained(error) if error else None
-            job.changed.ring()
+            job.changed.notify()
         return error
 
-    def _forget_what_is_not_saved(self) -> None:
+    def _reload_job(self) -> None:
+        """Read the job's row again, which discards the changes that a failed step did not save."""
         (self.job.row,) = self.job.store.rows(JobRow, digest=self.job.digest)
 
     async def _advance_or_give_up(self) -> bool:
+        """Advance the job. If its weights are lost and a request is overdue, withdraw the model."""
         try:
             return await self._advance()
         except LostWeightsError:
             if self.job.seconds_to_deadline > 0:
                 raise
-        self._forget_what_is_not_saved()
+        self._reload_job()
         cancellation.give_up_lost_weights(self.job)
         return await self._advance()
 
     async def _advance(self) -> bool:
-        """Do all that can be done now, and say whether that is everything."""
+        """Do all that can be done now, and return whether the job has nothing left to do."""
         job, roster = self.job, self.job.approved.roster
         if job.stopping:
             return False
         if recovery.unheard(job):
             await job.pool.wait_for_returns(roster)
-        if not job.control.cancelled and recovery.is_disowned(job):
+        if not job.control.cancelled and recovery.must_be_cancelled(job):
             job.store.save(Steered(job_digest=job.digest, action="cancel", by=None))
         if job.control.cancelled:
             await cancellation.cancel(job)
             job.report("")
             return True
-        if error := recovery.objection(job):
+        if error := recovery.conflict(job):
             raise error
         if job.must_halt:
             job.report("paused", job.row.rounds, job.approved.plan.rounds)
@@ -149,7 +155,7 @@ class Runner:
                     return False
                 await (workflow.erase if job.requests.owed() else restriction.catch_up)(job)
                 continue
-            # Before any further round, which may have to wait for long.
+            # Deliver seals and certificates first, as a further round may wait for a long time.
             behind = await sealing.catch_up(job)
             await certificates.deliver(job)
             if not _wants_rounds(job):
@@ -163,8 +169,8 @@ class Runner:
         return True
 
     def _may_begin(self) -> bool:
-        """Say whether a run or a further round may begin now."""
-        if self.job.must_halt or recovery.objection(self.job):
+        """Return whether an erasure run or a further round may begin now."""
+        if self.job.must_halt or recovery.conflict(self.job):
             raise HaltedError
         if self._holds:
             self.job.report("gathering erasure requests")
@@ -186,9 +192,11 @@ def _explained(error: Exception) -> RescindError:
     if isinstance(error, OSError):
         return RescindError(
             f"The coordinator cannot use its folder: {error.strerror or error}.",
-            "Free some space, or mend the disk. The job then goes on from where it stopped.",
+            "Free some space on the disk of its --dir, or repair the disk. The job then goes on "
+            "from where it stopped.",
         )
     return RescindError(
         f"The coordinator failed: {type(error).__name__}: {error}",
-        "Its log has more. Resume the job or start it again, and it goes on from where it stopped.",
+        "Its log has the details. After `rescind operator resume` or a restart of the coordinator, "
+        "the job goes on from where it stopped.",
     )

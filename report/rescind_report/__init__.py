@@ -1,4 +1,8 @@
-"""The report for a data protection officer, and the export's last step."""
+"""The PDF report for a data protection officer, which completes every audit export.
+
+`contents` assembles it from the sections `jobs`, `datasets`, `erasures` and `articles` (the GDPR),
+and `pdf` typesets it. The console shares `charts`, and the model card `early_end`.
+"""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -14,7 +18,7 @@ from rescind_report.contents import contents
 def completed(
     signed: Mapping[str, bytes], signer: Identity, time: datetime, silo: str | None = None
 ) -> dict[str, bytes]:
-    """Add the tables, the report and the manifest to the chains and the jobs."""
+    """Return the whole export: the signed files, with the tables, report and manifest added."""
     evidence = read_evidence(signed, silo)
     report = pdf.typeset(contents(evidence, time), time)
     files = {**signed, **tables.files_for_reading(evidence), layout.REPORT: report}

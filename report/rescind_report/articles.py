@@ -25,7 +25,8 @@ ARTICLES = (
     ),
     (
         "25: protection by design",
-        "The noise, the secure sum and the cap that were in force for each job and dataset.",
+        "The noise, the secure aggregation and the privacy budget that were in force for each job "
+        "and dataset.",
         "That these are appropriate to the risk.",
     ),
     (

@@ -1,4 +1,4 @@
-"""Small SVG charts, for the console and the report. They hold numbers and our own words only."""
+"""Small SVG charts for the console and the report. They hold no text that a user wrote."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ Series = Sequence[tuple[float, float]]
 
 
 def spending(series: Sequence[Series], cap: float) -> str:
-    """Draw the running ε after each charge, in the order of `COLOURS`, under the cap."""
+    """Draw each series' running ε after each charge, and the dataset's budget `cap` as a line."""
     top = _round_up(max([cap, *(y for one in series for _, y in one)]))
     end = max([1.0, *(x for one in series for x, _ in one)])
     parts = list(_frame(top))
@@ -25,12 +25,12 @@ def spending(series: Sequence[Series], cap: float) -> str:
         )
     parts += [
         _line(_LEFT, _y(cap / top), _RIGHT, _y(cap / top), _CAP, ' stroke-dasharray="5 4"'),
-        _text(_LEFT + 6, _y(cap / top) - 5, f"cap: ε = {cap:g}", "start", _CAP),
+        _text(_LEFT + 6, _y(cap / top) - 5, f"budget: ε = {cap:g}", "start", _CAP),
         _text(_LEFT, _BOTTOM + 16, "0"),
         _text(_RIGHT, _BOTTOM + 16, f"{end:,.0f}", "end"),
         _text(_x(0.5), _BOTTOM + 32, "charges so far"),
     ]
-    return _svg(f"Running ε against the cap of {cap:g}", parts)
+    return _svg(f"Running ε against the dataset's budget of {cap:g}", parts)
 
 
 def quality(figures: Sequence[tuple[str, Estimate]], metric: str) -> str:

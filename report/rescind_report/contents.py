@@ -13,11 +13,10 @@ from rescind_report.articles import ARTICLES
 from rescind_report.pdf import Block
 
 _PURPOSE = (
-    "This report gives evidence. It does not declare anyone compliant with any law. It "
-    "is made from "
-    "the signed files beside it, which the command rescind verify checks without trusting the "
-    "operator. The "
-    "report itself is the exporter's summary: where they differ, the signed files count."
+    "This report gives evidence. It does not declare anyone compliant with any law. It is made "
+    "from the signed files beside it, which the command rescind verify checks without trusting "
+    "the operator. The report itself is the exporter's summary: where they differ, the signed "
+    "files count."
 )
 
 
@@ -68,9 +67,12 @@ def _gaps(evidence: Evidence, parsed: Mapping[str, Job], orphans: int) -> Iterat
         yield "This is one silo's own export. It lacks the coordinator's log and the other ledgers."
         return
     if absent := evidence.exported.absent:
-        yield f"Gave no recent signature, so their ledgers may go on: {', '.join(absent)}."
+        yield (
+            "These silos gave no recent signature, so their ledgers may have later entries: "
+            f"{', '.join(absent)}."
+        )
     if missing := {s for job in parsed.values() for s in job.roster} - evidence.ledgers.keys():
-        yield f"Without a ledger in this export: {', '.join(sorted(missing))}."
+        yield f"These silos have no ledger in this export: {', '.join(sorted(missing))}."
     if restores := [record.time for record, _ in evidence.logged(Restored)]:
         yield (
             f"The coordinator was restored from a backup, last on {restores[-1]:%d %B %Y}. Its log "

@@ -18,23 +18,21 @@ from rescind_report.pdf import Block
 _METHOD = (
     (
         "Variant",
-        "(ε, δ)-differential privacy. Two datasets are neighbours if one has a unit "
-        "more. A smaller "
-        "ε protects better. The budget covers every job on the dataset, also those outside "
-        "this report.",
+        "(ε, δ)-differential privacy. Two datasets are neighbours if one has one more unit of "
+        "privacy. A smaller ε protects better. The budget covers every job on the dataset, also "
+        "those outside this report.",
     ),
     ("Mechanism", "Gaussian noise on clipped contributions, with Poisson sampling (DP-SGD)."),
     (
         "Accountant",
-        "Rényi accounting, by Opacus's analysis. The cap is the guarantee: the silo enforces it at "
-        "an order fixed beforehand. The running ε is taken at the best order, and is for "
-        "information.",
+        "Rényi accounting of the sampled Gaussian mechanism. The dataset's budget is the "
+        "guarantee: the silo enforces it at an order fixed beforehand. The running ε is taken at "
+        "the best order, and is for information.",
     ),
     (
         "Limits",
-        "ε assumes ideal Gaussian noise and unmodified software at the silo, and leaves "
-        "timing out. "
-        "A person in several datasets has the sum of their budgets.",
+        "ε assumes ideal Gaussian noise and unmodified software at the silo, and does not cover "
+        "what timing may reveal. A person in several datasets has the sum of their budgets.",
     ),
 )
 _UNITS = {
@@ -78,17 +76,23 @@ def _until(day: date, ledger: ExportedChain) -> LedgerState:
 def _facts(budget: Budget, widest_cap: float) -> Iterator[tuple[str, str]]:
     yield "Unit of privacy", _UNITS[budget.unit]
     if (cap := budget.cap) is None:
-        yield "Cap", "None. The dataset is unbounded, and has no guarantee across its jobs."
+        yield (
+            "The dataset's budget",
+            "None. The dataset is unbounded, and has no guarantee across its jobs.",
+        )
         return
-    yield "Cap", f"ε = {cap.epsilon:g}, δ = {cap.delta:g}, at the Rényi order {cap.order}"
+    yield (
+        "The dataset's budget",
+        f"ε = {cap.epsilon:g}, δ = {cap.delta:g}, at the Rényi order {cap.order}",
+    )
     widest = cap.model_copy(update={"epsilon": max(widest_cap, cap.epsilon)})
     yield "What it means", wording.best_guess(widest, budget.unit)
     if widest_cap > cap.epsilon:
         yield (
-            "Earlier cap",
+            "Earlier budget",
             f"ε = {widest_cap:g}. Charges were made under it, so it is the guarantee.",
         )
-    shares = f"{budget.spent:.0%} of the cap is spent, and {budget.reserved:.0%} reserved"
+    shares = f"{budget.spent:.0%} of the budget is spent, and {budget.reserved:.0%} reserved"
     yield "Running ε", f"{budget.epsilon:.2f}. {shares}."
     risks = (NOISE_MODES[FROM_STORED[party]].risk for party in budget.trusts)
     yield "Trust model", " ".join(RISKS[risk].warning for risk in risks if risk) or _LOCAL

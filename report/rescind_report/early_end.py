@@ -1,4 +1,4 @@
-"""Telling that a job's training stopped short of its rounds, and why."""
+"""The notice that a job's training stopped short of its rounds, and why."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ def rounds_trained(entries: Sequence[Entry]) -> int:
 
 
 def early_end(job: Job, entries: Sequence[Entry]) -> str | None:
-    """Return the sentences to show, unless the job has trained on since.
+    """Return the notice, or None if training ran to its end or has gone on since.
 
     `entries` are the job's own, from the log.
     """

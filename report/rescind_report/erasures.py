@@ -62,7 +62,7 @@ def _open(evidence: Evidence, jobs: Mapping[str, Job]) -> Iterator[tuple[str, ..
 
 
 def _with_counts(rows: Counter[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
-    """A batch's rows are alike, so each stands once. Its subject is in the second column."""
+    """Yield each distinct row once, with its count after the subject in the second column."""
     for (first, subject, *rest), count in rows.items():
         yield first, subject + f" ({count:,} requests)" * (count > 1), *rest
 

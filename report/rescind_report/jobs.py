@@ -46,7 +46,7 @@ def _facts(evidence: Evidence, digest: str, job: Job) -> Iterator[tuple[str, str
         "Data",
         f"From the dataset {job.dataset}: {inputs}. The outcome: {spec.data.label_column}.",
     )
-    yield "Approved bound", f"ε = {bound.epsilon:g}, δ = {bound.delta:g}" if bound else "None"
+    yield "The job's budget", f"ε = {bound.epsilon:g}, δ = {bound.delta:g}" if bound else "None"
     for record, steered in evidence.logged(Steered):
         if (steered.job_digest, steered.action) == (digest, "cancel"):
             yield "Cancelled", f"{record.time:%Y-%m-%d}. That destroys the model."
@@ -61,7 +61,7 @@ def _facts(evidence: Evidence, digest: str, job: Job) -> Iterator[tuple[str, str
             for record, download in evidence.logged(Downloaded)
             if download.job_digest == digest and evidence.selection.has_time(record.time)
         }
-        yield "Model handed to", "; ".join(taken) or "Nobody"
+        yield "Model downloaded by", "; ".join(taken) or "Nobody"
     yield "Digest", digest
 
 

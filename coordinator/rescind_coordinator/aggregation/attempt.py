@@ -33,8 +33,10 @@ from rescind_proto import pb
 
 @dataclass(frozen=True, kw_only=True)
 class Total:
-    words: EncodedVector
-    grid: FixedPoint
+    """The result of a secure sum, still in the quantiser's fixed-point encoding."""
+
+    encoded: EncodedVector
+    quantiser: FixedPoint
     noise: float
     """The noise multiplier of the whole sum."""
     entry: Summed
@@ -42,11 +44,11 @@ class Total:
 
     @property
     def vector(self) -> NDArray[np.float64]:
-        return self.grid.decode(self.words)
+        return self.quantiser.decode(self.encoded)
 
     def move(self, weights: Weights) -> None:
-        """Add FedAvg's update."""
-        self.grid.add_decoded(self.words, to=weights, factor=self.entry.weight or 0)
+        """Add the sum to `weights` in place, scaled as FedAvg's weighted mean update."""
+        self.quantiser.add_decoded(self.encoded, to=weights, factor=self.entry.weight or 0)
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def purpose_of(query: pb.Task) -> Purpose:
 
 
 def new_task(job: JobContext, query: pb.Task, *, including: Collection[str] = ()) -> pb.Task:
-    """Make a query into a task that no earlier attempt equals."""
+    """Return a task for the query, with a fresh nonce so that no earlier attempt equals it."""
     sizes, roster = job.roster.sizes, query.sample or job.roster.current(including=including).roster
     task = pb.Task(
         nonce=os.urandom(16),
@@ -81,6 +83,7 @@ def new_task(job: JobContext, query: pb.Task, *, including: Collection[str] = ()
 async def attempt_sum(
     job: JobContext, silos: Session, task: pb.Task, length: int, holders: Holders
 ) -> Total:
+    """Run the job's scheme once. Raise `ProtocolError` if the attempt fails."""
     digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
     purpose, loss = purpose_of(task), Loss(task.loss or Loss.RETAIN)
     query = getattr(task, purpose)
@@ -97,7 +100,8 @@ async def attempt_sum(
     if len(params.job.roster) < 2:
         raise ProtocolError("a departure has left too few silos")
     if params.is_update:
-        params.share(length)  # Where the grid is too coarse, this says so, and a silo could not.
+        # This raises if the quantiser is too coarse. A silo could send only a refusal code.
+        params.share(length)
     silos.drop(dict.fromkeys(silos.present - params.job.roster.keys(), "has left the job"))
 
     run = _run_as_charged(job.approved, query, loss) if isinstance(query, pb.Erasure) else None
@@ -106,7 +110,7 @@ async def attempt_sum(
         opening = SliceCheckpoint(shard=task.shard, slice=slice, weights=task.model)
 
     def check_charge(silo: str, head: Head) -> None:
-        """Or one silo could make every export fail to verify."""
+        """Require the silo's charge to be for this sum, or no export would verify any more."""
         charge = job.ledgers.entry(silo, head)
         named = getattr(charge, "run", None), getattr(charge, "opening", None)
         if not pays_for(charge, job.digest, purpose, digest.hex()) or named != (run, opening):
@@ -119,18 +123,18 @@ async def attempt_sum(
         check_charge=check_charge,
         applied=lineage.last_applied(job),
     )
-    words = await AGGREGATORS[job.approved.spec.aggregation].sum(exchange)
+    encoded = await AGGREGATORS[job.approved.spec.aggregation].sum(exchange)
 
     survivors, sizes = exchange.charges.keys(), job.roster.sizes
     if params.is_update and params.mechanism.noise_mode == "central":
-        words = await asyncio.to_thread(central_noise.noised, words, params, sizes)
-    # Silos weight their parts for a full roster, but some may be missing, or have nothing to add.
+        encoded = await asyncio.to_thread(central_noise.noised, encoded, params, sizes)
+    # Silos weight their updates for a full roster. Rescale for those that dropped out or add zeros.
     adding = (holders.alone and survivors & holders.silos) or survivors
     up, down = silos.traffic(survivors)
     noise = 0.0 if purpose is Purpose.SUBTRACTION else params.mechanism.noise_multiplier
     return Total(
-        words=words,
-        grid=params.grid,
+        encoded=encoded,
+        quantiser=params.grid,
         noise=noise * math.sqrt(len(survivors)),
         entry=Summed(
             job_digest=job.digest,

@@ -9,13 +9,17 @@ from rescind_learning.job.task_params import TaskParams
 
 
 def sensitivity(params: TaskParams, sizes: Mapping[str, int], length: int) -> float:
-    """One person may turn their silo's whole update round, and the largest silo weighs most."""
+    """Return the sum's L2 sensitivity to one person.
+
+    One person can at worst reverse their silo's whole clipped update, and the largest silo has the
+    largest weight.
+    """
     weight = max(sizes[silo] for silo in params.job.roster) / params.total_size
     return 2 * weight * (params.job.plan.update_norm or 0) + params.grid.rounding(length)
 
 
 def noised(total: EncodedVector, params: TaskParams, sizes: Mapping[str, int]) -> EncodedVector:
-    """Return the sum on the same grid. The one without noise is used for nothing else."""
-    grid, bound = params.grid, sensitivity(params, sizes, len(total))
+    """Return the noised sum, in the same encoding. The exact sum is used for nothing else."""
+    quantiser, bound = params.grid, sensitivity(params, sizes, len(total))
     noise = params.mechanism.add_noise(np.zeros(len(total)), sensitivity=bound)
-    return total + grid.encode(noise)
+    return total + quantiser.encode(noise)

@@ -1,4 +1,4 @@
-"""A CKKS sum, message by message."""
+"""Secure aggregation by CKKS encryption: the coordinator's messages, in order."""
 
 import asyncio
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ class CkksAggregator(Aggregator):
         silos, ckks = exchange.silos, CkksCoordinator(exchange.terms)
         keys = await exchange.begin(ckks)
         try:
-            maker = await _spread_a_key(silos, ckks, keys)
+            maker = await _distribute_key(silos, ckks, keys)
         finally:
             silos.settle(ckks.disputes)
         await exchange.collect(
@@ -45,7 +45,7 @@ class CkksAggregator(Aggregator):
         return await _decrypt(silos, ckks, ckks.close_confirmations(), exchange.terms.length)
 
 
-async def _spread_a_key(silos: Session, ckks: CkksCoordinator, keys: pb.KeyList) -> str:
+async def _distribute_key(silos: Session, ckks: CkksCoordinator, keys: pb.KeyList) -> str:
     """Ask one silo after another for a key, until the others can open one. Return its maker."""
     made: dict[str, tuple[SharedKey, Mapping[str, bytes]]] = {}
 
@@ -94,7 +94,7 @@ async def _decrypt(
             return total
         if len(rejecting := [s for s, code in silos.refusals.items() if code == pb.WRONG_SUM]) == 2:
             for silo in rejecting:
-                del silos.dropped[silo]  # They only report it.
+                del silos.dropped[silo]  # They report the fault, and did not cause it.
             raise ProtocolError(
                 "a silo's ciphertexts do not match its tag, and the encryption hides whose"
             )

@@ -1,4 +1,4 @@
-"""The parts of a sum that do not depend on its scheme: the first step, and the inputs."""
+"""The steps that masking and CKKS share: exchanging keys, and collecting the silos' vectors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -18,16 +18,20 @@ from rescind_proto import pb
 
 @dataclass(frozen=True, kw_only=True)
 class Exchange:
+    """The state of one attempt at a sum."""
+
     silos: Session
     task: pb.Task
     terms: Terms
     check_charge: Callable[[str, Head], None] = lambda silo, charge: None
     applied: Mapping[str, pb.Round] = field(default_factory=dict)
-    """What each silo is told of its latest update."""
+    """By silo: the latest round that used its update, so that it can keep its running total."""
     charges: dict[str, Head] = field(default_factory=dict)
-    """Of the survivors."""
+    """By surviving silo: the ledger entry with which it paid for this sum."""
 
     async def begin(self, scheme: MaskingCoordinator | CkksCoordinator) -> pb.KeyList:
+        """Send the task, and return the public keys of the silos that accept it."""
+
         def take(silo: str, reply: pb.Reply) -> None:
             k = reply.keys
             scheme.add_keys(silo, Keys(k.seal_key, k.mask_key, k.seed_commitment, k.signature))
@@ -40,7 +44,7 @@ class Exchange:
     async def collect(
         self, command: pb.Command, inputs: Inputs, finish: Callable[[str, pb.Input], None]
     ) -> None:
-        """Add the vectors up while they arrive, until the total holds whole ones only."""
+        """Add up the vectors as they arrive. If one breaks off midway, have the others resent."""
 
         def bulk(silo: str) -> Bulk:
             return Bulk(take=partial(inputs.add_piece, silo))
@@ -67,7 +71,7 @@ class Aggregator(ABC):
 
     @abstractmethod
     def upload_bytes(self, silos: int, length: int) -> int:
-        """Return what one silo sends for a vector of this length."""
+        """Return how many bytes one silo sends for a vector of this length."""
 
     @abstractmethod
     async def sum(self, exchange: Exchange) -> EncodedVector:

@@ -1,4 +1,4 @@
-"""A masked sum, message by message."""
+"""Secure aggregation by pairwise masks: the coordinator's messages, in order."""
 
 import asyncio
 
@@ -47,8 +47,7 @@ class MaskingAggregator(Aggregator):
         )
         try:
             return await asyncio.to_thread(masking.unmask)
-        except (
-            BadDealerError
-        ) as error:  # This has cost everyone a charge, and must not do so again.
+        except BadDealerError as error:
+            # Every silo has paid for this attempt, so keep the dealer out of the next.
             silos.bar(error.dealer, "dealt shares that do not give its secret")
             raise

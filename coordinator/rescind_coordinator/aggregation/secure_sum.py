@@ -1,4 +1,4 @@
-"""The one primitive: each silo computes a vector, and the coordinator learns only the total."""
+"""A secure sum with its retries: each silo computes a vector, and only the total is revealed."""
 
 import logging
 import secrets
@@ -30,11 +30,11 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Shortfall:
-    """Why a sum did not come about."""
+    """Why a sum could not be computed."""
 
     reason: str
     final: bool = False
-    """No waiting or mending would help."""
+    """Whether it is permanent, so that neither waiting nor a retry would help."""
     stall: RescindError | None = None
     """What went wrong in the last attempt, with its remedy."""
 
@@ -80,7 +80,7 @@ async def secure_sum(
             query.sample[:] = _sample(job, current, unfit={*out, *suspects, *failed})
             current = current.among(query.sample)
         quorum = current.quorum(purpose)
-        async with job.pool.converse(current.roster, job.digest) as silos:
+        async with job.pool.open_session(current.roster, job.digest) as silos:
             silos.dropped |= {silo: why for silo, why in out.items() if silo in current.roster}
             if len(current.roster.keys() - silos.dropped.keys() - suspects) >= quorum:
                 silos.drop(dict.fromkeys(suspects, "accused another in an attempt that failed"))
@@ -96,7 +96,7 @@ async def secure_sum(
                 stall = failure(f"The sum for {purpose} failed, as {error}", silos.dropped)
             finally:
                 job.returning = frozenset()
-        # Where nobody can be named, all are, so that the job stops before its budget is gone.
+        # If no silo can be blamed, blame all, so that the job stops before its budget is gone.
         costly = silos.paying & silos.dropped.keys() or silos.paying
         _record_failure(job, purpose, costly | silos.late, spoiled_by=silos.barred)
         suspects = silos.suspects
@@ -135,7 +135,7 @@ def _sample(job: JobContext, current: Job, unfit: Collection[str]) -> list[str]:
 async def _gather(
     job: JobContext, purpose: Purpose, departed: frozenset[str], *, optional: bool
 ) -> Job:
-    """Wait for enough silos, of a roster that a departure may change meanwhile."""
+    """Wait for enough silos, and return the job's roster, which a departure may have changed."""
     while True:
         current = job.roster.current(including=departed)
         samples = purpose is Purpose.TRAINING and current.sample_size < len(current.roster)

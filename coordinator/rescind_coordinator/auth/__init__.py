@@ -1,1 +1,1 @@
-"""Who may connect: the certificate authority, the console's users, and limits on attempts."""
+"""Who may connect: the certificate authority (`ca`), the console's `users`, and `rate_limit`."""

@@ -1,4 +1,4 @@
-"""The federation's certificate authority. Its certificates protect the transport, and no more."""
+"""The federation's certificate authority. Its certificates serve TLS only, and sign no record."""
 
 import functools
 from collections.abc import Collection
@@ -40,11 +40,13 @@ class Role(StrEnum):
 
 
 class Holder(NamedTuple):
+    """Whom a TLS certificate was issued to."""
+
     role: Role
     name: str
     generation: int
     certificate: str
-    """Its digest."""
+    """The certificate's SHA-256 digest."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class CertificateAuthority:
             draft = draft.add_extension(x509.BasicConstraints(True, path_length=0), critical=True)
             own = OwnAuthority(_sign(draft, key), tls_keys.serialise(key))
         _parse(own)
-        # Written anew, so that a key in the same file cannot reach the silos.
+        # Write only the certificates, so that a key in the same file cannot reach the silos.
         chain = x509.load_pem_x509_certificates(own.certificates)
         write_private(folder / "authority.key", own.key)
         write_private(folder / "authority.pem", b"".join(c.public_bytes(_PEM) for c in chain))
@@ -89,7 +91,7 @@ class CertificateAuthority:
             )
 
     def sign_request(self, request: bytes, silo: str, generation: int) -> bytes:
-        """Certify a silo's key. Nothing else in the request is believed, least of all a name."""
+        """Certify a silo's key. The rest of the request, including any name, is ignored."""
         try:
             parsed = x509.load_pem_x509_csr(request)
             key = parsed.public_key() if parsed.is_signature_valid else None
@@ -114,7 +116,10 @@ class CertificateAuthority:
         )
 
     def _holder(self, pem: bytes) -> Holder | None:
-        """TLS has checked it, but an organisation's CA also signs for others."""
+        """Return the holder, or None if this coordinator did not issue the certificate.
+
+        TLS has checked the chain, but an organisation's own CA also signs for other services.
+        """
         certificate = x509.load_pem_x509_certificate(pem)
         try:
             certificate.verify_directly_issued_by(self._own)
@@ -148,8 +153,8 @@ class CertificateAuthority:
                 x509.NameAttribute(NameOID.GENERATION_QUALIFIER, str(generation)),
             ]
         )
-        # A silo renews only over a link that its certificate opens. One that a wrong clock had
-        # dated in the future would lock it out, where any other role just gets a new one.
+        # A silo needs a valid certificate to renew it, so one that a wrong clock had dated in the
+        # future would lock the silo out. Any other role can simply be issued a new one.
         now = clock.now()
         start = _ALWAYS if role is Role.SILO else now - min(_CLOCK_SKEW, life)
         draft = _draft(subject, self._own.subject, key, start, now + life)
@@ -177,7 +182,8 @@ def _parse(own: OwnAuthority) -> tuple[x509.Certificate, SigningKey]:
     except (ValueError, TypeError, x509.ExtensionNotFound) as error:
         raise InputError(
             f"The CA cannot be used: {error}.",
-            "Give an issuing CA's certificate and its unencrypted key, both in PEM.",
+            "Give an issuing CA's certificate with --ca and its unencrypted key with --ca-key, "
+            "both in PEM.",
         ) from None
     return certificate, key
 

@@ -1,4 +1,4 @@
-"""A limit on how often each of many callers may do a thing."""
+"""A rate limit for each of many callers: a burst, and then a steady rate."""
 
 from collections.abc import Hashable
 

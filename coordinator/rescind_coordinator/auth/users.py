@@ -1,4 +1,4 @@
-"""The console's users. There is none until somebody at the coordinator's shell makes one."""
+"""The console's users: names, roles and passwords. `rescind operator set-user` makes the first."""
 
 import os
 import unicodedata
@@ -11,7 +11,7 @@ from rescind_core.errors import InputError
 from rescind_crypto.hashing import content_digest
 
 SHELL = "shell:"
-"""Before the system's name for whoever used the command line. No console user has a colon."""
+"""The prefix of a command-line user's name in the log. No console user's name has a colon."""
 _SHORTEST, _LONGEST = 12, 1024
 
 
@@ -24,7 +24,10 @@ def normal_name(name: str) -> str:
 
 
 def of_a_subject(subject: str) -> str:
-    """Name a user whom the provider knows by no verified address. Subjects differ by case."""
+    """Return the name for a single-sign-on user without a verified e-mail address.
+
+    It is a hash, because OpenID Connect's subjects are case-sensitive and user names are not.
+    """
     return f"sso-{content_digest(subject.encode(errors='replace'))[:32]}"
 
 
@@ -50,7 +53,7 @@ def hash_password(password: str) -> str:
 
 
 def is_password(password: str, hashed: str | None) -> bool:
-    """It takes as long without a hash, so its time does not tell which users exist."""
+    """Return whether it matches. Without a hash it takes as long, to hide which users exist."""
     if hashed is None:
         hash_password("x" * _SHORTEST)
         return False

@@ -12,17 +12,17 @@ from rescind_core.errors import ProtocolError
 from rescind_proto import chunks, pb
 from rescind_proto.channel import piece_bytes, wire_bytes
 
-# Shared by all links, so that a late upload from an old link answers nothing on a new one.
+# Shared by all connections, so that a late upload on an old one matches no command on a new one.
 _command_ids = itertools.count(1)
 
 
 class NoAnswerError(Exception):
-    """The link closed."""
+    """The connection closed before the reply came."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Bulk:
-    """What travels beside one command, once in each direction."""
+    """The streams that go with one command: at most one upload and one download."""
 
     take: Callable[[bytes], object] | None = None
     """Gets each piece of the upload as it arrives, and none after the command has ended."""
@@ -31,7 +31,9 @@ class Bulk:
 
 
 @dataclass
-class _Question:
+class _Pending:
+    """A command that awaits its reply."""
+
     bulk: Bulk
     upload_begun: bool = False
     upload_whole: bool = False
@@ -52,7 +54,7 @@ class Connection:
         self.open_downloads = 0
         self.frozen = False
         self._outbox: asyncio.Queue[pb.Command | None] = asyncio.Queue()
-        self._open: dict[int, _Question] = {}
+        self._open: dict[int, _Pending] = {}
         self._closed = False
 
     async def ask(self, command: pb.Command, bulk: Bulk) -> pb.Reply:
@@ -60,16 +62,16 @@ class Connection:
             raise NoAnswerError
         numbered = pb.Command(id=next(_command_ids))
         numbered.MergeFrom(command)
-        question = self._open[numbered.id] = _Question(bulk)
+        pending = self._open[numbered.id] = _Pending(bulk)
         self._outbox.put_nowait(numbered)
         try:
-            outcome = await question.outcome
+            outcome = await pending.outcome
         finally:
             del self._open[numbered.id]
-            question.bulk = Bulk()  # A transfer that is left open must not keep a total alive.
+            pending.bulk = Bulk()  # A transfer that is left open must not keep a total alive.
         if isinstance(outcome, Exception):
             raise outcome
-        if bulk.take and not question.upload_whole and not outcome.HasField("refusal"):
+        if bulk.take and not pending.upload_whole and not outcome.HasField("refusal"):
             raise ProtocolError("the reply came before its upload was whole")
         return outcome
 
@@ -82,26 +84,26 @@ class Connection:
         try:
             async for reply in replies:
                 self.uploaded += wire_bytes(reply)
-                question = self._open.get(reply.command)
+                pending = self._open.get(reply.command)
                 try:
                     if reply.HasField("ledger"):
                         self._take_lines(reply.ledger)
                         reply.ClearField("ledger")
-                except Exception as error:  # The copy now has a gap, which a new link fills.
-                    if question:
-                        question.settle(error)
+                except Exception as error:  # The ledger copy has a gap. Reconnecting fills it.
+                    if pending:
+                        pending.settle(error)
                     return
-                if question:
-                    question.settle(reply)
+                if pending:
+                    pending.settle(reply)
         finally:
             self.close()
 
     async def take_upload(self, framed: AsyncIterator[pb.Chunk]) -> None:
         first = await anext(framed, None)
-        question = self._open.get(first.command) if first else None
-        if not first or not question or not question.bulk.take or question.upload_begun:
+        pending = self._open.get(first.command) if first else None
+        if not first or not pending or not pending.bulk.take or pending.upload_begun:
             raise chunks.TransferError("no upload is awaited")
-        question.upload_begun = True
+        pending.upload_begun = True
 
         async def arriving() -> AsyncIterator[pb.Chunk]:
             yield first
@@ -112,25 +114,25 @@ class Connection:
                 raise chunks.TransferError("a chunk is malformed") from None
 
         try:
-            async for piece in chunks.unframe(arriving(), limit=question.bulk.limit):
+            async for piece in chunks.unframe(arriving(), limit=pending.bulk.limit):
                 self.uploaded += piece_bytes(piece)
-                if question.outcome.done():
+                if pending.outcome.done():
                     raise chunks.TransferError("the upload is late")
-                question.bulk.take(piece)
-        except Exception as error:  # Whoever asked knows if it is the silo's fault or ours.
-            question.settle(error)
+                pending.bulk.take(piece)
+        except Exception as error:  # The caller of `ask` decides whose fault it is.
+            pending.settle(error)
             raise chunks.TransferError("the upload was not taken") from None
-        question.upload_whole = True
+        pending.upload_whole = True
 
     def give_download(self, command: int) -> Iterator[pb.Chunk]:
-        question = self._open.get(command)
-        if not question or question.bulk.give is None or question.given:
+        pending = self._open.get(command)
+        if not pending or pending.bulk.give is None or pending.given:
             raise chunks.TransferError("no download is on offer")
-        question.given = True
-        return self.send(iter(lambda: next(question.bulk.give or iter(()), b""), b""))
+        pending.given = True
+        return self.send(iter(lambda: next(pending.bulk.give or iter(()), b""), b""))
 
     def send(self, pieces: Iterable[bytes]) -> Iterator[pb.Chunk]:
-        """Frame a download, and count it."""
+        """Frame a download, and count its bytes. It stops once the connection closes."""
 
         def counted(piece: bytes) -> bytes:
             self.downloaded += piece_bytes(piece)
@@ -145,5 +147,5 @@ class Connection:
     def close(self) -> None:
         self._closed = True
         self._outbox.put_nowait(None)
-        for question in self._open.values():
-            question.settle(NoAnswerError())
+        for pending in self._open.values():
+            pending.settle(NoAnswerError())

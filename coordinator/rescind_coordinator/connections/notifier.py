@@ -5,9 +5,9 @@ import asyncio
 
 class Notifier:
     def __init__(self) -> None:
-        self.next_ring = asyncio.Event()
-        """Take it before looking at the state, and no ring in between is missed."""
+        self.next_change = asyncio.Event()
+        """Read this before checking the state, so that no change in between is missed."""
 
-    def ring(self) -> None:
-        self.next_ring.set()
-        self.next_ring = asyncio.Event()
+    def notify(self) -> None:
+        self.next_change.set()
+        self.next_change = asyncio.Event()

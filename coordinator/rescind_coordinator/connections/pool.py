@@ -1,4 +1,4 @@
-"""Who is connected, and waiting for enough of them."""
+"""The connected silos, and waiting for enough of them."""
 
 import asyncio
 import math
@@ -17,7 +17,7 @@ _LOOK_AGAIN_S = 1.0
 
 @dataclass(frozen=True, kw_only=True)
 class Timeouts:
-    """Times are in seconds."""
+    """How long the coordinator waits for silos, in seconds."""
 
     absence: float = 30
     """How long work that could go on without a silo still waits for it."""
@@ -40,31 +40,32 @@ class ConnectionPool:
         self._changed = Notifier()
         self._turn = asyncio.Lock()
 
-    def connect(self, silo: str, link: Connection) -> None:
-        """A new connection replaces the old, which may be dead without anyone knowing."""
+    def connect(self, silo: str, connection: Connection) -> None:
+        """Register a connection. It replaces the silo's old one, which may be dead unnoticed."""
         if old := self.links.get(silo):
             old.close()
             self._replaced[silo].append(clock.monotonic())
-        self.links[silo] = link
-        self._changed.ring()
+        self.links[silo] = connection
+        self._changed.notify()
 
-    def disconnect(self, silo: str, link: Connection) -> None:
-        link.close()
-        if self.links.get(silo) is link:
+    def disconnect(self, silo: str, connection: Connection) -> None:
+        connection.close()
+        if self.links.get(silo) is connection:
             del self.links[silo]
             self._left[silo] = clock.monotonic()
-            self._changed.ring()
+            self._changed.notify()
 
     def is_contested(self, silo: str) -> bool:
+        """Return whether its connection keeps being replaced, as when two agents share a silo."""
         times = self._replaced[silo]
         return len(times) == times.maxlen and clock.monotonic() - times[0] < 120
 
     def hang_up(self, silo: str) -> None:
-        if link := self.links.get(silo):
-            self.disconnect(silo, link)
+        if connection := self.links.get(silo):
+            self.disconnect(silo, connection)
 
     async def wait_for_returns(self, silos: Collection[str]) -> None:
-        """Just after a start, give these the usual time to connect, and so to bring their news."""
+        """After a start, give these silos `absence` seconds to connect and send their ledgers."""
         await self.gather(set(silos) - self._left.keys())
 
     async def gather(
@@ -75,7 +76,7 @@ class ConnectionPool:
         waiting: Callable[[int], None] = lambda present: None,
         give_up: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Wait for `at_least` silos however long it takes, and for the others a little."""
+        """Wait without limit for `at_least` silos, and for each other up to `absence` seconds."""
         while absent := [silo for silo in silos if silo not in self.links]:
             present, delay = len(silos) - len(absent), _LOOK_AGAIN_S
             if present >= at_least():
@@ -85,14 +86,14 @@ class ConnectionPool:
             if delay <= 0 or give_up():
                 return
             waiting(present)
-            await clock.wait(self._changed.next_ring, delay)
+            await clock.wait(self._changed.next_change, delay)
 
     @asynccontextmanager
-    async def converse(self, silos: Collection[str], job: str = "") -> AsyncIterator[Session]:
-        """Talk to these silos while all other jobs wait, as a silo does one thing at a time."""
+    async def open_session(self, silos: Collection[str], job: str = "") -> AsyncIterator[Session]:
+        """Open a session with these silos. Other jobs wait, as a silo does one thing at a time."""
         async with self._turn:
-            links = {silo: self.links.get(silo) for silo in silos}
-            self.session = Session(links, job=job, timeout=self.timeouts.answer)
+            connections = {silo: self.links.get(silo) for silo in silos}
+            self.session = Session(connections, job=job, timeout=self.timeouts.answer)
             try:
                 yield self.session
             finally:

@@ -1,4 +1,4 @@
-"""What to tell the operator when silos drop out. A silo itself sends only a code."""
+"""What to tell the operator when silos drop out of a sum. A silo itself sends only a code."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,19 +10,19 @@ from rescind_proto import pb
 
 class Explanation(NamedTuple):
     reason: str
-    """It follows the silo's name."""
+    """The rest of a sentence that begins with the silo's name."""
     remedy: str
 
 
 REFUSALS: Mapping[pb.Refusal.ValueType, Explanation] = {
     pb.NOT_APPROVED: Explanation(
         "has not approved the job",
-        "Its administrator approves it with `rescind silo approve`.",
+        "Its administrator approves it with `rescind silo approve JOB`.",
     ),
     pb.POLICY_FORBIDS: Explanation(
         "has a policy that forbids the job",
-        "At the silo, `rescind silo review` names the setting, and `rescind silo policy` "
-        "changes it.",
+        "At the silo, `rescind silo policy` shows what is forbidden, and its options --allow and "
+        "--allow-plugin permit it.",
     ),
     pb.BUDGET_SPENT: Explanation(
         "has spent its budget for this part of the job",
@@ -37,7 +37,7 @@ REFUSALS: Mapping[pb.Refusal.ValueType, Explanation] = {
         "At the silo, `rescind silo status` says what is wrong with the file.",
     ),
     pb.TRAINED_START: Explanation(
-        "knows the job's first weights from another job's model",
+        "recognises the job's initial weights as another job's model",
         "Cancel the job with `rescind operator cancel`, and name other weights in "
         "model.pretrained.",
     ),
@@ -46,7 +46,7 @@ REFUSALS: Mapping[pb.Refusal.ValueType, Explanation] = {
         "Its agent's log has the error. `rescind silo policy --device cpu` avoids a faulty GPU.",
     ),
     pb.PROTOCOL_BROKEN: Explanation(
-        "found the coordinator's message wrong",
+        "rejected the coordinator's message as breaking the protocol",
         "Its agent's log has the details.",
     ),
     pb.OUT_OF_RANGE: Explanation(
@@ -67,7 +67,7 @@ REFUSALS: Mapping[pb.Refusal.ValueType, Explanation] = {
     ),
     pb.NO_RUNNING_TOTAL: Explanation(
         "has no running total that it may give for these rounds",
-        "Erase the silo with --method retrain.",
+        "Without every silo's running total, the erasure falls back to retraining by itself.",
     ),
     pb.HAS_LEFT: Explanation(
         "has left the job",
@@ -75,11 +75,11 @@ REFUSALS: Mapping[pb.Refusal.ValueType, Explanation] = {
     ),
     pb.UNKNOWN_START: Explanation(
         "has no record of the checkpoint that the replay starts from",
-        "If it was restored from a backup, run `rescind silo reconcile` there.",
+        "If it was restored from a backup, stop its agent and run `rescind silo reconcile` there.",
     ),
     pb.NO_CONTROL: Explanation(
         "has no SCAFFOLD control from the round before",
-        "The next attempt runs without one.",
+        "The next attempt runs without SCAFFOLD's correction, so there is nothing to do.",
     ),
     pb.TRANSFER_FAILED: Explanation(
         "lost a transfer",
@@ -87,7 +87,8 @@ REFUSALS: Mapping[pb.Refusal.ValueType, Explanation] = {
     ),
     pb.WRONG_SUM: Explanation(
         "found that the sum does not match the tags that came with its parts",
-        "Some silo sent a wrong ciphertext. With aggregation: masking, it would be named.",
+        "Some silo sent a wrong ciphertext. If it recurs, submit the job again with `aggregation: "
+        "masking`, which uses no ciphertexts.",
     ),
     pb.INTERNAL_ERROR: Explanation(
         "failed on an error of its own",
@@ -107,7 +108,7 @@ def explained(dropped: Mapping[str, str]) -> list[str]:
 
 
 def failure(what: str, dropped: Mapping[str, str]) -> RescindError:
-    """Return the error that stalls a job. `dropped` has each silo's reason."""
+    """Return the error that stalls a job. `dropped` has each dropped silo's reason."""
     remedies = dict.fromkeys(_REMEDIES.get(reason, _OTHERWISE) for reason in dropped.values())
     then = "The job tries again by itself, or at once after `rescind operator resume`."
     return RescindError("\n  ".join([f"{what}.", *explained(dropped)]), " ".join([*remedies, then]))

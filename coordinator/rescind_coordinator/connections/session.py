@@ -1,4 +1,4 @@
-"""A run of commands to a set of silos. A silo that fails once is out, with its reason."""
+"""A sequence of commands to a set of silos. A silo that fails one is dropped, with a reason."""
 
 import asyncio
 import logging
@@ -13,29 +13,36 @@ from rescind_proto import pb
 from rescind_proto.chunks import TransferError
 
 _QUICK_STEPS = dict.fromkeys(("share", "open", "reveal", "open_key"), 120.0)
-"""These read no data and move no weights, so they get only so many seconds."""
+"""The timeouts, in seconds, of the steps that read no data and move no weights."""
 
 log = logging.getLogger(__name__)
 
 
 class Session:
-    def __init__(self, links: Mapping[str, Connection | None], *, job: str, timeout: float) -> None:
-        self._links = {silo: link for silo, link in links.items() if link}
+    def __init__(
+        self, connections: Mapping[str, Connection | None], *, job: str, timeout: float
+    ) -> None:
+        self._connections = {
+            silo: connection for silo, connection in connections.items() if connection
+        }
         self.job = job
         self._timeout = timeout
         self._counted = {
-            silo: (link.uploaded, link.downloaded) for silo, link in self._links.items()
+            silo: (connection.uploaded, connection.downloaded)
+            for silo, connection in self._connections.items()
         }
-        self.dropped = {silo: "is not connected" for silo in links if silo not in self._links}
+        self.dropped = {
+            silo: "is not connected" for silo in connections if silo not in self._connections
+        }
         self.refusals: dict[str, pb.Refusal.ValueType] = {}
         self.suspects: set[str] = set()
-        """Those on whose word alone another silo was dropped."""
+        """The silos whose unproven complaint had another silo dropped."""
         self.barred: dict[str, str] = {}
-        """Those who provably spoiled the attempt, and how."""
+        """The silos that provably spoiled the attempt, and how."""
         self.paying: set[str] = set()
-        """Those who were asked for their vectors, and so for a charge."""
+        """The silos that were asked for their vectors, and so to spend budget."""
         self.late: set[str] = set()
-        """Those who kept all others waiting for as long as they may."""
+        """The silos that timed out, and so kept all the others waiting."""
         self.step = ""
         self.awaited: set[str] = set()
 
@@ -47,7 +54,7 @@ class Session:
         only: str | None = None,
         bulk: Callable[[str], Bulk] = lambda silo: Bulk(),
     ) -> None:
-        """Ask all who are still in, and hand each reply to `take` as it comes.
+        """Send a command to each silo that is still in, and pass each reply to `take`.
 
         A `ProtocolError` from `take`, or from taking an upload, drops that silo and nobody else.
         """
@@ -60,7 +67,7 @@ class Session:
                 async with asyncio.timeout(
                     min(self._timeout, _QUICK_STEPS.get(self.step, math.inf))
                 ):
-                    reply = await self._links[silo].ask(own, bulk(silo))
+                    reply = await self._connections[silo].ask(own, bulk(silo))
                 if reply.HasField("refusal"):
                     self._refused(silo, reply.refusal)
                 else:
@@ -68,7 +75,7 @@ class Session:
             except NoAnswerError:
                 self.drop({silo: "lost its connection"})
             except TimeoutError:
-                self._links[silo].close()  # Or every later command would wait for it as long.
+                self._connections[silo].close()  # So that no later command waits for it.
                 self.late.add(silo)
                 self.drop({silo: "did not answer in time"})
             except TransferError as error:
@@ -77,18 +84,18 @@ class Session:
                 self.drop({silo: f"broke the protocol ({error})"})
             self.awaited.discard(silo)
 
-        asked = [s for s in self._links if s not in self.dropped and only in (None, s)]
+        asked = [s for s in self._connections if s not in self.dropped and only in (None, s)]
         self.awaited = set(asked)
         tasks = [asyncio.create_task(ask_one(silo)) for silo in asked]
         try:
             await asyncio.gather(*tasks)
-        finally:  # After a failure of our own, no question may stay open.
+        finally:  # After a failure of our own, no command may stay pending.
             for task in tasks:
                 task.cancel()
 
     @property
     def present(self) -> set[str]:
-        return self._links.keys() - self.dropped.keys()
+        return self._connections.keys() - self.dropped.keys()
 
     def drop(self, reasons: Mapping[str, str]) -> None:
         for silo, reason in reasons.items():
@@ -96,6 +103,7 @@ class Session:
             self.dropped[silo] = reason
 
     def settle(self, disputes: Disputes) -> None:
+        """Drop the silos that the disputes exclude, and note their accusers as suspects."""
         self.drop(disputes.settle())
         self.suspects = disputes.accusers - self.dropped.keys()
 
@@ -105,8 +113,8 @@ class Session:
 
     def traffic(self, silos: Collection[str]) -> tuple[int, int]:
         """Return the bytes that one of these silos has uploaded and downloaded, on average."""
-        up = sum(self._links[silo].uploaded - self._counted[silo][0] for silo in silos)
-        down = sum(self._links[silo].downloaded - self._counted[silo][1] for silo in silos)
+        up = sum(self._connections[silo].uploaded - self._counted[silo][0] for silo in silos)
+        down = sum(self._connections[silo].downloaded - self._counted[silo][1] for silo in silos)
         return round(up / len(silos)), round(down / len(silos))
 
     def _refused(self, silo: str, code: pb.Refusal.ValueType) -> None:

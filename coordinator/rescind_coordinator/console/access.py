@@ -1,4 +1,4 @@
-"""Who may do what. Every route but the way in takes a `Visit`, and so passes through here."""
+"""Access control. Every route but sign-in takes a `Visit`, which checks session, role and form."""
 
 import secrets
 from collections.abc import Awaitable, Callable
@@ -24,30 +24,34 @@ LARGEST_FORM = 4 << 20
 
 
 class RefusedError(RescindError):
+    """An error with the HTTP status of its page."""
+
     def __init__(self, status: int, cause: str, remedy: str) -> None:
         super().__init__(cause, remedy)
         self.status = status
 
 
 class SignInFirstError(Exception):
-    pass
+    """The request has no valid session."""
 
 
 @dataclass(frozen=True)
 class Site:
+    """What all requests to the console share."""
+
     coordinator: Coordinator
     origin: str
     sessions: Sessions
     throttle: RateLimit = field(default_factory=lambda: RateLimit(burst=200, per_second=20))
     guesses: RateLimit = field(default_factory=lambda: RateLimit(burst=5, per_second=1 / 180))
-    """At a password, by the user's name."""
+    """The limit on password attempts, by the user's name."""
 
     @property
     def is_secure(self) -> bool:
         return self.origin.startswith("https:")
 
     def cookie(self, purpose: str) -> str:
-        """Cookies ignore ports, so two consoles on one host need names of their own."""
+        """Return a cookie's name. It has the port, or two consoles on a host would share it."""
         port = self.origin.rpartition(":")[2]
         return f"{'__Host-' * self.is_secure}rescind-{purpose}{f'-{port}' * port.isdigit()}"
 
@@ -68,7 +72,7 @@ def site_of(request: Request) -> Site:
 
 
 async def read_form(request: Request, token: str | None) -> FormData:
-    """Refuse what another site could have made the browser send."""
+    """Return the form, unless its origin or its CSRF token shows that another site sent it."""
     same_origin = request.headers.get("origin") in (None, site_of(request).origin)
     form = await request.form(max_files=1, max_fields=200, max_part_size=LARGEST_FORM)
     given = form.get("csrf")
@@ -76,7 +80,7 @@ async def read_form(request: Request, token: str | None) -> FormData:
         raise RefusedError(
             403,
             "This form has expired, or came from another site.",
-            "Go back, load the page again, and repeat it.",
+            "Go back, reload the page, and send the form again.",
         )
     return form
 
@@ -87,6 +91,8 @@ def is_same(first: str, second: str) -> bool:
 
 @dataclass(frozen=True)
 class Visit:
+    """One request of a signed-in user."""
+
     request: Request
     session: Session
     form: FormData
@@ -122,11 +128,12 @@ class Visit:
         return pages.render(template, status, visit=self, notice=notice, **values)
 
     def done(self, notice: str, then: str) -> Response:
+        """Redirect to `then`, and show the notice there."""
         self.session.notice = notice
         return RedirectResponse(then, 303)
 
     def ask_first(self, question: str, warning: str, button: str, back: str) -> Response | None:
-        """Return the page that asks, unless this request is its answer."""
+        """Return a confirmation page, or None if this request is the confirmation."""
         if self.text("confirmed"):
             return None
         fields = [(n, v) for n, v in self.form.multi_items() if n != "csrf" and isinstance(v, str)]
@@ -160,7 +167,11 @@ def _needing(role: UserRole) -> Callable[[Request], Awaitable[Visit]]:
         if not site.throttle.admits(session.user.name):
             raise RefusedError(429, "There are too many requests.", "Wait a few seconds.")
         if not _may(session, role):
-            raise RefusedError(403, f"This needs the role {role}.", "Ask an administrator.")
+            raise RefusedError(
+                403,
+                f"This needs the role {role}.",
+                "An administrator can change your role on the Users page.",
+            )
         if not _is_a_poll(request):  # A page that is left open does not keep its session alive.
             session.active = clock.time()
         form = FormData() if request.method == "GET" else await read_form(request, session.csrf)

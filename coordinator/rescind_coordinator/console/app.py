@@ -72,7 +72,7 @@ def make_app(coordinator: Coordinator, origin: str, provider: Provider | None) -
 async def serving_console(
     coordinator: Coordinator, settings: ConsoleSettings
 ) -> AsyncIterator[str]:
-    """Give the address for a browser."""
+    """Serve the console while the block lasts, and yield its URL."""
     with _listening(settings.bind) as listener:
         origin = settings.origin(listener.getsockname()[1])
         certificate, key = settings.tls or (None, None)
@@ -94,7 +94,8 @@ async def serving_console(
         except (ssl.SSLError, OSError) as error:
             raise InputError(
                 f"The console's certificate or key cannot be used: {error}.",
-                "Name both in PEM, with the key unencrypted.",
+                "Give --console-certificate and --console-key files in PEM, with the key "
+                "unencrypted.",
             ) from None
         server = _Server(config)
         running = asyncio.create_task(server.serve([listener]))
@@ -108,7 +109,7 @@ async def serving_console(
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # They are the daemon's.
+        yield  # The daemon handles signals, so uvicorn must not.
 
 
 def _listening(bind: Address) -> socket.socket:
@@ -126,7 +127,7 @@ def _listening(bind: Address) -> socket.socket:
 async def _guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
     site, length = site_of(request), request.headers.get("content-length", "")
     if request.headers.get("host", "").lower() != urlsplit(site.origin).netloc:
-        # Another name may be an attacker's, pointed at this address.
+        # Against DNS rebinding: another host name may be an attacker's, pointed at this address.
         response: Response = RedirectResponse(site.origin, 303)
     elif "transfer-encoding" in request.headers or int(length or 0) > LARGEST_FORM:
         too_large = RefusedError(413, "The form is larger than 4 MiB.", "Send a smaller file.")
@@ -150,7 +151,10 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException) and error.status_code != 400:
         error = RefusedError(error.status_code, "There is no such page.", "Go to the overview.")
     elif not isinstance(error, RescindError):
-        error = InputError("A field of the form is not valid.", "Go back, and check what it holds.")
+        error = InputError(
+            "A field of the form is not valid.",
+            "Go back, reload the page, and fill in the form again.",
+        )
     status = getattr(error, "status", 400 if isinstance(error, InputError) else 409)
     visit = getattr(request.state, "visit", None)
     return pages.render("error", status, visit=visit, notice=None, error=error)

@@ -1,4 +1,4 @@
-"""OpenID Connect's code flow with PKCE. The provider says who it is, and we say what they may."""
+"""Single sign-on by OpenID Connect's code flow with PKCE. Roles stay with the console."""
 
 import logging
 from collections.abc import Mapping
@@ -44,7 +44,10 @@ class SingleSignOn:
         """Return the names that the user may have here: a verified address, and their subject."""
         ends, begun = self._pending.pop(state, (0, {}))
         if ends < clock.monotonic() or not is_same(answer.get("state", ""), state):
-            raise RescindError("This sign-in has expired, or began elsewhere.", "Try again.")
+            raise RescindError(
+                "This sign-in has expired, or began elsewhere.",
+                "Choose “Use single sign-on” again.",
+            )
         try:
             token = await self._client.fetch_access_token(
                 begun["callback"], code=answer["code"], code_verifier=begun["code_verifier"]
@@ -58,7 +61,7 @@ class SingleSignOn:
         except Exception as error:
             raise _failed(error) from None
         email = claims.get("email") if claims.get("email_verified") is True else None
-        email = email if "@" in str(email) else None  # Or it could pose as a subject's name.
+        email = email if "@" in str(email) else None  # Without "@" it could be "sso-...".
         return [
             *([users.normal_name(str(email))] if email else []),
             users.of_a_subject(claims["sub"]),

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse
 
 from rescind_ledger import certificate_text, wording
 
-# Both stand in each page, so that no route at all is open to strangers but the way in.
+# Both are inlined in each page, so that sign-in is the only route open to strangers.
 _STYLE, _SCRIPT = (
     resources.files(__package__).joinpath(f"templates/console.{kind}").read_text("utf-8")
     for kind in ("css", "js")
@@ -45,7 +45,7 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters |= {"moment": _moment, "day": _day}
-_TEMPLATES.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "words": wording}  # noqa: S704
+_TEMPLATES.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "wording": wording}  # noqa: S704
 _TEMPLATES.globals["certificate_text"] = certificate_text
 
 

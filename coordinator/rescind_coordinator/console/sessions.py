@@ -17,7 +17,7 @@ class Session:
     begun: float = field(default_factory=clock.time)
     active: float = field(default_factory=clock.time)
     notice: str | None = None
-    """For the next page to show."""
+    """A message for the next page to show."""
 
     @property
     def has_expired(self) -> bool:
@@ -30,13 +30,13 @@ class Sessions:
         self._open: dict[str, Session] = {}
 
     def begin(self, user: UserRow) -> str:
-        """Return the cookie's value."""
+        """Start a session, and return the value of its cookie."""
         self._open = {token: one for token, one in self._open.items() if not one.has_expired}
         self._open[token := secrets.token_urlsafe(32)] = Session(user)
         return token
 
     def find(self, token: str) -> Session | None:
-        """Any change to a user ends their sessions: a new role, a new password, or removal."""
+        """Return the session, unless it has expired or its user was changed or removed since."""
         session = self._open.get(token)
         if session and (
             session.has_expired

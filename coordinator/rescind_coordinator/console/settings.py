@@ -10,7 +10,7 @@ from rescind_proto.address import Address
 
 @dataclass(frozen=True, kw_only=True)
 class Provider:
-    """Of OpenID Connect."""
+    """An OpenID Connect provider, and the console's registration with it."""
 
     issuer: str
     client_id: str
@@ -37,15 +37,19 @@ class ConsoleSettings:
             )
         if self.bind.is_wildcard and not self.url:
             raise InputError(
-                "The console does not know its own name.", "Give --console-url https://NAME:PORT."
+                "The console listens on every address, so it does not know its own name.",
+                "Give --console-url https://NAME:PORT.",
             )
         if self.url:
             _require_secure(self.url, "--console-url")
             if urlsplit(self.url).path.strip("/"):
-                raise InputError("--console-url has a path.", "Give the console a host of its own.")
+                raise InputError(
+                    "--console-url has a path.",
+                    "Give --console-url as https://NAME:PORT, with no path.",
+                )
 
     def origin(self, port: int) -> str:
-        """Spell it as a browser does."""
+        """Return the console's origin, spelt as a browser sends it."""
         url = urlsplit(self.url or f"http{'s' * bool(self.tls)}://{self.bind._replace(port=port)}")
         usual = ":443" if url.scheme == "https" else ":80"
         return f"{url.scheme}://{url.netloc.lower().removesuffix(usual)}"
@@ -59,4 +63,7 @@ def _require_secure(url: str, option: str) -> None:
     except ValueError:
         secure = False
     if not secure:
-        raise InputError(f"{option} is no https:// address.", "Only loopback may go without TLS.")
+        raise InputError(
+            f"{option} is not an https:// address.",
+            f"Begin {option} with https://. Only a loopback address may go without TLS.",
+        )

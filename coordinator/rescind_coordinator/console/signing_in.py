@@ -1,4 +1,4 @@
-"""The way in: by password, or through an OpenID Connect provider. Only these routes are open."""
+"""Signing in, by password or through OpenID Connect. Only these routes need no session."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ from rescind_core.errors import RescindError
 log = logging.getLogger(__name__)
 
 
-class _Door:
+class _SignIn:
     def __init__(self, provider: Provider | None) -> None:
         self._sso = SingleSignOn(provider) if provider else None
         self._by_address = RateLimit(burst=30, per_second=1 / 30)
@@ -101,11 +101,11 @@ async def sign_out(visit: AsAuditor) -> Response:
 
 
 def router(provider: Provider | None) -> APIRouter:
-    routes, door = APIRouter(), _Door(provider)
-    routes.get("/sign-in")(door.form)
-    routes.post("/sign-in")(door.by_password)
-    routes.get("/sign-in/provider")(door.to_the_provider)
-    routes.get("/sign-in/callback")(door.from_the_provider)
+    routes, sign_in = APIRouter(), _SignIn(provider)
+    routes.get("/sign-in")(sign_in.form)
+    routes.post("/sign-in")(sign_in.by_password)
+    routes.get("/sign-in/provider")(sign_in.to_the_provider)
+    routes.get("/sign-in/callback")(sign_in.from_the_provider)
     routes.post("/sign-out")(sign_out)
     return routes
 

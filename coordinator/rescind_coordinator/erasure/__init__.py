@@ -1,4 +1,9 @@
-"""Serving an erasure request: unlearn, check, seal and certify.
+"""Erasure and restriction: unlearn the data, check the result, seal it, and certify it.
 
-`workflow` has the steps in order, and `methods/` the rounds of FUSED and the other methods.
+`workflow` has the steps in order: `batching` groups requests into a run, `methods/` unlearns (FUSED
+and the others), `validation` measures the result, `sealing` destroys the old weights, and
+`certificates` records it. "Repair" is the stored name of the unlearning step.
+
+`runs` derives facts about a run, and `reserve` counts the budget left for runs. `restriction` is
+the reversible kind of request, and `proposals` lets the operator ask the silos for one.
 """

@@ -20,7 +20,7 @@ def method_for(spec: Spec, request: Signed[Requested]) -> Method:
 
 
 def within_the_limit(owed: Requests) -> list[str]:
-    """Return as many as one seal can hold. Requests that were filed together stay together."""
+    """Return as many request ids as one seal can hold. Requests filed together stay together."""
     if len(owed) <= LARGEST_BATCH:
         return list(owed)
     taken: list[str] = []
@@ -42,7 +42,7 @@ def next_batch(spec: Spec, owed: Requests) -> tuple[Method, list[str]]:
     silos = {id for id, request in owed.items() if request.entry.scope == "silo"}
     first = min(owed, key=lambda id: (id not in silos, chosen[id] != "retrain"))
     method, batch = chosen[first], [id for id in owed if chosen[id] == chosen[first]]
-    if METHODS[method].rereads_with:  # Each scope has other silos add to the sum.
+    if METHODS[method].rereads_with:  # Which silos add to the sum depends on the scope.
         batch = [id for id in batch if owed[id].entry.scope == owed[first].entry.scope]
     # Retraining leaves out all that is suppressed, so it also serves whoever named no method.
     wider = [id for id in owed if chosen[id] == "retrain" or owed[id].entry.method is None]

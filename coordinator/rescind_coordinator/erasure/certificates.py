@@ -53,7 +53,7 @@ async def deliver(job: JobContext) -> None:
         for silo in sorted(due):
             for order in _deliveries(job, run, silo, issued):
                 # Other jobs get their turn between the parts of a large batch.
-                async with job.pool.converse([silo], job.digest) as session:
+                async with job.pool.open_session([silo], job.digest) as session:
                     await session.ask(pb.Command(certify=order), lambda *_: None)
                 if session.dropped:
                     break
@@ -64,6 +64,7 @@ async def deliver(job: JobContext) -> None:
 
 
 def merged(job: JobContext, run: ErasureRun) -> Merged:
+    """Return the layers and size of the run's adapter, as a silo's seal must state them."""
     return Merged(
         layers=tuple(run.progress.layers),
         adapter_weights=len(runs.adapter_of(job, run)) if run.progress.layers else 0,
@@ -89,7 +90,7 @@ def _deliveries(
 
 
 def _first_charges(job: JobContext, run: ErasureRun, shard: int | None) -> list[pb.Relayed]:
-    """Return those for the sum that began the run, or its replay of one shard."""
+    """Return the silos' charges for the run's first sum, or for the first replay of one shard."""
     for _, summed in job.store.entries(Summed, job.digest):
         own = summed.run == run.seed.hex() or format1.may_belong_to_any_run(summed)
         if own and summed.purpose in (*repairs.ROUNDS, Purpose.SUBTRACTION):

@@ -1,4 +1,4 @@
-"""The operator's part in an erasure: asking silos to file a request. Only their word counts."""
+"""Proposals: the operator asks silos to file a request. Only their signatures start one."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -24,18 +24,21 @@ class ProposalForm(Document):
     action: Proposing
     scope: Scope
     subject: str
-    """A class or a silo by its name. A person only by the id of their restriction."""
+    """The name of a class or a silo. For a person, the id of their restriction."""
     method: Method | None = None
 
 
 def draft(job: JobContext, form: ProposalForm, *, by: str) -> Proposed:
+    """Check a proposal, and return its log entry."""
     if job.control.cancelled or not job.row.rounds:
         raise InputError(
             f"The job {job.row.name!r} has no model to take anything out of.",
-            "Wait until it has trained, or choose another job.",
+            "Wait until it has trained. `rescind operator status` shows the state of each job.",
         )
     if form.method and form.action != "erase":
-        raise InputError("Only an erasure takes a method.", "Leave the method to auto.")
+        raise InputError(
+            "Only an erasure takes a method.", "Leave --method out, or set it to auto."
+        )
     if error := form.method and methods.misfit(job.approved.spec, form.scope, form.method):
         raise error
     request, silos = {"class": _of_a_class, "silo": _of_a_silo, "person": _of_a_person}[form.scope](
@@ -52,9 +55,15 @@ def draft(job: JobContext, form: ProposalForm, *, by: str) -> Proposed:
         by=by,
     )
     if not awaited(job, proposal):
-        raise InputError("The silos have already filed that.", "Look for it among the erasures.")
+        raise InputError(
+            "The silos have already filed that.",
+            "`rescind operator status JOB` lists the requests.",
+        )
     if any((p.action, p.request) == (form.action, request) for _, p in open_proposals(job)):
-        raise InputError("That is proposed already.", "Retract that proposal to make another.")
+        raise InputError(
+            "That is proposed already.",
+            "To make another, first take it back with `rescind operator retract`.",
+        )
     return proposal
 
 
@@ -64,7 +73,7 @@ def consequences(
     jobs: Iterable[JobContext],
     accounts: Mapping[str, Account],
 ) -> list[str]:
-    """Say what a proposal would do to each model of its dataset, by the silos' ledgers."""
+    """Return a sentence on what the proposal would do to each model of its dataset."""
     proposal = draft(named, form, by="")
     if form.action == "lift":
         return []
@@ -107,7 +116,7 @@ def open_proposals(job: JobContext) -> Iterator[tuple[Record, Proposed]]:
 
 
 def awaited(job: JobContext, proposal: Proposed) -> list[str]:
-    """Return who has yet to file it: nobody, once it is done or overtaken."""
+    """Return the silos that have yet to sign a proposal: none once it is done or superseded."""
     roster, kind = job.roster.current().roster, _FILED_AS[proposal.action]
     if proposal.erased_silo and proposal.erased_silo not in roster:
         return []
@@ -128,7 +137,9 @@ def _of_a_class(job: JobContext, form: ProposalForm) -> tuple[str, list[str]]:
     if form.subject not in classes:
         raise InputError(
             f"The job has no class {form.subject!r}.",
-            f"Choose from {', '.join(classes)}." if classes else "It is a regression.",
+            f"Choose from {', '.join(classes)}."
+            if classes
+            else "It is a regression, so only a person or a silo can be erased.",
         )
     erased, dataset = _erased_class(job, form.subject), job.approved.dataset
     filed = [*job.requests.erasures().values(), *job.requests.restrictions().values()]
@@ -143,14 +154,18 @@ def _of_a_class(job: JobContext, form: ProposalForm) -> tuple[str, list[str]]:
     if form.action == "lift":
         roster = [s for s in roster if job.statements.has(s, _FILED_AS["restrict"], request)]
         if not roster:
-            raise InputError(f"The class {form.subject!r} is not restricted.", "Leave it as it is.")
+            raise InputError(
+                f"The class {form.subject!r} is not restricted.",
+                "`rescind operator status JOB` lists the restrictions in force.",
+            )
     return request, roster
 
 
 def _of_a_silo(job: JobContext, form: ProposalForm) -> tuple[str, list[str]]:
     if form.action != "erase":
         raise InputError(
-            "A silo cannot be restricted: no adapter takes its part out of a model.", "Erase it."
+            "A silo cannot be restricted: no adapter takes its part out of a model.",
+            "Erase it with `rescind operator propose JOB erase silo:NAME`.",
         )
     if form.subject not in (roster := list(job.roster.current().roster)):
         raise InputError(

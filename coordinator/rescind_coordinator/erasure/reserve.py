@@ -1,7 +1,8 @@
 """How much of a job's reserve for erasures is left, by the sums in the log.
 
-A private job's reserve has two parts. The secondary one pays for persons and restrictions, so that
-those never use up the repair of a class or a silo, without which the model would be destroyed.
+A private job's reserve has two parts. The main one pays for erasing classes and silos, and the
+secondary one for persons and restrictions. They are kept apart because a class or a silo that
+cannot be unlearned costs the whole model.
 """
 
 import math
@@ -20,10 +21,10 @@ from rescind_ledger.entries.coordinator import Summed
 class Reserve:
     job: Job
     sums: Sequence[Summed]
-    """The job's own."""
+    """The job's sums, from the log."""
 
     def rounds_left(self, *, secondary: bool) -> float:
-        """Return how many rounds of repair one part can still pay for."""
+        """Return how many rounds of unlearning one part can still pay for."""
         plan = self.job.plan
         if plan.bound is None:
             return math.inf
@@ -44,7 +45,7 @@ class Reserve:
         return max(0, plan.erasure_runs * a_run - self._rounds_used(secondary=False)) // a_run
 
     def denies_a_secondary_run(self, *, dense: bool) -> bool:
-        """Return whether a new run for persons or restrictions has to go without its repair."""
+        """Return whether the secondary part is too low to pay for another whole run."""
         plan = self.job.plan
         if Purpose.REPAIR not in plan.allowances:
             return False

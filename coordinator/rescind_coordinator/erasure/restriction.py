@@ -1,7 +1,8 @@
-"""Restrictions (GDPR Art. 18): adapters that lie on the untouched base, and can be lifted.
+"""Restrictions (GDPR Art. 18): unlearning that can be lifted, as the base model is kept.
 
-Each is trained on the base alone, so any can go without the others. What is handed out is always
-made afresh from the base, which is why a lift restores the earlier weights bit for bit.
+Each restriction's adapter is trained on the base model alone, so any one can be lifted without the
+others. Each download is made afresh from the base and the adapters in force, so lifting them
+restores the earlier weights bit for bit.
 """
 
 import dataclasses
@@ -18,7 +19,7 @@ from rescind_proto.channel import LARGEST_BATCH
 
 
 def is_behind(job: JobContext) -> bool:
-    """Say whether the log's last word on restrictions is not what the silos have signed."""
+    """Return whether the restrictions that the log shows as applied differ from those in force."""
     last = next(
         (
             record.entry
@@ -38,6 +39,7 @@ def is_behind(job: JobContext) -> bool:
 
 
 async def catch_up(job: JobContext) -> None:
+    """Drop the adapters of lifted restrictions, train those of new ones, and log the result."""
     await job.wait_for_batches(unless=lambda: bool(job.requests.owed()))
     if job.requests.owed():  # An erasure comes first, and changes the base.
         return
@@ -81,6 +83,7 @@ async def catch_up(job: JobContext) -> None:
 
 
 async def served_weights(job: JobContext) -> bytes:
+    """Return the weights for a download: the base model with every restriction applied."""
     if not (in_force := job.requests.restriction_runs()):
         return await job.checkpoints.load(job.row.model)
     weights = await job.checkpoints.weights(job.model.layout, job.row.model)

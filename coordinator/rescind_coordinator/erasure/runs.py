@@ -1,4 +1,4 @@
-"""What follows from the requests that one run of a method serves."""
+"""Facts about an erasure run that follow from its requests: classes, silos, budget, adapter."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,7 +34,10 @@ def classes_of(job: JobContext, run: ErasureRun) -> list[ErasedClass]:
 
 
 def closed_outputs(job: JobContext, *open_runs: ErasureRun) -> list[int]:
-    """Include those of earlier erasures, which training again would have opened."""
+    """Return the outputs of the erased classes, of these runs and of all sealed ones.
+
+    The earlier ones are included because further training would have opened them again.
+    """
     sealed = [run for run in job.requests.erasure_runs() if run.stage == "sealed"]
     return job.approved.outputs_of(
         [c for run in (*sealed, *open_runs) for c in classes_of(job, run)]
@@ -42,12 +45,13 @@ def closed_outputs(job: JobContext, *open_runs: ErasureRun) -> list[int]:
 
 
 def leavers_of(job: JobContext, run: ErasureRun) -> set[str]:
+    """Return the silos that the run erases."""
     requests = job.requests.erasures()
     return {silo for id in run.requests if (silo := requests[id].entry.erased_silo)}
 
 
 def holders_of(job: JobContext, run: ErasureRun) -> frozenset[str]:
-    """Return the silos that have a person's or a silo's rows to forget. A class is everywhere."""
+    """Return the silos that hold the rows of the persons or silos that the run erases."""
     return frozenset(
         silo
         for request in _requests_of(job, run)
@@ -57,24 +61,25 @@ def holders_of(job: JobContext, run: ErasureRun) -> frozenset[str]:
 
 
 def places_of(job: JobContext, run: ErasureRun) -> list[Place]:
+    """Return the SISA shard and slice of each of the run's persons."""
     requests, plan = job.requests.erasures(), job.approved.plan
     places = (requests[id].entry.places.get(job.digest) for id in run.requests)
     return [p for p in places if p and p[0] < plan.shards and p[1] < plan.slices]
 
 
 def dp_covers(job: JobContext, run: ErasureRun) -> bool:
-    """Say whether the run's guarantee holds with no repair: for persons, in a private job."""
+    """Return whether DP alone covers the run, as it does for persons in a private job."""
     persons = all(request.entry.scope == "person" for request in _requests_of(job, run))
     return persons and job.approved.plan.bound is not None
 
 
-def can_do_without(job: JobContext, run: ErasureRun) -> bool:
-    """Say whether the model survives a repair that cannot run, so that none need wait."""
+def repair_is_optional(job: JobContext, run: ErasureRun) -> bool:
+    """Return whether the model survives if this method cannot run, so that it need not wait."""
     return run.restricts or run.method != "fused" or dp_covers(job, run)
 
 
 def is_secondary(job: JobContext, run: ErasureRun) -> bool:
-    """Say whether the run is for persons or restrictions alone, in a private job."""
+    """Return whether the reserve's secondary part pays: for persons or restrictions, under DP."""
     return job.approved.plan.bound is not None and (run.restricts or dp_covers(job, run))
 
 
@@ -93,10 +98,10 @@ def adapter_of(job: JobContext, run: ErasureRun) -> Adapter:
 
 
 def describe(job: JobContext, run: ErasureRun, requests: Iterable[str] | None = None) -> pb.Erasure:
-    """Give the requests and the adapter so far.
+    """Return the message that tells silos the run's requests and its adapter so far.
 
-    One signature a request is enough, and one request stands for all persons who are alike to the
-    other silos. So a task stays small, however many persons it is for.
+    It carries one signature for each request, and one request for all persons with the same silo,
+    method and SISA place. So it stays small, however many persons the run is for.
     """
     relayed: dict[object, tuple[str, Record]] = {}
     persons = []
@@ -129,6 +134,7 @@ def _requests_of(
 
 
 async def merged(job: JobContext, base: Weights, run: ErasureRun) -> Weights:
+    """Return `base` with the run's adapter added, if it has one."""
     if run.progress.adapter is None:
         return base
     adapter = adapter_of(job, run)

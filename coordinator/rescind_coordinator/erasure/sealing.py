@@ -19,15 +19,15 @@ async def seal(job: JobContext, run: ErasureRun) -> None:
     job.report("sealing")
     await job.gather(at_least=0, including=runs.leavers_of(job, run))
     await _order(job, run, behind=await catch_up(job))
-    # Only now, because each silo fetches the adapter's last values to merge them itself.
+    # Destroy the run's files only after the order: each silo fetches the adapter to merge it.
     await job.checkpoints.tidy(apart_from=run)
     certificates.issue(job, advance_run(run, "sealed"))
 
 
 async def catch_up(job: JobContext) -> dict[str, str]:
-    """Bring silos the seals that they missed, in order. Return who is still behind, and why.
+    """Send silos the seals that they missed, in order. Return those still behind, and why.
 
-    Those must get no newer weights, for the older seal would later destroy them.
+    A silo that is behind must get no newer weights, since the older seal would later destroy them.
     """
     behind: dict[str, str] = {}
     for run in job.requests.erasure_runs():
@@ -41,7 +41,7 @@ async def catch_up(job: JobContext) -> dict[str, str]:
 
 
 async def _order(job: JobContext, run: ErasureRun, behind: Mapping[str, str]) -> dict[str, str]:
-    """Order the seal from all who owe it and are not behind. Return who failed, and why."""
+    """Send the seal to each silo that owes it and is not behind. Return who failed, and why."""
     members = (job.approved.roster.keys() - set(run.departed)) | runs.leavers_of(job, run)
     if not (pending := members - run.seals.confirmations.keys() - behind.keys()):
         return {}
@@ -64,7 +64,7 @@ async def _order(job: JobContext, run: ErasureRun, behind: Mapping[str, str]) ->
             raise ProtocolError("the confirmation is for another adapter")
         run.seals.confirmations[silo] = head
 
-    async with job.pool.converse(pending, job.digest) as silos:
+    async with job.pool.open_session(pending, job.digest) as silos:
         await silos.ask(
             lambda silo: pb.Command(seal=order_for(silo)[1], applied=applied.get(silo)), take
         )
@@ -72,7 +72,10 @@ async def _order(job: JobContext, run: ErasureRun, behind: Mapping[str, str]) ->
 
 
 def _order_for(job: JobContext, run: ErasureRun, silo: str) -> tuple[tuple[str, ...], pb.Seal]:
-    """A silo that has left keeps nothing, and of its own run confirms only its own request."""
+    """Return the requests that a silo must confirm, and its order to seal.
+
+    A departed silo keeps no weights, and confirms only the request for its own erasure.
+    """
     requests = tuple(run.requests)
     if silo in run.departed:
         requests = (departure_id(job.approved.dataset, silo),)

@@ -1,4 +1,4 @@
-"""The check of a repair: holdout accuracy before and after it, from one noised sum."""
+"""The check of an unlearning run: holdout scores before and after it, from one noised sum."""
 
 from rescind_coordinator.aggregation.attempt import Total
 from rescind_coordinator.aggregation.secure_sum import secure_sum

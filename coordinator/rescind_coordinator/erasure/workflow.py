@@ -1,4 +1,4 @@
-"""The life of an erasure: batch the requests, repair, check, merge, seal."""
+"""The steps of an erasure: batch the requests, unlearn, check, replace the model, and seal."""
 
 import dataclasses
 import logging
@@ -38,7 +38,7 @@ async def erase(job: JobContext) -> None:
 
 
 def _ready(job: JobContext) -> list[str]:
-    """Return what is owed, but for the persons of a silo that is still handing over a batch."""
+    """Return the owed requests, except for persons whose silo is still sending their batch."""
     requests, amid = job.requests.erasures(), job.amid_a_batch()
     return [
         id
@@ -70,20 +70,21 @@ def _next_run(job: JobContext) -> ErasureRun:
 
 
 def _can_be_sealed_as_it_is(job: JobContext, restricted: ErasureRun, batch: list[str]) -> bool:
+    """Return whether a restriction's adapter can serve this batch without being trained again."""
     filed = job.requests.restrictions_ever_filed()
     same = {filed[id].entry.erasure for id in restricted.requests} == set(batch)
     return same and restricted.progress.rounds > 0 and restricted.model_before == job.row.model
 
 
 async def _repair(job: JobContext, run: ErasureRun) -> ErasureRun:
-    """Run the method, and where it cannot run the next best. In the end that is none."""
+    """Run the unlearning method, or the next best if it cannot run. If none can, set None."""
     while run.method and run.model_before:
         if not runs.must_go_without_a_repair(job, run) and await WORKFLOWS[run.method](job, run):
             if run.start != run.model_before or run.progress.adapter:
                 await validation.check(job, run)
             if not _is_better_retrained(job, run):
                 return run
-        log.warning("in %s, the method %s gives way to the next best", job.row.name, run.method)
+        log.warning("in %s, falling back from the method %s", job.row.name, run.method)
         requests = [job.requests.erasures()[id] for id in run.requests]
         fresh = runs.new(
             job, run.requests, batching.fallback(job.approved.spec, requests, run.method)
@@ -97,7 +98,11 @@ async def _repair(job: JobContext, run: ErasureRun) -> ErasureRun:
 
 
 def _is_better_retrained(job: JobContext, run: ErasureRun) -> bool:
-    """A silo that pulled against the others leaves a hole. Without privacy, a restart is free."""
+    """Return whether a subtraction cost so much accuracy that retraining should replace it.
+
+    That can happen when the silo's updates opposed the others'. It applies only to a job without
+    privacy, where retraining costs no budget, and only if nobody asked for a method.
+    """
     check, requests = (run.check or Check()), job.requests.erasures()
     named = job.approved.spec.erasure.method == "subtract" or any(
         requests[id].entry.method for id in run.requests
@@ -111,24 +116,22 @@ def _is_better_retrained(job: JobContext, run: ErasureRun) -> bool:
 
 
 async def _replace_model(job: JobContext, run: ErasureRun) -> None:
-    """Serve the repaired model. Without a repair, the old one stays only if DP covers the run."""
-    row, network = job.row, job.model.layout
+    """Serve the unlearned model. If no method ran, withdraw the old one unless DP covers it."""
+    row, layout = job.row, job.model.layout
     changes: list[Change] = []
     if run.method:
-        # A rare class gives a repair little to push with, so its output is closed as well. This
-        # comes after the check, which a closed output would pass whatever the repair had done.
+        # A rare class has few rows to unlearn with, so its output is closed as well. That comes
+        # after the check, which a closed output would pass whatever the unlearning had done.
         closed = runs.closed_outputs(job, run)
-        merged = await runs.merged(job, await job.checkpoints.weights(network, run.start), run)
-        run.model_after = await job.checkpoints.keep(
-            network, close_outputs(network, merged, closed)
-        )
+        merged = await runs.merged(job, await job.checkpoints.weights(layout, run.start), run)
+        run.model_after = await job.checkpoints.keep(layout, close_outputs(layout, merged, closed))
         if run.model_after == run.model_before and not METHODS[run.method].may_change_nothing:
-            run.method = run.model_after = None  # A repair that changed nothing is not claimed.
+            run.method = run.model_after = None  # Claim no method that changed nothing.
     if run.method:
         own_total = None if run.method == "newton" else run.progress.own_total or row.own_total
         row.own_total = own_total and await job.checkpoints.keep(
-            network,
-            close_outputs(network, await job.checkpoints.weights(network, own_total), closed),
+            layout,
+            close_outputs(layout, await job.checkpoints.weights(layout, own_total), closed),
         )
         if job.approved.spec.erasure.sharded:
             row.shards = run.progress.shards

@@ -1,1 +1,1 @@
-"""What the coordinator hands over: a model with its card, and the audit export."""
+"""What users download: a `model` with its `model_card`, and the `audit` export."""

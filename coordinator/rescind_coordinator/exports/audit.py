@@ -18,11 +18,13 @@ async def export_audit(
 ) -> dict[str, bytes]:
     store = coordinator.state_dir.store
     if selection.since and selection.until and selection.since > selection.until:
-        raise InputError("The period ends before it begins.", "Swap its two days.")
+        raise InputError(
+            "The period ends before it begins.", "Give --since a day that is not after --until."
+        )
     silos = [row.name for row in store.rows(SiloRow)]
     if selection.job_digest:
         silos = list(coordinator.runner(selection.job_digest).job.approved.roster)
-    # A ledger that does not verify is evidence while a job rests on it. Then it is only named.
+    # Include a ledger that fails to verify only if a selected job depends on it.
     spare = set(silos) - layout.needed_ledgers(store.log, selection)
     accounts = await coordinator.budgets.accounts() if spare else {}
     faulty = {silo for silo, account in accounts.items() if account.problem}
@@ -31,7 +33,7 @@ async def export_audit(
     if lacking := sorted(needed - heads.keys()):
         raise RescindError(
             f"The coordinator has no whole copy of the ledger of {', '.join(lacking)}.",
-            "Have each of them connect once, and export again.",
+            "Have each of them connect once, with `rescind silo run`, and export again.",
         )
     time, ends = clock.now(), {}
     for silo in heads.keys() & coordinator.pool.links.keys():

@@ -1,4 +1,4 @@
-"""Handing out a job's model, which happens only while it owes nothing."""
+"""Downloading a job's model, which is refused while it owes an erasure or a restriction."""
 
 import asyncio
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from rescind_ledger.entries.coordinator import Downloaded, ModelMade, Restricted
 
 
 async def download(job: JobContext, signer: Identity, *, to: str) -> dict[str, bytes]:
-    """Return the model's folder, which is empty if the model is withdrawn."""
+    """Log the download, and return the model's files: none if the model is withdrawn."""
     _require_clean(job)
     await job.pool.wait_for_returns(job.roster.current().roster)
     if (state := _require_clean(job)) is None:
@@ -32,30 +32,37 @@ async def download(job: JobContext, signer: Identity, *, to: str) -> dict[str, b
     return await asyncio.to_thread(_bundle, job, weights, own, signer)
 
 
-def obstacle(job: JobContext) -> RescindError | None:
+def download_refusal(job: JobContext) -> RescindError | None:
+    """Return why the model cannot be downloaded now, or None if it can."""
     if job.control.cancelled:
-        return RescindError("The job is cancelled, and its model destroyed.", "Submit a new job.")
-    if error := recovery.objection(job):
+        return RescindError(
+            "The job is cancelled, and its model destroyed.",
+            "Submit a new job with `rescind operator submit`.",
+        )
+    if error := recovery.conflict(job):
         return error
     if job.row.stage == "training":
-        return RescindError("The model is not trained yet.", "Wait for the job to finish.")
+        return RescindError(
+            "The model is not trained yet.",
+            "Wait for the job to finish, with `rescind operator follow`.",
+        )
     if job.requests.owed() or restriction.is_behind(job):
         return RescindError(
-            "The model still owes an erasure or a restriction, so it is not handed out.",
-            "Wait until that has been carried out.",
+            "The model still owes an erasure or a restriction, so it cannot be downloaded.",
+            "Wait until that has been carried out. `rescind operator follow` shows its progress.",
         )
     if job.row.model and (unheard := recovery.unheard(job)):
         return RescindError(
             "The coordinator was restored from a backup, and may have lost an erasure. It has not "
             f"heard since from {', '.join(unheard)}.",
-            "Wait until they connect. Revoke any that is gone for good.",
+            "Wait until they connect. Use `rescind operator revoke` on any that is gone for good.",
         )
     return None
 
 
 def _require_clean(job: JobContext) -> tuple[str, list[int]] | None:
-    """Return what makes up the model: its base, and the runs of its restrictions."""
-    if error := obstacle(job):
+    """Raise if no download is allowed. Return the base's digest and the restrictions' runs."""
+    if error := download_refusal(job):
         raise error
     runs = [run.number for run in job.requests.restriction_runs()]
     return (job.row.model, runs) if job.row.model else None

@@ -17,7 +17,7 @@ from rescind_report.early_end import early_end, rounds_trained
 
 
 def model_card(job: Job, digest: str, entries: Sequence[Entry], *, weights: int) -> bytes:
-    """`entries` are the job's own, from the log."""
+    """Return the card as Markdown. `entries` are the job's own, from the log."""
     sections = {
         "Model": _model(job, digest, entries, weights),
         "Inputs": _inputs(job.spec.data),
@@ -66,8 +66,8 @@ def _quality(entries: Sequence[Entry]) -> Iterator[str]:
     if not (measured := measurements(entries)):
         yield (
             "There is no figure for these weights. One is measured after the first training and "
-            "after a repair, if the job has a holdout and the noise does not drown it. None is "
-            "measured after further training, or under a restriction."
+            "after each unlearning run, if the job has a holdout and the noise does not drown it. "
+            "None is measured after further training, or under a restriction."
         )
         return
     own = measured[-1]
@@ -78,8 +78,8 @@ def _quality(entries: Sequence[Entry]) -> Iterator[str]:
     yield "Measured on the holdout. A ± covers the privacy noise only."
     if own.erasure:
         yield (
-            "It is from the check of the latest erasure. That leaves out any erased class, and "
-            "comes before the class's output is closed."
+            "The figure comes from the check of the latest erasure. That check leaves out the rows "
+            "of any erased class, and runs before the class's output is closed."
         )
 
 
@@ -136,5 +136,5 @@ def _span(range: tuple[float, float] | None) -> str:
 
 
 def _text(name: str) -> str:
-    """Keep a user's words from being read as Markdown or HTML."""
+    """Escape a user's text, so that it is not read as Markdown or HTML."""
     return re.sub(r"([\\`*_\[\]<>|#&~!$:@])", r"\\\1", " ".join(name.split()))

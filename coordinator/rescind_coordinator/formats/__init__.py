@@ -1,4 +1,4 @@
-"""What reads a coordinator's state that an earlier release stored, in one module for each format.
+"""Reading the state that an earlier release stored, in one module for each stored format.
 
-A rule that holds for several formats stands with the latest of them.
+A rule that holds for several formats is in the module of the latest of them.
 """

@@ -5,5 +5,5 @@ from rescind_ledger.entries.coordinator import Summed
 
 
 def may_belong_to_any_run(summed: Summed) -> bool:
-    """Return whether this is a round of repair from before sums named their run."""
+    """Return whether this is an unlearning round that names no run, as none did in format 1."""
     return not summed.run and summed.purpose is Purpose.REPAIR

@@ -11,10 +11,10 @@ def has_one_reserve(job: Job) -> bool:
 
 
 def arrived_after(received: float, record: Record) -> bool:
-    """Order a statement and a log entry by time alone, as the log's length was not recorded."""
+    """Return whether a statement came after a log entry, by time: no log length was stored."""
     return received >= record.time.timestamp() + 1  # An entry's time is in whole seconds.
 
 
 def closed_outputs_otherwise(entry: Restricted) -> bool:
-    """Return whether the entry names weights that closing an output no longer gives."""
+    """Return whether the entry's digest is from an older way of closing a class's output."""
     return entry.format < 3

@@ -1,4 +1,4 @@
-"""The ways in which a job loses its model, other than an erasure that finds no repair."""
+"""Ending a job without a model: by cancellation, or because its weights file is lost."""
 
 import dataclasses
 from collections.abc import Collection
@@ -29,13 +29,14 @@ async def cancel(job: JobContext) -> None:
 async def order_closing(
     job: str, silos: Collection[str], store: Store, pool: ConnectionPool
 ) -> None:
+    """Send these silos the log entry that cancelled the job."""
     order = next(r for r, steered in store.entries(Steered, job) if steered.action == "cancel")
-    async with pool.converse(silos, job) as session:
+    async with pool.open_session(silos, job) as session:
         await session.ask(pb.Command(close=order.line), lambda *_: None)
 
 
 def give_up_lost_weights(job: JobContext) -> None:
-    """An overdue request waits no longer for a damaged file. It ends as `withdrawn`."""
+    """Withdraw a model whose file is lost, so that an overdue erasure request can end."""
     begun = [run for run in job.requests.erasure_runs() if run.stage == "repairing"]
     job.store.save(
         advance_job(job.row, "model lost"),

@@ -48,7 +48,7 @@ class JobContext:
         self.statements, self.ledgers, self.pool = statements, ledgers, pool
         self._uptime, self._catch_up = uptime, catch_up
         self.stopping = False
-        """The coordinator is about to end, so no new sum begins."""
+        """Whether the coordinator is shutting down, so that no new sum may begin."""
         self.progress = pb.Progress()
         self.changed = Notifier()
         self.waits_for_silos = False
@@ -56,13 +56,13 @@ class JobContext:
         """Departed silos that are in the sum under way, to have their own rows forgotten."""
 
     async def catch_up_silos(self) -> dict[str, str]:
-        """Bring silos the seals that they missed. Return who is still behind, and why."""
+        """Send silos the seals that they missed. Return those that are still behind, and why."""
         return await self._catch_up(self)
 
     def report(self, stage: str, done: int = 0, total: int = 0) -> None:
         self.progress = pb.Progress(stage=stage, done=done, total=total)
         self.waits_for_silos = False
-        self.changed.ring()
+        self.changed.notify()
 
     async def gather(
         self,
@@ -71,7 +71,10 @@ class JobContext:
         including: Collection[str] = (),
         unless: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Wait for the roster, until it changes. Once a request is overdue, wait only a little."""
+        """Wait for `at_least` of the job's silos, or until its roster changes.
+
+        Once an erasure request is overdue, wait only briefly, however few have connected.
+        """
         roster, before = self.roster.current(including=including).roster, self.progress
 
         def waiting(present: int) -> None:
@@ -94,20 +97,23 @@ class JobContext:
 
     @property
     def must_halt(self) -> bool:
-        """A pause holds up training only, and only until an erasure behind it is overdue."""
+        """Whether the job must stop: for a shutdown, a cancellation or a pause.
+
+        A pause holds up only training, and only until an erasure that waits for it is overdue.
+        """
         paused = (
             self.control.paused and self.row.stage == "training" and self.seconds_to_deadline > 0
         )
         return self.stopping or self.control.cancelled or paused
 
     @asynccontextmanager
-    async def converse(self) -> AsyncIterator[Session]:
-        async with self.pool.converse(self.roster.current().roster, self.digest) as session:
+    async def open_session(self) -> AsyncIterator[Session]:
+        async with self.pool.open_session(self.roster.current().roster, self.digest) as session:
             yield session
 
     @property
     def seconds_to_deadline(self) -> float:
-        """How long the oldest owed request still waits for absent silos, if one is owed."""
+        """How long the oldest open request still waits for absent silos. Infinite without one."""
         requests, uptime = self.requests.erasures(), self._uptime
         return min(
             (
@@ -122,14 +128,14 @@ class JobContext:
         )
 
     def amid_a_batch(self) -> set[str]:
-        """Return the silos that have handed over only a part of a batch of requests."""
+        """Return the silos from which only a part of a batch of requests has arrived."""
         amid = {silo for silo in self.roster.current().roster if self.ledgers.is_amid_a_batch(silo)}
         if not amid or self.seconds_to_deadline <= 0:
             return set()
         return amid & {silo.name for silo in self.store.rows(SiloRow, revoked=False)}
 
     async def wait_for_batches(self, *, unless: Callable[[], bool]) -> None:
-        """Wait until no silo is amid a batch, so that one run serves all of it."""
+        """Wait until every batch of requests has arrived whole, so that one run serves it all."""
         while self.amid_a_batch() and not unless():
             if self.must_halt:
                 raise HaltedError

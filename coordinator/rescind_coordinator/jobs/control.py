@@ -1,4 +1,4 @@
-"""What the log says about driving a job: pauses, its cancellation, and silos that keep failing."""
+"""Whether a job is paused or cancelled, and which silos it has barred, all read from the log."""
 
 from collections import defaultdict
 
@@ -11,7 +11,7 @@ _FAILURE, _SUCCESS = 10, -1
 
 
 class HaltedError(Exception):
-    """The job must stop where it is. All that it saved stands."""
+    """The job must stop where it is. What it has saved is kept."""
 
 
 class Control:
@@ -24,6 +24,7 @@ class Control:
 
     @property
     def last(self) -> Steered | None:
+        """The latest pause, resumption or cancellation."""
         self._catch_up()
         return self._last
 
@@ -37,7 +38,10 @@ class Control:
 
     @property
     def barred(self) -> dict[str, str]:
-        """Return who is out until the job is resumed, and why. Each failure costs the others ε."""
+        """The silos that are left out until the job is resumed, and why.
+
+        A silo that keeps failing is barred because each failed sum spends the others' budget.
+        """
         self._catch_up()
         failing = (silo for silo, n in self._strikes.items() if n > _STRIKES - _FAILURE)
         reasons = dict.fromkeys(failing, "has cost the others a charge or a timeout three times")

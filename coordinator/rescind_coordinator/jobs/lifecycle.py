@@ -22,7 +22,7 @@ RunEvent = Literal["model replaced", "sealed", "adapter laid", "dropped"]
 JOB_STAGES: Mapping[tuple[JobStage, JobEvent], JobStage] = {
     ("training", "trained"): "evaluating",
     ("evaluating", "evaluated"): "serving",
-    # No round could run, no repair could, or the file of the weights is gone.
+    # No round could run, no unlearning method could, or the weights file is lost.
     ("training", "model lost"): "withdrawn",
     ("evaluating", "model lost"): "withdrawn",
     ("serving", "model lost"): "withdrawn",
@@ -58,7 +58,7 @@ class StageError(RuntimeError):
 
 
 def advance_job(row: JobRow, event: JobEvent) -> JobRow:
-    """Change the row, for the caller to save. A job that ends forgets all its weights."""
+    """Move the job to its next stage, for the caller to save. An ended job names no weights."""
     if (row.stage, event) not in JOB_STAGES:
         raise StageError(f"a job that is {row.stage} cannot take the event {event!r}")
     row.stage = JOB_STAGES[row.stage, event]
@@ -69,7 +69,7 @@ def advance_job(row: JobRow, event: JobEvent) -> JobRow:
 
 
 def advance_run(run: ErasureRun, event: RunEvent) -> ErasureRun:
-    """Change the run, for the caller to save."""
+    """Move the run to its next stage, for the caller to save."""
     if (run.stage, event) not in RUN_STAGES:
         raise StageError(f"a run that is {run.stage} cannot take the event {event!r}")
     run.stage = RUN_STAGES[run.stage, event]

@@ -1,4 +1,4 @@
-"""Which rounds a job's model holds, by the log. Silos keep their running totals in step with it."""
+"""Which rounds make up a job's model, by the log. Silos keep their running totals by this."""
 
 from collections import defaultdict
 
@@ -9,6 +9,7 @@ from rescind_proto import pb
 
 
 def rounds_in_the_model(job: JobContext) -> list[pb.Round]:
+    """Return the rounds whose updates the current model contains, unlearning rounds included."""
     by_run: defaultdict[str | None, list[pb.Round]] = defaultdict(list)
     for entry in (record.entry for record in job.store.log):
         if isinstance(entry, Summed) and entry.job_digest == job.digest and entry.weight:
@@ -21,7 +22,7 @@ def rounds_in_the_model(job: JobContext) -> list[pb.Round]:
 
 
 def last_applied(job: JobContext) -> dict[str, pb.Round]:
-    """Return for each silo the latest round that holds an update of its own."""
+    """Return for each silo the latest round that used its update."""
     latest: dict[str, pb.Round] = {}
     for entry in (record.entry for record in reversed(job.store.log)):
         if not job.approved.keeps_totals or len(latest) == len(job.approved.roster):
@@ -33,7 +34,7 @@ def last_applied(job: JobContext) -> dict[str, pb.Round]:
 
 
 def latest_round(job: JobContext) -> bytes:
-    """Return the task of the job's latest update."""
+    """Return the digest of the task of the job's latest update."""
     entries = (record.entry for record in reversed(job.store.log))
     own = (e for e in entries if isinstance(e, Summed) and e.job_digest == job.digest and e.weight)
     return bytes.fromhex(next(own).task)

@@ -21,17 +21,18 @@ class JobModel:
 
     @cached_property
     def shard_layout(self) -> Layout:
-        """That of one shard. Without shards, it is the whole model's."""
+        """The layout of one shard. Without shards, it is the whole model's."""
         return self._outline(1)
 
     def files(self) -> ModelFiles:
         digest = self._approved.start
-        if (start := self._state_dir.starts.get(digest) if digest else None) is None and digest:
+        if (initial := self._state_dir.starts.get(digest) if digest else None) is None and digest:
             raise RescindError(
                 f"The job's initial weights {digest} are missing or damaged.",
-                "Put back the latest copy of the coordinator's folder starts/.",
+                "Put that file back into the coordinator's folder starts/, from a backup, and run "
+                "`rescind operator resume`.",
             )
-        return ModelFiles(code=self._code(), start=start)
+        return ModelFiles(code=self._code(), start=initial)
 
     def starting_weights(self, seed: bytes, shard: int = 0) -> Weights:
         spec = self._approved.spec

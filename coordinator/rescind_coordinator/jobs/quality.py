@@ -1,4 +1,4 @@
-"""Which of the figures in a job's log belong to the model that it hands out."""
+"""Which of the holdout scores in a job's log belong to its current model."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

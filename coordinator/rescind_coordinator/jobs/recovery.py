@@ -1,4 +1,4 @@
-"""What the silos' ledgers tell a coordinator that was put back from a backup."""
+"""After a restore from a backup: finding, in the silos' ledgers, what the coordinator lost."""
 
 from rescind_coordinator.connections.pool import ConnectionPool
 from rescind_coordinator.jobs.cancellation import order_closing
@@ -16,33 +16,46 @@ def restored_at(store: Store) -> float | None:
 
 
 def unheard(job: JobContext) -> list[str]:
-    """Return who has not connected since the restore, and so may hold a request that was lost."""
+    """Return the silos that have not connected since the restore, and may hold a lost request."""
     if (since := restored_at(job.store)) is None:
         return []
-    heard = {silo for silo, link in job.pool.links.items() if not link.frozen}
+    heard = {silo for silo, connection in job.pool.links.items() if not connection.frozen}
     absent = job.roster.current().roster.keys() - heard
     silos = job.store.rows(SiloRow, revoked=False)
     return [silo.name for silo in silos if silo.name in absent and (silo.last_seen or 0) < since]
 
 
-def objection(job: JobContext) -> RescindError | None:
-    """One silo's word holds the model back, as it may be true."""
-    if not (silos := _disowning(job, known_requests_only=False)):
+def conflict(job: JobContext) -> RescindError | None:
+    """Return an error if any silo reports an erasure or cancellation that the restore lost.
+
+    One silo is enough to hold the model back, because its report may be true.
+    """
+    if not (silos := _silos_reporting_a_loss(job, known_requests_only=False)):
         return None
     return RescindError(
         f"By the ledger of {', '.join(sorted(silos))}, this model was erased or "
         "cancelled after the backup that the coordinator was restored from.",
-        "Wait for the other silos, or cancel the job. If that ledger lies, revoke its silo.",
+        "Wait for the other silos to connect, or run `rescind operator cancel`. If that ledger is "
+        "false, run `rescind operator revoke` on its silo.",
     )
 
 
-def is_disowned(job: JobContext) -> bool:
-    """It takes most of them to have it destroyed."""
-    return 2 * len(_disowning(job, known_requests_only=True)) > len(job.roster.current().roster)
+def must_be_cancelled(job: JobContext) -> bool:
+    """Return whether most silos report an erasure or cancellation that the restore lost.
+
+    The job is then cancelled. That destroys the model, so one silo's report is not enough.
+    """
+    return 2 * len(_silos_reporting_a_loss(job, known_requests_only=True)) > len(
+        job.roster.current().roster
+    )
 
 
 def batch_already_sealed(job: JobContext) -> list[str]:
-    """A run that left the model as it was is repeated exactly, or silos would refuse its seal."""
+    """Return the requests of a batch that silos sealed before the restore, if it is still owed.
+
+    Such a run left the model unchanged. It is repeated with the same requests, because silos would
+    refuse a seal for any other batch.
+    """
     owed, seals = set(job.requests.owed()), _seals(job)
     return next((list(s.requests) for _, s in seals if s.requests and set(s.requests) <= owed), [])
 
@@ -50,7 +63,7 @@ def batch_already_sealed(job: JobContext) -> list[str]:
 async def close_lost_jobs(
     silo: str, store: Store, statements: Statements, pool: ConnectionPool
 ) -> None:
-    """Cancel what was submitted after the backup, so that the silo destroys it and frees its ε."""
+    """Cancel jobs submitted after the backup, so the silo destroys them and frees their budget."""
     for job in statements.open_jobs(silo):
         if not store.rows(JobRow, digest=job):
             if not any(store.entries(Steered, job)):
@@ -62,7 +75,8 @@ def _seals(job: JobContext) -> list[tuple[str, Sealed]]:
     return job.statements.seals(job.digest) if restored_at(job.store) else []
 
 
-def _disowning(job: JobContext, *, known_requests_only: bool) -> set[str]:
+def _silos_reporting_a_loss(job: JobContext, *, known_requests_only: bool) -> set[str]:
+    """Return the silos whose ledgers show a seal or a cancellation that the log lacks."""
     if restored_at(job.store) is None:
         return set()
     runs = [run for run in job.requests.erasure_runs() if run.stage != "repairing"]

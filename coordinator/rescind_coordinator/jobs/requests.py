@@ -16,11 +16,11 @@ class JobRequests:
         self._roster, self._control = Roster(approved, digest, statements), Control(store, digest)
 
     def erasures(self) -> dict[str, Signed[Requested]]:
-        """Return, by id, those that have all their signatures."""
+        """Return, by id, the erasure requests that have all their signatures."""
         return self._statements.requests(self._approved, self._digest)
 
     def owed(self) -> list[str]:
-        """Return the ids of those that have no certificate yet."""
+        """Return the ids of the erasure requests that have no certificate yet."""
         if self._control.cancelled or not self.erasures():
             return []
         done = {id for run in self.erasure_runs() if run.stage == "sealed" for id in run.requests}
@@ -30,7 +30,7 @@ class JobRequests:
         return self._statements.restrictions(self._approved, self._digest)
 
     def restrictions(self) -> dict[str, Signed[Restriction]]:
-        """Return those that no erasure has overtaken, and that a remaining silo still upholds."""
+        """Return the restrictions in force: fully signed, not lifted, and not made an erasure."""
         erased, roster = self.erasures(), self._roster.current().roster
         return {
             id: request

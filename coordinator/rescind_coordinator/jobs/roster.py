@@ -1,4 +1,4 @@
-"""Who is in a job now, by the silos' own ledgers."""
+"""Which silos are in a job at present, by their own ledgers."""
 
 from collections.abc import Collection
 from typing import Literal
@@ -18,7 +18,7 @@ class Roster:
         return self._approved.without(self._departures().keys() - set(including))
 
     def departure_proofs(self, *, including: Collection[str] = ()) -> list[pb.Relayed]:
-        """Return the signed requests that put those silos out. A silo's own is enough."""
+        """Return the signed requests that erased the departed silos. A silo's own is enough."""
         return [
             pb.Relayed(silo=signer, line=record.line)
             for silo, request in self._departures().items()

@@ -1,4 +1,4 @@
-"""The settings that a job leaves open. docs/reference/training.md lists them, with their reasons."""
+"""Defaults for the settings that a job leaves open. docs/reference/training.md has the reasons."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ class Defaults(NamedTuple):
     repair_sample_rate: float
     class_repair: StepSize
     person_repair: StepSize
-    """For all the persons of a silo that leaves. One person's step follows from training's."""
+    """The step for unlearning a whole silo. That for one person derives from the training step."""
 
 
 def defaults_for(spec: Spec) -> Defaults:

@@ -1,4 +1,4 @@
-"""What a job will cost and move, from its spec and the silos' sizes. It reads no data."""
+"""An estimate of a job's privacy cost, noise and traffic. It reads no data."""
 
 import math
 import secrets
@@ -22,12 +22,14 @@ from rescind_ledger.entries.certificate import assumption_of
 
 
 class Part(Document):
+    """One line of the split of the job's budget."""
+
     purpose: str
     cohort: str
     share: float
-    """Of that cohort's Rényi budget. Shares add up."""
+    """Its fraction of the cohort's Rényi budget. Rényi costs add, so these can be summed."""
     epsilon: float
-    """What it would cost alone. These do not add up."""
+    """The ε that it would cost alone. The job's ε is not the sum of these."""
     noise_multiplier: float
 
 
@@ -48,7 +50,7 @@ class Training(Document):
 
 
 class Bytes(Document):
-    """The vectors alone, for one silo."""
+    """The traffic of one silo, counting only the vectors."""
 
     upload: int
     download: int
@@ -71,7 +73,7 @@ class Forecast(Document):
 
     @property
     def is_drowned(self) -> bool:
-        """Say whether the noise will move the model further than the data can."""
+        """Whether the noise is expected to move the model further than the data can."""
         training = self.training
         return bool(
             training and training.noise_per_weight * math.sqrt(self.weights) > training.reach
@@ -90,7 +92,7 @@ def forecast(
     plan = planner.plan(spec, code, released_size_noise=released_size_noise)
     # Only weights or code that a user brings can be at fault, and checking those needs torch.
     brought = spec.model.plugin or spec.model.pretrained
-    parts = make_parts(spec, code, pretrained) if brought else NO_FILES
+    files = make_parts(spec, code, pretrained) if brought else NO_FILES
     job = Job(
         spec=spec,
         dataset=spec.name,
@@ -101,7 +103,7 @@ def forecast(
         seed=secrets.token_hex(32),
         start=secrets.token_hex(32) if spec.model.has_start else None,
     )
-    layout, bound = outline(spec.model, spec.data, parts=parts), plan.bound
+    layout, bound = outline(spec.model, spec.data, parts=files), plan.bound
     weights = layout.size
     repairs = Purpose.REPAIR in plan.allowances
     upload_bytes = AGGREGATORS[spec.aggregation].upload_bytes
@@ -113,7 +115,7 @@ def forecast(
         threshold=threshold,
         weights=weights,
         split=list(_split(plan.allowances, bound)) if bound else [],
-        training=_training(job, sizes, weights, parts) if spec.trains else None,
+        training=_training(job, sizes, weights, files) if spec.trains else None,
         erasure_runs=plan.erasure_runs if bound else None,
         bytes_per_round=Bytes(
             upload=upload_bytes(job.sample_size, weights),
@@ -143,8 +145,8 @@ def _split(allowances: Mapping[Purpose, Allowance], bound: Bound) -> Iterator[Pa
             )
 
 
-def _training(job: Job, sizes: Mapping[str, int], weights: int, parts: ModelFiles) -> Training:
-    """With a share of the silos in each round, it is worked out for those of middling size."""
+def _training(job: Job, sizes: Mapping[str, int], weights: int, files: ModelFiles) -> Training:
+    """Estimate the training. If each round samples silos, assume those of median size."""
     plan, skipped = job.plan, (len(sizes) - job.sample_size) // 2
     sample = sorted(sizes, key=sizes.__getitem__)[skipped : skipped + job.sample_size]
     params = TaskParams(
@@ -171,14 +173,14 @@ def _training(job: Job, sizes: Mapping[str, int], weights: int, parts: ModelFile
         silos_per_round=len(sample),
         noise_multiplier=noise,
         noise_per_weight=deviation * math.sqrt(plan.rounds),
-        one_at_a_time=bool(job.spec.model.plugin and plan.bound) and _is_slow(job.spec, parts),
+        one_at_a_time=bool(job.spec.model.plugin and plan.bound) and _is_slow(job.spec, files),
         reach=a_round * plan.rounds,
     )
 
 
-def _is_slow(spec: Spec, parts: ModelFiles) -> bool:
+def _is_slow(spec: Spec, files: ModelFiles) -> bool:
     """Return whether a plug-in must be run on each example alone."""
     from rescind_learning.models.factory import build_network  # Both import torch.
     from rescind_learning.training.validation import splits_by_example
 
-    return not splits_by_example(build_network(spec.model, spec.data, parts=parts), spec.data)
+    return not splits_by_example(build_network(spec.model, spec.data, parts=files), spec.data)

@@ -35,7 +35,7 @@ _SMALL_ADAPTER = 512
 
 
 class _Use(NamedTuple):
-    """A purpose before its noise is known."""
+    """One purpose's share of the budget, before its noise is calibrated."""
 
     share: float
     times: int
@@ -44,7 +44,7 @@ class _Use(NamedTuple):
     noise: NoiseMode = "local"
     colluders: int = 0
     secondary: float = 0.0
-    """The part of its share that persons and restrictions have, for as many times again."""
+    """The fraction of its share for persons and restrictions, which get `times` uses as well."""
 
     def allowance(
         self, bound: Bound | None, budget: float, cohort: tuple[float, float]
@@ -79,14 +79,17 @@ def bound_of(spec: Spec) -> Bound | None:
 
 
 def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = math.inf) -> Plan:
-    """`released_size_noise` is the least with which a silo has already released its size."""
+    """Split the job's ε among its purposes, and calibrate the noise of each.
+
+    `released_size_noise` is the lowest noise with which any silo has already released its size.
+    """
     training, erasure, defaults = spec.training, spec.erasure, defaults_for(spec)
     shards = (erasure.shards or _SHARDS) if erasure.sharded else 1
-    network = outline(spec.model, spec.data, parts=ModelFiles(code=code))
-    _require_within_limits(spec, network, shards)
+    layout = outline(spec.model, spec.data, parts=ModelFiles(code=code))
+    _require_within_limits(spec, layout, shards)
     rounds, repair_rounds = spec.rounds, erasure.rounds or _REPAIR_ROUNDS
     runs = erasure.runs or (1 if erasure.retrains else 3)
-    layers = len(network.layers)
+    layers = len(layout.layers)
     adapter_layers = min(layers, erasure.layers or (2 if layers <= 3 else 3))
     holdout = spec.data.holdout
     cohorts: dict[Cohort | None, tuple[float, float]] = {
@@ -159,35 +162,40 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
         person_repair_step=_step(erasure.learning_rate, defaults.person_repair),
         class_repair_step=_step(erasure.learning_rate, defaults.class_repair),
         adapter_layers=adapter_layers,
-        adapter_weights=max(adapter_layers, _adapter_weights(network.size, erasure.density)),
+        adapter_weights=max(adapter_layers, _adapter_weights(layout.size, erasure.density)),
     )
-    require_delta_within_reach(planned, network.size)
+    require_delta_within_reach(planned, layout.size)
     return planned
 
 
 def require_rounds(spec: Spec, rounds: int) -> None:
     """Refuse to train a job to more rounds than it may have."""
     if spec.erasure.sharded:
-        raise InputError("A job in shards cannot be trained further.", "Submit a new job.")
+        raise InputError(
+            "A job in shards cannot be trained further.",
+            "Submit a new job with a larger training.rounds.",
+        )
     paid = spec.paid_rounds
     if spec.privacy and rounds > paid:
         raise InputError(
             f"The job's ε pays for {paid} rounds, and not for {rounds}.",
-            "To train further, a private job needs training.spare_rounds before it is approved.",
+            "A private job can train further only by its training.spare_rounds, which is fixed at "
+            "approval. Lower --to, or submit a new job.",
         )
 
 
-def _require_within_limits(spec: Spec, network: Layout, shards: int) -> None:
-    if shards * network.size > _LARGEST_MODEL:
+def _require_within_limits(spec: Spec, layout: Layout, shards: int) -> None:
+    if shards * layout.size > _LARGEST_MODEL:
         raise InputError(
-            f"The model has {shards * network.size:,} weights; the limit is {_LARGEST_MODEL:,}.",
-            "Make the model or its inputs smaller, or freeze layers.",
+            f"The model has {shards * layout.size:,} weights; the limit is {_LARGEST_MODEL:,}.",
+            "Lower model.hidden, model.width, model.depth or erasure.shards, use fewer inputs, or "
+            "list layers in model.frozen.",
         )
     if spec.erasure.method != "auto":
         scopes: tuple[Scope, ...] = ("person", "class", "silo")
-        objections = [methods.misfit(spec, scope, spec.erasure.method) for scope in scopes]
-        if all(objections):
-            raise objections[-1]  # type: ignore[misc]
+        misfits = [methods.misfit(spec, scope, spec.erasure.method) for scope in scopes]
+        if all(misfits):
+            raise misfits[-1]  # type: ignore[misc]
 
 
 def _size_and_rest(bound: Bound | None, released_noise: float) -> tuple[Mechanism, float]:

@@ -1,4 +1,4 @@
-"""Taking in pretrained weights, unless they are one of this federation's own models."""
+"""Accepting pretrained weights, unless they come from one of this federation's own models."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ from rescind_ledger.entries.coordinator import ModelMade, Restricted
 
 
 def weights_for(state_dir: StateDir, spec: Spec) -> bytes | None:
-    """Return the file that a new job names, if it is here. A refused one is shredded."""
+    """Return the pretrained weights that a job names, if they are here. Shred refused ones."""
     if not (digest := spec.model.pretrained and spec.model.pretrained.sha256):
         return None
     if (weights := state_dir.offered.get(digest) or state_dir.starts.get(digest)) is None:
@@ -37,16 +37,18 @@ def take_in(state_dir: StateDir, weights: bytes) -> None:
 
 
 def require_foreign(state_dir: StateDir, weights: bytes) -> None:
+    """Refuse weights that come from a model of this federation, which erasures must reach."""
     if source := _source_of(state_dir, weights):
         raise InputError(
-            f"The job's first weights come from a model of this federation's job {source!r}. An "
+            f"The job's initial weights come from a model of this federation's job {source!r}. An "
             "erasure there could not reach them here.",
-            "Start from public weights, or from none. To go on with that model, train it further.",
+            "Name public weights in model.pretrained, or none. To go on with that model, use "
+            "`rescind operator train`.",
         )
 
 
 def source_of_start(state_dir: StateDir, job_digest: str) -> str | None:
-    """Name the job from whose model a stored job started, as formats 1 and 2 allowed."""
+    """Return the name of the job whose model this one started from, as formats 1 and 2 allowed."""
     files = filter(None, map(state_dir.starts.get, _files_of(_jobs(state_dir)[job_digest])))
     return next(filter(None, (_source_of(state_dir, file, job_digest) for file in files)), None)
 

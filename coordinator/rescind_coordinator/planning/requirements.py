@@ -11,7 +11,8 @@ def choose_threshold(spec: Spec, silos: int) -> int:
     if not 2 <= silos <= threshold.LARGEST_ROSTER:
         raise InputError(
             f"A job needs 2 to {threshold.LARGEST_ROSTER} silos, and this one has {silos}.",
-            "Name three or more, once they have joined: a sum hides an update only among others.",
+            "Name them with --silo. Three or more are best, since a sum hides an update only among "
+            "others.",
         )
     chosen = threshold.default_threshold(silos) if spec.threshold is None else spec.threshold
     if not threshold.is_safe(silos, chosen):
@@ -31,18 +32,19 @@ def choose_threshold(spec: Spec, silos: int) -> int:
 
 
 def make_parts(spec: Spec, code: bytes | None, weights: bytes | None) -> ModelFiles:
-    """Make the job's start, and refuse a model that DP-SGD cannot train."""
+    """Return the model's code and initial weights. Refuse a model that DP-SGD cannot train."""
     model, data = spec.model, spec.data
     if model.pretrained and weights is None:
         raise InputError(
             f"The coordinator does not have the pretrained weights {model.pretrained.file}.",
-            "Add them at the coordinator, and give their SHA-256 in model.pretrained.",
+            "Submit the job with `rescind operator submit`, which passes on the file that "
+            "model.pretrained names.",
         )
     if not model.has_start:
         return NO_FILES
     from rescind_learning.models.factory import make_start  # Both import torch.
     from rescind_learning.training.validation import require_fit
 
-    parts = ModelFiles(code=code, start=make_start(model, data, code, weights))
-    require_fit(model, data, parts)
-    return parts
+    files = ModelFiles(code=code, start=make_start(model, data, code, weights))
+    require_fit(model, data, files)
+    return files

@@ -31,17 +31,22 @@ def submit(
         known = Job.model_validate_json(row.document)
         if not known.is_for(spec, silos) or known.dataset != dataset:
             raise InputError(
-                f"Another job is named {spec.name!r}.", "Give this one a name of its own."
+                f"Another job is named {spec.name!r}.", "Change `name` in the job file."
             )
         return row
 
     keys = {silo.name: silo.key for silo in state_dir.store.rows(SiloRow, revoked=False)}
     if unknown := sorted(set(silos) - keys.keys()):
         raise InputError(
-            f"{', '.join(unknown)}: not enrolled.", "Enrol every silo first, with an invitation."
+            f"{', '.join(unknown)}: not enrolled.",
+            "Enrol each first, with `rescind operator invite` here and `rescind silo join` at the "
+            "silo.",
         )
     if not is_dataset_name(dataset):
-        raise InputError("The dataset has no fit name.", "Give the one that the silos registered.")
+        raise InputError(
+            "The dataset's name is not valid.",
+            "Set --dataset to the name that the silos gave to `rescind silo register`.",
+        )
     if strangers := sorted(spec.governance.silos.keys() - set(silos)):
         raise InputError(
             f"governance.silos names {strangers[0]!r}, which is not in the job.",
@@ -71,7 +76,7 @@ def submit(
     if len(document) > _LARGEST_DOCUMENT:
         raise InputError(
             f"The job takes {len(document):,} bytes; the limit is {_LARGEST_DOCUMENT:,}.",
-            "List fewer features, categories or tokens.",
+            "List fewer features, categories or tokens in the job file's `data`.",
         )
     row = JobRow(digest=content_digest(document), name=spec.name, document=document)
     state_dir.store.save(

@@ -1,1 +1,5 @@
-"""The copies of the silos' ledgers, and the approvals, requests and budgets in them."""
+"""The coordinator's copies of the silos' ledgers.
+
+`ledgers` verifies and stores their lines. `index` looks up the approvals, requests and seals in
+them, and `budgets` works out what each dataset has spent.
+"""

@@ -1,4 +1,4 @@
-"""Each silo's books, worked out from the copy of its ledger when somebody looks at them."""
+"""Each silo's budgets, worked out on demand from the copy of its ledger."""
 
 import asyncio
 from collections import defaultdict
@@ -20,13 +20,13 @@ from rescind_ledger.verify import replay
 class Account:
     ledger: LedgerState = field(default_factory=LedgerState)
     problem: str | None = None
-    """The first entry that the verifier would refuse."""
+    """What is wrong with the first entry that the verifier would refuse."""
     budgets: list[Budget] = field(default_factory=list)
 
     def add(self, lines: Iterable[str], signer: PublicIdentity) -> None:
         for record in (read_record(line, signer) for line in lines):
-            if not self.problem and (objection := replay.objection(self.ledger, record.entry)):
-                self.problem = f"Line {record.head.seq}: {objection}."
+            if not self.problem and (problem := replay.objection(self.ledger, record.entry)):
+                self.problem = f"Line {record.head.seq}: {problem}."
             self.ledger.add(record)
         self.budgets = [budget_of(self.ledger, dataset) for dataset in self.ledger.datasets]
 
@@ -38,7 +38,11 @@ class Budgets:
         self._turn = asyncio.Lock()
 
     async def accounts(self) -> dict[str, Account]:
-        """Shielded, as a caller who leaves must not free the books while a thread writes them."""
+        """Return each silo's account, brought up to date.
+
+        It is shielded, so that a cancelled caller cannot release the lock while a thread still
+        writes.
+        """
         return await asyncio.shield(self._catch_up())
 
     async def curve(self, silo: str, dataset: str) -> list[tuple[int, datetime, float]]:

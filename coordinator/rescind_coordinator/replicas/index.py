@@ -1,4 +1,4 @@
-"""The entries of the silos' ledgers that jobs act on."""
+"""An index of "statements": the ledger entries that jobs act on, such as approvals and requests."""
 
 import math
 from collections import defaultdict
@@ -37,7 +37,7 @@ R = TypeVar("R", bound=Request)
 
 
 class Moment(NamedTuple):
-    """By the coordinator's two clocks, in seconds, and by the length of its log."""
+    """When a statement arrived: by the wall clock, the uptime, and the length of the log."""
 
     time: float
     uptime: float
@@ -51,6 +51,8 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True)
 class Signed(Generic[R]):
+    """A request, with each silo's ledger entry that signs it."""
+
     entry: R
     signed: Mapping[str, Record]
     """By silo, the oldest first; but a silo that asks for its own erasure comes before all."""
@@ -74,7 +76,7 @@ class Statements:
         self._records: dict[tuple[str, str, str], Record] = {}
         self._received: dict[tuple[str, str, str], Moment] = {}
         self._dates = RequestDates()
-        # By job, until more come.
+        # Caches by job, cleared when an approval or a request arrives.
         self._binding: dict[str, dict[str, Signed[Requested]]] = {}
         self._departures: dict[str, dict[str, Signed[Requested]]] = {}
         self._filed: dict[tuple[type[Request], str], dict[str, Signed[Any]]] = {}
@@ -92,7 +94,10 @@ class Statements:
     def accept(
         self, silo: str, records: Iterable[Record], *also: Row | Entry, uptime: float = 0
     ) -> bool:
-        """Store what is new, and say if anything was. A silo's first word on a subject stands."""
+        """Store the new statements, and return whether there were any.
+
+        Only a silo's first statement of each kind on a subject counts.
+        """
         new: dict[tuple[str, str, str], Record] = {}
         for record in records:
             subject = _subject(record)
@@ -121,7 +126,7 @@ class Statements:
         return [(s, e) for s, e in entries if isinstance(e, Sealed) and e.job_digest == digest]
 
     def open_jobs(self, silo: str) -> list[str]:
-        """Return those that the silo has approved, and has not closed as cancelled."""
+        """Return the digests of the jobs that the silo has approved and not closed as cancelled."""
         approved = (job for s, kind, job in self._records if (s, kind) == (silo, "approve"))
         return [job for job in approved if not self.has(silo, "close", f"{job} cancelled")]
 
@@ -153,14 +158,14 @@ class Statements:
         return self._binding[digest]
 
     def departures(self, job: Job, digest: str) -> dict[str, Signed[Requested]]:
-        """Return those of `requests` that put a silo out, by that silo."""
+        """Return the requests that erase a silo from the job, by that silo."""
         if digest not in self._departures:
             requests = self.requests(job, digest).values()
             self._departures[digest] = {s: r for r in requests if (s := r.entry.erased_silo)}
         return self._departures[digest]
 
     def restrictions(self, job: Job, digest: str) -> dict[str, Signed[Restriction]]:
-        """Return all that were ever filed."""
+        """Return all restrictions that were ever filed on the job, lifted ones included."""
         return self.filed(Restriction, job, digest)
 
     def has_lifted(self, silo: str, request: str) -> bool:
@@ -186,7 +191,7 @@ class Statements:
                 continue
             if entry.scope == "person" and owners[subject] != silo:
                 continue
-            # Once a silo is sealed out, its certificate covers all its rows, and it has no say.
+            # Ignore what an erased silo files later: its certificate covers all its rows.
             if silo in sealed_out and arrived.is_after(sealed_out[silo]):
                 continue
             signed[subject][silo], received[subject] = record, arrived
@@ -205,14 +210,15 @@ class Statements:
         }
 
     def _age(self, item: tuple[tuple[str, str, str], Record]) -> tuple[float, float, int]:
-        """Order statements as they arrived, whatever any clock said."""
+        """Return the key that sorts statements by arrival, even if the wall clock was changed."""
         arrived = self._received[item[0]]
         return arrived.uptime, arrived.time, item[1].head.seq
 
     def _owners(self, job: Job) -> dict[str, str | None]:
-        """Say whose each person's request is. An id that a class or a silo could have is nobody's.
+        """Return, by request id, the silo that filed it first; None for a class's or a silo's id.
 
-        A request is served once. With another's id, a silo could have that one count as served.
+        Each id is served once. A silo that filed a person under another request's id could
+        otherwise have that request count as served.
         """
         data, dataset = job.spec.data, job.dataset
         classes = [

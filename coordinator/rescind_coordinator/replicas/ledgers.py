@@ -1,4 +1,4 @@
-"""The coordinator's copies of the silos' ledgers. It cites no entry that they lack."""
+"""The copies of the silos' ledgers. The log cites only entries that these copies hold."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -28,8 +28,9 @@ class _Copy:
     size: int
     last: Record | None
     witnessed: Head | None
+    """The head that the silo showed to a release that kept no copy."""
     end: LedgerEnd | None = None
-    """The silo's latest word that `last` is the end."""
+    """The silo's latest signed statement that its ledger ends at `last`."""
 
     @property
     def lines(self) -> int:
@@ -55,14 +56,14 @@ class Ledgers:
         return self._copy(silo).lines
 
     def lines(self, silo: str, after: int = 0) -> Iterator[str]:
-        """Give those that are held now, for any thread to read later."""
+        """Return the lines that the copy holds now. Any thread may read them later."""
         return self._store.ledger(silo, after=after, until=self.length(silo))
 
     def end(self, silo: str) -> LedgerEnd | None:
         return self._copy(silo).end
 
     def is_amid_a_batch(self, silo: str) -> bool:
-        """Say whether the copy ends in a request that more were filed with."""
+        """Return whether the copy ends partway through a batch of requests."""
         last = self._copy(silo).last
         return bool(last and getattr(last.entry, "more", False))
 
@@ -80,19 +81,19 @@ class Ledgers:
         return record
 
     def extend(self, silo: str, sent: pb.Lines) -> bool:
-        """Add the lines that are new, and say whether that gives a job anything to do."""
+        """Add the lines that are new, and return whether that may give a job something to do."""
         copy, was_amid_a_batch = self._copy(silo), self.is_amid_a_batch(silo)
         if sent.lines and (sent.after > copy.lines or len(sent.lines) > LINES_AT_ONCE):
             raise ProtocolError("the lines do not follow those before, or are too many")
         new = sent.lines[copy.lines - sent.after :]
-        concerns = bool(new) and self._append(silo, new, sent.time)
+        relevant = bool(new) and self._append(silo, new, sent.time)
         if sent.end and copy.last and sent.after + len(sent.lines) == copy.lines:
-            with suppress(ValidationError, ProtocolError):  # A frozen silo's is of another line.
+            with suppress(ValidationError, ProtocolError):  # A frozen silo signs another line.
                 (end := LedgerEnd(time=sent.time, signature=sent.end)).verify(
                     copy.last.head, copy.signer
                 )
                 copy.end = end
-        return not self.is_amid_a_batch(silo) if was_amid_a_batch else concerns
+        return not self.is_amid_a_batch(silo) if was_amid_a_batch else relevant
 
     def _append(self, silo: str, new: Sequence[str], silo_time: int) -> bool:
         copy = self._copy(silo)
@@ -105,17 +106,20 @@ class Ledgers:
             *(LedgerRow(silo=silo, seq=record.head.seq, line=record.line) for record in records),
             *self._losses(records),
         ]
-        # While this clock is in doubt, the silo's own time stands.
+        # Log when a request arrived. If our clock is in doubt, the silo's own time counts instead.
         if self._uptime.clock_is_steady and any(isinstance(r.entry, Request) for r in records):
             changes.append(
                 Arrived(silo=silo, after=copy.lines, head=records[-1].head, clock=silo_time)
             )
-        concerns = self._statements.accept(silo, records, *changes, uptime=self._uptime.seconds)
+        relevant = self._statements.accept(silo, records, *changes, uptime=self._uptime.seconds)
         copy.size, copy.last, copy.end = size, records[-1], None
-        return concerns
+        return relevant
 
     def _losses(self, records: Sequence[Record]) -> list[Restored]:
-        """A head that this coordinator signed and lacks shows that it was put back from a copy."""
+        """Return a `Restored` entry if a silo cites a log entry that we signed and have lost.
+
+        That shows that the coordinator's state was replaced with an older copy.
+        """
         entries = (record.entry for record in records)
         cited = (e.coordinator_head for e in entries if isinstance(e, Spend | Recounted))
         lost = [head for head in cited if not self._store.holds(head)]

@@ -1,1 +1,6 @@
-"""The gRPC server, with the silos' calls and the command line's, and the command line's client."""
+"""The gRPC interface.
+
+`server` serves the silos' calls (`federation_service`) and the command line's (`operator_service`).
+`callers` authenticates each call and checks the caller's version. `client` and `local_access` are
+the command line's side.
+"""

@@ -1,4 +1,4 @@
-"""Who is calling. The answer comes from the TLS certificate, never from a message."""
+"""Admitting a gRPC call. The caller is known from its TLS certificate, never from a message."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -24,14 +24,17 @@ log = logging.getLogger(__name__)
 
 class Callers:
     def __init__(self, state_dir: StateDir, other_versions: dict[str, str]) -> None:
-        """It notes in `other_versions` why it has turned a silo away for its version."""
+        """`other_versions` is where it records each silo that it turns away for its version."""
         self._other_versions = other_versions
         self._state_dir = state_dir
         self._throttle = RateLimit(burst=500, per_second=200)
 
     @asynccontextmanager
     async def admit(self, context: Context, role: Role) -> AsyncIterator[Holder]:
-        """End the call unless the caller has the role. Pass an error on with its remedy."""
+        """Abort the call unless the caller has the role and a compatible version.
+
+        An error that the block raises is sent to the caller with its remedy.
+        """
         (certificate,) = context.auth_context()["x509_pem_cert"]
         holder = self._state_dir.authority.holder(certificate)
         if holder is None or holder.role is not role:

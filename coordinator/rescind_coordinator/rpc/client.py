@@ -12,7 +12,7 @@ from rescind_core.errors import InputError, RescindError
 from rescind_proto import chunks, pb, rpc
 from rescind_proto.channel import REMEDY
 
-if TYPE_CHECKING:  # They import torch, which most commands need not wait for.
+if TYPE_CHECKING:  # Most commands need not wait for these imports.
     import numpy as np
     from numpy.typing import NDArray
 
@@ -22,14 +22,12 @@ T = TypeVar("T")
 
 
 class Operator:
-    """A job is named by its digest or its name."""
+    """The operator's calls. Each `job` is a job's digest or its name."""
 
     def __init__(self, channel: grpc.aio.Channel) -> None:
         self._stub = rpc.OperatorStub(channel)
 
-    async def look(self) -> "Status":
-        from rescind_coordinator.status.views import Status
-
+    async def look(self) -> Status:
         text = await _answer(chunks.join(self._stub.Look(pb.Empty()), limit=math.inf))
         return Status.model_validate_json(text)
 
@@ -40,7 +38,7 @@ class Operator:
         await _answer(self._stub.Revoke(pb.Invitee(silo=silo)))
 
     async def submit(self, spec: "Spec", silos: Collection[str], dataset: str) -> bytes:
-        """Return the job's document, for the silos to approve."""
+        """Submit a job, and return its document for the silos to approve."""
         request = pb.Submission(spec=spec.model_dump_json(), silos=silos, dataset=dataset)
         return (await _answer(self._stub.Submit(request))).document
 
@@ -115,7 +113,8 @@ def _explained() -> Iterator[None]:
         if not isinstance(remedy, bytes):
             raise RescindError(
                 f"The call to the coordinator failed: {error.details()}",
-                "Make sure that it runs; its log may say more. Each job goes on when it starts.",
+                "`rescind coordinator health` shows whether it runs, and its log may say more. "
+                "Every job goes on once `rescind coordinator run` has started it again.",
             ) from None
         kind = InputError if error.code() is grpc.StatusCode.INVALID_ARGUMENT else RescindError
         raise kind(str(error.details()), remedy.decode()) from None

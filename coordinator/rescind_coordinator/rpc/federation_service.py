@@ -59,16 +59,16 @@ class FederationService(rpc.FederationServicer):
     ) -> AsyncIterator[pb.Command]:
         async with self._admit(context, Role.SILO) as silo:
             frozen = FROZEN in dict(context.invocation_metadata() or ())
-            link = self._coordinator.connect(silo.name, frozen=frozen)
+            connection = self._coordinator.connect(silo.name, frozen=frozen)
         log.info("%s has connected", silo.name)
-        listening = asyncio.create_task(link.take_replies(request_iterator))
+        listening = asyncio.create_task(connection.take_replies(request_iterator))
         try:
             await context.send_initial_metadata(())  # The agent then knows that it is in.
-            async for command in link.commands():
+            async for command in connection.commands():
                 yield command
         finally:
             listening.cancel()
-            self._coordinator.disconnect(silo.name, link)
+            self._coordinator.disconnect(silo.name, connection)
             log.info("%s has left", silo.name)
 
     async def ListInbox(self, request: pb.Empty, context: Context) -> pb.Inbox:
@@ -95,8 +95,8 @@ class FederationService(rpc.FederationServicer):
             yield chunk
 
     async def Download(self, request: pb.WeightsRef, context: Context) -> AsyncIterator[pb.Chunk]:
-        silo, link = await self._linked(context)
-        link.uploaded += wire_bytes(request)
+        silo, connection = await self._connected(context)
+        connection.uploaded += wire_bytes(request)
         try:
             job, path = self._coordinator.runner(request.job).job, None
             if silo in job.roster.current(including=job.returning).roster:
@@ -108,30 +108,30 @@ class FederationService(rpc.FederationServicer):
             path = None
         if path is None:
             await context.abort(grpc.StatusCode.NOT_FOUND, "no job of yours has these weights")
-        if link.open_downloads >= _DOWNLOADS_AT_ONCE:
+        if connection.open_downloads >= _DOWNLOADS_AT_ONCE:
             await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many downloads are open")
-        link.open_downloads += 1
-        context.add_done_callback(lambda _: link.end_download())  # type: ignore[arg-type]
-        with path.open("rb") as file:  # Piece by piece, or each silo would cost a copy.
-            for chunk in link.send(iter(lambda: file.read(chunks.CHUNK_BYTES), b"")):
+        connection.open_downloads += 1
+        context.add_done_callback(lambda _: connection.end_download())  # type: ignore[arg-type]
+        with path.open("rb") as file:  # Streamed, so that no silo costs a copy in memory.
+            for chunk in connection.send(iter(lambda: file.read(chunks.CHUNK_BYTES), b"")):
                 yield chunk
 
     async def DownloadSum(
         self, request: pb.CommandRef, context: Context
     ) -> AsyncIterator[pb.Chunk]:
-        _, link = await self._linked(context)
-        link.uploaded += wire_bytes(request)
+        _, connection = await self._connected(context)
+        connection.uploaded += wire_bytes(request)
         try:
-            framed = link.give_download(request.command)
+            framed = connection.give_download(request.command)
         except chunks.TransferError as error:
             await context.abort(grpc.StatusCode.NOT_FOUND, str(error))
         for chunk in framed:
             yield chunk
 
     async def Upload(self, request_iterator: AsyncIterator[pb.Chunk], context: Context) -> pb.Empty:
-        _, link = await self._linked(context)
+        _, connection = await self._connected(context)
         try:
-            await link.take_upload(aiter(request_iterator))
+            await connection.take_upload(aiter(request_iterator))
         except chunks.TransferError as error:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         return pb.Empty()
@@ -140,8 +140,8 @@ class FederationService(rpc.FederationServicer):
         async with self._admit(context, Role.SILO) as silo:
             return silo.name
 
-    async def _linked(self, context: Context) -> tuple[str, Connection]:
+    async def _connected(self, context: Context) -> tuple[str, Connection]:
         silo = await self._silo(context)
-        if (link := self._pool.links.get(silo)) is None:
+        if (connection := self._pool.links.get(silo)) is None:
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "this silo is not connected")
-        return silo, link
+        return silo, connection

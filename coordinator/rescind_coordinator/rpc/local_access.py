@@ -1,4 +1,4 @@
-"""How a command on the coordinator's machine reaches it. Whoever can read its folder may."""
+"""How a command on the coordinator's machine connects. Whoever can read its folder may do so."""
 
 import getpass
 import os
@@ -22,7 +22,7 @@ RUNNING_VERSION = "version"
 
 
 def shell_user() -> str:
-    """It is as true as the environment, which whoever holds the keys could set."""
+    """Return the name to log a command under. Whoever holds the keys could also fake it."""
     try:
         name = os.environ.get("SUDO_USER") or getpass.getuser()
     except (KeyError, OSError):

@@ -28,8 +28,8 @@ class OperatorService(rpc.OperatorServicer):
 
     async def Look(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
         async with self._operator(context) as operations:
-            standing = await operations.look()
-        for chunk in chunks.frame(chunks.cut(standing.model_dump_json().encode())):
+            status = await operations.look()
+        for chunk in chunks.frame(chunks.cut(status.model_dump_json().encode())):
             yield chunk
 
     async def Invite(self, request: pb.Invitee, context: Context) -> pb.Invitation:

@@ -28,7 +28,7 @@ LOOPBACK = "127.0.0.1"
 
 @asynccontextmanager
 async def serve(folder: Path, timeouts: Timeouts, *, port: int = 0) -> AsyncIterator[str]:
-    """Run on loopback for as long as the block lasts, and give the address."""
+    """Run a coordinator on loopback while the block lasts, and yield its address."""
     with StateDir.open_or_create(folder) as state_dir:
         async with serving(state_dir, timeouts, Address(LOOPBACK, port)) as coordinator:
             yield coordinator.address
@@ -38,14 +38,17 @@ async def serve(folder: Path, timeouts: Timeouts, *, port: int = 0) -> AsyncIter
 async def serving(
     state_dir: StateDir, timeouts: Timeouts, bind: Address, public: Address | None = None
 ) -> AsyncIterator[Coordinator]:
-    """`public` is what silos dial, if that is not `bind`. The end is as sudden as a crash."""
+    """Run a coordinator while the block lasts. Leaving it stops all work at once, as a crash.
+
+    `public` is the address that silos connect to, if that is not `bind`.
+    """
     local = bind._replace(host=LOOPBACK) if bind.is_wildcard else bind
     try:
         server, port = listen(str(bind), _renewing(state_dir.authority, {local, public or local}))
     except RuntimeError:
         raise RescindError(
             f"Cannot listen on {bind}.",
-            "Check that it is this machine's, and that the port is free.",
+            "Give --listen an address of this machine, with a port that is free.",
         ) from None
     local = local._replace(port=port)
     coordinator = Coordinator(state_dir, timeouts, str(public or local))

@@ -1,3 +1,5 @@
-"""The state of the federation, as the console and `rescind operator status` show it. Nothing here
-changes anything.
+"""The state of the federation, for the console and `rescind operator status`. It only reads.
+
+`survey` builds the `Status` that `views` defines, from `jobs`, `erasures`, `models`, `activity` and
+`alerts`.
 """

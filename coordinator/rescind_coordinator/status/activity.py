@@ -10,7 +10,7 @@ from rescind_ledger.wording import subject
 
 
 def activity(store: Store, jobs: Mapping[str, str]) -> Iterator[Activity]:
-    """`jobs` has each one's name, by its digest."""
+    """Yield what users did, the newest first. `jobs` has each job's name, by its digest."""
     for record in reversed(store.log):
         if by := getattr(record.entry, "by", None):
             job = jobs.get(getattr(record.entry, "job_digest", ""), "")

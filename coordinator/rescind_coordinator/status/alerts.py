@@ -33,17 +33,23 @@ def _of_a_silo(silo: SiloView, now: datetime) -> Iterator[Alert]:
         text = f"{silo.version_problem} {name} cannot connect until the older one is upgraded."
         yield Alert(urgent=True, topic="silos", text=text)
     if silo.frozen:
-        text = f"{name} was restored from an old backup. Its administrator must reconcile it."
+        text = (
+            f"{name} was restored from an old backup. "
+            "Its administrator must stop the agent and run `rescind silo reconcile`."
+        )
         yield Alert(urgent=True, topic="silos", text=text)
     if silo.contested:
-        text = f"Two agents seem to run as {name}, and cut each other off. Have it stop the older."
+        text = (
+            f"Two agents seem to run as {name}, and cut each other off. "
+            "Its administrator must stop the older one."
+        )
         yield Alert(urgent=True, topic="silos", text=text)
     if silo.state == "offline":
         since = f" since {silo.last_seen:%d %B %Y, %H:%M} UTC" if silo.last_seen else ""
         yield Alert(urgent=False, topic="silos", text=f"{name} is offline{since}.")
     if until and until < now:
         what = "invitation" if silo.state == "invited" else "certificate"
-        text = f"The {what} of {name} no longer holds. Invite it again."
+        text = f"The {what} of {name} has expired. Invite it again with `rescind operator invite`."
         yield Alert(urgent=silo.state != "invited", topic="silos", text=text)
     elif until and until - now < _NEAR_EXPIRY and silo.state != "invited":
         text = f"The certificate of {name} expires on {until:%d %B %Y}, unless its agent renews it."
@@ -66,8 +72,8 @@ def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
     if job.runs_left == 0:
         yield alert(
             "jobs",
-            "Its budget for repairs is used up. To erase a class, the model would have to "
-            "be destroyed.",
+            "Its budget for unlearning is used up. To erase a class, the model would have to be "
+            "destroyed.",
         )
     for request in job.requests:
         if request.certificate and request.certificate.pending:

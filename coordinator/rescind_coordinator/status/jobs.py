@@ -1,4 +1,4 @@
-"""Where a job is, and why."""
+"""The view of one job: its state, the reason for it, and what the operator can do."""
 
 from collections.abc import Container, Iterator
 
@@ -32,7 +32,7 @@ def job_view(runner: Runner) -> JobView:
     approvals = _approvals(job)
     state, why = state_of(runner)
     rounds = [s for _, s in job.store.entries(Summed, job.digest) if s.purpose is Purpose.TRAINING]
-    obstacle = model.obstacle(job)
+    refusal = model.download_refusal(job)
     entries = [record.entry for record, _ in job.store.entries(object, job.digest)]
     return JobView(
         name=job.row.name,
@@ -58,30 +58,32 @@ def job_view(runner: Runner) -> JobView:
         runs_left=runs.reserve_of(job).runs_left() if job.row.model else None,
         metric=label_kind(approved.spec.data).metric,
         quality=models.quality(job, entries),
-        versions=models.versions(job, held_back=obstacle is not None),
+        versions=models.versions(job, held_back=refusal is not None),
         downloads=[
             Download(time=record.time, model=download.model, by=download.by)
             for record, download in job.store.entries(Downloaded, job.digest)
         ],
-        obstacle=obstacle and str(obstacle),
+        obstacle=refusal and str(refusal),
         requests=erasures.requests(job),
         proposals=list(erasures.open_proposals(job)),
     )
 
 
 def ways_to_steer(runner: Runner) -> set[Steering]:
+    """Return which of pause, resume and cancel the job allows now."""
     job, control = runner.job, runner.job.control
     taken = any(job.store.entries(Downloaded, job.digest))
     unreleased = job.row.stage in ("training", "evaluating") and not taken
     ways: dict[Steering, bool] = {
         "pause": (job.row.stage == "training" or _trains_further(job)) and not control.paused,
         "resume": bool(control.paused or control.barred or runner.stalled),
-        "cancel": unreleased or bool(recovery.objection(job)),
+        "cancel": unreleased or bool(recovery.conflict(job)),
     }
     return {way for way, possible in ways.items() if possible and not control.cancelled}
 
 
 def state_of(runner: Runner) -> tuple[JobState, str | None]:
+    """Return the state that users are shown, and its explanation if there is one."""
     job, last = runner.job, runner.job.control.last
     if last and last.action == "cancel":
         restored = (
@@ -92,7 +94,11 @@ def state_of(runner: Runner) -> tuple[JobState, str | None]:
         return "stalled", str(runner.stalled)
     approvals = _approvals(job)
     if refusing := [silo for silo, answer in approvals.items() if answer == "refused"]:
-        return "stalled", f"{_names(refusing)} refused it.\nCancel it, and submit another."
+        return (
+            "stalled",
+            f"{_names(refusing)} refused it.\nCancel it with `rescind operator cancel`, and submit "
+            "another.",
+        )
     if awaited := [silo for silo, answer in approvals.items() if answer == "awaited"]:
         return (
             "awaiting approval",

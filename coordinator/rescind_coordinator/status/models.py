@@ -1,4 +1,4 @@
-"""A job's models: how each came to be, and how good it was measured to be."""
+"""A job's model versions: how each was made, and its scores on the holdout."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from rescind_ledger.wording import TITLES, counted
 
 
 def quality(job: JobContext, entries: Sequence[Entry]) -> list[Quality]:
-    """Each figure costs budget, so there is one after training and one after each repair."""
+    """Return the scores. Each costs budget, so there is one after training and each erasure."""
     measured = measurements(entries) if job.row.model else []
     if not (measured and (measured[-1].accuracy or measured[-1].error)):
         return []
@@ -27,7 +27,7 @@ def quality(job: JobContext, entries: Sequence[Entry]) -> list[Quality]:
 
 
 def versions(job: JobContext, *, held_back: bool) -> list[Version]:
-    """A model is withdrawn once an erasure has followed it, and its weights are then destroyed."""
+    """Return the job's models, the oldest first. Those before an erasure are withdrawn."""
     found: list[Version] = []
     for record, entry in job.store.entries(object, job.digest):
         if isinstance(entry, ModelMade) and entry.requests:

@@ -1,4 +1,4 @@
-"""Working out how the federation stands. Nothing here changes anything."""
+"""Building the status of the whole federation."""
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""How the federation stands, as the console and the command line show it."""
+"""The documents of the federation's status, as the console and the command line show them."""
 
 from typing import Literal
 
@@ -35,13 +35,14 @@ class SiloView(Document):
     fingerprint: str | None = None
     last_seen: AwareDatetime | None = None
     valid_until: AwareDatetime | None = None
-    """Of its certificate, or of its invitation."""
+    """When its certificate or its invitation expires."""
     budgets: list[Budget] = []
     frozen: bool = False
     """Its ledger lacks entries, so it releases nothing."""
     contested: bool = False
-    """Its link keeps being replaced while it is still open."""
+    """Its connection keeps being replaced while still open, as when two agents run as one silo."""
     version_problem: str | None = None
+    """How its version differs, if its latest call was turned away for that."""
     ledger_lines: int = 0
     ledger_problem: str | None = None
 
@@ -73,7 +74,7 @@ class RequestView(Document):
     restricts: bool
     scope: Scope
     name: str | None
-    """Of the class or the silo."""
+    """The name of the class or the silo. None for a person."""
     subject: str
     state: RequestState
     signed: list[str]
@@ -105,12 +106,12 @@ class JobView(Document):
     done: int
     total: int
     step: str | None
-    """Of the protocol, with who has yet to answer."""
+    """The protocol's current step, with the silos that have yet to answer."""
     rounds: int
     ended_early: str | None
-    """That its training stopped short of the rounds that were asked for, and why."""
+    """Why training stopped short of the rounds that were asked for, if it did."""
     further_rounds: int | None
-    """To how many rounds it can be trained on. None if it cannot."""
+    """The most rounds in total that it can be trained to. None if it cannot train further."""
     bound: Bound | None
     threshold: int
     classes: list[str]
@@ -119,14 +120,14 @@ class JobView(Document):
     """How many rounds of training each silo was in."""
     can: list[Steering]
     runs_left: int | None
-    """Of repair, in the reserve. None without a limit."""
+    """How many unlearning runs for classes and silos the reserve can pay for. None if unlimited."""
     metric: str
     quality: list[Quality]
     """The last is of the current model. If that was not measured, there is none."""
     versions: list[Version]
     downloads: list[Download]
     obstacle: str | None
-    """Why the model is not handed out."""
+    """Why the model cannot be downloaded now."""
     requests: list[RequestView]
     proposals: list[ProposalView]
 
@@ -136,7 +137,8 @@ class JobView(Document):
         if self.versions or self.state in ("finished", "withdrawn", "cancelled"):
             raise InputError(
                 f"{said}, and {'is cancelled' if self.state == 'cancelled' else 'has run'}.",
-                "To run it anew, give it another name in its file, and name the same dataset.",
+                "To run it anew, give it another name in its file, and name the same dataset with "
+                "--dataset.",
             )
         return f"{said}, and is {self.state}."
 

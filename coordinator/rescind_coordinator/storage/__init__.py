@@ -1,1 +1,6 @@
-"""The coordinator's state folder and database: tables, migrations, checkpoints and backups."""
+"""The coordinator's state on disk.
+
+`state_dir` is the folder. `store` is the database with its signed log, over `engine`, `tables` and
+`migrations/`. `runs` and `stages` describe stored erasure runs and stages. Weights are files, in
+`checkpoints`. `backup` copies it all, and `uptime` counts the time that it has run.
+"""

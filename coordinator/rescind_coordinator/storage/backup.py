@@ -1,4 +1,4 @@
-"""A coordinator's state as files, and back. The database travels as SQLite, wherever it lives."""
+"""Backing up and restoring a coordinator. A backup holds SQLite, also for PostgreSQL."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -35,7 +35,7 @@ _TABLES = (SiloRow, InvitationRow, UserRow, StatementRow, JobRow, ErasureRow)
 
 
 def snapshot(state_dir: StateDir, *, by: str) -> Callable[[], dict[str, bytes]]:
-    """Take all that can change now, in one step. The slow rest is left to the returned function."""
+    """Capture all that can change, in one step. Return a function that finishes the backup."""
     state_dir.store.save(Acted(by=by, action="back-up"))
     paths = [path for pattern in _FILES for path in state_dir.folder.glob(pattern)]
     for job in state_dir.store.rows(JobRow):
@@ -61,7 +61,7 @@ def restore(files: Mapping[str, bytes], folder: Path, database: str | None, *, b
             silos = store.rows(SiloRow)
             for silo in silos:
                 silo.last_seen = None
-            # Its invitations may have been used since.
+            # Expire the open invitations, which may have been used since the backup.
             invitations = store.rows(InvitationRow, used_by=None)
             for invitation in invitations:
                 invitation.expires = 0
@@ -74,7 +74,7 @@ def restore(files: Mapping[str, bytes], folder: Path, database: str | None, *, b
 
 
 def _rows(store: Store) -> Iterator[Row]:
-    """The log and the copies only grow, so their lengths are enough to read them later."""
+    """Return all rows as they are now. The log and ledgers only grow, so they are read later."""
     changing, log = [row for table in _TABLES for row in store.rows(table)], list(store.log)
     lengths = {silo.name: store.extent(silo.name)[0] for silo in store.rows(SiloRow)}
 

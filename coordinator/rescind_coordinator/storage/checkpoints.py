@@ -14,7 +14,7 @@ Stored = Layout | Adapter | ServerStep
 
 
 class LostWeightsError(RescindError):
-    pass
+    """A weights file is missing, or does not match its digest."""
 
 
 class CheckpointStore:
@@ -29,7 +29,8 @@ class CheckpointStore:
             raise LostWeightsError(
                 f"The coordinator's weights {digest} are missing or damaged.",
                 f"Put that file back into its folder jobs/{self._job}, from a backup or from a "
-                "silo's folder of that name, and resume the job. Or cancel it, if it is training.",
+                "silo's folder of that name, and run `rescind operator resume`. A job that is "
+                "still training can also be ended with `rescind operator cancel`.",
             )
         return data
 
@@ -37,17 +38,18 @@ class CheckpointStore:
         return await asyncio.to_thread(layout.parse, await self.load(digest))
 
     async def keep(self, layout: Stored, weights: Weights) -> str:
+        """Store weights, and return their digest."""
         return await asyncio.to_thread(lambda: self.files.put(layout.serialise(weights)))
 
     async def require_room(self, weights: int) -> None:
-        """Raise unless a round's files could be written."""
+        """Raise `OSError` unless the disk has room for one round's files."""
         try:
             await asyncio.to_thread(self.files.put, bytes(3 * 4 * weights + 4096))
         finally:
             await self.tidy()
 
     async def tidy(self, *, apart_from: ErasureRun | None = None) -> None:
-        """Destroy all weights that neither the job nor an open run names, as they are saved."""
+        """Destroy all weights that neither the saved job nor one of its open runs refers to."""
         await asyncio.to_thread(self.files.keep_only, self.in_use(apart_from))
 
     def in_use(self, apart_from: ErasureRun | None = None) -> set[str]:

@@ -29,18 +29,22 @@ _LOCK = 0x72657363
 
 
 class SupersededError(InputError):
-    """An InputError, so that the daemon's exit status tells systemd not to start it again."""
+    """Another coordinator has taken the database over.
+
+    It is an `InputError`, so that the daemon's exit status tells systemd not to start it again.
+    """
 
     def __init__(self) -> None:
         super().__init__(
-            "Another coordinator took this database over while this one's link to it was down.",
+            "Another coordinator took this database over while this one's connection to it was "
+            "down.",
             "Only one may run, so this one has stopped using the database. Keep the other one, "
             "whose folder has the latest weights.",
         )
 
 
 def engine_for(database: Path | str) -> Engine:
-    """Take SQLite's file, or PostgreSQL's URL."""
+    """Return the engine for an SQLite file or a PostgreSQL URL."""
     if isinstance(database, Path):
         engine = create_engine(URL.create("sqlite", database=str(database)))
         event.listen(engine, "connect", _commit_durably)
@@ -52,7 +56,7 @@ def engine_for(database: Path | str) -> Engine:
         url = None
     if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
         raise InputError(
-            "--database is no PostgreSQL URL.",
+            "--database is not a PostgreSQL URL.",
             "Write postgresql://USER@HOST/NAME, with the password in PGPASSWORD or ~/.pgpass.",
         )
     return create_engine(
@@ -87,7 +91,10 @@ class Fence:
             return
         with _connect(self._engine) as connection, connection.begin():
             if not connection.scalar(select(func.pg_try_advisory_xact_lock(_LOCK))):
-                raise RescindError("Another coordinator is using this database.", "Stop it first.")
+                raise RescindError(
+                    "Another coordinator is using this database.",
+                    "Stop that one first, or give this one another --database.",
+                )
             _migrate(connection)
             connection.execute(delete(FenceRow))
             connection.execute(insert(FenceRow).values(token=self._token))
@@ -96,7 +103,11 @@ class Fence:
         event.listen(self._engine, "begin", self._check)
 
     def _check(self, connection: Connection) -> None:
-        """Hold the token until the transaction ends, and the lock until the connection does."""
+        """Raise unless the stored token is ours.
+
+        The token's row stays locked until the transaction ends, and the advisory lock is held until
+        the connection does.
+        """
         own = select(func.pg_try_advisory_lock_shared(_LOCK)).where(FenceRow.token == self._token)
         if connection.execute(own.with_for_update(read=True)).first() is None:
             self.on_superseded()
@@ -108,7 +119,8 @@ def _connect(engine: Engine) -> Connection:
         return engine.connect()
     except OperationalError as error:
         raise RescindError(
-            f"Cannot connect to the database: {error.orig}", "Check --database, and the server."
+            f"Cannot connect to the database: {error.orig}",
+            "Correct the URL in --database, or start the PostgreSQL server.",
         ) from None
 
 
@@ -128,5 +140,5 @@ def _commit_durably(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _begin(connection: Connection) -> None:
-    """Python's sqlite3 starts no transaction for a schema change, so a crash could halve one."""
+    """Begin the transaction explicitly: sqlite3 would begin none for a migration's DDL."""
     connection.exec_driver_sql("BEGIN")

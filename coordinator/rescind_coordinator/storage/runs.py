@@ -22,8 +22,9 @@ class Progress:
     """The adapter's values."""
     own_total: str | None = None
     shards: list[ShardProgress] = field(default_factory=list)
-    """Both replace the job's when the run's model does."""
+    """These two replace the `JobRow`'s, when the run's model replaces the job's."""
     followed_by: Literal["fused", "distillation"] | None = None
+    """How accuracy was recovered after a subtraction."""
     rounds: int = 0
     upload_bytes: int = 0
     download_bytes: int = 0
@@ -51,10 +52,11 @@ class ErasureRun:
     number: int
     requests: list[str]
     restricts: bool = False
+    """Whether the requests are restrictions, and not erasures."""
     departed: list[str] = field(default_factory=list)
     """The silos that this run or an earlier one erased."""
     method: Method | None
-    """None once it is clear that none can run."""
+    """None once it is clear that no method can run."""
     seed: bytes
     stage: RunStage = "repairing"
     """Only `jobs.lifecycle` changes it."""
@@ -66,7 +68,7 @@ class ErasureRun:
 
     @property
     def start(self) -> str:
-        """The weights that the adapter lies on."""
+        """The digest of the weights that the adapter is added to."""
         return self.progress.base or self.model_before or ""
 
     @property
@@ -75,7 +77,7 @@ class ErasureRun:
 
     def weights_named(self) -> list[str | None]:
         made = self.progress
-        if self.stage == "restricted":  # Training may have gone on, and its base with it.
+        if self.stage == "restricted":  # Further training may have replaced its base.
             return [made.adapter]
         models = (self.model_before, self.model_after, made.base, made.own_total)
         return [*models, made.adapter, *weights_in(made.shards)]

@@ -28,23 +28,23 @@ class StateDir:
         self.store = _open_store(folder, database, self.identity)
         self.plugins = Plugins(folder / "plugins")
         self.starts = Checkpoints(folder / "starts")
-        """Pretrained weights, and the jobs' starts. No erasure destroys them."""
+        """Pretrained weights, and the jobs' initial weights. No erasure destroys them."""
         self.offered = Checkpoints(folder / "offered")
-        """Pretrained weights that a command has left here for as long as it submits their job."""
+        """Pretrained weights that `operator submit` leaves here until its call has ended."""
 
     @classmethod
     @contextmanager
     def open_or_create(
         cls, folder: Path, database: str | None = None, authority: OwnAuthority | None = None
     ) -> Iterator[Self]:
-        """Hold the folder for this process alone."""
+        """Open the folder, creating it if it is new, and lock it for this process."""
         if not (folder / "identity.key").exists():
             _create(folder, database, authority)
         with locked(folder, wait=False):
             keep_private(folder)
             state_dir = cls(folder, database)
             with closing(state_dir.store):
-                state_dir.offered.keep_only([])  # Of a command that was killed.
+                state_dir.offered.keep_only([])  # Left by a command that was killed.
                 if authority:
                     state_dir.authority.require_to_be(authority)
                 yield state_dir
@@ -57,18 +57,20 @@ class StateDir:
 
 
 def _open_store(folder: Path, database: str | None, identity: Identity) -> Store:
-    """An empty database must never pass for this coordinator's, which would forget everything."""
+    """Open the database. Refuse an empty one, with which the coordinator would forget all."""
     if (folder / SQLITE).exists() != (database is None):
         raise InputError(
             f"{folder} {'has its own' if database else 'has no'} {SQLITE}.",
             "Give the same --database as when it was made, or none if it had none. "
-            "To change the database, back up and restore.",
+            "To change the database, use `rescind coordinator backup` and then `rescind "
+            "coordinator restore --database`.",
         )
     store = Store(database or folder / SQLITE, identity)
     if not store.log:
         store.close()
         raise InputError(
-            f"The database of {folder} is empty.", "Check --database, or restore the latest backup."
+            f"The database of {folder} is empty.",
+            "Correct --database, or restore the latest backup with `rescind coordinator restore`.",
         )
     return store
 

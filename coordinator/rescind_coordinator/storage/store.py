@@ -52,20 +52,20 @@ class Store:
                 f"{place if isinstance(place, Path) else 'The database'} is damaged, or from a "
                 "later version of Rescind or another coordinator: "
                 f"{getattr(error, 'orig', error)}.",
-                "Restore the latest backup, or upgrade Rescind.",
+                "Restore the latest backup with `rescind coordinator restore`, or upgrade Rescind.",
             ) from None
 
     def close(self) -> None:
         self._engine.dispose()
 
     def rows(self, table: type[R], **equal: object) -> list[R]:
-        """Return copies, in key order. A change to one counts only once it is saved."""
+        """Return copies of the matching rows, in key order. A change counts once it is saved."""
         query = select(table).filter_by(**equal).order_by(*table.__mapper__.primary_key)
         with Session(self._engine) as session:
             return list(session.scalars(query))
 
     def runs(self, **equal: object) -> list[ErasureRun]:
-        """Return copies, as `rows` does."""
+        """Return copies of the matching erasure runs, as `rows` does."""
         return [ErasureRun.from_row(row) for row in self.rows(ErasureRow, **equal)]
 
     def entries(self, kind: type[E], job: str | None = None) -> Iterator[tuple[Record, E]]:
@@ -75,10 +75,11 @@ class Store:
                 yield record, entry
 
     def holds(self, head: Head) -> bool:
+        """Return whether the log has the entry with this head."""
         return head.seq <= len(self.log) and self.log[head.seq - 1].head == head
 
     def ledger(self, silo: str, *, after: int = 0, until: int) -> Iterator[str]:
-        """Yield lines of a copy. They never change, so any thread may ask."""
+        """Yield lines of the copy of a silo's ledger. They never change, so any thread may read."""
         for start in range(after, until, _PAGE):
             page = LedgerRow.seq.between(start + 1, min(until, start + _PAGE))
             query = select(LedgerRow.line).where(LedgerRow.silo == silo, page)
@@ -87,7 +88,7 @@ class Store:
             yield from lines
 
     def extent(self, silo: str) -> tuple[int, int]:
-        """Return a copy's lines and bytes."""
+        """Return the number of lines and of bytes in the copy of a silo's ledger."""
         query = select(func.max(LedgerRow.seq), func.sum(func.length(LedgerRow.line)))
         with self._engine.connect() as connection:
             lines, size = connection.execute(query.where(LedgerRow.silo == silo)).one()
@@ -106,7 +107,8 @@ class Store:
             self._in_doubt = True
             raise RescindError(
                 f"The coordinator cannot write to its database: {error.orig}.",
-                "Free some space, or bring the database back. It goes on by itself.",
+                "Free some space, or bring the database back. The coordinator then goes on by "
+                "itself.",
             ) from None
         self.log += records
 
@@ -117,7 +119,9 @@ class Store:
                 for row in rows:
                     connection.execute(insert(type(row)), _values(row))
         except IntegrityError:
-            raise RescindError("The database is not empty.", "Name a new one.") from None
+            raise RescindError(
+                "The database is not empty.", "Name a new, empty one with --database."
+            ) from None
         self.log = self._read_log(self._engine)
 
     def _write(self, changes: Iterable[Change], time: datetime) -> list[Record]:

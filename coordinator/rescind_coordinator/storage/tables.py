@@ -1,4 +1,4 @@
-"""What the coordinator stores. No table holds weights: sealing could not destroy them here."""
+"""The database's tables. None holds weights, since a database cannot be made to destroy them."""
 
 from collections.abc import Iterator
 from typing import Any, Literal, NotRequired, TypedDict
@@ -17,9 +17,9 @@ class ShardProgress(TypedDict):
     round: int
     weights: str
     openings: list[str]
-    """The weights before each slice that it has reached."""
+    """The slice checkpoints: the weights before each slice that it has reached."""
     state: NotRequired[str | None]
-    """The strategy's. Each slice starts without one, so that a replay needs only the weights."""
+    """The strategy's state. Each slice starts without one, so a replay needs only the weights."""
 
 
 def weights_in(progresses: list[ShardProgress]) -> Iterator[str | None]:
@@ -119,11 +119,11 @@ class JobRow(Row):
     stage: Mapped[JobStage] = mapped_column(String, default="training")
     rounds: Mapped[int] = mapped_column(default=0)
     model: Mapped[str | None] = mapped_column(default=None)
-    """Without any restriction's adapter."""
+    """The digest of the base model, without any restriction's adapter."""
     wanted_rounds: Mapped[int] = mapped_column(default=0)
     """If above `rounds`, the job trains further."""
     own_total: Mapped[str | None] = mapped_column(default=None)
-    """The first weights and the coordinator's own steps. The silos' totals make up the model."""
+    """The initial weights plus the coordinator's own steps. Add the silos' totals for the model."""
     shards: Mapped[list[ShardProgress]] = mapped_column(JSON, default_factory=list)
     strategy_state: Mapped[str | None] = mapped_column(default=None)
 

@@ -16,7 +16,7 @@ _READINGS = 10
 
 class Uptime:
     def __init__(self, folder: Path, *, at_least: float = 0) -> None:
-        """`at_least` is the latest reading that is stored elsewhere, for a restored folder."""
+        """Go on from the saved count, or from `at_least` if a restore has set that back."""
         self._path = folder / "uptime"
         with suppress(FileNotFoundError, ValueError):
             at_least = max(at_least, int(self._path.read_bytes()))
@@ -29,15 +29,16 @@ class Uptime:
 
     @property
     def clock_is_steady(self) -> bool:
-        """Say whether the time of day has kept pace with this count for the last minutes."""
+        """Whether the wall clock has kept pace with this count over the last minutes."""
         return all(abs(_offset() - earlier) < CLOCK_TOLERANCE_S for earlier in self._offsets)
 
     @property
     def clock_is_proven(self) -> bool:
-        """Say whether it is steady, and has been read often enough since the start to show that."""
+        """Whether the clock is steady, and has been read often enough since the start to tell."""
         return len(self._offsets) == _READINGS and self.clock_is_steady
 
     async def keep(self) -> NoReturn:
+        """Save the count and read the wall clock, once a minute."""
         while True:
             await clock.sleep(_SAVE_EVERY_S)
             self._offsets.append(_offset())

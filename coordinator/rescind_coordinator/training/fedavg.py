@@ -1,6 +1,6 @@
 """Training by federated averaging (McMahan et al., 2017), then evaluation.
 
-Each step saves where it got to, so a restart goes on from there.
+Each step saves its progress, so a restart goes on from there.
 """
 
 import asyncio
@@ -27,6 +27,7 @@ from rescind_proto import pb
 
 
 async def train(job: JobContext) -> None:
+    """Collect the sizes and statistics, run all rounds, and move the job on to evaluation."""
     row, spec, plan = job.row, job.approved.spec, job.approved.plan
     shortfall: Shortfall | None = Shortfall("Not every silo had released its size.")
     if await _collect_sizes(job):
@@ -40,10 +41,11 @@ async def train(job: JobContext) -> None:
         if spec.trains and not job.requests.owed():
             raise RescindError(
                 "Too few silos are left with budget for even one round of this job.",
-                "Cancel it. Have them raise their caps, and submit it under a new name. In a "
-                "simulation, name a new --dir.",
+                "Cancel it with `rescind operator cancel`. Have the silos raise the dataset's "
+                "budget with `rescind silo register --epsilon`, and submit it under a new name. In "
+                "a simulation, name a new --dir.",
             )
-        job.store.save(advance_job(row, "model lost"), *ended)  # So that the requests end.
+        job.store.save(advance_job(row, "model lost"), *ended)  # Open requests can then end.
         return
     await _leave_the_model_at_the_silos(job)
     advance_job(row, "trained")
@@ -53,10 +55,11 @@ async def train(job: JobContext) -> None:
 
 
 async def train_further(job: JobContext, *, unless: Callable[[], bool]) -> None:
-    """Run one more round of a model that is in service, unless something else comes first.
+    """Run one more round on a model that is in service, or return as soon as `unless` holds.
 
-    It waits for absent silos, and stalls on a failure that can be mended. Either way the rounds
-    stay wanted. It gives them up only when too few silos could ever answer.
+    It waits for absent silos, and stalls on a failure that a retry could overcome. In both cases
+    the remaining rounds are still to run. They are given up only if too few silos could ever
+    answer.
     """
     await job.gather(at_least=_silos_needed(job), unless=unless)
     if unless():
@@ -81,7 +84,7 @@ async def train_further(job: JobContext, *, unless: Callable[[], bool]) -> None:
 
 
 def _silos_needed(job: JobContext) -> int:
-    """Return how many to wait for: none if the job has too few left for any sum."""
+    """Return how many silos to wait for: none if the job has too few left for any sum."""
     current = job.roster.current()
     return current.sample_threshold if current.sample_threshold <= len(current.roster) else 0
 
@@ -148,15 +151,16 @@ async def _train_shards(job: JobContext) -> Shortfall | None:
 
 
 async def _leave_the_model_at_the_silos(job: JobContext) -> None:
-    """Then an erasure needs to move only its adapter."""
+    """Have each silo keep the model, so that a later erasure needs to send only its adapter."""
     await job.gather(at_least=0)
     behind = await job.catch_up_silos()
-    async with job.converse() as silos:
+    async with job.open_session() as silos:
         silos.dropped |= behind
         await silos.ask(pb.Command(keep_model=job.row.model or ""), lambda silo, reply: None)
 
 
 async def evaluate(job: JobContext) -> None:
+    """Score the model on the holdout, if there is one, and put it in service."""
     row = job.row
     results: list[Entry] = []
     if job.approved.spec.data.holdout and row.model:
@@ -186,7 +190,10 @@ def estimate(figure: Figure | None) -> Estimate | None:
 
 
 async def _collect_sizes(job: JobContext) -> bool:
-    """Learn each silo's noised size, which it repeats for free. Say whether training can start."""
+    """Collect each silo's noised dataset size, and return whether training can start.
+
+    A silo pays for its size once, and repeats the same figure for later jobs.
+    """
     approved = job.approved
 
     def take(silo: str, reply: pb.Reply) -> None:
@@ -198,7 +205,7 @@ async def _collect_sizes(job: JobContext) -> bool:
     while (roster := job.roster.current().roster).keys() - job.roster.sizes.keys():
         job.report("collecting noised sizes")
         await job.gather(at_least=len(roster))
-        async with job.converse() as silos:
+        async with job.open_session() as silos:
             await silos.ask(pb.Command(count=new_task(job, pb.Task(size=pb.Empty()))), take)
         if job.roster.current().roster == roster and roster.keys() - job.roster.sizes.keys():
             if job.seconds_to_deadline <= 0 or len(roster) < 2:

@@ -24,7 +24,7 @@ class Round(NamedTuple):
 async def run_round(
     job: JobContext, query: pb.Task, weights: Weights, state: str | None, *, optional: bool = False
 ) -> Round | Shortfall:
-    """Move the weights in place. Or leave them, and say why the round could not run."""
+    """Run one round, updating `weights` in place. If it cannot run, return why."""
     spec = job.approved.spec
     _without_controls(query)
     if state and job.approved.has_controls(purpose_of(query)):
@@ -43,12 +43,12 @@ async def run_round(
     if not step.state_length:
         await asyncio.to_thread(total.move, weights)
         return Round(total.entry, None)
-    update = np.zeros(len(total.words), np.float32)
+    update = np.zeros(len(total.encoded), np.float32)
     await asyncio.to_thread(total.move, update)
     await asyncio.to_thread(step.take, weights, update, held)
     return Round(total.entry, await job.checkpoints.keep(step, held))
 
 
 def _without_controls(query: pb.Task) -> None:
-    """Go without SCAFFOLD's correction. A failed attempt has replaced some silos' controls."""
+    """Drop SCAFFOLD's correction, as a failed attempt has replaced some silos' controls."""
     query.ClearField("control")

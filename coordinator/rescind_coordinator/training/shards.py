@@ -1,6 +1,6 @@
-"""Training a shard slice by slice, with the checkpoints from which it can be replayed.
+"""Training SISA's shards slice by slice, with the checkpoints from which they can be replayed.
 
-Retraining a job without shards is the same, with one shard of one slice.
+Retraining a job without shards uses the same code, with one shard of one slice.
 """
 
 import asyncio
@@ -17,6 +17,7 @@ from rescind_proto import pb
 
 
 async def fresh(job: JobContext, seed: bytes) -> list[ShardProgress]:
+    """Return the progress of untrained shards, whose initial weights come from `seed`."""
     shards = []
     for shard in range(job.approved.plan.shards):
         weights = await asyncio.to_thread(job.model.starting_weights, seed, shard)
@@ -26,7 +27,7 @@ async def fresh(job: JobContext, seed: bytes) -> list[ShardProgress]:
 
 
 def rewound(job: JobContext, progress: ShardProgress, slice: int) -> ShardProgress:
-    """Return the course as it stood before it took in this slice."""
+    """Return a shard's progress as it was before it trained on this slice."""
     if progress["round"] <= (round := job.approved.sharding.first_round(slice)):
         return progress
     openings = progress["openings"][: slice + 1]
@@ -42,7 +43,7 @@ async def train_shards(
     stage: str,
     save: Callable[[Summed], None],
 ) -> Shortfall | None:
-    """Take each of these shards to its last round. If one stops short of it, return why.
+    """Train each of `shards` to its last round. If one stops short of it, return why.
 
     `save` stores the progress together with the sum of each round.
     """
@@ -74,7 +75,10 @@ async def train_shards(
 
 
 async def assemble(job: JobContext, shards: list[ShardProgress]) -> str | None:
-    """Store the whole model. A shard without a round is dropped; with none left, return None."""
+    """Store the shards as one model, and return its digest, or None if none was trained.
+
+    A shard that has run no round is dropped, by setting its weights to zero.
+    """
     if not any(progress["round"] for progress in shards):
         return None
     dropped = np.zeros(job.model.shard_layout.size, np.float32)

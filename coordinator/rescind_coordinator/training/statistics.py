@@ -10,13 +10,14 @@ from rescind_proto import pb
 
 
 async def describe(job: JobContext) -> None:
+    """Sum and log the column statistics, if the job asks for them and has none yet."""
     done = any(job.store.entries(Described, job.digest))
     if done or job.row.rounds or not job.approved.spec.statistics:
         return
     job.report("summing statistics")
-    census = StatisticsLayout(job.approved.spec)
+    layout = StatisticsLayout(job.approved.spec)
     if isinstance(
-        total := await secure_sum(job, pb.Task(statistics=pb.Empty()), census.length), Total
+        total := await secure_sum(job, pb.Task(statistics=pb.Empty()), layout.length), Total
     ):
         columns = tuple(
             ColumnFigures(
@@ -26,7 +27,7 @@ async def describe(job: JobContext) -> None:
                 mean=one.mean and Estimate(value=one.mean.value, margin=one.mean.margin),
                 histogram=tuple((name, _count(count)) for name, count in one.histogram.items()),
             )
-            for one in census.describe(total.vector, total.noise)
+            for one in layout.describe(total.vector, total.noise)
         )
         job.store.save(total.entry, Described(job_digest=job.digest, columns=columns))
 

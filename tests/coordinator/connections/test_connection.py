@@ -11,28 +11,28 @@ from tests.support.sums import stream
 
 
 async def asked(bulk):
-    link = Connection()
-    asking = asyncio.create_task(link.ask(pb.Command(), bulk))
-    return link, asking, (await anext(link.commands())).id
+    connection = Connection()
+    asking = asyncio.create_task(connection.ask(pb.Command(), bulk))
+    return connection, asking, (await anext(connection.commands())).id
 
 
 @pytest.mark.parametrize("end", ["reply", "timeout"])
 async def test_no_piece_is_taken_once_its_command_has_ended(end):
     taken = []
-    link, asking, command = await asked(Bulk(take=taken.append))
+    connection, asking, command = await asked(Bulk(take=taken.append))
 
     async def slow():
         first, *rest = frame([b"in time", b"late"], command)
         yield first
         if end == "reply":
-            await link.take_replies(stream([pb.Reply(command=command)]))
+            await connection.take_replies(stream([pb.Reply(command=command)]))
         else:
             asking.cancel()
         for chunk in rest:
             yield chunk
 
     with pytest.raises(TransferError):
-        await link.take_upload(slow())
+        await connection.take_upload(slow())
     with pytest.raises(ProtocolError if end == "reply" else asyncio.CancelledError):
         await asking
     assert taken == [b"in time"]
@@ -40,27 +40,27 @@ async def test_no_piece_is_taken_once_its_command_has_ended(end):
 
 async def test_a_command_has_one_upload_and_one_download():
     taken = []
-    link, asking, command = await asked(Bulk(take=taken.append, give=iter([b"sum"])))
-    await link.take_upload(stream(frame([b"once"], command)))
-    assert next(link.give_download(command)).data == b"sum"
+    connection, asking, command = await asked(Bulk(take=taken.append, give=iter([b"sum"])))
+    await connection.take_upload(stream(frame([b"once"], command)))
+    assert next(connection.give_download(command)).data == b"sum"
     for number in (command, command + 1):
         with pytest.raises(TransferError):
-            await link.take_upload(stream(frame([b"twice"], number)))
+            await connection.take_upload(stream(frame([b"twice"], number)))
         with pytest.raises(TransferError):
-            link.give_download(number)
-    await link.take_replies(stream([pb.Reply(command=command)]))
+            connection.give_download(number)
+    await connection.take_replies(stream([pb.Reply(command=command)]))
     assert ((await asking).command, taken) == (command, [b"once"])
 
 
 async def test_a_chunk_that_is_no_message_is_the_silos_fault():
-    link, asking, command = await asked(Bulk(take=[].append))
+    connection, asking, command = await asked(Bulk(take=[].append))
 
     async def garbled():
         yield next(frame([b"fine"], command))
         yield pb.Chunk.FromString(b"\xff\xff\xff")
 
     with pytest.raises(TransferError):
-        await link.take_upload(garbled())
+        await connection.take_upload(garbled())
     with pytest.raises(TransferError, match="malformed"):
         await asking
 
@@ -71,7 +71,7 @@ async def test_transfers_that_are_left_open_keep_no_total_alive():
 
     total, stuck = Total([b"one", b"two"]), asyncio.Event()
     alive = weakref.ref(total)
-    link, asking, command = await asked(Bulk(take=total.append, give=iter(total)))
+    connection, asking, command = await asked(Bulk(take=total.append, give=iter(total)))
 
     async def never_ending():
         yield next(frame([b"piece"], command))
@@ -79,12 +79,12 @@ async def test_transfers_that_are_left_open_keep_no_total_alive():
         await asyncio.Event().wait()
 
     uploading, downloading = (
-        asyncio.create_task(link.take_upload(never_ending())),
-        link.give_download(command),
+        asyncio.create_task(connection.take_upload(never_ending())),
+        connection.give_download(command),
     )
     assert next(downloading).data == b"one"
     await stuck.wait()
-    await link.take_replies(stream([pb.Reply(command=command, refusal=pb.INTERNAL_ERROR)]))
+    await connection.take_replies(stream([pb.Reply(command=command, refusal=pb.INTERNAL_ERROR)]))
     await asking
     del total
     assert alive() is None

@@ -68,7 +68,7 @@ def steer_a_job(page, job):
     page.get_by_role("button", name="Preview the plan").click()
     page.get_by_role("button", name="Submit for approval").click()
     expect(page.get_by_text("of 2000")).to_be_visible()  # With no reload.
-    expect(page.get_by_role("img", name="Running ε against the cap")).to_be_visible()
+    expect(page.get_by_role("img", name="Running ε against the dataset's budget")).to_be_visible()
     page.get_by_role("button", name="Pause").click()
     expect(page.get_by_text("demo paused it")).to_be_visible()
     page.get_by_role("button", name="Resume").click()

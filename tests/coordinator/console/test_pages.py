@@ -68,7 +68,7 @@ async def test_the_overview_names_what_needs_attention(tmp_path, monkeypatch):
         await federation.stop_agent("zug")
         await federation.file_class("red", ["bern"])
         await federation.operator.submit(table_spec(name="second"), SILOS, "colours")
-        await federation.until(lambda standing: standing.silos[-1].state == "offline")
+        await federation.until(lambda status: status.silos[-1].state == "offline")
         assert "Urgent" not in await client.read("/")
         for name in ("_NEAR_A_DEADLINE", "_NEAR_EXPIRY"):
             monkeypatch.setattr(alerts, name, timedelta(days=32))

@@ -1,4 +1,4 @@
-"""One module for each section of the console."""
+"""The console's routes, in one module for each section of its menu."""
 
 from rescind_coordinator.console.routes import compliance, erasures, jobs, models, silos, users
 

@@ -19,7 +19,7 @@ async def compliance(visit: AsAuditor) -> Response:
 
 @router.post("/compliance/export")
 async def export(visit: AsAuditor) -> Response:
-    """An auditor may export too. That changes nothing but the log."""
+    """Download the audit export. An auditor may, since it changes nothing but the log."""
     selection = Selection.model_validate({n: visit.text(n) or None for n in Selection.model_fields})
     files = await visit.operations.export(selection)
     return attachment("rescind-export.zip", await asyncio.to_thread(zipped, files))

@@ -66,7 +66,8 @@ async def propose(visit: AsOperator) -> Response:
 async def retract(visit: AsOperator, number: int) -> Response:
     visit.operations.retract(number)
     return visit.done(
-        "The proposal is retracted. What silos have already signed stands.", "/erasures"
+        "The proposal is retracted. Requests that silos have already signed stay in force.",
+        "/erasures",
     )
 
 

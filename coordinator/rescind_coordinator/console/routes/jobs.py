@@ -1,4 +1,4 @@
-"""Submitting, watching and steering jobs."""
+"""Submitting, watching, pausing and cancelling jobs."""
 
 import asyncio
 from typing import Any
@@ -62,7 +62,7 @@ async def job(visit: AsAuditor, digest: str) -> Response:
 @router.post("/jobs/{digest}/train")
 async def train_further(visit: AsOperator, digest: str) -> Response:
     digest, rounds = (await visit.job(digest)).digest, visit.number("rounds")
-    warning = "The budget that these rounds spend cannot be won back."
+    warning = "The budget that these rounds spend cannot be recovered."
     if question := visit.ask_first(
         f"Train on to {rounds} rounds?", warning, "Train", f"/jobs/{digest}"
     ):
@@ -119,16 +119,18 @@ async def _form(
 
 
 async def _spending(visit: Visit, job: JobView) -> dict[str, Any]:
-    """Chart the silos that are nearest to their caps."""
-    replicas = site_of(visit.request).coordinator.budgets
+    """Return the chart and legend of the silos that have spent most of the dataset's budget."""
+    coordinator = site_of(visit.request).coordinator
     budgets = {
         silo: budget
-        for silo, account in (await replicas.accounts()).items()
+        for silo, account in (await coordinator.budgets.accounts()).items()
         for budget in account.budgets
         if silo in job.approvals and budget.dataset == job.dataset and budget.epsilon
     }
     shown = sorted(sorted(budgets, key=lambda silo: -budgets[silo].spent)[: len(charts.COLOURS)])
-    curves = [[(n, e) for n, _, e in await replicas.curve(silo, job.dataset)] for silo in shown]
+    curves = [
+        [(n, e) for n, _, e in await coordinator.budgets.curve(silo, job.dataset)] for silo in shown
+    ]
     caps = [cap.epsilon for silo in shown if (cap := budgets[silo].cap)]
     chart = Markup(charts.spending(curves, min(caps))) if caps else None  # noqa: S704
     return {"spending": chart, "legend": [(silo, budgets[silo]) for silo in shown]}

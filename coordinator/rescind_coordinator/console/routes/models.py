@@ -22,5 +22,8 @@ async def models(visit: AsAuditor) -> Response:
 async def download(visit: AsOperator, digest: str) -> Response:
     job = await visit.job(digest)
     if not (files := await visit.operations.download_model(digest)):
-        raise RescindError("The model is withdrawn.", "Submit a new job.")
+        raise RescindError(
+            "The model is withdrawn.",
+            "Its weights are destroyed. To get a model, submit a new job on the Jobs page.",
+        )
     return attachment(f"{job.name}-model.zip", await asyncio.to_thread(zipped, files))

@@ -62,7 +62,7 @@ async def change_password(visit: AsAuditor) -> Response:
 
 
 def _another(visit: Visit) -> str:
-    """So the console always keeps an administrator."""
+    """Return the user that the form names. Refuse oneself, so that an administrator remains."""
     if (name := users.normal_name(visit.text("name"))) == visit.session.user.name:
         raise InputError("You cannot change or remove yourself here.", "Ask another administrator.")
     return name

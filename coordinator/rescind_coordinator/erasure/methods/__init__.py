@@ -1,7 +1,13 @@
-"""The erasure methods. Each is a workflow over the secure sum, and says whether it could run.
+"""The unlearning methods. Each is a sequence of secure sums, and returns whether it could run.
 
-A method leaves its result in the run: a `base` that replaces the model, an adapter, or both. Each
-step saves where it got to, so a restart goes on from there.
+- `fused`: FUSED, which trains a sparse adapter.
+- `dense`: FedQUIT, SCRUB and Bad Teaching. They share `adapter_rounds` with FUSED.
+- `subtraction`: subtracting a silo's updates.
+- `retraining`: retraining from scratch, and SISA.
+- `newton`: one Newton step.
+
+A method leaves its result in the run's `progress`: a `base` that replaces the model, an adapter, or
+both. Each step saves its progress, so a restart goes on from there.
 """
 
 from collections.abc import Awaitable, Callable, Mapping

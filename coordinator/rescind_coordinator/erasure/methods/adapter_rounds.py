@@ -15,6 +15,7 @@ from rescind_proto import pb
 
 
 async def train_adapter(job: JobContext, run: ErasureRun, losses: Sequence[Loss]) -> bool:
+    """Run one round for each of `losses` that has not run yet. Return whether any has run."""
     adapter = runs.adapter_of(job, run)
     if run.progress.adapter is None:
         run.progress.adapter = await job.checkpoints.keep(
@@ -29,7 +30,7 @@ async def train_adapter(job: JobContext, run: ErasureRun, losses: Sequence[Loss]
             job,
             pb.Task(model=run.start, loss=loss, round=round, repair=runs.describe(job, run)),
             len(adapter),
-            optional=runs.can_do_without(job, run),
+            optional=runs.repair_is_optional(job, run),
             holders=Holders(runs.holders_of(job, run), alone=loss is Loss.FEDQUIT)
             if loss in REREADING
             else NO_HOLDERS,
@@ -39,7 +40,7 @@ async def train_adapter(job: JobContext, run: ErasureRun, losses: Sequence[Loss]
         await asyncio.to_thread(total.move, values)
         run.progress.adapter = await job.checkpoints.keep(adapter, values)
         run.progress.count(total.entry)
-        run.check = None  # It was of the values before.
+        run.check = None  # It measured the adapter before this round.
         job.store.save(run, total.entry)
         await job.checkpoints.tidy()
     job.report("training the adapter", run.progress.rounds, len(losses))

@@ -1,4 +1,4 @@
-"""FedQUIT, SCRUB and Bad Teaching: repairs that change every weight, and differ in their loss."""
+"""FedQUIT, SCRUB and Bad Teaching: methods that change every weight, and differ in their loss."""
 
 from rescind_coordinator.erasure.methods.adapter_rounds import train_adapter
 from rescind_coordinator.jobs.context import JobContext
@@ -7,17 +7,17 @@ from rescind_core.kinds.methods import Loss
 
 
 async def fedquit(job: JobContext, run: ErasureRun) -> bool:
-    """Mora et al. One round on the rows to forget, and ordinary rounds to recover."""
+    """Run FedQUIT (Mora et al.): one round on the rows to forget, then rounds of recovery."""
     return await _dense_repair(job, run, Loss.FEDQUIT, forgetting=1)
 
 
 async def scrub(job: JobContext, run: ErasureRun) -> bool:
-    """Kurmanji et al., 2023. As there, the last rounds are on the retained rows alone."""
+    """Run SCRUB (Kurmanji et al., 2023). Its last rounds are on the retained rows alone."""
     return await _dense_repair(job, run, Loss.SCRUB, forgetting=job.approved.plan.repair_rounds)
 
 
 async def bad_teacher(job: JobContext, run: ErasureRun) -> bool:
-    """Chundawat et al., 2023."""
+    """Run Bad Teaching (Chundawat et al., 2023)."""
     loss = Loss.BAD_TEACHER
     return await _dense_repair(job, run, loss, forgetting=job.approved.rounds_of(loss))
 

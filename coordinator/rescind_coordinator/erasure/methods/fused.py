@@ -13,14 +13,15 @@ from rescind_proto import pb
 
 
 async def fused(job: JobContext, run: ErasureRun) -> bool:
-    """Zhong et al., CVPR 2025. Only the sparse adapter's values cross the wire."""
+    """Run FUSED. Silos upload only the sparse adapter's values, and not the whole model."""
     if not (runs.classes_of(job, run) and job.approved.spec.data.label.classes):
         leaving = not run.restricts and runs.leavers_of(job, run)
         return await sparse_repair(job, run, Loss.OVERWRITE if leaving else Loss.RETAIN)
     if not await sparse_repair(job, run, Loss.RULE_OUT):
         return False
     plan = job.approved.plan
-    # A failed check earns another run, but never the last: a later class would cost the model.
+    # After a failed check, train for another run's rounds. Keep the reserve's last run for a later
+    # class, because a class that cannot be unlearned forces the model out of service.
     while (
         run.progress.rounds < plan.erasure_runs * plan.repair_rounds
         and runs.reserve_of(job).rounds_left(secondary=runs.is_secondary(job, run))
@@ -37,13 +38,14 @@ async def fused(job: JobContext, run: ErasureRun) -> bool:
 
 
 async def sparse_repair(job: JobContext, run: ErasureRun, loss: Loss) -> bool:
+    """Choose the layers, and train the adapter on them. Return whether any round has run."""
     if not run.progress.layers:
         await _choose_layers(job, run, loss)
     return await train_adapter(job, run, [loss] * job.approved.rounds_of(loss))
 
 
 async def _choose_layers(job: JobContext, run: ErasureRun, loss: Loss) -> None:
-    # If failed attempts have used up the rankings, the layers nearest the output will do.
+    # If no ranking can be summed, take the layers nearest the output.
     layers, wanted = list(reversed(job.model.layout.layers)), job.approved.plan.adapter_layers
     entries = []
     if wanted < len(layers):
@@ -51,7 +53,7 @@ async def _choose_layers(job: JobContext, run: ErasureRun, loss: Loss) -> None:
         query = pb.Task(model=run.start, loss=loss, ranking=runs.describe(job, run))
         if isinstance(
             total := await secure_sum(
-                job, query, len(layers), optional=runs.can_do_without(job, run)
+                job, query, len(layers), optional=runs.repair_is_optional(job, run)
             ),
             Total,
         ):

@@ -18,12 +18,12 @@ async def step(job: JobContext, run: ErasureRun) -> bool:
     if run.progress.base:
         return True
     job.report("summing curvature")
-    network = job.model.layout
+    layout = job.model.layout
     query = pb.Task(model=run.start, loss=Loss.NEWTON, repair=runs.describe(job, run))
     total = await secure_sum(
         job,
         query,
-        newton.length(network),
+        newton.length(layout),
         optional=True,
         holders=Holders(runs.holders_of(job, run)),
     )
@@ -31,9 +31,9 @@ async def step(job: JobContext, run: ErasureRun) -> bool:
         return False
     mechanism = job.approved.mechanism(Purpose.REPAIR)
     deviation = total.noise / (math.sqrt(mechanism.steps) * mechanism.sample_rate)
-    move = await asyncio.to_thread(newton.step, network, total.vector, deviation=deviation)
+    move = await asyncio.to_thread(newton.step, layout, total.vector, deviation=deviation)
     run.progress.base = await job.checkpoints.keep(
-        network, await job.checkpoints.weights(network, run.start) + move
+        layout, await job.checkpoints.weights(layout, run.start) + move
     )
     run.progress.count(total.entry)
     job.store.save(run, total.entry)

@@ -13,9 +13,10 @@ from rescind_proto import pb
 
 
 async def retrain(job: JobContext, run: ErasureRun) -> bool:
+    """Train the whole model again from initial weights, without the erased data."""
     approved = job.approved
     if not run.progress.shards:
-        # Silos check a shard's first weights against the job's seed, for later replays too.
+        # Silos check a shard's initial weights against the job's seed, for later replays too.
         seed = bytes.fromhex(approved.seed or "") if approved.spec.erasure.sharded else run.seed
         run.progress.shards = await fresh(job, seed)
     if approved.keeps_totals:
@@ -24,7 +25,7 @@ async def retrain(job: JobContext, run: ErasureRun) -> bool:
 
 
 async def sisa(job: JobContext, run: ErasureRun) -> bool:
-    """Bourtoule et al., 2021. Each person's shard goes back to before their slice."""
+    """Run SISA (Bourtoule et al., 2021): replay each person's shard from before their slice."""
     if not run.progress.shards:
         run.progress.shards = copy.deepcopy(job.row.shards)
         for shard, slice in runs.places_of(job, run):
@@ -33,7 +34,7 @@ async def sisa(job: JobContext, run: ErasureRun) -> bool:
 
 
 def replayed_shards(job: JobContext, run: ErasureRun) -> list[int]:
-    """A shard that never got as far as the person's slice stays as it is."""
+    """Return the shards to replay: those whose training had reached an erased person's slice."""
     first_round = job.approved.sharding.first_round
     reached = {
         s
@@ -44,7 +45,7 @@ def replayed_shards(job: JobContext, run: ErasureRun) -> list[int]:
 
 
 async def _replay(job: JobContext, run: ErasureRun, shards: list[int]) -> bool:
-    # A job that has set nothing aside for retraining pays for it from the reserve for repairs.
+    # A job that has set nothing aside for retraining pays for it from the reserve for unlearning.
     set_aside = Purpose.RETRAINING in job.approved.plan.allowances
     query = pb.Task(loss=Loss.RETRAIN)
     (query.retraining if set_aside else query.repair).CopyFrom(runs.describe(job, run))

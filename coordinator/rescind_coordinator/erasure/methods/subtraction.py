@@ -1,7 +1,9 @@
-"""Subtracting a silo (Wu, Zhu and Mitra, 2022), and then mending the model.
+"""Subtracting a silo's updates (Wu, Zhu and Mitra, 2022), then recovering the accuracy.
 
-The paper's server stores each silo's history, which a secure sum forbids. Here the remaining silos
-add up their own running totals, so the one that left need not help, and no budget is spent.
+The paper's server stores each silo's updates, which secure aggregation rules out. Here the
+remaining silos add up their own running totals, so the departed silo need not help, and the
+subtraction spends no budget. Recovery is by distillation if the job has public data, and otherwise
+by FUSED.
 """
 
 import asyncio
@@ -43,7 +45,7 @@ async def _add_up_the_others(job: JobContext, run: ErasureRun) -> bool:
     if isinstance(total, Shortfall):
         return False
     weights = await job.checkpoints.weights(job.model.layout, job.row.own_total)
-    await asyncio.to_thread(total.grid.add_decoded, total.words, to=weights, factor=1)
+    await asyncio.to_thread(total.quantiser.add_decoded, total.encoded, to=weights, factor=1)
     run.progress.base, run.progress.own_total = (
         await job.checkpoints.keep(job.model.layout, weights),
         job.row.own_total,
@@ -57,9 +59,9 @@ async def _distil(job: JobContext, run: ErasureRun) -> None:
     from rescind_learning.unlearning import distillation
 
     job.report("distilling")
-    spec, network = job.approved.spec, job.model.layout
+    spec, layout = job.approved.spec, job.model.layout
     teacher, student = [
-        await job.checkpoints.weights(network, w) for w in (run.model_before, run.progress.base)
+        await job.checkpoints.weights(layout, w) for w in (run.model_before, run.progress.base)
     ]
     distilled = await asyncio.to_thread(
         lambda: distillation.distil(
@@ -69,12 +71,12 @@ async def _distil(job: JobContext, run: ErasureRun) -> None:
             inputs=parse_inputs(job.model.public_inputs.read_bytes(), spec.data),
         )
     )
-    own_total = await job.checkpoints.weights(network, run.progress.own_total) + (
+    own_total = await job.checkpoints.weights(layout, run.progress.own_total) + (
         distilled - student
     )
     run.progress.base, run.progress.own_total = (
-        await job.checkpoints.keep(network, distilled),
-        await job.checkpoints.keep(network, own_total),
+        await job.checkpoints.keep(layout, distilled),
+        await job.checkpoints.keep(layout, own_total),
     )
     run.progress.followed_by = "distillation"
     job.store.save(run)
