@@ -85,7 +85,7 @@ def erase_a_class(page):
     page.get_by_role("row").filter(has_text="benign").get_by_role("link", name="Certificate").click(
         timeout=60_000
     )
-    expect(page.get_by_text("The adapter's layers")).to_be_visible()
+    expect(page.get_by_role("term").filter(has_text="Adapter")).to_be_visible()
 
 
 def download(page, button, path):
