@@ -68,7 +68,7 @@ def steer_a_job(page, job):
     page.get_by_role("button", name="Preview the plan").click()
     page.get_by_role("button", name="Submit for approval").click()
     expect(page.get_by_text("of 2000")).to_be_visible()  # With no reload.
-    expect(page.get_by_role("img", name="Running ε against the cap")).to_be_visible()
+    expect(page.get_by_role("img", name="Running ε against the dataset's budget")).to_be_visible()
     page.get_by_role("button", name="Pause").click()
     expect(page.get_by_text("demo paused it")).to_be_visible()
     page.get_by_role("button", name="Resume").click()
@@ -85,7 +85,7 @@ def erase_a_class(page):
     page.get_by_role("row").filter(has_text="benign").get_by_role("link", name="Certificate").click(
         timeout=60_000
     )
-    expect(page.get_by_text("The adapter's layers")).to_be_visible()
+    expect(page.get_by_role("term").filter(has_text="Adapter")).to_be_visible()
 
 
 def download(page, button, path):
