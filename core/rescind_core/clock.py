@@ -15,8 +15,10 @@ class SystemClock:
         return system.monotonic()
 
     async def wait(self, event: asyncio.Event, seconds: float) -> None:
+        # Python 3.11's `wait_for` swallows a cancellation that comes together with the event.
         with suppress(TimeoutError):
-            await asyncio.wait_for(event.wait(), seconds if seconds < math.inf else None)
+            async with asyncio.timeout(seconds if seconds < math.inf else None):
+                await event.wait()
 
 
 source = SystemClock()

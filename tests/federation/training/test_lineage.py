@@ -91,7 +91,7 @@ async def test_silos_refuse_by_their_own_records_and_stored_jobs_are_found_out(
         old = await withdrawn_weights(federation)
         paid = len(charges(bern))
         state_dir.starts.put(body := saved_anew(old, without="output"))
-        with pytest.raises(RescindError, match=r"bern.* knows the job's first weights"):
+        with pytest.raises(RescindError, match=r"bern.* recognises the job's initial weights"):
             await federation.train(starting_from(body))
         assert len(charges(bern)) == paid
         assert not any(tmp_path.glob("silos/*/starts/*"))
@@ -103,7 +103,7 @@ async def test_silos_refuse_by_their_own_records_and_stored_jobs_are_found_out(
         ):
             shutil.rmtree(folder / "lineage")
         state_dir.starts.put(whole := saved_anew(old))
-        with pytest.raises(RescindError, match=r"bern.* knows the job's first weights"):
+        with pytest.raises(RescindError, match=r"bern.* recognises the job's initial weights"):
             await federation.train(starting_from(whole, "third"))
         assert pretrained.source_of_start(state_dir, federation.job) == "colours"
         bern.state_dir.models.starts.put(
