@@ -30,7 +30,7 @@ from rescind_ledger.verify.verifier import verify
 from rescind_proto import pb
 from rescind_proto.channel import dial
 from rescind_silo.agent.daemon import Agent
-from rescind_silo.agent.handlers import Commands
+from rescind_silo.agent.handlers import CommandHandler
 from rescind_silo.client.rpc import announce
 from rescind_silo.data.inspection import describe_file
 from rescind_silo.refusal import RefusalError
@@ -122,9 +122,9 @@ def _daemons(folders: list[Path], address: str | None, silos: int, pipe: Connect
 
 def _drop_a_tenth() -> None:
     """Make a tenth of the silos drop out after dealing shares, the worst case for the others."""
-    answer, rounds = Commands.answer, dict[str, int]()
+    answer, rounds = CommandHandler.answer, dict[str, int]()
 
-    async def dropping(self: Commands, command: pb.Command) -> pb.Reply:
+    async def dropping(self: CommandHandler, command: pb.Command) -> pb.Reply:
         if command.HasField("mask"):
             name = self._state_dir.name
             rounds[name] = rounds.get(name, 0) + 1
@@ -132,7 +132,7 @@ def _drop_a_tenth() -> None:
                 raise RefusalError(pb.INTERNAL_ERROR)
         return await answer(self, command)
 
-    Commands.answer = dropping
+    CommandHandler.answer = dropping
 
 
 def a_round(silos: int) -> dict[str, float]:

@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 import rescind
 from benchmarks.accuracy.cases import CASES, Case
-from rescind.simulation.equipment import Equipment
+from rescind.simulation.model_options import ModelOptions
 from rescind.simulation.run import run
 from rescind.targets import Orders
 from rescind_learning.data.encoding import Encoder
@@ -57,7 +57,13 @@ def federated(case: Case, training: Mapping[str, Any], silos: dict[str, Path], o
     plugin, (inputs, labels) = PLUGIN if spec.model.plugin else None, encoded(spec, on)
     for _ in range(case.runs):
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
-            run(spec, silos, Path(folder), Orders(), Equipment(code=plugin and plugin.read_bytes()))
+            run(
+                spec,
+                silos,
+                Path(folder),
+                Orders(),
+                ModelOptions(code=plugin and plugin.read_bytes()),
+            )
             model = rescind.load(Path(folder) / "model", plugin=plugin)
         scores.append(score(case, labels, model.outputs(inputs)))
     print(f"  {on.stem}, {training or 'defaults'}: {np.round(scores, 4)}", file=sys.stderr)
@@ -70,7 +76,7 @@ def without_privacy(case: Case, silos: list[Path], test: Path) -> float:
 
     def features(file: Path) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         inputs, labels = encoded(spec, file)
-        network = build_network(spec.model, spec.data, parts=ModelFiles(code=PLUGIN.read_bytes()))
+        network = build_network(spec.model, spec.data, files=ModelFiles(code=PLUGIN.read_bytes()))
         given: list[torch.Tensor] = []
         head = network.module.get_submodule("output")
         head.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0]))

@@ -60,7 +60,7 @@ def of_the_coordinator(coordinator: Coordinator) -> Iterator[Metric]:
         "silo_certificate_expiry_seconds", "When the silo's certificate expires.", "silo"
     )
     for silo in coordinator.state_dir.store.rows(SiloRow, revoked=False):
-        connected.add_metric([silo.name], silo.name in coordinator.pool.links)
+        connected.add_metric([silo.name], silo.name in coordinator.pool.connections)
         if silo.certified_until:
             expiry.add_metric([silo.name], silo.certified_until)
     state = _gauge("job_state", "One for the state that the job is in.", "name", "state")

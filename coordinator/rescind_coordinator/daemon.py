@@ -70,7 +70,7 @@ class Coordinator:
 
     def hang_up(self) -> None:
         """Disconnect every silo and record the time, as their calls may outlast the store."""
-        for silo, connection in list(self.pool.links.items()):
+        for silo, connection in list(self.pool.connections.items()):
             self.disconnect(silo, connection)
 
     def runner(self, job: str) -> Runner:
@@ -101,7 +101,7 @@ class Coordinator:
         return connection
 
     def disconnect(self, silo: str, connection: Connection) -> None:
-        if self.pool.links.get(silo) is connection:
+        if self.pool.connections.get(silo) is connection:
             with suppress(RescindError, OperationalError):
                 self._note_seen(silo, connection)
         self.pool.disconnect(silo, connection)

@@ -163,7 +163,7 @@ class Runner:
             if self._woken.is_set() or not self._may_begin():
                 return False
             await fedavg.train_further(job, unless=self._woken.is_set)
-        if refusing := {silo: behind[silo] for silo in behind.keys() & job.pool.links.keys()}:
+        if refusing := {silo: behind[silo] for silo in behind.keys() & job.pool.connections.keys()}:
             raise failure("An erasure is sealed, but not at every silo", refusing)
         job.report("")
         return True

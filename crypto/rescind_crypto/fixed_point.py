@@ -24,7 +24,7 @@ def pieces_of(vector: NDArray[T], size: int = PIECE) -> list[NDArray[T]]:
     return [vector[start : start + size] for start in range(0, len(vector), size)]
 
 
-def largest_word(parties: int) -> int:
+def largest_value(parties: int) -> int:
     """Return the largest magnitude that each party may contribute for the sum to fit an int32."""
     return (2**31 - 1) // parties
 
@@ -40,7 +40,7 @@ class FixedPoint:
     @property
     def scale(self) -> float:
         """The integer that stands for 1.0: a power of two, so that whole counts stay exact."""
-        _, exponent = math.frexp((largest_word(self.parties) - 1) / self.limit)
+        _, exponent = math.frexp((largest_value(self.parties) - 1) / self.limit)
         return math.ldexp(1.0, exponent - 1)
 
     def rounding(self, length: int) -> float:

@@ -113,7 +113,7 @@ class Allowance(Document):
         return self
 
 
-def every_part(
+def all_allowances(
     allowances: Mapping[Purpose, Allowance],
 ) -> Iterator[tuple[Purpose, bool, Allowance]]:
     """Yield (purpose, is secondary, allowance) for every allowance, secondary ones included."""

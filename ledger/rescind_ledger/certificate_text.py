@@ -35,10 +35,10 @@ def explanations(one: Certificate) -> Iterator[str]:
     yield " ".join(filter(None, [one.meaning, one.assumption]))
     if one.bound:
         yield wording.best_guess(one.bound, one.unit or "person")
-    yield from reservations(one)
+    yield from caveats(one)
 
 
-def reservations(one: Certificate) -> Iterator[str]:
+def caveats(one: Certificate) -> Iterator[str]:
     """Yield the caveats of this particular erasure. A person's receipt shows them too."""
     if one.trained_start:
         yield wording.trained_start(one.trained_start)

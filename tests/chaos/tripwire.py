@@ -20,7 +20,7 @@ from rescind_coordinator.console import app as console  # noqa: F401
 from rescind_coordinator.planning import planner
 from rescind_coordinator.storage.store import Store
 from rescind_ledger.accounting.rdp import running_epsilon
-from rescind_silo.agent.handlers import Commands
+from rescind_silo.agent.handlers import CommandHandler
 from rescind_silo.agent.secure_sum import Attempt
 from tests.support.data import table_spec
 
@@ -88,7 +88,7 @@ def run(arguments, log, namespace, pipe):
     wire = Tripwire(pipe)
     wire.around_write(os, "fsync")
     wire.around_write(Store, "_write")
-    answer, ask, send = Commands.answer, Session.ask, Attempt._send
+    answer, ask, send = CommandHandler.answer, Session.ask, Attempt._send
 
     async def answering(self, command):
         wire.passing(f"before {(order := command.WhichOneof('order'))}")
@@ -108,7 +108,7 @@ def run(arguments, log, namespace, pipe):
         wire.passing(("release", self._input.charge.signature))
         return await send(self, command)
 
-    Commands.answer, Session.ask, Attempt._send = answering, asking, sending
+    CommandHandler.answer, Session.ask, Attempt._send = answering, asking, sending
     app(list(map(str, arguments)))
 
 

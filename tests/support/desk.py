@@ -69,7 +69,7 @@ class Desk:
         words = self.gate.release(assignment).words
         return TaskParams(
             job=self.job, purpose=assignment.purpose, total_size=self.size, loss=assignment.loss
-        ).grid.decode(words)
+        ).quantiser.decode(words)
 
     def erasure(self, signer="bern"):
         """Name the signer's latest request, and an adapter that is still zero."""

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from rescind.simulation import checks, parties
-from rescind.simulation.equipment import PLAIN
+from rescind.simulation.model_options import DEFAULT_OPTIONS
 from rescind.targets import Orders
 from rescind_coordinator.connections.pool import Timeouts
 from rescind_coordinator.planning import planner
@@ -21,16 +21,16 @@ from rescind_proto.address import Address
 from rescind_proto.channel import dial
 from rescind_silo.admin import inbox
 from rescind_silo.agent.daemon import Agent
-from rescind_silo.agent.handlers import Commands
+from rescind_silo.agent.handlers import CommandHandler
 from rescind_silo.client.rpc import announce
 from rescind_silo.data.inspection import describe_file
 from rescind_silo.refusal import RefusalError
 
 
-def set_up(folder, spec, files, cap=None, equipment=PLAIN):
+def set_up(folder, spec, files, cap=None, options=DEFAULT_OPTIONS):
     registrations = {silo: describe_file(path, spec.data) for silo, path in files.items()}
     cap = cap or planner.bound_of(spec)
-    everyone = parties.set_up(folder, spec, registrations, cap=cap, equipment=equipment)
+    everyone = parties.set_up(folder, spec, registrations, cap=cap, options=options)
     everyone.allow(checks.risks_for(spec, Orders(), threshold=3, remaining=3))
     return everyone
 
@@ -46,9 +46,9 @@ def charges(silo, purpose=None):
 
 
 class Federation:
-    def __init__(self, folder, spec, files, cap=None, equipment=PLAIN):
+    def __init__(self, folder, spec, files, cap=None, options=DEFAULT_OPTIONS):
         self.folder, self.spec = folder, spec
-        self.parties = set_up(folder, spec, files, cap, equipment)
+        self.parties = set_up(folder, spec, files, cap, options)
         self.silos = self.parties.silos
         self.database = None
         self.agents, self._agents = {}, {}
@@ -175,7 +175,7 @@ def logged(audit, kind):
 
 def fail_at(monkeypatch, step, silos, times=1, how=None):
     """Make these silos fail at one kind of command, for a number of times."""
-    left, answer = dict.fromkeys(silos, times), Commands.answer
+    left, answer = dict.fromkeys(silos, times), CommandHandler.answer
 
     async def failing(self, command):
         if command.WhichOneof("order") == step and left.get(self._state_dir.name):
@@ -185,4 +185,4 @@ def fail_at(monkeypatch, step, silos, times=1, how=None):
             raise RefusalError(pb.INTERNAL_ERROR)
         return await answer(self, command)
 
-    monkeypatch.setattr(Commands, "answer", failing)
+    monkeypatch.setattr(CommandHandler, "answer", failing)

@@ -63,7 +63,9 @@ class Liar:
             replies=defaultdict(dict),
             uploads=defaultdict(list),
         )
-        links = {s: Tap(s, job.pool.links[s], seen, until) for s in silos or job.approved.roster}
+        links = {
+            s: Tap(s, job.pool.connections[s], seen, until) for s in silos or job.approved.roster
+        }
         digest = task_digest(job.digest, task.SerializeToString(deterministic=True))
         seen.terms = job.approved.terms(digest, Purpose.TRAINING, job.model.layout.size)
         exchange = Exchange(
@@ -78,7 +80,7 @@ class Liar:
     async def ask(self, silo, order, content, *, job=None, give=None):
         """Return the reply, and whatever was uploaded with it."""
         command, uploaded = pb.Command(job=job or self.job.digest, **{order: content}), []
-        link = self.job.pool.links[silo]
+        link = self.job.pool.connections[silo]
         uploads = order in ("mask", "encrypt", "resend", "decrypt")
         reply = await link.ask(
             command, Bulk(take=uploaded.append if uploads else None, give=iter(give or ()))

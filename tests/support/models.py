@@ -6,7 +6,7 @@ from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity
 from rescind_learning.bundle.files import bundle_files
 from rescind_learning.models import initial_weights
-from rescind_learning.models.factory import build_network, make_start
+from rescind_learning.models.factory import build_network, make_initial_weights
 from rescind_learning.models.layout import ModelFiles
 
 SIGNER = Identity(bytes(32))
@@ -24,7 +24,11 @@ def plugin(returns, above="", **keys):
 
 
 def write_bundle(folder, spec, weights=None, *, code=None, shards=1):
-    start = make_start(spec.model, spec.data, code, None) if spec.model.has_start else None
+    start = (
+        make_initial_weights(spec.model, spec.data, code, None)
+        if spec.model.has_initial_weights_file
+        else None
+    )
     network = build_network(spec.model, spec.data, shards, ModelFiles(code=code, start=start))
     files = bundle_files(
         spec,

@@ -12,7 +12,7 @@ from rescind_coordinator.aggregation.masking import MaskingAggregator
 from rescind_coordinator.connections.connection import Connection
 from rescind_coordinator.connections.session import Session
 from rescind_core.errors import ProtocolError
-from rescind_crypto.fixed_point import largest_word
+from rescind_crypto.fixed_point import largest_value
 from rescind_crypto.identity import Identity
 from rescind_crypto.secagg.attempt.terms import Terms
 from rescind_crypto.secagg.ckks import CkksCoordinator, CkksSilo, WrongSumError
@@ -87,7 +87,7 @@ class Member:
 class Sum:
     def __init__(self, scheme, *, silos=5, threshold=None, length=8, vectors=None):
         if vectors is None:
-            largest, random = largest_word(silos), np.random.default_rng(silos)
+            largest, random = largest_value(silos), np.random.default_rng(silos)
             vectors = random.integers(-largest, largest + 1, (silos, length), np.int32)
         self.scheme = scheme
         self.members = [Member(f"s{n}", v.view(np.uint32)) for n, v in enumerate(vectors)]

@@ -110,7 +110,7 @@ def _show_training(training: "Training", found: "Forecast") -> None:
             "Opacus cannot get this model's per-example gradients from a batch, so it runs on "
             "one example at a time, which is slow."
         )
-    if found.is_drowned:
+    if found.noise_dominates:
         say("  The noise will move the model further than the data can, so expect a poor model.")
         say_paragraph(
             "Use a smaller model, more persons or a larger privacy.epsilon. Central noise needs "

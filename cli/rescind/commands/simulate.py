@@ -8,7 +8,7 @@ import typer
 from rescind.commands.options import METHOD_NAMES, PluginOption, by_silo
 from rescind.output.terminal import JsonOption, errors_explained, say, say_json
 from rescind.simulation import launcher
-from rescind.simulation.equipment import Equipment
+from rescind.simulation.model_options import ModelOptions
 
 
 def simulate(
@@ -132,8 +132,8 @@ def simulate(
         from rescind_learning.models.plugins import read_code
 
         code = read_code(spec.model, plugin)
-        equipment = Equipment(code=code, pretrained=pretrained, device=device, processes=processes)
-        audit = run(spec, files, folder, orders, equipment)
+        options = ModelOptions(code=code, pretrained=pretrained, device=device, processes=processes)
+        audit = run(spec, files, folder, orders, options)
 
     if as_json:
         say_json(summary.as_json(audit))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rescind.simulation.equipment import PLAIN, Equipment
+from rescind.simulation.model_options import DEFAULT_OPTIONS, ModelOptions
 from rescind_coordinator import enrolment as coordinator_enrolment
 from rescind_coordinator.auth.ca import Role
 from rescind_coordinator.planning import pretrained
@@ -47,7 +47,7 @@ def set_up(
     *,
     cap: Bound | None,
     leaving: Collection[str] = (),
-    equipment: Equipment = PLAIN,
+    options: ModelOptions = DEFAULT_OPTIONS,
 ) -> Parties:
     """Bring every party to where it can approve the job. What is already done is left alone."""
     roster = list(registrations)
@@ -69,10 +69,10 @@ def set_up(
         }
         for state_dir in state_dirs.values():
             enrol(state_dir, coordinator)
-        if equipment.code:
-            coordinator.plugins.install(equipment.code)
-        if equipment.pretrained:
-            pretrained.take_in(coordinator, equipment.pretrained)
+        if options.code:
+            coordinator.plugins.install(options.code)
+        if options.pretrained:
+            pretrained.take_in(coordinator, options.pretrained)
         operator = coordinator.authority.credentials(Role.OPERATOR, "operator")
 
     silos = {name: Administrator(state_dirs[name]) for name in registrations}
@@ -81,9 +81,9 @@ def set_up(
             if peer.name != name:
                 administrator.pin(peer.name, peer.identity.public.fingerprint)
         administrator.register(spec.name, registrations[name], cap=cap)
-        administrator.set_device(equipment.device)
-        if spec.model.plugin and equipment.code:
-            administrator.allow_plugin(spec.model.plugin.name, equipment.code)
+        administrator.set_device(options.device)
+        if spec.model.plugin and options.code:
+            administrator.allow_plugin(spec.model.plugin.name, options.code)
     return Parties(operator, roster, silos, state_dirs)
 
 

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from rescind.output.terminal import ShowProgress, live_progress, note
 from rescind.simulation import checks, outputs, parties
-from rescind.simulation.equipment import PLAIN, Equipment
 from rescind.simulation.erasures import Administrators
+from rescind.simulation.model_options import DEFAULT_OPTIONS, ModelOptions
 from rescind.simulation.processes import Processes
-from rescind.simulation.warnings import setbacks
+from rescind.simulation.warnings import warnings_for
 from rescind.targets import Orders, Silo
 from rescind_coordinator.planning import planner
-from rescind_coordinator.planning.requirements import choose_threshold, make_parts
+from rescind_coordinator.planning.requirements import choose_threshold, make_model_files
 from rescind_coordinator.rpc.client import Operator
 from rescind_core.errors import InputError
 from rescind_core.locks import locked
@@ -38,11 +38,11 @@ def run(
     files: Mapping[str, Path],
     folder: Path,
     orders: Orders,
-    equipment: Equipment = PLAIN,
+    options: ModelOptions = DEFAULT_OPTIONS,
 ) -> Verified:
     """Train or resume the job, carry out the new requests, and return the verified export."""
     require_silo_names(files)
-    require_device(equipment.device)
+    require_device(options.device)
     cap = planner.bound_of(spec)
     checks.require_orders_to_fit(spec, orders, files)
     registrations = {silo: describe_file(path, spec.data) for silo, path in files.items()}
@@ -55,9 +55,9 @@ def run(
         public, tolerated = read_inputs(spec.data, orders.public_data)
         notes += tolerated
     if not (folder / "coordinator").exists():  # A stored job is not planned again.
-        planner.plan(spec, equipment.code)
+        planner.plan(spec, options.code)
         choose_threshold(spec, len(files))
-        make_parts(spec, equipment.code, equipment.pretrained)
+        make_model_files(spec, options.code, options.pretrained)
         checks.require_known_silos(orders, files)
     for text in notes:
         note(f"Note: {text}")
@@ -66,7 +66,7 @@ def run(
     with locked(folder, wait=False), closing(Processes()) as processes, live_progress() as show:
         show("starting", 0, 0)
         everyone = parties.set_up(
-            folder, spec, registrations, cap=cap, leaving=orders.leavers, equipment=equipment
+            folder, spec, registrations, cap=cap, leaving=orders.leavers, options=options
         )
         checks.require_known_silos(orders, everyone.roster)
         administrators = Administrators(spec, everyone.silos)
@@ -89,7 +89,7 @@ def run(
         processes.start_agents(
             [state_dir.folder for state_dir in everyone.state_dirs.values()],
             address,
-            equipment.processes,
+            options.processes,
         )
         simulation = _Simulation(spec, folder, everyone, administrators, address, show)
         return asyncio.run(processes.watch_over(simulation.play(orders, public)))
@@ -133,7 +133,7 @@ class _Simulation:
         audit = verify(export)
         outputs.write_model(self.folder, model)
         outputs.write_audit(self.folder, export)
-        for text in setbacks(Job.model_validate_json(document), audit, orders):
+        for text in warnings_for(Job.model_validate_json(document), audit, orders):
             note(f"Note: {text}")
         for position, path in self.administrators.receipts(orders):
             note(f"The receipt for --erase number {position}: {path}")

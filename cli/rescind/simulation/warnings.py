@@ -10,7 +10,7 @@ from rescind_ledger.verify.verifier import Verified
 from rescind_report.early_end import early_end
 
 
-def setbacks(job: Job, audit: Verified, orders: Orders) -> Iterator[str]:
+def warnings_for(job: Job, audit: Verified, orders: Orders) -> Iterator[str]:
     entries, plan = [record.entry for record in audit.log], job.plan
     if job.spec.statistics and not any(isinstance(entry, Described) for entry in entries):
         yield "there are no statistics. An interrupted attempt spent their budget."

@@ -134,7 +134,7 @@ async def attempt_sum(
     noise = 0.0 if purpose is Purpose.SUBTRACTION else params.mechanism.noise_multiplier
     return Total(
         encoded=encoded,
-        quantiser=params.grid,
+        quantiser=params.quantiser,
         noise=noise * math.sqrt(len(survivors)),
         entry=Summed(
             job_digest=job.digest,

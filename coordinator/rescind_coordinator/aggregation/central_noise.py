@@ -15,11 +15,11 @@ def sensitivity(params: TaskParams, sizes: Mapping[str, int], length: int) -> fl
     largest weight.
     """
     weight = max(sizes[silo] for silo in params.job.roster) / params.total_size
-    return 2 * weight * (params.job.plan.update_norm or 0) + params.grid.rounding(length)
+    return 2 * weight * (params.job.plan.update_norm or 0) + params.quantiser.rounding(length)
 
 
 def noised(total: EncodedVector, params: TaskParams, sizes: Mapping[str, int]) -> EncodedVector:
     """Return the noised sum, in the same encoding. The exact sum is used for nothing else."""
-    quantiser, bound = params.grid, sensitivity(params, sizes, len(total))
+    quantiser, bound = params.quantiser, sensitivity(params, sizes, len(total))
     noise = params.mechanism.add_noise(np.zeros(len(total)), sensitivity=bound)
     return total + quantiser.encode(noise)

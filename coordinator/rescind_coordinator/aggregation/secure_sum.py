@@ -68,7 +68,7 @@ async def secure_sum(
             return Shortfall(
                 f"A sum needs {needed} silos, and the job has {left} left.", final=True
             )
-        if not holders.silos <= job.pool.links.keys():
+        if not holders.silos <= job.pool.connections.keys():
             return _WITHOUT_A_HOLDER
         if purpose is Purpose.TRAINING and job.control.paused:
             return Shortfall("It was paused.")
@@ -128,7 +128,7 @@ def _sample(job: JobContext, current: Job, unfit: Collection[str]) -> list[str]:
     if current.sample_size == len(current.roster):
         return []
     drawn = secrets.SystemRandom().sample(list(current.roster), len(current.roster))
-    drawn.sort(key=lambda silo: silo in unfit or silo not in job.pool.links)
+    drawn.sort(key=lambda silo: silo in unfit or silo not in job.pool.connections)
     return sorted(drawn[: current.sample_size])
 
 

@@ -31,7 +31,7 @@ class Timeouts:
 
 class ConnectionPool:
     def __init__(self, timeouts: Timeouts) -> None:
-        self.links: dict[str, Connection] = {}
+        self.connections: dict[str, Connection] = {}
         self.timeouts = timeouts
         self.session: Session | None = None
         self._started = clock.monotonic()
@@ -42,16 +42,16 @@ class ConnectionPool:
 
     def connect(self, silo: str, connection: Connection) -> None:
         """Register a connection. It replaces the silo's old one, which may be dead unnoticed."""
-        if old := self.links.get(silo):
+        if old := self.connections.get(silo):
             old.close()
             self._replaced[silo].append(clock.monotonic())
-        self.links[silo] = connection
+        self.connections[silo] = connection
         self._changed.notify()
 
     def disconnect(self, silo: str, connection: Connection) -> None:
         connection.close()
-        if self.links.get(silo) is connection:
-            del self.links[silo]
+        if self.connections.get(silo) is connection:
+            del self.connections[silo]
             self._left[silo] = clock.monotonic()
             self._changed.notify()
 
@@ -61,7 +61,7 @@ class ConnectionPool:
         return len(times) == times.maxlen and clock.monotonic() - times[0] < 120
 
     def hang_up(self, silo: str) -> None:
-        if connection := self.links.get(silo):
+        if connection := self.connections.get(silo):
             self.disconnect(silo, connection)
 
     async def wait_for_returns(self, silos: Collection[str]) -> None:
@@ -77,7 +77,7 @@ class ConnectionPool:
         give_up: Callable[[], bool] = lambda: False,
     ) -> None:
         """Wait without limit for `at_least` silos, and for each other up to `absence` seconds."""
-        while absent := [silo for silo in silos if silo not in self.links]:
+        while absent := [silo for silo in silos if silo not in self.connections]:
             present, delay = len(silos) - len(absent), _LOOK_AGAIN_S
             if present >= at_least():
                 awaited = (silo for silo in absent if silo not in self.timeouts.gone)
@@ -92,7 +92,7 @@ class ConnectionPool:
     async def open_session(self, silos: Collection[str], job: str = "") -> AsyncIterator[Session]:
         """Open a session with these silos. Other jobs wait, as a silo does one thing at a time."""
         async with self._turn:
-            connections = {silo: self.links.get(silo) for silo in silos}
+            connections = {silo: self.connections.get(silo) for silo in silos}
             self.session = Session(connections, job=job, timeout=self.timeouts.answer)
             try:
                 yield self.session

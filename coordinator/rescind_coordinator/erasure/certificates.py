@@ -48,7 +48,9 @@ def issue(job: JobContext, run: ErasureRun) -> None:
 async def deliver(job: JobContext) -> None:
     """Give each silo the certificates of its own requests, from which it writes the receipts."""
     for run in (run for run in job.requests.erasure_runs() if run.stage == "sealed"):
-        due = (run.seals.confirmations.keys() - set(run.seals.receipts)) & job.pool.links.keys()
+        due = (
+            run.seals.confirmations.keys() - set(run.seals.receipts)
+        ) & job.pool.connections.keys()
         issued = _issued(job) if due else {}
         for silo in sorted(due):
             for order in _deliveries(job, run, silo, issued):
@@ -108,7 +110,9 @@ def _issued(job: JobContext) -> dict[str, Record]:
 def _drafts(job: JobContext, run: ErasureRun, time: datetime) -> Iterator[Certificate]:
     approved, requests, check = job.approved, job.requests.erasures(), (run.check or Check())
     bound, method, repair = approved.plan.bound, run.method or "none", _repair(job, run)
-    trained_start = pretrained.source_of_start(job.state_dir, job.digest) if repair else None
+    trained_start = (
+        pretrained.source_of_initial_weights(job.state_dir, job.digest) if repair else None
+    )
     downloads = tuple(
         Download(by=download.by, model=download.model, at=record.time)
         for record, download in job.store.entries(Downloaded, job.digest)

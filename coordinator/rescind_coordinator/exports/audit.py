@@ -36,7 +36,7 @@ async def export_audit(
             "Have each of them connect once, with `rescind silo run`, and export again.",
         )
     time, ends = clock.now(), {}
-    for silo in heads.keys() & coordinator.pool.links.keys():
+    for silo in heads.keys() & coordinator.pool.connections.keys():
         if (end := coordinator.ledgers.end(silo)) and end.is_recent(time):
             ends[silo] = end
     absent = tuple(silo for silo in heads if silo not in ends)

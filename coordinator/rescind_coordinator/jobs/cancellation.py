@@ -21,7 +21,7 @@ async def cancel(job: JobContext) -> None:
         ]
         job.store.save(advance_job(job.row, "cancelled"), *dissolved)
     await job.checkpoints.tidy()
-    due = job.roster.approving() & job.pool.links.keys()
+    due = job.roster.approving() & job.pool.connections.keys()
     if due := due - job.roster.closed("cancelled"):
         await order_closing(job.digest, due, job.store, job.pool)
 

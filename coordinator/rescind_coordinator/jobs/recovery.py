@@ -19,7 +19,7 @@ def unheard(job: JobContext) -> list[str]:
     """Return the silos that have not connected since the restore, and may hold a lost request."""
     if (since := restored_at(job.store)) is None:
         return []
-    heard = {silo for silo, connection in job.pool.links.items() if not connection.frozen}
+    heard = {silo for silo, connection in job.pool.connections.items() if not connection.frozen}
     absent = job.roster.current().roster.keys() - heard
     silos = job.store.rows(SiloRow, revoked=False)
     return [silo.name for silo in silos if silo.name in absent and (silo.last_seen or 0) < since]

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from rescind_coordinator.aggregation import central_noise
 from rescind_coordinator.aggregation.schemes import AGGREGATORS
 from rescind_coordinator.planning import planner
-from rescind_coordinator.planning.requirements import choose_threshold, make_parts
+from rescind_coordinator.planning.requirements import choose_threshold, make_model_files
 from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_core.schema import Document
-from rescind_crypto.mechanism import Allowance, Bound, Mechanism, every_part
+from rescind_crypto.mechanism import Allowance, Bound, Mechanism, all_allowances
 from rescind_learning.job.job import Job
 from rescind_learning.job.task_params import TaskParams
 from rescind_learning.models.layout import NO_FILES, ModelFiles
@@ -72,7 +72,7 @@ class Forecast(Document):
     bytes_per_round: Bytes
 
     @property
-    def is_drowned(self) -> bool:
+    def noise_dominates(self) -> bool:
         """Whether the noise is expected to move the model further than the data can."""
         training = self.training
         return bool(
@@ -92,7 +92,7 @@ def forecast(
     plan = planner.plan(spec, code, released_size_noise=released_size_noise)
     # Only weights or code that a user brings can be at fault, and checking those needs torch.
     brought = spec.model.plugin or spec.model.pretrained
-    files = make_parts(spec, code, pretrained) if brought else NO_FILES
+    files = make_model_files(spec, code, pretrained) if brought else NO_FILES
     job = Job(
         spec=spec,
         dataset=spec.name,
@@ -101,9 +101,9 @@ def forecast(
         threshold=threshold,
         plan=plan,
         seed=secrets.token_hex(32),
-        start=secrets.token_hex(32) if spec.model.has_start else None,
+        start=secrets.token_hex(32) if spec.model.has_initial_weights_file else None,
     )
-    layout, bound = outline(spec.model, spec.data, parts=files), plan.bound
+    layout, bound = outline(spec.model, spec.data, files=files), plan.bound
     weights = layout.size
     repairs = Purpose.REPAIR in plan.allowances
     upload_bytes = AGGREGATORS[spec.aggregation].upload_bytes
@@ -132,7 +132,7 @@ def _split(allowances: Mapping[Purpose, Allowance], bound: Bound) -> Iterator[Pa
         if task.budget_line and task.cohort:
             lines[task.budget_line, task.cohort].append(purpose)
     for (name, cohort), purposes in lines.items():
-        if used := [one for purpose, _, one in every_part(allowances) if purpose in purposes]:
+        if used := [one for purpose, _, one in all_allowances(allowances) if purpose in purposes]:
             charges = Counter[Mechanism]()
             for allowance in used:
                 charges[allowance.mechanism] += allowance.times or 0
@@ -183,4 +183,4 @@ def _is_slow(spec: Spec, files: ModelFiles) -> bool:
     from rescind_learning.models.factory import build_network  # Both import torch.
     from rescind_learning.training.validation import splits_by_example
 
-    return not splits_by_example(build_network(spec.model, spec.data, parts=files), spec.data)
+    return not splits_by_example(build_network(spec.model, spec.data, files=files), spec.data)

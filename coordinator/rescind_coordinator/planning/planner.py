@@ -85,7 +85,7 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
     """
     training, erasure, defaults = spec.training, spec.erasure, defaults_for(spec)
     shards = (erasure.shards or _SHARDS) if erasure.sharded else 1
-    layout = outline(spec.model, spec.data, parts=ModelFiles(code=code))
+    layout = outline(spec.model, spec.data, files=ModelFiles(code=code))
     _require_within_limits(spec, layout, shards)
     rounds, repair_rounds = spec.rounds, erasure.rounds or _REPAIR_ROUNDS
     runs = erasure.runs or (1 if erasure.retrains else 3)

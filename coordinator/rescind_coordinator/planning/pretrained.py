@@ -47,7 +47,7 @@ def require_foreign(state_dir: StateDir, weights: bytes) -> None:
         )
 
 
-def source_of_start(state_dir: StateDir, job_digest: str) -> str | None:
+def source_of_initial_weights(state_dir: StateDir, job_digest: str) -> str | None:
     """Return the name of the job whose model this one started from, as formats 1 and 2 allowed."""
     files = filter(None, map(state_dir.starts.get, _files_of(_jobs(state_dir)[job_digest])))
     return next(filter(None, (_source_of(state_dir, file, job_digest) for file in files)), None)

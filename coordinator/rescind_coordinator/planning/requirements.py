@@ -31,7 +31,7 @@ def choose_threshold(spec: Spec, silos: int) -> int:
     return chosen
 
 
-def make_parts(spec: Spec, code: bytes | None, weights: bytes | None) -> ModelFiles:
+def make_model_files(spec: Spec, code: bytes | None, weights: bytes | None) -> ModelFiles:
     """Return the model's code and initial weights. Refuse a model that DP-SGD cannot train."""
     model, data = spec.model, spec.data
     if model.pretrained and weights is None:
@@ -40,11 +40,11 @@ def make_parts(spec: Spec, code: bytes | None, weights: bytes | None) -> ModelFi
             "Submit the job with `rescind operator submit`, which passes on the file that "
             "model.pretrained names.",
         )
-    if not model.has_start:
+    if not model.has_initial_weights_file:
         return NO_FILES
-    from rescind_learning.models.factory import make_start  # Both import torch.
-    from rescind_learning.training.validation import require_fit
+    from rescind_learning.models.factory import make_initial_weights  # Both import torch.
+    from rescind_learning.training.validation import require_trainable
 
-    files = ModelFiles(code=code, start=make_start(model, data, code, weights))
-    require_fit(model, data, files)
+    files = ModelFiles(code=code, start=make_initial_weights(model, data, code, weights))
+    require_trainable(model, data, files)
     return files

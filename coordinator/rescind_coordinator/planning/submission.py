@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Collection
 
 from rescind_coordinator.planning import planner, pretrained
-from rescind_coordinator.planning.requirements import choose_threshold, make_parts
+from rescind_coordinator.planning.requirements import choose_threshold, make_model_files
 from rescind_coordinator.replicas.index import Statements
 from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import JobRow, SiloRow
@@ -57,7 +57,7 @@ def submit(
     code, weights = state_dir.plugins.code_for(spec.model), pretrained.weights_for(state_dir, spec)
     chosen = choose_threshold(spec, len(roster))
     plan = planner.plan(spec, code, released_size_noise=noise)
-    start = make_parts(spec, code, weights).start
+    start = make_model_files(spec, code, weights).start
     if start:
         pretrained.require_foreign(state_dir, start)  # A plug-in may bring weights along.
     if weights:

@@ -25,7 +25,7 @@ class Account:
 
     def add(self, lines: Iterable[str], signer: PublicIdentity) -> None:
         for record in (read_record(line, signer) for line in lines):
-            if not self.problem and (problem := replay.objection(self.ledger, record.entry)):
+            if not self.problem and (problem := replay.problem_with(self.ledger, record.entry)):
                 self.problem = f"Line {record.head.seq}: {problem}."
             self.ledger.add(record)
         self.budgets = [budget_of(self.ledger, dataset) for dataset in self.ledger.datasets]

@@ -15,7 +15,7 @@ from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.entries.chain import Entry, Record, read_chain, read_record
 from rescind_ledger.entries.coordinator import Arrived, Restored
 from rescind_ledger.entries.head import Head, LedgerEnd
-from rescind_ledger.entries.silo import Recounted, Request, Spend
+from rescind_ledger.entries.silo import Request, RunningTotal, Spend
 from rescind_proto import pb
 from rescind_proto.channel import LINES_AT_ONCE
 
@@ -121,7 +121,7 @@ class Ledgers:
         That shows that the coordinator's state was replaced with an older copy.
         """
         entries = (record.entry for record in records)
-        cited = (e.coordinator_head for e in entries if isinstance(e, Spend | Recounted))
+        cited = (e.coordinator_head for e in entries if isinstance(e, Spend | RunningTotal))
         lost = [head for head in cited if not self._store.holds(head)]
         for head in lost:
             head.verify(self._state_dir.identity.public)

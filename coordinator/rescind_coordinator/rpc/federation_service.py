@@ -142,6 +142,6 @@ class FederationService(rpc.FederationServicer):
 
     async def _connected(self, context: Context) -> tuple[str, Connection]:
         silo = await self._silo(context)
-        if (connection := self._pool.links.get(silo)) is None:
+        if (connection := self._pool.connections.get(silo)) is None:
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "this silo is not connected")
         return silo, connection

@@ -107,7 +107,7 @@ def state_of(runner: Runner) -> tuple[JobState, str | None]:
     if last and job.control.paused and (job.row.stage == "training" or not job.requests.owed()):
         return "paused", f"{last.by} paused it. A round that has begun still ends."
     if job.waits_for_silos:
-        absent = [silo for silo in job.roster.current().roster if silo not in job.pool.links]
+        absent = [silo for silo in job.roster.current().roster if silo not in job.pool.connections]
         return "waiting", f"It waits for {_names(absent)} to connect, and spends nothing meanwhile."
     notes = "\n".join(_notes(job)) or None
     if job.row.stage in ("training", "evaluating"):

@@ -38,14 +38,14 @@ def _silos(coordinator: Coordinator, accounts: Mapping[str, Account]) -> Iterato
     store = coordinator.state_dir.store
     enrolled = store.rows(SiloRow)
     for silo in enrolled:
-        connected, account = silo.name in coordinator.pool.links, accounts.get(silo.name)
+        connected, account = silo.name in coordinator.pool.connections, accounts.get(silo.name)
         yield SiloView(
             name=silo.name,
             state="revoked" if silo.revoked else "connected" if connected else "offline",
             fingerprint=PublicIdentity(silo.key).fingerprint,
             last_seen=None if connected else _time(silo.last_seen),
             valid_until=None if silo.revoked else _time(silo.certified_until),
-            frozen=connected and coordinator.pool.links[silo.name].frozen,
+            frozen=connected and coordinator.pool.connections[silo.name].frozen,
             contested=coordinator.pool.is_contested(silo.name),
             version_problem=None if silo.revoked else coordinator.other_versions.get(silo.name),
             budgets=account.budgets if account else [],

@@ -76,7 +76,7 @@ async def train_further(job: JobContext, *, unless: Callable[[], bool]) -> None:
         ended, row.wanted_rounds = _early_end(job, row.wanted_rounds, done), row.rounds
         job.store.save(row, ended)
     elif done.stall:
-        connected = job.roster.current().roster.keys() & job.pool.links.keys()
+        connected = job.roster.current().roster.keys() & job.pool.connections.keys()
         if len(connected) >= _silos_needed(job):  # Otherwise the next call waits for them.
             raise done.stall
     if row.rounds >= row.wanted_rounds:

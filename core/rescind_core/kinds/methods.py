@@ -25,7 +25,7 @@ class Loss(StrEnum):
     """FUSED for a silo: the training loss on retained rows, in steps that overwrite its part."""
     RECOVER = "recover"
     """Recovery: the training loss on retained rows, after rounds of FedQUIT or SCRUB."""
-    MEND = "mend"
+    AFTER_SUBTRACTION = "mend"
     """Recovery after a subtraction, which leaves the model much further from a good one."""
     RULE_OUT = "rule-out"
     """FUSED for a class: true labels on retained rows, and FedQUIT's teacher on forgotten ones."""
@@ -91,7 +91,7 @@ METHODS: Mapping[Method, MethodFacts] = {
     "subtract": MethodFacts(
         title="subtraction",
         receipt=("All that the erased organisation had added to the model was subtracted from it."),
-        losses=frozenset({Loss.MEND}),
+        losses=frozenset({Loss.AFTER_SUBTRACTION}),
         exact=False,
         keeps_dp=True,
         rereads_with=None,

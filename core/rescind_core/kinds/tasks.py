@@ -91,7 +91,7 @@ TASKS: Mapping[Purpose, TaskFacts] = {
         for_erasure=True,
         trains=False,
         weights="kept",
-        losses=frozenset({Loss.RETAIN, Loss.OVERWRITE, Loss.RULE_OUT, Loss.MEND}),
+        losses=frozenset({Loss.RETAIN, Loss.OVERWRITE, Loss.RULE_OUT, Loss.AFTER_SUBTRACTION}),
     ),
     Purpose.REPAIR: TaskFacts(
         release="For an erasure: updates from unlearning",

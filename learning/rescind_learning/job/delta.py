@@ -3,7 +3,7 @@
 import math
 
 from rescind_core.errors import InputError
-from rescind_crypto.mechanism import every_part
+from rescind_crypto.mechanism import all_allowances
 from rescind_crypto.randomness import least_delta
 from rescind_learning.job.job import Plan
 
@@ -15,7 +15,7 @@ def require_delta_within_reach(plan: Plan, weights: int) -> None:
     """
     if plan.bound is None:
         return
-    steps = sum((a.times or 0) * a.mechanism.steps for *_, a in every_part(plan.allowances))
+    steps = sum((a.times or 0) * a.mechanism.steps for *_, a in all_allowances(plan.allowances))
     if plan.bound.delta < (least := least_delta(steps * weights)):
         raise InputError(
             f"The noise cannot honour δ = {plan.bound.delta:g}: the job draws {steps * weights:,} "

@@ -7,7 +7,7 @@ from rescind_core.kinds.noise import NOISE_MODES
 from rescind_core.kinds.risks import RISKS, Risk
 from rescind_core.kinds.schemes import SCHEMES
 from rescind_core.kinds.tasks import TASKS, Purpose
-from rescind_crypto.mechanism import Allowance, every_part
+from rescind_crypto.mechanism import Allowance, all_allowances
 from rescind_crypto.secagg.threshold import tolerated_colluders
 from rescind_learning.job.job import Job
 from rescind_learning.spec.job_file import Spec
@@ -26,7 +26,7 @@ def disclosures(job: Job) -> Iterator[Disclosure]:
         what = task.release
         if (allowance := job.plan.allowances.get(purpose)) is None:
             continue
-        most = sum(one.times or 0 for *_, one in every_part({purpose: allowance}))
+        most = sum(one.times or 0 for *_, one in all_allowances({purpose: allowance}))
         times = {0: "", 1: ", once"}.get(most, f", at most {most} times")
         if purpose is Purpose.SIZE:
             yield Disclosure(what + times, _noise(allowance), "Every party")

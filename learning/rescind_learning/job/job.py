@@ -132,7 +132,7 @@ class Job(Document):
             noise_multiplier=size.mechanism.noise_multiplier
         ):
             raise ValueError("the plan lacks a plain count of the dataset's size")
-        if self.spec.model.has_start != bool(self.start):
+        if self.spec.model.has_initial_weights_file != bool(self.start):
             raise ValueError("the job's initial weights do not fit its kind of model")
         return self
 

@@ -98,7 +98,7 @@ def _layout(job: Job, plugins: Plugins) -> Collection[str]:
     if not plugins.can_build(model):
         return ()
     return outline(
-        model, job.spec.data, parts=ModelFiles(code=plugins.code_for(model))
+        model, job.spec.data, files=ModelFiles(code=plugins.code_for(model))
     ).shapes.keys()
 
 

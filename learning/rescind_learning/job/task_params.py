@@ -52,22 +52,22 @@ class TaskParams:
         return TASKS[self.purpose].answer == "update" and self.loss is not Loss.NEWTON
 
     @property
-    def is_lesson(self) -> bool:
+    def trains_a_shard(self) -> bool:
         """Whether it trains or retrains a shard's model, as opposed to an unlearning step."""
         return self.is_update and (TASKS[self.purpose].trains or self.loss is Loss.RETRAIN)
 
     def opened_slice(self, *, for_requests: bool) -> int | None:
         """Return the slice that this round begins, if its charge must record the weights."""
         sharding = self.job.sharding
-        recorded = self.is_lesson and (self.job.spec.erasure.sharded or for_requests)
+        recorded = self.trains_a_shard and (self.job.spec.erasure.sharded or for_requests)
         if recorded and sharding.opens_a_slice(self.round):
             return sharding.slice_at(self.round)
         return None
 
     @property
-    def continues_training(self) -> bool:
+    def is_person_unlearning(self) -> bool:
         """Whether it is FUSED for persons, which must leave everyone else's scores nearly alone."""
-        return self.is_update and not self.is_lesson and self.loss is Loss.RETAIN
+        return self.is_update and not self.trains_a_shard and self.loss is Loss.RETAIN
 
     @property
     def has_controls(self) -> bool:
@@ -77,7 +77,7 @@ class TaskParams:
     def mechanism(self) -> Mechanism:
         allowance, sharding = self.job.plan.allowances[self.purpose], self.job.sharding
         approved = ((self.secondary and allowance.secondary) or allowance).mechanism
-        if not (self.job.spec.erasure.sharded and self.is_lesson):
+        if not (self.job.spec.erasure.sharded and self.trains_a_shard):
             return approved
         if not (self.shard < sharding.shards and self.round < sharding.rounds):
             raise ProtocolError("the job has no such shard or round")
@@ -98,9 +98,9 @@ class TaskParams:
         confident model in few steps.
         """
         plan = self.job.plan
-        if self.continues_training:  # With central noise, training clips no single person.
+        if self.is_person_unlearning:  # With central noise, training clips no single person.
             return self._training.clip_norm * (_LOOSE_CLIPPING if plan.unnoised_steps else 1)
-        given = self.job.spec.erasure.learning_rate and not self.is_lesson
+        given = self.job.spec.erasure.learning_rate and not self.trains_a_shard
         if plan.widest_clip_norm is None or self.loss in _FORGETTING or given:
             return plan.clip_norm
         eased = plan.clip_norm * self._training._base_rate / _STEADY_RATE
@@ -125,7 +125,7 @@ class TaskParams:
         """Return how a silo adds its share of distributed noise, or None in any other mode."""
         if self.mechanism.noise_mode != "distributed":
             return None
-        step = self._batch / (self.learning_rate * self.grid.scale)
+        step = self._batch / (self.learning_rate * self.quantiser.scale)
         if step * math.sqrt(length) > self.clip_norm / 2:
             raise InputError(
                 "The model and the batches are too large for distributed noise: rounding to 32 "
@@ -145,7 +145,7 @@ class TaskParams:
     @property
     def _base_rate(self) -> float:
         """The learning rate at the plan's own clip norm."""
-        if self.continues_training:
+        if self.is_person_unlearning:
             # Training ends wherever its last noise left it, so even one more ordinary round can
             # change by a third how many rows score above a threshold. A person's guarantee comes
             # from DP, and needs no large step.
@@ -158,15 +158,15 @@ class TaskParams:
         rate = step.learning_rate
         if step.drift is not None and noise and mechanism.noise_mode != "central":
             rate = min(rate, step.drift * self._batch / noise)
-        if self.is_lesson or self.job.spec.erasure.learning_rate:
+        if self.trains_a_shard or self.job.spec.erasure.learning_rate:
             return rate
         # An erasure run has few rounds, so its learning rate starts high and decays.
-        private_recovery = self.loss is Loss.MEND and self.job.plan.bound
+        private_recovery = self.loss is Loss.AFTER_SUBTRACTION and self.job.plan.bound
         last = _FINAL_RATE_OF_PRIVATE_RECOVERY if private_recovery else _FINAL_RATE
         return rate * math.pow(last, min(1, self.round / max(1, rounds - 1)))
 
     @property
-    def grid(self) -> FixedPoint:
+    def quantiser(self) -> FixedPoint:
         """The quantiser, with room for any value that a silo can honestly reach."""
         return FixedPoint(limit=self._limit, parties=len(self.job.roster))
 
@@ -224,7 +224,7 @@ class TaskParams:
     @property
     def _schedule(self) -> tuple[StepSize, int]:
         plan = self.job.plan
-        if self.is_lesson:
+        if self.trains_a_shard:
             times = plan.allowances[self.purpose].times
             return plan.training_step, min(plan.rounds, times or plan.rounds)
         if self.loss is Loss.RULE_OUT:
@@ -234,7 +234,7 @@ class TaskParams:
         rounds = self.job.rounds_of(self.loss)
         if chosen := self.job.spec.erasure.learning_rate:
             return StepSize(learning_rate=chosen), rounds
-        if self.loss is Loss.MEND:  # Clipping each person shortens a private step.
+        if self.loss is Loss.AFTER_SUBTRACTION:  # Clipping each person shortens a private step.
             return plan.class_repair_step.faster(3 if plan.bound else 1), rounds
         return plan.training_step.faster(_RATE_FACTORS[self.loss]), rounds
 

@@ -33,11 +33,11 @@ class Ensemble(nn.ModuleDict):
 
 
 def build_network(
-    model: Model, data: Data, shards: int = 1, parts: ModelFiles = NO_FILES
+    model: Model, data: Data, shards: int = 1, files: ModelFiles = NO_FILES
 ) -> Network:
-    members, heads = zip(*(_member(model, data, parts.code) for _ in range(shards)), strict=True)
-    if parts.start:
-        state = initial_weights.parse(parts.start)
+    members, heads = zip(*(_member(model, data, files.code) for _ in range(shards)), strict=True)
+    if files.start:
+        state = initial_weights.parse(files.start)
         for member in members:
             initial_weights.load(member, state)
     if shards == 1:
@@ -58,7 +58,9 @@ def empty_network(model: Model, data: Data, shards: int, code: bytes | None) -> 
         return build_network(model, data, shards, ModelFiles(code=code))
 
 
-def make_start(model: Model, data: Data, code: bytes | None, pretrained: bytes | None) -> bytes:
+def make_initial_weights(
+    model: Model, data: Data, code: bytes | None, pretrained: bytes | None
+) -> bytes:
     """Return the file of a job's initial weights: a fresh module's, with any pretrained ones."""
     module, head = _member(model, data, code)
     if pretrained is not None:

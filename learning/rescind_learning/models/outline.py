@@ -15,11 +15,11 @@ from rescind_learning.spec.model_spec import DEFAULT_DEPTH, DEFAULT_WIDTH, Model
 _Layers = Iterator[tuple[str, tuple[int, ...]]]
 
 
-def outline(model: Model, data: Data, shards: int = 1, parts: ModelFiles = NO_FILES) -> Layout:
+def outline(model: Model, data: Data, shards: int = 1, files: ModelFiles = NO_FILES) -> Layout:
     if model.plugin or model.frozen:  # Only the module itself knows which layers it trains.
         from rescind_learning.models.factory import empty_network
 
-        return empty_network(model, data, shards, parts.code)
+        return empty_network(model, data, shards, files.code)
     shapes = dict(_shapes(model, data, label_kind(data).outputs))
     prefixes = [f"shard{shard}." for shard in range(shards)] if shards > 1 else [""]
     return Layout(

@@ -31,8 +31,8 @@ def starting_weights(
     model: Model, data: Data, files: ModelFiles, seed: bytes, shard: int
 ) -> Weights:
     """Return the initial weights of a shard's training, and of any retraining."""
-    if model.has_start:
+    if model.has_initial_weights_file:
         from rescind_learning.models.factory import build_network  # It imports torch.
 
-        return build_network(model, data, parts=files).current()
+        return build_network(model, data, files=files).current()
     return seeded_weights(outline(model, data), seed, shard)

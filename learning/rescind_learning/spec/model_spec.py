@@ -63,7 +63,7 @@ class Model(Document):
         return {"logistic": (), "mlp": self.hidden or (32,), "cnn": (64,)}[self.kind]
 
     @property
-    def has_start(self) -> bool:
+    def has_initial_weights_file(self) -> bool:
         """Whether the initial weights come as a file. Otherwise the job's seed gives them."""
         return self.kind not in ("logistic", "mlp", "cnn") or self.pretrained is not None
 

@@ -94,7 +94,7 @@ class LocalTraining:
         if not private:
             return -self.learning_rate * total
         if self.share:
-            total = self.share.on_the_grid(total)
+            total = self.share.quantise(total)
         shares = self.share.of if self.share else 1
         noised = self.mechanism.add_noise(
             total, sensitivity=self.clip_norm, shares=shares, maths=torch

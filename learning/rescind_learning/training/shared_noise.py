@@ -19,10 +19,10 @@ class NoiseShare:
     """The quantiser's resolution, in the units of the sum of gradients."""
 
     def rounding(self, length: int) -> float:
-        """Return how much `on_the_grid` can add to the distance between two sums."""
+        """Return how much `quantise` can add to the distance between two sums."""
         return self.step * math.sqrt(length)
 
-    def on_the_grid(self, total: NDArray[np.float64]) -> NDArray[np.float64]:
+    def quantise(self, total: NDArray[np.float64]) -> NDArray[np.float64]:
         """Clamp and quantise the sum, before the noise is added.
 
         After the noise, either would act on a value that has only a share of it, which the privacy

@@ -27,11 +27,11 @@ _ROWS_OVER_THE_RANGE = 64
 _UNCLIPPED = 1e30
 
 
-def require_fit(model: Model, data: Data, parts: ModelFiles) -> None:
+def require_trainable(model: Model, data: Data, files: ModelFiles) -> None:
     """Refuse a plug-in that mixes examples, fails on valid inputs, or is not reproducible."""
     if model.plugin is None:
         return
-    network = build_network(model, data, parts=parts)
+    network = build_network(model, data, files=files)
     problems = list(_unsupported_layers(network, model))
     if not problems:
         with plugin_modules.blamed(model.plugin):
@@ -49,7 +49,7 @@ def require_fit(model: Model, data: Data, parts: ModelFiles) -> None:
     inputs = torch.cat([extreme_inputs(data), made_up_inputs(data, _ROWS_OVER_THE_RANGE)])
     with plugin_modules.blamed(model.plugin):
         try_rows(network, _perturbed_weights(network), with_labels(inputs, data))
-    require_reproducible(model.plugin, parts.code, data)
+    require_reproducible(model.plugin, files.code, data)
 
 
 def splits_by_example(network: Network, data: Data) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from rescind_core.kinds.tasks import TASKS, Purpose
-from rescind_crypto.mechanism import Mechanism, every_part
+from rescind_crypto.mechanism import Mechanism, all_allowances
 from rescind_ledger.accounting import rdp
 from rescind_ledger.accounting.rdp import Charges
 from rescind_ledger.entries.binding import binds
@@ -24,11 +24,11 @@ from rescind_ledger.entries.silo import (
     Lifted,
     Pinned,
     Policy,
-    Recounted,
     Registered,
     Request,
     Requested,
     Restriction,
+    RunningTotal,
     Sealed,
     Spend,
     departure_id,
@@ -57,9 +57,9 @@ class LedgerState:
         """The records of all approvals, requests and lifts, in order."""
         self.departed: defaultdict[str, set[str]] = defaultdict(set)
         """By job: the departed silos, which were erased from its roster."""
-        self.openings: dict[tuple[str, int, int], str] = {}
+        self.slice_checkpoints: dict[tuple[str, int, int], str] = {}
         """By job, shard and slice: the digest of the weights that last began training on it."""
-        self.recounts: dict[tuple[str, str], str] = {}
+        self.running_totals: dict[tuple[str, str], str] = {}
         """By job and request: the digest of the rounds for which a running total was released."""
         self.sizes: dict[str, tuple[Spend, Record]] = {}
         """By dataset: the charge that released its noised size."""
@@ -108,8 +108,10 @@ class LedgerState:
                 self.statements.append(record)
             case Departed():
                 self.departed[entry.job_digest].add(entry.silo)
-            case Recounted():
-                self.recounts |= {(entry.job_digest, id): entry.rounds for id in entry.requests}
+            case RunningTotal():
+                self.running_totals |= {
+                    (entry.job_digest, id): entry.rounds for id in entry.requests
+                }
                 self.tasks.add(entry.task)
             case Sealed():
                 self.seals[entry.job_digest].append((entry, record))
@@ -120,7 +122,9 @@ class LedgerState:
                 if TASKS[entry.purpose].trains:
                     self.last_trained[entry.job_digest, entry.cohort[0]] = entry.cohort[1]
                 if opening := entry.opening:
-                    self.openings[entry.job_digest, opening.shard, opening.slice] = opening.weights
+                    self.slice_checkpoints[entry.job_digest, opening.shard, opening.slice] = (
+                        opening.weights
+                    )
                 self._by_dataset[entry.dataset][entry.mechanism] += 1
                 self.history[entry.dataset].append((record.time, entry.mechanism))
                 if (registered := self.datasets.get(entry.dataset)) and registered.cap:
@@ -204,18 +208,18 @@ class LedgerState:
         if self.times_left(approval, purpose, secondary=secondary, within=mechanism.cohort) < 1:
             return False
         if approval.job_digest not in self._within_bound:
-            self._within_bound[approval.job_digest] = self.keeps_its_bound(approval)
+            self._within_bound[approval.job_digest] = self.fits_job_budget(approval)
         after = self._by_dataset[approval.dataset].copy()
         after[mechanism] += 1
         return self._within_bound[approval.job_digest] and rdp.fits(
             after, self.datasets[approval.dataset].cap
         )
 
-    def keeps_its_bound(self, approval: Approved) -> bool:
+    def fits_job_budget(self, approval: Approved) -> bool:
         """Return whether a job stays within its own budget if it uses every allowance in full."""
         return rdp.fits(self._committed([approval], lambda *_: True), approval.bound)
 
-    def has_room_for(self, approval: Approved) -> bool:
+    def fits_dataset_budget(self, approval: Approved) -> bool:
         """Return whether the dataset's budget covers this job and all other approved jobs."""
         dataset = approval.dataset
         return rdp.fits(self.promised(dataset, approval), self.datasets[dataset].cap)
@@ -231,7 +235,7 @@ class LedgerState:
         total: defaultdict[Mechanism, float] = defaultdict(float)
         sizes = []
         for approval in approvals:
-            for purpose, secondary, allowance in every_part(approval.allowances):
+            for purpose, secondary, allowance in all_allowances(approval.allowances):
                 mechanism, job = allowance.mechanism, approval.job_digest
                 if purpose is Purpose.SIZE and (released := self.sizes.get(approval.dataset)):
                     sizes.append(released[0].mechanism)

@@ -5,17 +5,17 @@ A silo applies them before it writes a receipt, and the verifier before it accep
 
 from rescind_core.kinds.methods import METHODS, Method
 from rescind_core.kinds.tasks import Purpose
-from rescind_ledger.entries.silo import Recounted, Requested, Spend
+from rescind_ledger.entries.silo import Requested, RunningTotal, Spend
 
 ROUNDS = (Purpose.REPAIR, Purpose.RETRAINING)
 
 
-def is_part_of(charge: Spend | Recounted, method: Method, batch: str) -> bool:
+def is_part_of(charge: Spend | RunningTotal, method: Method, batch: str) -> bool:
     """Return whether a charge is for this method and this batch of requests.
 
     A charge of format 1 or 2 names no run, and so cannot be ruled out here.
     """
-    if isinstance(charge, Recounted):
+    if isinstance(charge, RunningTotal):
         return method == "subtract" and (charge.run is None or charge.run.requests == batch)
     if charge.run is None:
         return True

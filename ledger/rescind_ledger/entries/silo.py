@@ -256,7 +256,7 @@ class Departed(Document):
     silo: str
 
 
-class Recounted(Document):
+class RunningTotal(Document):
     """The silo released its running total of updates, for a subtraction.
 
     This costs no budget, because each of those updates was charged when it was made.
@@ -308,7 +308,7 @@ SiloEntry = (
     | Approved
     | Closed
     | Spend
-    | Recounted
+    | RunningTotal
     | Requested
     | Restriction
     | Lifted

@@ -9,7 +9,7 @@ from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.entries.coordinator import Exported, ModelMade, Restored, Summed
 from rescind_ledger.entries.head import Head, LedgerEnd
-from rescind_ledger.entries.silo import Recounted, Spend
+from rescind_ledger.entries.silo import RunningTotal, Spend
 from rescind_ledger.export import layout
 from rescind_ledger.export.exported_chain import ExportedChain
 from rescind_ledger.formats import format2
@@ -61,7 +61,7 @@ def _check_tasks(log: ExportedChain, ledger: ExportedChain) -> int:
     """
     restores, furthest, orphans = list(log.entries(Restored)), 0, 0
     for record in ledger.records:
-        if isinstance(record.entry, Spend | Recounted):
+        if isinstance(record.entry, Spend | RunningTotal):
             seen = record.entry.coordinator_head
             admitted = any(furthest < at.seq and r.lost_from <= seen.seq for at, r in restores)
             if admitted and not log.holds(seen) and _is_signed(seen, log.signer):
@@ -97,7 +97,7 @@ def check_sums(log: ExportedChain, ledgers: Ledgers, rosters: Mapping[str, set[s
 
 
 def pays_for(charge: object, job_digest: str, purpose: Purpose, task: str) -> bool:
-    if not isinstance(charge, Spend | Recounted):
+    if not isinstance(charge, Spend | RunningTotal):
         return False
     paid = charge.purpose if isinstance(charge, Spend) else Purpose.SUBTRACTION
     return (charge.job_digest, paid, charge.task) == (job_digest, purpose, task)

@@ -12,7 +12,7 @@ from rescind_ledger.entries.batch import RequestBatch
 from rescind_ledger.entries.certificate import Certificate, Check, Repair
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import ModelMade, Summed
-from rescind_ledger.entries.silo import Recounted, Requested, Sealed, SliceCheckpoint, Spend
+from rescind_ledger.entries.silo import Requested, RunningTotal, Sealed, SliceCheckpoint, Spend
 from rescind_ledger.export.exported_chain import ExportedChain
 from rescind_ledger.formats import format1, format2
 from rescind_ledger.verify.lineage import Lineage, Repaired
@@ -187,10 +187,10 @@ class RepairChecks:
     def _opening(self, summed: Summed) -> SliceCheckpoint | None:
         return next((getattr(c, "opening", None) for _, c in self._charges(summed)), None)
 
-    def _charges(self, summed: Summed) -> Iterator[tuple[str, Spend | Recounted]]:
+    def _charges(self, summed: Summed) -> Iterator[tuple[str, Spend | RunningTotal]]:
         for silo in sorted(summed.charges.keys() & self._ledgers.keys()):
             charge = self._ledgers[silo].witnessed(summed.charges[silo], object)
-            if isinstance(charge, Spend | Recounted):
+            if isinstance(charge, Spend | RunningTotal):
                 yield silo, charge
 
 

@@ -6,7 +6,7 @@ from rescind_ledger.entries.chain import Entry
 from rescind_ledger.entries.silo import Registered, Request, Spend
 
 
-def objection(ledger: LedgerState, entry: Entry) -> str | None:
+def problem_with(ledger: LedgerState, entry: Entry) -> str | None:
     """Return what is wrong with `entry` as the next one after `ledger`, or None if it is valid."""
     if isinstance(entry, Registered):
         earlier = ledger.datasets.get(entry.dataset, entry)

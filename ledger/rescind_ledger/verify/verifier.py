@@ -249,7 +249,7 @@ def _received(files: Mapping[str, bytes], name: str, jobs: Mapping[str, bytes]) 
 def _replay(ledger: ExportedChain) -> LedgerState:
     state = LedgerState()
     for record in ledger.records:
-        problem = replay.objection(state, record.entry)
+        problem = replay.problem_with(state, record.entry)
         ledger.require(problem is None, record.head, str(problem))
         state.add(record)
     return state

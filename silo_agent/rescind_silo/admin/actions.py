@@ -171,12 +171,12 @@ class Administrator:
                 f"{name} has asked for {erased[0]} to be erased from the models of {dataset!r}.",
                 f"Ask the operator to submit the job without {erased[0]}.",
             )
-        if not ledger.keeps_its_bound(approval):
+        if not ledger.fits_job_budget(approval):
             raise InputError(
                 "The job's plan would spend more than the ε that the job states.",
                 "Refuse it with `rescind silo refuse`, and ask the operator to submit it again.",
             )
-        if (cap := ledger.datasets[dataset].cap) and not ledger.has_room_for(approval):
+        if (cap := ledger.datasets[dataset].cap) and not ledger.fits_dataset_budget(approval):
             spent = rdp.running_epsilon(ledger.spent(dataset), cap.delta)
             raise InputError(
                 f"The job does not fit the privacy budget of {dataset!r} at {name}. The budget is "

@@ -22,7 +22,7 @@ from rescind_ledger.entries.silo import Refused
 from rescind_proto import pb, rpc
 from rescind_proto.channel import FROZEN
 from rescind_proto.chunks import TransferError
-from rescind_silo.agent.handlers import Commands
+from rescind_silo.agent.handlers import CommandHandler
 from rescind_silo.agent.heartbeat import EVERY_S, Heartbeat
 from rescind_silo.client import enrolment
 from rescind_silo.client.rpc import calling, lines_after, sync_ledger
@@ -46,7 +46,7 @@ class Agent:
         self._state_dir = state_dir
         self._address = address
         self._gate = Gate(state_dir, helpers)
-        self._commands: Commands | None = None
+        self._commands: CommandHandler | None = None
         self._sent = 0
         self._stopping = False
         self.problem: str | None = "It is starting."
@@ -119,7 +119,7 @@ class Agent:
             stream = stub.Connect(outgoing(), metadata=((FROZEN, "1"),) if frozen else ())
             await stream.wait_for_connection()
             self._report(frozen)
-            commands = self._commands = Commands(self._state_dir, self._gate, Transfers(stub))
+            commands = self._commands = CommandHandler(self._state_dir, self._gate, Transfers(stub))
             maintaining = asyncio.create_task(self._maintain(stub))
             try:
                 async for command in stream:
@@ -162,7 +162,7 @@ class Agent:
             log.log(logging.WARNING if problem else logging.INFO, "%s", problem or "connected")
         self.problem = problem
 
-    async def _answer(self, commands: Commands, command: pb.Command) -> pb.Reply:
+    async def _answer(self, commands: CommandHandler, command: pb.Command) -> pb.Reply:
         """Answer a command. Any error becomes a refusal code, as its text could quote data."""
         order = str(command.WhichOneof("order"))
         self.answered[order] += 1

@@ -19,7 +19,7 @@ from rescind_silo.rules.task import Assignment
 from rescind_silo.storage.state_dir import StateDir
 
 
-class Commands:
+class CommandHandler:
     """Answers one connection's commands, one at a time. An open secure sum ends with it."""
 
     def __init__(self, state_dir: StateDir, gate: Gate, transfers: Transfers) -> None:

@@ -82,7 +82,9 @@ class JobWeights:
         return data
 
 
-def source_of_start(state_dir: StateDir, ledger: LedgerState, job_digest: str) -> str | None:
+def source_of_initial_weights(
+    state_dir: StateDir, ledger: LedgerState, job_digest: str
+) -> str | None:
     """Return the job whose model gave this one its initial weights, as formats 1 and 2 allowed."""
     job = state_dir.job(job_digest)
     others = _lineages(state_dir, ledger, apart_from=job_digest)

@@ -14,7 +14,7 @@ from rescind_ledger.entries import repairs
 from rescind_ledger.entries.batch import RequestBatch
 from rescind_ledger.entries.certificate import Certificate, guarantee_for
 from rescind_ledger.entries.chain import read_record
-from rescind_ledger.entries.silo import Recounted, Requested, Spend
+from rescind_ledger.entries.silo import Requested, RunningTotal, Spend
 from rescind_ledger.formats.format2 import may_name_no_run
 from rescind_proto import pb
 from rescind_silo.client import weights
@@ -50,18 +50,20 @@ class _Run:
         ledger: LedgerState,
     ) -> None:
         self._silo, self._job, self._digest, self._ledger = state_dir.name, job, digest, ledger
-        self._trained_start = weights.source_of_start(state_dir, ledger, digest)
+        self._trained_start = weights.source_of_initial_weights(state_dir, ledger, digest)
         signed = [request for _, request in signed_requests.signed(order.erasure.requests, job)]
         self._batch = RequestBatch.of(signed, order.erasure.persons)
         self._batch_digest = self._batch.digest
         self._restricted = {one.erasure for one in ledger.restrictions.values()}
-        self._sums: defaultdict[str, dict[str, tuple[Spend | Recounted, int]]] = defaultdict(dict)
+        self._sums: defaultdict[str, dict[str, tuple[Spend | RunningTotal, int]]] = defaultdict(
+            dict
+        )
         """Each charge and its line number in its silo's ledger, by task and silo."""
         for relayed in order.charges:
             if relayed.silo not in job.roster:
                 raise ProtocolError("a charge is not from the roster")
             record = read_record(relayed.line, PublicIdentity(job.roster[relayed.silo]))
-            if isinstance(c := record.entry, Spend | Recounted) and c.job_digest == digest:
+            if isinstance(c := record.entry, Spend | RunningTotal) and c.job_digest == digest:
                 self._sums[c.task][relayed.silo] = c, record.head.seq
         self._misfit = functools.cache(functools.partial(methods.misfit, job.spec))
         self._threshold = job.without(ledger.departed[digest]).threshold
@@ -95,7 +97,7 @@ class _Run:
             return True
         charges = self._first_charges(request, method)
         if not METHODS[method].exact:
-            return any(isinstance(c, Recounted) or c.purpose in repairs.ROUNDS for c in charges)
+            return any(isinstance(c, RunningTotal) or c.purpose in repairs.ROUNDS for c in charges)
         openings = (c.opening for c in charges if isinstance(c, Spend) and c.opening)
         if method == "retrain":
             return any(opening.slice == 0 for opening in openings)
@@ -105,7 +107,7 @@ class _Run:
         set_back = seal.slices is not None and seal.slices[place[0]] <= place[1]
         return set_back or any(o.shard == place[0] and o.slice <= place[1] for o in openings)
 
-    def _first_charges(self, request: Requested, method: Method) -> Iterator[Spend | Recounted]:
+    def _first_charges(self, request: Requested, method: Method) -> Iterator[Spend | RunningTotal]:
         """Yield one charge for each secure sum that enough silos made for this request."""
         id, filed_at = request.request, self._ledger.filings[request.request].head.seq
         if not self._batch.has(request):

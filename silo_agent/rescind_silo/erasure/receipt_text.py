@@ -132,6 +132,6 @@ def _what_was_done(certificate: Certificate) -> Iterator[str]:
         yield "The version before it was destroyed."
     if certificate.pending:
         yield f"Yet to confirm that they hold no old copy: {', '.join(certificate.pending)}."
-    yield from certificate_text.reservations(certificate)
+    yield from certificate_text.caveats(certificate)
     if downloads := len(certificate.earlier_downloads):
         yield f"Copies of earlier versions that had been downloaded: {downloads}."

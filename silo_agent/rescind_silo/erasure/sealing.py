@@ -144,7 +144,7 @@ def _slices_held(
         held.append(sum(end <= last for _, end in cohorts))
     for shard, weights in enumerate(_shard_weights(state_dir, job, digest, order, closed)):
         found = content_digest(state_dir.models.layout(job).serialise(weights))
-        openings = (ledger.openings.get((digest, shard, s)) for s in range(held[shard]))
+        openings = (ledger.slice_checkpoints.get((digest, shard, s)) for s in range(held[shard]))
         before = next((s for s, one in enumerate(openings) if one == found), held[shard])
         held[shard] = before if weights.any() else 0
     earlier = (seal.slices for seal, _ in ledger.seals[digest] if seal.model == order.model)

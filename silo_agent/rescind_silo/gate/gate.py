@@ -9,7 +9,7 @@ from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.fixed_point import EncodedVector, OutOfRangeError
 from rescind_crypto.secagg.attempt.terms import Terms
 from rescind_ledger.entries.chain import Record
-from rescind_ledger.entries.silo import Recounted, Spend
+from rescind_ledger.entries.silo import RunningTotal, Spend
 from rescind_proto import pb
 from rescind_silo.data.dataset import Dataset
 from rescind_silo.data.loading import Loader
@@ -76,7 +76,7 @@ class Gate:
 
         if purpose is Purpose.SIZE:
             return Release(charge, np.empty(0, np.uint32))
-        quantiser = permit.params.grid
+        quantiser = permit.params.quantiser
         try:
             encoded = quantiser.encode(vector)
         except OutOfRangeError:  # After the noise and the charge, so this refusal is paid for.
@@ -122,10 +122,10 @@ class Gate:
             raise RefusalError(pb.DATA_UNREADABLE) from None
 
 
-def _charge(assignment: Assignment, permit: Permit, vector: Vector) -> Spend | Recounted:
+def _charge(assignment: Assignment, permit: Permit, vector: Vector) -> Spend | RunningTotal:
     purpose, task = assignment.purpose, assignment.digest.hex()
     if purpose is Purpose.SUBTRACTION:
-        return Recounted(
+        return RunningTotal(
             job_digest=assignment.job_digest,
             task=task,
             coordinator_head=permit.coordinator_head,

@@ -76,7 +76,7 @@ class ModelTask:
         self.assignment, self.permit, self.resources = assignment, permit, resources
         self.params, self.access = permit.params, permit.access
         self.mechanism, self._run = self.params.mechanism, assignment.run
-        self._shards = 1 if self.params.is_lesson else job.plan.shards
+        self._shards = 1 if self.params.trains_a_shard else job.plan.shards
         self.outline = resources.networks.layout(job, self._shards)
         self.base = self.current = self.outline.parse(weights[assignment.task.model])
         self.places: NDArray[np.intp] | None = None
@@ -104,7 +104,12 @@ class ModelTask:
                 untrained = self.resources.networks.untrained(job, self._run)
                 return losses.bad_teacher(network, self.base, untrained)
             case (
-                Loss.RETAIN | Loss.OVERWRITE | Loss.RECOVER | Loss.MEND | Loss.NEWTON | Loss.RETRAIN
+                Loss.RETAIN
+                | Loss.OVERWRITE
+                | Loss.RECOVER
+                | Loss.AFTER_SUBTRACTION
+                | Loss.NEWTON
+                | Loss.RETRAIN
             ):
                 return losses.true_labels
             case _:
@@ -115,7 +120,10 @@ class ModelTask:
 
     def try_model(self) -> None:
         """Refuse the task unless the model works on made-up rows, here and with these weights."""
-        spec, places = self.params.job.spec, None if self.params.continues_training else self.places
+        spec, places = (
+            self.params.job.spec,
+            None if self.params.is_person_unlearning else self.places,
+        )
         with trials.refusing_if_it_fails():
             self.resources.networks.require_reproducible(self.assignment.job_digest, spec)
             trials.try_made_up_rows(spec, self.network, self.current, places)
@@ -170,10 +178,10 @@ class UpdateQuery:
             targets=task.targets,
             augment=partial(blanks.blank_at_random, data=spec.data),
             trained=task.places,
-            clips_as_training=params.continues_training,
+            clips_as_training=params.is_person_unlearning,
             sample_weights=spec.sample_weights,
             share=self._share,
-            proximal=spec.training.pull if params.is_lesson else 0.0,
+            proximal=spec.training.pull if params.trains_a_shard else 0.0,
             correction=self._correction,
             add_up=task.resources.adding_up(task.assignment.job_digest),
         )

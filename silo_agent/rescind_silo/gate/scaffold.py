@@ -41,7 +41,7 @@ class Controls:
             raise RefusalError(pb.NO_CONTROL)
         mean = ServerStep(permit.job.spec, len(held.values)).parse(assignment.weights[named.mean])
         # With a larger mean, an out-of-range refusal would reveal something of the update.
-        if abs(mean).max() > permit.params.grid.limit / 2:
+        if abs(mean).max() > permit.params.quantiser.limit / 2:
             raise ProtocolError("the mean control is larger than any round gives")
         return mean - held.values
 

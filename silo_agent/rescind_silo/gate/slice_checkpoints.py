@@ -36,7 +36,7 @@ def checked_slice_checkpoint(
         if assignment.task.model != content_digest(state_dir.models.layout(job).serialise(first)):
             raise ProtocolError("the first weights are not those of the seed")
     elif (shard, slice) == _first_place_in(shard, requests, assignment.job_digest):
-        recorded = ledger.openings.get((assignment.job_digest, shard, slice))
+        recorded = ledger.slice_checkpoints.get((assignment.job_digest, shard, slice))
         if assignment.task.model != recorded:
             raise RefusalError(pb.UNKNOWN_START)
     return SliceCheckpoint(shard=shard, slice=slice, weights=assignment.task.model)

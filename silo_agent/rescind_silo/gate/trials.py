@@ -19,7 +19,7 @@ from rescind_learning.models.layout import ModelFiles, Weights
 from rescind_learning.models.network import Network
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.training import trial
-from rescind_learning.training.validation import require_fit
+from rescind_learning.training.validation import require_trainable
 from rescind_proto import pb
 from rescind_silo.refusal import RefusalError
 from rescind_silo.storage.state_dir import StateDir
@@ -31,10 +31,10 @@ log = logging.getLogger(__name__)
 
 def require_to_run(state_dir: StateDir, spec: Spec, encoder: Encoder) -> None:
     """Try a job before it is approved: on made-up inputs, on the device, and on the silo's rows."""
-    parts = ModelFiles(code=state_dir.models.plugins.code_for(spec.model))
-    require_fit(spec.model, spec.data, parts)
+    files = ModelFiles(code=state_dir.models.plugins.code_for(spec.model))
+    require_trainable(spec.model, spec.data, files)
     device = find_device(state_dir.settings().device)
-    network = build_network(spec.model, spec.data, parts=parts)
+    network = build_network(spec.model, spec.data, files=files)
     try:
         network.module.to(device)
         try_made_up_rows(spec, network, network.current())

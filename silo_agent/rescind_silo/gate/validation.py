@@ -90,7 +90,7 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
     _require_fitting_parts(assignment, params)
     if purpose is Purpose.SUBTRACTION:
         _require_grounds_to_subtract(assignment, approved, job, requests)
-        earlier = {ledger.recounts.get((digest, request.request)) for request in requests}
+        earlier = {ledger.running_totals.get((digest, request.request)) for request in requests}
         # Only the same sum may be repeated, as that reveals nothing new.
         if not earlier <= {None, assignment.rounds_digest}:
             raise RefusalError(pb.NO_RUNNING_TOTAL)
@@ -134,7 +134,7 @@ def _require_fitting_parts(assignment: Assignment, params: TaskParams) -> None:
     if assignment.task.control.mean and not params.has_controls:
         raise ProtocolError("the task names weights that it has no use for")
     if (erasure.base and params.purpose is not Purpose.CHECK) or (
-        erasure.adapter.values and params.is_lesson
+        erasure.adapter.values and params.trains_a_shard
     ):
         raise ProtocolError("the task names weights that it has no use for")
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rescind_coordinator.planning.planner import plan
 from rescind_core.errors import InputError
 from rescind_core.kinds.tasks import Purpose
-from rescind_crypto.mechanism import every_part
+from rescind_crypto.mechanism import all_allowances
 from rescind_ledger.accounting import rdp
 from tests.support.data import table_spec
 
@@ -34,7 +34,7 @@ def test_the_whole_job_fits_its_epsilon_and_would_not_with_less_noise(
 
     def fits(factor):
         charges = Counter()
-        for *_, allowance in every_part(planned.allowances):
+        for *_, allowance in all_allowances(planned.allowances):
             noise = factor * allowance.mechanism.noise_multiplier
             mechanism = allowance.mechanism.model_copy(update={"noise_multiplier": noise})
             charges[mechanism] += allowance.times

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from tenseal import sealapi
 
-from rescind_crypto.fixed_point import largest_word
+from rescind_crypto.fixed_point import largest_value
 from rescind_crypto.secagg.ckks import cipher, mac
 from rescind_crypto.secagg.ckks.packing import Packing
 from tests.support.sums import Sum
@@ -45,7 +45,7 @@ def test_a_million_weights_take_few_bytes_each(scheme, most):
 def test_extreme_and_sparse_vectors_come_out_with_the_noise_that_the_scale_allows_for(
     parties, length, monkeypatch
 ):
-    packing, largest = Packing(parties=parties, length=length), largest_word(parties)
+    packing, largest = Packing(parties=parties, length=length), largest_value(parties)
     secret, errors, unpack = cipher.new_key(packing), [], Packing.unpack
     monkeypatch.setattr(
         Packing,
@@ -66,7 +66,7 @@ def test_extreme_and_sparse_vectors_come_out_with_the_noise_that_the_scale_allow
 
 def test_a_value_that_could_overflow_the_sum_is_refused():
     with pytest.raises(ValueError, match="no room"):
-        Packing(parties=3, length=1).pack(np.array([largest_word(3) + 1], np.uint32))
+        Packing(parties=3, length=1).pack(np.array([largest_value(3) + 1], np.uint32))
 
 
 def test_each_attempt_has_its_own_key_and_the_coordinator_is_sent_none(monkeypatch):

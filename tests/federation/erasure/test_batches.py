@@ -3,7 +3,7 @@
 import asyncio
 
 from rescind_coordinator.erasure import batching, certificates
-from rescind_silo.agent.handlers import Commands
+from rescind_silo.agent.handlers import CommandHandler
 from rescind_silo.client import rpc
 from tests.support.data import person_id
 from tests.support.erasure import federation_of
@@ -12,7 +12,7 @@ PERSONS = [person_id("chur", number) for number in range(60)]
 
 
 async def test_a_batch_is_served_together_however_slowly_it_arrives(tmp_path, monkeypatch):
-    sizes, answer = [], Commands.answer
+    sizes, answer = [], CommandHandler.answer
 
     async def measured(self, command):
         sizes.append(command.ByteSize())
@@ -23,7 +23,7 @@ async def test_a_batch_is_served_together_however_slowly_it_arrives(tmp_path, mo
         await federation.train()
     monkeypatch.setattr(rpc, "LINES_AT_ONCE", 7)
     monkeypatch.setattr(certificates, "BYTES_OF_LINES", 10_000)
-    monkeypatch.setattr(Commands, "answer", measured)
+    monkeypatch.setattr(CommandHandler, "answer", measured)
     chur = federation.silos["chur"]
     async with federation.running(absent=["chur"], absence=0.1):
         known = federation.coordinator.ledgers.length("chur")

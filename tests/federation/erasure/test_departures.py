@@ -12,7 +12,7 @@ from rescind_core.errors import InputError, RescindError
 from rescind_learning.models.seeding import seeded_weights
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.coordinator import Summed
-from rescind_ledger.entries.silo import Recounted, Refused, Sealed
+from rescind_ledger.entries.silo import Refused, RunningTotal, Sealed
 from rescind_proto import pb
 from rescind_silo.client.rpc import announce
 from rescind_silo.storage.totals import Totals
@@ -65,7 +65,7 @@ async def test_subtraction_gives_the_first_weights_and_the_others_applied_update
         "approximate",
         "fused",
     )
-    assert [len(entries(federation.silos[s], Recounted)) for s in SILOS] == [1, 1, 1, 0]
+    assert [len(entries(federation.silos[s], RunningTotal)) for s in SILOS] == [1, 1, 1, 0]
     assert not any(".safetensors" in path.name for path in federation.files("silos/zug"))
 
 
@@ -225,7 +225,7 @@ async def test_silos_give_no_total_for_other_rounds_than_were_applied(tmp_path, 
         await federation.file_silo("zug")
         await federation.finish()
         (certificate,) = await federation.certificates()
-    assert not any(entries(silo, Recounted) for silo in federation.silos.values())
+    assert not any(entries(silo, RunningTotal) for silo in federation.silos.values())
     assert entries(federation.silos["bern"], Refused)[0].code == "NO_RUNNING_TOTAL"
     assert (certificate.method, certificate.guarantee) == ("retrain", "exact")
 
@@ -261,7 +261,7 @@ async def test_no_list_of_rounds_singles_out_a_silo_that_remains(tmp_path, monke
         await federation.train()
         await federation.file_silo("zug")
         await federation.finish()
-    assert not any(entries(silo, Recounted) for silo in federation.silos.values())
+    assert not any(entries(silo, RunningTotal) for silo in federation.silos.values())
     assert entries(federation.silos["chur"], Refused)[0].code == "NO_RUNNING_TOTAL"
 
 

@@ -13,7 +13,7 @@ from rescind_crypto.secagg.masking import MaskingCoordinator, MaskingSilo, parce
 from rescind_ledger.entries.coordinator import Summed
 from rescind_proto import chunks, pb, rpc
 from rescind_proto.channel import dial
-from rescind_silo.agent.handlers import Commands
+from rescind_silo.agent.handlers import CommandHandler
 from rescind_silo.gate.gate import Gate
 from tests.support.data import SILOS, table_spec, write_tables
 from tests.support.federation import Federation, charges, fail_at, logged
@@ -35,7 +35,7 @@ async def survivors_by_round(federation):
 
 
 def once_at_genf(monkeypatch, order, misbehave):
-    answer, left = Commands.answer, [True]
+    answer, left = CommandHandler.answer, [True]
 
     async def answering(self, command):
         if (self._state_dir.name, command.WhichOneof("order")) == ("genf", order) and left:
@@ -43,7 +43,7 @@ def once_at_genf(monkeypatch, order, misbehave):
             return await misbehave(self, command, lambda: answer(self, command))
         return await answer(self, command)
 
-    monkeypatch.setattr(Commands, "answer", answering)
+    monkeypatch.setattr(CommandHandler, "answer", answering)
 
 
 @both

@@ -25,7 +25,7 @@ from rescind_ledger.export.reader import read_export
 from rescind_ledger.verify.trust import read_trusted
 from rescind_ledger.verify.verifier import verify
 from rescind_proto import pb
-from rescind_silo.agent.handlers import Commands
+from rescind_silo.agent.handlers import CommandHandler
 from rescind_silo.client import enrolment, rpc
 from tests.support.command import JOB
 from tests.support.data import SILOS, table_spec
@@ -119,18 +119,18 @@ async def test_garbage_in_an_invitation_an_export_or_a_backup(tmp_path):
 async def test_garbage_in_a_command_is_refused_with_a_code_that_blames_the_coordinator(
     tmp_path, monkeypatch
 ):
-    answer, seen = Commands.answer, {}
+    answer, seen = CommandHandler.answer, {}
 
     async def recording(self, command):
         seen[command.WhichOneof("order")] = command.SerializeToString()
         return await answer(self, command)
 
-    monkeypatch.setattr(Commands, "answer", recording)
+    monkeypatch.setattr(CommandHandler, "answer", recording)
     async with federation_of(tmp_path, 6, training={"rounds": 1}).running() as federation:
         await federation.train()
         await federation.file_class("red")
         await federation.finish()
-        link, codes = federation.coordinator.pool.links["bern"], set()
+        link, codes = federation.coordinator.pool.connections["bern"], set()
         for mutated in [m for data in seen.values() for m in mutations(data, 30)]:
             with suppress(DecodeError):
                 (command := pb.Command.FromString(mutated)).ClearField("id")

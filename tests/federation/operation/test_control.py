@@ -9,7 +9,7 @@ from rescind_crypto.hashing import content_digest
 from rescind_ledger.accounting.rdp import bound_for
 from rescind_ledger.entries.coordinator import Failed, ModelMade, Summed
 from rescind_ledger.entries.silo import Registered, Requested, departure_id
-from rescind_silo.agent.handlers import Commands
+from rescind_silo.agent.handlers import CommandHandler
 from rescind_silo.client.rpc import announce
 from rescind_silo.gate.gate import Gate, Release
 from rescind_silo.gate.validation import permit_for
@@ -24,7 +24,7 @@ LONG = {"training": {"rounds": 12, "local_steps": 1}}
 
 def at_round(monkeypatch, number, action):
     """Act once, while bern works on that round."""
-    answer, begun = Commands.answer, []
+    answer, begun = CommandHandler.answer, []
 
     async def answering(self, command):
         if self._state_dir.name == "bern" and command.HasField("mask"):
@@ -33,7 +33,7 @@ def at_round(monkeypatch, number, action):
                 await action()
         return await answer(self, command)
 
-    monkeypatch.setattr(Commands, "answer", answering)
+    monkeypatch.setattr(CommandHandler, "answer", answering)
 
 
 def spent(federation, silo="chur"):
@@ -189,7 +189,7 @@ async def test_an_agent_that_is_told_to_stop_stays_for_the_sum_under_way(tmp_pat
 
 async def test_a_silo_that_keeps_the_others_waiting_is_left_out(tmp_path, monkeypatch):
     async def asking(self, command, bulk, ask=Connection.ask):
-        if command.HasField("share") and self is federation.coordinator.pool.links.get("zug"):
+        if command.HasField("share") and self is federation.coordinator.pool.connections.get("zug"):
             raise TimeoutError
         return await ask(self, command, bulk)
 

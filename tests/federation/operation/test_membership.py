@@ -100,7 +100,7 @@ async def test_revocation_cuts_an_open_channel_and_a_new_silo_changes_nothing_fo
     async with Site(tmp_path).running() as site:
         await site.join(*THREE)
         await site.train()
-        links, state_dir = dict(site.coordinator.pool.links), site.silos["bern"].state_dir
+        links, state_dir = dict(site.coordinator.pool.connections), site.silos["bern"].state_dir
         before, old = site.files("silos/chur/ledger"), state_dir.connection()
         await site.join("zug")
         async with calls.calling(old) as stub:
@@ -112,11 +112,11 @@ async def test_revocation_cuts_an_open_channel_and_a_new_silo_changes_nothing_fo
             ):
                 with pytest.raises(grpc.aio.AioRpcError, match="revoked"):
                     await call
-        assert "bern" not in site.coordinator.pool.links
+        assert "bern" not in site.coordinator.pool.connections
         assert await fault_of(state_dir) == "revoked"
         await site.join("bern")
         await site.connected()
-        assert (site.coordinator.pool.links["chur"], site.files("silos/chur/ledger")) == (
+        assert (site.coordinator.pool.connections["chur"], site.files("silos/chur/ledger")) == (
             links["chur"],
             before,
         )
@@ -184,10 +184,10 @@ async def test_a_job_runs_through_a_proxy_that_forgets_idle_links(tmp_path, monk
     ):
         await site.join(*THREE, proxy=f"http://it:secret@{proxy.address}")
         await site.connected()
-        links = dict(site.coordinator.pool.links)
+        links = dict(site.coordinator.pool.connections)
         await asyncio.sleep(2.5)
         await site.train()
-        assert site.coordinator.pool.links == links  # The pings kept them.
+        assert site.coordinator.pool.connections == links  # The pings kept them.
         proxy.flowing.clear()  # Now it swallows all, and tells nobody.
         await site.until(lambda now: {silo.state for silo in now.silos} == {"offline"})
         proxy.flowing.set()

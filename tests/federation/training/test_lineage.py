@@ -12,7 +12,7 @@ from rescind_coordinator.storage.state_dir import StateDir
 from rescind_core.errors import InputError, RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle.files import WEIGHTS
-from rescind_silo.client.weights import source_of_start
+from rescind_silo.client.weights import source_of_initial_weights
 from tests.support.command import JOB, rescind
 from tests.support.data import SILOS, person_id, table_spec, write_tables
 from tests.support.federation import Federation, charges
@@ -105,12 +105,12 @@ async def test_silos_refuse_by_their_own_records_and_stored_jobs_are_found_out(
         state_dir.starts.put(whole := saved_anew(old))
         with pytest.raises(RescindError, match=r"bern.* recognises the job's initial weights"):
             await federation.train(starting_from(whole, "third"))
-        assert pretrained.source_of_start(state_dir, federation.job) == "colours"
+        assert pretrained.source_of_initial_weights(state_dir, federation.job) == "colours"
         bern.state_dir.models.starts.put(
             state_dir.starts.get(bern.state_dir.job(federation.job).start)
         )
         with bern.state_dir.journal.open() as ledger:
-            assert source_of_start(bern.state_dir, ledger, federation.job) == "colours"
+            assert source_of_initial_weights(bern.state_dir, ledger, federation.job) == "colours"
 
 
 async def test_public_weights_start_any_number_of_jobs(tmp_path):
@@ -126,7 +126,9 @@ async def test_public_weights_start_any_number_of_jobs(tmp_path):
         await withdrawn_weights(federation)
         first = federation.job
         await federation.train(starting_from(public, frozen=["hidden1"]))
-        assert [pretrained.source_of_start(state_dir, job) for job in (first, federation.job)] == [
+        assert [
+            pretrained.source_of_initial_weights(state_dir, job) for job in (first, federation.job)
+        ] == [
             None,
             None,
         ]

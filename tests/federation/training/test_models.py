@@ -4,7 +4,7 @@ import safetensors.torch
 import torch
 from PIL import Image
 
-from rescind.simulation.equipment import Equipment
+from rescind.simulation.model_options import ModelOptions
 from rescind_core.errors import InputError
 from rescind_crypto.hashing import content_digest
 from rescind_learning.models.architectures.resnet import resnet18
@@ -27,9 +27,9 @@ def pretrained_plugin(tmp_path):
     code, model = plugin(
         LAYERS, pretrained={"file": "a", "sha256": content_digest(file)}, frozen=["0"]
     )
-    equipment = Equipment(code=code, pretrained=file)
+    options = ModelOptions(code=code, pretrained=file)
     spec = table_spec(model=model, training={"rounds": 3, "sample_rate": 0.3})
-    return Federation(tmp_path, spec, write_tables(tmp_path), equipment=equipment), stem
+    return Federation(tmp_path, spec, write_tables(tmp_path), options=options), stem
 
 
 async def test_frozen_layers_travel_once_and_every_scope_can_be_erased(tmp_path, monkeypatch):
@@ -88,7 +88,7 @@ async def test_an_unfit_layer_is_refused_at_submission_and_nothing_is_spent(tmp_
     code, model = plugin("nn.Sequential(nn.BatchNorm1d(2), nn.Linear(2, outputs))")
     files = write_tables(tmp_path, persons=3)
     federation = Federation(
-        tmp_path, table_spec(model=model), files, equipment=Equipment(code=code)
+        tmp_path, table_spec(model=model), files, options=ModelOptions(code=code)
     )
     async with federation.running():
         with pytest.raises(InputError, match=r"0 \(BatchNorm1d\)"):
@@ -178,6 +178,6 @@ async def test_fused_works_on_a_pretrained_resnet_and_a_folder_of_images(tmp_pat
     }
     spec, silos = table_spec(data=data, model=model, **QUICK), dict.fromkeys(SILOS[:3], folder)
     erased = await erased_by_fused(
-        Federation(tmp_path, spec, silos, equipment=Equipment(pretrained=file)), "2"
+        Federation(tmp_path, spec, silos, options=ModelOptions(pretrained=file)), "2"
     )
     assert erased.predict(np.zeros((1, 8, 8), np.uint8)).probabilities[0, 2] == 0

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from rescind.simulation.warnings import setbacks
+from rescind.simulation.warnings import warnings_for
 from rescind.targets import Orders
 from rescind_core.errors import InputError, RescindError
 from rescind_learning.bundle.files import CARD
@@ -98,7 +98,7 @@ async def test_a_job_that_ends_early_says_so_and_why(tmp_path, monkeypatch, eras
             page,
             (await operator(federation, "follow", "colours")).stdout,
             (await operator(federation, "status", "colours")).stdout,
-            " ".join(setbacks(job, await federation.audit(), Orders())),
+            " ".join(warnings_for(job, await federation.audit(), Orders())),
             text := await card(federation),
         ]
     rounds = "3 of 4" if erasure else "1 of 2"

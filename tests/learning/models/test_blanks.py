@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 import rescind
-from rescind_coordinator.planning.requirements import make_parts
+from rescind_coordinator.planning.requirements import make_model_files
 from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.inputs import TableInputs
 from rescind_learning.data.persons import Examples
@@ -93,6 +93,6 @@ def test_a_stored_job_keeps_its_inputs_and_is_still_that_of_its_file(format):
 def test_pretrained_weights_for_the_values_alone_start_as_they_were():
     spec = parse_job(command.JOB.replace("logistic", "logistic, pretrained: old.safetensors"))
     old = {"output.weight": torch.rand(3, 2), "output.bias": torch.rand(3)}
-    parts = make_parts(spec, None, safetensors.torch.save(old))
-    weight = build_network(spec.model, spec.data, parts=parts).module.output.weight
+    parts = make_model_files(spec, None, safetensors.torch.save(old))
+    weight = build_network(spec.model, spec.data, files=parts).module.output.weight
     assert weight.equal(torch.cat([old["output.weight"], torch.zeros(3, 2)], dim=1))

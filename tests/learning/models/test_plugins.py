@@ -4,7 +4,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from rescind_coordinator.planning.requirements import make_parts
+from rescind_coordinator.planning.requirements import make_model_files
 from rescind_core.errors import InputError, ProtocolError
 from rescind_learning.models import initial_weights
 from rescind_learning.models.factory import build_network
@@ -83,7 +83,7 @@ class Residual(nn.Module):
 def prepared(middle, last="nn.Linear(4, outputs)"):
     code, model = plugin(f"nn.Sequential(nn.Linear(2, 4), {middle}, {last})", MODULES)
     spec = table_spec(model=model)
-    return build_network(spec.model, spec.data, parts=make_parts(spec, code, None))
+    return build_network(spec.model, spec.data, files=make_model_files(spec, code, None))
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_a_class_can_be_closed_whatever_the_last_layer(last):
 def test_a_broken_plugin_is_explained(returns, cause):
     code, model = plugin(returns, MODULES)
     with pytest.raises(InputError, match=cause):
-        make_parts(table_spec(model=model), code, None)
+        make_model_files(table_spec(model=model), code, None)
 
 
 def test_code_with_another_digest_is_never_run(tmp_path):
@@ -163,7 +163,7 @@ def test_code_with_another_digest_is_never_run(tmp_path):
     with pytest.raises(InputError, match="its SHA-256 is"):
         read_code(spec.model, file)
     with pytest.raises(InputError, match="not installed"):
-        build_network(spec.model, spec.data, parts=ModelFiles(code=file.read_bytes()))
+        build_network(spec.model, spec.data, files=ModelFiles(code=file.read_bytes()))
     assert not trace.exists()
 
 
@@ -177,7 +177,7 @@ def test_pretrained_layers_can_be_frozen_with_their_buffers_and_get_a_new_head()
         frozen=["0", "1"],
     )
     spec, inputs = table_spec(model=model), torch.rand(3, 2)
-    network = build_network(spec.model, spec.data, parts=make_parts(spec, code, file))
+    network = build_network(spec.model, spec.data, files=make_model_files(spec, code, file))
     assert network.shapes == {"2.weight": (3, 4), "2.bias": (3,)}
     assert network.module[:2](inputs).equal(old[:2](inputs))
     counter = network.module[1].num_batches_tracked
@@ -205,7 +205,7 @@ def test_pretrained_weights_that_do_not_fit_are_refused(file, frozen, cause):
     layers = "nn.Sequential(nn.Linear(2, 4), nn.Tanh(), nn.Linear(4, outputs))"
     code, model = plugin(layers, pretrained=PRETRAINED, frozen=frozen)
     with pytest.raises(InputError, match=cause):
-        make_parts(table_spec(model=model), code, file)
+        make_model_files(table_spec(model=model), code, file)
 
 
 def test_initial_weights_of_another_type_are_refused():

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import rescind
-from rescind_coordinator.planning.requirements import make_parts
+from rescind_coordinator.planning.requirements import make_model_files
 from rescind_core.errors import InputError, RescindError
 from rescind_learning.labels.classification import Classification
 from rescind_learning.models.network import Network
@@ -52,7 +52,7 @@ def job_of(inputs, data=None, *, state="", at_import=""):
 )
 def test_a_plugin_that_fails_anywhere_in_the_inputs_range_is_refused(inputs, data, cause):
     with pytest.raises(InputError, match=cause):
-        make_parts(*job_of(inputs, data), None)
+        make_model_files(*job_of(inputs, data), None)
 
 
 UNSAVED = "self.register_buffer('mix', torch.randn(2, 2), persistent=False)"
@@ -70,14 +70,14 @@ UNSAVED = "self.register_buffer('mix', torch.randn(2, 2), persistent=False)"
 )
 def test_a_plugin_with_random_state_that_is_not_saved_is_refused(inputs, state, at_import, named):
     with pytest.raises(InputError, match=f"{named} is not in its state_dict"):
-        make_parts(*job_of(inputs, state=state, at_import=at_import), None)
+        make_model_files(*job_of(inputs, state=state, at_import=at_import), None)
 
 
 @pytest.mark.parametrize(
     "state", ["self.register_buffer('mix', torch.randn(2, 2))", "self.mix = torch.eye(2)"]
 )
 def test_state_that_is_saved_or_always_the_same_is_accepted(state):
-    assert make_parts(*job_of("x @ self.mix", state=state), None).start
+    assert make_model_files(*job_of("x @ self.mix", state=state), None).start
 
 
 def folder_of(tmp_path, spec, code):

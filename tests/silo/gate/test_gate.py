@@ -6,7 +6,7 @@ import pytest
 from rescind_core.errors import ProtocolError
 from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.identity import Identity
-from rescind_crypto.mechanism import Mechanism, every_part
+from rescind_crypto.mechanism import Mechanism, all_allowances
 from rescind_ledger.accounting import rdp
 from rescind_ledger.accounting.journal import Journal
 from rescind_ledger.entries.chain import sign_next
@@ -133,7 +133,7 @@ def test_a_lowered_cap_stops_a_job_that_was_already_approved(desk):
 def test_a_job_that_uses_every_allowance_stays_within_its_epsilon(tmp_path):
     desk = Desk(tmp_path, table_spec(model={"kind": "mlp", "hidden": [2, 2]})).start()
     desk.silo.requests("colours").erase_person("nobody")
-    for purpose, secondary, allowance in every_part(desk.job.plan.allowances):
+    for purpose, secondary, allowance in all_allowances(desk.job.plan.allowances):
         query = NOTHING if purpose in ("training", "evaluation") else desk.erasure()
         if secondary:
             query.secondary = True

@@ -52,7 +52,7 @@ def desk_with_a_plugin(folder, monkeypatch, rows=None):
         def build(model, data):
             (start,) = (folder / "coordinator" / "starts").iterdir()
             desk.silo.state_dir.models.starts.put(start.read_bytes())
-            return build_network(model, data, parts=desk.silo.state_dir.models.files(desk.job))
+            return build_network(model, data, files=desk.silo.state_dir.models.files(desk.job))
 
     monkeypatch.setattr("tests.support.desk.build_network", build)
     monkeypatch.setattr(Desk, "_adapter_values", lambda _: b"")

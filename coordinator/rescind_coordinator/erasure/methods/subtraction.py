@@ -29,7 +29,7 @@ async def subtract(job: JobContext, run: ErasureRun) -> bool:
     ):
         await _distil(job, run)
     if run.progress.followed_by != "distillation" and await fused.sparse_repair(
-        job, run, Loss.MEND
+        job, run, Loss.AFTER_SUBTRACTION
     ):
         run.progress.followed_by = "fused"
     return True
@@ -65,7 +65,7 @@ async def _distil(job: JobContext, run: ErasureRun) -> None:
     ]
     distilled = await asyncio.to_thread(
         lambda: distillation.distil(
-            build_network(spec.model, spec.data, parts=job.model.files()),
+            build_network(spec.model, spec.data, files=job.model.files()),
             teacher=teacher,
             student=student,
             inputs=parse_inputs(job.model.public_inputs.read_bytes(), spec.data),

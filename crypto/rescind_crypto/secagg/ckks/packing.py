@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_crypto.fixed_point import EncodedVector, largest_word
+from rescind_crypto.fixed_point import EncodedVector, largest_value
 from rescind_crypto.randomness import SecureRandom
 
 MODULUS_BITS = 60
@@ -32,7 +32,7 @@ class Packing:
         # A larger ring takes fewer calls, and a smaller one wastes less on a short vector.
         self.ring = 16_384 if length >= 2**19 else 4096
         """The ring dimension. A ciphertext holds this many real numbers, two to a complex slot."""
-        self._largest = largest_word(parties)
+        self._largest = largest_value(parties)
         variance = parties * (_NOISE_VARIANCE + _DITHER**2 + 1 / 12)
         self.scale = 2 * _DEVIATIONS * math.sqrt(variance * self.ring / 2)
         # No coefficient exceeds the scale times the largest slot, and none may wrap.

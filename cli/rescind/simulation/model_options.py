@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
-class Equipment:
+class ModelOptions:
     code: bytes | None = None
     """The plug-in, which every party installs."""
     pretrained: bytes | None = None
@@ -13,4 +13,4 @@ class Equipment:
     """The number of processes for each silo. Several run under torchrun."""
 
 
-PLAIN = Equipment()
+DEFAULT_OPTIONS = ModelOptions()
