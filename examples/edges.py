@@ -16,13 +16,11 @@ def gabor_filters() -> torch.Tensor:
     """Return a wave in each direction under a bell, first the cosines and then the sines."""
     offsets = torch.arange(SIDE) - SIDE // 2
     y, x = torch.meshgrid(offsets, offsets, indexing="ij")
-    notifier = torch.exp(-(x**2 + y**2) / 3.0)
+    bell = torch.exp(-(x**2 + y**2) / 3.0)
     angles = torch.arange(ANGLES)[:, None, None] * math.pi / ANGLES
     phase = 1.8 * (x * angles.cos() + y * angles.sin())
-    waves = torch.cat([phase.cos(), phase.sin()]) * notifier
-    waves -= (
-        notifier * waves.sum(dim=(1, 2), keepdim=True) / notifier.sum()
-    )  # Flat areas give nothing.
+    waves = torch.cat([phase.cos(), phase.sin()]) * bell
+    waves -= bell * waves.sum(dim=(1, 2), keepdim=True) / bell.sum()  # Flat areas give nothing.
     return waves[:, None]
 
 

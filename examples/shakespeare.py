@@ -12,7 +12,7 @@ from pathlib import Path
 
 LENGTH, SILOS = 16, ("globe", "rose", "swan")
 TOKENS = [*string.ascii_lowercase, "_", "."]
-"""A blank is `_`, and every other mark a full stop."""
+"""The letters, `_` for a space, and a full stop for every other character."""
 
 
 def tokens(speech: str) -> list[str]:
@@ -20,12 +20,12 @@ def tokens(speech: str) -> list[str]:
 
 
 def write(plays: Path, folder: Path) -> None:
-    """Every tenth speaker goes to unseen.csv, and the others to one silo each."""
+    """Write job.yaml and a table for each silo. About one speaker in ten goes to unseen.csv."""
     rows: dict[str, list[list[str]]] = {name: [] for name in (*SILOS, "unseen")}
     for paragraph in plays.read_text(encoding="utf-8").split("\n\n"):
         speaker, _, speech = paragraph.strip().partition(":\n")
-        batch, said = zlib.crc32(speaker.encode()), tokens(speech)
-        rows[SILOS[batch % len(SILOS)] if batch % 10 else "unseen"] += (
+        checksum, said = zlib.crc32(speaker.encode()), tokens(speech)
+        rows[SILOS[checksum % len(SILOS)] if checksum % 10 else "unseen"] += (
             [speaker, " ".join(said[max(0, end - LENGTH) : end]), said[end]]
             for end in range(1, len(said), 5)
         )
@@ -49,4 +49,6 @@ def write(plays: Path, folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit("Usage: python examples/shakespeare.py input.txt FOLDER")
     write(*map(Path, sys.argv[1:]))

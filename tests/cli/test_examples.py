@@ -1,5 +1,11 @@
+import hashlib
 import json
+import runpy
+import sys
 from pathlib import Path
+
+import pytest
+import yaml
 
 from benchmarks import digits, heart
 from rescind.simulation.hospitals import accuracy
@@ -30,3 +36,17 @@ def test_the_digits_example_forgets_its_threes(tmp_path):
     assert result["threes_before"] > 0.5
     assert result["threes_after"] == 0
     assert result["others_after"] > 0.75
+
+
+def test_the_digits_example_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn.datasets", None)
+    with pytest.raises(SystemExit, match="pip install scikit-learn"):
+        runpy.run_path(str(EXAMPLES / "digits.py"))
+
+
+def test_the_fashion_example_names_its_plugin_as_it_is():
+    job, plugin = EXAMPLES / "fashion.yaml", EXAMPLES / "edges.py"
+    named = yaml.safe_load(job.read_text())["model"]["plugin"]["sha256"]
+    assert named == hashlib.sha256(plugin.read_bytes()).hexdigest()
+    sizes = silo_options(dict.fromkeys("abc", 20_000))
+    assert rescind("plan", job, "--plugin", plugin, *sizes).exit_code == 0
