@@ -1,26 +1,23 @@
-"""Typesetting the report. Its words reach Typst as data, so none of them can be markup."""
+"""Typeset the report as PDF/A. Its text reaches Typst as data, so none of it can be markup."""
 
 import functools
 import json
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from importlib import metadata, resources
-from pathlib import Path
+from importlib import resources
 from typing import Literal, TypedDict
 
 import typst
 
-_FONTS = (
-    *("fontpkg-noto-sans", "noto-cjk-sans-jp-regular", "justmytype-intl-rtl"),
-    *("justmytype-intl-sea", "justmytype-intl-africa", "justmytype-intl-south-asia"),
-)
-"""Packages of Noto fonts. Their files are read, and none of their code is imported."""
-_MOST_MISSING = 200
+_MOST_PASSES = 10
+_LAST_OF_GREEK = 0x3FF
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
 class Block(TypedDict, total=False):
+    """One part of the report. report.typ says how each kind looks."""
+
     kind: Literal["title", "section", "subsection", "text", "warning", "facts", "table", "chart"]
     text: str
     rows: Sequence[Sequence[str]]
@@ -28,9 +25,12 @@ class Block(TypedDict, total=False):
 
 
 def typeset(blocks: Iterable[Block], time: datetime) -> bytes:
-    """PDF/A refuses a character that no font has. Such a one is spelt out, and never dropped."""
+    """Return the PDF. A character that no font has is spelt out as [U+XXXX], and never dropped.
+
+    PDF/A refuses such a character, so each failed pass names those to spell out in the next.
+    """
     source = resources.files(__package__).joinpath("report.typ").read_bytes()
-    text, spelt = json.dumps(_without_controls(list(blocks)), ensure_ascii=False), 0
+    text, passes = json.dumps(_without_controls(list(blocks)), ensure_ascii=False), 0
     while True:
         try:
             return typst.compile(
@@ -41,9 +41,10 @@ def typeset(blocks: Iterable[Block], time: datetime) -> bytes:
                 timestamp=int(time.timestamp()),
             )
         except typst.TypstError as error:
-            missing = {c for c in _unescaped(error.message) if not c.isascii() and c in text}
-            if (spelt := spelt + 1) > _MOST_MISSING or not missing:
-                missing = {c for c in text if ord(c) > 0x3FF}
+            beyond_ascii = {c for c in set(text) if not c.isascii()}
+            named = beyond_ascii & _named_in(error) if (passes := passes + 1) < _MOST_PASSES else ()
+            # If Typst names none, give up other scripts before accented letters and ε.
+            missing = named or {c for c in beyond_ascii if ord(c) > _LAST_OF_GREEK} or beyond_ascii
             if not missing:
                 raise
             text = text.translate({ord(c): f"[U+{ord(c):04X}]" for c in missing})
@@ -57,12 +58,13 @@ def _without_controls(value: object) -> object:
     return _CONTROLS.sub("\ufffd", value) if isinstance(value, str) else value
 
 
-def _unescaped(message: str) -> str:
-    return re.sub(r"\\u\{(\w+)\}", lambda found: chr(int(found[1], 16)), message)
+def _named_in(error: typst.TypstError) -> set[str]:
+    """Return the characters in the first line of each of Typst's errors."""
+    lines = "".join(re.findall(r"^error: .*", error.diagnostic, re.MULTILINE))
+    return set(re.sub(r"\\u\{(\w+)\}", lambda found: chr(int(found[1], 16)), lines))
 
 
 @functools.cache
 def _fonts() -> typst.Fonts:
-    files = (file for package in _FONTS for file in metadata.files(package) or ())
-    folders = {Path(str(file.locate())).parent for file in files if file.suffix in (".ttf", ".otf")}
-    return typst.Fonts(font_paths=[*sorted(folders)])
+    """Return the system's fonts, and Typst's own, which cover Latin, Greek and Cyrillic."""
+    return typst.Fonts(include_system_fonts=True, include_embedded_fonts=True)

@@ -1,9 +1,15 @@
-// The report's look. All its words come as strings, which Typst never reads as markup.
+// The report's look. All its text comes as strings, which Typst never reads as markup.
 #let blocks = json(bytes(sys.inputs.blocks))
 #let (ink, faint, accent) = (rgb("#1c2730"), rgb("#55616b"), rgb("#1f6f8b"))
 
 #set document(title: "Rescind privacy report")
-#set text(font: ("Noto Sans", "Noto Sans Arabic", "Noto Sans Hebrew"), size: 9.5pt, fill: ink)
+// The Noto fonts are the system's, if it has them. Libertinus Serif comes with Typst. For a
+// character that none of these has, Typst tries every other font.
+#set text(
+  font: ("Noto Sans", "Noto Sans Arabic", "Noto Sans Hebrew", "Libertinus Serif"),
+  size: 9.5pt,
+  fill: ink,
+)
 #set par(leading: 0.6em, spacing: 1em)
 #set page(paper: "a4", margin: 2cm, footer: context text(8pt, faint)[
   Rescind privacy report #h(1fr) #counter(page).display("1 of 1", both: true)
@@ -36,6 +42,6 @@
       ..b.rows.slice(1).flatten(),
     )
   } else if b.kind == "chart" {
-    image(bytes(b.text), format: "svg", width: 62%, alt: "The running ε against the cap")
+    image(bytes(b.text), format: "svg", width: 62%, alt: "The running ε against the dataset's budget")
   }
 }

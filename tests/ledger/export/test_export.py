@@ -1,75 +1,30 @@
-import asyncio
 import csv
 import io
 import json
 import zipfile
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from unicodedata import normalize
 
 import pytest
-from pypdf import PdfReader
 
 from rescind_core.archive import zipped
 from rescind_core.private_files import write_files
 from rescind_crypto.identity import Identity
-from rescind_ledger.accounting.rdp import bound_for
 from rescind_ledger.export.exported_chain import VerificationError
 from rescind_ledger.export.manifest import MANIFEST, with_manifest
 from rescind_ledger.verify.verifier import verify
-from rescind_proto import pb
-from rescind_report import pdf
 from tests.support.command import rescind
-from tests.support.data import person_id, table_spec, write_tables
-from tests.support.federation import Federation, charges
-
-SILOS = ("Zürich", "北京", "अपोलो", "zug")
-FORMULA = '=HYPERLINK("x");@SUM(1) #set *it* $x$'
-GOVERNANCE = {
-    "purpose": "Screening\nfor colours",
-    "legal_basis": "Art. 9(2)(j) GDPR",
-    "coordinator": {"name": "Клиника 서울", "role": "processor"},
-    "silos": {"zug": {"name": "مستشفى בית अस्पताल โรงพยาบาล", "role": "joint controller"}},
-}
+from tests.support.exports import SILOS, exported_federation, report_text
+from tests.support.federation import charges
 
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    async def run():
-        async with federation.running():
-            await federation.train()
-            await federation.model()
-            await federation.file_person("zug", person_id("zug", 1))
-            await federation.finish()
-            await federation.file_class("red", ["zug"])
-            federation.others = {"zug": federation.silos.pop("zug")}
-            await federation.train(
-                table_spec(name="second", privacy={"epsilon": 1}, aggregation="ckks")
-            )
-            tomorrow = str(datetime.now(UTC).date() + timedelta(days=1))
-            selections = ({}, {"job_digest": "second"}, {"since": tomorrow})
-            return [
-                await federation.operator.export_audit(pb.Selection(**one)) for one in selections
-            ]
-
-    folder, spec = (
-        tmp_path_factory.mktemp("export"),
-        table_spec(name=FORMULA, governance=GOVERNANCE),
-    )
-    federation = Federation(
-        folder, spec, write_tables(folder, SILOS, 60), bound_for(epsilon=8, delta=1e-5)
-    )
-    federation.whole, federation.of_a_job, federation.of_tomorrow = asyncio.run(run())
-    return federation
+    return exported_federation(tmp_path_factory.mktemp("export"))
 
 
 def rows(files, **dialect):
     return list(csv.reader(io.StringIO(files["charges.csv"].decode("utf-8-sig")), **dialect))[1:]
-
-
-def words(report):
-    return " ".join(
-        " ".join(page.extract_text() for page in PdfReader(io.BytesIO(report)).pages).split()
-    )
 
 
 def verified(tmp_path, files, *options):
@@ -84,33 +39,6 @@ def test_the_table_has_every_charge_and_no_formula(made):
         cells = [cell for row in rows(made.whole, delimiter=delimiter) for cell in row]
         assert not any(cell.lstrip(' "').startswith(tuple("=+-@")) for cell in cells)
     assert not any(b"PERSON" in data for data in made.whole.values())
-
-
-def test_the_report_says_what_the_job_and_the_ledgers_say(made):
-    report, spent = words(made.whole["report.pdf"]), verify(made.whole).spending["zug"].epsilon
-    for text in (
-        *(
-            "Zürich",
-            "北京",
-            "Клиника",
-            "서울",
-            FORMULA,
-            "Screening for colours",
-            "Art. 9(2)(j) GDPR",
-        ),
-        *("joint controller", f"Running ε {spent:.2f}", "A person: all rows with one id"),
-        *("Rényi accounting", "encrypted with CKKS", "any one silo could together read"),
-        *("a person at zug", "certified, at ε = 4", "Requests with no certificate yet"),
-        *("does not declare anyone compliant", "19: notification", "35: impact assessment"),
-    ):
-        assert text in report
-    assert "[U+" not in report  # PDF/A has refused any character without a glyph.
-
-
-def test_a_character_that_no_font_has_is_spelt_out():
-    report = pdf.typeset([{"kind": "text", "text": "a \U0010fffd \x00 \x1b 北"}], datetime.now(UTC))
-    assert "[U+10FFFD]" in words(report)
-    assert "北" in words(report)
 
 
 def test_an_export_of_one_job_or_of_a_period(made):
@@ -187,7 +115,7 @@ def test_a_silo_exports_its_own_ledger_with_no_coordinator(made, tmp_path):
     result = json.loads(rescind("verify", tmp_path / "own", "--json").stdout)
     assert result["silos"]["zug"]["epsilon"] == verify(made.whole).spending["zug"].epsilon
     assert (result["open_requests"], result["fingerprints"]["coordinator"]) == (1, None)
-    assert "a person at zug" in words((tmp_path / "own" / "report.pdf").read_bytes())
+    assert "a person at zug" in report_text((tmp_path / "own" / "report.pdf").read_bytes())
     (certificate,) = (tmp_path / "own").glob("certificates/*")
     certificate.write_text(certificate.read_text().replace('"certified"', '"exact"'))
     assert certificate.name in rescind("verify", tmp_path / "own").stderr
