@@ -1,4 +1,4 @@
-"""A model as one ONNX file, which is handed out only if it predicts as the model does."""
+"""Export a model as one ONNX file. This module needs the `onnx` extra."""
 
 import logging
 import warnings
@@ -17,6 +17,8 @@ _TOLERANCE = 1e-4
 
 
 class _Served(nn.Module):
+    """The network as `predict` runs it: from encoded rows to probabilities or values."""
+
     def __init__(self, bundle: Bundle) -> None:
         super().__init__()
         bundle.network.use(bundle.weights)
@@ -30,6 +32,7 @@ class _Served(nn.Module):
 
 
 def to_onnx(bundle: Bundle) -> bytes:
+    """Return the ONNX file, after checking on made-up inputs that it predicts the same."""
     data, trial = bundle.data, made_up_inputs(bundle.data, 3)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
@@ -45,7 +48,7 @@ def to_onnx(bundle: Bundle) -> bytes:
     except torch.onnx.OnnxExporterError as error:
         raise RescindError(
             f"Torch cannot export this model: {str(error.__cause__ or error).splitlines()[0]}",
-            "Use it from Python, with rescind.load.",
+            "Run the model with `rescind predict`, or from Python with `rescind.load`.",
         ) from None
     if program is None:
         raise TypeError("torch returned no program")
@@ -54,12 +57,12 @@ def to_onnx(bundle: Bundle) -> bytes:
     program.model.metadata_props["rescind.data"] = data.model_dump_json(exclude_none=True)
     exported = program.model_proto
 
-    # ONNX's own evaluator, because ONNX Runtime reports to its makers by default.
+    # Use ONNX's own evaluator, because ONNX Runtime sends telemetry by default.
     (theirs,) = ReferenceEvaluator(exported).run(None, {"inputs": trial.numpy()})
     low, high = data.label.span
     if not np.allclose(theirs, bundle.outputs(trial.numpy()), atol=_TOLERANCE * (high - low)):
         raise RescindError(
             "The ONNX export does not predict as the model does, so it was not written.",
-            "Use the model from Python, with rescind.load.",
+            "Run the model with `rescind predict`, or from Python with `rescind.load`.",
         )
     return exported.SerializeToString()
