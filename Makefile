@@ -4,8 +4,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 CONTRACT := rescind_proto/generated/federation.proto=proto/rescind_proto/federation.proto
 STUBS := proto
 FLOWER := .venv/flower
+LOWEST := .venv/lowest
+# Between them, these call every dependency.
+LOWEST_TESTS ?= tests/learning/data tests/learning/bundle tests/learning/spec tests/ledger/export \
+	tests/report tests/stored tests/coordinator/auth tests/coordinator/storage \
+	tests/coordinator/console tests/crypto/secagg/test_ckks.py tests/cli/test_guides.py \
+	tests/cli/test_predict.py tests/cli/test_preparing.py tests/silo/data tests/deploy
 
-.PHONY: demo docs install test chaos lint stubs check-stubs check-wheel
+.PHONY: demo docs install test chaos lint stubs check-stubs check-wheel check-verifier check-lowest
 
 demo: .venv/installed
 	$(BIN)/rescind demo
@@ -41,12 +47,41 @@ check-stubs: .venv/installed-dev
 	diff -r -x __init__.py -x __pycache__ "$$fresh/rescind_proto/generated" proto/rescind_proto/generated \
 		|| { echo "The generated stubs are out of date: run 'make stubs'."; exit 1; }
 
-# Runs the demo from a built wheel. PYTHONPATH comes before the editable install.
+# Runs the demo from a built wheel, which needs its data, report.typ and the migrations.
+# PYTHONPATH comes before the editable install.
 check-wheel: .venv/installed
 	@away=$$(mktemp -d) && trap 'rm -r "$$away"' EXIT && \
 	$(BIN)/python -m pip install --quiet --no-deps --target "$$away/site" . && cd "$$away" && \
 	PYTHONPATH="$$away/site" "$(CURDIR)/$(BIN)/python" -m rescind demo --json 2>progress \
 		|| { cat "$$away/progress"; exit 1; }
+
+# Installs the verifier alone, as an auditor does, and verifies the stored exports with it.
+check-verifier:
+	@away=$$(mktemp -d) && trap 'rm -r "$$away"' EXIT && unset PYTHONPATH && \
+	$(PYTHON) -m venv "$$away" && \
+	"$$away/bin/pip" install --quiet --constraint constraints.txt ./verifier && \
+	"$$away/bin/rescind" --version && \
+	for export in tests/stored/format*/*audit; do \
+		"$$away/bin/rescind" verify "$$export" >/dev/null && echo "Verified $$export" || exit 1; \
+	done && \
+	"$$away/bin/python" -c 'import importlib.util as u, sys; \
+		sys.exit("The verifier has installed torch." if u.find_spec("torch") else 0)' && \
+	size=$$(( $$(du -sk "$$away" | cut -f1) * 1024 / 1000000 )) && \
+	echo "The verifier's environment takes $$size MB, and may take 250." && [ "$$size" -lt 250 ]
+
+# Tries the lowest version that pyproject.toml allows of each direct dependency. pip installs
+# torch, so that it is the build that the other targets use. The test tools are the newest that fit.
+check-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet --no-deps --no-compile --constraint constraints.txt torch uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[all]'
+	$(LOWEST)/bin/uv pip freeze --python $(LOWEST) --exclude-editable >$(LOWEST)/versions.txt
+	$(LOWEST)/bin/rescind --help >/dev/null
+	$(LOWEST)/bin/rescind demo --dir $(LOWEST)/demo
+	$(LOWEST)/bin/rescind export-onnx $(LOWEST)/demo/model --out $(LOWEST)/demo.onnx
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/versions.txt \
+		--editable '.[dev]'
+	$(LOWEST)/bin/python -m pytest --numprocesses 2 --dist loadfile $(LOWEST_TESTS)
 
 bench-%: .venv/installed
 	@$(BIN)/python -m benchmarks.$(subst -,_,$*)
@@ -54,6 +89,9 @@ bench-%: .venv/installed
 bench-secure-sum: $(FLOWER)/installed
 
 bench-erasure: .venv/installed-plots
+
+# These use scikit-learn or SciPy, which are in the dev extra.
+bench-accuracy bench-digits bench-erasure: .venv/installed-dev
 
 .venv/installed-plots: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt matplotlib

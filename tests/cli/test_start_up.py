@@ -82,7 +82,8 @@ def test_the_commands_that_need_no_federation(folder):
             "--help": "export-onnx",
             "verify audit": "ε = 3.74",
             **{
-                f"plan {job}.yaml {sizes}": "ε = 4" for job in ("job", "cnn", "resnet18", "transformer")
+                f"plan {job}.yaml {sizes}": "ε = 4"
+                for job in ("job", "cnn", "resnet18", "transformer")
             },
             "check job.yaml data/bern.csv": "60",
             "draft data/bern.csv": "green",

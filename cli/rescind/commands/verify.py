@@ -16,17 +16,28 @@ from rescind.output.terminal import (
 
 
 def verify(
-    export: Annotated[Path, typer.Argument(metavar="AUDIT_DIR", help="Or the export's ZIP file.")],
+    export: Annotated[
+        Path, typer.Argument(metavar="AUDIT_DIR", help="The export's folder, or its ZIP file.")
+    ],
     trust: Annotated[
         list[str] | None,
-        typer.Option(metavar="[NAME=]FINGERPRINT", help="Fail on any other signer. Repeat."),
+        typer.Option(
+            metavar="[NAME=]FINGERPRINT",
+            help="A signer's fingerprint, as that party has confirmed it to you. Repeat it for the "
+            "coordinator and each silo: the export fails if anyone else has signed it.",
+        ),
     ] = None,
     trust_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The same, with one on each line.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A file with one value of --trust on each line."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Check a compliance export offline, and recompute each silo's ε."""
+    """Check a compliance export offline, and recompute each silo's ε.
+
+    It checks the signatures and hash chains of the ledgers and of the coordinator's log, each
+    charge against its approval and the dataset's budget, and each erasure certificate.
+    """
     from rescind.output import summary
     from rescind_core.file_errors import explained
     from rescind_ledger import wording
@@ -75,12 +86,12 @@ def verify(
             }
         )
         return
-    say("Verified: the chains are whole, and every charge was approved and within its cap.")
-    say(f"It shows what had happened by {exported:%Y-%m-%d %H:%M} UTC.")
+    say("Verified: the hash chains are intact, and every charge was approved and within budget.")
+    say(f"The export shows what had happened by {exported:%Y-%m-%d %H:%M} UTC.")
     if not audit.log:
         say("It is one silo's own export, so nothing shows that its ledger was not cut short.")
     if job := audit.evidence.selection.job_digest:
-        say(f"It is about the job {job}. Other jobs' certificates were not checked.")
+        say(f"It covers only the job {job}. Other jobs' certificates were not checked.")
     say("\nPrivacy spent on each dataset, by all of its jobs, recomputed from the charges")
     summary.show_spending(audit)
     if certificates := audit.certificates.values():
@@ -105,24 +116,30 @@ def verify(
         say(f"\nCancelled, and so without a model or further certificates: {cancelled}")
     if audit.missing_ledgers:
         say(
-            "\nNot checked, as the export has no ledger of theirs: "
+            "\nSilos that were not checked, because the export lacks their ledgers: "
             f"{', '.join(audit.missing_ledgers)}"
         )
     if unconfirmed := ", ".join(audit.unconfirmed):
-        say(f"\nGave no recent signature on their ledger's end, so it may go on: {unconfirmed}")
+        say(
+            "\nSilos that did not sign the end of their ledger for this export, so that later "
+            f"entries may be missing: {unconfirmed}"
+        )
     if clocks := ", ".join(audit.disagreeing_clocks):
-        say(f"\nThe certificates have the coordinator's dates, and not those of: {clocks}")
+        say(
+            "\nThe certificates carry the coordinator's dates. The ledgers of these silos differ "
+            f"from them by over an hour: {clocks}"
+        )
     if restored:
         say("\nThe coordinator was restored from a backup, so its log may lack entries.")
-        say(f"Charges for rounds that it lost: {audit.orphaned_charges}")
+        say(f"Silos' charges for rounds that its log has lost: {audit.orphaned_charges}")
     if audit.open_requests:
         say(f"\nErasure requests with no certificate yet: {audit.open_requests}")
     if checks_signers:
         say("\nSigners, all of them trusted")
     else:
         say(
-            "\nSigners. Confirm these with each party and pass --trust, or all of it "
-            "could be forged."
+            "\nSigners. Confirm each fingerprint with its party and pass it with --trust. "
+            "Until then, the whole export could be forged."
         )
     everyone = {COORDINATOR: audit.coordinator_fingerprint, **audit.fingerprints}
     say_table(*((name, fingerprint) for name, fingerprint in everyone.items() if fingerprint))
