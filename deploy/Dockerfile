@@ -1,13 +1,17 @@
-# From the repository's root: docker build --file deploy/Dockerfile --tag rescind:0.1.0 .
+# From the repository's root: docker build --file deploy/Dockerfile --tag rescind:0.3.0 .
 FROM python:3.11-slim-bookworm AS build
+# PyTorch's build, by uv's name for it. A silo with a GPU needs a CUDA one, such as cu130.
+ARG TORCH_BACKEND=cpu
 COPY . /source
-RUN python -m venv /opt/rescind \
-    && /opt/rescind/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt uv \
+    && python -m venv /opt/rescind \
+    && uv pip install --python /opt/rescind --no-cache --compile-bytecode \
+        --torch-backend "$TORCH_BACKEND" --constraint /source/constraints.txt /source
 
 FROM python:3.11-slim-bookworm
-# The fonts add the scripts that the report's own lack.
+# The report needs these fonts for scripts other than Latin, Greek and Cyrillic.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends fonts-noto-core \
+    && apt-get install --yes --no-install-recommends fonts-noto-core fonts-noto-cjk \
     && rm -r /var/lib/apt/lists \
     && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp rescind \
     && install --directory --owner rescind --mode 700 /var/lib/rescind /var/lib/rescind-anchor /invitation

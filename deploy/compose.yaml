@@ -2,7 +2,7 @@
 name: rescind
 
 x-party: &party
-  image: rescind:0.1.0
+  image: rescind:0.3.0
   build: {context: .., dockerfile: deploy/Dockerfile}
   read_only: true
   tmpfs: [/tmp]

@@ -1,4 +1,5 @@
 apiVersion: v2
 name: rescind-coordinator
 description: Rescind's coordinator and console
-version: 0.1.0
+version: 0.3.0
+appVersion: "0.3.0"

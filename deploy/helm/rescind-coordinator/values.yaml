@@ -1,6 +1,6 @@
 # Where you pushed the image from deploy/Dockerfile.
-image: rescind:0.1.0
-# What silos dial. It goes into each invitation, and must reach the service's port 7443 unchanged.
+image: rescind:0.3.0
+# The address that silos connect to. It goes into each invitation, and must reach the service's port 7443 unchanged.
 address: coordinator.example.org:7443
 serviceType: LoadBalancer
 state: {size: 10Gi, storageClass: ""}
@@ -19,5 +19,5 @@ network:
   silos: [{ipBlock: {cidr: 0.0.0.0/0}}]
   console: []
   metrics: []
-  # To PostgreSQL, or the provider of single sign-on.
+  # Add rules here for PostgreSQL, or for the provider of single sign-on.
   egress: []

@@ -1,4 +1,5 @@
 apiVersion: v2
 name: rescind-silo
-description: Rescind's agent, beside a silo's data
-version: 0.1.0
+description: Rescind's agent, which runs beside a silo's data
+version: 0.3.0
+appVersion: "0.3.0"
