@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from rescind.simulation import daemons, launcher
 from rescind_core.errors import RescindError
+from rescind_silo.agent.heartbeat import Heartbeat
 
 T = TypeVar("T")
 
@@ -88,6 +89,7 @@ class Processes:
             daemon.lifeline.close()
             daemon.process.join(timeout=5)
             daemon.process.kill()
+            Heartbeat.stop(daemon.log.parent)  # An agent that ends so suddenly leaves it behind.
 
     def _start(self, main: Callable[..., None], log: Path, *arguments: object) -> _Daemon:
         ours, theirs = launcher.context.Pipe()

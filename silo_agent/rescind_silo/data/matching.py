@@ -18,7 +18,7 @@ from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_learning.spec.cells import trim
 from rescind_silo.formats import format2
 from rescind_silo.persons import ids
-from rescind_silo.persons.known_persons import SPELLING, KnownPersons, Spellings, as_array, as_text
+from rescind_silo.persons.known_persons import SPELLING, KnownPersons, Spellings, as_array
 
 Indices = NDArray[np.intp]
 Cells = Mapping[str, Sequence[str]]
@@ -80,8 +80,8 @@ class Matcher:
         respells = bool((spellings["person"][len(known) :] < len(known)).any())
         doubts |= unsure | _merged(known, spellings, is_suppressed, others_respelt=respells)
         named = dict(enumerate(added, start=len(known)))
-        spellings, contested = self._with_old_spellings(spellings, named, cells, guess_for=named)
-        doubts |= contested
+        spellings, contested = self._old.linked(spellings, named, cells, guess_for=named)
+        doubts |= dict.fromkeys(contested, Doubt.SEVERAL_IDS)
 
         after = KnownPersons(spellings)
         was_there = (known.rows > 0) & ~is_suppressed
@@ -93,7 +93,7 @@ class Matcher:
             strangers={named[entry] for entry in strangers},
             expected=int(was_there.sum()),
             lost=int((was_there & (after.rows[: len(known)] == 0)).sum()),
-            untraceable=len(self._unclaimed(spellings)) if respells else 0,
+            untraceable=len(self._old.unclaimed(spellings)) if respells else 0,
         )
 
     def match_typed(
@@ -127,8 +127,17 @@ class Matcher:
         for entry, person in enumerate(respelt.values(), start=added.stop):
             _join(spellings, entry, person)
         named = {entry: id for id, entry in found.items() if entry is not None}
-        spellings, _ = self._with_old_spellings(spellings, named, cells, guess_for=added)
+        spellings, _ = self._old.linked(spellings, named, cells, guess_for=added)
         return KnownPersons(spellings), [found[ids.canonical(text)] for text in typed]
+
+    @property
+    def _old(self) -> format2.OldLists:
+        return format2.OldLists(
+            pseudonyms=self.pseudonyms,
+            suppressed=self.suppressed,
+            erased=self.erased,
+            places_as_stored=self.places_as_stored,
+        )
 
     def _new_persons(self, names: Sequence[str], cells: Cells) -> Spellings:
         """Return an entry for each id, numbered to follow the known ones."""
@@ -141,62 +150,9 @@ class Matcher:
                 hashes.likeness(bare) if bare not in (None, loose) else 0,
                 len(self.known) + index,
                 0,
-                hashes.position(self._placed_by(id, cells[id])[0]),
+                hashes.position(self._old.placed_by(id, cells[id])[0]),
             )
         return new
-
-    def _placed_by(self, id: str, cells: Sequence[str]) -> list[str]:
-        """Return the spellings that have given this id a position, the current one first."""
-        if not self.places_as_stored:
-            return [id]
-        return sorted(set(map(format2.as_stored, cells)), key=lambda text: (text != id, text))
-
-    def _unclaimed(self, spellings: Spellings) -> set[str]:
-        """Return the suppressed tags of formats 1 and 2 that belong to no known spelling."""
-        listed = as_array(self.suppressed)
-        unknown = map(as_text, listed[~np.isin(listed, spellings["tag"])].tolist())
-        return {tag for tag in unknown if tag != set_aside(self.pseudonyms, self.suppressed[tag])}
-
-    def _with_old_spellings(
-        self,
-        spellings: Spellings,
-        named: Mapping[int, str],
-        cells: Cells,
-        *,
-        guess_for: Collection[int],
-    ) -> tuple[Spellings, dict[int, Doubt]]:
-        """Tie the tags and positions of formats 1 and 2 to the entries that they belong to."""
-        tag, links = self.pseudonyms.tag, []
-        unclaimed = self._unclaimed(spellings)
-
-        def link(entry: int, text: str, position: float) -> None:
-            links.append((bytes.fromhex(tag(text)), 0, 0, spellings["person"][entry], 0, position))
-
-        for entry in guess_for if self.places_as_stored else ():
-            for text in self._placed_by(named[entry], cells[named[entry]])[1:]:
-                link(entry, text, self.pseudonyms.position(text))
-        for entry, id in named.items() if unclaimed else ():
-            own = cells[id]
-            for text in {id, *map(format2.as_stored, own), *map(ids.unwrapped, own)}:
-                if tag(text) in unclaimed:
-                    link(entry, text, spellings["position"][entry])
-        unclaimed -= {as_text(link[0]) for link in links}
-
-        claims = defaultdict(list)
-        doubts: dict[int, Doubt] = {}
-        for entry in guess_for if unclaimed else ():
-            for text in format2.guesses(named[entry]):
-                if tag(text) in unclaimed:
-                    claims[text].append(entry)
-        for text, (entry, *others) in claims.items():
-            if others:
-                doubts |= dict.fromkeys([entry, *others], Doubt.SEVERAL_IDS)
-                continue
-            # A restricted person returns to their old place. An erased one may have been in both.
-            if spellings["person"][entry] == entry and tag(text) not in self.erased:
-                spellings["position"][entry] = self.pseudonyms.position(text)
-            link(entry, text, self.pseudonyms.position(text))
-        return np.concatenate([spellings, np.array(links, SPELLING)]), doubts
 
 
 def set_aside(pseudonyms: Pseudonyms, request: str) -> str:

@@ -6,14 +6,19 @@ try the spellings that spreadsheets and databases produce.
 """
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_learning.data.sources.typed import Formatted
 from rescind_learning.spec.cells import trim
 from rescind_ledger.entries.silo import Spend
+from rescind_silo.data.matching import set_aside
 from rescind_silo.persons import ids
-from rescind_silo.persons.known_persons import Person
+from rescind_silo.persons.known_persons import SPELLING, Person, Spellings, as_array, as_text
 
 _LAST_NUMBER = re.compile(r"(.*?)0*(\d+)(\D*)")
 _WIDEST = 12
@@ -69,3 +74,70 @@ def missed_spellings(
     plain = ({hashes.tag(id): hashes.position(id)} for id in map(ids.canonical, ids_typed))
     odd = (one for one, own in zip(persons, plain, strict=True) if one.positions != own)
     return [tag for person in odd for tag in person.tags]
+
+
+@dataclass(frozen=True, kw_only=True)
+class OldLists:
+    """Links a dataset's old suppression lists to its record of persons."""
+
+    pseudonyms: Pseudonyms
+    suppressed: Mapping[str, str]
+    erased: Collection[str]
+    places_as_stored: bool
+    """Whether positions derive from ids as the source spells them, and not from canonical ids."""
+
+    def placed_by(self, id: str, cells: Sequence[str]) -> list[str]:
+        """Return the spellings that have given this id a position, the current one first."""
+        if not self.places_as_stored:
+            return [id]
+        return sorted(set(map(as_stored, cells)), key=lambda text: (text != id, text))
+
+    def unclaimed(self, spellings: Spellings) -> set[str]:
+        """Return the suppressed tags that belong to no known spelling."""
+        listed = as_array(self.suppressed)
+        unknown = map(as_text, listed[~np.isin(listed, spellings["tag"])].tolist())
+        return {tag for tag in unknown if tag != set_aside(self.pseudonyms, self.suppressed[tag])}
+
+    def linked(
+        self,
+        spellings: Spellings,
+        named: Mapping[int, str],
+        cells: Mapping[str, Sequence[str]],
+        *,
+        guess_for: Collection[int],
+    ) -> tuple[Spellings, set[int]]:
+        """Tie the old tags and positions to the entries that they belong to.
+
+        Return the record, and the entries that contest one old tag.
+        """
+        tag, links = self.pseudonyms.tag, []
+        unclaimed = self.unclaimed(spellings)
+
+        def link(entry: int, text: str, position: float) -> None:
+            links.append((bytes.fromhex(tag(text)), 0, 0, spellings["person"][entry], 0, position))
+
+        for entry in guess_for if self.places_as_stored else ():
+            for text in self.placed_by(named[entry], cells[named[entry]])[1:]:
+                link(entry, text, self.pseudonyms.position(text))
+        for entry, id in named.items() if unclaimed else ():
+            own = cells[id]
+            for text in {id, *map(as_stored, own), *map(ids.unwrapped, own)}:
+                if tag(text) in unclaimed:
+                    link(entry, text, spellings["position"][entry])
+        unclaimed -= {as_text(link[0]) for link in links}
+
+        claims = defaultdict(list)
+        contested: set[int] = set()
+        for entry in guess_for if unclaimed else ():
+            for text in guesses(named[entry]):
+                if tag(text) in unclaimed:
+                    claims[text].append(entry)
+        for text, (entry, *others) in claims.items():
+            if others:
+                contested |= {entry, *others}
+                continue
+            # A restricted person returns to their old place. An erased one may have been in both.
+            if spellings["person"][entry] == entry and tag(text) not in self.erased:
+                spellings["position"][entry] = self.pseudonyms.position(text)
+            link(entry, text, self.pseudonyms.position(text))
+        return np.concatenate([spellings, np.array(links, SPELLING)]), contested
