@@ -12,7 +12,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.real_federation import daemon_process
+from benchmarks.harness.real_federation import daemon_process
 from rescind.simulation import parties
 from rescind_coordinator.planning import planner
 from rescind_coordinator.rpc.client import Operator

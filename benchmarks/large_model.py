@@ -3,7 +3,7 @@
 import json
 import sys
 
-from benchmarks.real_federation import tiny_job, train
+from benchmarks.harness.real_federation import tiny_job, train
 from rescind_learning.models.outline import outline
 
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import torch
 
-from benchmarks.real_federation import tiny_job
+from benchmarks.harness.real_federation import tiny_job
 from rescind.simulation import parties
 from rescind_coordinator.connections.pool import Timeouts
 from rescind_coordinator.planning import planner

@@ -16,7 +16,7 @@ from statistics import mean, median
 import numpy as np
 import tenseal
 
-from benchmarks import real_federation, rescind_round
+from benchmarks.harness import real_federation, rescind_round
 from rescind_crypto.secagg.threshold import default_threshold
 
 REPEATS = 5
@@ -28,7 +28,12 @@ ROOT = Path(__file__).parents[1]
 def flower() -> dict[str, float]:
     arguments = map(str, (MASKED_WEIGHTS, SILOS, default_threshold(SILOS), DROPOUTS))
     quiet = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
-    command = [ROOT / ".venv/flower/bin/python", "-m", "benchmarks.flower_round", *arguments]
+    command = [
+        ROOT / ".venv/flower/bin/python",
+        "-m",
+        "benchmarks.harness.flower_round",
+        *arguments,
+    ]
     return json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | quiet))  # noqa: S603
 
 

@@ -9,7 +9,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks.real_federation import tiny_job
+from benchmarks.harness.real_federation import tiny_job
 from rescind_coordinator.planning import planner
 from rescind_core.kinds.tasks import Purpose
 from rescind_core.private_files import write_files

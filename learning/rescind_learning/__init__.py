@@ -3,7 +3,7 @@
 - `spec/`: the job file.
 - `job/`: the job that silos approve, and the parameters of its tasks.
 - `data/`, `labels/`: reading and encoding rows, and the kinds of label.
-- `models/`: architectures, plug-ins and weights.
+- `models/`, `weights/`: architectures and plug-ins, and weights as files.
 - `training/`: DP-SGD, and the strategies of aggregation.
 - `analytics/`: metrics and statistics.
 - `unlearning/`: FUSED, SISA and the other erasure methods.

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from rescind_silo.agent.heartbeat import Heartbeat
 from tests.support.command import rescind, start
 
 
@@ -34,6 +35,10 @@ def test_the_demo_resumes_and_speaks_json(demo):
     (erasure,) = result["erasures"]
     assert (result["training"]["rounds"], erasure["guarantee"]) == (10, "certified")
     assert erasure["upload_bytes_per_round"] < result["training"]["upload_bytes_per_round"] / 4
+
+
+def test_no_agent_seems_to_run_once_the_demo_has_ended(demo):
+    assert Heartbeat.read(demo[0] / "silos" / "north") is None
 
 
 def test_verify_needs_only_the_export_and_fails_on_a_shortened_ledger(demo, tmp_path):

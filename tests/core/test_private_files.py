@@ -10,7 +10,7 @@ from rescind.commands.options import prepare_output, require_new
 from rescind.simulation import outputs
 from rescind_core.private_files import make_private_folder, new_private_folder, write_private
 from rescind_learning.bundle.files import WEIGHTS
-from rescind_learning.models.checkpoints import Checkpoints
+from rescind_learning.weights.checkpoints import Checkpoints
 
 SECRET = b"erased weights"
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 
 from rescind_crypto.hashing import content_digest
-from rescind_learning.models import tensors
+from rescind_learning.weights import tensors
 from tests.support.data import CENTRES, SILOS, table_spec, write_tables
 from tests.support.federation import Federation
 

@@ -13,8 +13,8 @@ from rescind_core.locks import locked
 from rescind_core.private_files import keep_private, new_private_folder, write_private
 from rescind_crypto.identity import Identity
 from rescind_learning.job.lineage import JobCheckpoints
-from rescind_learning.models.checkpoints import Checkpoints
 from rescind_learning.models.plugins import Plugins
+from rescind_learning.weights.checkpoints import Checkpoints
 from rescind_ledger.entries.opening import Opened
 
 SQLITE = "state.sqlite"

@@ -16,11 +16,11 @@ import safetensors.numpy
 from rescind_core.private_files import append_private, make_private_folder
 from rescind_crypto.hashing import content_digest
 from rescind_learning.job.job import Job
-from rescind_learning.models import tensor_digests
-from rescind_learning.models.checkpoints import Checkpoints
 from rescind_learning.models.layout import ModelFiles
 from rescind_learning.models.outline import outline
 from rescind_learning.models.plugins import Plugins
+from rescind_learning.weights import tensor_digests
+from rescind_learning.weights.checkpoints import Checkpoints
 
 
 class JobCheckpoints(Checkpoints):

@@ -1,10 +1,9 @@
-"""Building a model from a job file, and handling its weights.
+"""Building a model from a job file.
 
 - `factory`, `network`, `architectures/`: the torch module.
 - `plugins`, `plugin_modules`: models from a user's Python file.
-- `layout`, `outline`, `tensors`, `dense`: weights as a flat vector, without torch.
+- `layout`, `outline`,  `dense`: weights as a flat vector, without torch.
 - `initial_weights`, `seeding`: initial weights, from a file or from a seed.
-- `checkpoints`, `tensor_digests`: storing weights, and recognising them.
 - `blanks`: learning what a missing value means.
 - `devices`, `memory`: choosing a GPU, and coping when memory runs out.
 """

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_learning.models import tensors
-from rescind_learning.models.tensors import Shapes
+from rescind_learning.weights import tensors
+from rescind_learning.weights.tensors import Shapes
 
 Weights = NDArray[np.float32]
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rescind_learning.models import tensors
 from rescind_learning.models.layout import Weights
 from rescind_learning.spec.job_file import Spec, Strategy
+from rescind_learning.weights import tensors
 
 # The adaptive strategies' constants, as in Reddi et al. (ICLR 2021).
 _SECOND_MOMENT, _ADAPTIVITY = 0.99, 1e-3

@@ -155,11 +155,6 @@ class Matcher:
         return new
 
 
-def set_aside(pseudonyms: Pseudonyms, request: str) -> str:
-    """Return a tag that nobody has, for a request whose person is listed under a newer one."""
-    return pseudonyms.tag(f"request {request}")
-
-
 def _split_side_by_side(
     spellings: Spellings, entries: Indices, is_suppressed: NDArray[np.bool_]
 ) -> dict[int, Doubt]:

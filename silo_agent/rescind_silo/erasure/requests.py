@@ -24,12 +24,11 @@ from rescind_ledger.entries.silo import (
 from rescind_ledger.formats.format2 import is_old_request
 from rescind_proto.channel import LARGEST_BATCH
 from rescind_silo.data.extracts import Extracts
-from rescind_silo.data.matching import set_aside
 from rescind_silo.erasure import receipts
 from rescind_silo.erasure.suppression_list import SuppressionLists, listed_under
 from rescind_silo.formats import format2
 from rescind_silo.persons.ids import canonical
-from rescind_silo.persons.known_persons import Person
+from rescind_silo.persons.known_persons import Person, set_aside
 from rescind_silo.storage.state_dir import StateDir
 
 

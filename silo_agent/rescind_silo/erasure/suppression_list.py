@@ -5,8 +5,7 @@ from typing import Literal
 
 from rescind_core.errors import InputError
 from rescind_ledger.accounting.state import LedgerState
-from rescind_silo.data.matching import set_aside
-from rescind_silo.persons.known_persons import Person
+from rescind_silo.persons.known_persons import Person, set_aside
 from rescind_silo.rules.row_filter import unmatched
 from rescind_silo.storage.state_dir import StateDir
 

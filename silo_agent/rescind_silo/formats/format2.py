@@ -16,9 +16,15 @@ from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_learning.data.sources.typed import Formatted
 from rescind_learning.spec.cells import trim
 from rescind_ledger.entries.silo import Spend
-from rescind_silo.data.matching import set_aside
 from rescind_silo.persons import ids
-from rescind_silo.persons.known_persons import SPELLING, Person, Spellings, as_array, as_text
+from rescind_silo.persons.known_persons import (
+    SPELLING,
+    Person,
+    Spellings,
+    as_array,
+    as_text,
+    set_aside,
+)
 
 _LAST_NUMBER = re.compile(r"(.*?)0*(\d+)(\D*)")
 _WIDEST = 12

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from rescind_core.errors import RescindError
 from rescind_core.private_files import make_private_folder, write_private
+from rescind_crypto.pseudonyms import Pseudonyms
 
 SPELLING = np.dtype(
     [
@@ -137,3 +138,8 @@ def as_array(tags: Iterable[str]) -> NDArray[np.bytes_]:
 
 def as_text(tag: bytes) -> str:
     return tag.ljust(SPELLING["tag"].itemsize, b"\0").hex()  # NumPy drops zeros at the end.
+
+
+def set_aside(pseudonyms: Pseudonyms, request: str) -> str:
+    """Return a tag that nobody has, for a request whose person is listed under a newer one."""
+    return pseudonyms.tag(f"request {request}")

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from rescind_core.errors import ProtocolError
 from rescind_learning.job.job import Job
-from rescind_learning.models.checkpoints import Checkpoints
 from rescind_learning.models.layout import Layout, ModelFiles
 from rescind_learning.models.outline import outline
 from rescind_learning.models.plugins import Plugins
+from rescind_learning.weights.checkpoints import Checkpoints
 
 
 class ModelStore:

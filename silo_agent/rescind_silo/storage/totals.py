@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from rescind_core.errors import ProtocolError
 from rescind_core.private_files import make_private_folder, write_private
 from rescind_core.schema import Document, Hex32
-from rescind_learning.models import tensors
-from rescind_learning.models.checkpoints import Checkpoints
 from rescind_learning.models.layout import Weights
+from rescind_learning.weights import tensors
+from rescind_learning.weights.checkpoints import Checkpoints
 from rescind_proto import pb
 from rescind_silo.refusal import RefusalError
 

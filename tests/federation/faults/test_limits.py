@@ -17,8 +17,8 @@ from rescind_core.archive import zipped
 from rescind_core.errors import InputError, ProtocolError, RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity
-from rescind_learning.models import tensors
 from rescind_learning.spec.loader import parse_job
+from rescind_learning.weights import tensors
 from rescind_ledger.entries.chain import _canonical, read_record
 from rescind_ledger.entries.head import Head
 from rescind_ledger.export.reader import read_export

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from rescind_core.errors import ProtocolError
 from rescind_crypto.hashing import bind
 from rescind_crypto.randomness import Keystream
-from rescind_learning.models import tensors
 from rescind_learning.models.layout import Layout, Weights
+from rescind_learning.weights import tensors
 
 
 class Adapter:

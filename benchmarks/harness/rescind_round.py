@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.clock import COORDINATOR, Clock
+from benchmarks.harness.clock import COORDINATOR, Clock
 from rescind_coordinator.aggregation.ckks import CkksAggregator
 from rescind_coordinator.aggregation.exchange import Exchange
 from rescind_coordinator.aggregation.masking import MaskingAggregator

@@ -26,7 +26,7 @@ from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECOR
 from flwr.server.workflow.constant import Key as WorkflowKey
 from flwr.supercore.task_identity import TaskIdentity
 
-from benchmarks.clock import COORDINATOR, NOBODY, Clock
+from benchmarks.harness.clock import COORDINATOR, NOBODY, Clock
 
 
 class Clients:
