@@ -58,3 +58,5 @@ async def test_its_state_opens_and_goes_on_erasing(tmp_path):
     ]
     assert (issued[0], issued[1].model_before) == (earlier, earlier.model_after)
     assert federation.silos["chur"].requests("colours").receipt(person_id("chur", 1))
+    receipts = [path.read_text() for path in tmp_path.glob("silos/bern/receipts/*.txt")]
+    assert any("the class 'red'" in " ".join(text.split()) for text in receipts)

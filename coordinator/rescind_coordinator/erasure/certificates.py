@@ -93,9 +93,10 @@ def _deliveries(
 
 def _first_charges(job: JobContext, run: ErasureRun, shard: int | None) -> list[pb.Relayed]:
     """Return the silos' charges for the run's first sum, or for the first replay of one shard."""
-    for _, summed in job.store.entries(Summed, job.digest):
-        own = summed.run == run.seed.hex() or format1.may_belong_to_any_run(summed)
-        if own and summed.purpose in (*repairs.ROUNDS, Purpose.SUBTRACTION):
+    sums = [summed for _, summed in job.store.entries(Summed, job.digest)]
+    named = [summed for summed in sums if summed.run == run.seed.hex()]
+    for summed in named or filter(format1.may_belong_to_any_run, sums):
+        if summed.purpose in (*repairs.ROUNDS, Purpose.SUBTRACTION):
             charges = {s: job.ledgers.record(s, head) for s, head in summed.charges.items()}
             openings = (getattr(record.entry, "opening", None) for record in charges.values())
             if shard is None or any(opening and opening.shard == shard for opening in openings):

@@ -30,3 +30,15 @@ def must_come_after(request: Requested, method: Method) -> bool:
     the run is under way, and that silo is in none of the run's sums.
     """
     return METHODS[method].exact and request.scope != "silo"
+
+
+def is_defining_step(charge: Spend | RunningTotal, method: Method) -> bool:
+    """Return whether a charge is for the step that makes a run this method, and no other.
+
+    Every run begins with that step. The rounds of recovery after it look alike in several methods.
+    """
+    if isinstance(charge, RunningTotal) or method == "subtract":
+        return isinstance(charge, RunningTotal) and method == "subtract"
+    forgetting = METHODS[method].rereads_with
+    forgets = not forgetting or charge.run is None or charge.run.loss == forgetting
+    return charge.purpose in ROUNDS and forgets

@@ -99,7 +99,14 @@ class RepairChecks:
         for summed, silo, charge in charges:
             if not repairs.is_part_of(charge, method, batch):
                 problem = f"rests on a charge that {silo} made for other requests or another method"
-            fresh = rounds and summed is rounds[0] and METHODS[method].exact
+            first = bool(rounds) and summed is rounds[0]
+            if (
+                first
+                and METHODS[method].rereads_with
+                and not repairs.is_defining_step(charge, method)
+            ):
+                problem = problem or f"names a method whose first step {silo} was not charged for"
+            fresh = first and METHODS[method].exact
             opening = getattr(charge, "opening", None)
             if fresh and (opening is None or (method == "retrain" and opening.slice)):
                 problem = f"claims a fresh start that {silo} did not check"

@@ -97,7 +97,7 @@ class _Run:
             return True
         charges = self._first_charges(request, method)
         if not METHODS[method].exact:
-            return any(isinstance(c, RunningTotal) or c.purpose in repairs.ROUNDS for c in charges)
+            return any(repairs.is_defining_step(charge, method) for charge in charges)
         openings = (c.opening for c in charges if isinstance(c, Spend) and c.opening)
         if method == "retrain":
             return any(opening.slice == 0 for opening in openings)

@@ -8,7 +8,7 @@ from rescind_core.errors import InputError, RescindError
 from rescind_core.kinds.methods import METHODS, Method, Scope
 from rescind_core.kinds.risks import not_allowed
 from rescind_learning.job.job import Job
-from rescind_learning.spec.cells import fold
+from rescind_learning.spec.cells import Vocabulary, fold
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.unlearning import methods
 from rescind_learning.unlearning.sisa import Sharding
@@ -283,10 +283,15 @@ class Filing:
             raise not_allowed(self._state_dir.name, "alone")
 
     def _require_another_class(self, data: Data, name: str, ledger: LedgerState) -> None:
-        suppressed = ledger.suppressed_classes(self._dataset)
-        closed = {one.name for one in suppressed if fold(one.column) == fold(data.label_column)}
-        if name not in closed:
-            methods.require_a_class_to_remain(data.label, closed | {name})
+        """Refuse a request that would leave any job on the dataset without rows of any class."""
+        wanted, earlier = _described(data, name), ledger.suppressed_classes(self._dataset)
+        if wanted in earlier:
+            return
+        for described in (data, *(job.spec.data for _, job in self._jobs(ledger))):
+            own = (c for c in (*earlier, wanted) if fold(c.column) == fold(described.label_column))
+            gone, classes = Vocabulary(c.values for c in own), described.label.classes
+            closed = [one for one, values in classes.items() if all(v in gone for v in values)]
+            methods.require_a_class_to_remain(described.label, closed)
 
     def _require_not_erased(self, erased: bool) -> None:
         if erased:

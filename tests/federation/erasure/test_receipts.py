@@ -4,8 +4,10 @@ import json
 
 import pytest
 
-from rescind_coordinator.erasure import workflow as erasure
+from rescind_coordinator.erasure import workflow
 from rescind_coordinator.erasure.methods import WORKFLOWS
+from rescind_coordinator.erasure.methods.adapter_rounds import train_adapter
+from rescind_core.kinds.methods import Loss
 from rescind_core.private_files import write_files
 from rescind_crypto.mechanism import Bound
 from rescind_ledger import wording
@@ -29,7 +31,7 @@ def receipt(federation, person):
 async def test_a_request_cannot_be_added_to_a_retraining_that_came_before_it(
     tmp_path, monkeypatch, away
 ):
-    async def and_the_next(job, run, replace=erasure._replace_model):
+    async def and_the_next(job, run, replace=workflow._replace_model):
         if away:
             federation.start_agent("chur")
             await federation.connected()
@@ -40,7 +42,7 @@ async def test_a_request_cannot_be_added_to_a_retraining_that_came_before_it(
     federation = federation_of(tmp_path, 30, privacy="none")
     async with federation.running():
         await federation.train()
-    monkeypatch.setattr(erasure, "_replace_model", and_the_next)
+    monkeypatch.setattr(workflow, "_replace_model", and_the_next)
     async with federation.running(absent=["chur"] * away, absence=0.1):
         await federation.file_person("chur", FIRST)
         await federation.finish()
@@ -53,8 +55,8 @@ async def test_a_request_cannot_be_added_to_a_retraining_that_came_before_it(
 async def test_a_repair_cannot_pass_for_a_method_with_a_stronger_guarantee(
     tmp_path, monkeypatch, ran, named
 ):
-    async def relabelled(job, run, workflow=WORKFLOWS[ran]):
-        done, run.method = await workflow(job, run), named
+    async def relabelled(job, run, honest=WORKFLOWS[ran]):
+        done, run.method = await honest(job, run), named
         return done
 
     monkeypatch.setitem(WORKFLOWS, ran, relabelled)
@@ -126,3 +128,21 @@ async def test_receipts_and_verify_name_the_unit_the_dataset_and_what_was_done(t
 @pytest.mark.parametrize(("epsilon", "most"), [(0.1, "52.5%"), (1, "73.2%"), (1000, "100%")])
 def test_epsilon_in_figures_is_never_rounded_down(epsilon, most):
     assert f"at most {most} of" in wording.best_guess(Bound(epsilon=epsilon, delta=1e-5, order=2))
+
+
+@pytest.mark.parametrize(
+    ("method", "loss"), [("scrub", Loss.RECOVER), ("subtract", Loss.AFTER_SUBTRACTION)]
+)
+async def test_recovery_alone_does_not_pass_for_the_method(tmp_path, monkeypatch, method, loss):
+    async def only_recovering(job, run):
+        run.progress.layers = list(job.model.layout.layers)
+        return await train_adapter(job, run, [loss])
+
+    monkeypatch.setitem(WORKFLOWS, method, only_recovering)
+    async with federation_of(tmp_path, 30).running() as federation:
+        await federation.train()
+        await federation.file_silo("chur", method=method)
+        await federation.finish()
+        with pytest.raises(VerificationError, match=r"first step|does not show"):
+            await federation.audit()
+    assert list(tmp_path.glob("silos/chur/receipts/*")) == []

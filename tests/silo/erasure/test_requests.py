@@ -6,6 +6,7 @@ import pytest
 
 from rescind_core.errors import InputError, ProtocolError
 from rescind_crypto.identity import Identity
+from rescind_learning.spec.data_spec import Label
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import sign_next
 from rescind_ledger.entries.head import Head
@@ -199,3 +200,17 @@ def test_a_silo_keeps_one_class(tmp_path):
         with pytest.raises(InputError, match="no class to predict"):
             close(data, "blue")
     assert requests.erase_class(data, "green")
+
+
+def test_a_silo_keeps_a_class_for_each_job_whatever_it_is_named_there(tmp_path):
+    two = table_spec(
+        data={"label": {"column": "colour", "classes": {"a": ["red"], "b": ["green", "blue"]}}}
+    )
+    desk = Desk(tmp_path, two)
+    desk.silo.approve(desk.submit(), digest=desk.digest)
+    requests, three = desk.silo.requests("colours"), table_spec().data
+    requests.erase_class(three, "red")
+    requests.erase_class(three, "green")
+    wider = three.model_copy(update={"label": Label(column="colour", classes=["blue", "black"])})
+    with pytest.raises(InputError, match="no class to predict"):
+        requests.erase_class(wider, "blue")
