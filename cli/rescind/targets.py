@@ -91,7 +91,7 @@ def read_target(option: str, text: str, spec: Spec, silos: Collection[str]) -> T
                 f"The job has no class {rest!r}.",
                 f"Choose from {', '.join(classes)}."
                 if classes
-                else f"It is a regression, which has no classes. Use {option} person:SILO:ID.",
+                else f"Its label has no classes. Use {option} person:SILO:ID.",
             )
         return Class(classes[index])
     if scope == "silo" and rest:

@@ -79,8 +79,8 @@ def method_of(certificate: Certificate) -> str:
     repair = certificate.repair
     if repair is None:
         return (
-            "no repair (unlearning step), as the budget reserved for erasures was spent or kept "
-            "back, or too few silos could take part"
+            "no repair (unlearning step): its budget was spent, too few silos could take part, or "
+            "it left the weights as they were"
         )
     if repair.followed_by:
         return f"{TITLES[certificate.method]}, then {TITLES[repair.followed_by]}"

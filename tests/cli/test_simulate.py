@@ -110,9 +110,9 @@ def test_a_daemon_that_dies_is_reported_and_not_waited_for(simulation, monkeypat
     ("spoil", "extra", "words"),
     [
         (lambda s: s.edit(s.job, "model:", "modle:"), [], ["modle: unknown key", "Correct"]),
-        (lambda s: s.job.unlink(), [], ["Cannot read", "job.yaml", "Check"]),
+        (lambda s: s.job.unlink(), [], ["Cannot read", "job.yaml", "Correct the path"]),
         (lambda s: s.edit(s.files["genf"], "u,v", "u,w"), [], ["genf.csv", "column 'v'", "Rename"]),
-        (lambda s: s.files["genf"].unlink(), [], ["Cannot read", "genf.csv", "Check"]),
+        (lambda s: s.files["genf"].unlink(), [], ["Cannot read", "genf.csv", "Correct the path"]),
         (lambda s: s.files["genf"].write_bytes(b"PK\xff\x00"), [], ["genf.csv", "Save it as"]),
         (lambda s: s.edit(s.files["genf"], ",red", ",\x1b[2Jpink"), [], [r"\x1b[2Jpink"]),
         (lambda s: s.edit(s.job, "name:", "threshold: 1\nname:"), [], ["threshold of 1", "Set"]),

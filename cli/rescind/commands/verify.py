@@ -41,7 +41,7 @@ def verify(
     from rescind.output import summary
     from rescind_core.file_errors import explained
     from rescind_ledger import wording
-    from rescind_ledger.entries.coordinator import Restored
+    from rescind_ledger.entries.coordinator import Restored, Submitted
     from rescind_ledger.export.reader import read_export
     from rescind_ledger.verify import verifier
     from rescind_ledger.verify.trust import COORDINATOR, read_trusted, require_trusted
@@ -57,6 +57,7 @@ def verify(
             require_trusted(audit, trusted)
     exported, restored = audit.time, any(audit.evidence.logged(Restored))
     absent = audit.evidence.exported.absent if audit.evidence.exported else ()
+    selection = audit.evidence.selection
     if as_json:
         signers = {"coordinator": audit.coordinator_fingerprint, "silos": audit.fingerprints}
         say_json(
@@ -74,6 +75,8 @@ def verify(
                     for one in audit.certificates.values()
                 ],
                 "exported_at": exported.isoformat(),
+                "period": selection.model_dump(mode="json", include={"since", "until"}),
+                "erasures_outside_the_period": audit.certificates_outside_the_period,
                 "open_requests": audit.open_requests,
                 "missing_ledgers": audit.missing_ledgers,
                 "absent": absent,
@@ -90,7 +93,15 @@ def verify(
     say(f"The export shows what had happened by {exported:%Y-%m-%d %H:%M} UTC.")
     if not audit.log:
         say("It is one silo's own export, so nothing shows that its ledger was not cut short.")
-    if job := audit.evidence.selection.job_digest:
+    if selection.since or selection.until:
+        say(
+            f"It covers only the period from {selection.since or 'the beginning'} to "
+            f"{selection.until or 'its own date'}. Erasures outside that period, which are not "
+            f"listed: {audit.certificates_outside_the_period}."
+        )
+    if digest := selection.job_digest:
+        names = (submitted.job for _, submitted in audit.evidence.logged(Submitted))
+        job = f"{next(names, '')} ({digest})"
         say(f"It covers only the job {job}. Other jobs' certificates were not checked.")
     say("\nPrivacy spent on each dataset, by all of its jobs, recomputed from the charges")
     summary.show_spending(audit)

@@ -48,7 +48,7 @@ class Administrators:
         """Print notes on the bad cells of a silo's file, or raise if the file is refused."""
 
         def overrule(cause: str) -> bool:
-            note(f"Note: --accept-extract {name} overrules this. {cause}")
+            note(f"Note: --accept-extract {name} takes the extract in despite this error: {cause}")
             return True
 
         silo = self._silos[name]
@@ -114,10 +114,12 @@ class Administrators:
 
     def _say_what_follows(self, orders: Orders) -> None:
         state_dir, erased = next(iter(self._silos.values())).state_dir, self.erased()
-        new = (t for t in orders.erase if not isinstance(t, Person) and t not in erased)
+        new = (t for t in orders.erase if t not in erased)
         asked = [*((t.scope, False) for t in new), *((t.scope, True) for t in orders.restrict)]
         for scope, restricts in dict.fromkeys(asked):
-            for text in inbox.consequences(state_dir, self._spec.name, scope, restricts=restricts):
+            for text in inbox.consequences(
+                state_dir, self._spec.name, scope, restricts=restricts, method=orders.method
+            ):
                 note(f"Note: {text}")
 
     def _by_silo(

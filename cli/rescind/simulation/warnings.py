@@ -29,7 +29,10 @@ def warnings_for(job: Job, audit: Verified, orders: Orders) -> Iterator[str]:
                 "make it forget that class. To be rid of it, train a new job without those rows."
             )
     if orders.method and orders.erase and all(c.method != orders.method for c in certificates):
-        yield f"the method {orders.method} did not run. coordinator/coordinator.log may say why."
+        yield (
+            f"the method {orders.method} did not run, or changed nothing. "
+            "coordinator/coordinator.log may say why."
+        )
     last_repair = next((c.repair for c in reversed(list(certificates)) if c.repair), None)
     if last_repair and (dropped := len(last_repair.dropped_shards)):
         yield f"{dropped} of {plan.shards} shards are dropped, for lack of budget to retrain them."

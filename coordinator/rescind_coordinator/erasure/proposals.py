@@ -78,18 +78,19 @@ def consequences(
     if form.action == "lift":
         return []
 
-    sentences = [
-        reserve.consequence(
+    return [
+        sentence
+        for job in jobs
+        if job.approved.dataset == named.approved.dataset and job.row.model
+        if proposal.erased_silo in (None, *job.roster.current().roster)
+        for sentence in reserve.consequences(
             job.approved,
             partial(_times_left, job, accounts),
             form.scope,
             restricts=form.action == "restrict",
+            method=form.method,
         )
-        for job in jobs
-        if job.approved.dataset == named.approved.dataset and job.row.model
-        if proposal.erased_silo in (None, *job.roster.current().roster)
     ]
-    return list(filter(None, sentences))
 
 
 def _times_left(
@@ -139,7 +140,7 @@ def _of_a_class(job: JobContext, form: ProposalForm) -> tuple[str, list[str]]:
             f"The job has no class {form.subject!r}.",
             f"Choose from {', '.join(classes)}."
             if classes
-            else "It is a regression, so only a person or a silo can be erased.",
+            else "Its label has no classes, so only a person or a silo can be erased.",
         )
     erased, dataset = _erased_class(job, form.subject), job.approved.dataset
     filed = [*job.requests.erasures().values(), *job.requests.restrictions().values()]

@@ -128,7 +128,8 @@ async def _replace_model(job: JobContext, run: ErasureRun) -> None:
         if run.model_after == run.model_before and not METHODS[run.method].may_change_nothing:
             run.method = run.model_after = None  # Claim no method that changed nothing.
     if run.method:
-        own_total = None if run.method == "newton" else run.progress.own_total or row.own_total
+        kept = row.own_total if METHODS[run.method].keeps_history else None
+        own_total = run.progress.own_total or kept
         row.own_total = own_total and await job.checkpoints.keep(
             layout,
             close_outputs(layout, await job.checkpoints.weights(layout, own_total), closed),

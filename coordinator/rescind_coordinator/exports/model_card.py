@@ -12,7 +12,7 @@ from rescind_learning.spec.data_spec import Data
 from rescind_ledger.entries.certificate import Certificate, assumption_of
 from rescind_ledger.entries.chain import Entry
 from rescind_ledger.entries.coordinator import Restricted
-from rescind_ledger.wording import best_guess, counted
+from rescind_ledger.wording import TITLES, best_guess, counted
 from rescind_report.early_end import early_end, rounds_trained
 
 
@@ -43,6 +43,8 @@ def _model(job: Job, digest: str, entries: Sequence[Entry], weights: int) -> Ite
         frozen = ", ".join(map(_text, model.frozen or ())) or "none"
         yield f"Pretrained weights: SHA-256 `{model.pretrained.sha256}`. Frozen layers: {frozen}."
     yield f"It predicts {_text(data.label_column)}: {_text(label_kind(data).description)}."
+    if erased := {e.erased_class for e in entries if isinstance(e, Certificate) and e.erased_class}:
+        yield f"It never predicts these erased classes: {', '.join(map(_text, sorted(erased)))}."
     rounds = rounds_trained(entries)
     silos = ", ".join(map(_text, job.roster))
     yield f"It was trained in {rounds} rounds of {job.spec.training.strategy}, by {silos}."
@@ -111,7 +113,7 @@ def _erasures(entries: Sequence[Entry]) -> Iterator[str]:
         (
             one.unit or one.scope,
             one.erased_class or one.erased_silo,
-            f"on {one.sealed_at:%Y-%m-%d}, by {one.method}: {one.guarantee}",
+            f"on {one.sealed_at:%Y-%m-%d}, by {TITLES[one.method]}: {one.guarantee}",
         )
         for one in issued.values()
     )

@@ -12,8 +12,8 @@ from rescind_core.kinds.methods import Scope
 from rescind_core.kinds.noise import NOISE_MODES, NoiseMode
 from rescind_core.kinds.tasks import TASKS, Cohort, Purpose
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism
-from rescind_learning.job.delta import require_delta_within_reach
 from rescind_learning.job.job import Plan, StepSize
+from rescind_learning.job.smallest_delta import require_delta_within_reach
 from rescind_learning.models.layout import Layout, ModelFiles
 from rescind_learning.models.outline import outline
 from rescind_learning.spec.job_file import Spec
@@ -180,7 +180,7 @@ def require_rounds(spec: Spec, rounds: int) -> None:
         raise InputError(
             f"The job's ε pays for {paid} rounds, and not for {rounds}.",
             "A private job can train further only by its training.spare_rounds, which is fixed at "
-            "approval. Lower --to, or submit a new job.",
+            "approval. Ask for fewer rounds, or submit a new job.",
         )
 
 

@@ -70,7 +70,8 @@ async def train_shards(
                 progress["openings"].append(progress["weights"])
             save(done.entry)
             await job.checkpoints.tidy()
-    job.report(stage, len(shards) * sharding.rounds, len(shards) * sharding.rounds)
+    if not shortfall:
+        job.report(stage, len(shards) * sharding.rounds, len(shards) * sharding.rounds)
     return shortfall
 
 

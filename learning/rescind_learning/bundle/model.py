@@ -20,8 +20,8 @@ from rescind_learning.data.sources.npz import channels_first
 from rescind_learning.data.sources.source import Source
 from rescind_learning.labels import label_kind
 from rescind_learning.models import plugins
-from rescind_learning.models.dense import dense_outputs, is_dense
 from rescind_learning.models.layout import ModelFiles
+from rescind_learning.models.numpy_inference import dense_outputs, is_dense
 from rescind_learning.models.outline import outline
 
 if TYPE_CHECKING:

@@ -3,6 +3,6 @@
 - `job`: the document, with its roster and its plan.
 - `task_params`: each task's mechanism, learning rate and quantiser.
 - `disclosure`, `reserve`: text on what leaves a silo, and on what a request would cost.
-- `delta`: the smallest δ that a job may promise.
+- `smallest_delta`: the smallest δ that a job may promise.
 - `lineage`: recognising initial weights that another job trained.
 """

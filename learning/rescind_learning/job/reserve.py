@@ -3,9 +3,10 @@
 The reserve is the part of the job's budget that is set aside for erasures.
 """
 
+from collections.abc import Iterator
 from typing import Protocol
 
-from rescind_core.kinds.methods import Scope
+from rescind_core.kinds.methods import Method, Scope
 from rescind_core.kinds.tasks import Purpose
 from rescind_learning.job.job import Job
 from rescind_learning.unlearning import methods
@@ -16,18 +17,32 @@ class TimesLeft(Protocol):
         """Return how many more rounds an allowance pays for."""
 
 
-def consequence(job: Job, left: TimesLeft, scope: Scope, *, restricts: bool) -> str | None:
-    """Return a sentence on the request's cost, or None if it risks neither the model nor a run."""
-    if not job.spec.trains or (scope == "person" and not restricts):
-        return None
-    if job.plan.bound is None:
-        return None
-    what = (
-        _effect_of_restriction(job, left, scope)
-        if restricts
-        else _effect_of_erasure(job, left, scope)
-    )
-    return f"In the job {job.spec.name!r}, {what}."
+def consequences(
+    job: Job, left: TimesLeft, scope: Scope, *, restricts: bool, method: Method | None = None
+) -> Iterator[str]:
+    """Yield sentences on what a request costs the job, if it risks the model or the reserve."""
+    if not job.spec.trains:
+        return
+    effects = []
+    if scope == "class" and len(job.spec.data.label.classes) == 2:
+        effects.append("only one class will be left, so THE MODEL WILL ALWAYS PREDICT THAT CLASS")
+    if job.plan.bound and restricts:
+        effects.append(_effect_of_restriction(job, left, scope))
+    elif job.plan.bound and scope != "person":
+        effects.append(_effect_of_erasure(job, left, scope))
+    elif job.plan.bound and method == "retrain" and Purpose.RETRAINING not in job.plan.allowances:
+        effects.append(_effect_of_unplanned_retraining(job, left))
+    yield from (f"In the job {job.spec.name!r}, {effect}." for effect in effects)
+
+
+def _effect_of_unplanned_retraining(job: Job, left: TimesLeft) -> str:
+    if rounds := min(job.plan.rounds, left(Purpose.REPAIR, secondary=True)):
+        return (
+            f"no budget was set aside for retraining. It takes {rounds:g} rounds from the reserve "
+            "for persons and restrictions, which can use that up, and the model may lose much "
+            "accuracy. A job with erasure.method: retrain plans for it"
+        )
+    return "no budget is left for retraining, so the guarantee will be certified, and not exact"
 
 
 def _effect_of_erasure(job: Job, left: TimesLeft, scope: Scope) -> str:
@@ -35,7 +50,10 @@ def _effect_of_erasure(job: Job, left: TimesLeft, scope: Scope) -> str:
     rounds = left(Purpose.RETRAINING if retrains else Purpose.REPAIR, secondary=False)
     runs = rounds / (job.plan.rounds if retrains else job.plan.repair_rounds)
     if runs > 1:
-        return f"it draws on the reserve for classes and silos, which has {runs:.2g} runs left"
+        more = ". Most methods for a silo take two" * (scope == "silo" and not retrains)
+        return (
+            f"it draws on the reserve for classes and silos, which has {runs:.2g} runs left{more}"
+        )
     if runs > 0:
         return (
             "it takes the last of the reserve for classes and silos. If another request takes "

@@ -17,15 +17,12 @@ from rescind_crypto.mechanism import Mechanism
 from rescind_crypto.secagg.threshold import tolerated_colluders
 from rescind_learning.analytics import metrics
 from rescind_learning.analytics.statistics import StatisticsLayout
-from rescind_learning.job.job import Job, StepSize
+from rescind_learning.job.job import Job, Plan, StepSize
 from rescind_learning.training.shared_noise import NoiseShare
 
 _MOST_PERSONS = 2**24
 _LARGEST_TOTAL = 1024.0  # The most that one silo may have moved a weight, over all rounds.
-_FORGETTING = (Loss.RULE_OUT, Loss.FEDQUIT, Loss.SCRUB, Loss.BAD_TEACHER)
 
-# The initial learning rate of each loss, as a multiple of training's.
-_RATE_FACTORS = {Loss.FEDQUIT: 2.0, Loss.SCRUB: 2.5, Loss.BAD_TEACHER: 1.5, Loss.RECOVER: 3.0}
 _STEADY_RATE = 0.5  # A stable learning rate for unclipped gradients, on inputs within [−1, 1].
 # The learning rate in an erasure run's last round, as a fraction of that in its first.
 _FINAL_RATE = 0.1
@@ -101,7 +98,7 @@ class TaskParams:
         if self.is_person_unlearning:  # With central noise, training clips no single person.
             return self._training.clip_norm * (_LOOSE_CLIPPING if plan.unnoised_steps else 1)
         given = self.job.spec.erasure.learning_rate and not self.trains_a_shard
-        if plan.widest_clip_norm is None or self.loss in _FORGETTING or given:
+        if plan.widest_clip_norm is None or _forgets(self.loss) or given:
             return plan.clip_norm
         eased = plan.clip_norm * self._training._base_rate / _STEADY_RATE
         return min(plan.widest_clip_norm, max(plan.clip_norm, eased))
@@ -227,17 +224,46 @@ class TaskParams:
         if self.trains_a_shard:
             times = plan.allowances[self.purpose].times
             return plan.training_step, min(plan.rounds, times or plan.rounds)
-        if self.loss is Loss.RULE_OUT:
-            return plan.class_repair_step, plan.repair_rounds
-        if self.loss is Loss.OVERWRITE:
-            return plan.person_repair_step, plan.repair_rounds
-        rounds = self.job.rounds_of(self.loss)
-        if chosen := self.job.spec.erasure.learning_rate:
-            return StepSize(learning_rate=chosen), rounds
-        if self.loss is Loss.AFTER_SUBTRACTION:  # Clipping each person shortens a private step.
-            return plan.class_repair_step.faster(3 if plan.bound else 1), rounds
-        return plan.training_step.faster(_RATE_FACTORS[self.loss]), rounds
+        step, rounds = _step_size(plan, self.loss), self.job.rounds_of(self.loss)
+        chosen = self.job.spec.erasure.learning_rate
+        return StepSize(learning_rate=chosen) if chosen else step, rounds
 
     @property
     def _batch(self) -> float:
         return self.mechanism.sample_rate * self.cohort_size(self.total_size)
+
+
+def _step_size(plan: Plan, loss: Loss) -> StepSize:
+    """Return the step size with which a run begins, unless the job names a learning rate."""
+    match loss:
+        case Loss.RULE_OUT:
+            return plan.class_repair_step
+        case Loss.OVERWRITE:
+            return plan.person_repair_step
+        case Loss.AFTER_SUBTRACTION:  # Clipping each person shortens a private step.
+            return plan.class_repair_step.faster(3 if plan.bound else 1)
+        case Loss.FEDQUIT:
+            return plan.training_step.faster(2)
+        case Loss.SCRUB:
+            return plan.training_step.faster(2.5)
+        case Loss.BAD_TEACHER:
+            return plan.training_step.faster(1.5)
+        case Loss.RECOVER:
+            return plan.training_step.faster(3)
+        case Loss.RETAIN | Loss.RETRAIN | Loss.NEWTON:
+            return plan.training_step
+        case _:
+            assert_never(loss)
+
+
+def _forgets(loss: Loss) -> bool:
+    """Return whether the loss must move a confident model far, and so keeps the tight clip norm."""
+    match loss:
+        case Loss.RULE_OUT | Loss.FEDQUIT | Loss.SCRUB | Loss.BAD_TEACHER:
+            return True
+        case Loss.RETAIN | Loss.OVERWRITE | Loss.RECOVER | Loss.AFTER_SUBTRACTION:
+            return False
+        case Loss.NEWTON | Loss.RETRAIN:
+            return False
+        case _:
+            assert_never(loss)

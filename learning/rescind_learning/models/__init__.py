@@ -2,7 +2,7 @@
 
 - `factory`, `network`, `architectures/`: the torch module.
 - `plugins`, `plugin_modules`: models from a user's Python file.
-- `layout`, `outline`,  `dense`: weights as a flat vector, without torch.
+- `layout`, `outline`,  `numpy_inference`: weights as a flat vector, without torch.
 - `initial_weights`, `seeding`: initial weights, from a file or from a seed.
 - `blanks`: learning what a missing value means.
 - `devices`, `memory`: choosing a GPU, and coping when memory runs out.

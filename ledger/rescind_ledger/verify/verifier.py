@@ -75,6 +75,12 @@ class Verified:
         return {layout.certificate_file(c): c for _, c in self.evidence.certificates()}
 
     @property
+    def certificates_outside_the_period(self) -> int:
+        """How many the log holds that `certificates` leaves out. They were checked all the same."""
+        issued = {(one.job_digest, one.request) for _, one in self.evidence.logged(Certificate)}
+        return len(issued) - len(self.certificates)
+
+    @property
     def missing_ledgers(self) -> list[str]:
         """Silos of the selected jobs whose spending this export does not show."""
         silos = {silo for _, job in self.evidence.logged(Submitted) for silo in job.roster}

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from rescind_core.errors import InputError
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.mechanism import Bound
-from rescind_learning.job.delta import require_delta_within_reach
 from rescind_learning.job.job import Job
+from rescind_learning.job.smallest_delta import require_delta_within_reach
 from rescind_learning.models.devices import require_device
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from rescind_core.errors import InputError
-from rescind_core.kinds.methods import Scope
+from rescind_core.kinds.methods import Method, Scope
 from rescind_learning.job import reserve
 from rescind_ledger import wording
 from rescind_ledger.entries.coordinator import Proposed, Submitted
@@ -80,26 +80,40 @@ def accept(state_dir: StateDir, proposal: Proposed) -> bool:
     )
 
 
-def consequences(state_dir: StateDir, dataset: str, scope: Scope, *, restricts: bool) -> list[str]:
+def consequences(
+    state_dir: StateDir,
+    dataset: str,
+    scope: Scope,
+    *,
+    restricts: bool,
+    method: Method | None = None,
+) -> list[str]:
     """Return sentences on what a request would do to each model, going by this silo's ledger."""
     with state_dir.journal.open() as ledger:
-        sentences = [
-            reserve.consequence(
-                state_dir.job(digest),
-                partial(ledger.times_left, approval),
-                scope,
-                restricts=restricts,
-            )
+        return [
+            sentence
             for digest, approval in ledger.approvals.items()
             if approval.dataset == dataset
             and state_dir.has_job(digest)
             and ledger.has_model(digest)
+            for sentence in reserve.consequences(
+                state_dir.job(digest),
+                partial(ledger.times_left, approval),
+                scope,
+                restricts=restricts,
+                method=method,
+            )
         ]
-    return list(filter(None, sentences))
 
 
 def consequences_of(state_dir: StateDir, proposal: Proposed) -> list[str]:
     if proposal.action == "lift":
         return []
     dataset = state_dir.job(proposal.job_digest).dataset
-    return consequences(state_dir, dataset, proposal.scope, restricts=proposal.action == "restrict")
+    return consequences(
+        state_dir,
+        dataset,
+        proposal.scope,
+        restricts=proposal.action == "restrict",
+        method=proposal.method,
+    )

@@ -134,4 +134,4 @@ def _what_was_done(certificate: Certificate) -> Iterator[str]:
         yield f"Yet to confirm that they hold no old copy: {', '.join(certificate.pending)}."
     yield from certificate_text.caveats(certificate)
     if downloads := len(certificate.earlier_downloads):
-        yield f"Copies of earlier versions that had been downloaded: {downloads}."
+        yield f"Downloads of the model before this erasure: {downloads}."

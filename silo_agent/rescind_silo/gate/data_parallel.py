@@ -23,7 +23,7 @@ from rescind_learning.models.network import Network
 from rescind_learning.training.dp_sgd import Vector
 from rescind_learning.training.grad_sample import GradientSum
 from rescind_learning.training.losses import Batch
-from rescind_silo.gate.networks import Networks
+from rescind_silo.gate.torch_models import Networks
 from rescind_silo.gate.trials import try_made_up_rows
 from rescind_silo.storage.state_dir import StateDir
 

@@ -13,10 +13,10 @@ from rescind_ledger.entries.silo import RunningTotal, Spend
 from rescind_proto import pb
 from rescind_silo.data.dataset import Dataset
 from rescind_silo.data.loading import Loader
+from rescind_silo.gate.control_variates import Controls
 from rescind_silo.gate.data_parallel import DataParallel
-from rescind_silo.gate.networks import Networks
 from rescind_silo.gate.queries import Resources, Vector, query_for
-from rescind_silo.gate.scaffold import Controls
+from rescind_silo.gate.torch_models import Networks
 from rescind_silo.gate.validation import Permit, permit_for
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules.signed_requests import approved_job

@@ -23,9 +23,9 @@ from rescind_learning.training.dp_sgd import AddUp, LocalTraining, add_up_alone,
 from rescind_learning.unlearning import newton
 from rescind_learning.unlearning.fused import ranking
 from rescind_silo.gate import trials
+from rescind_silo.gate.control_variates import Controls
 from rescind_silo.gate.data_parallel import DataParallel
-from rescind_silo.gate.networks import Networks
-from rescind_silo.gate.scaffold import Controls
+from rescind_silo.gate.torch_models import Networks
 from rescind_silo.gate.validation import Permit
 from rescind_silo.rules.task import Assignment
 

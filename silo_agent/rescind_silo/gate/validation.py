@@ -130,7 +130,7 @@ def _require_fitting_parts(assignment: Assignment, params: TaskParams) -> None:
     if method and methods.misfit(params.job.spec, "class", method):
         raise ProtocolError("the method does not fit the job")
     if params.loss is Loss.RULE_OUT and not params.job.spec.data.label.classes:
-        raise ProtocolError("a regression has no class to rule out")
+        raise ProtocolError("the label has no class to rule out")
     if assignment.task.control.mean and not params.has_controls:
         raise ProtocolError("the task names weights that it has no use for")
     if (erasure.base and params.purpose is not Purpose.CHECK) or (

@@ -146,3 +146,23 @@ async def test_recovery_alone_does_not_pass_for_the_method(tmp_path, monkeypatch
         with pytest.raises(VerificationError, match=r"first step|does not show"):
             await federation.audit()
     assert list(tmp_path.glob("silos/chur/receipts/*")) == []
+
+
+async def test_verify_says_that_a_period_leaves_erasures_out(tmp_path):
+    async with federation_of(tmp_path, 30).running() as federation:
+        await federation.train()
+        await federation.file_person("chur", FIRST)
+        await federation.finish()
+        write_files(
+            tmp_path / "old",
+            await federation.operator.export_audit(pb.Selection(until="2020-01-31")),
+        )
+    text = rescind("verify", tmp_path / "old").stdout
+    assert "only the period from the beginning to 2020-01-31" in text
+    assert "which are not listed: 1." in text
+    result = json.loads(rescind("verify", tmp_path / "old", "--json").stdout)
+    assert (result["period"], result["erasures"], result["erasures_outside_the_period"]) == (
+        {"since": None, "until": "2020-01-31"},
+        [],
+        1,
+    )

@@ -10,7 +10,7 @@ from rescind_learning.models.seeding import seeded_weights
 from rescind_ledger.entries.coordinator import Summed
 from rescind_ledger.export.layout import job_file, ledger_file
 from rescind_ledger.verify.verifier import verify
-from rescind_silo.gate.scaffold import Controls
+from rescind_silo.gate.control_variates import Controls
 from tests.support.data import SILOS, person_id, table_rows, table_spec, write_table
 from tests.support.erasure import federation_of, predictions, stored_models
 from tests.support.federation import Federation, charges, fail_at, logged

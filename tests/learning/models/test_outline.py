@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from rescind_learning.models.dense import dense_outputs
 from rescind_learning.models.factory import build_network, empty_network
 from rescind_learning.models.layout import Layout
+from rescind_learning.models.numpy_inference import dense_outputs
 from rescind_learning.models.outline import outline
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.model_spec import Model

@@ -236,11 +236,18 @@ def _places(marked: Iterable[bool]) -> str:
 
 
 def _say_what_follows(
-    admin: "Administrator", dataset: str, scope: "Scope", *, restricts: bool
+    admin: "Administrator",
+    dataset: str,
+    scope: "Scope",
+    *,
+    restricts: bool,
+    method: "Method | None" = None,
 ) -> None:
     from rescind_silo.admin import inbox
 
-    for text in inbox.consequences(admin.state_dir, dataset, scope, restricts=restricts):
+    for text in inbox.consequences(
+        admin.state_dir, dataset, scope, restricts=restricts, method=method
+    ):
         note(text)
 
 
@@ -272,8 +279,8 @@ def _file(
     ids = _ids(persons)
     if checked:
         require_known(admin, dataset, ids)
-    if action == "restrict":
-        _say_what_follows(admin, dataset, "person", restricts=True)
+    if action != "lift":
+        _say_what_follows(admin, dataset, "person", restricts=action == "restrict", method=method)
     unit = admin.state_dir.registration(dataset).unit
     confirm(f"{_FINAL} {unit.title()}s to be erased: {len(ids)}.", yes=yes)
     by_person = {"restrict": filing.restrict_persons, "lift": filing.lift_persons}.get(action)
@@ -284,7 +291,7 @@ def _conclude(admin: "Administrator", new: list[bool]) -> None:
     local_state.sync_ledger(admin.state_dir)
     old = f" {new.count(False)} changed nothing, being already so." * (not all(new))
     say(
-        f"Filed: {sum(new)}.{old} It holds at this silo at once, and `rescind silo status` shows "
+        f"Filed: {sum(new)}.{old} This silo applies that at once, and `rescind silo status` shows "
         "its progress."
     )
 
