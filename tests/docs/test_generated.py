@@ -42,6 +42,7 @@ def test_the_commands_page_does_not_depend_on_who_generates_it(tmp_path):
         "XDG_STATE_HOME": str(tmp_path / "state"),
         "RESCIND_DIR": str(tmp_path / "party"),
         "COLUMNS": "30",
+        "PYTHONPATH": str(Path(__file__).parents[2]),
         "FORCE_COLOR": "1",
     }
     code = "import json; from docs import generate; print(json.dumps(generate.commands_page()))"

@@ -11,7 +11,7 @@ from rescind_coordinator.auth import users
 from rescind_coordinator.auth.ca import CertificateAuthority
 from rescind_coordinator.storage import backup
 from rescind_coordinator.storage.tables import UserRow
-from rescind_silo.admin import backup as recovery
+from rescind_silo.admin.backup import restore
 from rescind_silo.storage.state_dir import StateDir
 from tests.support.command import rescind
 from tests.support.console import PASSWORD
@@ -40,7 +40,7 @@ async def test_its_state_opens_and_goes_on_erasing(tmp_path, source):
         backup.restore(files, tmp_path / "coordinator", None, by="test")
         for silo in SILOS[:3]:
             files = backups.read_backup(STORED / "backups" / f"{silo}.zip", "silo")
-            recovery.restore(files, tmp_path / "silos" / silo, None)
+            restore(files, tmp_path / "silos" / silo, None)
     CertificateAuthority.create(tmp_path / "coordinator")  # No TLS key is kept in the repository.
     federation = Federation(tmp_path, table_spec(), write_tables(tmp_path, SILOS[:3], persons=60))
     async with federation.running():

@@ -1,10 +1,10 @@
 """The summary of an export, as text and as JSON. Every figure comes from a verified entry."""
 
-import statistics
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
-from rescind.output import statistics as statistics_summary
+from rescind.output import statistics
 from rescind.output.terminal import say, say_paragraph, say_section, say_table
 from rescind_core.kinds.noise import FROM_STORED
 from rescind_core.kinds.tasks import Purpose
@@ -35,7 +35,7 @@ def as_json(audit: Verified) -> dict[str, Any]:
         "training": {"rounds": rounds, "upload_bytes_per_round": upload},
         "evaluation": evaluation
         and evaluation.model_dump(include={"model", "accuracy", "auroc", "error"}),
-        "statistics": statistics_summary.as_json(audit),
+        "statistics": statistics.as_json(audit),
         "erasures": [
             {
                 **certificate.model_dump(
@@ -71,7 +71,7 @@ def spending_json(audit: Verified) -> dict[str, Any]:
 
 def show(audit: Verified) -> None:
     rounds, upload = _training(audit)
-    statistics_summary.show(audit)
+    statistics.show(audit)
     say(f"Training: {rounds} rounds")
     rows = [("upload a round", f"{upload:,} bytes from each silo")] if rounds else []
     if evaluation := _evaluation(audit):
@@ -181,7 +181,7 @@ def _training(audit: Verified) -> tuple[int, int]:
         for record in audit.log
         if isinstance(entry := record.entry, Summed) and entry.purpose is Purpose.TRAINING
     ]
-    return len(uploads), round(statistics.fmean(uploads or [0]))
+    return len(uploads), round(fmean(uploads or [0]))
 
 
 def _evaluation(audit: Verified) -> Evaluated | None:

@@ -8,7 +8,7 @@ from rescind_core.errors import InputError, RescindError
 from rescind_ledger.accounting.journal import LedgerBehindError
 from rescind_ledger.accounting.rdp import bound_for
 from rescind_ledger.entries.silo import Sealed
-from rescind_silo.admin import backup as recovery
+from rescind_silo.admin.backup import back_up, reconcile, restore
 from rescind_silo.client.rpc import announce
 from rescind_silo.rules.row_filter import unmatched
 from tests.support.data import SILOS, person_id, table_spec
@@ -44,7 +44,7 @@ async def test_the_anchor_catches_an_old_copy_of_a_silo_with_no_help_from_the_co
     state_dir = site.reopen("bern")
     with pytest.raises(LedgerBehindError, match="its anchor"):
         site.silos["bern"].requests("colours").erase_person("another")
-    assert not (await recovery.reconcile(state_dir)).asked_the_coordinator
+    assert not (await reconcile(state_dir)).asked_the_coordinator
     assert charges(site.silos["bern"]) == spent
     assert site.silos["bern"].requests("colours").is_erased(PERSON)
     assert stored_models(site, "silos/bern") == []
@@ -56,7 +56,7 @@ async def test_the_anchor_catches_an_old_copy_of_a_silo_with_no_help_from_the_co
 async def test_without_its_anchor_a_silo_stays_frozen_until_each_request_has_its_person(tmp_path):
     async with Site(tmp_path).running() as site:
         await site.join(*THREE)
-        files = recovery.back_up(site.silos["bern"].state_dir)
+        files = back_up(site.silos["bern"].state_dir)
         await site.train()
         await erase(site)
         await site.stop_agent("bern")
@@ -64,13 +64,13 @@ async def test_without_its_anchor_a_silo_stays_frozen_until_each_request_has_its
         for lost in ("silos", "anchors"):
             shutil.rmtree(tmp_path / lost / "bern")
         with pytest.raises(InputError, match="--anchor-lost"):
-            recovery.restore(files, tmp_path / "silos" / "bern", None)
-        recovery.restore(files, tmp_path / "silos" / "bern", None, anchor_lost=True)
+            restore(files, tmp_path / "silos" / "bern", None)
+        restore(files, tmp_path / "silos" / "bern", None, anchor_lost=True)
         state_dir, filing = site.reopen("bern"), site.silos["bern"].requests("colours")
         filing.erase_person("filed before anyone noticed")
         with pytest.raises(LedgerBehindError, match="the coordinator"):
             await announce(state_dir)
-        await recovery.reconcile(state_dir)
+        await reconcile(state_dir)
         assert charges(site.silos["bern"]) == spent
         site.start_agent("bern")
         await site.file_class("red")
@@ -180,16 +180,16 @@ async def test_no_person_is_filed_as_if_a_job_that_a_restore_has_lost_had_never_
         tmp_path, erasure={"method": "sisa", "shards": 2, "slices": 1}
     ).running() as site:
         await site.join(*THREE)
-        files = recovery.back_up(site.silos["bern"].state_dir)
+        files = back_up(site.silos["bern"].state_dir)
         await site.train()
     shutil.rmtree(tmp_path / "silos" / "bern")
-    await recovery.reconcile(recovery.restore(files, tmp_path / "silos" / "bern", None))
+    await reconcile(restore(files, tmp_path / "silos" / "bern", None))
     state_dir, filing = site.reopen("bern"), site.silos["bern"].requests("colours")
     with pytest.raises(RescindError, match="has lost one of this dataset's jobs"):
         filing.erase_person(PERSON)
     assert (filing.is_erased(PERSON), filing.in_force()) == (True, [])
     async with site.running(absent=["bern"]):
-        await recovery.reconcile(state_dir)
+        await reconcile(state_dir)
     assert filing.erase_person(PERSON)
 
 
@@ -200,7 +200,7 @@ async def test_a_damaged_ledger_is_mended_and_the_running_total_stays(tmp_path):
         await erase(site)
     before = site.files("silos/bern")
     (tmp_path / "silos" / "bern" / "ledger" / "ledger.jsonl").unlink()
-    await recovery.reconcile(site.reopen("bern"))
+    await reconcile(site.reopen("bern"))
     assert site.files("silos/bern") == before
 
 

@@ -19,7 +19,7 @@ from rescind_proto import pb, rpc
 from rescind_proto.channel import Credentials, dial
 from rescind_silo.agent.daemon import Agent
 from rescind_silo.client import doctor, enrolment
-from rescind_silo.client import rpc as calls
+from rescind_silo.client.rpc import calling
 from tests.support.data import SILOS
 from tests.support.federation import logged
 from tests.support.relay import Relay
@@ -103,7 +103,7 @@ async def test_revocation_cuts_an_open_channel_and_a_new_silo_changes_nothing_fo
         links, state_dir = dict(site.coordinator.pool.connections), site.silos["bern"].state_dir
         before, old = site.files("silos/chur/ledger"), state_dir.connection()
         await site.join("zug")
-        async with calls.calling(old) as stub:
+        async with calling(old) as stub:
             await stub.Announce(pb.Lines())
             await site.operator.revoke("bern")
             for call in (
@@ -121,12 +121,12 @@ async def test_revocation_cuts_an_open_channel_and_a_new_silo_changes_nothing_fo
             before,
         )
         with pytest.raises(RescindError, match="revoked"):
-            async with calls.calling(old) as stub:
+            async with calling(old) as stub:
                 await stub.Announce(pb.Lines())
         with pytest.raises(
             RescindError, match="another identity"
         ):  # A TLS key alone renews nothing.
-            async with calls.calling(site.silos["chur"].state_dir.connection()) as stub:
+            async with calling(site.silos["chur"].state_dir.connection()) as stub:
                 await stub.Renew(enrolment.request_certificate(state_dir)[1])
         with pytest.raises(RescindError, match="Another process"):
             await Agent(site.silos["chur"].state_dir).run()
