@@ -152,7 +152,8 @@ async def attempt_sum(
 
 def _run_as_charged(job: Job, erasure: pb.Erasure, loss: Loss) -> Run:
     """Return how each silo's charge must name the erasure's run."""
-    entries = (read_record(one.line, job.identities[one.silo]).entry for one in erasure.requests)
+    signers = job.identities
+    entries = (read_record(one.line, signers[one.silo]).entry for one in erasure.requests)
     batch = RequestBatch.of([one for one in entries if isinstance(one, Request)], erasure.persons)
     return Run(
         seed=erasure.seed.hex(), requests=batch.digest, loss=loss, secondary=erasure.secondary

@@ -43,8 +43,10 @@ class JobContext:
         self.checkpoints = CheckpointStore(state_dir, row.digest)
         self.model = JobModel(self.approved, row.digest, state_dir)
         self.roster = Roster(self.approved, row.digest, statements)
-        self.requests = JobRequests(self.approved, row.digest, self.store, statements)
         self.control = Control(self.store, row.digest)
+        self.requests = JobRequests(
+            self.approved, row.digest, self.store, statements, self.roster, self.control
+        )
         self.statements, self.ledgers, self.pool = statements, ledgers, pool
         self._uptime, self._catch_up = uptime, catch_up
         self.stopping = False

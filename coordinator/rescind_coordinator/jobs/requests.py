@@ -1,5 +1,7 @@
 """The erasures and restrictions that apply to a job, and which of them it still owes."""
 
+from collections.abc import Container
+
 from rescind_coordinator.jobs.control import Control
 from rescind_coordinator.jobs.roster import Roster
 from rescind_coordinator.replicas.index import Signed, Statements
@@ -10,10 +12,18 @@ from rescind_ledger.entries.silo import Requested, Restriction
 
 
 class JobRequests:
-    def __init__(self, approved: Job, digest: str, store: Store, statements: Statements) -> None:
+    def __init__(
+        self,
+        approved: Job,
+        digest: str,
+        store: Store,
+        statements: Statements,
+        roster: Roster,
+        control: Control,
+    ) -> None:
         self._approved, self._digest = approved, digest
         self._store, self._statements = store, statements
-        self._roster, self._control = Roster(approved, digest, statements), Control(store, digest)
+        self._roster, self._control = roster, control
 
     def erasures(self) -> dict[str, Signed[Requested]]:
         """Return, by id, the erasure requests that have all their signatures."""
@@ -37,12 +47,12 @@ class JobRequests:
             for id, request in self.restrictions_ever_filed().items()
             if request.entry.erasure not in erased
             and (request.entry.scope == "person" or roster.keys() <= request.signed.keys())
-            and not self.is_lifted(request)
+            and not self.is_lifted(request, roster)
         }
 
-    def is_lifted(self, restriction: Signed[Restriction]) -> bool:
+    def is_lifted(self, restriction: Signed[Restriction], remaining: Container[str]) -> bool:
         """Return whether every remaining silo that signed it has lifted it."""
-        signers = restriction.signed.keys() & self._roster.current().roster.keys()
+        signers = (silo for silo in restriction.signed if silo in remaining)
         return all(self._statements.has_lifted(s, restriction.entry.request) for s in signers)
 
     def erasure_runs(self) -> list[ErasureRun]:

@@ -27,8 +27,9 @@ def requests(job: JobContext) -> list[RequestView]:
     applied: RequestState = (
         "under way" if restriction.is_behind(job) or job.row.stage == "training" else "in force"
     )
+    remaining = job.roster.current().roster
     for id, held in job.requests.restrictions_ever_filed().items():
-        over = job.requests.is_lifted(held) or cancelled or held.entry.erasure in binding
+        over = job.requests.is_lifted(held, remaining) or cancelled or held.entry.erasure in binding
         state = "ended" if over else applied if id in in_force else "awaiting signatures"
         views.append(_view(job, held, state, None))
     return sorted(views, key=lambda view: view.filed_at, reverse=True)

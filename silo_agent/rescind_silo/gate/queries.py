@@ -60,10 +60,11 @@ class SizeQuery:
     length = 1
 
     def __init__(self, permit: Permit) -> None:
-        self._mechanism = permit.params.mechanism
+        self._mechanism, self._sensitivity = permit.params.mechanism, permit.params.sensitivity
 
     def answer(self, persons: Persons) -> Vector:
-        noised = self._mechanism.add_noise(np.array([float(len(persons))]), sensitivity=1.0)
+        count = np.array([float(len(persons))])
+        noised = self._mechanism.add_noise(count, sensitivity=self._sensitivity)
         # A size lost in the noise must not become a denominator near zero.
         return np.rint(np.maximum(noised, max(1.0, self._mechanism.noise_multiplier)))
 
