@@ -43,16 +43,26 @@ _UNREADABLE = {
 
 
 def read_source(
-    given: Path | Extract, data: Data, extra: Collection[str] = (), *, forgiving: bool = False
+    given: Path | Extract,
+    data: Data,
+    extra: Collection[str] = (),
+    *,
+    keep: Collection[str] = (),
+    forgiving: bool = False,
 ) -> Source:
-    """Read the model's inputs, and the `extra` columns: the label or the id, say."""
+    """Read the model's inputs, and the `extra` columns: the label or the id, say.
+
+    The columns to `keep` go into `Source.kept`. Each may have the job's name or the site's.
+    """
     extract = locate(given) if isinstance(given, Path) else given
     site, in_npz = extract.site, _is_npz(extract, data)
     inputs = [FILE_COLUMN] if data.image and not in_npz else data.input_columns
     names = {name: site.name_of(name) for name in [*extra, *inputs]}
+    kept = {name: site.name_of(name) for name in keep}
     id = data.person or (DEFAULT_IMAGE_ID if data.image else "")
     wanted = Wanted(
         names=dict.fromkeys(names.values()),
+        kept=dict.fromkeys(kept.values()),
         headerless=_orders(extract, data, extra),
         id=names.get(data.person or ""),
         forgiving=forgiving,
@@ -67,7 +77,8 @@ def read_source(
     columns = {name: source.columns[own] for name, own in names.items()}
     for name in columns.keys() - {id} if site.codes or site.missing else ():
         columns[name] = columns[name].recoded(site.recoding(name))
-    source = replace(source, columns=columns, decimal=site.decimal)
+    copies = {name: source.columns[own] for name, own in kept.items()}
+    source = replace(source, columns=columns, kept=copies, decimal=site.decimal)
     if data.image and not in_npz:
         from rescind_learning.data.sources.image_folder import ImageFolder
 

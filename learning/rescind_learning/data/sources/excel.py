@@ -3,7 +3,7 @@
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -28,7 +28,7 @@ def read_excel(path: Path, wanted: Wanted, sheet: str | None) -> Source:
         chosen = _choose(path, sheets, wanted, sheet)
         layout = find_layout(path, _header_candidates(chosen, wanted), wanted)
         faults: dict[int, Fault] = {}
-        rows = _below(chosen, layout, wanted.places_in(path, layout.names), wanted.id, faults)
+        rows = _below(chosen, layout, wanted.places_in(path, layout.names), wanted, faults)
         return gather(path, layout, rows, wanted, "row", faults)
 
 
@@ -77,19 +77,22 @@ def _header_candidates(sheet: Any, wanted: Wanted) -> list[Layout]:
     width = len(wanted.headerless[0]) if wanted.headerless else 0
     return [
         Layout(names=_padded(row, width), first_line=line + 1)
-        for line, row in islice(_rows(sheet, None), TITLE_LINES)
+        for line, row in islice(_rows(sheet, ()), TITLE_LINES)
         if any(map(str.strip, row))
     ]
 
 
 def _below(
-    sheet: Any, layout: Layout, places: dict[str, int], id: str | None, faults: dict[int, Fault]
+    sheet: Any, layout: Layout, places: dict[str, int], wanted: Wanted, faults: dict[int, Fault]
 ) -> Iterator[tuple[int, list[str]]]:
     with sheet._get_source() as xml:  # openpyxl has no public way to a sheet's own file.
         details = sheet_details(xml)
     width, names = len(layout.names), {place: name for name, place in places.items()}
+    # A column that is only copied may be an id as well.
+    ids = {places[name] for name in wanted.kept} - {places[name] for name in wanted.names}
+    ids |= {places[wanted.id]} if wanted.id else set()
     merged: list[tuple[range, int, str]] = []
-    for line, cells in islice(_rows(sheet, places.get(id or "")), layout.first_line - 1, None):
+    for line, cells in islice(_rows(sheet, ids), layout.first_line - 1, None):
         row = _padded(cells[:width], width)
         merged = [one for one in merged if line <= one[1]]
         for columns, last in details.merged.get(line, ()):
@@ -110,10 +113,10 @@ def _padded(row: list[str], width: int) -> list[str]:
     return row + [""] * (width - len(row))
 
 
-def _rows(sheet: Any, id: int | None) -> Iterator[tuple[int, list[str]]]:
+def _rows(sheet: Any, ids: Container[int]) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # Some programs state a size that would cut rows off.
     for line, cells in enumerate(sheet.iter_rows(), start=1):
-        yield line, [_id(cell) if n == id else _text(cell) for n, cell in enumerate(cells)]
+        yield line, [_id(cell) if n in ids else _text(cell) for n, cell in enumerate(cells)]
 
 
 def _text(cell: Any) -> str:

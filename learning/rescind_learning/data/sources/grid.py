@@ -1,5 +1,7 @@
 """What all tables share: finding the header, and gathering the wanted columns below it."""
 
+import re
+import shlex
 from array import array
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +21,8 @@ class Wanted:
     """The columns to read from a table, and how to find them."""
 
     names: Collection[str]
+    kept: Collection[str] = ()
+    """Further columns, only to be copied. They never decide which sheet or rows are read."""
     headerless: Sequence[Sequence[str]] = ()
     """The column orders that a file with no header may have."""
     and_all_others: bool = False
@@ -50,7 +54,9 @@ class Wanted:
             )
         folded, asked = list(map(fold, header)), set(map(fold, self.names))
         others = (name.strip() for name in header if fold(name) not in {"", *asked})
-        names = [*self.names, *(others if self.and_all_others else ())]
+        if absent := [name for name in self.kept if fold(name) not in set(folded) - {""}]:
+            raise _nothing_to_keep(path, absent[0], header)
+        names = [*self.names, *self.kept, *(others if self.and_all_others else ())]
         if twice := [name for name in names if folded.count(fold(name)) > 1]:
             raise InputError(
                 f"{path} has two columns named {twice[0]!r}.",
@@ -107,6 +113,17 @@ def find_layout(path: Path, candidates: Sequence[Layout], wanted: Wanted) -> Lay
         f"The first row of {path} has {len(first.names)} cells, "
         f"but data.columns lists {len(wanted.headerless[0])}.",
         "List every column in order under data.columns, and remove any title above the rows.",
+    )
+
+
+def _nothing_to_keep(path: Path | str, name: str, header: Sequence[str]) -> InputError:
+    remedy = "Correct the name after --keep, or add the column."
+    if len(parts := re.findall(r"[^\s,;][^,;]*", name)) > 1:
+        remedy = "Name one column each time: " + " ".join(
+            f"--keep {shlex.quote(part.strip())}" for part in parts
+        )
+    return InputError(
+        f"{path} has no column {name!r} to keep. It has: {', '.join(header) or 'none'}", remedy
     )
 
 

@@ -36,6 +36,8 @@ def read_npz(
             raise InputError(f"{path} has no array {absent[0]!r}.", _REMEDY)
         pixels = channels_first(path, _pixels(path, archive), shape)
         arrays = {name: np.asarray(archive[name]) for name in names}
+        for name, place in Wanted(names=(), kept=wanted.kept).places_in(path, header).items():
+            arrays[name] = np.asarray(archive[header[place]])
     columns = {}
     for name, values in arrays.items():
         if values.shape not in ((len(pixels),), (len(pixels), 1)):
@@ -43,7 +45,10 @@ def read_npz(
         # A float may have lost an id's last digits.
         if values.dtype.kind not in ("iuU" if name == id else "iuUfb"):
             raise InputError(f"In {path}, {name!r} has the type {values.dtype}.", _REMEDY)
-        columns[name] = Column(map(cell_text, values.ravel().tolist()))
+        # As a Python float, a float32 of 0.1 would be copied as 0.10000000149.
+        is_copied_float = name not in names and values.dtype.kind == "f"
+        cells = values.ravel() if is_copied_float else values.ravel().tolist()
+        columns[name] = Column(map(cell_text, cells))
     lines = range(1, len(pixels) + 1)
     return Source(
         path=path, columns=columns, lines=lines, unit="image", header=header, pixels=pixels

@@ -88,6 +88,8 @@ class Fault:
 class Source:
     path: Path | str
     columns: dict[str, Column]
+    kept: dict[str, Column] = field(default_factory=dict)
+    """Columns to copy beside a result. A site file's codes and `missing` do not change them."""
     lines: Sequence[int]
     """Where in the file each row is, for messages."""
     unit: str = "row"
@@ -117,6 +119,7 @@ class Source:
         return replace(
             self,
             columns={name: column.only(rows) for name, column in self.columns.items()},
+            kept={name: column.only(rows) for name, column in self.kept.items()},
             lines=array("I", lines.tobytes()),
             pixels=None if self.pixels is None else _SomePixels(self.pixels, np.flatnonzero(rows)),
             faults={line: self.faults[line] for line in faulty},
