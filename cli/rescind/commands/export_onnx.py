@@ -7,19 +7,14 @@ from typing import Annotated
 import typer
 
 from rescind.commands.options import PluginOption, SignerOption, prepare_output
-from rescind.commands.predict import UnsignedOption
+from rescind.commands.predict import ModelArgument, UnsignedOption
 from rescind.output.terminal import errors_explained, say
 from rescind_core.errors import RescindError
 from rescind_core.private_files import overwrite
 
 
 def export_onnx(
-    model: Annotated[
-        Path,
-        typer.Argument(
-            metavar="MODEL_DIR", help="The model's folder, from `operator download` or `simulate`."
-        ),
-    ],
+    model: ModelArgument,
     out: Annotated[Path, typer.Option(metavar="OUT.onnx", help="The ONNX file to write.")],
     plugin: PluginOption = None,
     signer: SignerOption = None,
@@ -31,13 +26,13 @@ def export_onnx(
     """
     with errors_explained():
         _require_the_extra()
-        from rescind_learning.bundle.files import FILES
+        from rescind_learning.bundle.files import paths_of
         from rescind_learning.bundle.model import Bundle
         from rescind_learning.bundle.onnx_export import to_onnx
 
         bundle = Bundle.load(model, plugin=plugin, signer=signer, allow_unsigned=allow_unsigned)
         exported = to_onnx(bundle)
-        prepare_output(out, [*(model / name for name in FILES), *filter(None, [plugin])])
+        prepare_output(out, [*paths_of(model), *filter(None, [plugin])])
         if out.is_file():
             overwrite(out)  # It may hold an erased model, which truncating leaves on the disk.
         out.write_bytes(exported)

@@ -1,4 +1,4 @@
-"""A downloaded model's signed folder.
+"""A downloaded model's signed folder, or its ZIP file.
 
 `files` writes and verifies it, `model` loads it and predicts, and `onnx_export` converts it.
 """

@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
+from rescind_core.archive import read_zipped_folder
 from rescind_core.errors import InputError, ProtocolError, RescindError
 from rescind_core.schema import Document, Hex32
 from rescind_crypto.hashing import content_digest
@@ -54,6 +55,8 @@ class Contents:
     files: Mapping[str, bytes]
     signer: str | None
     """The fingerprint of the coordinator that signed it."""
+    origin: Path | str
+    """Where the files came from, for messages."""
 
 
 def bundle_files(
@@ -87,22 +90,48 @@ def bundle_files(
     return files | {SIGNATURE: signed.model_dump_json(indent=2).encode()}
 
 
-def read_folder(
-    folder: Path, *, signer: str | None = None, allow_unsigned: bool = False
-) -> Contents:
-    """Read a model's folder, and check every file against the signature.
+def read_model(path: Path, *, signer: str | None = None, allow_unsigned: bool = False) -> Contents:
+    """Read a model's folder or its ZIP file, and check it as `check_files` does."""
+    files: dict[str, bytes] = {}
+    if path.is_file():
+        files = read_zipped_folder(
+            path,
+            what="model",
+            markers=(ENCODING, WEIGHTS),
+            remedy="Name the model's folder, or its ZIP file as it was downloaded.",
+            only=FILES,
+        )
+    else:
+        for name in FILES:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                files[name] = (path / name).read_bytes()
+    return check_files(files, origin=path, signer=signer, allow_unsigned=allow_unsigned)
 
-    If `signer` is given, it must be the signing key's fingerprint. A folder of format 1 has no
-    signature, and anyone can make a changed folder look like one, so it needs `allow_unsigned`.
+
+def paths_of(model: Path) -> list[Path]:
+    """Return every path that `read_model` may read, so that no output overwrites one."""
+    return [model] if model.is_file() else [model / name for name in FILES]
+
+
+def check_files(
+    files: Mapping[str, bytes],
+    *,
+    origin: Path | str,
+    signer: str | None = None,
+    allow_unsigned: bool = False,
+) -> Contents:
+    """Check a model's files against their signature. Names outside `FILES` are left out.
+
+    Messages speak of "the model in `origin`". If `signer` is given, it must be the signing key's
+    fingerprint. A model of format 1 has no signature, and anyone can make a changed model look like
+    one, so it needs `allow_unsigned`.
     """
-    files = {}
-    for name in FILES:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            files[name] = (folder / name).read_bytes()
+    files = {name: files[name] for name in FILES if name in files}
     if absent := [name for name in (ENCODING, WEIGHTS) if name not in files]:
         raise InputError(
-            f"{folder} holds no model: it has no {absent[0]}.",
-            f"Name the folder that has {WEIGHTS} in it: model/, after a simulation.",
+            f"{origin} holds no model: it has no {absent[0]}.",
+            f"Name the folder that has {WEIGHTS} in it, or its ZIP file: model/, after a "
+            "simulation.",
         )
     try:
         encoding = Encoding.model_validate_json(files[ENCODING])
@@ -110,27 +139,27 @@ def read_folder(
             raise ProtocolError("the weights do not match their digest")
         found = _signer(files) if encoding.format > 1 or SIGNATURE in files else None
     except ValidationError:
-        raise damaged(folder, "a file cannot be parsed") from None
+        raise damaged(origin, "a file cannot be parsed") from None
     except ProtocolError as error:
-        raise damaged(folder, str(error)) from None
+        raise damaged(origin, str(error)) from None
     if signer is not None and signer.strip().lower() != found:
         raise RescindError(
-            f"The model in {folder} is signed by {found or 'nobody'}, and not by {signer}.",
+            f"The model in {origin} is signed by {found or 'nobody'}, and not by {signer}.",
             "Do not use it. Get it again with `rescind operator download`, or correct --signer.",
         )
     if found is None and not allow_unsigned:
         raise InputError(
-            f"The model in {folder} is not signed, so nothing shows that it is unchanged.",
+            f"The model in {origin} is not signed, so nothing shows that it is unchanged.",
             "Get it again with `rescind operator download`. If you know it to be an untouched "
             "folder of format 1, pass --allow-unsigned; in Python, allow_unsigned=True.",
         )
-    return Contents(encoding, files, found)
+    return Contents(encoding, files, found, origin)
 
 
-def damaged(folder: Path, how: str) -> InputError:
+def damaged(origin: Path | str, how: str) -> InputError:
     return InputError(
-        f"The model in {folder} is damaged, or comes from a later version of Rescind: {how}.",
-        "Copy the whole folder again, and change no file in it. Or upgrade Rescind.",
+        f"The model in {origin} is damaged, or comes from a later version of Rescind: {how}.",
+        "Copy the whole folder or ZIP file again, and change no file in it. Or upgrade Rescind.",
     )
 
 

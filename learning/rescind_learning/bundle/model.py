@@ -1,8 +1,8 @@
-"""A trained model, loaded from its folder. It needs no federation."""
+"""A trained model, loaded from its folder or ZIP file. It needs no federation."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescind_core.errors import InputError, ProtocolError, RescindError
-from rescind_learning.bundle.files import FROZEN, WEIGHTS, Contents, damaged, read_folder
+from rescind_learning.bundle.files import FROZEN, WEIGHTS, Contents, damaged, read_model
 from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.persons import in_parts
 from rescind_learning.data.sources import read_source
@@ -23,6 +23,7 @@ from rescind_learning.models import plugins
 from rescind_learning.models.layout import ModelFiles
 from rescind_learning.models.numpy_inference import dense_outputs, is_dense
 from rescind_learning.models.outline import outline
+from rescind_learning.spec.cells import fold
 
 if TYPE_CHECKING:
     from rescind_learning.models.network import Network
@@ -33,12 +34,14 @@ _MOST_NAMED = 20
 @dataclass(frozen=True, kw_only=True)
 class Predictions:
     values: list[str] | list[float]
-    """For each row, its likeliest class; for regression, its value."""
+    """For each row, its likeliest class or the one that the threshold picks; or else its value."""
     classes: list[str]
     probabilities: NDArray[np.float64]
     """A column for each class, and so none for regression."""
     notes: Sequence[str]
     """What was tolerated in the rows, but may be a mistake."""
+    kept: Mapping[str, list[str]]
+    """The cells of each column that was to be kept, as text, by the name that it was asked by."""
 
 
 class UnscoredError(RescindError):
@@ -89,25 +92,38 @@ class Bundle:
     @classmethod
     def load(
         cls,
-        folder: Path,
+        path: Path,
         *,
         plugin: Path | None = None,
         signer: str | None = None,
         allow_unsigned: bool = False,
     ) -> Self:
-        contents = read_folder(folder, signer=signer, allow_unsigned=allow_unsigned)
+        """Open a model's folder or its ZIP file, and check its signature."""
+        contents = read_model(path, signer=signer, allow_unsigned=allow_unsigned)
+        return cls.from_contents(contents, plugin=plugin)
+
+    @classmethod
+    def from_contents(cls, contents: Contents, *, plugin: Path | None = None) -> Self:
+        """Make the model from the files that `check_files` has passed."""
         code = plugins.read_code(contents.encoding.model, plugin)
         try:
             return cls(contents, code)
         except ProtocolError as error:
-            raise damaged(folder, str(error)) from None
+            raise damaged(contents.origin, str(error)) from None
 
-    def predict(self, rows: Any) -> Predictions:
+    def predict(
+        self, rows: Any, *, keep: str | Iterable[str] = (), threshold: float | None = None
+    ) -> Predictions:
         """Predict each row of a file's path, a data frame, a list of dicts or an array of images.
+
+        `keep` names columns to return beside the predictions, such as the id. With a `threshold`, a
+        model of two classes predicts the second wherever its probability is at least that.
 
         If the model fails on some rows, raise `UnscoredError`, which holds the other rows' results.
         """
-        source = self._source(rows)
+        if threshold is not None:
+            _require_usable(threshold, list(self.data.label.classes))
+        source = self._source(rows, _distinct([keep] if isinstance(keep, str) else keep))
         encoder = Encoder(source, self.data)
         outputs = np.concatenate([self.outputs(part) for part in in_parts(encoder.rows)])
         notes, classes = encoder.notes, list(self.data.label.classes)
@@ -125,11 +141,13 @@ class Bundle:
                 "middle of its range, which may be far from usual: fill it in, or train again."
             )
         unscored = np.isnan(outputs).any(axis=1)
+        votes = outputs if threshold is None else _decided(outputs, threshold)
         predictions = Predictions(
-            values=self.label.predictions(outputs),
+            values=self.label.predictions(votes),
             classes=classes,
             probabilities=outputs[:, : len(classes)],
             notes=notes,
+            kept={name: column.map(str, object).tolist() for name, column in source.kept.items()},
         )
         if unscored.any():
             raise UnscoredError(source, unscored, predictions)
@@ -158,10 +176,15 @@ class Bundle:
         labels = encoder.labels()
         return labels, self.outputs(encoder.inputs()).argmax(axis=1) == labels
 
-    def _source(self, rows: Any) -> Source:
+    def _source(self, rows: Any, keep: Sequence[str] = ()) -> Source:
         if isinstance(rows, str | os.PathLike):
-            return read_source(Path(rows), self.data)
+            return read_source(Path(rows), self.data, keep=keep)
         if image := self.data.image:
+            if keep:
+                raise InputError(
+                    f"An array of images has no column {keep[0]!r} to keep.",
+                    "Leave out `keep`: the predictions are in the order of the images.",
+                )
             pixels = channels_first("the array", np.asarray(rows), image.shape)
             return Source(
                 path="The array", columns={}, lines=range(1, len(pixels) + 1), pixels=pixels
@@ -169,9 +192,39 @@ class Bundle:
         from rescind_learning.data.sources.arrow import read_objects
 
         try:
-            return read_objects(rows, Wanted(names=self.data.input_columns))
+            source = read_objects(rows, Wanted(names=self.data.input_columns, kept=keep))
         except (TypeError, ValueError, AttributeError) as error:
             raise InputError(
                 f"The rows are not a table: {error}",
                 "Pass a path, a data frame or a list of dictionaries, with one type in a column.",
             ) from None
+        return replace(source, kept={name: source.columns[name] for name in keep})
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """Return each column's name once, as it was first spelt."""
+    first: dict[str, str] = {}
+    for name in names:
+        first.setdefault(fold(name), name)
+    return list(first.values())
+
+
+def _require_usable(threshold: float, classes: Sequence[str]) -> None:
+    if len(classes) != 2:
+        has = f"has {len(classes)} classes" if classes else "predicts a number"
+        raise InputError(
+            f"A threshold needs a model of two classes, and this one {has}.",
+            "Leave out --threshold; in Python, threshold.",
+        )
+    if not 0 <= threshold <= 1:  # NaN fails this too.
+        raise InputError(
+            f"The threshold {threshold} is not a probability.",
+            f"Give a number from 0 to 1. With 0.2, a row is predicted as {classes[1]!r} if that "
+            "has a probability of at least 20%.",
+        )
+
+
+def _decided(probabilities: NDArray[np.float64], threshold: float) -> NDArray[np.float64]:
+    """Return 1 for the class that the threshold picks, and 0 for the other. NaN stays NaN."""
+    second = probabilities[:, 1:] >= threshold
+    return np.where(np.isnan(probabilities), np.nan, np.hstack([~second, second]))

@@ -6,8 +6,11 @@ import onnxruntime
 import pytest
 
 import rescind
+from rescind_core.archive import zipped
 from rescind_core.errors import InputError
 from rescind_crypto.hashing import content_digest
+from rescind_learning.bundle.files import check_files
+from rescind_learning.bundle.model import Bundle, UnscoredError
 from rescind_learning.bundle.onnx_export import to_onnx
 from rescind_learning.training.trial import made_up_inputs
 from tests.support import command
@@ -24,6 +27,10 @@ TOKENS = {"features": {}, "sequence": {"column": "x", "length": 4, "vocabulary":
 def folder(tmp_path):
     weights = np.array([-5, 0, 5, 0, 0, 0], np.float32)
     return write_bundle(tmp_path / "model", table_spec(data=LOW_OR_HIGH), weights)
+
+
+def files_of(folder, prefix=""):
+    return {prefix + file.name: file.read_bytes() for file in folder.iterdir()}
 
 
 def test_it_loads_in_one_call_and_takes_a_file_or_python_objects(folder, tmp_path):
@@ -103,7 +110,8 @@ def test_the_onnx_export_predicts_the_same(tmp_path, data, model, shards):
 
 
 def test_the_command_exports_and_the_export_takes_encoded_rows(folder, tmp_path):
-    assert command.rescind("export-onnx", folder, "--out", tmp_path / "m.onnx").exit_code == 0
+    (archive := tmp_path / "model.zip").write_bytes(zipped(files_of(folder)))
+    assert command.rescind("export-onnx", archive, "--out", tmp_path / "m.onnx").exit_code == 0
     model, rows = rescind.load(folder), {"u": [0.1, -3], "v": [0, 1]}
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     (theirs,) = session.run(["probabilities"], {"inputs": model.encode(rows)})
@@ -136,3 +144,62 @@ def test_changed_weights_cannot_pass_as_an_unsigned_folder_of_format_1(folder, t
     assert rescind.load(folder, allow_unsigned=True).predict(rows).values == ["low"]
     command.rescind("predict", folder, rows, "--out", tmp_path / "out", "--allow-unsigned")
     assert (tmp_path / "out").read_text().splitlines()[1].startswith("low")
+
+
+def test_a_zip_file_is_checked_as_a_folder_is(folder, tmp_path):
+    archive, files = tmp_path / "model.zip", files_of(folder, "mine/model/")
+    archive.write_bytes(zipped(files | {"mine/new.csv": b"u,v"}))
+    assert rescind.load(archive).predict({"u": [1], "v": [0]}).values == ["high"]
+    for content, error in (
+        (zipped(files | {"mine/model/MODEL_CARD.md": b""}), "not as it was signed"),
+        (zipped(files | files_of(folder, "old/")), "more than one model"),
+        (zipped({"new.csv": b"u,v"}), "holds no model"),
+        (zipped(files)[:-30], "cannot be read as a ZIP file"),
+    ):
+        archive.write_bytes(content)
+        with pytest.raises(InputError, match=error):
+            rescind.load(archive)
+
+
+def test_files_in_memory_are_checked_and_make_a_model(folder):
+    files, signer = files_of(folder), SIGNER.public.fingerprint
+    contents = check_files(files | {"unsigned.txt": b""}, origin="the download", signer=signer)
+    assert contents.files == files
+    assert Bundle.from_contents(contents).predict({"u": [1], "v": [0]}).values == ["high"]
+    with pytest.raises(rescind.RescindError, match="model in the download is signed by"):
+        check_files(files, origin="the download", signer="0" * 64)
+    with pytest.raises(InputError, match="not as it was signed"):
+        check_files(files | {"lineage.json": b"[1]"}, origin="the download")
+
+
+def test_a_probability_equal_to_the_threshold_is_positive(folder):
+    model, rows = rescind.load(folder), {"u": [-0.1, 0.1, 0.2], "v": [0, 0, 0]}
+    exact = model.predict(rows).probabilities[1, 1]
+    assert model.predict(rows, threshold=exact).values == ["low", "high", "high"]
+    assert model.predict(rows, threshold=np.nextafter(exact, 1)).values == ["low", "low", "high"]
+    assert model.predict(rows, threshold=0).values == ["high"] * 3
+    assert model.predict(rows, threshold=1).values == ["low"] * 3
+
+
+def test_an_unscored_row_keeps_its_columns_and_gets_no_class_from_a_threshold(folder):
+    model = rescind.load(folder)
+    model.outputs = lambda _: np.array([[0.7, 0.3], [np.nan, np.nan]])
+    with pytest.raises(UnscoredError) as raised:
+        model.predict({"id": ["a", "b"], "u": [0, 0], "v": [0, 0]}, keep="id", threshold=0.2)
+    found = raised.value.predictions
+    assert (found.values, found.kept) == (["high", ""], {"id": ["a", "b"]})
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "error"),
+    [
+        (LOW_OR_HIGH, {"threshold": -0.1}, "not a probability"),
+        (LOW_OR_HIGH, {"threshold": 20}, "not a probability"),
+        ({}, {"threshold": 0.5}, "has 3 classes"),
+        (SIZE, {"threshold": 0.5}, "predicts a number"),
+        (IMAGES, {"keep": ["id"]}, "no column 'id' to keep"),
+    ],
+)
+def test_an_option_that_does_not_fit_is_refused(tmp_path, data, options, error):
+    with pytest.raises(InputError, match=error):
+        rescind.load(write_bundle(tmp_path, table_spec(data=data))).predict([], **options)
