@@ -18,9 +18,9 @@ demo: .venv/installed
 
 install: .venv/installed
 
-# Three workers keep two cores busy, as many tests wait for a timeout.
+# Two workers keep a core busy, as many tests wait for a timeout. See tests/support/machine.py.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal
 
 # As root, or where users may make namespaces. SEED=N gives other faults.
 chaos: .venv/installed-dev

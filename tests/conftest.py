@@ -1,4 +1,6 @@
 import asyncio
+import functools
+import gc
 import inspect
 import os
 from pathlib import Path
@@ -7,14 +9,29 @@ import pytest
 import torch
 from hypothesis import settings
 
+from rescind_crypto.identity import PublicIdentity
+from tests.support import machine
 from tests.support.clock import SettableClock
 from tests.support.postgresql import running_server
 from tests.support.seeding import seed_everything
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each subprocess compiles Rescind again.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)  # Several silos share this process.
+
+
+def pytest_configure(config):
+    gc.set_threshold(50_000)  # As in a simulation: importing makes many objects that stay.
+    machine.use_a_ram_disk()
+    if worker := getattr(config, "workerinput", None):
+        machine.keep_to_one_core(int(worker["workerid"].removeprefix("gw")), worker["workercount"])
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from going through all that was imported, again and again."""
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,6 +50,16 @@ def seeded(request, monkeypatch):
     """`RESCIND_TEST_SEED` gives other draws. The tests of the randomness itself get none."""
     if request.path.parent.name not in ("crypto", "secagg"):
         seed_everything(monkeypatch, os.environ.get("RESCIND_TEST_SEED", "0"))
+
+
+@pytest.fixture(autouse=True)
+def signatures_checked_once(request, monkeypatch):
+    """Let a federation's parties share the work of checking one signature on the same bytes.
+
+    A wrong signature raises, and so is never remembered.
+    """
+    if request.path.is_relative_to(Path(__file__).with_name("federation")):
+        monkeypatch.setattr(PublicIdentity, "verify", functools.cache(PublicIdentity.verify))
 
 
 @pytest.fixture
