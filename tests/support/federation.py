@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
+from unittest import mock
 
 from rescind.simulation import checks, parties
 from rescind.simulation.model_options import DEFAULT_OPTIONS
@@ -158,7 +159,9 @@ class Federation:
         return Bundle.load(folder, plugin=plugin)
 
     async def audit(self):
-        return verify(await self.operator.export_audit())
+        """Verify an export. Its report is assembled but not typeset, as nobody gets to read it."""
+        with mock.patch("rescind_report.pdf.typeset", return_value=b"%PDF"):
+            return verify(await self.operator.export_audit())
 
     async def certificates(self):
         return list((await self.audit()).certificates.values())

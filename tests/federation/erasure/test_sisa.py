@@ -93,7 +93,8 @@ async def test_the_replayed_model_is_the_one_trained_without_the_person(
 
 
 async def test_with_five_shards_a_request_costs_at_most_a_quarter_of_retraining(tmp_path):
-    changes = {"privacy": "none", "training": {"rounds": 4}, "erasure": {"method": "sisa"}}
+    training = {"rounds": 4, "local_steps": 1}
+    changes = {"privacy": "none", "training": training, "erasure": {"method": "sisa"}}
     async with federation_of(
         tmp_path, 100, model=SHARDED["model"], **changes
     ).running() as federation:
