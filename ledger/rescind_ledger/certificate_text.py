@@ -21,7 +21,11 @@ def facts(one: Certificate, *, training_upload: int = 0) -> Iterator[tuple[str, 
     if not any(wording.checked(one.check)):
         yield "check", "nothing was measured"
     yield "requested", f"{one.requested_at:%Y-%m-%d}, by {', '.join(one.signed_requests)}"
-    yield "sealed", f"{one.sealed_at:%Y-%m-%d}"
+    yield "sealed", f"{one.first_sealed_at or one.sealed_at:%Y-%m-%d}"
+    if one.supersedes:
+        yield "model destroyed" if one.retired else "made exact", f"{one.sealed_at:%Y-%m-%d}"
+    if one.exact_by:
+        yield "due to be exact by", f"{one.exact_by:%Y-%m-%d}"
     yield "deadline", f"{one.deadline:%Y-%m-%d}" + ", which was missed" * one.is_late
     yield "confirmed by", ", ".join(one.confirmations) or "nobody"
     if one.pending:
@@ -42,10 +46,14 @@ def caveats(one: Certificate) -> Iterator[str]:
     """Yield the caveats of this particular erasure. A person's receipt shows them too."""
     if one.trained_start:
         yield wording.trained_start(one.trained_start)
-    if one.scope == "class" and one.repair:
+    if one.carried_over:
+        yield f"All that the refresh took from before it: {'; '.join(one.carried_over)}."
+    if one.scope == "class" and one.repair and not one.supersedes:
         yield f"The check after unlearning: {wording.verdict(one.check)}"
     if one.is_late:
         yield f"The erasure was late: it was due by {one.deadline:%d %B %Y}."
+    elif one.guarantee == "exact" and one.sealed_at > one.deadline:
+        yield f"It became exact only after its deadline of {one.deadline:%d %B %Y}."
 
 
 def _repair_facts(

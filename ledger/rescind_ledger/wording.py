@@ -77,6 +77,10 @@ def trained_start(job: str) -> str:
 
 def method_of(certificate: Certificate) -> str:
     repair = certificate.repair
+    if certificate.retired:
+        return "the job's retirement, which destroyed the model"
+    if certificate.refresh:
+        return f"refresh {certificate.refresh}, which trained the model again from the start"
     if repair is None:
         return (
             "no repair (unlearning step): its budget was spent, too few silos could take part, or "

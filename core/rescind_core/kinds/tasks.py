@@ -73,6 +73,7 @@ TASKS: Mapping[Purpose, TaskFacts] = {
         for_erasure=False,
         trains=True,
         weights="dropped",
+        losses=frozenset({Loss.RETAIN, Loss.RETRAIN}),
     ),
     Purpose.EVALUATION: TaskFacts(
         release="Counts of right and wrong answers",
@@ -81,7 +82,7 @@ TASKS: Mapping[Purpose, TaskFacts] = {
         budget_line="evaluation",
         for_erasure=False,
         trains=False,
-        weights="kept",
+        weights="dropped",
     ),
     Purpose.RANKING: TaskFacts(
         release="For an erasure: a ranking of the layers",

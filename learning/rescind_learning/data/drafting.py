@@ -1,4 +1,4 @@
-"""Drafting a job's `data` section from one site's file.
+"""Drafting a job's `data` section from one site's file, and its `refresh` section.
 
 The draft comes from private data, so it must be reviewed before other parties see it.
 """
@@ -23,6 +23,11 @@ from rescind_learning.spec.cells import Vocabulary, fold, number, trim
 WARNING = (
     "These ranges and categories were read from private data, and so are not public. Every party "
     "reads the job, and ε does not cover it. Replace them with what is known beforehand."
+)
+_REFRESH = (
+    "# Train again each month, which makes every erasure exact. A person's data is in at most",
+    "# `times` trainings. `rescind plan` shows how many your numbers of persons can bear.",
+    "refresh: {times: 12, every_days: 30}",
 )
 _MARKERS = ("?", "-", ".", "NA", "N/A", "#N/A", "NaN", "NULL")
 _LOOKS_LIKE_AN_ID = re.compile(r"(^|[\W_])(id|nbr|nr|no|number|mrn)$", re.IGNORECASE)
@@ -64,7 +69,7 @@ def draft(extract: Extract, *, label: str | None, person: str | None) -> str:
         lines.append(f"  image: {{shape: {list(image)}}}")
     else:
         lines += ["  features:", *(f"    {_feature(n, columns[n], missing)}" for n in others)]
-    return "\n".join(lines)
+    return "\n".join([*lines, *_REFRESH])
 
 
 def read_all(extract: Extract, names: Sequence[str]) -> Source:

@@ -28,12 +28,20 @@ def disclosures(job: Job) -> Iterator[Disclosure]:
             continue
         most = sum(one.times or 0 for *_, one in all_allowances({purpose: allowance}))
         times = {0: "", 1: ", once"}.get(most, f", at most {most} times")
+        if job.spec.refresh and times:
+            times += " for each intake" if purpose is Purpose.SIZE else " in each training"
         if purpose is Purpose.SIZE:
             yield Disclosure(what + times, _noise(allowance), "Every party")
         else:
             silos = job.sample_threshold if purpose is Purpose.TRAINING else job.quorum(purpose)
             reader = f"{scheme.readers}, in a sum over at least {silos} silos"
             yield Disclosure(what + times, f"{_noise(allowance)}; {hidden}", reader)
+    if job.spec.refresh:
+        yield Disclosure(
+            "Whether a new extract has been delivered since the last training",
+            "It follows from the file's date, and not from its rows",
+            "The coordinator",
+        )
     if job.keeps_totals:
         yield Disclosure(
             TASKS[Purpose.SUBTRACTION].release,

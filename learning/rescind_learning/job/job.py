@@ -1,7 +1,7 @@
 """A job as silos approve it: spec, roster, threshold and plan, under one digest."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, Protocol, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -50,6 +50,17 @@ class NamedClass(Protocol):
 
     @property
     def column(self) -> str: ...
+
+
+class NewRoster(Protocol):
+    """What a job needs to know of an amendment."""
+
+    @property
+    def roster(self) -> Mapping[str, str]: ...
+    @property
+    def departed(self) -> tuple[str, ...]: ...
+    @property
+    def threshold(self) -> int: ...
 
 
 class StepSize(Document):
@@ -105,6 +116,10 @@ class Job(Document):
     """Seeds the initial weights, and nothing else. The earliest jobs have none."""
     start: Hex32 | None = None
     """The digest of the initial weights, if they come as a file and not from the seed."""
+    replaces: Hex32 | None = None
+    """The job that this one succeeds, and retires once it is in service."""
+    gone: tuple[str, ...] = Field(default=(), max_length=0, exclude=True)
+    """The silos that had departed before the latest amendment. Only `amended` sets it."""
 
     @field_validator("spec")
     @classmethod
@@ -132,6 +147,8 @@ class Job(Document):
             noise_multiplier=size.mechanism.noise_multiplier
         ):
             raise ValueError("the plan lacks a plain count of the dataset's size")
+        if self.spec.refresh and not self.has_intakes:
+            raise ValueError("a job with refreshes keeps its budget by intake")
         if self.spec.model.has_initial_weights_file != bool(self.start):
             raise ValueError("the job's initial weights do not fit its kind of model")
         return self
@@ -146,9 +163,18 @@ class Job(Document):
                 raise ValueError("the plan's noise is not the spec's")
         if (self.spec.noise == "central") != bool(plan.unnoised_steps and plan.update_norm):
             raise ValueError("the plan's noise is not the spec's")
-        if colluders > threshold.tolerated_colluders(self.sample_size, self.sample_threshold):
-            raise ValueError("the threshold is too low for the colluders")
+        self._require_few_colluders()
         return self
+
+    def _require_few_colluders(self) -> None:
+        tolerated = threshold.tolerated_colluders(self.sample_size, self.sample_threshold)
+        if self.spec.colluders > tolerated:
+            raise ValueError("the threshold is too low for the colluders")
+
+    @property
+    def has_intakes(self) -> bool:
+        """Whether its budget is kept by intake, as that of a job of format 1 or 2 is not."""
+        return self.format >= 3
 
     @property
     def identities(self) -> dict[str, PublicIdentity]:
@@ -190,6 +216,33 @@ class Job(Document):
     def terms(self, task: bytes, purpose: Purpose, length: int) -> Terms:
         quorum = self.quorum(purpose)
         return Terms(task=task, roster=self.identities, threshold=quorum, length=length)
+
+    def amended(self, amendment: NewRoster | None) -> "Job":
+        """Return the job with an amendment's roster and threshold. Departed silos stay listed."""
+        if amendment is None:
+            return self
+        usual = threshold.default_threshold(len(amendment.roster) - len(amendment.departed))
+        chosen = self.spec.threshold or amendment.threshold != usual
+        spec = self.spec.model_copy(update={"threshold": amendment.threshold if chosen else None})
+        return self.model_copy(
+            update={
+                "spec": spec,
+                "roster": dict(amendment.roster),
+                "threshold": amendment.threshold,
+                "gone": amendment.departed,
+            }
+        )
+
+    def require_fit(self, amendment: NewRoster) -> None:
+        """Raise `ValueError` unless the amended job keeps the roster's keys, and is still safe."""
+        if not self.spec.refresh or not self.roster.items() <= amendment.roster.items():
+            raise ValueError("an amendment only adds silos, and only to a job with refreshes")
+        if len(set(amendment.roster.values())) != len(amendment.roster):
+            raise ValueError("one identity stands twice in the roster")
+        members = self.amended(amendment).without(amendment.departed)
+        if not threshold.is_safe(len(members.roster), amendment.threshold):
+            raise ValueError("the threshold is unsafe for the roster")
+        members._require_few_colluders()
 
     def without(self, departed: Collection[str]) -> "Job":
         """Return the job without departed silos, and with a threshold for the smaller roster.

@@ -28,11 +28,28 @@ def consequences(
         effects.append("only one class will be left, so THE MODEL WILL ALWAYS PREDICT THAT CLASS")
     if job.plan.bound and restricts:
         effects.append(_effect_of_restriction(job, left, scope))
+    elif job.spec.refresh and job.plan.bound:
+        effects += _effects_with_refreshes(job, left, scope, method)
     elif job.plan.bound and scope != "person":
         effects.append(_effect_of_erasure(job, left, scope))
     elif job.plan.bound and method == "retrain" and Purpose.RETRAINING not in job.plan.allowances:
         effects.append(_effect_of_unplanned_retraining(job, left))
     yield from (f"In the job {job.spec.name!r}, {effect}." for effect in effects)
+
+
+def _effects_with_refreshes(
+    job: Job, left: TimesLeft, scope: Scope, method: Method | None
+) -> Iterator[str]:
+    chosen = methods.choose(job.spec, scope, method)
+    spent = scope != "person" and chosen != "subtract" and not left(Purpose.REPAIR, secondary=False)
+    if chosen == "retrain" or spent:
+        lost = ". If too few persons have one left, THE MODEL MAY BE DESTROYED" * (
+            scope != "person"
+        )
+        yield (
+            f"it starts a refresh at once, which is one of the {job.spec.trainings} trainings that "
+            f"each person may be in{lost}"
+        )
 
 
 def _effect_of_unplanned_retraining(job: Job, left: TimesLeft) -> str:

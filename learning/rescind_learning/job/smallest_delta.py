@@ -8,7 +8,7 @@ from rescind_crypto.randomness import least_delta
 from rescind_learning.job.job import Plan
 
 
-def require_delta_within_reach(plan: Plan, weights: int) -> None:
+def require_delta_within_reach(plan: Plan, weights: int, trainings: int | None = None) -> None:
     """Refuse a δ too small for the noise sampler's precision, given all that the plan draws.
 
     `weights` is the number of trained weights in one shard. Each step draws one value for each.
@@ -16,6 +16,7 @@ def require_delta_within_reach(plan: Plan, weights: int) -> None:
     if plan.bound is None:
         return
     steps = sum((a.times or 0) * a.mechanism.steps for *_, a in all_allowances(plan.allowances))
+    steps *= trainings or 1
     if plan.bound.delta < (least := least_delta(steps * weights)):
         raise InputError(
             f"The noise cannot honour δ = {plan.bound.delta:g}: the job draws {steps * weights:,} "

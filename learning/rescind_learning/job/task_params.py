@@ -43,6 +43,8 @@ class TaskParams:
     round: int = 0
     secondary: bool = False
     """Whether it draws on the allowance for persons and restrictions."""
+    least_noise: float = 0
+    """For a size, which other jobs use too: the noise that the strictest of them needs."""
 
     @property
     def is_update(self) -> bool:
@@ -53,10 +55,10 @@ class TaskParams:
         """Whether it trains or retrains a shard's model, as opposed to an unlearning step."""
         return self.is_update and (TASKS[self.purpose].trains or self.loss is Loss.RETRAIN)
 
-    def opened_slice(self, *, for_requests: bool) -> int | None:
+    def opened_slice(self, *, in_a_run: bool) -> int | None:
         """Return the slice that this round begins, if its charge must record the weights."""
         sharding = self.job.sharding
-        recorded = self.trains_a_shard and (self.job.spec.erasure.sharded or for_requests)
+        recorded = self.trains_a_shard and (self.job.spec.erasure.sharded or in_a_run)
         if recorded and sharding.opens_a_slice(self.round):
             return sharding.slice_at(self.round)
         return None
@@ -74,6 +76,8 @@ class TaskParams:
     def mechanism(self) -> Mechanism:
         allowance, sharding = self.job.plan.allowances[self.purpose], self.job.sharding
         approved = ((self.secondary and allowance.secondary) or allowance).mechanism
+        if self.least_noise > approved.noise_multiplier:
+            return approved.model_copy(update={"noise_multiplier": self.least_noise})
         if not (self.job.spec.erasure.sharded and self.trains_a_shard):
             return approved
         if not (self.shard < sharding.shards and self.round < sharding.rounds):

@@ -22,6 +22,9 @@ Strategy = Literal["fedavg", "fedprox", "scaffold", "fedavgm", "fedadam", "fedyo
 _SERVER_OPTIMISERS = ("fedavgm", "fedadam", "fedyogi")
 
 
+_USUAL_TRAININGS, UNLIMITED_TRAININGS = 12, 10**9
+
+
 class Training(Document):
     """The `training` section. The planner chooses a value for each key that is left out."""
 
@@ -156,7 +159,8 @@ class Erasure(Document):
     """The share of the training persons' budget that is kept back for unlearning. Default: 0.25."""
     runs: Count | None = None
     """How many unlearning runs the reserve pays for: this many for classes and silos, and as many
-    again for persons and restrictions. Requests that wait together can share one run.
+    again for persons and restrictions. Requests that wait together can share one run. With
+    refreshes, each training has a reserve of its own.
     Default: 3; 1 with `retrain` or shards.
     """
     rounds: Count | None = None
@@ -211,6 +215,20 @@ class Erasure(Document):
         return self
 
 
+class Refresh(Document):
+    """The `refresh` section. A refresh trains the model again from the start."""
+
+    times: int | None = Field(default=None, ge=1, le=1000)
+    """The most trainings that one person's data may be in, the first included. The job's ε covers
+    them all, so each has about √`times` times the noise of a single training.
+    Default: 12; no limit with `privacy: none`.
+    """
+    every_days: float = Field(default=30, ge=1, le=3650)
+    """The days from one refresh to the next. One comes earlier if an erasure would otherwise not
+    be exact within its month, and is skipped if no request, extract or member is new.
+    """
+
+
 class Party(Document):
     name: Text | None = None
     """The name of the organisation."""
@@ -262,6 +280,10 @@ class Spec(Document):
     """
     erasure: Erasure = Erasure()
     """How the job prepares for unlearning."""
+    refresh: Refresh | None = None
+    """Train the model again on a schedule, with the new extracts and members, and so make every
+    erasure exact. `refresh: {}` takes the defaults.
+    """
     statistics: Statistics | None = None
     """Release noised counts, means and histograms before training. `statistics: {}` takes the
     defaults.
@@ -289,6 +311,13 @@ class Spec(Document):
     def paid_rounds(self) -> int:
         """The rounds that a private job's ε pays for, spare ones included."""
         return self.rounds + (self.training.spare_rounds or 0)
+
+    @property
+    def trainings(self) -> int | None:
+        """With refreshes: the most trainings that a person's data may be in."""
+        if self.refresh is None:
+            return None
+        return self.refresh.times or (_USUAL_TRAININGS if self.privacy else UNLIMITED_TRAININGS)
 
     @property
     def sample_weights(self) -> list[float]:
@@ -368,6 +397,16 @@ class Spec(Document):
             raise ValueError(
                 "with distributed noise a round is one step; remove training.local_steps and "
                 "training.strategy: fedprox, and raise training.rounds for more steps"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _refreshes_fit_the_job(self) -> Self:
+        if self.refresh and not self.trains:
+            raise ValueError("a job for statistics alone has no model to refresh; remove refresh")
+        if self.refresh and self.training.spare_rounds:
+            raise ValueError(
+                "a job with refreshes is not trained further; remove training.spare_rounds"
             )
         return self
 

@@ -34,6 +34,10 @@ class Checkpoints:
         data = path.read_bytes()
         return data if content_digest(data) == digest else None
 
+    def held(self) -> tuple[str, ...]:
+        """Return the digests of the stored weights."""
+        return tuple(path.stem for path in self._files() if path.suffix == ".safetensors")
+
     def keep_only(self, digests: Collection[str | None]) -> list[str]:
         """Shred every other file, half-written ones too, and return the shredded digests."""
         kept = {f"{digest}.safetensors" for digest in digests}

@@ -1,6 +1,7 @@
 """Privacy accounting: what each dataset and job has spent, by a silo's ledger.
 
 - `sampled_gaussian`, `rdp`: the Rényi divergence of one step, and its composition into ε.
+- `intakes`, `debts`: which persons each training reads, and what each intake owes.
 - `state`: applies the entries in order, and decides whether a release fits the budgets.
 - `journal`: keeps the ledger on disk.
 - `budget`: the figures that users see.

@@ -1,21 +1,35 @@
 """A summary of a dataset's privacy budget, for display."""
 
 import math
-from collections import Counter
 from datetime import datetime
 
 from rescind_core.kinds.noise import StoredNoiseMode
 from rescind_core.schema import Document
-from rescind_crypto.mechanism import Bound, Mechanism
+from rescind_crypto.mechanism import Bound
 from rescind_ledger.accounting import rdp
+from rescind_ledger.accounting.debts import Debts
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import Unit
 
 _POINTS = 60
 
 
+class IntakeBudget(Document):
+    """What the persons of one intake have spent. The figures are as in `Budget`."""
+
+    intake: int
+    size: int
+    """Its noised size, which is near zero if nobody was new."""
+    epsilon: float
+    spent: float
+    reserved: float
+
+
 class Budget(Document):
-    """A dataset's budget and its use. With no `cap` it is unbounded, and the figures are zero."""
+    """A dataset's budget, and its use by the intake that has used most.
+
+    With no `cap` it is unbounded, and the figures are zero.
+    """
 
     dataset: str
     unit: Unit
@@ -31,6 +45,9 @@ class Budget(Document):
     """The fraction, measured likewise, that approved jobs may still spend."""
     trusts: tuple[StoredNoiseMode, ...] = ()
     """The parties that any charge relied on to add noise."""
+    intakes: tuple[IntakeBudget, ...] = ()
+    intakes_lost: bool = False
+    """Whether the silo has lost track of who was in which intake, so that all owe the most."""
 
     @property
     def left(self) -> float:
@@ -38,33 +55,49 @@ class Budget(Document):
 
 
 def budget_of(ledger: LedgerState, dataset: str) -> Budget:
-    registered, charges = ledger.datasets[dataset], ledger.spent(dataset)
-    trusts = tuple(sorted({mechanism.trusts for mechanism in charges} - {"nobody"}))
-    cap = registered.cap
-    if cap is None or not 0 <= rdp.cost(charges, cap.order) < math.inf:
+    registered, spent = ledger.datasets[dataset], ledger.spent(dataset)
+    used = {mechanism.trusts for _, mechanism, _ in ledger.history[dataset] if mechanism}
+    trusts, cap = tuple(sorted(used - {"nobody"})), registered.cap
+    if cap is None or not 0 <= spent.cost(cap.order) < math.inf:
         return Budget(dataset=dataset, unit=registered.unit, cap=None, trusts=trusts)
+    promised, whole = ledger.promised(dataset), rdp.capacity(cap)
 
-    def share(charges: rdp.Charges) -> float:
-        whole = rdp.capacity(cap)
-        return min(1.0, rdp.cost(charges, cap.order) / whole) if whole > 0 else 1.0
+    def shares(spent: float, promised: float) -> dict[str, float]:
+        used, held = (min(1.0, cost / whole) if whole > 0 else 1.0 for cost in (spent, promised))
+        return {"spent": used, "reserved": max(0.0, held - used)}
 
+    intakes = (
+        IntakeBudget(
+            intake=number,
+            size=size.size or 0,
+            epsilon=rdp.running_epsilon(spent.of(number), cap.delta),
+            **shares(*(rdp.cost(debts.of(number), cap.order) for debts in (spent, promised))),
+        )
+        for number, size in enumerate(ledger.intakes.sizes[dataset])
+    )
     return Budget(
         dataset=dataset,
         unit=registered.unit,
         cap=cap,
-        epsilon=rdp.running_epsilon(charges, cap.delta),
-        spent=share(charges),
-        reserved=max(0.0, share(ledger.promised(dataset)) - share(charges)),
+        epsilon=spent.epsilon(cap.delta),
+        **shares(spent.cost(cap.order), promised.cost(cap.order)),
         trusts=trusts,
+        intakes=tuple(intakes),
+        intakes_lost=ledger.intakes.losses[dataset] > 0,
     )
 
 
 def spending_curve(ledger: LedgerState, dataset: str) -> list[tuple[int, datetime, float]]:
     """Return (charge's number, time, ε so far) for evenly spread charges, the last included."""
     history, cap = ledger.history[dataset], budget_of(ledger, dataset).cap
-    stride, so_far, curve = math.ceil(len(history) / _POINTS), Counter[Mechanism](), []
-    for number, (time, mechanism) in enumerate(history, start=1):
-        so_far[mechanism] += 1
-        if cap and (number % stride == 0 or number == len(history)):
-            curve.append((number, time, rdp.running_epsilon(so_far, cap.delta)))
+    charges = sum(mechanism is not None for _, mechanism, _ in history)
+    stride, so_far, number, curve = math.ceil(charges / _POINTS), Debts(), 0, []
+    for time, mechanism, intakes in history:
+        if mechanism is None:
+            so_far.pool()
+            continue
+        so_far.add(mechanism, intakes)
+        number += 1
+        if cap and (number % stride == 0 or number == charges):
+            curve.append((number, time, so_far.epsilon(cap.delta)))
     return curve

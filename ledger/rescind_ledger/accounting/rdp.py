@@ -4,6 +4,9 @@ import functools
 import math
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+from numpy.typing import NDArray
+
 from rescind_core.errors import InputError
 from rescind_crypto.mechanism import Bound, Mechanism
 from rescind_ledger.accounting import sampled_gaussian
@@ -40,11 +43,14 @@ def running_epsilon(charges: Charges, delta: float) -> float:
 
     It is for information. The guarantee is the one at a budget's own order, fixed beforehand.
     """
-    at_best_order = (
-        min(_composed(part, order) + _conversion(order, delta) for order in ORDERS)
+    costs = (
+        sum(
+            times * m.steps * _step_costs(m.sample_rate, m.noise_multiplier)
+            for m, times in part.items()
+        )
         for part in _by_position(charges)
     )
-    return max([0.0, *at_best_order])
+    return max([0.0, *(float(np.min(cost + _conversions(delta))) for cost in costs)])
 
 
 def bound_for(*, epsilon: float, delta: float) -> Bound:
@@ -95,6 +101,16 @@ def _step_cost(sample_rate: float, noise_multiplier: float, order: float) -> flo
     """Return one step's divergence: positive and never NaN, so it cannot hide other steps."""
     divergence = sampled_gaussian.divergence(sample_rate, noise_multiplier, order)
     return math.inf if math.isnan(divergence) else max(divergence, _LEAST_COST)
+
+
+@functools.lru_cache(maxsize=1024)
+def _step_costs(sample_rate: float, noise_multiplier: float) -> NDArray[np.float64]:
+    return np.array([_step_cost(sample_rate, noise_multiplier, order) for order in ORDERS])
+
+
+@functools.lru_cache(maxsize=16)
+def _conversions(delta: float) -> NDArray[np.float64]:
+    return np.array([_conversion(order, delta) for order in ORDERS])
 
 
 def _conversion(order: float, delta: float) -> float:

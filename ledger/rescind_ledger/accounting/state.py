@@ -6,21 +6,29 @@ leaves and in an audit.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import datetime
+from typing import get_args
 
 from rescind_core.kinds.tasks import TASKS, Purpose
-from rescind_crypto.mechanism import Mechanism, all_allowances
+from rescind_crypto.mechanism import Allowance, Mechanism, all_allowances
 from rescind_ledger.accounting import rdp
-from rescind_ledger.accounting.rdp import Charges
-from rescind_ledger.entries.binding import binds
+from rescind_ledger.accounting.debts import Debts
+from rescind_ledger.accounting.intakes import IntakeHistory
+from rescind_ledger.entries.amendment import Amendment
+from rescind_ledger.entries.binding import binds, ends_binding, starts_binding
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.silo import (
+    Amended,
+    AmendmentApproved,
     Approved,
     Closed,
     Departed,
+    Ending,
     ErasedClass,
+    Intakes,
+    IntakesLost,
     Lifted,
     Pinned,
     Policy,
@@ -31,10 +39,12 @@ from rescind_ledger.entries.silo import (
     RunningTotal,
     Sealed,
     Spend,
+    TrainingBegun,
     departure_id,
 )
 
 Interval = tuple[float, float]
+_Uses = defaultdict[tuple[Purpose, bool], Counter[Interval]]
 
 
 class LedgerState:
@@ -50,8 +60,16 @@ class LedgerState:
         self.restrictions: dict[str, Restriction] = {}
         self.filings: dict[str, Record] = {}
         """By id: the entry of each of `requests`."""
-        self._approved_at: dict[str, Record] = {}
-        """By job: the entry of its first approval."""
+        self._bound_from: dict[str, Record] = {}
+        self._bound_until: dict[str, Record] = {}
+        """Both by job: the entries between which requests apply to it."""
+        self.approved_amendments: dict[str, Amendment] = {}
+        """By digest."""
+        self.amendments: dict[str, Amendment] = {}
+        """By job: the amendment that is in force."""
+        self.intakes = IntakeHistory()
+        self.runs_begun: dict[tuple[str, str], int] = {}
+        """By job and a run's seed: the line at which this silo first took part in the run."""
         self.lifted: set[str] = set()
         self.statements: list[Record] = []
         """The records of all approvals, requests and lifts, in order."""
@@ -62,7 +80,7 @@ class LedgerState:
         self.running_totals: dict[tuple[str, str], str] = {}
         """By job and request: the digest of the rounds for which a running total was released."""
         self.sizes: dict[str, tuple[Spend, Record]] = {}
-        """By dataset: the charge that released its noised size."""
+        """By dataset: the noised size of the whole, which jobs of formats 1 and 2 rest on."""
         self.tasks: set[str] = set()
         """The digests of the tasks that were answered with a release."""
         self.seals: defaultdict[str, list[tuple[Sealed, Record]]] = defaultdict(list)
@@ -71,17 +89,23 @@ class LedgerState:
         """By job and request: the `seal` entry that covers it."""
         self.last_trained: dict[tuple[str, float], float] = {}
         """By job and a cohort's start: that cohort's end in the latest round of training."""
-        self.history: defaultdict[str, list[tuple[datetime, Mechanism]]] = defaultdict(list)
-        """By dataset: each charge."""
+        self._of_a_refresh: dict[str, list[Spend]] = {}
+        """By job: the latest refresh's rounds. They count for the two above once it is sealed."""
+        self.history: defaultdict[str, list[tuple[datetime, Mechanism | None, range | None]]] = (
+            defaultdict(list)
+        )
+        """By dataset: each charge with its intakes. One without a mechanism pools the debts."""
         self.widest_caps: dict[str, float] = {}
         """By dataset: the highest ε that its budget had at the time of any charge."""
         self._within_bound: dict[str, bool] = {}
-        self._uses: defaultdict[tuple[str, Purpose, bool], Counter[Interval]] = defaultdict(Counter)
-        self._by_dataset: defaultdict[str, Counter[Mechanism]] = defaultdict(Counter)
+        self._uses: defaultdict[str, _Uses] = defaultdict(lambda: defaultdict(Counter))
+        """By job: how often its latest training has used each allowance, on each cohort."""
+        self._debts: defaultdict[str, Debts] = defaultdict(Debts)
 
     def add(self, record: Record) -> None:
         """Apply the next entry. It is not checked here: see `verify.replay`."""
         self.heads.append(record.head)
+        self.intakes.add(record)
         match entry := record.entry:
             case Policy():
                 self.policy = entry
@@ -91,11 +115,22 @@ class LedgerState:
                 self.datasets[entry.dataset] = entry
             case Approved():
                 self.approvals[entry.job_digest] = entry
-                self._approved_at.setdefault(entry.job_digest, record)
                 self.statements.append(record)
                 self._within_bound.clear()
+            case AmendmentApproved():
+                self.approved_amendments[entry.amendment.digest] = entry.amendment
+            case Amended() if amendment := self.approved_amendments.get(entry.amendment):
+                self.amendments[entry.job_digest] = amendment
+                self.departed[entry.job_digest].update(amendment.departed)
+            case TrainingBegun():
+                self.runs_begun.setdefault((entry.job_digest, entry.seed), record.head.seq)
+                self._uses.pop(entry.job_digest, None)
+                self._of_a_refresh[entry.job_digest] = []
+            case IntakesLost():
+                self._debts[entry.dataset].pool()
+                self.history[entry.dataset].append((record.time, None, None))
             case Closed():
-                if not self.is_cancelled(entry.job_digest):
+                if not self.has_ended(entry.job_digest):
                     self.closed[entry.job_digest] = entry
             case Requested():
                 self.requests[entry.request], self.filings[entry.request] = entry, record
@@ -116,23 +151,47 @@ class LedgerState:
             case Sealed():
                 self.seals[entry.job_digest].append((entry, record))
                 self.sealed[entry.job_digest] |= dict.fromkeys(entry.requests, (entry, record))
+                self._seal_a_refresh(entry)
             case Spend():
-                self.tasks.add(entry.task)
-                self._uses[entry.job_digest, entry.purpose, entry.secondary][entry.cohort] += 1
-                if TASKS[entry.purpose].trains:
-                    self.last_trained[entry.job_digest, entry.cohort[0]] = entry.cohort[1]
-                if opening := entry.opening:
-                    self.slice_checkpoints[entry.job_digest, opening.shard, opening.slice] = (
-                        opening.weights
-                    )
-                self._by_dataset[entry.dataset][entry.mechanism] += 1
-                self.history[entry.dataset].append((record.time, entry.mechanism))
-                if (registered := self.datasets.get(entry.dataset)) and registered.cap:
-                    widest = max(registered.cap.epsilon, self.widest_caps.get(entry.dataset, 0))
-                    self.widest_caps[entry.dataset] = widest
-                if entry.purpose is Purpose.SIZE:
-                    self.sizes[entry.dataset] = (entry, record)
-                    self._within_bound.clear()
+                self._charge(entry, record)
+        if starts_binding(entry) or ends_binding(entry):
+            limits = self._bound_until if ends_binding(entry) else self._bound_from
+            limits.setdefault(getattr(entry, "job_digest", ""), record)
+
+    def _charge(self, charge: Spend, record: Record) -> None:
+        job, dataset, intakes = charge.job_digest, charge.dataset, None
+        if charge.intakes:
+            intakes = self.intakes.closed(dataset, charge.intakes)
+        self.tasks.add(charge.task)
+        self._uses[job][charge.purpose, charge.secondary][charge.cohort] += 1
+        if charge.run:
+            self.runs_begun.setdefault((job, charge.run.seed), record.head.seq)
+        if charge.is_for_a_refresh:
+            self._of_a_refresh.setdefault(job, []).append(charge)
+        else:
+            self._note_progress(charge)
+        self._debts[dataset].add(charge.mechanism, intakes)
+        self.history[dataset].append((record.time, charge.mechanism, intakes))
+        if (registered := self.datasets.get(dataset)) and registered.cap:
+            self.widest_caps[dataset] = max(
+                registered.cap.epsilon, self.widest_caps.get(dataset, 0)
+            )
+        if charge.purpose is Purpose.SIZE:
+            self._within_bound.clear()
+            if charge.intakes is None:
+                self.sizes[dataset] = (charge, record)
+
+    def _note_progress(self, charge: Spend) -> None:
+        if TASKS[charge.purpose].trains:
+            self.last_trained[charge.job_digest, charge.cohort[0]] = charge.cohort[1]
+        if at := charge.opening:
+            self.slice_checkpoints[charge.job_digest, at.shard, at.slice] = at.weights
+
+    def _seal_a_refresh(self, seal: Sealed) -> None:
+        training = self.intakes.latest(seal.job_digest)
+        if training and training.seed == seal.run:
+            for charge in self._of_a_refresh.pop(seal.job_digest, []):
+                self._note_progress(charge)
 
     def holds(self, head: Head) -> bool:
         return head.seq <= len(self.heads) and self.heads[head.seq - 1] == head
@@ -148,37 +207,116 @@ class LedgerState:
 
     def requests_binding(self, job_digest: str) -> set[str]:
         """Return the ids of the erasures and restrictions that apply to an approved job."""
-        entries = (r.entry for r in self.statements if binds(r, self._approved_at[job_digest]))
+        entries = (r.entry for r in self.statements if self._binds(r, job_digest))
         return {entry.request for entry in entries if isinstance(entry, Request)}
 
     def jobs_bound_by(self, request: str) -> list[Approved]:
         """Return the approvals of the jobs that an erasure request applies to."""
         filed = self.filings[request]
-        return [self.approvals[job] for job, at in self._approved_at.items() if binds(filed, at)]
+        return [one for job, one in self.approvals.items() if self._binds(filed, job)]
+
+    def _binds(self, request: Record, job: str) -> bool:
+        start = self._bound_from.get(job)
+        return start is not None and binds(request, start, self._bound_until.get(job))
 
     def has_erased(self, dataset: str, silo: str) -> bool:
         return departure_id(dataset, silo) in self.requests
 
-    def is_cancelled(self, job_digest: str) -> bool:
-        return job_digest in self.closed and self.closed[job_digest].reason == "cancelled"
+    def has_ended(self, job_digest: str) -> bool:
+        """Return whether a job was cancelled or retired."""
+        return job_digest in self.closed and self.closed[job_digest].reason in get_args(Ending)
 
     def has_model(self, job_digest: str) -> bool:
-        """Return whether a job's model still exists here: not cancelled, and not destroyed."""
+        """Return whether a job's model still exists here: it has not ended, nor been destroyed."""
         destroyed = any(seal.model is None for seal, _ in self.seals[job_digest])
-        return not destroyed and not self.is_cancelled(job_digest)
+        return not destroyed and not self.has_ended(job_digest)
 
     def serves(self, job_digest: str, purpose: Purpose) -> bool:
         """Return whether the silo still answers a job's tasks of this kind."""
         closed = self.closed.get(job_digest)
         return not closed or (closed.reason == "withdrawn" and TASKS[purpose].for_erasure)
 
-    def promised(self, dataset: str, *further: Approved) -> Charges:
-        """Return what a dataset has spent, plus all that approved and `further` jobs may spend."""
-        approvals = [one for one in self.approvals.values() if one.dataset == dataset]
-        return self._committed([*approvals, *further], self.serves)
+    def spent(self, dataset: str) -> Debts:
+        return self._debts[dataset].copy()
 
-    def spent(self, dataset: str) -> Charges:
-        return Counter(self._by_dataset[dataset])
+    def promised(self, dataset: str, *further: Approved) -> Debts:
+        """Return what a dataset has spent, plus all that approved and `further` jobs may spend."""
+        debts, newest = self.spent(dataset), len(self.intakes.sizes[dataset])
+        own = [one for one in self.approvals.values() if one.dataset == dataset]
+        sizes: defaultdict[bool, list[Mechanism]] = defaultdict(list)
+        for approval in (*own, *further):
+            for purpose, secondary, allowance in all_allowances(approval.allowances):
+                if not self.serves(approval.job_digest, purpose):
+                    continue
+                if purpose is not Purpose.SIZE:
+                    self._reserve(debts, approval, purpose, secondary, allowance)
+                elif self._may_release_a_size(approval):
+                    sizes[approval.first_intake is None].append(allowance.mechanism)
+        for of_everyone, mechanisms in sizes.items():  # Whichever job releases it, it counts once.
+            debts.add(_least_noised(mechanisms), None if of_everyone else [newest])
+        return debts
+
+    def _reserve(
+        self,
+        debts: Debts,
+        approval: Approved,
+        purpose: Purpose,
+        secondary: bool,
+        allowance: Allowance,
+    ) -> None:
+        """Add what is left of an allowance: in the latest training, and in those to come."""
+        job, mechanism, times = (
+            approval.job_digest,
+            allowance.mechanism,
+            allowance.times or math.inf,
+        )
+        uses = self._uses[job][purpose, secondary]
+        if approval.first_intake is not None:
+            # The intake that is still open stands for all later ones.
+            for intake in range(len(self.intakes.sizes[approval.dataset]) + 1):
+                if left := self.intakes.trainings_left(approval, intake):
+                    debts.add(mechanism, [intake], left * times)
+            if self.intakes.latest(job) is None:
+                return
+        further = purpose is Purpose.TRAINING and uses.keys() <= {mechanism.cohort}
+        named = self.intakes_read(approval, later=further or TASKS[purpose].for_erasure)
+        intakes = self.intakes.closed(approval.dataset, named) if named else None
+        debts.add(mechanism, intakes, times)
+        for cohort, used in uses.items():
+            debts.add(mechanism.model_copy(update={"cohort": cohort}), intakes, -used)
+
+    def intakes_read(self, approval: Approved, *, later: bool) -> Intakes | None:
+        """Return the intakes that a job's task reads, or None for everyone.
+
+        `later` is for erasures and further rounds. In a job without refreshes those may come years
+        after the training, and so read whoever is there by then.
+        """
+        training = self.intakes.latest(approval.job_digest)
+        if training is None or (later and not approval.trainings and not approval.first_intake):
+            return None
+        return training.intakes
+
+    def first_intake_with_room(self, approval: Approved) -> int | None:
+        """Return the earliest intake from which on the dataset's budget covers a new job."""
+        cap, newest = self.datasets[approval.dataset].cap, len(self.intakes.sizes[approval.dataset])
+        debts, first = self.promised(approval.dataset, approval), None
+        for intake in range(newest, -1, -1):
+            if not rdp.fits(debts.of(intake), cap):
+                break
+            first = intake
+        return first
+
+    def size_noise(self, dataset: str) -> float:
+        """Return the noise for an intake's size: enough for every job that may come to use it."""
+        return max(
+            (
+                one.allowances[Purpose.SIZE].mechanism.noise_multiplier
+                for job, one in self.approvals.items()
+                if one.dataset == dataset and one.first_intake is not None
+                if Purpose.SIZE in one.allowances and not self.has_ended(job)
+            ),
+            default=0,
+        )
 
     def times_left(
         self,
@@ -192,60 +330,78 @@ class LedgerState:
         allowance = approval.allowance(purpose, secondary=secondary)
         if allowance is None or not self.serves(approval.job_digest, purpose):
             return 0
-        uses = self._uses[approval.job_digest, purpose, secondary]
+        uses = self._uses[approval.job_digest][purpose, secondary]
         # That person is at the start of some cohort.
         starts = {within[0], *(start for start, _ in uses if within[0] <= start < within[1])}
         most = max(sum(n for c, n in uses.items() if c[0] <= start < c[1]) for start in starts)
         return (allowance.times or math.inf) - most
 
     def affords(
-        self, approval: Approved, purpose: Purpose, mechanism: Mechanism, *, secondary: bool = False
+        self,
+        approval: Approved,
+        purpose: Purpose,
+        mechanism: Mechanism,
+        intakes: Intakes | None = None,
+        *,
+        secondary: bool = False,
     ) -> bool:
         """Return whether one more release fits its allowance, and both privacy budgets."""
-        allowance = approval.allowance(purpose, secondary=secondary)
-        if allowance is None or not mechanism.is_within(allowance.mechanism):
+        if not self.is_approved(approval, purpose, mechanism, secondary=secondary):
             return False
-        if self.times_left(approval, purpose, secondary=secondary, within=mechanism.cohort) < 1:
+        if purpose is Purpose.SIZE:
+            if not (
+                self.serves(approval.job_digest, purpose) and self._may_release_a_size(approval)
+            ):
+                return False
+        elif self.times_left(approval, purpose, secondary=secondary, within=mechanism.cohort) < 1:
             return False
         if approval.job_digest not in self._within_bound:
             self._within_bound[approval.job_digest] = self.fits_job_budget(approval)
-        after = self._by_dataset[approval.dataset].copy()
-        after[mechanism] += 1
-        return self._within_bound[approval.job_digest] and rdp.fits(
-            after, self.datasets[approval.dataset].cap
+        owing = range(intakes[0], intakes[1] + 1) if intakes else None
+        return self._within_bound[approval.job_digest] and self._debts[approval.dataset].afford(
+            mechanism, owing, self.datasets[approval.dataset].cap
         )
 
+    def is_approved(
+        self, approval: Approved, purpose: Purpose, mechanism: Mechanism, *, secondary: bool
+    ) -> bool:
+        """Return whether a mechanism is the approved one. A size may have more noise than that."""
+        if (allowance := approval.allowance(purpose, secondary=secondary)) is None:
+            return False
+        noise = allowance.mechanism.noise_multiplier
+        if purpose is Purpose.SIZE and mechanism.noise_multiplier > noise:
+            mechanism = mechanism.model_copy(update={"noise_multiplier": noise})
+        return mechanism.is_within(allowance.mechanism)
+
     def fits_job_budget(self, approval: Approved) -> bool:
-        """Return whether a job stays within its own budget if it uses every allowance in full."""
-        return rdp.fits(self._committed([approval], lambda *_: True), approval.bound)
+        """Return whether a job stays within its own budget, if a person is in all that it may do.
+
+        A person's intake has its size released once, and the job's model depends on that. So it
+        counts once, with the least noise that it had or may have, whichever job released it.
+        """
+        total: defaultdict[Mechanism, float] = defaultdict(float)
+        for purpose, _, allowance in all_allowances(approval.allowances):
+            if purpose is not Purpose.SIZE:
+                total[allowance.mechanism] += (approval.trainings or 1) * (
+                    allowance.times or math.inf
+                )
+            elif approval.first_intake is not None:
+                released = self.intakes.sizes[approval.dataset][approval.first_intake :]
+                total[_least_noised([allowance.mechanism, *(s.mechanism for s in released)])] += 1
+            else:
+                whole = self.sizes.get(approval.dataset)
+                total[whole[0].mechanism if whole else allowance.mechanism] += 1
+        return rdp.fits(total, approval.bound)
 
     def fits_dataset_budget(self, approval: Approved) -> bool:
         """Return whether the dataset's budget covers this job and all other approved jobs."""
-        dataset = approval.dataset
-        return rdp.fits(self.promised(dataset, approval), self.datasets[dataset].cap)
+        return self.promised(approval.dataset, approval).fit(self.datasets[approval.dataset].cap)
 
-    def _committed(
-        self, approvals: Iterable[Approved], is_open: Callable[[str, Purpose], bool]
-    ) -> Charges:
-        """Total the allowances of jobs on one dataset: open ones in full, and closed ones as used.
+    def _may_release_a_size(self, approval: Approved) -> bool:
+        if approval.first_intake is None:
+            return approval.dataset not in self.sizes
+        return bool(approval.trainings) or self.intakes.latest(approval.job_digest) is None
 
-        The dataset's size is released once, and every job's model depends on it. So it counts once,
-        with the noise that it really had, whichever job released it.
-        """
-        total: defaultdict[Mechanism, float] = defaultdict(float)
-        sizes = []
-        for approval in approvals:
-            for purpose, secondary, allowance in all_allowances(approval.allowances):
-                mechanism, job = allowance.mechanism, approval.job_digest
-                if purpose is Purpose.SIZE and (released := self.sizes.get(approval.dataset)):
-                    sizes.append(released[0].mechanism)
-                elif not is_open(job, purpose):
-                    for cohort, times in self._uses[job, purpose, secondary].items():
-                        total[mechanism.model_copy(update={"cohort": cohort})] += times
-                elif purpose is Purpose.SIZE:
-                    sizes.append(mechanism)
-                else:
-                    total[mechanism] += allowance.times or math.inf
-        if sizes:
-            total[min(sizes, key=lambda size: size.noise_multiplier)] += 1
-        return total
+
+def _least_noised(sizes: Iterable[Mechanism]) -> Mechanism:
+    return min(sizes, key=lambda size: size.noise_multiplier)

@@ -1,16 +1,29 @@
 """Which jobs a request applies to. The gate, the coordinator and the verifier share this rule."""
 
 from rescind_ledger.entries.chain import Record
-from rescind_ledger.entries.silo import Approved, Request
+from rescind_ledger.entries.silo import Amended, Approved, Closed, Request
 
 
-def binds(request: Record, approval: Record) -> bool:
-    """Return whether a request applies to an approved job. Both are lines of one silo's ledger.
+def starts_binding(entry: object) -> bool:
+    """Return whether later requests apply to the entry's job. The first such entry counts.
 
-    It does if it is on the job's dataset, and came after the approval. Rows that the silo had
-    suppressed before were never in that job's model.
+    It is the approval or, at a silo that joins, the amendment that takes it into the roster.
     """
-    filed, approved = request.entry, approval.entry
-    if not (isinstance(filed, Request) and isinstance(approved, Approved)):
+    return isinstance(entry, Amended) or (isinstance(entry, Approved) and not entry.joins)
+
+
+def ends_binding(entry: object) -> bool:
+    return isinstance(entry, Closed) and entry.reason == "retired"
+
+
+def binds(request: Record, start: Record, end: Record | None = None) -> bool:
+    """Return whether a request applies to a job. All three are lines of one silo's ledger.
+
+    It does if it is on the job's dataset, and lies between the two. Rows that the silo had
+    suppressed before were never in that job's model, and a retired job has no model.
+    """
+    filed, job = request.entry, start.entry
+    if not (isinstance(filed, Request) and isinstance(job, Approved | Amended)):
         return False
-    return filed.dataset == approved.dataset and request.head.seq > approval.head.seq
+    in_time = end is None or request.head.seq < end.head.seq
+    return filed.dataset == job.dataset and request.head.seq > start.head.seq and in_time

@@ -1,7 +1,7 @@
 """The erasure certificate, which is a signed entry of the coordinator's log."""
 
 import calendar
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Literal
 
@@ -12,7 +12,7 @@ from rescind_core.kinds.noise import NOISE_MODES, NoiseMode
 from rescind_core.kinds.tasks import Purpose
 from rescind_core.schema import Document, Hex32
 from rescind_crypto.mechanism import Allowance, Bound
-from rescind_ledger.entries.coordinator import Estimate
+from rescind_ledger.entries.coordinator import SITE, Downloaded, Estimate
 from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.silo import Unit
 
@@ -41,6 +41,7 @@ _OF_A_ROW = (
     "silo. The dataset has no id column, so this holds for each row singly, and not for a person "
     "with several rows. It comes from differential privacy, not from the repair."
 )
+_RETIRED = "The job was retired. Its model is destroyed, and with it all that it held of the data."
 _START = (
     "Training began from weights that the coordinator supplied. Whatever data those had already "
     "learnt from is covered neither by ε nor by an erasure."
@@ -82,8 +83,16 @@ def guarantee_for(
     return "withdrawn" if method == "none" else "approximate"
 
 
-def meaning_of(guarantee: Guarantee, unit: Unit | None) -> str:
+def meaning_of(guarantee: Guarantee, unit: Unit | None, *, retired: bool = False) -> str:
+    if retired:
+        return _RETIRED
     return _OF_A_ROW if (guarantee, unit) == ("certified", "row") else MEANINGS[guarantee]
+
+
+def carried_over(start: str | None) -> tuple[str, ...]:
+    """Return all that a refresh takes from before it. The texts are part of the format."""
+    initial = ("the initial weights that the job was approved with",) * bool(start)
+    return ("the noised sizes that the silos have released", "the job's settings", *initial)
 
 
 def assumption_of(allowances: Mapping[Purpose, Allowance], start: str | None) -> str | None:
@@ -169,6 +178,19 @@ class Download(Document):
     at: AwareDatetime
 
 
+def downloads_to_list(log: Iterable[tuple[datetime, Downloaded]]) -> tuple[Download, ...]:
+    """Return a job's downloads as a certificate lists them.
+
+    A silo's copy is replaced after each erasure, so only its latest download is listed.
+    """
+    listed: dict[object, Download] = {}
+    for number, (time, one) in enumerate(log):
+        key = one.by if one.by.startswith(SITE) else number
+        listed.pop(key, None)
+        listed[key] = Download(by=one.by, model=one.model, at=time)
+    return tuple(listed.values())
+
+
 class Certificate(Document):
     kind: Literal["certificate"] = "certificate"
     request: str
@@ -208,6 +230,25 @@ class Certificate(Document):
     earlier_downloads: tuple[Download, ...]
     """Who downloaded a model from before the erasure (GDPR Art. 19)."""
 
+    exact_by: AwareDatetime | None = None
+    """When a refresh is due to have made the erasure exact. None if none can be promised."""
+    first_sealed_at: AwareDatetime | None = None
+    """If retraining or retirement has superseded the request's first certificate: its date."""
+    refresh: int | None = None
+    """The number of the refresh that made `model_after`."""
+    carried_over: tuple[str, ...] = ()
+    """For a refresh: what it took from before."""
+    retired: bool = False
+
     @property
     def is_late(self) -> bool:
-        return self.sealed_at > self.deadline
+        return (self.first_sealed_at or self.sealed_at) > self.deadline
+
+    @property
+    def is_final(self) -> bool:
+        """Whether no later certificate can say more."""
+        return self.guarantee in ("exact", "withdrawn")
+
+    @property
+    def supersedes(self) -> bool:
+        return self.first_sealed_at is not None

@@ -1,12 +1,15 @@
 """What the coordinator's log records, besides certificates."""
 
+from collections.abc import Mapping
 from datetime import date, datetime
 from typing import Literal
 
 from rescind_core.kinds.methods import Method, Scope
 from rescind_core.kinds.tasks import Purpose
 from rescind_core.schema import Document, Hex32
+from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.entries.head import Head, LedgerEnd
+from rescind_ledger.entries.silo import Ending
 
 
 class Enrolled(Document):
@@ -21,9 +24,12 @@ class Submitted(Document):
     job_digest: Hex32
     roster: tuple[str, ...]
     by: str | None = None
+    replaces: Hex32 | None = None
+    """The job that is retired once this one, its successor, is in service."""
 
 
-Steering = Literal["pause", "resume", "cancel"]
+Steering = Literal["pause", "resume", "cancel", "retire"]
+ENDINGS: Mapping[Steering, Ending] = {"cancel": "cancelled", "retire": "retired"}
 
 
 class Steered(Document):
@@ -32,6 +38,76 @@ class Steered(Document):
     action: Steering
     by: str | None
     """None if a restored coordinator cancelled a job that it had lost, or that had moved on."""
+
+
+class AmendmentProposed(Document):
+    """The operator asks the members to approve an amendment. It replaces any open one."""
+
+    kind: Literal["amendment"] = "amendment"
+    job_digest: Hex32
+    amendment: Amendment
+    by: str
+
+
+class AmendmentAdopted(Document):
+    """An amendment has come into force."""
+
+    kind: Literal["adoption"] = "adoption"
+    job_digest: Hex32
+    amendment: Amendment
+    approvals: dict[str, Head]
+    """Each member's `approve-amendment` entry."""
+
+
+class RefreshRequested(Document):
+    kind: Literal["refresh-request"] = "refresh-request"
+    job_digest: Hex32
+    even_if_unchanged: bool = False
+    by: str
+
+
+RefreshCause = Literal["schedule", "deadline", "operator", "erasure"]
+
+
+class RefreshBegun(Document):
+    """A refresh has begun. It ends with a `model` entry for its run, or with a `refresh-stop`."""
+
+    kind: Literal["refresh"] = "refresh"
+    job_digest: Hex32
+    number: int
+    run: str
+    cause: RefreshCause
+
+
+class RefreshHeld(Document):
+    """The refreshed model is worse beyond the noise, and waits for the operator's choice."""
+
+    kind: Literal["refresh-hold"] = "refresh-hold"
+    job_digest: Hex32
+    reason: str
+
+
+Choice = Literal["new", "old"]
+
+
+class RefreshChosen(Document):
+    kind: Literal["refresh-choice"] = "refresh-choice"
+    job_digest: Hex32
+    keep: Choice
+    by: str | None
+    """None if nobody chose in time, and the new model was taken so that no erasure is late."""
+
+
+RefreshOutcome = Literal["skipped", "impossible", "failed", "declined"]
+
+
+class RefreshStopped(Document):
+    """A refresh did not replace the model. If it was skipped or impossible, it had not begun."""
+
+    kind: Literal["refresh-stop"] = "refresh-stop"
+    job_digest: Hex32
+    outcome: RefreshOutcome
+    reason: str
 
 
 class Arrived(Document):
@@ -78,7 +154,7 @@ class Summed(Document):
 
 
 class ModelMade(Document):
-    """A new model in a job's lineage, from training or from an erasure."""
+    """A new model in a job's lineage: from training, an erasure or a refresh."""
 
     kind: Literal["model"] = "model"
     job_digest: Hex32
@@ -86,9 +162,16 @@ class ModelMade(Document):
     parent: Hex32 | None = None
     rounds: int
     requests: tuple[str, ...] = ()
-    """Empty for training; otherwise the erasure requests that it serves."""
+    """The erasure requests that it is the first to serve."""
     method: Method | None = None
     run: str | None = None
+    refresh: int | None = None
+    """The number of the refresh that made it."""
+
+    @property
+    def is_of_a_run(self) -> bool:
+        """Whether an erasure or a refresh made it, so that all earlier weights are destroyed."""
+        return bool(self.requests or self.run)
 
 
 class EndedEarly(Document):
@@ -157,6 +240,10 @@ class Described(Document):
     kind: Literal["statistics"] = "statistics"
     job_digest: Hex32
     columns: tuple[ColumnFigures, ...]
+
+
+SITE = "silo:"
+"""The prefix of `Downloaded.by` for a silo that fetched the model. No user's name has it."""
 
 
 class Downloaded(Document):
@@ -243,6 +330,13 @@ CoordinatorEntry = (
     Enrolled
     | Submitted
     | Steered
+    | AmendmentProposed
+    | AmendmentAdopted
+    | RefreshRequested
+    | RefreshBegun
+    | RefreshHeld
+    | RefreshChosen
+    | RefreshStopped
     | Summed
     | Failed
     | Arrived

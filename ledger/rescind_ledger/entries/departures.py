@@ -3,15 +3,20 @@
 from collections.abc import Collection, Mapping
 
 
-def authorised(roster: Collection[str], signers: Mapping[str, Collection[str]]) -> set[str]:
+def authorised(
+    roster: Collection[str], signers: Mapping[str, Collection[str]], gone: Collection[str] = ()
+) -> set[str]:
     """Return the silos whose erasure has enough signatures.
 
     `signers` maps each silo whose erasure was requested to the silos that signed that request. A
     silo may always erase itself. Erasing another needs the signature of every remaining silo, and
     the signers must be a majority of the members. Otherwise one silo could remove all others.
+
+    `gone` are those that had departed before the latest amendment. They stay out, although the
+    silos that joined then have signed nothing.
     """
-    leaving = {silo for silo in signers if silo in roster and silo in signers[silo]}
-    voters = set(roster)
+    voters = set(roster) - set(gone)
+    leaving = {silo for silo in signers if silo in voters and silo in signers[silo]}
     while removed := _removed(voters - leaving, voters, signers):
         voters -= removed
     return leaving | (set(roster) - voters)

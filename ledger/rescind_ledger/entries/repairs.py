@@ -7,7 +7,8 @@ from rescind_core.kinds.methods import METHODS, Method
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.entries.silo import Requested, RunningTotal, Spend
 
-ROUNDS = (Purpose.REPAIR, Purpose.RETRAINING)
+ROUNDS = (Purpose.REPAIR, Purpose.RETRAINING, Purpose.TRAINING)
+"""What the rounds of a run can be charged as. Those of a refresh are training."""
 
 
 def is_part_of(charge: Spend | RunningTotal, method: Method, batch: str) -> bool:

@@ -12,10 +12,14 @@ from rescind_core.kinds.tasks import Purpose
 from rescind_core.schema import Document, Hex32
 from rescind_crypto.hashing import bind
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism
+from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.entries.head import Head
 
 RequestId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Index = Annotated[int, Field(ge=0)]
+Seed = Annotated[str, Field(pattern=r"^([0-9a-f]{2}){0,32}$")]
+Intakes = tuple[Index, Index]
+"""The first and the last of a range of intakes. See `accounting.intakes`."""
 Unit = Literal["person", "row"]
 """What ε protects, and what a request erases. It is the row where a dataset has no id column."""
 
@@ -33,6 +37,8 @@ class Policy(Document):
     """The silo adds no noise to its updates, and trusts the coordinator to."""
     plugins: dict[str, Hex32] = {}
     """The code that may run here, by name and digest."""
+    days_between_refreshes: float = Field(default=0, ge=0, le=3650)
+    """The least time from the start of one of a job's trainings to that of the next."""
 
     def allows(self, risk: Risk) -> bool:
         return bool(getattr(self, policy_field(risk)))
@@ -66,6 +72,28 @@ class Registered(Document):
         return self.model_dump(exclude=fixed) == later.model_dump(exclude=fixed)
 
 
+class Unregistered(Document):
+    """The silo no longer reads a dataset. What it has spent stays spent, should it return."""
+
+    kind: Literal["unregister"] = "unregister"
+    dataset: str
+
+
+class NewPersons(Document):
+    """The administrator's statement that the unknown ids of a refused extract are new persons."""
+
+    kind: Literal["new-persons"] = "new-persons"
+    dataset: str
+
+
+class IntakesLost(Document):
+    """The silo cannot tell who was in which intake, so everyone owes the most that anyone did."""
+
+    kind: Literal["intakes-lost"] = "intakes-lost"
+    dataset: str
+    cause: Literal["lost record", "new ids"]
+
+
 class Approved(Document):
     kind: Literal["approve"] = "approve"
     dataset: str
@@ -76,10 +104,52 @@ class Approved(Document):
     allowances: dict[Purpose, Allowance]
     start: Hex32 | None = None
     """The digest of the initial weights, if they come as a file and not from a seed."""
+    first_intake: Index | None = None
+    """The earliest intake that the job may read. None in a job of format 1 or 2, which has none."""
+    trainings: int | None = Field(default=None, ge=1)
+    """With refreshes: how many trainings a person may be in. Each has all the allowances anew."""
+    joins: bool = False
+    """Whether the silo is not in the job's own roster, and joins it by an amendment."""
 
     def allowance(self, purpose: Purpose, *, secondary: bool) -> Allowance | None:
         allowance = self.allowances.get(purpose)
         return allowance.secondary if allowance and secondary else allowance
+
+
+class AmendmentApproved(Document):
+    kind: Literal["approve-amendment"] = "approve-amendment"
+    amendment: Amendment
+
+
+class Amended(Document):
+    """The silo has seen every member's approval of an amendment, which is in force from here on."""
+
+    kind: Literal["amend"] = "amend"
+    dataset: str
+    job_digest: Hex32
+    amendment: Hex32
+
+
+class TrainingBegun(Document):
+    """A job's first training, or a refresh, has begun. Later tasks read only these intakes."""
+
+    kind: Literal["begin"] = "begin"
+    dataset: str
+    job_digest: Hex32
+    number: Index
+    """0 for the job's first training. A silo that was away or joined later skips numbers."""
+    seed: Seed
+    """The seed of the refresh's run. Empty for the first training."""
+    intakes: Intakes
+    size: int = Field(ge=1, le=2**48)
+    """The number of persons in these intakes, by their noised sizes. It weights the updates."""
+    replaces: tuple[Hex32, ...] = ()
+    """The job's weights that the silo held at the time. A refresh must not reuse them."""
+
+
+Ending = Literal["cancelled", "retired"]
+"""The ways in which a job ends for every party, and its model is destroyed."""
+Closing = Literal["refused", "withdrawn", Ending]
 
 
 class Closed(Document):
@@ -87,8 +157,8 @@ class Closed(Document):
 
     kind: Literal["close"] = "close"
     job_digest: Hex32
-    reason: Literal["refused", "withdrawn", "cancelled"]
-    """A silo that has withdrawn still serves erasures. A cancelled job has no model to serve."""
+    reason: Closing
+    """A silo that has withdrawn still serves erasures. A job that has ended has no model."""
 
 
 class SliceCheckpoint(Document):
@@ -105,7 +175,7 @@ class Run(Document):
     It commits to the run's requests, so a later request cannot be claimed as served by this run.
     """
 
-    seed: str = Field(pattern=r"^([0-9a-f]{2}){0,32}$")
+    seed: Seed
     requests: Hex32
     """The digest of their `RequestBatch`."""
     loss: str
@@ -126,8 +196,13 @@ class Spend(Mechanism):
     purpose: Purpose
     task: Hex32
     coordinator_head: Head
-    size: int | None = Field(default=None, ge=1, le=2**40)
-    """The noised number of persons, on the one charge that releases it."""
+    intakes: Intakes | None = Field(default=None, exclude_if=lambda named: named is None)
+    """The intakes whose persons were read. A charge that names none is owed by every intake."""
+    size: int | None = Field(default=None, ge=-(2**40), le=2**40)
+    """The noised number of persons in an intake, on the one charge that releases it.
+
+    Noise can take it below zero. In a job of format 1 or 2, it is that of the whole dataset.
+    """
     opening: SliceCheckpoint | None = None
     run: Run | None = None
     """None for ordinary training, and in a charge of format 1 or 2."""
@@ -135,6 +210,10 @@ class Spend(Mechanism):
     @property
     def secondary(self) -> bool:
         return bool(self.run and self.run.secondary)
+
+    @property
+    def is_for_a_refresh(self) -> bool:
+        return self.purpose is Purpose.TRAINING and self.run is not None
 
     @property
     def mechanism(self) -> Mechanism:
@@ -288,6 +367,8 @@ class Sealed(Document):
     requests: tuple[str, ...]
     model: Hex32 | None
     destroyed: tuple[Hex32, ...]
+    run: Seed | None = None
+    """The seed of the run that it seals. None in formats 1 and 2."""
     merged: Merged | None = None
     slices: tuple[Index, ...] | None = None
     """In a sharded job: how many slices each shard of `model` holds at most, by this ledger."""
@@ -305,7 +386,13 @@ SiloEntry = (
     Policy
     | Pinned
     | Registered
+    | Unregistered
+    | NewPersons
+    | IntakesLost
     | Approved
+    | AmendmentApproved
+    | Amended
+    | TrainingBegun
     | Closed
     | Spend
     | RunningTotal

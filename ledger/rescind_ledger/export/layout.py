@@ -7,7 +7,14 @@ from collections.abc import Iterable, Sequence
 from rescind_core.errors import InputError
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import Entry, Record
-from rescind_ledger.entries.coordinator import Arrived, Exported, Selection, Submitted, Summed
+from rescind_ledger.entries.coordinator import (
+    AmendmentAdopted,
+    Arrived,
+    Exported,
+    Selection,
+    Submitted,
+    Summed,
+)
 from rescind_ledger.entries.head import Head
 
 COORDINATOR_LOG = "coordinator.jsonl"
@@ -35,12 +42,24 @@ def require_silo_names(names: Iterable[str]) -> None:
         seen.add(name.casefold())
 
 
+def rosters(log: Sequence[Record]) -> dict[str, list[str]]:
+    """Return, by job, every silo that was ever in it."""
+    found = {}
+    for entry in (record.entry for record in log):
+        if isinstance(entry, Submitted):
+            found[entry.job_digest] = list(entry.roster)
+        elif isinstance(entry, AmendmentAdopted):
+            found[entry.job_digest] = list(entry.amendment.roster)
+    return found
+
+
 def erased_silos(log: Sequence[Record]) -> set[str]:
     """Return the silos that were erased from every job of theirs that ever ran."""
     entries = [record.entry for record in log]
     begun = {e.job_digest for e in entries if isinstance(e, Summed | Certificate)}
-    jobs = [e for e in entries if isinstance(e, Submitted) and e.job_digest in begun]
-    places = {(job.job_digest, silo) for job in jobs for silo in job.roster}
+    places = {
+        (job, silo) for job, roster in rosters(log).items() if job in begun for silo in roster
+    }
     left = {(e.job_digest, e.erased_silo) for e in entries if isinstance(e, Certificate)}
     return {silo for _, silo in places} - {silo for _, silo in places - left}
 
@@ -48,7 +67,7 @@ def erased_silos(log: Sequence[Record]) -> set[str]:
 def cited(entry: Entry) -> Iterable[tuple[str, Head]]:
     """Return (silo, head) for each ledger entry that an entry of the coordinator cites."""
     match entry:
-        case Exported(heads=heads) | Summed(charges=heads):
+        case Exported(heads=heads) | Summed(charges=heads) | AmendmentAdopted(approvals=heads):
             return heads.items()
         case Arrived():
             return [(entry.silo, entry.head)]

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from rescind_core.spreadsheets import escape_formulas
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import Downloaded, ModelMade, Restricted
-from rescind_ledger.entries.silo import Approved, Closed, Spend
+from rescind_ledger.entries.silo import AmendmentApproved, Approved, Closed, Spend
 from rescind_ledger.export.evidence import Evidence
 from rescind_ledger.export.layout import certificate_file
 
@@ -28,7 +28,7 @@ def files_for_reading(evidence: Evidence) -> dict[str, bytes]:
         {"silo": silo} | json.loads(record.line)
         for silo in sorted(evidence.ledgers)
         for record, entry in evidence.recorded(silo, object)
-        if isinstance(entry, Approved | Closed)
+        if isinstance(entry, Approved | AmendmentApproved | Closed)
     ]
     lineage = [
         json.loads(record.line)
@@ -51,7 +51,10 @@ def certificate_files(records: Iterable[Record]) -> dict[str, bytes]:
 def _charges(evidence: Evidence) -> bytes:
     text, has_time = io.StringIO(), evidence.selection.has_time
     table = csv.writer(text, lineterminator="\n")
-    table.writerow(_COLUMNS)
+    # An export of format 1 or 2 has no intakes, and no columns for them.
+    charges = [(s, *one) for s in sorted(evidence.ledgers) for one in evidence.recorded(s, Spend)]
+    by_intake = any(charge.intakes for *_, charge in charges)
+    table.writerow(_COLUMNS + ("first_intake", "last_intake") * by_intake)
     table.writerows(
         (
             *(escape_formulas(silo), record.head.seq, f"{record.time:%Y-%m-%dT%H:%M:%SZ}"),
@@ -63,9 +66,9 @@ def _charges(evidence: Evidence) -> bytes:
                 c.noise_multiplier,
             ),
             *(c.sample_rate, c.steps, *c.cohort, c.trusts, c.colluders),
+            *(c.intakes or ("", "")) * by_intake,
         )
-        for silo in sorted(evidence.ledgers)
-        for record, c in evidence.recorded(silo, Spend)
+        for silo, record, c in charges
         if has_time(record.time)
     )
     return text.getvalue().encode("utf-8-sig", "backslashreplace")  # Excel needs the BOM.

@@ -1,6 +1,7 @@
 """Checking each field of a job's certificates against the entries that it rests on."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries import departures
@@ -8,13 +9,18 @@ from rescind_ledger.entries.certificate import (
     LIMITS,
     Certificate,
     assumption_of,
+    carried_over,
+    downloads_to_list,
     guarantee_for,
     meaning_of,
     one_month_after,
 )
 from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.coordinator import AmendmentAdopted
 from rescind_ledger.entries.dates import RequestDates
+from rescind_ledger.entries.head import Head
 from rescind_ledger.entries.silo import Requested, Sealed
+from rescind_ledger.export import layout
 from rescind_ledger.export.exported_chain import ExportedChain
 from rescind_ledger.formats import format2
 from rescind_ledger.verify.lineage import Lineage
@@ -34,17 +40,26 @@ class CertificateChecks:
     ) -> None:
         """`ledgers` are those in the export, from which an erased silo's may be missing."""
         self._lineage, self._dates, self._job = lineage, dates, lineage.submitted.job_digest
-        self._roster = set(lineage.submitted.roster)
-        self._ledgers = {silo: ledgers[silo] for silo in self._roster & ledgers.keys()}
-        self._states = {silo: states[silo] for silo in self._ledgers}
         own = [r for r in log.records if getattr(r.entry, "job_digest", None) == self._job]
+        ever = layout.rosters(own)[self._job]
+        self._ledgers = {silo: ledgers[silo] for silo in ledgers.keys() & set(ever)}
+        self._states = {silo: states[silo] for silo in self._ledgers}
         issued = [(r, r.entry) for r in reversed(own) if isinstance(r.entry, Certificate)]
         self._repairs = RepairChecks(lineage, own, self._ledgers, self._states)
         self._erased = {c.erased_silo: (r, c) for r, c in issued if c.erased_silo}
         """Each erased silo's first certificate."""
-        self._out = departures.authorised(
-            self._roster, {s: c.signed_requests.keys() for s, (_, c) in self._erased.items()}
-        )
+        self._out = self._authorised_departures(own)
+
+    def _authorised_departures(self, log: Sequence[Record]) -> set[str]:
+        """Return the erased silos that had enough signatures, by the roster of their time."""
+        roster, out = list(self._lineage.submitted.roster), set[str]()
+        ends = [(r.head.seq, r.entry) for r in log if isinstance(r.entry, AmendmentAdopted)]
+        for line, adopted in [*ends, (math.inf, None)]:
+            erased = ((silo, *first) for silo, first in self._erased.items())
+            signers = {s: c.signed_requests.keys() for s, r, c in erased if r.head.seq < line}
+            out = departures.authorised(roster, signers, gone=out)
+            roster = list(adopted.amendment.roster) if adopted else roster
+        return out
 
     def problems(self, record: Record, certificate: Certificate) -> Iterator[str]:
         """Yield what is wrong with a certificate, as phrases that follow "the certificate".
@@ -52,19 +67,40 @@ class CertificateChecks:
         Call it before the entry is added to the lineage. Stop at the first problem, because later
         checks assume that the earlier ones passed.
         """
-        members = self._roster - set(certificate.departed)
+        first = self._lineage.first_issue(certificate)
+        members = self._lineage.roster - set(certificate.departed)
+        if first:  # Others may have joined since.
+            members = {*first.confirmations, *first.pending}
         yield from self._departures(record, certificate)
         yield from self._requests(certificate, members)
         yield from self._repairs.problems(certificate)
         yield from self._claims(certificate)
         yield from self._confirmations(certificate, members)
-        if first := self._lineage.first_issues.get(certificate.request):
+        if first:
             changed = {name for name, value in certificate if value != getattr(first, name)}
             if changed - _REISSUED:
                 yield f"differs from its first issue in {min(changed - _REISSUED)}"
+            return
+        yield from self._history(certificate)
+        if certificate.supersedes:
+            yield from self._succession(record, certificate)
         else:
-            yield from self._history(certificate)
             yield from self._times(record, certificate)
+
+    def _succession(self, record: Record, certificate: Certificate) -> Iterator[str]:
+        """Check a certificate that takes the place of a weaker one."""
+        weaker = self._lineage.first_issues.get(certificate.request)
+        if weaker is None or weaker.is_final or not certificate.is_final:
+            yield "supersedes no weaker certificate"
+            return
+        dates = (certificate.requested_at, certificate.deadline, certificate.first_sealed_at)
+        if dates != (weaker.requested_at, weaker.deadline, weaker.sealed_at):
+            yield "does not have the dates that its request gives"
+        if certificate.sealed_at != record.time:
+            yield "was not sealed when it says"
+        model = self._lineage.model_for(certificate)
+        if model and model.begun_at < self._lineage.first_lines[certificate.request]:
+            yield "rests on a run that began before its first certificate"
 
     def _departures(self, record: Record, certificate: Certificate) -> Iterator[str]:
         if not {*certificate.departed, certificate.erased_silo} - {None} <= self._out:
@@ -79,7 +115,7 @@ class CertificateChecks:
 
     def _requests(self, certificate: Certificate, members: set[str]) -> Iterator[str]:
         signers = certificate.signed_requests.keys()
-        if not signers or not signers <= self._roster:
+        if not signers or not signers <= self._lineage.roster:
             yield "has no request from the roster"
         if certificate.scope == "class" and not members <= signers:
             yield "lacks a silo's signed request"
@@ -113,13 +149,24 @@ class CertificateChecks:
             )
             bound = approved if holds == "certified" else None
             claimed = (certificate.guarantee, certificate.bound, certificate.meaning)
-            if claimed != (holds, bound, meaning_of(holds, certificate.unit)):
+            if claimed != (
+                holds,
+                bound,
+                meaning_of(holds, certificate.unit, retired=certificate.retired),
+            ):
                 yield "claims more than holds: its guarantee, ε or text is not the one that applies"
         for approval in filter(None, approvals):
             if assumption_of(approval.allowances, approval.start) != certificate.assumption:
                 yield "does not state what its job assumes"
+            refreshed = certificate.refresh is not None
+            if certificate.carried_over != (carried_over(approval.start) if refreshed else ()):
+                yield "does not state what its refresh carried over"
+            if (refreshed or certificate.exact_by) and not approval.trainings:
+                yield "names a refresh in a job that has none"
             if certificate.job != approval.job:
                 yield "names another job"
+        if certificate.retired and not (withdrawn and self._lineage.retired):
+            yield "says that a job was retired that was not"
         if certificate.limits != LIMITS:
             yield "does not state its limits"
         if certificate.guarantee == "withdrawn" and not withdrawn:
@@ -131,21 +178,25 @@ class CertificateChecks:
         for silo in certificate.confirmations.keys() & self._ledgers.keys():
             head = certificate.confirmations[silo]
             seal = self._ledgers[silo].witnessed(head, Sealed)
-            _, its_record = (
-                self._states[silo].sealed[self._job].get(certificate.request, (None,) * 2)
-            )
             # A silo that has left keeps no model at all.
             kept = {None} if silo == certificate.erased_silo else {None, certificate.model_after}
-            if its_record is None or its_record.head != head or seal.model not in kept:
+            if not self._is_its_seal(certificate, silo, seal, head) or seal.model not in kept:
                 yield f"is not what {silo} confirmed"
             merged, repair = seal.merged, certificate.repair
             if merged and repair and any(getattr(repair, name) != one for name, one in merged):
                 yield f"describes another adapter than {silo} merged"
 
+    def _is_its_seal(self, certificate: Certificate, silo: str, seal: Sealed, head: Head) -> bool:
+        if certificate.supersedes and silo != certificate.erased_silo:
+            model = self._lineage.model_for(certificate)
+            return seal.job_digest == self._job and (model is None or seal.run == model.made.run)
+        _, record = self._states[silo].sealed[self._job].get(certificate.request, (None,) * 2)
+        return record is not None and record.head == head
+
     def _history(self, certificate: Certificate) -> Iterator[str]:
         if certificate.model_after not in (None, self._lineage.model):
             yield "names weights that are not the job's model"
-        if list(certificate.earlier_downloads) != self._lineage.downloads:
+        if certificate.earlier_downloads != downloads_to_list(self._lineage.downloads):
             yield "does not list the downloads that the log shows"
 
     def _times(self, record: Record, certificate: Certificate) -> Iterator[str]:

@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from rescind_core.kinds.tasks import Purpose
-from rescind_ledger.entries.certificate import Certificate, Download
+from rescind_ledger.entries.amendment import Amendment
+from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import (
+    AmendmentAdopted,
     Downloaded,
     ModelMade,
     Restricted,
@@ -24,6 +27,8 @@ class Repaired:
     made: ModelMade
     line: int
     sums: list[Summed]
+    begun_at: int
+    """The line of the run's first sum."""
 
 
 @dataclass
@@ -37,13 +42,36 @@ class Lineage:
     ended: bool = False
     """Whether it was withdrawn or cancelled."""
     destroyed: set[str] = field(default_factory=set)
-    downloads: list[Download] = field(default_factory=list)
+    retired: bool = False
+    amendment: Amendment | None = None
+    downloads: list[tuple[datetime, Downloaded]] = field(default_factory=list)
+    retrained: dict[str | None, Repaired] = field(default_factory=dict)
+    """By digest: the models that were trained again from the start."""
     repairs: dict[str, Repaired] = field(default_factory=dict)
     """By request: the model that served it."""
     first_issues: dict[str, Certificate] = field(default_factory=dict)
-    """By request: its first certificate."""
+    """By request: the first issue of its latest certificate."""
+    first_lines: dict[str, int] = field(default_factory=dict)
+    """By request: the line of its first certificate."""
     _versions: set[str] = field(default_factory=set)
     _sums: defaultdict[str | None, list[Summed]] = field(default_factory=lambda: defaultdict(list))
+
+    _begun: dict[str | None, int] = field(default_factory=dict)
+
+    @property
+    def roster(self) -> set[str]:
+        return set(self.amendment.roster if self.amendment else self.submitted.roster)
+
+    def model_for(self, certificate: Certificate) -> Repaired | None:
+        """Return the model that a certificate rests on, if a run made one for it."""
+        if certificate.supersedes:
+            return self.retrained.get(certificate.model_after)
+        return self.repairs.get(certificate.request)
+
+    def first_issue(self, certificate: Certificate) -> Certificate | None:
+        """Return the issue that this one repeats. None if it is the first, or supersedes one."""
+        first = self.first_issues.get(certificate.request)
+        return None if first and certificate.supersedes and not first.supersedes else first
 
     @property
     def has_unclaimed_check(self) -> bool:
@@ -55,6 +83,7 @@ class Lineage:
         match entry := record.entry:
             case Summed() if entry.run or format1.is_of_an_unnamed_run(entry):
                 self._sums[entry.run].append(entry)
+                self._begun.setdefault(entry.run, record.head.seq)
             case ModelMade():
                 if entry.parent != self.model or self._is_gone(entry.model):
                     return "its model does not follow from the one before"
@@ -67,22 +96,31 @@ class Lineage:
             case Downloaded():
                 if entry.model != self.served:
                     return "it downloads weights that were destroyed, or were not in service"
-                self.downloads.append(Download(by=entry.by, model=entry.model, at=record.time))
+                self.downloads.append((record.time, entry))
+            case AmendmentAdopted():
+                self.amendment = entry.amendment
             case Certificate():
-                self.first_issues.setdefault(entry.request, entry)
+                if self.first_issue(entry) is None:
+                    self.first_issues[entry.request] = entry
+                self.first_lines.setdefault(entry.request, record.head.seq)
                 if entry.model_after is None:
                     self._end()
             case Steered(action="cancel"):
                 self._end()
+            case Steered(action="retire"):  # A run that was being sealed is still certified.
+                self.retired, self.served = True, None
         return None
 
     def _take(self, made: ModelMade, line: int) -> None:
-        if made.requests:
-            repaired = Repaired(made, line, self._sums.pop(made.run, []))
+        if made.is_of_a_run:
+            sums = self._sums.pop(made.run, [])
+            repaired = Repaired(made, line, sums, self._begun.pop(made.run, line))
             self.repairs |= dict.fromkeys(made.requests, repaired)
+            if made.method == "retrain":
+                self.retrained[made.model] = repaired
         if made.model == self.model:
             return
-        if made.requests:
+        if made.is_of_a_run:
             self.destroyed |= self._versions - {made.model}  # It may be a sealed restriction.
         self._versions.add(made.model)
         self.model = self.served = made.model

@@ -7,9 +7,16 @@ from datetime import datetime
 from rescind_core.errors import ProtocolError
 from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.identity import PublicIdentity
-from rescind_ledger.entries.coordinator import Exported, ModelMade, Restored, Summed
+from rescind_ledger.entries.coordinator import (
+    AmendmentAdopted,
+    Exported,
+    ModelMade,
+    Restored,
+    Submitted,
+    Summed,
+)
 from rescind_ledger.entries.head import Head, LedgerEnd
-from rescind_ledger.entries.silo import RunningTotal, Spend
+from rescind_ledger.entries.silo import AmendmentApproved, RunningTotal, Spend
 from rescind_ledger.export import layout
 from rescind_ledger.export.exported_chain import ExportedChain
 from rescind_ledger.formats import format2
@@ -72,24 +79,44 @@ def _check_tasks(log: ExportedChain, ledger: ExportedChain) -> int:
     return orphans
 
 
-def check_sums(log: ExportedChain, ledgers: Ledgers, rosters: Mapping[str, set[str]]) -> None:
+def check_rosters(log: ExportedChain, ledgers: Ledgers, keys: Mapping[str, str]) -> None:
+    """Require each job's silos to be enrolled, and each amendment to have every approval."""
+    rosters: dict[str, set[str]] = {}
+    for record in log.records:
+        entry, at = record.entry, record.head
+        if isinstance(entry, Submitted):
+            log.require(set(entry.roster) <= keys.keys(), at, "it names an unknown silo")
+            rosters[entry.job_digest] = set(entry.roster)
+        elif isinstance(entry, AmendmentAdopted):
+            new, before = entry.amendment, rosters.get(entry.job_digest, set())
+            log.require(new.roster.items() <= keys.items(), at, "it names an unknown silo")
+            follows = new.job_digest == entry.job_digest and before.isdisjoint(new.joining)
+            follows &= new.roster.keys() == before | set(new.joining)
+            log.require(follows, at, "its roster does not follow from the one before")
+            log.require(sorted(entry.approvals) == new.members, at, "it lacks a member's approval")
+            for silo in entry.approvals.keys() & ledgers.keys():
+                approved = ledgers[silo].witnessed(entry.approvals[silo], AmendmentApproved)
+                log.require(approved.amendment == new, at, f"{silo} approved another amendment")
+            rosters[entry.job_digest] = set(new.roster)
+        elif isinstance(entry, Summed):
+            within = entry.charges.keys() <= rosters.get(entry.job_digest, set())
+            log.require(entry.charges and within, at, "its silos are not the job's")
+
+
+def check_sums(log: ExportedChain, ledgers: Ledgers) -> None:
     """Make check 5: each round has a sum, and each sum a charge of its own at every silo in it."""
     tasks: set[str] = set()
     rounds: Counter[str] = Counter()  # By job: those that were summed, and are in no model yet.
     for record in log.records:
         entry, at = record.entry, record.head
-        if isinstance(entry, ModelMade) and not entry.requests:
+        if isinstance(entry, ModelMade) and not entry.is_of_a_run:
             rounds[entry.job_digest] -= entry.rounds
             log.require(rounds[entry.job_digest] >= 0, at, "it claims rounds that have no sum")
         if not isinstance(entry, Summed):
             continue
-        roster = rosters.get(entry.job_digest, set())
-        log.require(
-            entry.charges and entry.charges.keys() <= roster, at, "its silos are not the job's"
-        )
         log.require(entry.task not in tasks, at, "its charges have paid for an earlier sum")
         tasks.add(entry.task)
-        rounds[entry.job_digest] += entry.purpose is Purpose.TRAINING
+        rounds[entry.job_digest] += entry.purpose is Purpose.TRAINING and not entry.run
         for silo in entry.charges.keys() & ledgers.keys():
             charge = ledgers[silo].witnessed(entry.charges[silo], object)
             paid = pays_for(charge, entry.job_digest, entry.purpose, entry.task)

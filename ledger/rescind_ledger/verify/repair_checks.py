@@ -50,15 +50,18 @@ class RepairChecks:
         self._issued = {c.request: c for r in log[::-1] if isinstance(c := r.entry, Certificate)}
         self._requests = {id: r for own in states.values() for id, r in own.requests.items()}
         self._restricted = {r.erasure for own in states.values() for r in own.restrictions.values()}
+        self._made = {None, *(r.entry.run for r in log if isinstance(r.entry, ModelMade))}
         self._run = functools.cache(self._read_run)
         self._reached = functools.cache(self._slices_reached)
 
     def problems(self, certificate: Certificate) -> Iterator[str]:
         method, repair, check = certificate.method, certificate.repair, certificate.check
         models = certificate.model_before, certificate.model_after
-        repaired = self._lineage.repairs.get(certificate.request)
+        repaired = self._lineage.model_for(certificate)
         if (method == "none") != (repair is None):
             yield "names a method that did not run"
+        if certificate.refresh != (repaired.made.refresh if repaired else None):
+            yield "names another refresh than the log shows"
         if check != check.judged():
             yield "has a verdict that its figures do not give"
         if method == "none" or repair is None:
@@ -75,7 +78,7 @@ class RepairChecks:
                 certificate, repair, run, at_most=format1.counts_abandoned_rounds(made)
             )
             yield from filter(None, [run.problem])
-            yield from self._order(certificate, method, run)
+            yield from self._order(certificate, method, made, run)
             yield from self._shards(repair, method, repaired, run)
             if method == "sisa":
                 yield from self._shard(certificate, repaired, run)
@@ -123,7 +126,9 @@ class RepairChecks:
             replayed_from={opening.shard: opening.slice for opening in openings},
         )
 
-    def _order(self, certificate: Certificate, method: Method, run: _Run) -> Iterator[str]:
+    def _order(
+        self, certificate: Certificate, method: Method, made: ModelMade, run: _Run
+    ) -> Iterator[str]:
         """Check that the run came after the request, or served an earlier restriction of it."""
         if method in ("retrain", "subtract") and certificate.erased_silo in run.silos:
             yield "rests on a sum with the erased silo in it"
@@ -134,7 +139,8 @@ class RepairChecks:
             named = run.is_named or format2.may_name_no_run(
                 request, method, was_restricted=restricted
             )
-            after = run.first_lines.get(silo, head.seq) >= head.seq
+            begun = self._states[silo].runs_begun.get((self._job, made.run or ""), head.seq)
+            after = min(begun, run.first_lines.get(silo, head.seq)) >= head.seq
             if not named or (repairs.must_come_after(request, method) and not after):
                 yield f"rests on a run that began before the request of {silo}"
 
@@ -175,11 +181,13 @@ class RepairChecks:
         replayed: set[tuple[str | None, int]] = set()
         for entry in (record.entry for record in self._log if record.head.seq < before.line):
             if isinstance(entry, Summed) and entry.run != before.made.run:
+                if entry.purpose is Purpose.TRAINING and entry.run not in self._made:
+                    continue  # The refresh did not replace the model.
                 opening = self._opening(entry)
                 if opening and (entry.run is None or opening.shard in reached):
                     reached[opening.shard] = opening.slice
                     replayed.add((entry.run, opening.shard))
-            elif isinstance(entry, ModelMade) and entry.requests:
+            elif isinstance(entry, ModelMade) and entry.is_of_a_run:
                 starts = list(filter(None, map(self._place, entry.requests)))
                 if entry.method == "retrain":
                     starts = [(shard, 0) for shard in reached]

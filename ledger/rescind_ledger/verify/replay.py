@@ -3,7 +3,7 @@
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Entry
-from rescind_ledger.entries.silo import Registered, Request, Spend
+from rescind_ledger.entries.silo import Amended, Approved, Registered, Request, Spend, TrainingBegun
 
 
 def problem_with(ledger: LedgerState, entry: Entry) -> str | None:
@@ -13,18 +13,49 @@ def problem_with(ledger: LedgerState, entry: Entry) -> str | None:
         return None if earlier.allows(entry) else "it changes what was fixed at registration"
     if isinstance(entry, Request) and entry.unit and (known := ledger.datasets.get(entry.dataset)):
         return None if entry.unit == known.unit else "it names another unit than its dataset has"
-    if not isinstance(entry, Spend):
+    if isinstance(entry, Amended) and entry.amendment not in ledger.approved_amendments:
+        return "it adopts an amendment that the silo did not approve"
+    if not isinstance(entry, Spend | TrainingBegun):
         return None
     approval = ledger.approvals.get(entry.job_digest)
     if approval is None or not approval.dataset == entry.dataset in ledger.datasets:
         return "its job was not approved"
-    if entry.purpose is Purpose.SIZE and entry.dataset in ledger.sizes:
-        return "it releases the size a second time"
-    if ledger.affords(approval, entry.purpose, entry.mechanism, secondary=entry.secondary):
+    if isinstance(entry, TrainingBegun):
+        return _of_a_training(ledger, approval, entry)
+    return _of_its_intakes(ledger, approval, entry) or _of_a_charge(ledger, approval, entry)
+
+
+def _of_a_training(ledger: LedgerState, approval: Approved, entry: TrainingBegun) -> str | None:
+    if approval.first_intake is None or entry.intakes != ledger.intakes.next_intakes(approval):
+        return "it names other intakes than those that have a training left"
+    if entry.size != ledger.intakes.weight(entry.dataset, entry.intakes):
+        return "its size is not that of its intakes"
+    return None
+
+
+def _of_its_intakes(ledger: LedgerState, approval: Approved, charge: Spend) -> str | None:
+    if approval.first_intake is None:
+        if charge.purpose is Purpose.SIZE and charge.dataset in ledger.sizes:
+            return "it releases the size a second time"
+        right = charge.intakes is None
+    elif charge.purpose is Purpose.SIZE:
+        newest = len(ledger.intakes.sizes[charge.dataset])
+        if charge.intakes and charge.intakes[0] < newest:
+            return "it releases the size a second time"
+        right = charge.intakes == (newest, newest) and charge.size is not None
+    elif ledger.intakes.latest(charge.job_digest) is None:
+        return "its training had not begun"
+    else:
+        right = charge.intakes in (ledger.intakes_read(approval, later=x) for x in (False, True))
+    return None if right else "it names other intakes than its training reads"
+
+
+def _of_a_charge(ledger: LedgerState, approval: Approved, charge: Spend) -> str | None:
+    purpose, mechanism, secondary = charge.purpose, charge.mechanism, charge.secondary
+    if ledger.affords(approval, purpose, mechanism, charge.intakes, secondary=secondary):
         return None
-    allowance = approval.allowance(entry.purpose, secondary=entry.secondary)
-    if not (allowance and entry.mechanism.is_within(allowance.mechanism)):
+    if not ledger.is_approved(approval, purpose, mechanism, secondary=secondary):
         return "it is not the approved mechanism"
-    if not ledger.serves(entry.job_digest, entry.purpose):
+    if not ledger.serves(charge.job_digest, purpose):
         return "the silo had ended its part in that job"
     return "it is over budget"

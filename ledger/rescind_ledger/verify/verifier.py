@@ -5,8 +5,10 @@
    selected jobs rest on. A head that is cited from an absent ledger bears its silo's signature.
 3. Each chain holds the heads that other parties cite, so none was cut or rewritten. Each silo that
    was connected has signed that its ledger ended where the export says.
-4. Each charge was approved, and stayed within the job's budget and the dataset's budget.
-5. Each round has its sum, and each sum has a charge of its own at every silo in it.
+4. Each charge was approved, names its training's intakes, and stayed within the job's budget and
+   the dataset's budget, for every intake.
+5. Each round has its sum, and each sum has a charge of its own at every silo in it. Each silo in
+   a sum was in the job's roster, or joined it with every member's approval.
 6. Each model follows from the one before, and each download is of the model in service. Each
    certificate has its signed requests, the unlearning run that served them, and its confirmations.
    Its dates, downloads and fixed texts match the chains.
@@ -27,12 +29,12 @@ from rescind_core.kinds.noise import StoredNoiseMode
 from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.accounting.budget import Budget, budget_of
 from rescind_ledger.accounting.state import LedgerState
-from rescind_ledger.entries.binding import binds
+from rescind_ledger.entries.binding import binds, starts_binding
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import Record, read_pretty_record
-from rescind_ledger.entries.coordinator import Enrolled, Steered, Submitted
+from rescind_ledger.entries.coordinator import ENDINGS, Enrolled, Steered, Submitted
 from rescind_ledger.entries.dates import RequestDates
-from rescind_ledger.entries.silo import Approved, Requested
+from rescind_ledger.entries.silo import Approved, Ending, Requested
 from rescind_ledger.export import layout, tables
 from rescind_ledger.export.evidence import Evidence
 from rescind_ledger.export.exported_chain import ExportedChain, VerificationError
@@ -83,7 +85,8 @@ class Verified:
     @property
     def missing_ledgers(self) -> list[str]:
         """Silos of the selected jobs whose spending this export does not show."""
-        silos = {silo for _, job in self.evidence.logged(Submitted) for silo in job.roster}
+        rosters = layout.rosters([record for record, _ in self.evidence.logged(object)])
+        silos = {silo for roster in rosters.values() for silo in roster}
         return sorted(silos - self.evidence.ledgers.keys())
 
     @property
@@ -111,6 +114,13 @@ class Verified:
                 first = min(filed, key=filed.__getitem__)
                 found |= {first} if abs(filed[first] - one.requested_at) > _HOUR else set()
         return sorted(found)
+
+    @property
+    def overdue_refreshes(self) -> int:
+        """How many erasures were due to be exact by the export's time, and are not."""
+        ended = ended_jobs(self.evidence)
+        waiting = (c for c in self.certificates.values() if c.job_digest not in ended)
+        return sum(one.exact_by is not None and one.exact_by < self.time for one in waiting)
 
     @property
     def open_requests(self) -> int:
@@ -169,14 +179,10 @@ def check_chains(evidence: Evidence) -> tuple[dict[str, LedgerState], int]:
         return {silo: _replay(ledger) for silo, ledger in ledgers.items()}, 0
     if missing := sorted(layout.needed_ledgers(log.records, exported.selection) - ledgers.keys()):
         raise VerificationError(layout.ledger_file(missing[0]), "the file is missing")
-    rosters = {}
-    for head, job in log.entries(Submitted):
-        log.require(set(job.roster) <= keys.keys(), head, "it names an unknown silo")
-        rosters[job.job_digest] = set(job.roster)
-
     orphans = log_checks.check_heads(log, exported, ledgers, keys)
     state = {silo: _replay(ledger) for silo, ledger in ledgers.items()}
-    log_checks.check_sums(log, ledgers, rosters)
+    log_checks.check_rosters(log, ledgers, keys)
+    log_checks.check_sums(log, ledgers)
     _check_lineages(evidence, log, state)
     return state, orphans
 
@@ -203,8 +209,10 @@ def _check_lineages(
             log.require(known, record.head, "it is about a job that was never submitted")
 
 
-def cancelled_jobs(evidence: Evidence) -> set[str]:
-    return {s.job_digest for _, s in evidence.logged(Steered) if s.action == "cancel"}
+def ended_jobs(evidence: Evidence) -> dict[str, Ending]:
+    """Return how each job ended that was cancelled or retired."""
+    steered = (entry for _, entry in evidence.logged(Steered))
+    return {one.job_digest: ENDINGS[one.action] for one in steered if one.action in ENDINGS}
 
 
 def open_requests(evidence: Evidence) -> dict[tuple[str, str], tuple[str, Record]]:
@@ -215,15 +223,16 @@ def open_requests(evidence: Evidence) -> dict[tuple[str, str], tuple[str, Record
     certificates = [certificate for _, certificate in evidence.logged(Certificate)]
     served = {(c.job_digest, c.request, c.scope) for c in certificates}
     erased = {(c.job_digest, c.erased_silo) for c in certificates}  # That covers all its rows.
-    cancelled = cancelled_jobs(evidence)
+    ended = ended_jobs(evidence)
     owed: dict[tuple[str, str], tuple[str, Record]] = {}
     for silo in evidence.ledgers:
         requests = list(evidence.recorded(silo, Requested))
-        for approved, approval in evidence.recorded(silo, Approved):
-            if (job := approval.job_digest) in cancelled or (job, silo) in erased:
+        for start, entry in evidence.recorded(silo, object):
+            job = getattr(entry, "job_digest", "")
+            if not starts_binding(entry) or job in ended or (job, silo) in erased:
                 continue
             for filed, request in requests:
-                if binds(filed, approved) and (job, request.request, request.scope) not in served:
+                if binds(filed, start) and (job, request.request, request.scope) not in served:
                     owed.setdefault((job, request.request), (silo, filed))
     return owed
 

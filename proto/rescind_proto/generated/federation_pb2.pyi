@@ -47,6 +47,9 @@ class _RefusalEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Refusal.Value
     CANNOT_WRITE: _Refusal.ValueType  # 17
     MODEL_FAILS: _Refusal.ValueType  # 18
     TRAINED_START: _Refusal.ValueType  # 19
+    TOO_SOON: _Refusal.ValueType  # 20
+    OLD_WEIGHTS: _Refusal.ValueType  # 21
+    OTHER_TRAINING: _Refusal.ValueType  # 22
 
 class Refusal(_Refusal, metaclass=_RefusalEnumTypeWrapper):
     """Why a silo refuses a command. There is no free text, so no cell, id or count can leak this way."""
@@ -71,6 +74,9 @@ WITHDRAWN: Refusal.ValueType  # 16
 CANNOT_WRITE: Refusal.ValueType  # 17
 MODEL_FAILS: Refusal.ValueType  # 18
 TRAINED_START: Refusal.ValueType  # 19
+TOO_SOON: Refusal.ValueType  # 20
+OLD_WEIGHTS: Refusal.ValueType  # 21
+OTHER_TRAINING: Refusal.ValueType  # 22
 Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 
 @_typing.final
@@ -181,7 +187,9 @@ class Inbox(_message.Message):
     LINES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Lines of the coordinator's log: the submissions of this silo's jobs, and its open proposals."""
+        """Lines of the coordinator's log: the submissions of this silo's jobs, its open proposals, and
+        the open amendments that it is a member of.
+        """
 
     def __init__(
         self,
@@ -195,6 +203,30 @@ class Inbox(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Inbox: _TypeAlias = Inbox  # noqa: Y015
+
+@_typing.final
+class ServedModel(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DIGEST_FIELD_NUMBER: _builtins.int
+    OBSTACLE_FIELD_NUMBER: _builtins.int
+    digest: _builtins.str
+    """Empty if the job has no model, or none yet."""
+    obstacle: _builtins.str
+    """Why it cannot be fetched now, as when it owes an erasure."""
+    def __init__(
+        self,
+        *,
+        digest: _builtins.str = ...,
+        obstacle: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "obstacle", b"obstacle"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ServedModel: _TypeAlias = ServedModel  # noqa: Y015
 
 @_typing.final
 class Chunk(_message.Message):
@@ -401,6 +433,8 @@ class Task(_message.Message):
 
     NONCE_FIELD_NUMBER: _builtins.int
     COORDINATOR_HEAD_FIELD_NUMBER: _builtins.int
+    TRAINING_NUMBER_FIELD_NUMBER: _builtins.int
+    AMENDMENT_FIELD_NUMBER: _builtins.int
     TOTAL_SIZE_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     DEPARTURES_FIELD_NUMBER: _builtins.int
@@ -420,14 +454,21 @@ class Task(_message.Message):
     STATISTICS_FIELD_NUMBER: _builtins.int
     nonce: _builtins.bytes
     """Fresh for each attempt."""
+    training_number: _builtins.int
+    """The training that the task belongs to: 0 for the first, and then each refresh. A task names no
+    intakes. Each silo takes those from its own ledger.
+    """
+    amendment: _builtins.str
+    """The digest of the amendment in force, so that silos with different rosters share no sum."""
     total_size: _builtins.int
-    """The sum of the noised dataset sizes of the roster, or of `sample`."""
+    """The sum of the noised sizes of the roster, or of `sample`."""
     model: _builtins.str
     loss: _builtins.str
     """For a round of unlearning: its objective. See `rescind_core.kinds.methods.Loss`."""
     shard: _builtins.int
     """For retraining, and in a sharded job: the shard to train, and its round. Both count from 0."""
     round: _builtins.int
+    """A further round, after the planned ones, counts on from those."""
     @_builtins.property
     def coordinator_head(self) -> Global___Head: ...
     @_builtins.property
@@ -443,9 +484,11 @@ class Task(_message.Message):
         """With SCAFFOLD. Unset in a round that makes no correction, such as the first."""
 
     @_builtins.property
-    def size(self) -> Global___Empty: ...
+    def size(self) -> Global___Intake: ...
     @_builtins.property
-    def training(self) -> Global___Empty: ...
+    def training(self) -> Global___Erasure:
+        """In the first training it is empty. In a refresh it has the run's seed, and any new requests."""
+
     @_builtins.property
     def evaluation(self) -> Global___Empty: ...
     @_builtins.property
@@ -465,6 +508,8 @@ class Task(_message.Message):
         *,
         nonce: _builtins.bytes = ...,
         coordinator_head: Global___Head | None = ...,
+        training_number: _builtins.int = ...,
+        amendment: _builtins.str = ...,
         total_size: _builtins.int = ...,
         model: _builtins.str = ...,
         departures: _abc.Iterable[Global___Relayed] | None = ...,
@@ -473,8 +518,8 @@ class Task(_message.Message):
         round: _builtins.int = ...,
         sample: _abc.Iterable[_builtins.str] | None = ...,
         control: Global___Control | None = ...,
-        size: Global___Empty | None = ...,
-        training: Global___Empty | None = ...,
+        size: Global___Intake | None = ...,
+        training: Global___Erasure | None = ...,
         evaluation: Global___Empty | None = ...,
         ranking: Global___Erasure | None = ...,
         repair: Global___Erasure | None = ...,
@@ -485,13 +530,33 @@ class Task(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "evaluation", b"evaluation", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "departures", b"departures", "evaluation", b"evaluation", "loss", b"loss", "model", b"model", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "round", b"round", "sample", b"sample", "shard", b"shard", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "total_size", b"total_size", "training", b"training"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendment", b"amendment", "check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "departures", b"departures", "evaluation", b"evaluation", "loss", b"loss", "model", b"model", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "round", b"round", "sample", b"sample", "shard", b"shard", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "total_size", b"total_size", "training", b"training", "training_number", b"training_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_query: _TypeAlias = _typing.Literal["size", "training", "evaluation", "ranking", "repair", "check", "retraining", "subtraction", "statistics"]  # noqa: Y015
     _WhichOneofArgType_query: _TypeAlias = _typing.Literal["query", b"query"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_query) -> _WhichOneofReturnType_query | None: ...
 
 Global___Task: _TypeAlias = Task  # noqa: Y015
+
+@_typing.final
+class Intake(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    """The intake to close. For one that is closed already, the silo repeats its size."""
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Intake: _TypeAlias = Intake  # noqa: Y015
 
 @_typing.final
 class Control(_message.Message):
@@ -652,6 +717,9 @@ class Command(_message.Message):
     SEAL_FIELD_NUMBER: _builtins.int
     CERTIFY_FIELD_NUMBER: _builtins.int
     CLOSE_FIELD_NUMBER: _builtins.int
+    ASK_FOR_NEWS_FIELD_NUMBER: _builtins.int
+    OPEN_TRAINING_FIELD_NUMBER: _builtins.int
+    AMEND_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     job: _builtins.str
     encrypt: _builtins.str
@@ -659,7 +727,7 @@ class Command(_message.Message):
     keep_model: _builtins.str
     """-> nothing"""
     close: _builtins.str
-    """the log's line that cancels the job -> nothing"""
+    """the log's line that cancels or retires the job -> nothing"""
     @_builtins.property
     def applied(self) -> Global___Round:
         """With begin and seal: the latest round that holds an update of this silo, for its running total."""
@@ -727,6 +795,18 @@ class Command(_message.Message):
     def certify(self) -> Global___Certify:
         """-> nothing"""
 
+    @_builtins.property
+    def ask_for_news(self) -> Global___Empty:
+        """-> has_news"""
+
+    @_builtins.property
+    def open_training(self) -> Global___Training:
+        """-> confirmation: the head of the signed entry"""
+
+    @_builtins.property
+    def amend(self) -> Global___Approvals:
+        """-> nothing"""
+
     def __init__(
         self,
         *,
@@ -750,12 +830,15 @@ class Command(_message.Message):
         seal: Global___Seal | None = ...,
         certify: Global___Certify | None = ...,
         close: _builtins.str = ...,
+        ask_for_news: Global___Empty | None = ...,
+        open_training: Global___Training | None = ...,
+        amend: Global___Approvals | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "applied", b"applied", "begin", b"begin", "certify", b"certify", "close", b"close", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "share", b"share"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "amend", b"amend", "applied", b"applied", "ask_for_news", b"ask_for_news", "begin", b"begin", "certify", b"certify", "close", b"close", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "open_training", b"open_training", "order", b"order", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "share", b"share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "applied", b"applied", "begin", b"begin", "certify", b"certify", "close", b"close", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "id", b"id", "job", b"job", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "order", b"order", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "share", b"share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agree", b"agree", "amend", b"amend", "applied", b"applied", "ask_for_news", b"ask_for_news", "begin", b"begin", "certify", b"certify", "close", b"close", "confirm", b"confirm", "count", b"count", "decrypt", b"decrypt", "encrypt", b"encrypt", "id", b"id", "job", b"job", "keep_model", b"keep_model", "make_key", b"make_key", "mask", b"mask", "open", b"open", "open_key", b"open_key", "open_training", b"open_training", "order", b"order", "resend", b"resend", "reveal", b"reveal", "seal", b"seal", "share", b"share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_order: _TypeAlias = _typing.Literal["begin", "resend", "share", "open", "mask", "confirm", "reveal", "make_key", "open_key", "encrypt", "agree", "decrypt", "count", "keep_model", "seal", "certify", "close"]  # noqa: Y015
+    _WhichOneofReturnType_order: _TypeAlias = _typing.Literal["begin", "resend", "share", "open", "mask", "confirm", "reveal", "make_key", "open_key", "encrypt", "agree", "decrypt", "count", "keep_model", "seal", "certify", "close", "ask_for_news", "open_training", "amend"]  # noqa: Y015
     _WhichOneofArgType_order: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_order) -> _WhichOneofReturnType_order | None: ...
 
@@ -777,11 +860,14 @@ class Reply(_message.Message):
     MADE_KEY_FIELD_NUMBER: _builtins.int
     SUM_DIGEST_FIELD_NUMBER: _builtins.int
     CONFIRMATION_FIELD_NUMBER: _builtins.int
+    HAS_NEWS_FIELD_NUMBER: _builtins.int
     command: _builtins.int
     refusal: Global___Refusal.ValueType
     signature: _builtins.bytes
     statement: _builtins.str
     sum_digest: _builtins.bytes
+    has_news: _builtins.bool
+    """Whether an extract has been delivered since the job's latest training."""
     @_builtins.property
     def ledger(self) -> Global___Lines:
         """The ledger's new lines, so that the coordinator holds every entry that the reply cites."""
@@ -815,16 +901,65 @@ class Reply(_message.Message):
         made_key: Global___MadeKey | None = ...,
         sum_digest: _builtins.bytes = ...,
         confirmation: Global___Head | None = ...,
+        has_news: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "complaints", b"complaints", "confirmation", b"confirmation", "input", b"input", "keys", b"keys", "ledger", b"ledger", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "complaints", b"complaints", "confirmation", b"confirmation", "has_news", b"has_news", "input", b"input", "keys", b"keys", "ledger", b"ledger", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "command", b"command", "complaints", b"complaints", "confirmation", b"confirmation", "input", b"input", "keys", b"keys", "ledger", b"ledger", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "by_silo", b"by_silo", "command", b"command", "complaints", b"complaints", "confirmation", b"confirmation", "has_news", b"has_news", "input", b"input", "keys", b"keys", "ledger", b"ledger", "made_key", b"made_key", "refusal", b"refusal", "signature", b"signature", "statement", b"statement", "sum_digest", b"sum_digest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_answer: _TypeAlias = _typing.Literal["refusal", "keys", "by_silo", "signature", "statement", "complaints", "input", "made_key", "sum_digest", "confirmation"]  # noqa: Y015
+    _WhichOneofReturnType_answer: _TypeAlias = _typing.Literal["refusal", "keys", "by_silo", "signature", "statement", "complaints", "input", "made_key", "sum_digest", "confirmation", "has_news"]  # noqa: Y015
     _WhichOneofArgType_answer: _TypeAlias = _typing.Literal["answer", b"answer"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_answer) -> _WhichOneofReturnType_answer | None: ...
 
 Global___Reply: _TypeAlias = Reply  # noqa: Y015
+
+@_typing.final
+class Training(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    seed: _builtins.bytes
+    """The seed of the refresh's run. Empty for the first training."""
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+        seed: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "seed", b"seed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Training: _TypeAlias = Training  # noqa: Y015
+
+@_typing.final
+class Approvals(_message.Message):
+    """Every member's approval of one amendment."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AMENDMENT_FIELD_NUMBER: _builtins.int
+    APPROVALS_FIELD_NUMBER: _builtins.int
+    amendment: _builtins.str
+    @_builtins.property
+    def approvals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]: ...
+    def __init__(
+        self,
+        *,
+        amendment: _builtins.str = ...,
+        approvals: _abc.Iterable[Global___Relayed] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendment", b"amendment", "approvals", b"approvals"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Approvals: _TypeAlias = Approvals  # noqa: Y015
 
 @_typing.final
 class Keys(_message.Message):
@@ -1273,7 +1408,7 @@ class Steering(_message.Message):
     ACTION_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     action: _builtins.str
-    """pause, resume or cancel."""
+    """pause, resume, cancel or retire."""
     def __init__(
         self,
         *,
@@ -1287,6 +1422,62 @@ class Steering(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Steering: _TypeAlias = Steering  # noqa: Y015
+
+@_typing.final
+class RefreshOrder(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    EVEN_IF_UNCHANGED_FIELD_NUMBER: _builtins.int
+    KEEP_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    even_if_unchanged: _builtins.bool
+    keep: _builtins.str
+    """For a refresh that awaits the operator's choice: new or old. Otherwise it asks for a refresh."""
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        even_if_unchanged: _builtins.bool = ...,
+        keep: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_keep", b"_keep", "keep", b"keep"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keep", b"_keep", "even_if_unchanged", b"even_if_unchanged", "job", b"job", "keep", b"keep"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__keep: _TypeAlias = _typing.Literal["keep"]  # noqa: Y015
+    _WhichOneofArgType__keep: _TypeAlias = _typing.Literal["_keep", b"_keep"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__keep) -> _WhichOneofReturnType__keep | None: ...
+
+Global___RefreshOrder: _TypeAlias = RefreshOrder  # noqa: Y015
+
+@_typing.final
+class NewMembers(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    SILOS_FIELD_NUMBER: _builtins.int
+    THRESHOLD_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    threshold: _builtins.int
+    @_builtins.property
+    def silos(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        silos: _abc.Iterable[_builtins.str] | None = ...,
+        threshold: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "threshold", b"threshold"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "job", b"job", "silos", b"silos", "threshold", b"threshold"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__threshold: _TypeAlias = _typing.Literal["threshold"]  # noqa: Y015
+    _WhichOneofArgType__threshold: _TypeAlias = _typing.Literal["_threshold", b"_threshold"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__threshold) -> _WhichOneofReturnType__threshold | None: ...
+
+Global___NewMembers: _TypeAlias = NewMembers  # noqa: Y015
 
 @_typing.final
 class Proposal(_message.Message):
@@ -1441,10 +1632,13 @@ class Submission(_message.Message):
     SPEC_FIELD_NUMBER: _builtins.int
     SILOS_FIELD_NUMBER: _builtins.int
     DATASET_FIELD_NUMBER: _builtins.int
+    REPLACES_FIELD_NUMBER: _builtins.int
     spec: _builtins.str
     """The job file, as JSON."""
     dataset: _builtins.str
     """The name under which each of the silos has registered its data."""
+    replaces: _builtins.str
+    """The job to retire once this one is in service."""
     @_builtins.property
     def silos(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -1453,12 +1647,15 @@ class Submission(_message.Message):
         spec: _builtins.str = ...,
         silos: _abc.Iterable[_builtins.str] | None = ...,
         dataset: _builtins.str = ...,
+        replaces: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_replaces", b"_replaces", "replaces", b"replaces"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "silos", b"silos", "spec", b"spec"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_replaces", b"_replaces", "dataset", b"dataset", "replaces", b"replaces", "silos", b"silos", "spec", b"spec"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__replaces: _TypeAlias = _typing.Literal["replaces"]  # noqa: Y015
+    _WhichOneofArgType__replaces: _TypeAlias = _typing.Literal["_replaces", b"_replaces"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__replaces) -> _WhichOneofReturnType__replaces | None: ...
 
 Global___Submission: _TypeAlias = Submission  # noqa: Y015
 
@@ -1467,16 +1664,22 @@ class JobDocument(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DOCUMENT_FIELD_NUMBER: _builtins.int
+    CLASS_REQUESTS_FIELD_NUMBER: _builtins.int
     document: _builtins.bytes
     """The bytes whose digest each silo approves."""
+    @_builtins.property
+    def class_requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]:
+        """From GetJob, for a silo that joins: the requests for classes that it must file too."""
+
     def __init__(
         self,
         *,
         document: _builtins.bytes = ...,
+        class_requests: _abc.Iterable[Global___Relayed] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["document", b"document"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_requests", b"class_requests", "document", b"document"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -85,6 +85,16 @@ class FederationStub:
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
                 _registered_method=True)
+        self.FindModel = channel.unary_unary(
+                '/rescind.v1.Federation/FindModel',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.ServedModel.FromString,
+                _registered_method=True)
+        self.FetchModel = channel.unary_stream(
+                '/rescind.v1.Federation/FetchModel',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
+                _registered_method=True)
 
 
 class FederationServicer:
@@ -158,6 +168,20 @@ class FederationServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindModel(self, request, context):
+        """Says which weights a job has in service. Unlike a download, it is not logged.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FetchModel(self, request, context):
+        """Streams a Folder, and then each of the signed model's files.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FederationServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -209,6 +233,16 @@ def add_FederationServicer_to_server(servicer, server):
             'DownloadLedger': grpc.unary_stream_rpc_method_handler(
                     servicer.DownloadLedger,
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
+            ),
+            'FindModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindModel,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.ServedModel.SerializeToString,
+            ),
+            'FetchModel': grpc.unary_stream_rpc_method_handler(
+                    servicer.FetchModel,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
             ),
     }
@@ -493,6 +527,60 @@ class Federation:
             metadata,
             _registered_method=True)
 
+    @staticmethod
+    def FindModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Federation/FindModel',
+            rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.ServedModel.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FetchModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/rescind.v1.Federation/FetchModel',
+            rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
 
 class OperatorStub:
     """What the coordinator's operator calls. The console offers the same through the same code.
@@ -538,6 +626,16 @@ class OperatorStub:
                 '/rescind.v1.Operator/TrainFurther',
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Rounds.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
+        self.Refresh = channel.unary_unary(
+                '/rescind.v1.Operator/Refresh',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.RefreshOrder.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
+        self.Amend = channel.unary_unary(
+                '/rescind.v1.Operator/Amend',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.NewMembers.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobDocument.FromString,
                 _registered_method=True)
         self.SupplyPublicData = channel.stream_unary(
                 '/rescind.v1.Operator/SupplyPublicData',
@@ -636,6 +734,19 @@ class OperatorServicer:
 
     def TrainFurther(self, request, context):
         """Continues a job's training until it has the given number of rounds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Refresh(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Amend(self, request, context):
+        """Proposes new members to a job's silos, and returns the amendment's JSON.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -742,6 +853,16 @@ def add_OperatorServicer_to_server(servicer, server):
                     servicer.TrainFurther,
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Rounds.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'Refresh': grpc.unary_unary_rpc_method_handler(
+                    servicer.Refresh,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.RefreshOrder.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'Amend': grpc.unary_unary_rpc_method_handler(
+                    servicer.Amend,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.NewMembers.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobDocument.SerializeToString,
             ),
             'SupplyPublicData': grpc.stream_unary_rpc_method_handler(
                     servicer.SupplyPublicData,
@@ -984,6 +1105,60 @@ class Operator:
             '/rescind.v1.Operator/TrainFurther',
             rescind__proto_dot_generated_dot_federation__pb2.Rounds.SerializeToString,
             rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Refresh(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/Refresh',
+            rescind__proto_dot_generated_dot_federation__pb2.RefreshOrder.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Amend(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/Amend',
+            rescind__proto_dot_generated_dot_federation__pb2.NewMembers.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.JobDocument.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,6 +35,10 @@ class FederationStub:
     GetJob: _aio.UnaryUnaryMultiCallable[_federation_pb2.JobRef, _federation_pb2.JobDocument]
     DownloadLedger: _aio.UnaryStreamMultiCallable[_federation_pb2.Empty, _federation_pb2.Chunk]
     """Streams the coordinator's copy of the caller's ledger, for a silo that has lost entries."""
+    FindModel: _aio.UnaryUnaryMultiCallable[_federation_pb2.JobRef, _federation_pb2.ServedModel]
+    """Says which weights a job has in service. Unlike a download, it is not logged."""
+    FetchModel: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Chunk]
+    """Streams a Folder, and then each of the signed model's files."""
 
 class FederationServicer(metaclass=_abc_1.ABCMeta):
     """What a silo calls. Silos only dial out, and accept no connection from the coordinator."""
@@ -116,6 +120,22 @@ class FederationServicer(metaclass=_abc_1.ABCMeta):
     ) -> _abc.AsyncIterator[_federation_pb2.Chunk]:
         """Streams the coordinator's copy of the caller's ledger, for a silo that has lost entries."""
 
+    @_abc_1.abstractmethod
+    def FindModel(
+        self,
+        request: _federation_pb2.JobRef,
+        context: _aio.ServicerContext[_federation_pb2.JobRef, _abc.Awaitable[_federation_pb2.ServedModel]],
+    ) -> _abc.Awaitable[_federation_pb2.ServedModel]:
+        """Says which weights a job has in service. Unlike a download, it is not logged."""
+
+    @_abc_1.abstractmethod
+    def FetchModel(
+        self,
+        request: _federation_pb2.JobRef,
+        context: _aio.ServicerContext[_federation_pb2.JobRef, _abc.AsyncIterator[_federation_pb2.Chunk]],
+    ) -> _abc.AsyncIterator[_federation_pb2.Chunk]:
+        """Streams a Folder, and then each of the signed model's files."""
+
 def add_FederationServicer_to_server(servicer: FederationServicer, server: _aio.Server) -> None: ...
 
 class OperatorStub:
@@ -134,6 +154,9 @@ class OperatorStub:
     """
     TrainFurther: _aio.UnaryUnaryMultiCallable[_federation_pb2.Rounds, _federation_pb2.Empty]
     """Continues a job's training until it has the given number of rounds."""
+    Refresh: _aio.UnaryUnaryMultiCallable[_federation_pb2.RefreshOrder, _federation_pb2.Empty]
+    Amend: _aio.UnaryUnaryMultiCallable[_federation_pb2.NewMembers, _federation_pb2.JobDocument]
+    """Proposes new members to a job's silos, and returns the amendment's JSON."""
     SupplyPublicData: _aio.StreamUnaryMultiCallable[_federation_pb2.Chunk, _federation_pb2.Empty]
     """Takes public inputs for distillation: a Folder with one safetensors file, named after the job."""
     Follow: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Progress]
@@ -205,6 +228,21 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_federation_pb2.Rounds, _abc.Awaitable[_federation_pb2.Empty]],
     ) -> _abc.Awaitable[_federation_pb2.Empty]:
         """Continues a job's training until it has the given number of rounds."""
+
+    @_abc_1.abstractmethod
+    def Refresh(
+        self,
+        request: _federation_pb2.RefreshOrder,
+        context: _aio.ServicerContext[_federation_pb2.RefreshOrder, _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
+
+    @_abc_1.abstractmethod
+    def Amend(
+        self,
+        request: _federation_pb2.NewMembers,
+        context: _aio.ServicerContext[_federation_pb2.NewMembers, _abc.Awaitable[_federation_pb2.JobDocument]],
+    ) -> _abc.Awaitable[_federation_pb2.JobDocument]:
+        """Proposes new members to a job's silos, and returns the amendment's JSON."""
 
     @_abc_1.abstractmethod
     def SupplyPublicData(
