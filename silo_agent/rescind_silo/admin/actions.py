@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from rescind_core.errors import InputError
+from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.mechanism import Bound
 from rescind_learning.job.job import Job
@@ -14,15 +15,23 @@ from rescind_learning.job.smallest_delta import require_delta_within_reach
 from rescind_learning.models.devices import require_device
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
-from rescind_ledger.accounting import rdp
 from rescind_ledger.accounting.state import LedgerState
-from rescind_ledger.entries.silo import Approved, Closed, ErasedClass, Pinned, Policy, Registered
+from rescind_ledger.entries.amendment import Amendment
+from rescind_ledger.entries.silo import (
+    Approved,
+    Closed,
+    ErasedClass,
+    Pinned,
+    Policy,
+    Registered,
+    Unregistered,
+)
 from rescind_silo.data.dataset import Dataset, rows_of_class
 from rescind_silo.data.extracts import Extracts
 from rescind_silo.data.loading import Loader
 from rescind_silo.data.rows import read_rows
 from rescind_silo.erasure.requests import Filing
-from rescind_silo.rules.policy import policy_error, unpinned
+from rescind_silo.rules.policy import policy_error, require_time_between_refreshes, unpinned
 from rescind_silo.rules.row_filter import suppressed
 from rescind_silo.storage.settings import Registration
 from rescind_silo.storage.state_dir import StateDir
@@ -68,16 +77,22 @@ class Administrator:
         """Register a dataset, or give a known one a new path or a new ε for its budget (`cap`)."""
         entry = Registered(dataset=dataset, unit=registration.unit, cap=cap)
         with self._journal.open() as ledger:
-            datasets = self.state_dir.settings().datasets
+            settings = self.state_dir.settings()
+            datasets, unregistered = settings.datasets, dict(settings.unregistered)
             # An unused dataset may still change its id column. A restore may have lost its
             # registration.
             approved = any(one.dataset == dataset for one in ledger.approvals.values())
             used = approved or ledger.in_force(dataset)
             if earlier := ledger.datasets.get(dataset):
-                known = datasets.get(dataset, registration) if used else registration
+                known = (
+                    (unregistered | datasets).get(dataset, registration) if used else registration
+                )
                 _require_same_dataset(earlier, known, entry, registration)
-            self.state_dir.change_settings(datasets=datasets | {dataset: registration})
-            if earlier != entry:
+            returns = unregistered.pop(dataset, None)
+            self.state_dir.change_settings(
+                datasets=datasets | {dataset: registration}, unregistered=unregistered
+            )
+            if earlier != entry or returns:
                 self._journal.append(entry)
             extracts = Extracts(self.state_dir, dataset)
             if not used:
@@ -86,23 +101,55 @@ class Administrator:
             with suppress(InputError):  # `approve` and `status` say what is wrong with a file.
                 extracts.refresh()
 
-    def approve(self, document: bytes, *, digest: str, pin: bool = False) -> bool:
+    def unregister(self, dataset: str) -> None:
+        """Stop reading a dataset. Its spending, its erasures and its known persons are kept."""
+        with self._journal.open() as ledger:
+            settings, registration = self.state_dir.settings(), self.state_dir.registration(dataset)
+            for job, one in ledger.approvals.items():
+                in_use = ledger.has_model(job) and ledger.serves(job, Purpose.REPAIR)
+                if one.dataset == dataset and in_use:
+                    raise InputError(
+                        f"The job {one.job!r} still uses {dataset!r}, at least for its erasures.",
+                        "Ask the operator to retire or cancel it. Or take this silo's data out of "
+                        f"it, with `rescind silo erase --silo {self.state_dir.name}`.",
+                    )
+            self._journal.append(Unregistered(dataset=dataset))
+            self.state_dir.change_settings(
+                datasets={name: one for name, one in settings.datasets.items() if name != dataset},
+                unregistered=settings.unregistered | {dataset: registration},
+            )
+
+    def approve(
+        self,
+        document: bytes,
+        *,
+        digest: str,
+        pin: bool = False,
+        newer_persons: bool = False,
+        amendment: Amendment | None = None,
+    ) -> bool:
         """Approve the job with this digest, and return whether the approval is new.
 
         It reserves the job's budget and spends none. `pin` says that the other silos have confirmed
-        the digest, and so the keys in its roster.
+        the digest, and so the keys in its roster. `newer_persons` leaves out the intakes that have
+        too little budget left for it. `amendment` is that by which this silo joins.
         """
         from rescind_silo.gate import trials  # It imports torch, which no other action needs.
 
         job = parse_job(document, digest)
-        approval = approval_of(job, digest)
+        if amendment:
+            job = job.amended(amendment).without(amendment.departed)
         with self._journal.open() as ledger:
             peers = unpinned(job, self.state_dir, ledger) if pin else {}
             if new := digest not in ledger.approvals:
+                approval = approval_of(
+                    job, digest, ledger, newer_persons=newer_persons, joins=bool(amendment)
+                )
                 self.require_acceptable(job, approval, ledger, peers)
                 dataset = self._read(job.dataset, job.spec.data, ledger)
                 dataset.check()
-                require_delta_within_reach(job.plan, self.state_dir.models.layout(job).size)
+                weights = self.state_dir.models.layout(job).size
+                require_delta_within_reach(job.plan, weights, job.spec.trainings)
                 trials.require_to_run(self.state_dir, job.spec, dataset.encoder)
                 self.state_dir.keep_decimal_mark(digest, dataset.encoder.decimal)
             self.state_dir.store_job(document)
@@ -115,7 +162,10 @@ class Administrator:
     def leave(self, digest: str, reason: Literal["refused", "withdrawn"]) -> bool:
         """Refuse a job or withdraw from it, for good, and return whether that is new."""
         with self._journal.open() as ledger:
-            if (digest in ledger.approvals) != (reason == "withdrawn"):
+            approval = ledger.approvals.get(digest)
+            if approval and approval.joins and digest not in ledger.amendments:
+                reason = "refused"  # It never joined, and so owes no erasure.
+            elif (approval is not None) != (reason == "withdrawn"):
                 raise InputError(
                     f"{self.state_dir.name} has {'not ' * (reason == 'withdrawn')}approved "
                     "this job.",
@@ -161,11 +211,13 @@ class Administrator:
         name, dataset = self.state_dir.name, approval.dataset
         if approval.job_digest in ledger.closed:
             raise InputError(
-                f"{name} has refused this job.", "Ask the operator to submit it under a new name."
+                f"{name} has refused this job.",
+                "Ask the operator to cancel it, and submit it again.",
             )
         self.state_dir.registration(dataset)
         if refused := policy_error(job, self.state_dir, ledger, new_pins):
             raise refused
+        require_time_between_refreshes(job, name, ledger.policy)
         if erased := [silo for silo in job.roster if ledger.has_erased(dataset, silo)]:
             raise InputError(
                 f"{name} has asked for {erased[0]} to be erased from the models of {dataset!r}.",
@@ -177,18 +229,22 @@ class Administrator:
                 "Refuse it with `rescind silo refuse`, and ask the operator to submit it again.",
             )
         if (cap := ledger.datasets[dataset].cap) and not ledger.fits_dataset_budget(approval):
-            spent = rdp.running_epsilon(ledger.spent(dataset), cap.delta)
+            spent = ledger.spent(dataset).epsilon(cap.delta)
+            newer = (
+                " Or approve it with --newer-persons, for only those who came late enough to have "
+                "the budget left. They may be few."
+            ) * bool(job.has_intakes and ledger.first_intake_with_room(approval))
             raise InputError(
                 f"The job does not fit the privacy budget of {dataset!r} at {name}. The budget is "
                 f"ε = {cap.epsilon:g}; {spent:.2f} is spent, and approved jobs may have reserved "
                 "more.",
                 "Submit a job with a smaller privacy.epsilon, or raise the budget at the silo "
-                "with `rescind silo register --epsilon`.",
+                f"with `rescind silo register --epsilon`.{newer}",
             )
 
     def _jobs_on(self, dataset: str, ledger: LedgerState) -> list[str]:
         own = (digest for digest, one in ledger.approvals.items() if one.dataset == dataset)
-        return [job for job in own if self.state_dir.has_job(job) and not ledger.is_cancelled(job)]
+        return [job for job in own if self.state_dir.has_job(job) and not ledger.has_ended(job)]
 
     def _read(self, dataset: str, data: Data, ledger: LedgerState) -> Dataset:
         """Read the dataset for an approval, at which a bad cell in any row in use is an error."""
@@ -208,16 +264,25 @@ class Administrator:
         return Dataset(source, data, extracts.take_in(source, ledger=ledger), access)
 
 
-def approval_of(job: Job, digest: str) -> Approved:
+def approval_of(
+    job: Job, digest: str, ledger: LedgerState, *, newer_persons: bool = False, joins: bool = False
+) -> Approved:
     """Return the ledger entry that would approve the job."""
-    return Approved(
+    approval = Approved(
         dataset=job.dataset,
         job=job.spec.name,
         job_digest=digest,
         bound=job.plan.bound,
         allowances=job.plan.allowances,
         start=job.start,
+        first_intake=0 if job.has_intakes else None,
+        trainings=job.spec.trainings,
+        joins=joins,
     )
+    if newer_persons and job.has_intakes and job.dataset in ledger.datasets:
+        first = ledger.first_intake_with_room(approval)
+        return approval.model_copy(update={"first_intake": first or 0})
+    return approval
 
 
 def parse_job(document: bytes, digest: str) -> Job:

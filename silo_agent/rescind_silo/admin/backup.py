@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 from rescind_core.errors import InputError, RescindError
 from rescind_core.locks import locked
 from rescind_core.private_files import new_private_folder, write_files, write_private
 from rescind_crypto.identity import Identity
 from rescind_ledger.entries.chain import Record
-from rescind_ledger.entries.silo import Closed, Sealed
+from rescind_ledger.entries.silo import Closed, Ending, Sealed
 from rescind_silo.client import enrolment, rpc
 from rescind_silo.erasure import sealing
 from rescind_silo.storage.settings import Settings, anchor_file
@@ -76,29 +77,35 @@ async def reconcile(state_dir: StateDir) -> Reconciled:
         for digest in lacking if copies else ():
             with suppress(RescindError):  # `status` names what is still missing.
                 async with rpc.calling(state_dir.connection()) as stub:
-                    state_dir.store_job(await rpc.job_document(stub, digest))
+                    state_dir.store_job((await rpc.job_document(stub, digest)).document)
     return Reconciled(len(recovered), asked_the_coordinator=bool(copies))
 
 
 def _reapply(state_dir: StateDir, lost: Sequence[Record]) -> None:
-    """Destroy the weights that the lost entries destroyed, and merge in the anchor's settings."""
+    """Merge in the anchor's settings, and destroy the weights that the lost entries destroyed."""
+    if anchored := state_dir.anchored_settings():
+        own = state_dir.settings()
+        known = own.datasets | anchored.datasets
+        state_dir.change_settings(
+            datasets={
+                name: one for name, one in known.items() if name not in anchored.unregistered
+            },
+            unregistered=anchored.unregistered,
+            deliveries=own.deliveries | anchored.deliveries,
+            copies=own.copies | anchored.copies,
+            suppressed=_both(own.suppressed, anchored.suppressed),
+            restricted=_both(own.restricted, anchored.restricted),
+            placed_as_stored=tuple(sorted({*own.placed_as_stored, *anchored.placed_as_stored})),
+            decimal_marks=own.decimal_marks | anchored.decimal_marks,
+        )
     only_the_ledger = bool(lost) and lost[0].head.seq == 1  # It was damaged, and moved away.
     for entry in (record.entry for record in lost):
         if isinstance(entry, Sealed):
             held = any(map(state_dir.checkpoints(entry.job_digest).path, entry.destroyed))
             if held or not only_the_ledger:
                 sealing.destroy_weights(state_dir, entry.job_digest)
-        elif isinstance(entry, Closed) and entry.reason == "cancelled":
+        elif isinstance(entry, Closed) and entry.reason in get_args(Ending):
             sealing.destroy_weights(state_dir, entry.job_digest)
-    if anchored := state_dir.anchored_settings():
-        own = state_dir.settings()
-        state_dir.change_settings(
-            datasets=own.datasets | anchored.datasets,
-            suppressed=_both(own.suppressed, anchored.suppressed),
-            restricted=_both(own.restricted, anchored.restricted),
-            placed_as_stored=tuple(sorted({*own.placed_as_stored, *anchored.placed_as_stored})),
-            decimal_marks=own.decimal_marks | anchored.decimal_marks,
-        )
 
 
 def _both(

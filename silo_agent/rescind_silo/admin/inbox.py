@@ -1,4 +1,4 @@
-"""What the coordinator has for a silo's administrator: jobs to approve, and proposals to sign."""
+"""What the coordinator has for a silo's administrator: jobs, amendments and proposals."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,7 +7,9 @@ from rescind_core.errors import InputError
 from rescind_core.kinds.methods import Method, Scope
 from rescind_learning.job import reserve
 from rescind_ledger import wording
-from rescind_ledger.entries.coordinator import Proposed, Submitted
+from rescind_ledger.entries.amendment import Amendment
+from rescind_ledger.entries.coordinator import AmendmentProposed, Proposed, Submitted
+from rescind_proto import pb
 from rescind_silo.client import rpc
 from rescind_silo.erasure.requests import Filing
 from rescind_silo.storage.state_dir import StateDir
@@ -20,6 +22,8 @@ class Inbox:
     proposals: dict[str, Proposed]
     """The open proposals, by a prefix of their digest, so that what is accepted is what was shown.
     """
+    amendments: dict[str, Amendment]
+    """The open amendments that await this silo, by their job's name."""
 
 
 async def fetch(state_dir: StateDir, address: str | None = None) -> Inbox:
@@ -27,14 +31,22 @@ async def fetch(state_dir: StateDir, address: str | None = None) -> Inbox:
         await rpc.sync_ledger(state_dir, stub)
         records = await rpc.inbox(state_dir, stub)
     with state_dir.journal.open() as ledger:
-        approved, answered = (
-            set(ledger.approvals),
-            {*ledger.approvals, *ledger.closed},
-        )
+        approved, answered = set(ledger.approvals), {*ledger.approvals, *ledger.closed}
+        closed = set(ledger.closed)
     entries = {record.head.digest[:32]: record.entry for record in records}
-    submitted = (entry for entry in entries.values() if isinstance(entry, Submitted))
+    submitted = {e.job_digest: e for e in entries.values() if isinstance(e, Submitted)}
+    amendments = (e.amendment for e in entries.values() if isinstance(e, AmendmentProposed))
     return Inbox(
-        jobs={job.job_digest: job.job for job in submitted if job.job_digest not in answered},
+        jobs={
+            digest: job.job
+            for digest, job in submitted.items()
+            if digest not in answered and state_dir.name in job.roster
+        },
+        amendments={
+            submitted[one.job_digest].job: one
+            for one in amendments
+            if one.job_digest in submitted.keys() - closed
+        },
         proposals={
             id: entry
             for id, entry in entries.items()
@@ -44,6 +56,11 @@ async def fetch(state_dir: StateDir, address: str | None = None) -> Inbox:
 
 
 async def document(state_dir: StateDir, digest: str, address: str | None = None) -> bytes:
+    return (await offer(state_dir, digest, address)).document
+
+
+async def offer(state_dir: StateDir, digest: str, address: str | None = None) -> pb.JobDocument:
+    """Return a job's document, with the requests for classes that a new member must file too."""
     async with rpc.calling(state_dir.connection(), address) as stub:
         return await rpc.job_document(stub, digest)
 

@@ -24,7 +24,7 @@ from rescind_proto.channel import FROZEN
 from rescind_proto.chunks import TransferError
 from rescind_silo.agent.handlers import CommandHandler
 from rescind_silo.agent.heartbeat import EVERY_S, Heartbeat
-from rescind_silo.client import enrolment
+from rescind_silo.client import enrolment, served_model
 from rescind_silo.client.rpc import calling, lines_after, sync_ledger
 from rescind_silo.client.transfers import Transfers
 from rescind_silo.gate.data_parallel import DataParallel
@@ -142,19 +142,28 @@ class Agent:
                 self._sent += len(new.lines)
 
     async def _maintain(self, stub: rpc.FederationStub) -> NoReturn:
-        """Regularly renew the certificate if it is due, and sync the ledger to the coordinator.
+        """Regularly renew the certificate, sync the ledger, and replace outdated model copies.
 
-        Even with no new entry, that gives the coordinator a recent signature on the ledger's end.
+        Even with no new entry, a sync gives the coordinator a recent signature on the ledger's end.
         """
         while True:
             try:
                 if await enrolment.renew_if_due(self._state_dir, stub):
                     log.info("renewed the certificate")
                 await sync_ledger(self._state_dir, stub)
+                await served_model.keep_current(self._state_dir, stub)
             except LedgerBehindError as error:
                 self._report(str(error))
-            except (RescindError, ProtocolError, OSError, grpc.aio.AioRpcError) as error:
-                log.warning("cannot renew the certificate, or sync the ledger: %s", error)
+            except (
+                RescindError,
+                ProtocolError,
+                TransferError,
+                OSError,
+                grpc.aio.AioRpcError,
+            ) as error:
+                log.warning(
+                    "cannot renew the certificate, sync the ledger or fetch a model: %s", error
+                )
             await clock.sleep(_TEND_EVERY_S)
 
     def _report(self, problem: str | None) -> None:

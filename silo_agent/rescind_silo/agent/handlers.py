@@ -15,6 +15,7 @@ from rescind_silo.client.weights import JobWeights
 from rescind_silo.erasure import certificates, sealing
 from rescind_silo.gate.gate import Gate
 from rescind_silo.refusal import RefusalError
+from rescind_silo.rules import amendments, trainings
 from rescind_silo.rules.task import Assignment
 from rescind_silo.storage.state_dir import StateDir
 
@@ -54,6 +55,15 @@ class CommandHandler:
                 return await self._certify(command)
             case "close":
                 return await self._close(command)
+            case "ask_for_news":
+                return pb.Reply(has_news=await asyncio.to_thread(self._gate.has_news, command.job))
+            case "open_training":
+                return await self._open_training(command)
+            case "amend":
+                await asyncio.to_thread(
+                    amendments.adopt, self._state_dir, command.job, command.amend
+                )
+                return pb.Reply()
         return await self._continue(command)
 
     async def _count(self, command: pb.Command) -> pb.Reply:
@@ -62,6 +72,12 @@ class CommandHandler:
             raise ProtocolError("only a size is released outside a secure sum")
         release = await asyncio.to_thread(self._gate.release, assignment)
         return pb.Reply(statement=release.charge.line)
+
+    async def _open_training(self, command: pb.Command) -> pb.Reply:
+        self._attempts.pop(command.job, None)
+        order = command.open_training
+        begun = await asyncio.to_thread(trainings.begin, self._state_dir, command.job, order)
+        return pb.Reply(confirmation=pb.Head(**begun.head.model_dump()))
 
     async def _begin(self, command: pb.Command) -> pb.Reply:
         self._attempts.clear()  # One sum at a time: an earlier one that is still open has failed.
@@ -124,6 +140,7 @@ class CommandHandler:
         self._attempts.pop(command.job, None)
         self._gate.forget(command.job)
         await asyncio.to_thread(sealing.close, self._state_dir, command.job, command.close)
+        self._gate.drop_rows(command.job)
         return pb.Reply()
 
     async def _certify(self, command: pb.Command) -> pb.Reply:

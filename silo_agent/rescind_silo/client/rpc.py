@@ -109,11 +109,11 @@ async def inbox(state_dir: StateDir, stub: rpc.FederationStub) -> list[Record]:
     return [read_record(line, coordinator) for line in listed.lines]
 
 
-async def job_document(stub: rpc.FederationStub, digest: str) -> bytes:
-    document: bytes = (await stub.GetJob(pb.JobRef(job=digest), timeout=TIMEOUT_S)).document
-    if content_digest(document) != digest:
+async def job_document(stub: rpc.FederationStub, digest: str) -> pb.JobDocument:
+    job: pb.JobDocument = await stub.GetJob(pb.JobRef(job=digest), timeout=TIMEOUT_S)
+    if content_digest(job.document) != digest:
         raise ProtocolError("the job does not have its digest")
-    return document
+    return job
 
 
 async def ledger_copy(stub: rpc.FederationStub) -> bytes:

@@ -21,7 +21,7 @@ class JobWeights:
     def __init__(self, state_dir: StateDir, transfers: Transfers, job_digest: str) -> None:
         with state_dir.journal.open() as ledger:
             _, self.job = approved_job(state_dir, ledger, job_digest)
-            if ledger.is_cancelled(job_digest):
+            if ledger.has_ended(job_digest):
                 raise RefusalError(pb.WITHDRAWN)
             self._destroyed = {d for seal, _ in ledger.seals[job_digest] for d in seal.destroyed}
             self._has_trained = any(job == job_digest for job, _ in ledger.last_trained)

@@ -66,6 +66,7 @@ class Dataset:
         self._source, self._data, self._owners = source, data, owners.of_rows
         # The last place stands for "no id", which is in no cohort and on no list.
         self._positions = np.append(owners.known.spellings["position"], np.nan)[self._owners]
+        self._intakes = np.append(owners.known.spellings["intake"], 0)[self._owners]
         self._rows_owned_by = functools.lru_cache(maxsize=4)(
             lambda tags: np.append(owners.known.among(tags), False)[owners.of_rows]
         )
@@ -98,6 +99,8 @@ class Dataset:
         forget = self._rows_of(access.forgotten_classes) | access.forgets_everyone
         forget |= self._rows_owned_by(access.forgotten_persons)
         readable = is_open & (cohort[0] <= self._positions) & (self._positions < cohort[1])
+        if access.intakes:
+            readable &= (access.intakes[0] <= self._intakes) & (self._intakes <= access.intakes[1])
         if access.only_forgotten:
             readable &= forget
         inputs = parsed.encoder.cells if as_cells else parsed.inputs

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from typing import NamedTuple
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from rescind_core.locks import locked
 from rescind_core.private_files import make_private_folder
 from rescind_learning.data.sources.source import Source
 from rescind_ledger.accounting.state import LedgerState
-from rescind_ledger.entries.silo import Spend
+from rescind_ledger.entries.silo import IntakesLost, NewPersons, Spend
 from rescind_silo.data.matching import Match, Matcher
 from rescind_silo.data.rows import IdColumn, read_ids
 from rescind_silo.formats import format2
@@ -26,8 +27,9 @@ _MOST_LOST_SHARE, _MOST_LOST_ANYWAY = 0.1, 2
 Erased and restricted persons do not count.
 """
 
-Overrule = Callable[[str], bool]
-"""Takes the reason to refuse an extract, and returns whether to accept it anyway."""
+UnknownIds = Literal["new persons", "same persons"]
+Overrule = Callable[[str], UnknownIds | None]
+"""Takes the reason to refuse an extract. To accept it anyway, it says who the unknown ids are."""
 
 
 class Found(NamedTuple):
@@ -42,8 +44,9 @@ class ExtractRefusedError(InputError):
     def __init__(self, cause: str, strangers: set[str]) -> None:
         super().__init__(
             cause,
-            "Export it again, whole and with the ids as they were. If it is right as it is, run "
-            "`rescind silo accept-extract`, or give `simulate` the option --accept-extract SILO.",
+            "Export it again, whole and with the ids as they were. If it is right as it is, and "
+            "its unknown ids are new persons, run `rescind silo accept-extract`, or give "
+            "`simulate` the option --accept-extract SILO.",
         )
         self.strangers = strangers
 
@@ -65,7 +68,7 @@ class Extracts:
             for path in self._copies:
                 path.unlink(missing_ok=True)
 
-    def refresh(self, overrule: Overrule = lambda _: False) -> None:
+    def refresh(self, overrule: Overrule = lambda _: None) -> None:
         """Read the ids of the current extract, and accept or refuse it as `take_in` does."""
         if self.registration.person or not self.known().rows.any():  # Row numbers never change.
             self.take_in(read_ids(self.registration, forgiving=True), overrule)
@@ -73,31 +76,63 @@ class Extracts:
     def take_in(
         self,
         source: Source,
-        overrule: Overrule = lambda _: False,
+        overrule: Overrule = lambda _: None,
         *,
         ledger: LedgerState | None = None,
     ) -> Owners:
         """Accept an extract: record its persons, and return whose each row is.
 
         It raises `ExtractRefusedError` if the persons do not fit the known ones, unless `overrule`
-        returns True. A caller that has the journal open passes its `ledger`.
+        accepts it. That goes in the ledger. A caller that has the journal open passes its `ledger`.
         """
-        with nullcontext(ledger) if ledger else self._state_dir.journal.open() as current:
+        with self._journal(ledger) as current:
             size, _ = current.sizes.get(self._dataset, (None, None))
-        column, accepted = IdColumn(source, self.registration), None
+            closed = len(current.intakes.sizes[self._dataset])
+        column, is_behind = IdColumn(source, self.registration), self.known().open_intake < closed
+        accepted: str | None = None
+        unknown: UnknownIds | None = None
         while True:
-            with self._matcher() as matcher:
+            writing = self._journal(ledger) if unknown or is_behind else nullcontext()
+            with writing, self._matcher() as matcher:
+                if unknown == "same persons":  # They may have had their last training.
+                    matcher = replace(matcher, intake=0)
                 match = matcher.match_extract(column.cells, column.rows)
                 cause = self._reasons_to_refuse(
                     match, column, source, _least_persons(matcher, size)
                 )
                 if cause in (None, accepted):
-                    self._store(match.known, matcher.known)
-                    return Owners(match.known, np.append(match.persons, -1)[column.indices])
-            # The lock is released while the administrator is asked.
-            if not overrule(cause):
+                    self._record(unknown, is_behind=is_behind)
+                    self._store(known := match.known.opening(closed), matcher.known)
+                    return Owners(known, np.append(match.persons, -1)[column.indices])
+            # The locks are released while the administrator is asked.
+            if not (unknown := overrule(cause)):
                 raise ExtractRefusedError(cause, match.strangers)
             accepted = cause
+
+    def close_intake(self, intake: int) -> None:
+        """Have persons who are first seen from here on join the next intake."""
+        if self.known().open_intake < intake:
+            with suppress(InputError):  # So that the lost persons join an intake that is in use.
+                self.take_in(read_ids(self.registration, forgiving=True))
+        with self._journal(None), self._matcher() as matcher:
+            self._record(None, is_behind=matcher.known.open_intake < intake)
+            self._store(matcher.known.opening(intake + 1), matcher.known)
+
+    def _record(self, unknown: UnknownIds | None, *, is_behind: bool) -> None:
+        """Write to the ledger what a change of the known persons does to their budgets.
+
+        It comes before that change, so that no crash leaves anyone with a fresh budget.
+        """
+        journal, dataset = self._state_dir.journal, self._dataset
+        if is_behind:
+            journal.append(IntakesLost(dataset=dataset, cause="lost record"))
+        if unknown == "same persons":
+            journal.append(IntakesLost(dataset=dataset, cause="new ids"))
+        elif unknown:
+            journal.append(NewPersons(dataset=dataset))
+
+    def _journal(self, ledger: LedgerState | None) -> AbstractContextManager[LedgerState]:
+        return nullcontext(ledger) if ledger else self._state_dir.journal.open()
 
     def find(self, typed: Sequence[str], *, remember: bool = False) -> list[Person]:
         """Return the person for each typed id. `remember` adds unknown ids to the known persons."""
@@ -157,9 +192,10 @@ class Extracts:
         make_private_folder(folder := self._copies[-1].parent)
         with locked(folder, wait=True):
             settings, dataset = self._state_dir.settings(), self._dataset
-            erased = settings.suppressed.get(dataset, {})
+            erased, known = settings.suppressed.get(dataset, {}), self.known()
             yield Matcher(
-                known=self.known(),
+                known=known,
+                intake=known.open_intake,
                 pseudonyms=self._state_dir.pseudonyms(dataset),
                 suppressed=settings.restricted.get(dataset, {}) | erased,
                 erased=erased,
@@ -190,7 +226,8 @@ class Extracts:
         if self.registration.person and match.lost > most_lost:
             causes.append(
                 f"It lacks {match.lost:,} of the {match.expected:,} persons of the last one. It "
-                "may be cut short, or have new ids, under which erased persons would return."
+                "may be cut short, or have new ids, under which erased persons would return and "
+                "everyone would get a fresh budget."
             )
         for doubt, count in Counter(match.doubts.values()).items():
             first = next(index for index, kind in match.doubts.items() if kind is doubt)

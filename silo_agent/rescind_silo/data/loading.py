@@ -11,7 +11,7 @@ from rescind_core.schema import Document, Hex32
 from rescind_crypto.hashing import content_digest
 from rescind_silo.data.dataset import Dataset
 from rescind_silo.data.extracts import ExtractRefusedError, Extracts
-from rescind_silo.data.rows import file_version, read_rows
+from rescind_silo.data.rows import delivery, file_version, read_rows
 from rescind_silo.rules.row_filter import Access
 from rescind_silo.storage.state_dir import StateDir
 
@@ -35,6 +35,8 @@ class _Findings(Document):
 class _Held:
     dataset: Dataset
     version: object
+    delivery: str | None
+    losses: int
     refused: object = None
     """The `_version` of the last extract that was refused, so that it is not read again."""
 
@@ -46,13 +48,21 @@ class Loader:
         self._state_dir = state_dir
         self._held: dict[str, _Held] = {}
 
-    def dataset(self, job_digest: str, access: Access) -> Dataset:
-        """Return the current extract, or the last accepted one while the current one is refused."""
+    def dataset(self, job_digest: str, access: Access, *, afresh: bool = False) -> Dataset:
+        """Return the current extract, or the last accepted one while the current one is refused.
+
+        `afresh` also looks for changes that the file's date does not show: those in a database
+        server, or among the images of a folder.
+        """
         job, held = self._state_dir.job(job_digest), self._held.pop(job_digest, None)
         registration = self._state_dir.registration(job.dataset)
         version = registration, file_version(registration)  # A file that is gone ends all use.
-        if held and not held.dataset.has_columns_of(access.classes):
+        if held and not (
+            held.dataset.has_columns_of(access.classes) and held.losses == access.losses
+        ):
             held = None
+        if afresh and held and (held.delivery is None or held.delivery != delivery(registration)):
+            held.version = held.refused = None
         if held and held.version == version:
             self._held[job_digest] = held
             return held.dataset
@@ -61,7 +71,8 @@ class Loader:
         circumstances = self._version(job_digest, access)
         try:
             if not held or held.refused != circumstances:
-                held = _Held(self._load(job_digest, access), version)
+                delivered = delivery(registration)
+                held = _Held(self._load(job_digest, access), version, delivered, access.losses)
                 if held.dataset.encoder.faults:
                     log.warning("bad cells count as missing: `rescind silo status` lists them")
         except InputError as error:
@@ -72,6 +83,13 @@ class Loader:
                 held.refused = circumstances
         self._held[job_digest] = held
         return held.dataset
+
+    def delivery(self, job_digest: str) -> str | None:
+        """Return the `rows.delivery` of the extract that `dataset` has last returned."""
+        return self._held[job_digest].delivery
+
+    def drop(self, job_digest: str) -> None:
+        self._held.pop(job_digest, None)
 
     def faults(self, job_digest: str, access: Access) -> tuple[str, ...]:
         """Return notes on the bad cells that count as missing. Raise if the extract is refused."""

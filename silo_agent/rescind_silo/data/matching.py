@@ -60,6 +60,8 @@ class Matcher:
     """The tags of the erased alone."""
     places_as_stored: bool
     """Whether positions derive from ids as the source spells them, as in formats 1 and 2."""
+    intake: int
+    """The intake of new persons."""
 
     def match_extract(self, cells: Cells, rows: Sequence[int]) -> Match:
         """Match an extract's ids to the known persons. `rows` has the number of rows of each id."""
@@ -151,6 +153,7 @@ class Matcher:
                 len(self.known) + index,
                 0,
                 hashes.position(self._old.placed_by(id, cells[id])[0]),
+                self.intake,
             )
         return new
 
@@ -195,7 +198,8 @@ def _recognise(
 
 def _join(spellings: Spellings, entry: int, person: int) -> None:
     spellings["person"][entry] = person
-    spellings["position"][entry] = spellings["position"][person]
+    for field in ("position", "intake"):
+        spellings[field][entry] = spellings[field][person]
 
 
 def _merged(

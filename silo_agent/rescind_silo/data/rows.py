@@ -8,7 +8,7 @@ import numpy as np
 
 from rescind_core.errors import InputError
 from rescind_core.file_errors import explained
-from rescind_crypto.hashing import stream_digest
+from rescind_crypto.hashing import content_digest, stream_digest
 from rescind_learning.data.drafting import read_all
 from rescind_learning.data.sources import read_id_column, read_source
 from rescind_learning.data.sources.site import Extract
@@ -70,6 +70,20 @@ def file_version(registration: Registration) -> tuple[object, ...]:
     except FileNotFoundError:
         return version
     return (*version, log.st_size, log.st_mtime_ns) if log.st_size else version
+
+
+def delivery(registration: Registration) -> str | None:
+    """Return a digest of when the extract was last written, or None for a database server.
+
+    It tells a new extract from the last without reading any row, so it says nothing about them.
+    """
+    if registration.site.database:
+        return None
+    path = registration.path
+    files = path.rglob("*") if path.is_dir() else [path, Path(f"{path.resolve()}-wal")]
+    with explained(path):
+        written = max((one.stat().st_mtime_ns for one in files if one.exists()), default=0)
+    return content_digest(f"{registration.model_dump_json()} {written}".encode())
 
 
 class IdColumn:

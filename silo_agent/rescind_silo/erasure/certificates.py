@@ -14,7 +14,7 @@ from rescind_ledger.entries import repairs
 from rescind_ledger.entries.batch import RequestBatch
 from rescind_ledger.entries.certificate import Certificate, guarantee_for
 from rescind_ledger.entries.chain import read_record
-from rescind_ledger.entries.silo import Requested, RunningTotal, Spend
+from rescind_ledger.entries.silo import Requested, RunningTotal, Sealed, Spend
 from rescind_ledger.formats.format2 import may_name_no_run
 from rescind_proto import pb
 from rescind_silo.client import weights
@@ -54,6 +54,8 @@ class _Run:
         signed = [request for _, request in signed_requests.signed(order.erasure.requests, job)]
         self._batch = RequestBatch.of(signed, order.erasure.persons)
         self._batch_digest = self._batch.digest
+        self._seed = order.erasure.seed.hex()
+        self._has_left = self._silo in ledger.departed[digest]
         self._restricted = {one.erasure for one in ledger.restrictions.values()}
         self._sums: defaultdict[str, dict[str, tuple[Spend | RunningTotal, int]]] = defaultdict(
             dict
@@ -61,19 +63,25 @@ class _Run:
         """Each charge and its line number in its silo's ledger, by task and silo."""
         for relayed in order.charges:
             if relayed.silo not in job.roster:
+                if self._has_left:  # Others may have joined since.
+                    continue
                 raise ProtocolError("a charge is not from the roster")
             record = read_record(relayed.line, PublicIdentity(job.roster[relayed.silo]))
             if isinstance(c := record.entry, Spend | RunningTotal) and c.job_digest == digest:
                 self._sums[c.task][relayed.silo] = c, record.head.seq
         self._misfit = functools.cache(functools.partial(methods.misfit, job.spec))
-        self._threshold = job.without(ledger.departed[digest]).threshold
+        # The roster may have grown since the run, and then its threshold has too.
+        rosters = (job, state_dir.job(digest))
+        self._threshold = min(one.without(ledger.departed[digest]).threshold for one in rosters)
 
     def fits(self, certificate: Certificate) -> bool:
         """Return whether the certificate agrees with this silo's own request, seal and job."""
         id, method, after = certificate.request, certificate.method, certificate.model_after
-        if id not in self._ledger.requests or id not in self._ledger.sealed[self._digest]:
+        if id not in self._ledger.requests or (seal := self._seal_of(certificate)) is None:
             return False
-        scope, (seal, _) = self._ledger.requests[id].scope, self._ledger.sealed[self._digest][id]
+        scope = self._ledger.requests[id].scope
+        if certificate.supersedes and not (method == "retrain" or after is None):
+            return False
         if method != "none" and self._misfit(scope, method):
             return False
         if method == "retrain" and after == certificate.model_before:
@@ -90,11 +98,20 @@ class _Run:
         claimed = (certificate.job_digest, certificate.scope, certificate.guarantee)
         return seal.model in (None, after) and claimed == (self._digest, scope, guarantee)
 
+    def _seal_of(self, certificate: Certificate) -> Sealed | None:
+        """Return this silo's seal of the certificate's model. One that has left keeps no model."""
+        if not certificate.supersedes:
+            return self._ledger.sealed[self._digest].get(certificate.request, (None,))[0]
+        seals = (seal for seal, _ in reversed(self._ledger.seals[self._digest]))
+        return next((one for one in seals if one.model is None or one.run == self._seed), None)
+
     def shows(self, certificate: Certificate) -> bool:
         """Return whether the charges show that the certificate's method ran for its request."""
         request, method = self._ledger.requests[certificate.request], certificate.method
         if method == "none":
             return True
+        if not (certificate.supersedes or self._batch.has(request)):
+            return False
         charges = self._first_charges(request, method)
         if not METHODS[method].exact:
             return any(repairs.is_defining_step(charge, method) for charge in charges)
@@ -110,7 +127,8 @@ class _Run:
     def _first_charges(self, request: Requested, method: Method) -> Iterator[Spend | RunningTotal]:
         """Yield one charge for each secure sum that enough silos made for this request."""
         id, filed_at = request.request, self._ledger.filings[request.request].head.seq
-        if not self._batch.has(request):
+        begun = self._ledger.runs_begun.get((self._digest, self._seed), filed_at)
+        if begun < filed_at and repairs.must_come_after(request, method):
             return
         unnamed = may_name_no_run(request, method, was_restricted=id in self._restricted)
         for by_silo in self._sums.values():
@@ -118,7 +136,7 @@ class _Run:
                 charge
                 for charge, _ in by_silo.values()
                 if repairs.is_part_of(charge, method, self._batch_digest)
-                and (charge.run or unnamed)
+                and (charge.run.seed == self._seed if charge.run else unnamed)
             ]
             _, own_line = by_silo.get(self._silo, (None, filed_at))
             in_order = own_line >= filed_at or not repairs.must_come_after(request, method)

@@ -2,6 +2,7 @@
 
 import functools
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from rescind_core.kinds.methods import METHODS
@@ -32,6 +33,7 @@ _GUARANTEED: Mapping[Guarantee, str] = {
     "approximate": "Nothing is proved. The model was repaired, but traces of the data may remain.",
     "withdrawn": "The model could not be repaired, so it was taken out of service and destroyed.",
 }
+_RETIRED = "The model was retired and destroyed, and with it all that it had learned from the data."
 _ROWS = (
     "This dataset has no id column, so the request, and all that follows here, is about a single "
     "row. Any other row about the same person stays in use."
@@ -81,35 +83,46 @@ def _paragraphs(
     )
     if (request.scope, unit) == ("person", "row"):
         yield _ROWS
+    models: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
     for approval in ledger.jobs_bound_by(request.request):
         if approval.job_digest in issued:
-            yield from _of_one_model(silo, *issued[approval.job_digest], approval, unit)
-        elif ledger.is_cancelled(approval.job_digest):
+            said = _of_one_model(silo, *issued[approval.job_digest], approval, unit)
+            models[tuple(said)].append(repr(approval.job))
+        elif ledger.has_ended(approval.job_digest):
             yield (
-                f"The job {approval.job!r} was cancelled, and {silo} has destroyed its "
-                "copies of it."
+                f"The job {approval.job!r} was {ledger.closed[approval.job_digest].reason}, and "
+                f"{silo} has destroyed its copies of it."
             )
         else:
             yield f"The model {approval.job!r}: the erasure is not finished yet."
+    for (first, *rest), names in models.items():  # What holds of several is said once.
+        named = f"Each of the models {', '.join(names)}" if names[1:] else f"The model {names[0]}"
+        yield from (named + first, *rest)
     yield "What this does not cover: " + _NOT_COVERED.format(silo=silo)
 
 
 def _of_one_model(
     silo: str, certificate: Certificate, seen: bool, approval: Approved, unit: Unit
 ) -> Iterator[str]:
+    """Yield the paragraphs on one model. The first follows its name."""
     if Purpose.TRAINING not in approval.allowances:
-        yield f"The job {approval.job!r} trained no model. Its statistics stay as they are."
+        yield ": its job trained no model, and only released statistics. They stay as they are."
         return
     guarantee, bound = certificate.guarantee, approval.bound
     done = " ".join(_what_was_done(certificate))
     if not seen:
         done = _UNSEEN.format(silo=silo)
         guarantee = guarantee_for("person", "fused", private=bound is not None, withdrawn=False)
-    yield f"The model {approval.job!r}, on {certificate.sealed_at:%d %B %Y} (UTC): {done}"
+    yield f", on {certificate.sealed_at:%d %B %Y} (UTC): {done}"
     promise = _GUARANTEED[guarantee].format(unit=unit, **dict(bound or {}))
     if guarantee == "certified" and bound:
         promise += f" {wording.best_guess(bound, unit)}"
-    yield f"What is guaranteed: {promise}"
+    yield f"What is guaranteed: {_RETIRED if certificate.retired else promise}"
+    if certificate.exact_by:
+        yield (
+            f"What comes next: by {certificate.exact_by:%d %B %Y}, the model is due to be trained "
+            "again from the start, without the data. This receipt is then issued again."
+        )
     if assumption := assumption_of(approval.allowances, approval.start):
         yield f"What that assumes: {assumption}"
 
@@ -126,6 +139,8 @@ def _what_was_done(certificate: Certificate) -> Iterator[str]:
         yield METHODS[certificate.method].receipt
         if METHODS[certificate.method].rereads_with:
             yield _READ_AGAIN
+    if certificate.first_sealed_at:
+        yield f"This replaces the receipt of {certificate.first_sealed_at:%d %B %Y}."
     if repair and repair.followed_by:
         yield "It was then trained a little further, without the data."
     if certificate.model_after not in (None, certificate.model_before):

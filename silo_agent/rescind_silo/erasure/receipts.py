@@ -31,6 +31,8 @@ def keep(state_dir: StateDir, issued: Sequence[Issued], ledger: LedgerState) -> 
         path = _path(state_dir, certificate.request, certificate.job_digest)
         if not seen:
             _write_files(state_dir, {path.with_suffix(".unseen"): ""})
+        elif certificate.supersedes:
+            path.with_suffix(".unseen").unlink(missing_ok=True)
         files[path] = line
     _write_files(state_dir, files)
     write_all(state_dir, (ledger.requests[one.certificate.request] for one in issued), ledger)
@@ -54,7 +56,7 @@ def write_all(
     for request in requests:
         jobs = [approval.job_digest for approval in ledger.jobs_bound_by(request.request)]
         issued = dict(_issued_for(state_dir, request, jobs, coordinator))
-        if issued or any(map(ledger.is_cancelled, jobs)):
+        if issued or any(map(ledger.has_ended, jobs)):
             text = receipt_text.receipt(state_dir.name, request, issued, ledger)
             texts[state_dir.folder / "receipts" / f"{request.request}.txt"] = text
     _write_files(state_dir, texts)

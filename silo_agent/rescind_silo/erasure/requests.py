@@ -29,7 +29,10 @@ from rescind_silo.erasure.suppression_list import SuppressionLists, listed_under
 from rescind_silo.formats import format2
 from rescind_silo.persons.ids import canonical
 from rescind_silo.persons.known_persons import Person, set_aside
+from rescind_silo.rules.signed_requests import approved_job
 from rescind_silo.storage.state_dir import StateDir
+
+_MOST_LIFTS = 1000
 
 
 class Filing:
@@ -185,6 +188,21 @@ class Filing:
             self._require_another_class(data, name, ledger)
             return self._file(restriction, ledger)
 
+    def follow_class_request(self, request: Request) -> None:
+        """File an erasure or a restriction of a class that a job had before this silo joined."""
+        if (erased := request.erased_class) is None:
+            return
+        own = request.model_copy(update={"unit": self._unit, "more": False})
+        with self._journal.open() as ledger:
+            # A restriction's id follows from those before it, which this silo never had.
+            for _ in range(_MOST_LIFTS if isinstance(own, Restriction) else 0):
+                next_id = erased.restriction_id(self._dataset, ledger.lifted.__contains__)
+                if next_id in (own.request, *ledger.restrictions) or own.request in ledger.lifted:
+                    break
+                self._journal.append(Lifted(request=next_id))
+            if isinstance(own, Requested | Restriction):
+                self._file(own, ledger)
+
     def lift_person(self, person: str) -> bool:
         return self.lift_persons([person])[0]
 
@@ -303,11 +321,11 @@ class Filing:
 
     def _jobs(self, ledger: LedgerState) -> Iterator[tuple[str, Job]]:
         held = filter(self._state_dir.has_job, self._approved(ledger))
-        return ((digest, self._state_dir.job(digest)) for digest in held)
+        return ((digest, approved_job(self._state_dir, ledger, digest)[1]) for digest in held)
 
     def _approved(self, ledger: LedgerState) -> list[str]:
         own = (digest for digest, one in ledger.approvals.items() if one.dataset == self._dataset)
-        return [digest for digest in own if not ledger.is_cancelled(digest)]
+        return [digest for digest in own if not ledger.has_ended(digest)]
 
     def _shardings(self, ledger: LedgerState) -> dict[str, Sharding]:
         return {d: job.sharding for d, job in self._jobs(ledger) if job.spec.erasure.sharded}

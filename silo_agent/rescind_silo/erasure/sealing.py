@@ -1,4 +1,4 @@
-"""Sealing: destroying a job's old weights, and signing that it was done. Cancelling does so too."""
+"""Sealing: destroying a job's old weights, and signing that it was done. So does its end."""
 
 import re
 from functools import partial
@@ -13,34 +13,45 @@ from rescind_learning.models.layout import Weights
 from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Record, read_record
-from rescind_ledger.entries.coordinator import Steered
+from rescind_ledger.entries.coordinator import ENDINGS, Steered
 from rescind_ledger.entries.silo import Closed, Merged, Sealed
 from rescind_proto import pb
 from rescind_silo.erasure import receipts
 from rescind_silo.refusal import RefusalError
-from rescind_silo.rules import signed_requests
+from rescind_silo.rules import signed_requests, trainings
+from rescind_silo.storage.model_copies import ModelCopies
 from rescind_silo.storage.state_dir import StateDir
 
 
 def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
     """Destroy all weights but the new model's, and return the signed entry that confirms it."""
-    if not re.fullmatch("([0-9a-f]{64})?", order.model):
-        raise ProtocolError("the model's digest is malformed")
-    model = order.model or None
+    if not all(
+        re.fullmatch("([0-9a-f]{64})?", one) for one in (order.model, order.erasure.seed.hex())
+    ):
+        raise ProtocolError("the model's digest or the run's seed is malformed")
+    model, run = order.model or None, order.erasure.seed.hex()
     with state_dir.journal.open() as ledger:
         approval, job = signed_requests.approved_job(state_dir, ledger, job_digest)
         proofs = signed_requests.signed(order.departures, job)
         departed = signed_requests.note_departures(proofs, job, job_digest, state_dir, ledger)
         signed = signed_requests.signed(order.erasure.requests, job)
         requests = signed_requests.authorised(signed, ledger, leaving=departed)
-        batch = signed_requests.batch_of(order.erasure, requests, ledger)
+        afresh = job.spec.refresh is not None and order.history == pb.Seal.THE_RUN_ALONE
+        batch = signed_requests.batch_of(
+            order.erasure, requests, ledger, may_be_empty=afresh or not model
+        )
         if not batch.erases:
             raise RefusalError(pb.NOT_REQUESTED)  # A restriction destroys nothing.
         ids = batch.ids
         for earlier, record in ledger.seals[job_digest]:
-            if set(earlier.requests) == set(ids) and model in (earlier.model, None):
+            same = set(earlier.requests) == set(ids) and (ids or earlier.run == run)
+            if same and model in (earlier.model, None):
                 return record  # The first confirmation was lost on the way.
         signed_requests.require_unused(batch, approval, ledger)
+        training = ledger.intakes.latest(job_digest)
+        refresh = training if training and training.number and training.seed == run else None
+        if model and refresh:
+            trainings.require_new_weights(model, refresh, ledger)
         merged = slices = None
         if model is None or not state_dir.models.plugins.can_build(job.spec.model):
             state_dir.totals(job_digest).destroy()
@@ -50,8 +61,9 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
             closed = job.outputs_of(list(filter(None, erased)))
             if order.history != pb.Seal.HISTORY_UNCHANGED:
                 merged = _merge(state_dir, job, job_digest, order, closed)
-            if job.spec.erasure.sharded:
+            if job.spec.erasure.sharded and not refresh:
                 slices = _slices_held(state_dir, job, job_digest, order, ledger, closed)
+        ModelCopies(state_dir, job_digest).destroy(apart_from=model)
         destroyed = state_dir.checkpoints(job_digest).keep_only([model])
         if model and order.history == pb.Seal.HISTORY_UNCHANGED:
             destroyed = []  # The model stays, so a restriction's adapter may be fetched again.
@@ -61,6 +73,7 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
                 requests=ids,
                 model=model,
                 destroyed=tuple(destroyed),
+                run=run,
                 merged=merged,
                 slices=slices,
             )
@@ -68,24 +81,26 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
 
 
 def close(state_dir: StateDir, job_digest: str, line: str) -> None:
-    """Destroy a cancelled job's weights. `line` is the coordinator's signed cancellation."""
+    """Destroy a job's weights, and free its budget. `line` is the log entry that ends the job."""
     with state_dir.journal.open() as ledger:
         _, job = signed_requests.approved_job(state_dir, ledger, job_digest)
         order = read_record(line, PublicIdentity(job.coordinator)).entry
-        if not isinstance(order, Steered) or (order.job_digest, order.action) != (
-            job_digest,
-            "cancel",
+        if not (
+            isinstance(order, Steered)
+            and order.job_digest == job_digest
+            and order.action in ENDINGS
         ):
-            raise ProtocolError("the line does not cancel this job")
+            raise ProtocolError("the line does not cancel or retire this job")
         destroy_weights(state_dir, job_digest)
-        if not ledger.is_cancelled(job_digest):
-            state_dir.journal.append(Closed(job_digest=job_digest, reason="cancelled"))
+        if not ledger.has_ended(job_digest):
+            state_dir.journal.append(Closed(job_digest=job_digest, reason=ENDINGS[order.action]))
         erasures = ledger.requests_binding(job_digest) & ledger.requests.keys()
         receipts.write_all(state_dir, [ledger.requests[id] for id in erasures], ledger)
 
 
 def destroy_weights(state_dir: StateDir, job_digest: str) -> None:
     state_dir.totals(job_digest).destroy()
+    ModelCopies(state_dir, job_digest).destroy()
     state_dir.checkpoints(job_digest).keep_only([])
 
 

@@ -12,9 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rescind_core.errors import ProtocolError
+from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_learning.data.sources.typed import Formatted
 from rescind_learning.spec.cells import trim
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import Spend
 from rescind_silo.persons import ids
 from rescind_silo.persons.known_persons import (
@@ -120,7 +123,8 @@ class OldLists:
         unclaimed = self.unclaimed(spellings)
 
         def link(entry: int, text: str, position: float) -> None:
-            links.append((bytes.fromhex(tag(text)), 0, 0, spellings["person"][entry], 0, position))
+            person, intake = spellings["person"][entry], spellings["intake"][entry]
+            links.append((bytes.fromhex(tag(text)), 0, 0, person, 0, position, intake))
 
         for entry in guess_for if self.places_as_stored else ():
             for text in self.placed_by(named[entry], cells[named[entry]])[1:]:
@@ -147,3 +151,11 @@ class OldLists:
                 spellings["position"][entry] = self.pseudonyms.position(text)
             link(entry, text, self.pseudonyms.position(text))
         return np.concatenate([spellings, np.array(links, SPELLING)]), contested
+
+
+def whole_size(ledger: LedgerState, dataset: str, purpose: Purpose) -> int | None:
+    """Return the size that a job of those formats weights its updates by: the whole dataset's."""
+    released = ledger.sizes.get(dataset)
+    if (released is None) != (purpose is Purpose.SIZE):
+        raise ProtocolError("the size comes before all else, and once")
+    return released[0].size if released else None

@@ -8,10 +8,12 @@ from rescind_core.errors import InputError
 from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.fixed_point import EncodedVector, OutOfRangeError
 from rescind_crypto.secagg.attempt.terms import Terms
+from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.silo import RunningTotal, Spend
 from rescind_proto import pb
 from rescind_silo.data.dataset import Dataset
+from rescind_silo.data.extracts import Extracts
 from rescind_silo.data.loading import Loader
 from rescind_silo.gate.control_variates import Controls
 from rescind_silo.gate.data_parallel import DataParallel
@@ -19,6 +21,8 @@ from rescind_silo.gate.queries import Resources, Vector, query_for
 from rescind_silo.gate.torch_models import Networks
 from rescind_silo.gate.validation import Permit, permit_for
 from rescind_silo.refusal import RefusalError
+from rescind_silo.rules import trainings
+from rescind_silo.rules.row_filter import Access, suppressed
 from rescind_silo.rules.signed_requests import approved_job
 from rescind_silo.rules.task import Assignment
 from rescind_silo.storage.state_dir import StateDir
@@ -50,18 +54,15 @@ class Gate:
             length = len(self._running_total(assignment, permit))
         else:
             length = query_for(assignment, permit, self._resources).length
-            self._dataset(assignment, permit)
+            self._dataset(assignment.job_digest, permit.access)
         return permit.job.terms(assignment.digest, assignment.purpose, length)
 
     def release(self, assignment: Assignment) -> Release:
         """Check the task, compute its noised answer, write the charge durably, then return both."""
         purpose = assignment.purpose
         with self._journal.open() as ledger:
-            if purpose is Purpose.SIZE:
-                approval, _ = approved_job(self._state_dir, ledger, assignment.job_digest)
-                if released := ledger.sizes.get(approval.dataset):
-                    # Repeating it costs nothing.
-                    return Release(released[1], np.empty(0, np.uint32))
+            if purpose is Purpose.SIZE and (released := self._size_released(assignment, ledger)):
+                return Release(released, np.empty(0, np.uint32))  # Repeating it costs nothing.
             permit = permit_for(assignment, self._state_dir, ledger)
 
         while True:
@@ -91,6 +92,23 @@ class Gate:
             self._resources.controls.keep_control(assignment, permit, quantiser.decode(encoded))
         return Release(charge, encoded)
 
+    def has_news(self, job_digest: str) -> bool:
+        """Return whether an extract has been delivered since the job's latest training."""
+        with self._journal.open() as ledger:
+            _, job = approved_job(self._state_dir, ledger, job_digest)
+            trainings.require_to_take_part(self._state_dir, ledger, job, job_digest)
+            settings, training = self._state_dir.settings(), ledger.intakes.latest(job_digest)
+            access = suppressed(settings, ledger, job.dataset)
+        self._dataset(job_digest, access, afresh=True)
+        intake, delivery = settings.deliveries.get(job_digest, (0, None))
+        if not (training and delivery and intake <= training.intakes[1]):
+            return True
+        return delivery != self._loader.delivery(job_digest)
+
+    def drop_rows(self, job_digest: str) -> None:
+        """Free the memory of a job that has ended."""
+        self._loader.drop(job_digest)
+
     def forget(self, job_digest: str) -> None:
         """Drop the job's SCAFFOLD control variate, which derives from data before an erasure."""
         self._resources.controls.forget(job_digest)
@@ -98,12 +116,33 @@ class Gate:
     def _answer(self, assignment: Assignment, permit: Permit) -> Vector:
         if assignment.purpose is Purpose.SUBTRACTION:
             return self._running_total(assignment, permit)
-        persons = self._dataset(assignment, permit).persons(
+        closes = permit.access.intakes if assignment.purpose is Purpose.SIZE else None
+        dataset = self._dataset(assignment.job_digest, permit.access, afresh=bool(closes))
+        if closes:
+            self._close_intake(permit, closes[0])
+        persons = dataset.persons(
             permit.params.mechanism.cohort,
             permit.access,
             as_cells=assignment.purpose is Purpose.STATISTICS,
         )
         return query_for(assignment, permit, self._resources).answer(persons)
+
+    def _size_released(self, assignment: Assignment, ledger: LedgerState) -> Record | None:
+        """Return the charge that has released the size that a task asks for, if there is one."""
+        approval, _ = approved_job(self._state_dir, ledger, assignment.job_digest)
+        if approval.first_intake is None:
+            return ledger.sizes.get(approval.dataset, (None, None))[1]
+        record = ledger.intakes.unused.get(assignment.job_digest)
+        asked = (assignment.task.size.number,) * 2
+        return record if record and getattr(record.entry, "intakes", None) == asked else None
+
+    def _close_intake(self, permit: Permit, intake: int) -> None:
+        job, state_dir = permit.approval.job_digest, self._state_dir
+        Extracts(state_dir, permit.approval.dataset).close_intake(intake)
+        if permit.job.spec.refresh:
+            with self._journal.open():
+                delivery = {job: (intake, self._loader.delivery(job))}
+                state_dir.change_settings(deliveries=state_dir.settings().deliveries | delivery)
 
     def _running_total(self, assignment: Assignment, permit: Permit) -> Vector:
         """Return the total of this silo's updates, if it covers just the task's list of rounds.
@@ -115,9 +154,9 @@ class Gate:
         length = self._state_dir.models.layout(permit.job).size
         return self._state_dir.totals(assignment.job_digest).of_the_model(own, length)
 
-    def _dataset(self, assignment: Assignment, permit: Permit) -> Dataset:
+    def _dataset(self, job_digest: str, access: Access, *, afresh: bool = False) -> Dataset:
         try:
-            return self._loader.dataset(assignment.job_digest, permit.access)
+            return self._loader.dataset(job_digest, access, afresh=afresh)
         except (OSError, InputError):  # Their text may quote a cell.
             raise RefusalError(pb.DATA_UNREADABLE) from None
 
@@ -141,6 +180,7 @@ def _charge(assignment: Assignment, permit: Permit, vector: Vector) -> Spend | R
         purpose=purpose,
         task=task,
         coordinator_head=permit.coordinator_head,
+        intakes=permit.access.intakes,
         size=int(vector[0]) if purpose is Purpose.SIZE else None,
         opening=permit.slice_checkpoint,
         run=permit.run,

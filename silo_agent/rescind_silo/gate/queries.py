@@ -55,16 +55,19 @@ class Resources:
 
 
 class SizeQuery:
-    """The noised number of persons, by which FedAvg weights this silo's updates."""
+    """The noised number of persons in an intake. FedAvg weights this silo's updates by these."""
 
     length = 1
 
     def __init__(self, permit: Permit) -> None:
         self._mechanism, self._sensitivity = permit.params.mechanism, permit.params.sensitivity
+        self._may_be_empty = permit.access.intakes not in (None, (0, 0))
 
     def answer(self, persons: Persons) -> Vector:
         count = np.array([float(len(persons))])
         noised = self._mechanism.add_noise(count, sensitivity=self._sensitivity)
+        if self._may_be_empty:  # A floor would add up, over many empty intakes.
+            return np.rint(noised)
         # A size lost in the noise must not become a denominator near zero.
         return np.rint(np.maximum(noised, max(1.0, self._mechanism.noise_multiplier)))
 

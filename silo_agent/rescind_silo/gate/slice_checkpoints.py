@@ -23,7 +23,7 @@ def checked_slice_checkpoint(
 ) -> SliceCheckpoint | None:
     """Return the checkpoint for the ledger if this round starts a slice, after checking it."""
     job, sharded = params.job, params.job.spec.erasure.sharded
-    shard, slice = params.shard, params.opened_slice(for_requests=bool(requests))
+    shard, slice = params.shard, params.opened_slice(in_a_run=assignment.erasure is not None)
     if slice is None:
         return None
     if assignment.task.control.mean:
@@ -35,7 +35,9 @@ def checked_slice_checkpoint(
         )
         if assignment.task.model != content_digest(state_dir.models.layout(job).serialise(first)):
             raise ProtocolError("the first weights are not those of the seed")
-    elif (shard, slice) == _first_place_in(shard, requests, assignment.job_digest):
+    elif not assignment.is_a_refresh and (shard, slice) == _first_place_in(
+        shard, requests, assignment.job_digest
+    ):
         recorded = ledger.slice_checkpoints.get((assignment.job_digest, shard, slice))
         if assignment.task.model != recorded:
             raise RefusalError(pb.UNKNOWN_START)

@@ -1,6 +1,6 @@
 """Checking a task against the approved job, the policy and the budget. It reads no data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rescind_core.errors import ProtocolError
 from rescind_core.kinds.methods import REREADING, Loss
@@ -16,7 +16,7 @@ from rescind_ledger.entries.silo import Approved, Request, Run, SliceCheckpoint
 from rescind_proto import pb
 from rescind_silo.gate.slice_checkpoints import checked_slice_checkpoint
 from rescind_silo.refusal import RefusalError
-from rescind_silo.rules import signed_requests
+from rescind_silo.rules import signed_requests, trainings
 from rescind_silo.rules.policy import policy_error
 from rescind_silo.rules.row_filter import Access, access, unmatched
 from rescind_silo.rules.signed_requests import Batch
@@ -53,6 +53,8 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
         raise ProtocolError("this task was already answered")
     if not ledger.serves(digest, purpose):
         raise RefusalError(pb.WITHDRAWN)
+    if task.amendment != (ledger.amendments[digest].digest if digest in ledger.amendments else ""):
+        raise RefusalError(pb.NOT_APPROVED)
     settings = state_dir.settings()
     if approval.dataset not in settings.datasets or unmatched(settings, ledger, approval.dataset):
         raise RefusalError(pb.LEDGER_BEHIND)
@@ -72,10 +74,7 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
     if policy_error(job, state_dir, ledger):
         raise RefusalError(pb.POLICY_FORBIDS)
 
-    released = ledger.sizes.get(job.dataset)
-    own_size = released[0].size if released else None
-    if (own_size is None) != (purpose is Purpose.SIZE):
-        raise ProtocolError("the size comes before all else, and once")
+    intakes, own_size = trainings.intakes_and_size(assignment, approval, job, ledger)
     if own_size and not own_size <= task.total_size <= 2**48:
         raise ProtocolError("the total size is impossible")
     params = TaskParams(
@@ -86,6 +85,7 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
         shard=task.shard,
         round=task.round,
         secondary=secondary,
+        least_noise=ledger.size_noise(job.dataset) if purpose is Purpose.SIZE and intakes else 0,
     )
     _require_fitting_parts(assignment, params)
     if purpose is Purpose.SUBTRACTION:
@@ -95,11 +95,11 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
         if not earlier <= {None, assignment.rounds_digest}:
             raise RefusalError(pb.NO_RUNNING_TOTAL)
     elif not approval.allowance(purpose, secondary=secondary) or not ledger.affords(
-        approval, purpose, params.mechanism, secondary=secondary
+        approval, purpose, params.mechanism, intakes, secondary=secondary
     ):
         raise RefusalError(pb.BUDGET_SPENT)
     run = None
-    if requests:
+    if assignment.erasure is not None:
         run = Run(
             seed=assignment.run.hex(),
             requests=batch.named.digest,
@@ -111,7 +111,7 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
         approval=approval,
         params=params,
         requests=requests,
-        access=allowed,
+        access=replace(allowed, intakes=intakes),
         slice_checkpoint=checked_slice_checkpoint(assignment, params, requests, state_dir, ledger),
         own_size=own_size,
         coordinator_head=Head.from_message(task.coordinator_head, PublicIdentity(job.coordinator)),
@@ -126,6 +126,14 @@ def _require_fitting_parts(assignment: Assignment, params: TaskParams) -> None:
     erasure = assignment.erasure or pb.Erasure()
     if params.loss not in TASKS[params.purpose].losses:
         raise ProtocolError("the loss does not go with the task")
+    if params.purpose is Purpose.TRAINING and assignment.is_a_refresh != (
+        params.loss is Loss.RETRAIN
+    ):
+        raise ProtocolError("the loss does not go with the task")
+    if assignment.is_a_refresh and not (assignment.run and params.job.spec.refresh):
+        raise ProtocolError("the job has no such refresh")
+    if params.job.spec.refresh and (params.purpose, params.loss) == (Purpose.REPAIR, Loss.RETRAIN):
+        raise ProtocolError("a job with refreshes is trained again only by a refresh")
     method = REREADING.get(params.loss)
     if method and methods.misfit(params.job.spec, "class", method):
         raise ProtocolError("the method does not fit the job")
@@ -159,7 +167,9 @@ def _roster_and_batch(
         if assignment.purpose is Purpose.REPAIR and assignment.loss in REREADING:
             returning = {silo for silo, _ in signed_requests.leavers(signed)}
         requests = signed_requests.authorised(signed, ledger, leaving=departed | returning)
-        batch = signed_requests.batch_of(erasure, requests, ledger)
+        batch = signed_requests.batch_of(
+            erasure, requests, ledger, may_be_empty=assignment.is_a_refresh
+        )
         signed_requests.require_unused(batch, approval, ledger)
         if len(erasure.seed) > _SEED_BYTES:
             raise ProtocolError("the run's seed is malformed")

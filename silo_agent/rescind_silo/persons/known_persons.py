@@ -2,6 +2,9 @@
 
 A tag is the keyed hash of one spelling of an id. A position is a number from 0 to 1, hashed from
 the id, which decides whether the person is held out, and their shard and slice.
+
+Each intake but the first begins with an entry that is nobody's. So the record itself says which
+intake is open, and a copy from before that intake can be told from a whole one.
 """
 
 import io
@@ -27,6 +30,7 @@ SPELLING = np.dtype(
         ("person", "<u4"),  # The index of the person's first spelling.
         ("rows", "<u4"),  # In the last extract that was taken in.
         ("position", "<f8"),
+        ("intake", "<u4"),  # The one that was open when the person was first seen.
     ]
 )
 Spellings = NDArray[Any]
@@ -88,6 +92,19 @@ class KnownPersons:
         return np.bincount(self.spellings["person"], self.spellings["rows"], len(self)).astype(
             float
         )
+
+    @property
+    def open_intake(self) -> int:
+        """The intake that a new person joins."""
+        return int(self.spellings["intake"].max(initial=0))
+
+    def opening(self, intake: int) -> "KnownPersons":
+        """Return the record with this intake open."""
+        if self.open_intake >= intake:
+            return self
+        marker = np.zeros(1, SPELLING)
+        marker["person"], marker["intake"] = len(self), intake
+        return KnownPersons(np.concatenate([self.spellings, marker]))
 
     def count_present(self) -> int:
         return int(np.count_nonzero(self.rows))

@@ -7,6 +7,7 @@ from rescind_core.kinds.risks import not_allowed
 from rescind_learning.job.disclosure import risks_of
 from rescind_learning.job.job import Job
 from rescind_ledger.accounting.state import LedgerState
+from rescind_ledger.entries.silo import Policy
 from rescind_silo.storage.state_dir import StateDir
 
 
@@ -52,3 +53,13 @@ def policy_error(
             f"`rescind silo policy --allow-plugin {plugin.name}=FILE.py`.",
         )
     return None
+
+
+def require_time_between_refreshes(job: Job, silo: str, policy: Policy) -> None:
+    if job.spec.refresh and job.spec.refresh.every_days < policy.days_between_refreshes:
+        raise InputError(
+            f"The job refreshes every {job.spec.refresh.every_days:g} days, and the policy of "
+            f"{silo} wants at least {policy.days_between_refreshes:g} between two.",
+            "Have the job submitted with a larger refresh.every_days, or lower `rescind silo "
+            "policy --days-between-refreshes`.",
+        )

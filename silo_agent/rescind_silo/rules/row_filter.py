@@ -11,7 +11,7 @@ from rescind_core.kinds.tasks import Purpose
 from rescind_learning.job.job import Job
 from rescind_learning.unlearning import methods
 from rescind_ledger.accounting.state import LedgerState
-from rescind_ledger.entries.silo import ErasedClass, Request, Requested
+from rescind_ledger.entries.silo import ErasedClass, Intakes, Request, Requested
 from rescind_proto import pb
 from rescind_silo.refusal import RefusalError
 from rescind_silo.storage.settings import Settings
@@ -28,6 +28,10 @@ class Access:
     forgotten_classes: tuple[ErasedClass, ...] = ()
     forgets_everyone: bool = False
     only_forgotten: bool = False
+    intakes: Intakes | None = None
+    """The intakes whose persons may be read, or None for all."""
+    losses: int = 0
+    """How often the record of intakes was lost. Rows that were read before are in other intakes."""
 
     @property
     def columns(self) -> list[str]:
@@ -84,6 +88,7 @@ def suppressed(settings: Settings, ledger: LedgerState, dataset: str) -> Access:
     return Access(
         persons=frozenset([*settings.suppressed.get(dataset, {}), *in_force]),
         classes=tuple(ledger.suppressed_classes(dataset)),
+        losses=ledger.intakes.losses[dataset],
     )
 
 

@@ -23,9 +23,10 @@ Signed = list[tuple[str, Request]]
 
 
 def approved_job(state_dir: StateDir, ledger: LedgerState, digest: str) -> tuple[Approved, Job]:
+    """Return a job's approval, and the job under the amendment that is in force here."""
     if (approval := ledger.approvals.get(digest)) is None:
         raise RefusalError(pb.NOT_APPROVED)
-    return approval, state_dir.job(digest)
+    return approval, state_dir.job(digest).amended(ledger.amendments.get(digest))
 
 
 def signed(relayed: Sequence[pb.Relayed], job: Job) -> Signed:
@@ -61,7 +62,7 @@ def note_departures(
     signers: defaultdict[str, set[str]] = defaultdict(set)
     for signer, request in proofs:
         signers[getattr(request, "erased_silo", None) or ""].add(signer)
-    if (departed := departures.authorised(job.roster, signers)) != signers.keys():
+    if (departed := departures.authorised(job.roster, signers, job.gone)) != {*signers, *job.gone}:
         raise RefusalError(pb.NOT_REQUESTED)
     for silo in sorted(departed - ledger.departed[digest]):
         state_dir.journal.append(Departed(job_digest=digest, silo=silo))
@@ -87,11 +88,22 @@ class Batch:
         return all(isinstance(request, Requested) for request in self.requests)
 
 
-def batch_of(erasure: pb.Erasure, requests: Sequence[Request], ledger: LedgerState) -> Batch:
-    """Add this silo's own requests for persons to the signed ones that stand for them."""
+def batch_of(
+    erasure: pb.Erasure,
+    requests: Sequence[Request],
+    ledger: LedgerState,
+    *,
+    may_be_empty: bool = False,
+) -> Batch:
+    """Add this silo's own requests for persons to the signed ones that stand for them.
+
+    A refresh or a retirement needs no request, and so `may_be_empty`.
+    """
     if len(erasure.persons) > LARGEST_BATCH * REQUEST_ID_BYTES:
         raise ProtocolError("the list of requests is too long")
     named = RequestBatch.of(requests, erasure.persons)
+    if may_be_empty and not (requests or named.persons):
+        return Batch([], named)
     if not requests:
         raise RefusalError(pb.NOT_REQUESTED)
     filed = ledger.requests if isinstance(requests[0], Requested) else ledger.restrictions

@@ -35,7 +35,13 @@ class Assignment:
     @property
     def erasure(self) -> pb.Erasure | None:
         query = getattr(self.task, self.purpose)
+        if self.purpose is Purpose.TRAINING and not query.ByteSize():
+            return None
         return query if isinstance(query, pb.Erasure) else None
+
+    @property
+    def is_a_refresh(self) -> bool:
+        return self.purpose is Purpose.TRAINING and self.erasure is not None
 
     @property
     def loss(self) -> Loss:
@@ -45,7 +51,7 @@ class Assignment:
 
     @property
     def run(self) -> bytes:
-        """The seed that names the erasure's run. Empty for ordinary training."""
+        """The seed that names the run of an erasure or a refresh. Otherwise it is empty."""
         return self.erasure.seed if self.erasure else b""
 
     @property

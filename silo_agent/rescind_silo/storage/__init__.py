@@ -1,5 +1,6 @@
 """The silo's state folder. It holds no rows.
 
 `state_dir` opens it, with its keys, ledger and jobs. `settings` has the datasets and suppression
-lists, `model_files` the plug-ins and initial weights, and `totals` the running totals of updates.
+lists, `model_files` the plug-ins and initial weights, `model_copies` the signed models that the
+administrator has fetched, and `totals` the running totals of updates.
 """

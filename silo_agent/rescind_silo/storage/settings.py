@@ -52,6 +52,12 @@ class Settings(Document):
     decimal_marks: dict[Hex32, str] = {}
     """By job: the decimal mark found at approval, or "". Later cells cannot change how others read.
     """
+    unregistered: dict[str, Registration] = {}
+    """The datasets that are out of use. One that returns must have the same id column."""
+    deliveries: dict[Hex32, tuple[int, Hex32 | None]] = {}
+    """By job: the last intake that it closed, and the `rows.delivery` of the extract then."""
+    copies: dict[Hex32, tuple[Path, ...]] = {}
+    """By job: the folders that the administrator has fetched its model into."""
     device: str = "auto"
     anchor: Path | None = None
     """A folder outside the backups, with a copy of the ledger and of these settings."""

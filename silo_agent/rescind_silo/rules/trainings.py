@@ -1,0 +1,103 @@
+"""Beginning a job's first training or a refresh, and holding each task to the latest of them."""
+
+from datetime import timedelta
+
+from rescind_core import clock
+from rescind_core.errors import ProtocolError
+from rescind_core.kinds.tasks import TASKS, Purpose
+from rescind_learning.job.job import Job
+from rescind_ledger.accounting.state import LedgerState
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.silo import Approved, Intakes, TrainingBegun
+from rescind_proto import pb
+from rescind_silo.formats import format2
+from rescind_silo.refusal import RefusalError
+from rescind_silo.rules.policy import policy_error
+from rescind_silo.rules.signed_requests import approved_job
+from rescind_silo.rules.task import Assignment
+from rescind_silo.storage.state_dir import StateDir
+
+_SEED_BYTES = 32
+
+
+def begin(state_dir: StateDir, job_digest: str, order: pb.Training) -> Record:
+    """Write to the ledger that a training has begun, and which intakes it reads."""
+    with state_dir.journal.open() as ledger:
+        approval, job = approved_job(state_dir, ledger, job_digest)
+        latest, record = ledger.intakes.trainings.get(job_digest, (None, None))
+        if latest and record and (latest.number, latest.seed) == (order.number, order.seed.hex()):
+            return record  # The first confirmation was lost on the way.
+        require_to_take_part(state_dir, ledger, job, job_digest)
+        _require_a_new_start(ledger, approval, order)
+        wait = timedelta(days=ledger.policy.days_between_refreshes)
+        if record and wait and clock.now() < record.time + wait:
+            raise RefusalError(pb.TOO_SOON)
+        if (intakes := ledger.intakes.next_intakes(approval)) is None:
+            raise RefusalError(pb.BUDGET_SPENT)
+        return state_dir.journal.append(
+            TrainingBegun(
+                dataset=approval.dataset,
+                job_digest=job_digest,
+                number=order.number,
+                seed=order.seed.hex(),
+                intakes=intakes,
+                size=ledger.intakes.weight(approval.dataset, intakes),
+                replaces=state_dir.checkpoints(job_digest).held(),
+            )
+        )
+
+
+def require_to_take_part(state_dir: StateDir, ledger: LedgerState, job: Job, digest: str) -> None:
+    """Refuse unless this silo is in the job, and still trains for it."""
+    if not ledger.serves(digest, Purpose.TRAINING):
+        raise RefusalError(pb.WITHDRAWN)
+    members = job.without(ledger.departed[digest])
+    if state_dir.name not in members.roster or ledger.has_erased(job.dataset, state_dir.name):
+        raise RefusalError(pb.HAS_LEFT)
+    if policy_error(members, state_dir, ledger):
+        raise RefusalError(pb.POLICY_FORBIDS)
+
+
+def _require_a_new_start(ledger: LedgerState, approval: Approved, order: pb.Training) -> None:
+    job, latest = approval.job_digest, ledger.intakes.latest(approval.job_digest)
+    if approval.first_intake is None or (order.number and not approval.trainings):
+        raise ProtocolError("the job has no refreshes")
+    if latest and order.number <= latest.number:
+        raise RefusalError(pb.OTHER_TRAINING)
+    if len(order.seed) != _SEED_BYTES * bool(order.number):
+        raise ProtocolError("the training's seed is malformed")
+    if (job, order.seed.hex()) in ledger.runs_begun:
+        raise RefusalError(pb.OLD_WEIGHTS)
+    if job not in ledger.intakes.unused:
+        raise ProtocolError("an intake is closed before each training")
+
+
+def intakes_and_size(
+    assignment: Assignment, approval: Approved, job: Job, ledger: LedgerState
+) -> tuple[Intakes | None, int | None]:
+    """Return the intakes that a task reads, and this silo's size. A size task has none yet."""
+    purpose, task = assignment.purpose, assignment.task
+    if approval.first_intake is None:
+        return None, format2.whole_size(ledger, approval.dataset, purpose)
+    if purpose is Purpose.SIZE:
+        if task.size.number != len(ledger.intakes.sizes[approval.dataset]):
+            raise ProtocolError("the intake is not the one that is open")
+        return (task.size.number, task.size.number), None
+    if purpose is Purpose.SUBTRACTION:  # It reads no data, and needs every silo.
+        return None, None
+    training = ledger.intakes.latest(approval.job_digest)
+    if training is None or training.number != task.training_number:
+        raise RefusalError(pb.OTHER_TRAINING)
+    if purpose is Purpose.TRAINING and assignment.run.hex() != training.seed:
+        raise RefusalError(pb.OTHER_TRAINING)
+    if training.number and purpose in (Purpose.TRAINING, Purpose.EVALUATION):
+        require_new_weights(task.model, training, ledger)
+    further = purpose is Purpose.TRAINING and task.round >= job.plan.rounds
+    return ledger.intakes_read(approval, later=further or TASKS[purpose].for_erasure), training.size
+
+
+def require_new_weights(model: str, refresh: TrainingBegun, ledger: LedgerState) -> None:
+    """Refuse weights in a refresh that this silo knows as one of the job's earlier models."""
+    seals = (seal for seal, _ in ledger.seals[refresh.job_digest] if seal.run != refresh.seed)
+    if model in refresh.replaces or any(model in (s.model, *s.destroyed) for s in seals):
+        raise RefusalError(pb.OLD_WEIGHTS)
