@@ -20,6 +20,7 @@ from rescind_coordinator.storage.tables import JobRow, SiloRow
 from rescind_coordinator.storage.uptime import Uptime
 from rescind_core import clock
 from rescind_core.errors import InputError, RescindError
+from rescind_ledger.entries.coordinator import Steered, Submitted
 from rescind_proto import pb
 
 
@@ -51,8 +52,15 @@ class Coordinator:
             self.uptime,
             sealing.catch_up,
         )
-        self.runners[row.digest] = Runner(job)
+        self.runners[row.digest] = Runner(job, self._retire_predecessor)
         self._spawn(self.runners[row.digest].run())
+
+    def _retire_predecessor(self, successor: JobContext) -> None:
+        old = self.runners.get(successor.approved.replaces or "")
+        if old and not old.job.control.ending and successor.log.submitted:
+            by = getattr(successor.log.submitted.entry, "by", None)
+            self.state_dir.store.save(Steered(job_digest=old.job.digest, action="retire", by=by))
+            old.wake()
 
     async def drain(self, seconds: float) -> None:
         """Start no new sum, and wait up to `seconds` for the one under way, which is paid for."""
@@ -74,9 +82,14 @@ class Coordinator:
             self.disconnect(silo, connection)
 
     def runner(self, job: str) -> Runner:
-        """Find a job by its digest or its name."""
-        named = (runner for runner in self.runners.values() if runner.job.row.name == job)
-        if found := self.runners.get(job) or next(named, None):
+        """Find a job by its digest or its name. Of several with that name, the latest counts."""
+        submitted = (
+            reversed(list(self.state_dir.store.entries(Submitted)))
+            if job not in self.runners
+            else ()
+        )
+        named = next((entry.job_digest for _, entry in submitted if entry.job == job), job)
+        if found := self.runners.get(named):
             return found
         raise InputError(
             f"No job has the name or digest {job!r}.", "`rescind operator status` lists the jobs."
@@ -111,6 +124,7 @@ class Coordinator:
         runs = [run for run in self.state_dir.store.runs() if silo in run.seals.receipts]
         for run in runs:
             run.seals.receipts = [other for other in run.seals.receipts if other != silo]
+            run.settled = False
         self.state_dir.store.save(*runs)
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
@@ -126,5 +140,7 @@ class Coordinator:
 
     def wake_jobs_of(self, silo: str) -> None:
         for runner in self.runners.values():
-            if silo in runner.job.approved.roster:
+            if silo in runner.job.approved.roster or self.statements.has(
+                silo, "approve", runner.job.digest
+            ):
                 runner.wake()

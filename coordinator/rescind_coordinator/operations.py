@@ -7,8 +7,10 @@ from rescind_coordinator import enrolment
 from rescind_coordinator.auth import users
 from rescind_coordinator.auth.users import UserRole
 from rescind_coordinator.daemon import Coordinator
-from rescind_coordinator.erasure import proposals
+from rescind_coordinator.erasure import proposals, refresh
 from rescind_coordinator.exports import audit, model
+from rescind_coordinator.jobs import amendments
+from rescind_coordinator.jobs.job_log import RETRACT
 from rescind_coordinator.planning import planner, pretrained, submission
 from rescind_coordinator.planning.estimate import Forecast, forecast
 from rescind_coordinator.status import survey
@@ -21,7 +23,17 @@ from rescind_core.errors import InputError
 from rescind_core.private_files import make_private_folder, write_private
 from rescind_learning.data.public_inputs import parse_inputs
 from rescind_learning.spec.job_file import Spec
-from rescind_ledger.entries.coordinator import Acted, Selection, Steered, Steering
+from rescind_ledger.entries.amendment import Amendment
+from rescind_ledger.entries.coordinator import (
+    Acted,
+    AmendmentProposed,
+    Choice,
+    RefreshChosen,
+    RefreshRequested,
+    Selection,
+    Steered,
+    Steering,
+)
 from rescind_proto import pb
 
 
@@ -59,38 +71,101 @@ class Operations:
         return await asyncio.to_thread(
             forecast,
             spec,
-            dict.fromkeys(silos, guess) | {s: one.size or guess for s, one in released.items()},
+            dict.fromkeys(silos, guess) | released,
             code=self._state_dir.plugins.code_for(spec.model),
             pretrained=pretrained.weights_for(self._state_dir, spec),
             released_size_noise=self._coordinator.statements.least_size_noise(silos, dataset),
         )
 
-    def submit(self, spec: Spec, silos: Collection[str], dataset: str) -> bytes:
-        """Submit a job, and return its document for the silos to approve."""
+    def submit(
+        self, spec: Spec, silos: Collection[str], dataset: str, replaces: str | None = None
+    ) -> bytes:
+        """Submit a job, and return its document for the silos to approve.
+
+        `replaces` names the job to retire once this one is in service.
+        """
+        if replaces:
+            old = self._coordinator.runner(replaces)
+            if "retire" not in ways_to_steer(old):
+                raise InputError(
+                    f"The job {old.job.row.name!r} has no model in service to be replaced.",
+                    "Leave --replaces out. End a job that is still training with `rescind operator "
+                    "cancel`.",
+                )
+            replaces = old.job.digest
         statements = self._coordinator.statements
-        row = submission.submit(self._state_dir, statements, spec, silos, dataset, self._user)
+        row = submission.submit(
+            self._state_dir, statements, spec, silos, dataset, self._user, replaces
+        )
         if row.digest not in self._coordinator.runners:
             self._coordinator.start(row)
         return row.document
 
     def steer(self, name: str, action: Steering) -> None:
-        """Pause, resume or cancel a job. Resuming also retries a stall and readmits silos."""
+        """Pause, resume, cancel or retire a job. Resuming also retries, and readmits silos."""
         runner = self._coordinator.runner(name)
         job = runner.job
-        if job.control.cancelled:
+        if job.control.ending:
             raise InputError(
-                f"The job {job.row.name!r} is cancelled.",
+                f"The job {job.row.name!r} is {job.control.ending}.",
                 "Submit a new one with `rescind operator submit`.",
             )
         if action not in ways_to_steer(runner) | {"resume"}:
             raise InputError(
-                f"The job {job.row.name!r} cannot take a {action} now.",
-                "A job can be paused only while it trains, and cancelled only before its model is "
-                "in service. `rescind operator status JOB` shows its state.",
+                f"You cannot {action} the job {job.row.name!r} now.",
+                "A job can be paused while it trains, cancelled before its model is in service, "
+                "and retired after that. `rescind operator status JOB` shows its state.",
             )
         if action != "resume" or job.control.paused or job.control.barred or runner.stalled:
             self._store.save(Steered(job_digest=job.digest, action=action, by=self._user))
         runner.wake()
+
+    def refresh(self, name: str, *, even_if_unchanged: bool = False) -> None:
+        """Ask for a refresh now, or as soon as the silos' policies allow one."""
+        job = (runner := self._coordinator.runner(name)).job
+        if not job.approved.spec.refresh:
+            raise InputError(
+                f"The job {job.row.name!r} has no refresh section, so its ε pays for one training.",
+                "Add `refresh: {times: 12, every_days: 30}` to its file, give it another name, and "
+                f"run `rescind operator submit --replaces {job.row.name}`.",
+            )
+        if job.control.ending or job.row.stage != "serving":
+            raise InputError(
+                f"The job {job.row.name!r} has no model in service to refresh.",
+                "`rescind operator status JOB` shows its state.",
+            )
+        if refresh.awaits_choice(job):
+            raise InputError(
+                f"The last refresh of {job.row.name!r} awaits your choice.",
+                "Run `rescind operator refresh JOB` with --keep new or --keep old.",
+            )
+        self._store.save(
+            RefreshRequested(
+                job_digest=job.digest, even_if_unchanged=even_if_unchanged, by=self._user
+            )
+        )
+        runner.wake()
+
+    def choose_model(self, name: str, keep: Choice) -> None:
+        """Choose between the model in service, and a refreshed one that is worse."""
+        job = (runner := self._coordinator.runner(name)).job
+        if not refresh.awaits_choice(job):
+            raise InputError(
+                f"No refresh of {job.row.name!r} awaits a choice.",
+                "To ask for a refresh, leave --keep out.",
+            )
+        self._store.save(RefreshChosen(job_digest=job.digest, keep=keep, by=self._user))
+        runner.wake()
+
+    def amend(self, name: str, silos: Collection[str], threshold: int | None = None) -> Amendment:
+        """Propose new members to a job's silos, in place of any amendment that is still open."""
+        job = self._coordinator.runner(name).job
+        amendment = amendments.draft(job, silos, threshold)
+        if amendment != amendments.open_amendment(job):
+            self._store.save(
+                AmendmentProposed(job_digest=job.digest, amendment=amendment, by=self._user)
+            )
+        return amendment
 
     def train_further(self, name: str, rounds: int) -> None:
         """Have a job go on training until it has run `rounds` rounds in total."""
@@ -98,7 +173,7 @@ class Operations:
         job = runner.job
         planner.require_rounds(job.approved.spec, rounds)
         (stored,) = self._store.rows(JobRow, digest=job.digest)  # `job.row` may be mid-step.
-        if job.control.cancelled or stored.stage == "withdrawn":
+        if job.control.ending or stored.stage == "withdrawn":
             raise InputError(
                 f"The job {stored.name!r} has no model to train.",
                 "Submit a new one with `rescind operator submit`.",
@@ -139,14 +214,16 @@ class Operations:
         self._store.save(proposals.draft(job, form, by=self._user))
 
     def retract(self, number: int) -> None:
-        """Retract an open proposal. Requests that silos have already signed stay in force."""
-        jobs = (runner.job for runner in self._coordinator.runners.values())
-        if number not in (r.head.seq for job in jobs for r, _ in proposals.open_proposals(job)):
+        """Retract a proposal or an amendment. Requests that silos have signed stay in force."""
+        jobs = [runner.job for runner in self._coordinator.runners.values()]
+        records = [record for job in jobs for record, _ in proposals.open_proposals(job)]
+        records += (job.log.proposed[0] for job in jobs if job.log.proposed)
+        if number not in (record.head.seq for record in records):
             raise InputError(
                 f"No open proposal has the number {number}.",
                 "`rescind operator status JOB` lists the open proposals with their numbers.",
             )
-        self.note(proposals.RETRACT, str(number))
+        self.note(RETRACT, str(number))
 
     async def export(self, selection: Selection) -> dict[str, bytes]:
         return await audit.export_audit(self._coordinator, selection, to=self._user)

@@ -1,4 +1,4 @@
-"""The loop that drives one job: approval, training, evaluation, erasures and further rounds.
+"""The loop that drives one job: approval, training, evaluation, erasures, refreshes and its end.
 
 It sleeps whenever the job has nothing to do. After an error the job is "stalled" until a retry.
 """
@@ -13,7 +13,14 @@ from typing import NoReturn
 from sqlalchemy.exc import OperationalError
 
 from rescind_coordinator.connections.refusals import failure
-from rescind_coordinator.erasure import certificates, restriction, sealing, workflow
+from rescind_coordinator.erasure import (
+    certificates,
+    refresh,
+    restriction,
+    retirement,
+    sealing,
+    workflow,
+)
 from rescind_coordinator.jobs import cancellation, recovery
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.control import HaltedError
@@ -34,8 +41,9 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, job: JobContext) -> None:
-        self.job = job
+    def __init__(self, job: JobContext, on_service: Callable[[JobContext], None]) -> None:
+        """`on_service` is called whenever the job is found to have its model in service."""
+        self.job, self._on_service = job, on_service
         self.idle = asyncio.Event()
         self._woken = asyncio.Event()
         self._holds = 0
@@ -84,6 +92,7 @@ class Runner:
                     left := self.job.seconds_to_deadline
                 ) > 0:
                     delay = min(delay, left)
+                delay = min(delay, refresh.seconds_to_wake(self.job))
             await clock.wait(self._woken, delay)
 
     async def _try(self, *, after: Exception | None) -> Exception | None:
@@ -130,10 +139,12 @@ class Runner:
             return False
         if recovery.unheard(job):
             await job.pool.wait_for_returns(roster)
-        if not job.control.cancelled and recovery.must_be_cancelled(job):
+        if not job.control.ending and recovery.must_be_cancelled(job):
             job.store.save(Steered(job_digest=job.digest, action="cancel", by=None))
-        if job.control.cancelled:
-            await cancellation.cancel(job)
+        if job.control.ending:
+            await (retirement.retire if job.control.ending == "retired" else cancellation.cancel)(
+                job
+            )
             job.report("")
             return True
         if error := recovery.conflict(job):
@@ -148,16 +159,23 @@ class Runner:
             await fedavg.train(job)
         if job.row.stage == "evaluating":
             await fedavg.evaluate(job)
+        if job.row.stage == "serving":
+            self._on_service(job)
         await sealing.catch_up(job)
         while True:
-            if _has_requests(job):
+            erases = workflow.has_work(job)
+            if erases or (restriction.is_behind(job) and not job.requests.owed()):
                 if not self._may_begin():
                     return False
-                await (workflow.erase if job.requests.owed() else restriction.catch_up)(job)
+                await (workflow.erase if erases else restriction.catch_up)(job)
                 continue
             # Deliver seals and certificates first, as a further round may wait for a long time.
             behind = await sealing.catch_up(job)
             await certificates.deliver(job)
+            if refresh.is_due(job):
+                if self._woken.is_set() or not (self._may_begin() and await refresh.start(job)):
+                    return False
+                continue
             if not _wants_rounds(job):
                 break
             if self._woken.is_set() or not self._may_begin():
@@ -169,16 +187,12 @@ class Runner:
         return True
 
     def _may_begin(self) -> bool:
-        """Return whether an erasure run or a further round may begin now."""
+        """Return whether an erasure run, a refresh or a further round may begin now."""
         if self.job.must_halt or recovery.conflict(self.job):
             raise HaltedError
         if self._holds:
             self.job.report("gathering erasure requests")
         return not self._holds
-
-
-def _has_requests(job: JobContext) -> bool:
-    return bool(job.requests.owed()) or restriction.is_behind(job)
 
 
 def _wants_rounds(job: JobContext) -> bool:

@@ -54,8 +54,9 @@ def section(
     for silo in states:
         own = _until(selection.until, evidence.ledgers[silo]) if selection.until else states[silo]
         for dataset in own.datasets.keys() & used if selection.job_digest else own.datasets:
-            budget, history = budget_of(own, dataset), own.history[dataset]
-            charges = sum(selection.has_time(time) for time, _ in history)
+            budget = budget_of(own, dataset)
+            history = [time for time, mechanism, _ in own.history[dataset] if mechanism]
+            charges = sum(selection.has_time(time) for time in history)
             counts = ("Charges", f"{len(history):,}, of which {charges:,} are in the period")
             yield Block(kind="subsection", text=f"{dataset}, at {silo}")
             yield Block(

@@ -73,7 +73,9 @@ def new_task(job: JobContext, query: pb.Task, *, including: Collection[str] = ()
     task = pb.Task(
         nonce=os.urandom(16),
         coordinator_head=pb.Head(**job.store.log[-1].head.model_dump()),
-        total_size=sum(sizes.get(silo, 0) for silo in roster),
+        training_number=job.roster.training.number,
+        amendment=job.log.amendment.digest if job.log.amendment else "",
+        total_size=max(1, sum(sizes.get(silo, 0) for silo in roster)),
         departures=job.roster.departure_proofs(including=including),
     )
     task.MergeFrom(query)
@@ -104,9 +106,9 @@ async def attempt_sum(
         params.share(length)
     silos.drop(dict.fromkeys(silos.present - params.job.roster.keys(), "has left the job"))
 
-    run = _run_as_charged(job.approved, query, loss) if isinstance(query, pb.Erasure) else None
+    run = _run_as_charged(job.approved, query, loss) if getattr(query, "seed", None) else None
     opening = None
-    if (slice := params.opened_slice(for_requests=run is not None)) is not None:
+    if (slice := params.opened_slice(in_a_run=run is not None)) is not None:
         opening = SliceCheckpoint(shard=task.shard, slice=slice, weights=task.model)
 
     def check_charge(silo: str, head: Head) -> None:

@@ -14,7 +14,7 @@ def sensitivity(params: TaskParams, sizes: Mapping[str, int], length: int) -> fl
     One person can at worst reverse their silo's whole clipped update, and the largest silo has the
     largest weight.
     """
-    weight = max(sizes[silo] for silo in params.job.roster) / params.total_size
+    weight = max(sizes.get(silo, 0) for silo in params.job.roster) / params.total_size
     return 2 * weight * (params.job.plan.update_norm or 0) + params.quantiser.rounding(length)
 
 

@@ -70,9 +70,15 @@ async def secure_sum(
             )
         if not holders.silos <= job.pool.connections.keys():
             return _WITHOUT_A_HOLDER
-        if purpose is Purpose.TRAINING and job.control.paused:
+        if purpose is Purpose.TRAINING and job.control.paused and not query.training.seed:
             return Shortfall("It was paused.")
         out = await job.catch_up_silos() | job.control.barred
+        if purpose is not Purpose.SUBTRACTION:
+            late = current.roster.keys() - job.roster.sizes.keys()
+            absent = dict.fromkeys(late, "has not begun the job's latest training")
+            out = absent | out
+            if TASKS[purpose].for_erasure:  # Only a round of training takes it in.
+                spent |= absent
         if not TASKS[purpose].for_erasure:
             withdrawn = dict.fromkeys(job.roster.closed("withdrawn"), "has withdrawn from the job")
             spent, out = spent | withdrawn, out | withdrawn

@@ -25,6 +25,8 @@ class Timeouts:
     """How long a connected silo may take over one command, training included."""
     repair: float = 21 * 24 * 3600
     """How long after a request its erasure still waits for silos, before it ends without them."""
+    refresh: float = 24 * 3600
+    """How long a refresh that is due waits for every silo, before it begins with a threshold."""
     gone: frozenset[str] = frozenset()
     """Silos that are known not to come, and are never waited for."""
 

@@ -16,7 +16,7 @@ class Explanation(NamedTuple):
 
 REFUSALS: Mapping[pb.Refusal.ValueType, Explanation] = {
     pb.NOT_APPROVED: Explanation(
-        "has not approved the job",
+        "has not approved the job, or its amendment",
         "Its administrator approves it with `rescind silo approve JOB`.",
     ),
     pb.POLICY_FORBIDS: Explanation(
@@ -40,6 +40,18 @@ REFUSALS: Mapping[pb.Refusal.ValueType, Explanation] = {
         "recognises the job's initial weights as another job's model",
         "Cancel the job with `rescind operator cancel`, and name other weights in "
         "model.pretrained.",
+    ),
+    pb.TOO_SOON: Explanation(
+        "has a policy that allows no refresh so soon after the last",
+        "Wait, or have the silo lower `rescind silo policy --days-between-refreshes`.",
+    ),
+    pb.OLD_WEIGHTS: Explanation(
+        "recognises the refresh's weights or seed as those of an earlier training",
+        "Its ledger has the refusal. Tell the other silos, as no honest coordinator sends that.",
+    ),
+    pb.OTHER_TRAINING: Explanation(
+        "is in another training of the job than the coordinator",
+        "That follows a restore from a backup. `rescind operator refresh` begins a new one.",
     ),
     pb.MODEL_FAILS: Explanation(
         "cannot run the model on its device",

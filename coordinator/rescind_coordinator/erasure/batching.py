@@ -54,7 +54,9 @@ def next_batch(spec: Spec, owed: Requests) -> tuple[Method, list[str]]:
 def fallback(spec: Spec, requests: Sequence[Signed[Requested]], tried: Method) -> Method | None:
     """Return the method to try after one that could not run. Each is tried once.
 
-    After the named method comes the automatic one, and after a subtraction retraining.
+    After the named method comes the automatic one, and after a subtraction retraining. Where DP
+    does not cover the requests, a job with refreshes tries a refresh and then FUSED, before it
+    gives up its model.
     """
     named = {method_for(spec, request) for request in requests}
     auto = {methods.automatic(spec, r.entry.scope, consented=r.consented) for r in requests}
@@ -63,6 +65,11 @@ def fallback(spec: Spec, requests: Sequence[Signed[Requested]], tried: Method) -
     ]
     if "subtract" in order:
         order.append("retrain")
+    scopes = {request.entry.scope for request in requests}
+    if spec.refresh and not (spec.privacy and scopes == {"person"}):
+        order.append("retrain")
+        if not any(methods.misfit(spec, scope, "fused") for scope in scopes):
+            order.append("fused")
     order = list(dict.fromkeys(order))
     later = order[order.index(tried) + 1 :] if tried in order else order
     return later[0] if later else None

@@ -1,10 +1,11 @@
 """Writing the certificates of a sealed erasure, one for each request, and delivering them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime
+from functools import cache, partial
 
-from rescind_coordinator.erasure import runs
+from rescind_coordinator.erasure import runs, schedule
 from rescind_coordinator.formats import format1
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.planning import pretrained
@@ -15,14 +16,14 @@ from rescind_ledger.entries import repairs
 from rescind_ledger.entries.certificate import (
     Certificate,
     Check,
-    Download,
     Repair,
     assumption_of,
+    carried_over,
+    downloads_to_list,
     guarantee_for,
     meaning_of,
     one_month_after,
 )
-from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import Downloaded, Summed
 from rescind_ledger.entries.silo import Merged
 from rescind_proto import pb
@@ -30,38 +31,50 @@ from rescind_proto.channel import BYTES_OF_LINES
 
 
 def issue(job: JobContext, run: ErasureRun) -> None:
-    """Save the run with its certificates. A later issue differs only in who has confirmed."""
-    time, issued = clock.now(), _issued(job)
-    earlier = (issued[id].entry for id in run.requests if id in issued)
-    drafts = [one for one in earlier if isinstance(one, Certificate)] or _drafts(job, run, time)
-    heads, certificates = run.seals.confirmations, []
-    for draft in drafts:
-        members = [silo for silo in job.approved.roster if silo not in draft.departed]
-        confirmed = {silo: heads[silo] for silo in members if silo in heads}
-        pending = tuple(silo for silo in members if silo not in confirmed)
-        certificates.append(
-            draft.model_copy(update={"confirmations": confirmed, "pending": pending})
-        )
-    job.store.save(run, *certificates, at=time)
+    """Save the sealed run with its certificates."""
+    time = clock.now()
+    job.store.save(run, *(_confirmed(job, run, one) for one in _drafts(job, run, time)), at=time)
+
+
+def issue_again(job: JobContext, run: ErasureRun) -> None:
+    """Save the run, and each certificate that more silos have confirmed since its last issue."""
+    issued = (job.log.certificates[id][1] for id in (*run.requests, *run.earlier))
+    job.store.save(run, *(new for old in issued if (new := _confirmed(job, run, old)) != old))
+
+
+def _confirmed(job: JobContext, run: ErasureRun, certificate: Certificate) -> Certificate:
+    """Return a certificate with the run's confirmations.
+
+    One that was superseded rests on the later run. Only an erased silo, which has no part in that,
+    still confirms it by its own.
+    """
+    heads = run.seals.confirmations
+    if certificate.supersedes and certificate.request in run.requests:
+        heads = {silo: head for silo, head in heads.items() if silo == certificate.erased_silo}
+    members = [*certificate.confirmations, *certificate.pending]
+    confirmed = certificate.confirmations | {silo: heads[silo] for silo in members if silo in heads}
+    pending = tuple(silo for silo in certificate.pending if silo not in confirmed)
+    return certificate.model_copy(update={"confirmations": confirmed, "pending": pending})
 
 
 async def deliver(job: JobContext) -> None:
     """Give each silo the certificates of its own requests, from which it writes the receipts."""
-    for run in (run for run in job.requests.erasure_runs() if run.stage == "sealed"):
-        due = (
-            run.seals.confirmations.keys() - set(run.seals.receipts)
-        ) & job.pool.connections.keys()
-        issued = _issued(job) if due else {}
-        for silo in sorted(due):
-            for order in _deliveries(job, run, silo, issued):
+    requests = job.requests.erasures()
+    for run in (run for run in job.requests.unsettled_runs() if run.stage == "sealed"):
+        departed = {silo for id in run.earlier for silo in requests[id].signed} & set(run.departed)
+        waiting = (departed | run.seals.confirmations.keys()) - set(run.seals.receipts)
+        for silo in sorted(due := waiting & job.pool.connections.keys()):
+            for order in _deliveries(job, run, silo):
                 # Other jobs get their turn between the parts of a large batch.
                 async with job.pool.open_session([silo], job.digest) as session:
                     await session.ask(pb.Command(certify=order), lambda *_: None)
-                if session.dropped:
+                # A silo that has left may know too few of today's members to check a refresh.
+                if session.dropped and not (silo in departed and session.refusals):
                     break
             else:
                 run.seals.receipts.append(silo)
-        if due:
+        run.settled = (departed | runs.sealers_of(job, run)) <= set(run.seals.receipts)
+        if due or run.settled:
             job.store.save(run)
 
 
@@ -74,16 +87,18 @@ def merged(job: JobContext, run: ErasureRun) -> Merged:
     )
 
 
-def _deliveries(
-    job: JobContext, run: ErasureRun, silo: str, issued: Mapping[str, Record]
-) -> Iterator[pb.Certify]:
+def _deliveries(job: JobContext, run: ErasureRun, silo: str) -> Iterator[pb.Certify]:
     """Yield a silo's certificates in parts, each with the charges that show their run."""
     requests, by_shard = job.requests.erasures(), defaultdict[int | None, list[str]](list)
-    for id in run.requests:
-        entry = requests[id].entry
-        if silo in requests[id].signed and (silo not in run.departed or silo == entry.erased_silo):
+    issued, earlier = job.log.certificates, set(run.earlier)
+    for id in (*run.requests, *run.earlier):
+        entry, (record, certificate) = requests[id].entry, issued[id]
+        if certificate.supersedes and id not in earlier:
+            continue
+        is_due = silo not in run.departed or silo == entry.erased_silo or id in earlier
+        if silo in requests[id].signed and is_due:
             place = entry.places.get(job.digest) if run.method == "sisa" else None
-            by_shard[place[0] if place else None].append(issued[id].line)
+            by_shard[place[0] if place else None].append(record.line)
     for shard, lines in by_shard.items():
         erasure, charges = runs.describe(job, run), _first_charges(job, run, shard)
         at_once = max(1, BYTES_OF_LINES // 2 // max(map(len, lines)))
@@ -93,8 +108,11 @@ def _deliveries(
 
 def _first_charges(job: JobContext, run: ErasureRun, shard: int | None) -> list[pb.Relayed]:
     """Return the silos' charges for the run's first sum, or for the first replay of one shard."""
-    sums = [summed for _, summed in job.store.entries(Summed, job.digest)]
-    named = [summed for summed in sums if summed.run == run.seed.hex()]
+    seed = run.seed.hex()
+    sums = job.log.sums
+    if run.method and all(summed.run != seed for summed in sums):  # It is of an earlier training.
+        sums = [summed for _, summed in job.store.entries(Summed, job.digest)]
+    named = [summed for summed in sums if summed.run == seed]
     for summed in named or filter(format1.may_belong_to_any_run, sums):
         if summed.purpose in (*repairs.ROUNDS, Purpose.SUBTRACTION):
             charges = {s: job.ledgers.record(s, head) for s, head in summed.charges.items()}
@@ -104,21 +122,17 @@ def _first_charges(job: JobContext, run: ErasureRun, shard: int | None) -> list[
     return []
 
 
-def _issued(job: JobContext) -> dict[str, Record]:
-    return {entry.request: record for record, entry in job.store.entries(Certificate, job.digest)}
-
-
 def _drafts(job: JobContext, run: ErasureRun, time: datetime) -> Iterator[Certificate]:
     approved, requests, check = job.approved, job.requests.erasures(), (run.check or Check())
     bound, method, repair = approved.plan.bound, run.method or "none", _repair(job, run)
     trained_start = (
         pretrained.source_of_initial_weights(job.state_dir, job.digest) if repair else None
     )
-    downloads = tuple(
-        Download(by=download.by, model=download.model, at=record.time)
-        for record, download in job.store.entries(Downloaded, job.digest)
+    downloads = downloads_to_list(
+        (record.time, download) for record, download in job.store.entries(Downloaded, job.digest)
     )
-    for request in map(requests.__getitem__, run.requests):
+    retired, exact_by = job.row.stage == "retired", cache(partial(schedule.exact_by, job))
+    for request in map(requests.__getitem__, (*run.requests, *run.earlier)):
         entry = request.entry
         unit = entry.unit if entry.scope == "person" else None
         guarantee = guarantee_for(
@@ -128,6 +142,13 @@ def _drafts(job: JobContext, run: ErasureRun, time: datetime) -> Iterator[Certif
             withdrawn=run.model_after is None,
             trained_start=trained_start is not None,
         )
+        _, weaker = job.log.certificates.get(entry.request, (None, None))
+        requested_at = weaker.requested_at if weaker else request.filed_at
+        deadline, is_final = one_month_after(requested_at), guarantee in ("exact", "withdrawn")
+        departed = tuple(silo for silo in run.departed if silo != entry.erased_silo)
+        heads = weaker.confirmations.items() if weaker else ()
+        confirmed = {silo: head for silo, head in heads if silo == entry.erased_silo}
+        members = (silo for silo in runs.members_of(job, run) if silo not in departed)
         yield Certificate(
             request=entry.request,
             job=job.row.name,
@@ -136,23 +157,28 @@ def _drafts(job: JobContext, run: ErasureRun, time: datetime) -> Iterator[Certif
             unit=unit,
             erased_class=entry.class_name,
             erased_silo=entry.erased_silo,
-            departed=tuple(silo for silo in run.departed if silo != entry.erased_silo),
+            departed=departed,
             signed_requests={silo: record.head for silo, record in request.signed.items()},
             method=method,
             guarantee=guarantee,
             bound=bound if guarantee == "certified" else None,
-            meaning=meaning_of(guarantee, unit),
+            meaning=meaning_of(guarantee, unit, retired=retired),
             assumption=assumption_of(approved.plan.allowances, approved.start),
             trained_start=trained_start,
             model_before=run.model_before,
             model_after=run.model_after,
             repair=repair,
-            check=check.judged() if entry.erased_class else check.of_the_retained(),
-            requested_at=request.filed_at,
-            deadline=one_month_after(request.filed_at),
+            check=check.judged() if entry.erased_class and not weaker else check.of_the_retained(),
+            requested_at=requested_at,
+            deadline=deadline,
             sealed_at=time,
-            confirmations={},
-            pending=(),
+            exact_by=None if is_final else exact_by(deadline),
+            first_sealed_at=weaker and weaker.sealed_at,
+            refresh=run.refresh,
+            carried_over=carried_over(approved.start) if run.refresh else (),
+            retired=retired,
+            confirmations=confirmed,
+            pending=tuple(silo for silo in members if silo not in confirmed),
             earlier_downloads=downloads,
         )
 

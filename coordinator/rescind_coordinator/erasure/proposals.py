@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.jobs.job_log import RETRACT
 from rescind_coordinator.replicas.budgets import Account
 from rescind_core.errors import InputError
 from rescind_core.kinds.methods import Method, Scope
@@ -15,7 +16,6 @@ from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import Acted, Proposed, Proposing
 from rescind_ledger.entries.silo import ErasedClass, departure_id
 
-RETRACT = "retract"
 _FILED_AS = {"erase": "erasure-request", "restrict": "restriction-request", "lift": "lift"}
 
 
@@ -30,7 +30,7 @@ class ProposalForm(Document):
 
 def draft(job: JobContext, form: ProposalForm, *, by: str) -> Proposed:
     """Check a proposal, and return its log entry."""
-    if job.control.cancelled or not job.row.rounds:
+    if job.control.ending or not job.row.rounds:
         raise InputError(
             f"The job {job.row.name!r} has no model to take anything out of.",
             "Wait until it has trained. `rescind operator status` shows the state of each job.",
@@ -108,7 +108,7 @@ def _times_left(
 
 
 def open_proposals(job: JobContext) -> Iterator[tuple[Record, Proposed]]:
-    made = [] if job.control.cancelled else list(job.store.entries(Proposed, job.digest))
+    made = [] if job.control.ending else list(job.store.entries(Proposed, job.digest))
     acts = job.store.entries(Acted) if made else ()
     retracted = {act.subject for _, act in acts if act.action == RETRACT}
     for record, proposal in made:

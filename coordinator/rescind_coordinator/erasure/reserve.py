@@ -13,7 +13,6 @@ from rescind_coordinator.formats import format2
 from rescind_core.kinds.methods import Loss
 from rescind_core.kinds.tasks import Purpose
 from rescind_learning.job.job import Job
-from rescind_ledger.entries import repairs
 from rescind_ledger.entries.coordinator import Summed
 
 
@@ -21,7 +20,7 @@ from rescind_ledger.entries.coordinator import Summed
 class Reserve:
     job: Job
     sums: Sequence[Summed]
-    """The job's sums, from the log."""
+    """The sums of the job's latest training, from the log. Each has a reserve of its own."""
 
     def rounds_left(self, *, secondary: bool) -> float:
         """Return how many rounds of unlearning one part can still pay for."""
@@ -55,4 +54,5 @@ class Reserve:
         )
 
     def _rounds_used(self, *, secondary: bool) -> int:
-        return sum(one.purpose in repairs.ROUNDS for one in self.sums if one.secondary == secondary)
+        own = (one.purpose for one in self.sums if one.secondary == secondary)
+        return sum(purpose in (Purpose.REPAIR, Purpose.RETRAINING) for purpose in own)

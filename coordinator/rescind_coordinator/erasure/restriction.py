@@ -20,18 +20,7 @@ from rescind_proto.channel import LARGEST_BATCH
 
 def is_behind(job: JobContext) -> bool:
     """Return whether the restrictions that the log shows as applied differ from those in force."""
-    last = next(
-        (
-            record.entry
-            for record in reversed(job.store.log)
-            if isinstance(record.entry, Restricted) and record.entry.job_digest == job.digest
-        ),
-        None,
-    )
-    applied, wanted = (
-        {r.request for r in last.restrictions} if last else set(),
-        job.requests.restrictions(),
-    )
+    last, applied, wanted = job.log.restricted, job.log.restrictions, job.requests.restrictions()
     moved = bool(
         last and wanted and (last.base != job.row.model or format2.closed_outputs_otherwise(last))
     )

@@ -13,20 +13,29 @@ from rescind_learning.models.layout import Weights
 from rescind_learning.unlearning.fused.adapter import Adapter
 from rescind_learning.unlearning.sisa import Place
 from rescind_ledger.entries.chain import Record
-from rescind_ledger.entries.coordinator import Summed
 from rescind_ledger.entries.silo import ErasedClass, Requested, Restriction
 from rescind_proto import pb
 
 
 def new(job: JobContext, requests: list[str], method: Method | None) -> ErasureRun:
+    filed = job.requests.erasures()
+    erased = (filed[id].entry.erased_silo for id in requests if id in filed)
+    before = (one.erased_silo for _, one in job.log.certificates.values())
     return ErasureRun(
         job=job.digest,
-        number=len(job.store.runs(job=job.digest)) + 1,
+        number=job.store.last_run(job.digest) + 1,
         requests=requests,
+        members=list(job.approved.roster),
+        departed=sorted({silo for silo in (*erased, *before) if silo}),
         model_before=job.row.model,
         seed=os.urandom(32),
         method=method,
     )
+
+
+def members_of(job: JobContext, run: ErasureRun) -> list[str]:
+    """Return the job's roster as it was for a run, with the departed silos."""
+    return run.members or list(job.roster.submitted.roster)
 
 
 def classes_of(job: JobContext, run: ErasureRun) -> list[ErasedClass]:
@@ -38,16 +47,20 @@ def closed_outputs(job: JobContext, *open_runs: ErasureRun) -> list[int]:
 
     The earlier ones are included because further training would have opened them again.
     """
-    sealed = [run for run in job.requests.erasure_runs() if run.stage == "sealed"]
-    return job.approved.outputs_of(
-        [c for run in (*sealed, *open_runs) for c in classes_of(job, run)]
-    )
+    sealed = (r for id, r in job.requests.erasures().items() if id in job.log.certificates)
+    classes = [erased for request in sealed if (erased := request.entry.erased_class)]
+    return job.approved.outputs_of([*classes, *(c for r in open_runs for c in classes_of(job, r))])
 
 
 def leavers_of(job: JobContext, run: ErasureRun) -> set[str]:
     """Return the silos that the run erases."""
     requests = job.requests.erasures()
     return {silo for id in run.requests if (silo := requests[id].entry.erased_silo)}
+
+
+def sealers_of(job: JobContext, run: ErasureRun) -> set[str]:
+    """Return the silos that must confirm the run's seal."""
+    return (set(members_of(job, run)) - set(run.departed)) | leavers_of(job, run)
 
 
 def holders_of(job: JobContext, run: ErasureRun) -> frozenset[str]:
@@ -80,11 +93,17 @@ def repair_is_optional(job: JobContext, run: ErasureRun) -> bool:
 
 def is_secondary(job: JobContext, run: ErasureRun) -> bool:
     """Return whether the reserve's secondary part pays: for persons or restrictions, under DP."""
+    if is_a_refresh(job, run):
+        return False
     return job.approved.plan.bound is not None and (run.restricts or dp_covers(job, run))
 
 
+def is_a_refresh(job: JobContext, run: ErasureRun) -> bool:
+    return run.method == "retrain" and job.approved.spec.refresh is not None
+
+
 def reserve_of(job: JobContext) -> Reserve:
-    return Reserve(job.approved, [summed for _, summed in job.store.entries(Summed, job.digest)])
+    return Reserve(job.approved, job.log.sums)
 
 
 def must_go_without_a_repair(job: JobContext, run: ErasureRun) -> bool:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 
 from rescind_coordinator.erasure import certificates, runs
-from rescind_coordinator.jobs import lineage
+from rescind_coordinator.jobs import amendments, lineage
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.lifecycle import advance_run
 from rescind_coordinator.storage.runs import ErasureRun
@@ -25,25 +25,24 @@ async def seal(job: JobContext, run: ErasureRun) -> None:
 
 
 async def catch_up(job: JobContext) -> dict[str, str]:
-    """Send silos the seals that they missed, in order. Return those still behind, and why.
+    """Send silos the amendments and seals that they missed. Return those still behind, and why.
 
     A silo that is behind must get no newer weights, since the older seal would later destroy them.
     """
-    behind: dict[str, str] = {}
-    for run in job.requests.erasure_runs():
+    behind = await amendments.catch_up(job)
+    for run in job.requests.unsettled_runs():
         if run.stage == "sealed":
             confirmed = len(run.seals.confirmations)
             behind |= await _order(job, run, behind)
             if len(run.seals.confirmations) > confirmed:
                 run.seals.receipts = []
-                certificates.issue(job, run)
+                certificates.issue_again(job, run)
     return behind
 
 
 async def _order(job: JobContext, run: ErasureRun, behind: Mapping[str, str]) -> dict[str, str]:
     """Send the seal to each silo that owes it and is not behind. Return who failed, and why."""
-    members = (job.approved.roster.keys() - set(run.departed)) | runs.leavers_of(job, run)
-    if not (pending := members - run.seals.confirmations.keys() - behind.keys()):
+    if not (pending := runs.sealers_of(job, run) - run.seals.confirmations.keys() - behind.keys()):
         return {}
     applied = lineage.last_applied(job)
     order_for = functools.cache(lambda silo: _order_for(job, run, silo))
@@ -56,6 +55,8 @@ async def _order(job: JobContext, run: ErasureRun, behind: Mapping[str, str]) ->
             set(requests),
         ):
             raise ProtocolError("the confirmation is not for this seal")
+        if (not requests or run.earlier) and done.run != run.seed.hex():
+            raise ProtocolError("the confirmation is for another run")
         if done.model != (order.model or None) and (
             silo in run.departed or done.model != run.model_after
         ):
@@ -83,6 +84,11 @@ def _order_for(job: JobContext, run: ErasureRun, silo: str) -> tuple[tuple[str, 
         erasure=runs.describe(job, run, requests), departures=job.roster.departure_proofs()
     )
     if silo not in job.roster.current().roster:
+        if silo in job.approved.gone:  # It knows none of the silos that have joined since.
+            later = job.approved.roster.keys() - set(run.departed)
+            proofs = job.roster.departure_proofs(including=later)
+            del order.departures[:]
+            order.departures.extend(one for one in proofs if one.silo in runs.members_of(job, run))
         return requests, order
     order.model = run.model_after or ""
     if run.model_after != run.model_before:

@@ -3,13 +3,16 @@
 import dataclasses
 import logging
 
-from rescind_coordinator.erasure import batching, runs, sealing, validation
+from rescind_coordinator.erasure import batching, refresh, runs, schedule, sealing, validation
 from rescind_coordinator.erasure.methods import WORKFLOWS
 from rescind_coordinator.jobs import recovery
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.lifecycle import advance_job, advance_run
+from rescind_coordinator.planning import pretrained
 from rescind_coordinator.storage.runs import ErasureRun
 from rescind_coordinator.storage.store import Change
+from rescind_coordinator.training import fedavg
+from rescind_core import clock
 from rescind_core.kinds.methods import METHODS
 from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.entries.certificate import Check
@@ -21,20 +24,39 @@ _TOLERATED_ERROR = 0.05  # For regression, as a share of the error before.
 log = logging.getLogger(__name__)
 
 
+def has_work(job: JobContext) -> bool:
+    """Return whether a run can go on, or a new one begin."""
+    if job.requests.open_run():
+        return not refresh.awaits_choice(job)
+    if not (owed := job.requests.owed()):
+        return False
+    spec, requests = job.approved.spec, job.requests.erasures()
+    if not spec.refresh or job.seconds_to_deadline <= 0 or schedule.not_before(job) <= clock.now():
+        return True
+    # A silo's policy allows no refresh yet. Only what has no other way to be served waits for it.
+    method, batch = batching.next_batch(spec, {id: requests[id] for id in owed})
+    persons = all(requests[id].entry.scope == "person" for id in batch)
+    fallback = batching.fallback(spec, [requests[id] for id in batch], method)
+    return method != "retrain" or fallback is not None or bool(persons and spec.privacy)
+
+
 async def erase(job: JobContext) -> None:
     """Finish the run that is under way, or start the next."""
-    unfinished = [run for run in job.requests.erasure_runs() if run.stage != "sealed"]
-    if not unfinished:
+    if (run := job.requests.open_run()) is None:
         await job.wait_for_batches(unless=lambda: bool(_ready(job)))
         if not _ready(job):
             return
-        unfinished = [_next_run(job)]
-        job.store.save(*unfinished)
-    (run,) = unfinished
+        job.store.save(run := _next_run(job))
     if run.stage == "repairing":
         run = await _repair(job, run)
+        if run.method is None and not run.requests:  # A refresh is given up, and the model stays.
+            job.store.save(advance_run(run, "dropped"))
+            await job.checkpoints.tidy()
+            return
         await _replace_model(job, run)
     await sealing.seal(job, run)
+    if run.refresh:
+        await fedavg.leave_the_model_at_the_silos(job)
 
 
 def _ready(job: JobContext) -> list[str]:
@@ -53,11 +75,7 @@ def _next_run(job: JobContext) -> ErasureRun:
         {id: requests[id] for id in _ready(job)}
     )
     method, batch = batching.next_batch(job.approved.spec, {id: requests[id] for id in ids})
-    leaving = {silo for id in batch if (silo := requests[id].entry.erased_silo)}
     run = runs.new(job, batch, method)
-    run.departed = sorted(
-        leaving.union(*(earlier.departed for earlier in job.requests.erasure_runs()))
-    )
     for restricted in job.requests.restriction_runs():
         if method == "fused" and _can_be_sealed_as_it_is(job, restricted, batch):
             run.seed, run.progress, run.check = (
@@ -80,10 +98,12 @@ async def _repair(job: JobContext, run: ErasureRun) -> ErasureRun:
     """Run the unlearning method, or the next best if it cannot run. If none can, set None."""
     while run.method and run.model_before:
         if not runs.must_go_without_a_repair(job, run) and await WORKFLOWS[run.method](job, run):
-            if run.start != run.model_before or run.progress.adapter:
+            if not run.refresh and (run.start != run.model_before or run.progress.adapter):
                 await validation.check(job, run)
             if not _is_better_retrained(job, run):
                 return run
+        if not run.requests:
+            break
         log.warning("in %s, falling back from the method %s", job.row.name, run.method)
         requests = [job.requests.erasures()[id] for id in run.requests]
         fresh = runs.new(
@@ -93,7 +113,7 @@ async def _repair(job: JobContext, run: ErasureRun) -> ErasureRun:
             fresh, number=run.number, departed=run.departed, model_before=run.model_before
         )
         job.store.save(run)
-    run.method = None
+    run.method = run.refresh = None
     return run
 
 
@@ -145,11 +165,16 @@ async def _replace_model(job: JobContext, run: ErasureRun) -> None:
                 requests=tuple(run.requests),
                 method=run.method,
                 run=run.seed.hex(),
+                refresh=run.refresh,
             )
         )
+        if run.refresh:
+            row.rounds = run.progress.rounds
     elif runs.dp_covers(job, run):
         run.model_after = run.model_before
 
+    if _supersedes(job, run):
+        run.earlier = list(job.log.waiting)
     if run.model_after != run.model_before:
         # Their adapters were trained with the erased data, on the old base. They are made anew.
         changes += [advance_run(r, "dropped") for r in job.requests.restriction_runs()]
@@ -157,3 +182,15 @@ async def _replace_model(job: JobContext, run: ErasureRun) -> None:
     if run.model_after is None:
         advance_job(row, "model lost")
     job.store.save(advance_run(run, "model replaced"), row, *changes)
+
+
+def _supersedes(job: JobContext, run: ErasureRun) -> bool:
+    """Return whether a run settles all earlier erasures, whose certificates are then issued again.
+
+    Retraining makes them exact. Losing the model ends the wait for a refresh.
+    """
+    if run.model_after is None:
+        return job.approved.spec.refresh is not None
+    return run.method == "retrain" and not pretrained.source_of_initial_weights(
+        job.state_dir, job.digest
+    )

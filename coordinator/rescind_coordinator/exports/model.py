@@ -34,9 +34,9 @@ async def download(job: JobContext, signer: Identity, *, to: str) -> dict[str, b
 
 def download_refusal(job: JobContext) -> RescindError | None:
     """Return why the model cannot be downloaded now, or None if it can."""
-    if job.control.cancelled:
+    if job.control.ending:
         return RescindError(
-            "The job is cancelled, and its model destroyed.",
+            f"The job is {job.control.ending}, and its model destroyed.",
             "Submit a new job with `rescind operator submit`.",
         )
     if error := recovery.conflict(job):

@@ -9,6 +9,7 @@ from rescind_coordinator.connections.pool import ConnectionPool
 from rescind_coordinator.connections.session import Session
 from rescind_coordinator.jobs import deadline
 from rescind_coordinator.jobs.control import Control, HaltedError
+from rescind_coordinator.jobs.job_log import JobFacts, JobLog
 from rescind_coordinator.jobs.model import JobModel
 from rescind_coordinator.jobs.requests import JobRequests
 from rescind_coordinator.jobs.roster import Roster
@@ -38,14 +39,15 @@ class JobContext:
     ) -> None:
         self.row = row
         self.digest = row.digest
-        self.approved = Job.model_validate_json(row.document)
+        submitted = Job.model_validate_json(row.document)
         self.state_dir, self.store = state_dir, state_dir.store
         self.checkpoints = CheckpointStore(state_dir, row.digest)
-        self.model = JobModel(self.approved, row.digest, state_dir)
-        self.roster = Roster(self.approved, row.digest, statements)
+        self.model = JobModel(submitted, row.digest, state_dir)
+        self._log = JobLog(self.store, row.digest)
+        self.roster = Roster(submitted, row.digest, statements, self._log)
         self.control = Control(self.store, row.digest)
         self.requests = JobRequests(
-            self.approved, row.digest, self.store, statements, self.roster, self.control
+            row.digest, self.store, statements, self.roster, self.control, self._log
         )
         self.statements, self.ledgers, self.pool = statements, ledgers, pool
         self._uptime, self._catch_up = uptime, catch_up
@@ -56,6 +58,14 @@ class JobContext:
         self.waits_for_silos = False
         self.returning: frozenset[str] = frozenset()
         """Departed silos that are in the sum under way, to have their own rows forgotten."""
+
+    @property
+    def approved(self) -> Job:
+        return self.roster.approved
+
+    @property
+    def log(self) -> JobFacts:
+        return self._log.facts()
 
     async def catch_up_silos(self) -> dict[str, str]:
         """Send silos the seals that they missed. Return those that are still behind, and why."""
@@ -99,14 +109,16 @@ class JobContext:
 
     @property
     def must_halt(self) -> bool:
-        """Whether the job must stop: for a shutdown, a cancellation or a pause.
+        """Whether the job must stop: for a shutdown, a cancellation, a retirement or a pause.
 
         A pause holds up only training, and only until an erasure that waits for it is overdue.
         """
         paused = (
             self.control.paused and self.row.stage == "training" and self.seconds_to_deadline > 0
         )
-        return self.stopping or self.control.cancelled or paused
+        if self.control.ending == "retired" and (run := self.requests.open_run()):
+            return self.stopping or run.stage != "sealing"
+        return self.stopping or self.control.ending is not None or paused
 
     @asynccontextmanager
     async def open_session(self) -> AsyncIterator[Session]:

@@ -1,9 +1,10 @@
-"""Whether a job is paused or cancelled, and which silos it has barred, all read from the log."""
+"""Whether a job is paused or has ended, and which silos it has barred, all read from the log."""
 
 from collections import defaultdict
 
 from rescind_coordinator.storage.store import Store
-from rescind_ledger.entries.coordinator import Failed, Steered, Summed
+from rescind_ledger.entries.coordinator import ENDINGS, Failed, Steered, Summed
+from rescind_ledger.entries.silo import Ending
 
 _STRIKES = 30
 _FAILURE, _SUCCESS = 10, -1
@@ -24,7 +25,7 @@ class Control:
 
     @property
     def last(self) -> Steered | None:
-        """The latest pause, resumption or cancellation."""
+        """The latest pause, resumption, cancellation or retirement."""
         self._catch_up()
         return self._last
 
@@ -33,8 +34,9 @@ class Control:
         return bool(self.last and self.last.action == "pause")
 
     @property
-    def cancelled(self) -> bool:
-        return bool(self.last and self.last.action == "cancel")
+    def ending(self) -> Ending | None:
+        """Whether the job was cancelled or retired."""
+        return ENDINGS.get(self.last.action) if self.last else None
 
     @property
     def barred(self) -> dict[str, str]:

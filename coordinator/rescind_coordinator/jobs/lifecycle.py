@@ -1,8 +1,9 @@
 """Every change of stage, of a job and of the run that serves a request. No other code sets one.
 
 A job:   training ─► evaluating ─► serving, and from any of them ─► withdrawn ─► cancelled
+         serving or withdrawn ─► retired
 
-A run:   repairing ─► sealing ─► sealed           for erasure requests
+A run:   repairing ─► sealing ─► sealed           for erasures, refreshes and retirement
          repairing ─► restricted ─► dissolved     for restrictions
 
 A request has no stage of its own. It waits for its signatures, then for a run, and from then on
@@ -16,7 +17,7 @@ from rescind_coordinator.storage.runs import ErasureRun
 from rescind_coordinator.storage.stages import JobStage, RequestState, RunStage
 from rescind_coordinator.storage.tables import JobRow
 
-JobEvent = Literal["trained", "evaluated", "model lost", "cancelled"]
+JobEvent = Literal["trained", "evaluated", "model lost", "cancelled", "retired"]
 RunEvent = Literal["model replaced", "sealed", "adapter laid", "dropped"]
 
 JOB_STAGES: Mapping[tuple[JobStage, JobEvent], JobStage] = {
@@ -32,13 +33,16 @@ JOB_STAGES: Mapping[tuple[JobStage, JobEvent], JobStage] = {
     ("evaluating", "cancelled"): "cancelled",
     ("serving", "cancelled"): "cancelled",
     ("withdrawn", "cancelled"): "cancelled",
+    ("serving", "retired"): "retired",
+    ("withdrawn", "retired"): "retired",
 }
 
 RUN_STAGES: Mapping[tuple[RunStage, RunEvent], RunStage] = {
     ("repairing", "model replaced"): "sealing",
     ("sealing", "sealed"): "sealed",
     ("repairing", "adapter laid"): "restricted",
-    # The job is cancelled. Or a restriction is lifted, or the model under its adapter has changed.
+    # The job has ended, or a refresh is given up. Or a restriction is lifted, or the model under
+    # its adapter has changed.
     ("repairing", "dropped"): "dissolved",
     ("sealing", "dropped"): "dissolved",
     ("restricted", "dropped"): "dissolved",
@@ -62,7 +66,7 @@ def advance_job(row: JobRow, event: JobEvent) -> JobRow:
     if (row.stage, event) not in JOB_STAGES:
         raise StageError(f"a job that is {row.stage} cannot take the event {event!r}")
     row.stage = JOB_STAGES[row.stage, event]
-    if row.stage in ("withdrawn", "cancelled"):
+    if row.stage in ("withdrawn", "cancelled", "retired"):
         row.model = row.own_total = row.strategy_state = None
         row.shards = []
     return row
@@ -73,4 +77,5 @@ def advance_run(run: ErasureRun, event: RunEvent) -> ErasureRun:
     if (run.stage, event) not in RUN_STAGES:
         raise StageError(f"a run that is {run.stage} cannot take the event {event!r}")
     run.stage = RUN_STAGES[run.stage, event]
+    run.settled = run.stage == "dissolved"
     return run

@@ -20,23 +20,26 @@ class Measured(NamedTuple):
 
 
 def measurements(entries: Sequence[Entry]) -> list[Measured]:
-    """Return the figures since training last ended, with those of the current model last.
+    """Return the figures since the last training or refresh, with the current model's last.
 
     If the current model was not measured, return none, since they would be taken for its own.
     """
     found: dict[str, Measured] = {}
+    evaluated: dict[str, Measured] = {}  # A refresh's model is evaluated before it is in service.
     erasures, latest, served = 0, None, None
     for entry in entries:
         match entry:
             case ModelMade():
                 latest = served = entry.model
                 erasures += bool(entry.requests)
-                if not entry.requests:
-                    found.clear()
+                if entry.refresh or not entry.requests:
+                    found = {latest: evaluated[latest]} if latest in evaluated else {}
             case Restricted():
                 served = entry.model
             case Evaluated(model=model):
-                found[model] = Measured(model, 0, entry.accuracy, entry.error, entry.auroc)
+                evaluated[model] = Measured(model, 0, entry.accuracy, entry.error, entry.auroc)
+                if model == latest:
+                    found[model] = evaluated[model]
             case Certificate(model_after=str(model), check=check) if model == latest:
                 after = Measured(model, erasures, check.retained_after, check.error_after)
                 found.setdefault(model, after)

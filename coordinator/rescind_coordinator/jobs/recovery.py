@@ -77,13 +77,14 @@ def _seals(job: JobContext) -> list[tuple[str, Sealed]]:
 
 def _silos_reporting_a_loss(job: JobContext, *, known_requests_only: bool) -> set[str]:
     """Return the silos whose ledgers show a seal or a cancellation that the log lacks."""
-    if restored_at(job.store) is None:
+    if job.control.ending or restored_at(job.store) is None:
         return set()
-    runs = [run for run in job.requests.erasure_runs() if run.stage != "repairing"]
-    silos = job.roster.closed("cancelled")
+    known = [run for run in job.requests.erasure_runs() if run.stage in ("sealing", "sealed")]
+    runs = {key: run for run in known for key in (*run.requests, run.seed.hex())}
+    silos = job.roster.closed("cancelled") | job.roster.closed("retired")
     for silo, seal in _seals(job):
-        requests = set(seal.requests)
-        if any(requests <= set(r.requests) and seal.model in (None, r.model_after) for r in runs):
+        requests, run = set(seal.requests), runs.get(min(seal.requests, default=seal.run or ""))
+        if run and requests <= set(run.requests) and seal.model in (None, run.model_after):
             continue
         if requests <= job.requests.erasures().keys():
             silos |= set() if seal.model and seal.model == job.row.model else {silo}

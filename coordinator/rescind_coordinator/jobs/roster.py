@@ -1,43 +1,91 @@
 """Which silos are in a job at present, by their own ledgers."""
 
+from collections import Counter
 from collections.abc import Collection
-from typing import Literal
 
+from rescind_coordinator.jobs.job_log import JobLog
 from rescind_coordinator.replicas.index import Signed, Statements
 from rescind_learning.job.job import Job
-from rescind_ledger.entries.silo import Requested
+from rescind_ledger.entries.amendment import Amendment
+from rescind_ledger.entries.silo import Closing, Requested, TrainingBegun
 from rescind_proto import pb
 
 
 class Roster:
-    def __init__(self, approved: Job, digest: str, statements: Statements) -> None:
-        self._approved, self._digest, self._statements = approved, digest, statements
+    def __init__(self, submitted: Job, digest: str, statements: Statements, log: JobLog) -> None:
+        self.submitted, self._digest, self._statements, self._log = (
+            submitted,
+            digest,
+            statements,
+            log,
+        )
+        self._amendment: Amendment | None = None
+        self._amended = submitted
+
+    @property
+    def approved(self) -> Job:
+        """The job under the amendment in force. Its roster has the departed silos too."""
+        if (amendment := self._log.facts().amendment) is not self._amendment:
+            self._amendment, self._amended = amendment, self.submitted.amended(amendment)
+            self._statements.clear_caches()
+        return self._amended
 
     def current(self, *, including: Collection[str] = ()) -> Job:
         """Return the job without the silos that have left, other than those to include."""
-        return self._approved.without(self._departures().keys() - set(including))
+        return self.approved.without(self.departures().keys() - set(including))
 
     def departure_proofs(self, *, including: Collection[str] = ()) -> list[pb.Relayed]:
         """Return the signed requests that erased the departed silos. A silo's own is enough."""
         return [
             pb.Relayed(silo=signer, line=record.line)
-            for silo, request in self._departures().items()
+            for silo, request in self.departures().items()
             for signer, record in request.signed.items()
             if silo not in including and (signer == silo or silo not in request.signed)
         ]
 
     @property
+    def training(self) -> pb.Training:
+        """The job's latest training.
+
+        A coordinator that was restored may have lost one. It then goes by most of the silos.
+        """
+        begun = self._log.facts().refreshes.begun
+        number, seed = (begun.number, begun.run) if begun else (0, "")
+        if self.approved.spec.refresh:
+            seen = Counter((one.number, one.seed) for one in self.trainings().values())
+            for (other, its_seed), silos in seen.most_common(1):
+                if other > number and 2 * silos > seen.total():
+                    number, seed = other, its_seed
+        return pb.Training(number=number, seed=bytes.fromhex(seed))
+
+    def trainings(self) -> dict[str, TrainingBegun]:
+        """Return the latest training that each remaining silo has begun."""
+        latest = (
+            (s, self._statements.intakes[s].latest(self._digest)) for s in self.current().roster
+        )
+        return {silo: training for silo, training in latest if training}
+
+    @property
     def sizes(self) -> dict[str, int]:
-        """Each silo's noised number of persons, once it has released that."""
-        released = self._statements.sizes(self._approved.roster, self._approved.dataset)
-        return {silo: charge.size for silo, charge in released.items() if charge.size}
+        """The noised number of persons of each silo that has begun the job's latest training."""
+        job, number = self.approved, self.training.number
+        if not job.has_intakes:
+            return self._statements.whole_sizes(job.roster, job.dataset)
+        latest = (
+            (silo, self._statements.intakes[silo].latest(self._digest)) for silo in job.roster
+        )
+        return {silo: one.size for silo, one in latest if one and one.number == number}
+
+    def still_training(self) -> list[str]:
+        """Return the silos that have neither left nor withdrawn."""
+        return sorted(self.current().roster.keys() - self.closed("withdrawn"))
 
     def approving(self) -> set[str]:
-        return set(self._statements.approvals(self._approved, self._digest))
+        return set(self._statements.approvals(self.approved, self._digest))
 
-    def closed(self, reason: Literal["refused", "withdrawn", "cancelled"]) -> set[str]:
+    def closed(self, reason: Closing) -> set[str]:
         """Return the silos that have ended their part in the job for this reason."""
-        return self._statements.closed(self._approved, self._digest, reason)
+        return self._statements.closed(self.approved, self._digest, reason)
 
-    def _departures(self) -> dict[str, Signed[Requested]]:
-        return self._statements.departures(self._approved, self._digest)
+    def departures(self) -> dict[str, Signed[Requested]]:
+        return self._statements.departures(self.approved, self._digest)

@@ -20,6 +20,10 @@ from rescind_learning.spec.job_file import Spec
 from rescind_ledger.accounting import rdp
 from rescind_ledger.entries.certificate import assumption_of
 
+QUIET = 0.01
+"""The `Training.noise_share` up to which refreshes cost little. It is a rule of thumb."""
+_MOST_TRAININGS = 1000
+
 
 class Part(Document):
     """One line of the split of the job's budget."""
@@ -48,6 +52,22 @@ class Training(Document):
     reach: float
     """How far all rounds could at most move the weights, in the L2 norm."""
 
+    def noise_share(self, weights: int) -> float:
+        """Return how far the noise moves the weights, as a fraction of `reach`."""
+        return self.noise_per_weight * math.sqrt(weights) / self.reach
+
+
+class Refreshes(Document):
+    """What the refreshes cost in noise, beside a single training with the whole budget."""
+
+    times: int
+    """The job's `refresh.times`, or 1 if it has no refreshes."""
+    every_days: float | None
+    noise_multiplier: float
+    single_noise_multiplier: float
+    bearable: int
+    """The most trainings at which the noise stays within `QUIET`. At least 1, and at most 1000."""
+
 
 class Bytes(Document):
     """The traffic of one silo, counting only the vectors."""
@@ -67,6 +87,8 @@ class Forecast(Document):
     weights: int
     split: list[Part]
     training: Training | None
+    refresh: Refreshes | None
+    """None without privacy, where a refresh costs nothing."""
     erasure_runs: int | None
     """None if there is no limit."""
     bytes_per_round: Bytes
@@ -74,10 +96,7 @@ class Forecast(Document):
     @property
     def noise_dominates(self) -> bool:
         """Whether the noise is expected to move the model further than the data can."""
-        training = self.training
-        return bool(
-            training and training.noise_per_weight * math.sqrt(self.weights) > training.reach
-        )
+        return bool(self.training and self.training.noise_share(self.weights) > 1)
 
 
 def forecast(
@@ -106,6 +125,7 @@ def forecast(
     layout, bound = outline(spec.model, spec.data, files=files), plan.bound
     weights = layout.size
     repairs = Purpose.REPAIR in plan.allowances
+    training = _training(job, sizes, weights, files) if spec.trains else None
     upload_bytes = AGGREGATORS[spec.aggregation].upload_bytes
     return Forecast(
         epsilon=bound.epsilon if bound else None,
@@ -114,9 +134,12 @@ def forecast(
         assumption=assumption_of(plan.allowances, job.start),
         threshold=threshold,
         weights=weights,
-        split=list(_split(plan.allowances, bound)) if bound else [],
-        training=_training(job, sizes, weights, files) if spec.trains else None,
-        erasure_runs=plan.erasure_runs if bound else None,
+        split=list(_split(plan.allowances, bound, spec.trainings or 1)) if bound else [],
+        training=training,
+        refresh=_refreshes(job, code, training, weights) if training and bound else None,
+        erasure_runs=plan.erasure_runs * (repairs or Purpose.RETRAINING in plan.allowances)
+        if bound
+        else None,
         bytes_per_round=Bytes(
             upload=upload_bytes(job.sample_size, weights),
             download=4 * weights,
@@ -126,7 +149,23 @@ def forecast(
     )
 
 
-def _split(allowances: Mapping[Purpose, Allowance], bound: Bound) -> Iterator[Part]:
+def _refreshes(job: Job, code: bytes | None, training: Training, weights: int) -> Refreshes:
+    """Compare the job with a single training. The noise grows as the root of the trainings."""
+    spec, times = job.spec, job.spec.trainings or 1
+    single = (
+        planner.plan(spec.model_copy(update={"refresh": None}), code) if spec.refresh else job.plan
+    )
+    bearable = times * (QUIET / training.noise_share(weights)) ** 2
+    return Refreshes(
+        times=times,
+        every_days=spec.refresh.every_days if spec.refresh else None,
+        noise_multiplier=training.noise_multiplier,
+        single_noise_multiplier=single.allowances[Purpose.TRAINING].mechanism.noise_multiplier,
+        bearable=max(1, int(min(_MOST_TRAININGS, bearable))),
+    )
+
+
+def _split(allowances: Mapping[Purpose, Allowance], bound: Bound, trainings: int) -> Iterator[Part]:
     lines = defaultdict[tuple[str, str], list[Purpose]](list)
     for purpose, task in TASKS.items():
         if task.budget_line and task.cohort:
@@ -135,7 +174,9 @@ def _split(allowances: Mapping[Purpose, Allowance], bound: Bound) -> Iterator[Pa
         if used := [one for purpose, _, one in all_allowances(allowances) if purpose in purposes]:
             charges = Counter[Mechanism]()
             for allowance in used:
-                charges[allowance.mechanism] += allowance.times or 0
+                charges[allowance.mechanism] += (allowance.times or 0) * (
+                    1 if Purpose.SIZE in purposes else trainings
+                )
             yield Part(
                 purpose=name,
                 cohort=cohort,

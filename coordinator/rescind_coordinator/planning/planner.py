@@ -108,6 +108,9 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
     reserve = erasure.reserve or _RESERVE
     if erasure.retrains:  # Every round gets the same noise, so a replay is as good as the original.
         reserve = 2 * runs * rounds / (2 * runs * rounds + training_rounds)
+    only_refreshes = spec.refresh is not None and erasure.method == "retrain"
+    if only_refreshes and spec.privacy:  # Each of its erasures is served by one of the trainings.
+        reserve = 0
     a_round = {"local": (rate, steps), "distributed": (rate, 1), "central": (1.0, 1)}[spec.noise]
     uses = {
         Purpose.TRAINING: _Use(1 - reserve, training_rounds, *a_round, spec.noise, spec.colluders)
@@ -122,6 +125,9 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
     if holdout:
         uses[Purpose.EVALUATION] = _Use(_EVALUATION_SHARE, 1)
         uses[Purpose.CHECK] = _Use(1 - _EVALUATION_SHARE, runs * shards)
+        if not reserve:
+            uses[Purpose.EVALUATION] = _Use(1, 1)
+            del uses[Purpose.CHECK]
     for purpose in uses.keys() & {Purpose.REPAIR, Purpose.RANKING, Purpose.CHECK}:
         uses[purpose] = uses[purpose]._replace(secondary=_SECONDARY_SHARE)
     if statistics := spec.statistics:  # They read both cohorts, and so come off the top.
@@ -131,11 +137,12 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
 
     bound, central = bound_of(spec), spec.noise == "central"
     size, budget = _size_and_rest(bound, released_size_noise)
+    budget /= spec.trainings or 1  # The allowances are those of one training.
     allowances = {
         purpose: use.allowance(bound, budget, cohorts[TASKS[purpose].cohort])
         for purpose, use in uses.items()
     }
-    if spec.trains and (erasure.retrains or not bound):
+    if spec.trains and (erasure.sharded if spec.refresh else erasure.retrains or not bound):
         times = runs * rounds if bound else None
         mechanism = allowances[Purpose.TRAINING].mechanism
         secondary = Allowance(mechanism=mechanism, times=times) if bound else None
@@ -164,12 +171,17 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
         adapter_layers=adapter_layers,
         adapter_weights=max(adapter_layers, _adapter_weights(layout.size, erasure.density)),
     )
-    require_delta_within_reach(planned, layout.size)
+    require_delta_within_reach(planned, layout.size, spec.trainings)
     return planned
 
 
 def require_rounds(spec: Spec, rounds: int) -> None:
     """Refuse to train a job to more rounds than it may have."""
+    if spec.refresh:
+        raise InputError(
+            "A job with refreshes is not trained further.",
+            "Train it again with `rescind operator refresh`, or with --refresh in a simulation.",
+        )
     if spec.erasure.sharded:
         raise InputError(
             "A job in shards cannot be trained further.",

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Collection
 
+from rescind_coordinator.jobs.control import Control
 from rescind_coordinator.planning import planner, pretrained
 from rescind_coordinator.planning.requirements import choose_threshold, make_model_files
 from rescind_coordinator.replicas.index import Statements
@@ -25,13 +26,21 @@ def submit(
     silos: Collection[str],
     dataset: str,
     by: str | None = None,
+    replaces: str | None = None,
 ) -> JobRow:
-    """Plan and record a job. Submitting the same again returns it as it was planned then."""
+    """Plan and record a job. Submitting the same again returns it as it was planned then.
+
+    `replaces` is the digest of the job that it is to succeed.
+    """
     for row in state_dir.store.rows(JobRow, name=spec.name):
+        if Control(state_dir.store, row.digest).ending:
+            continue
         known = Job.model_validate_json(row.document)
-        if not known.is_for(spec, silos) or known.dataset != dataset:
+        if not known.is_for(spec, silos) or (known.dataset, known.replaces) != (dataset, replaces):
             raise InputError(
-                f"Another job is named {spec.name!r}.", "Change `name` in the job file."
+                f"Another job is named {spec.name!r}.",
+                "Change `name` in the job file. A name is free again once its job is cancelled or "
+                "retired.",
             )
         return row
 
@@ -71,6 +80,7 @@ def submit(
         plan=plan,
         start=state_dir.starts.put(start) if start else None,
         seed=secrets.token_hex(32),
+        replaces=replaces,
     )
     document = job.model_dump_json(indent=2).encode()
     if len(document) > _LARGEST_DOCUMENT:
@@ -80,6 +90,9 @@ def submit(
         )
     row = JobRow(digest=content_digest(document), name=spec.name, document=document)
     state_dir.store.save(
-        row, Submitted(job=spec.name, job_digest=row.digest, roster=tuple(roster), by=by)
+        row,
+        Submitted(
+            job=spec.name, job_digest=row.digest, roster=tuple(roster), by=by, replaces=replaces
+        ),
     )
     return row

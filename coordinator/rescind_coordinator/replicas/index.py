@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, get_args
 
 from rescind_coordinator.formats import format2
 from rescind_coordinator.storage.store import Store
@@ -15,21 +15,28 @@ from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.identity import PublicIdentity
 from rescind_learning.job.job import Job
 from rescind_learning.spec.fields import is_dataset_name
+from rescind_ledger.accounting.intakes import IntakeHistory, persons_in
 from rescind_ledger.entries import departures
-from rescind_ledger.entries.binding import binds
+from rescind_ledger.entries.binding import binds, starts_binding
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import Entry, Record, read_record
 from rescind_ledger.entries.dates import RequestDates
 from rescind_ledger.entries.silo import (
+    Amended,
+    AmendmentApproved,
     Approved,
     Closed,
+    Ending,
     ErasedClass,
+    IntakesLost,
     Lifted,
+    Policy,
     Request,
     Requested,
     Restriction,
     Sealed,
     Spend,
+    TrainingBegun,
     departure_id,
 )
 
@@ -75,6 +82,11 @@ class Statements:
         self._store = store
         self._records: dict[tuple[str, str, str], Record] = {}
         self._received: dict[tuple[str, str, str], Moment] = {}
+        self.intakes: defaultdict[str, IntakeHistory] = defaultdict(IntakeHistory)
+        """By silo."""
+        self.policies: defaultdict[str, Policy] = defaultdict(Policy)
+        """By silo: the latest that has come since format 3."""
+        self._bound_from: dict[tuple[str, str], Record] = {}
         self._dates = RequestDates()
         # Caches by job, cleared when an approval or a request arrives.
         self._binding: dict[str, dict[str, Signed[Requested]]] = {}
@@ -86,6 +98,16 @@ class Statements:
             self._records[key] = record
             received = row.received or record.time.timestamp()
             self._received[key] = Moment(received, row.uptime, row.log_length)
+        self._follow(self._records)
+
+    def _follow(self, records: Mapping[tuple[str, str, str], Record]) -> None:
+        """Apply the statements that change a silo's state, in its ledger's order."""
+        for (silo, _, _), record in sorted(records.items(), key=lambda item: item[1].head.seq):
+            self.intakes[silo].add(record)
+            if isinstance(entry := record.entry, Policy):
+                self.policies[silo] = entry
+            elif isinstance(entry, Approved | Amended) and starts_binding(entry):
+                self._bound_from.setdefault((silo, entry.job_digest), record)
 
     @property
     def latest_uptime(self) -> float:
@@ -111,9 +133,20 @@ class Statements:
         self._store.save(*rows, *also)
         self._records |= new
         self._received |= dict.fromkeys(new, now)
-        if any(isinstance(record.entry, Approved | Request) for record in new.values()):
-            self._binding, self._departures, self._filed = {}, {}, {}
+        self._follow(new)
+        if any(isinstance(r.entry, Approved | Amended | Closed | Request) for r in new.values()):
+            self.clear_caches()
         return bool(new)
+
+    def clear_caches(self) -> None:
+        """Call it when a job's roster has changed."""
+        self._binding, self._departures, self._filed = {}, {}, {}
+
+    def get(self, silo: str, kind: str, subject: str) -> Record | None:
+        return self._records.get((silo, kind, subject))
+
+    def arrival(self, silo: str, record: Record) -> Moment:
+        return self._received[silo, record.entry.kind, _subject(record) or ""]
 
     def has(self, silo: str, kind: str, subject: str) -> bool:
         return (silo, kind, subject) in self._records
@@ -126,20 +159,33 @@ class Statements:
         return [(s, e) for s, e in entries if isinstance(e, Sealed) and e.job_digest == digest]
 
     def open_jobs(self, silo: str) -> list[str]:
-        """Return the digests of the jobs that the silo has approved and not closed as cancelled."""
+        """Return the digests of the jobs that the silo has approved, and has not seen end."""
         approved = (job for s, kind, job in self._records if (s, kind) == (silo, "approve"))
-        return [job for job in approved if not self.has(silo, "close", f"{job} cancelled")]
+        ends = get_args(Ending)
+        return [
+            job
+            for job in approved
+            if not any(self.has(silo, "close", f"{job} {end}") for end in ends)
+        ]
 
     def approvals(self, job: Job, digest: str) -> dict[str, Record]:
         found = ((silo, self._records.get((silo, "approve", digest))) for silo in job.roster)
         return {silo: record for silo, record in found if record}
 
-    def sizes(self, silos: Iterable[str], dataset: str) -> dict[str, Spend]:
+    def whole_sizes(self, silos: Iterable[str], dataset: str) -> dict[str, int]:
+        """Return the sizes that jobs of formats 1 and 2 rest on."""
         found = ((silo, self._records.get((silo, "spend", dataset))) for silo in silos)
-        return {silo: r.entry for silo, r in found if r and isinstance(r.entry, Spend)}
+        return {silo: r.entry.size or 0 for silo, r in found if r and isinstance(r.entry, Spend)}
+
+    def sizes(self, silos: Collection[str], dataset: str) -> dict[str, int]:
+        """Return roughly how many persons each silo has had, if it has released any size."""
+        by_intake = {
+            s: persons_in(sizes) for s in silos if (sizes := self.intakes[s].sizes[dataset])
+        }
+        return self.whole_sizes(silos, dataset) | by_intake
 
     def least_size_noise(self, silos: Iterable[str], dataset: str) -> float:
-        released = self.sizes(silos, dataset).values()
+        released = (size for silo in silos for size in self.intakes[silo].sizes[dataset])
         return min((size.noise_multiplier for size in released), default=math.inf)
 
     def requests(self, job: Job, digest: str) -> dict[str, Signed[Requested]]:
@@ -147,7 +193,7 @@ class Statements:
         if digest not in self._binding:
             filed = self.filed(Requested, job, digest)
             asked = {s: r.signed.keys() for r in filed.values() if (s := r.entry.erased_silo)}
-            departed = departures.authorised(job.roster, asked)
+            departed = departures.authorised(job.roster, asked, job.gone)
             remaining = job.roster.keys() - departed
             self._binding[digest] = {
                 id: request
@@ -195,7 +241,8 @@ class Statements:
             if silo in sealed_out and arrived.is_after(sealed_out[silo]):
                 continue
             signed[subject][silo], received[subject] = record, arrived
-            if binds(record, approvals[silo]):
+            start = self._bound_from.get((silo, digest))
+            if start and binds(record, start, self.get(silo, "close", f"{digest} retired")):
                 entries.setdefault(subject, entry)
                 if getattr(entry, "erased_silo", None) == silo:
                     entries[subject], signed[subject] = entry, {silo: record} | signed[subject]
@@ -244,10 +291,14 @@ def _subject(record: Record) -> str | None:
     match record.entry:
         case Approved(job_digest=subject) | Request(request=subject) | Lifted(request=subject):
             return subject
-        case Spend(purpose=Purpose.SIZE, size=int(), dataset=name):
+        case AmendmentApproved(amendment=amendment):
+            return amendment.digest
+        case Amended(amendment=subject):
+            return subject
+        case Spend(purpose=Purpose.SIZE, intakes=None, size=int(), dataset=name):
             return name if is_dataset_name(name) else None
         case Closed(job_digest=job, reason=reason):
             return f"{job} {reason}"
-        case Sealed():
+        case Sealed() | Spend(purpose=Purpose.SIZE) | TrainingBegun() | IntakesLost() | Policy():
             return record.head.digest
     return None

@@ -9,6 +9,7 @@ import grpc
 
 from rescind_coordinator.status.views import Status
 from rescind_core.errors import InputError, RescindError
+from rescind_ledger.entries.amendment import Amendment
 from rescind_proto import chunks, pb, rpc
 from rescind_proto.channel import REMEDY
 
@@ -37,9 +38,13 @@ class Operator:
     async def revoke(self, silo: str) -> None:
         await _answer(self._stub.Revoke(pb.Invitee(silo=silo)))
 
-    async def submit(self, spec: "Spec", silos: Collection[str], dataset: str) -> bytes:
+    async def submit(
+        self, spec: "Spec", silos: Collection[str], dataset: str, replaces: str | None = None
+    ) -> bytes:
         """Submit a job, and return its document for the silos to approve."""
-        request = pb.Submission(spec=spec.model_dump_json(), silos=silos, dataset=dataset)
+        request = pb.Submission(
+            spec=spec.model_dump_json(), silos=silos, dataset=dataset, replaces=replaces
+        )
         return (await _answer(self._stub.Submit(request))).document
 
     async def steer(self, job: str, action: str) -> None:
@@ -57,6 +62,22 @@ class Operator:
 
     async def train_further(self, job: str, rounds: int) -> None:
         await _answer(self._stub.TrainFurther(pb.Rounds(job=job, rounds=rounds)))
+
+    async def refresh(self, job: str, *, even_if_unchanged: bool = False) -> None:
+        await _answer(
+            self._stub.Refresh(pb.RefreshOrder(job=job, even_if_unchanged=even_if_unchanged))
+        )
+
+    async def choose_model(self, job: str, keep: str) -> None:
+        await _answer(self._stub.Refresh(pb.RefreshOrder(job=job, keep=keep)))
+
+    async def amend(
+        self, job: str, silos: Collection[str], threshold: int | None = None
+    ) -> Amendment:
+        answer = await _answer(
+            self._stub.Amend(pb.NewMembers(job=job, silos=silos, threshold=threshold))
+        )
+        return Amendment.model_validate_json(answer.document)
 
     async def supply_public_data(self, job: str, inputs: "NDArray[np.float32]") -> None:
         from rescind_learning.data.public_inputs import serialise_inputs

@@ -11,11 +11,14 @@ from rescind_coordinator.auth.ca import Role
 from rescind_coordinator.connections.connection import Connection
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.erasure import proposals
+from rescind_coordinator.exports import model
+from rescind_coordinator.jobs import amendments
+from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.rpc.callers import Callers, Context
 from rescind_core import clock
-from rescind_core.errors import RescindError
+from rescind_core.errors import InputError, RescindError
 from rescind_core.version import VERSION
-from rescind_ledger.entries.coordinator import Submitted
+from rescind_ledger.entries.coordinator import SITE
 from rescind_proto import chunks, pb, rpc
 from rescind_proto.channel import FROZEN, wire_bytes
 
@@ -74,17 +77,51 @@ class FederationService(rpc.FederationServicer):
     async def ListInbox(self, request: pb.Empty, context: Context) -> pb.Inbox:
         silo, inbox = await self._silo(context), pb.Inbox()
         for job in (runner.job for runner in self._coordinator.runners.values()):
-            if silo in job.approved.roster and not job.control.cancelled:
-                inbox.lines.extend(r.line for r, _ in job.store.entries(Submitted, job.digest))
+            if _is_offered(job, silo) and job.log.submitted and not job.control.ending:
+                inbox.lines.append(job.log.submitted.line)
                 asked = proposals.open_proposals(job)
                 inbox.lines.extend(r.line for r, p in asked if silo in proposals.awaited(job, p))
+                amendment = amendments.open_amendment(job)
+                if amendment and job.log.proposed and silo in amendments.awaited(job, amendment):
+                    inbox.lines.append(job.log.proposed[0].line)
         return inbox
 
     async def GetJob(self, request: pb.JobRef, context: Context) -> pb.JobDocument:
         silo, runner = await self._silo(context), self._coordinator.runners.get(request.job)
-        if runner is None or silo not in runner.job.approved.roster:
+        if runner is None or not _is_offered(runner.job, silo):
             await context.abort(grpc.StatusCode.NOT_FOUND, "no job of yours has this digest")
-        return pb.JobDocument(document=runner.job.row.document)
+        requests = amendments.class_requests(runner.job)
+        return pb.JobDocument(
+            document=runner.job.row.document,
+            class_requests=[pb.Relayed(silo=signer, line=one.line) for signer, one in requests],
+        )
+
+    async def FindModel(self, request: pb.JobRef, context: Context) -> pb.ServedModel:
+        async with self._admit(context, Role.SILO) as silo:
+            job = self._job_of(silo.name, request.job)
+            if job.control.ending or job.row.stage == "withdrawn":
+                return pb.ServedModel()
+            refusal = model.download_refusal(job)
+            return pb.ServedModel(
+                digest=job.log.served or "", obstacle=refusal.cause if refusal else ""
+            )
+
+    async def FetchModel(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Chunk]:
+        async with self._admit(context, Role.SILO) as silo:
+            job, signer = self._job_of(silo.name, request.job), self._coordinator.state_dir.identity
+            files = await model.download(job, signer, to=SITE + silo.name)
+        for chunk in chunks.frame_folder(files):
+            yield chunk
+
+    def _job_of(self, silo: str, digest: str) -> JobContext:
+        runner = self._coordinator.runners.get(digest)
+        if runner is None or silo not in runner.job.roster.current().roster:
+            raise InputError(
+                f"{silo} is no member of that job.",
+                "A silo that joins gets the model from the next refresh on, and one that has left "
+                "gets none.",
+            )
+        return runner.job
 
     async def DownloadLedger(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
         self._coordinator.deliver_again(silo := await self._silo(context))
@@ -145,3 +182,10 @@ class FederationService(rpc.FederationServicer):
         if (connection := self._pool.connections.get(silo)) is None:
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "this silo is not connected")
         return silo, connection
+
+
+def _is_offered(job: JobContext, silo: str) -> bool:
+    """Return whether a silo is in a job, is asked to join it, or once agreed to."""
+    amendment = amendments.open_amendment(job)
+    invited = amendment is not None and silo in amendment.joining
+    return invited or silo in job.approved.roster or job.statements.has(silo, "approve", job.digest)

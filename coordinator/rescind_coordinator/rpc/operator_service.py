@@ -15,7 +15,7 @@ from rescind_coordinator.operations import Operations
 from rescind_coordinator.rpc.callers import Callers, Context
 from rescind_core.errors import InputError
 from rescind_learning.spec.job_file import Spec
-from rescind_ledger.entries.coordinator import Selection, Steering
+from rescind_ledger.entries.coordinator import Choice, Selection, Steering
 from rescind_proto import chunks, pb, rpc
 
 _LARGEST_PUBLIC_DATA = 1 << 30
@@ -44,7 +44,10 @@ class OperatorService(rpc.OperatorServicer):
     async def Submit(self, request: pb.Submission, context: Context) -> pb.JobDocument:
         async with self._operator(context) as operations:
             spec = Spec.model_validate_json(request.spec)
-            return pb.JobDocument(document=operations.submit(spec, request.silos, request.dataset))
+            document = operations.submit(
+                spec, request.silos, request.dataset, request.replaces or None
+            )
+        return pb.JobDocument(document=document)
 
     async def Steer(self, request: pb.Steering, context: Context) -> pb.Empty:
         async with self._operator(context) as operations:
@@ -63,6 +66,22 @@ class OperatorService(rpc.OperatorServicer):
         async with self._operator(context) as operations:
             operations.train_further(request.job, request.rounds)
         return pb.Empty()
+
+    async def Refresh(self, request: pb.RefreshOrder, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            if request.HasField("keep"):
+                operations.choose_model(
+                    request.job, TypeAdapter(Choice).validate_python(request.keep)
+                )
+            else:
+                operations.refresh(request.job, even_if_unchanged=request.even_if_unchanged)
+        return pb.Empty()
+
+    async def Amend(self, request: pb.NewMembers, context: Context) -> pb.JobDocument:
+        async with self._operator(context) as operations:
+            threshold = request.threshold if request.HasField("threshold") else None
+            amendment = operations.amend(request.job, request.silos, threshold)
+        return pb.JobDocument(document=amendment.model_dump_json().encode())
 
     async def SupplyPublicData(
         self, request_iterator: AsyncIterator[pb.Chunk], context: Context

@@ -23,6 +23,12 @@ def _what(entry: Entry, job: str) -> str:
             return ": ".join(filter(None, [entry.action.replace("-", " "), entry.subject]))
         case entries.Steered():
             return f"{entry.action}: {job}"
+        case entries.RefreshRequested():
+            return f"ask for a refresh: {job}"
+        case entries.RefreshChosen():
+            return f"keep the {entry.keep} model after a refresh: {job}"
+        case entries.AmendmentProposed():
+            return f"propose to add {', '.join(entry.amendment.joining)}: {job}"
         case entries.Proposed():
             named = subject(entry.erased_class, entry.erased_silo, entry.silos)
             return f"propose to {entry.action}: {named}, in {job}"

@@ -7,6 +7,7 @@ from rescind_coordinator.status.views import Alert, JobView, SiloView
 from rescind_core import clock
 
 _LOW = 0.1
+_FEW_REFRESHES = 2
 _NEAR_A_DEADLINE = timedelta(days=14)
 _NEAR_EXPIRY = timedelta(days=10)  # An agent that runs renews with 20 days left.
 _NEAR_THE_AUTHORITYS_END = timedelta(days=90)
@@ -67,9 +68,10 @@ def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
         fields = {"topic": topic, "job": job.digest, "text": f"{job.name}: {text}"}
         return Alert.model_validate(fields | {"urgent": urgent})
 
-    if job.state in ("stalled", "waiting", "awaiting approval", "paused"):
-        yield alert("jobs", job.why or "", urgent=job.state == "stalled")
-    if job.runs_left == 0:
+    if job.state in ("stalled", "waiting", "awaiting approval", "paused", "awaiting choice"):
+        yield alert("jobs", job.why or "", urgent=job.state in ("stalled", "awaiting choice"))
+    yield from (alert("jobs", text, urgent=urgent) for text, urgent in _of_refreshes(job, now))
+    if job.runs_left == 0 and not (job.refresh and job.refresh.left != 0):
         yield alert(
             "jobs",
             "Its budget for unlearning is used up. To erase a class, the model would have to be "
@@ -92,3 +94,25 @@ def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
     for proposal in job.proposals:
         awaited = ", ".join(proposal.awaited)
         yield alert("erasures", f"The proposal on {proposal.subject} awaits {awaited}.")
+
+
+def _of_refreshes(job: JobView, now: datetime) -> Iterator[tuple[str, bool]]:
+    """Yield each alert on a job's refreshes and its amendment, with whether it is urgent."""
+    if (amendment := job.amendment) and (amendment.outdated or amendment.awaited):
+        what = f"awaits {', '.join(amendment.awaited)}"
+        if amendment.outdated:
+            what = "is out of date, as a silo has left. Propose it again"
+        yield f"The amendment that adds {', '.join(amendment.joining)} {what}.", False
+    if (refresh := job.refresh) is None or refresh.due is None:
+        return
+    if refresh.stopped in ("impossible", "failed"):
+        yield f"The last refresh did not replace the model. {refresh.reason}", True
+    elif refresh.left is not None and refresh.left <= _FEW_REFRESHES:
+        text = (
+            f"Unless new persons come, it can run {refresh.left} more of its refreshes. After that "
+            "it keeps its last model, and no refresh makes a later erasure exact."
+        )
+        yield text, False
+    due = (one.certificate.exact_by for one in job.requests if one.certificate)
+    if overdue := sum(time is not None and time < now for time in due):
+        yield f"Erasures that were due to be exact by now, and are not: {overdue:,}.", True

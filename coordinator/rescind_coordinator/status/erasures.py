@@ -14,22 +14,22 @@ from rescind_ledger.wording import subject
 
 
 def requests(job: JobContext) -> list[RequestView]:
-    statements, cancelled = job.statements, job.control.cancelled
-    issued = {c.request: c for _, c in job.store.entries(Certificate, job.digest)}
-    begun = {
-        id: REQUEST_STATES[run.stage] for run in job.requests.erasure_runs() for id in run.requests
-    }
+    statements, has_ended = job.statements, job.control.ending is not None
+    issued = {id: certificate for id, (_, certificate) in job.log.certificates.items()}
+    begun: dict[str, RequestState] = dict.fromkeys(issued, "sealed")
+    if run := job.requests.open_run():
+        begun |= dict.fromkeys(run.requests, REQUEST_STATES[run.stage])
     binding, in_force, views = job.requests.erasures(), job.requests.restrictions(), []
     for id, erasure in statements.filed(Requested, job.approved, job.digest).items():
         waiting: RequestState = "queued" if id in binding else "awaiting signatures"
-        state = begun.get(id, "ended" if cancelled else waiting)
+        state = begun.get(id, "ended" if has_ended else waiting)
         views.append(_view(job, erasure, state, issued.get(id)))
     applied: RequestState = (
         "under way" if restriction.is_behind(job) or job.row.stage == "training" else "in force"
     )
     remaining = job.roster.current().roster
     for id, held in job.requests.restrictions_ever_filed().items():
-        over = job.requests.is_lifted(held, remaining) or cancelled or held.entry.erasure in binding
+        over = job.requests.is_lifted(held, remaining) or has_ended or held.entry.erasure in binding
         state = "ended" if over else applied if id in in_force else "awaiting signatures"
         views.append(_view(job, held, state, None))
     return sorted(views, key=lambda view: view.filed_at, reverse=True)

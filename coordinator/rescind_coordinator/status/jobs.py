@@ -3,16 +3,16 @@
 from collections.abc import Container, Iterator
 
 from rescind_coordinator.aggregation.schemes import AGGREGATORS
-from rescind_coordinator.erasure import runs
+from rescind_coordinator.erasure import refresh, runs
 from rescind_coordinator.exports import model
 from rescind_coordinator.jobs import recovery
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.runner import Runner
-from rescind_coordinator.status import erasures, models
+from rescind_coordinator.status import erasures, models, refreshes
 from rescind_coordinator.status.views import Approval, Download, JobState, JobView
 from rescind_core.kinds.tasks import Purpose
 from rescind_learning.labels import label_kind
-from rescind_ledger.entries.coordinator import Downloaded, Steering, Submitted, Summed
+from rescind_ledger.entries.coordinator import Downloaded, Steering, Submitted
 from rescind_report.early_end import early_end
 
 _COMMANDS = {
@@ -22,6 +22,9 @@ _COMMANDS = {
     "seal": "destroying the old weights",
     "certify": "delivering certificates",
     "close": "closing the job",
+    "ask_for_news": "asking for new extracts",
+    "open_training": "beginning the training",
+    "amend": "taking in new members",
 }
 _MOST_ROUNDS = 100_000
 
@@ -31,7 +34,7 @@ def job_view(runner: Runner) -> JobView:
     approved, (record, submitted) = job.approved, next(job.store.entries(Submitted, job.digest))
     approvals = _approvals(job)
     state, why = state_of(runner)
-    rounds = [s for _, s in job.store.entries(Summed, job.digest) if s.purpose is Purpose.TRAINING]
+    rounds = [summed for summed in job.log.sums if summed.purpose is Purpose.TRAINING]
     refusal = model.download_refusal(job)
     entries = [record.entry for record, _ in job.store.entries(object, job.digest)]
     return JobView(
@@ -55,7 +58,7 @@ def job_view(runner: Runner) -> JobView:
         approvals=approvals,
         rounds_of={silo: sum(silo in one.charges for one in rounds) for silo in approved.roster},
         can=sorted(ways_to_steer(runner)),
-        runs_left=runs.reserve_of(job).runs_left() if job.row.model else None,
+        runs_left=_runs_left(job),
         metric=label_kind(approved.spec.data).metric,
         quality=models.quality(job, entries),
         versions=models.versions(job, held_back=refusal is not None),
@@ -66,11 +69,14 @@ def job_view(runner: Runner) -> JobView:
         obstacle=refusal and str(refusal),
         requests=erasures.requests(job),
         proposals=list(erasures.open_proposals(job)),
+        refresh=refreshes.refresh_view(job),
+        amendment=refreshes.amendment_view(job),
+        replaces=approved.replaces,
     )
 
 
 def ways_to_steer(runner: Runner) -> set[Steering]:
-    """Return which of pause, resume and cancel the job allows now."""
+    """Return which of pause, resume, cancel and retire the job allows now."""
     job, control = runner.job, runner.job.control
     taken = any(job.store.entries(Downloaded, job.digest))
     unreleased = job.row.stage in ("training", "evaluating") and not taken
@@ -78,8 +84,9 @@ def ways_to_steer(runner: Runner) -> set[Steering]:
         "pause": (job.row.stage == "training" or _trains_further(job)) and not control.paused,
         "resume": bool(control.paused or control.barred or runner.stalled),
         "cancel": unreleased or bool(recovery.conflict(job)),
+        "retire": job.row.stage in ("serving", "withdrawn") and not recovery.conflict(job),
     }
-    return {way for way, possible in ways.items() if possible and not control.cancelled}
+    return {way for way, possible in ways.items() if possible and not control.ending}
 
 
 def state_of(runner: Runner) -> tuple[JobState, str | None]:
@@ -90,6 +97,12 @@ def state_of(runner: Runner) -> tuple[JobState, str | None]:
             "The coordinator was restored from a backup that is older than its erasure or its end."
         )
         return "cancelled", f"{last.by} cancelled it." if last.by else restored
+    if last and last.action == "retire":
+        unconfirmed = sorted(job.roster.approving() - job.roster.closed("retired"))
+        waits = f" Yet to confirm that they hold no copy: {_names(unconfirmed)}." * bool(
+            unconfirmed
+        )
+        return "retired", f"{last.by} retired it.{waits}"
     if runner.stalled:
         return "stalled", str(runner.stalled)
     approvals = _approvals(job)
@@ -112,11 +125,25 @@ def state_of(runner: Runner) -> tuple[JobState, str | None]:
     notes = "\n".join(_notes(job)) or None
     if job.row.stage in ("training", "evaluating"):
         return "training", notes
+    if (held := job.log.refreshes.held) and refresh.awaits_choice(job):
+        return "awaiting choice", (
+            f"{held.reason} The old model is still in service.\nChoose with `rescind operator "
+            "refresh JOB --keep new` or `--keep old`. With the old one, no waiting erasure "
+            "becomes exact."
+        )
     if job.requests.owed():
         return "erasing", notes
+    if job.requests.open_run():
+        return "refreshing", notes
     if job.row.stage == "withdrawn":
         return "withdrawn" if job.approved.spec.trains else "finished", None
     return "training" if _trains_further(job) else "in service", notes
+
+
+def _runs_left(job: JobContext) -> int | None:
+    plan = job.approved.plan
+    has_no_reserve = plan.allowances.keys().isdisjoint([Purpose.REPAIR, Purpose.RETRAINING])
+    return runs.reserve_of(job).runs_left() if job.row.model and not has_no_reserve else None
 
 
 def _trains_further(job: JobContext) -> bool:
@@ -161,7 +188,8 @@ def _step(job: JobContext) -> str | None:
 def _further_rounds(job: JobContext) -> int | None:
     spec = job.approved.spec
     most = spec.paid_rounds if spec.privacy else _MOST_ROUNDS
-    possible = job.row.stage == "serving" and not spec.erasure.sharded and job.row.rounds < most
+    possible = job.row.stage == "serving" and job.row.rounds < most
+    possible &= not (spec.erasure.sharded or spec.refresh)
     return most if possible and (spec.training.spare_rounds or not spec.privacy) else None
 
 

@@ -30,14 +30,14 @@ def versions(job: JobContext, *, held_back: bool) -> list[Version]:
     """Return the job's models, the oldest first. Those before an erasure are withdrawn."""
     found: list[Version] = []
     for record, entry in job.store.entries(object, job.digest):
-        if isinstance(entry, ModelMade) and entry.requests:
+        if isinstance(entry, ModelMade) and entry.is_of_a_run:
             found = [version.model_copy(update={"state": "withdrawn"}) for version in found]
         if isinstance(entry, ModelMade | Restricted):
             made = Version(
                 time=record.time, model=entry.model, made_by=_how(entry), state="replaced"
             )
             found.append(made)
-    if not job.row.model or job.control.cancelled:
+    if not job.row.model or job.control.ending:
         return [version.model_copy(update={"state": "withdrawn"}) for version in found]
     if found:
         found[-1] = found[-1].model_copy(update={"state": "held back" if held_back else "current"})
@@ -48,6 +48,8 @@ def _how(entry: ModelMade | Restricted) -> str:
     if isinstance(entry, Restricted):
         in_force = counted(len(entry.restrictions), "restriction")
         return f"Under {in_force}" if entry.restrictions else "No restriction any more"
+    if entry.refresh:
+        return f"Refresh {entry.refresh}, in {counted(entry.rounds, 'round')}"
     if entry.requests:
         return f"{counted(len(entry.requests), 'erasure')}, by {TITLES[entry.method or 'fused']}"
     return "A further round" if entry.parent else f"Training, in {counted(entry.rounds, 'round')}"

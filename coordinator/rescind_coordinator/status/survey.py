@@ -36,7 +36,7 @@ async def status(coordinator: Coordinator) -> Status:
 
 def _silos(coordinator: Coordinator, accounts: Mapping[str, Account]) -> Iterator[SiloView]:
     store = coordinator.state_dir.store
-    enrolled = store.rows(SiloRow)
+    enrolled, jobs = store.rows(SiloRow), [runner.job for runner in coordinator.runners.values()]
     for silo in enrolled:
         connected, account = silo.name in coordinator.pool.connections, accounts.get(silo.name)
         yield SiloView(
@@ -51,6 +51,9 @@ def _silos(coordinator: Coordinator, accounts: Mapping[str, Account]) -> Iterato
             budgets=account.budgets if account else [],
             ledger_lines=len(account.ledger.heads) if account else 0,
             ledger_problem=account.problem if account else None,
+            left=sorted(
+                {job.approved.dataset for job in jobs if silo.name in job.roster.departures()}
+            ),
         )
     for invitation in store.rows(InvitationRow, used_by=None):
         if all(silo.name != invitation.silo for silo in enrolled):

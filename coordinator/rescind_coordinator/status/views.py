@@ -1,5 +1,6 @@
 """The documents of the federation's status, as the console and the command line show them."""
 
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from pydantic import AwareDatetime
@@ -12,7 +13,13 @@ from rescind_core.schema import Document
 from rescind_crypto.mechanism import Bound
 from rescind_ledger.accounting.budget import Budget
 from rescind_ledger.entries.certificate import Certificate
-from rescind_ledger.entries.coordinator import Estimate, Proposing, Steering
+from rescind_ledger.entries.coordinator import (
+    Estimate,
+    Proposing,
+    RefreshCause,
+    RefreshOutcome,
+    Steering,
+)
 
 JobState = Literal[
     "awaiting approval",
@@ -21,12 +28,23 @@ JobState = Literal[
     "waiting",
     "stalled",
     "erasing",
+    "refreshing",
+    "awaiting choice",
     "in service",
     "finished",
     "withdrawn",
     "cancelled",
+    "retired",
 ]
 Approval = Literal["approved", "awaited", "refused", "withdrawn", "erased"]
+
+
+_CAUSES: Mapping[RefreshCause, str] = {
+    "schedule": "by the schedule",
+    "deadline": "to meet an erasure's deadline",
+    "operator": "as the operator has asked",
+    "erasure": "for an erasure",
+}
 
 
 class SiloView(Document):
@@ -45,6 +63,8 @@ class SiloView(Document):
     """How its version differs, if its latest call was turned away for that."""
     ledger_lines: int = 0
     ledger_problem: str | None = None
+    left: list[str] = []
+    """The datasets from whose jobs it was erased. A new job on one leaves it out by default."""
 
 
 class Quality(Document):
@@ -83,6 +103,13 @@ class RequestView(Document):
     deadline: AwareDatetime
     certificate: Certificate | None
 
+    def guarantee_so_far(self) -> str:
+        if (one := self.certificate) is None:
+            return ""
+        return one.guarantee + (
+            f", due to be exact by {one.exact_by:%Y-%m-%d}" if one.exact_by else ""
+        )
+
 
 class ProposalView(Document):
     number: int
@@ -91,6 +118,70 @@ class ProposalView(Document):
     action: Proposing
     subject: str
     awaited: list[str]
+
+
+class RefreshView(Document):
+    times: int | None
+    """The most trainings that a person may be in. None if there is no limit."""
+    every_days: float
+    number: int
+    """That of the latest refresh that has begun, or 0."""
+    due: AwareDatetime | None
+    cause: RefreshCause | None
+    persons: int
+    """The noised number of persons in the latest training."""
+    left: int | None
+    """How many more can run if no new person comes. None if there is no limit."""
+    waiting: int
+    """How many erasures the next one is to make exact."""
+    stopped: RefreshOutcome | None
+    reason: str | None
+    """Why the last one did not replace the model, if it did not."""
+    worse: str | None
+    """How the refreshed model is worse, while that awaits the operator's choice."""
+    choose_by: AwareDatetime | None
+    """When the new model is taken if nobody has chosen."""
+
+    def facts(self) -> Iterator[tuple[str, str]]:
+        limit = f", with each person in at most {self.times} trainings" * bool(self.times)
+        yield "schedule", f"every {self.every_days:g} days{limit}"
+        latest = f"refresh {self.number}" if self.number else "the first"
+        yield "latest training", f"{latest}, on about {self.persons:,} persons"
+        if self.reason:
+            yield (
+                f"the last was {self.stopped}" if self.stopped != "failed" else "the last failed",
+                self.reason,
+            )
+        if self.choose_by:
+            yield "choose by", f"{self.choose_by:%Y-%m-%d %H:%M} UTC, or the new model is taken"
+        if self.due and self.cause:
+            yield "next", f"{self.due:%Y-%m-%d %H:%M} UTC, {_CAUSES[self.cause]}"
+            yield "erasures that wait for it", f"{self.waiting:,}"
+        if self.left is not None:
+            yield "refreshes left", f"{self.left}, if no new person comes"
+
+
+class AmendmentView(Document):
+    number: int
+    digest: str
+    joining: list[str]
+    threshold: int
+    awaited: list[str]
+    outdated: bool
+    """A silo has left since, so it must be proposed again."""
+
+    def facts(self) -> Iterator[tuple[str, str]]:
+        yield (
+            f"number {self.number}",
+            f"adds {', '.join(self.joining)}, at a threshold of {self.threshold}",
+        )
+        state = (
+            f"awaits {', '.join(self.awaited)}"
+            if self.awaited
+            else "in force from the next refresh"
+        )
+        yield "state", "out of date, as a silo has left" if self.outdated else state
+        yield "digest", self.digest
 
 
 class JobView(Document):
@@ -130,15 +221,20 @@ class JobView(Document):
     """Why the model cannot be downloaded now."""
     requests: list[RequestView]
     proposals: list[ProposalView]
+    refresh: RefreshView | None
+    """None in a job without refreshes."""
+    amendment: AmendmentView | None
+    replaces: str | None
+    """The digest of the job that it succeeds."""
 
     def on_resubmission(self) -> str:
         """Return what to tell someone who has submitted its file again. If it is over, raise."""
         said = f"Nothing was submitted: the job {self.name!r} exists already"
-        if self.versions or self.state in ("finished", "withdrawn", "cancelled"):
+        if self.versions or self.state in ("finished", "withdrawn"):
             raise InputError(
-                f"{said}, and {'is cancelled' if self.state == 'cancelled' else 'has run'}.",
-                "To run it anew, give it another name in its file, and name the same dataset with "
-                "--dataset.",
+                f"{said}, and has run.",
+                "To run it anew, retire it first with `rescind operator retire`. Or give the new "
+                "one another name in its file, and submit it with --replaces.",
             )
         return f"{said}, and is {self.state}."
 
@@ -180,3 +276,8 @@ class Status(Document):
     users: list[UserView]
     activity: list[Activity]
     """The latest of what users did, the newest first."""
+
+    def default_roster(self, dataset: str) -> list[str]:
+        """Return the silos that a new job on a dataset has, unless it names its own."""
+        enrolled = (silo for silo in self.silos if silo.state in ("connected", "offline"))
+        return [silo.name for silo in enrolled if dataset not in silo.left]

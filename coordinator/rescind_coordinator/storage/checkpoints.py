@@ -56,7 +56,7 @@ class CheckpointStore:
         rows: list[JobRow | ErasureRun] = [*self._store.rows(JobRow, digest=self._job)]
         rows += [
             run
-            for run in self._store.runs(job=self._job)
+            for run in self._store.runs(job=self._job, settled=False)
             if run.stage not in ("sealed", "dissolved")
             and not (apart_from and run.number == apart_from.number)
         ]

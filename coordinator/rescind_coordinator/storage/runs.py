@@ -1,4 +1,7 @@
-"""One run of an erasure method, for a batch of erasure requests or of restrictions."""
+"""One run of an erasure method, for a batch of erasure requests or of restrictions.
+
+A refresh is a run of retraining, and a retirement one with no method. They may have no request.
+"""
 
 from dataclasses import dataclass, field, fields
 from typing import Literal, Self
@@ -51,6 +54,12 @@ class ErasureRun:
     job: str
     number: int
     requests: list[str]
+    earlier: list[str] = field(default_factory=list)
+    """The requests of earlier runs whose certificates this one supersedes."""
+    refresh: int | None = None
+    """The number of the refresh, once it has begun as one."""
+    members: list[str] = field(default_factory=list)
+    """The job's roster at the time, with departed silos. Empty in formats 1 and 2."""
     restricts: bool = False
     """Whether the requests are restrictions, and not erasures."""
     departed: list[str] = field(default_factory=list)
@@ -65,6 +74,8 @@ class ErasureRun:
     progress: Progress = field(default_factory=Progress)
     check: Check | None = None
     seals: Seals = field(default_factory=Seals)
+    settled: bool = False
+    """Whether nothing is left to do or to deliver, so that it need not be read again."""
 
     @property
     def start(self) -> str:

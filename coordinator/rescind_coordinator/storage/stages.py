@@ -2,6 +2,6 @@
 
 from typing import Literal
 
-JobStage = Literal["training", "evaluating", "serving", "withdrawn", "cancelled"]
+JobStage = Literal["training", "evaluating", "serving", "withdrawn", "cancelled", "retired"]
 RunStage = Literal["repairing", "sealing", "sealed", "restricted", "dissolved"]
 RequestState = Literal["awaiting signatures", "queued", "under way", "sealed", "in force", "ended"]

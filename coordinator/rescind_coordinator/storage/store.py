@@ -68,6 +68,12 @@ class Store:
         """Return copies of the matching erasure runs, as `rows` does."""
         return [ErasureRun.from_row(row) for row in self.rows(ErasureRow, **equal)]
 
+    def last_run(self, job: str) -> int:
+        """Return the number of a job's latest run, or 0."""
+        with self._engine.connect() as connection:
+            query = select(func.max(ErasureRow.number)).where(ErasureRow.job == job)
+            return connection.scalar(query) or 0
+
     def entries(self, kind: type[E], job: str | None = None) -> Iterator[tuple[Record, E]]:
         for record in self.log:
             entry = record.entry

@@ -94,7 +94,7 @@ class LedgerRow(Row):
 
 
 class StatementRow(Row):
-    """A line that jobs act on: an approval, a request, a lift, a seal, a size or a job's end."""
+    """A line that jobs act on, such as an approval, a request, a seal or a size."""
 
     __tablename__ = "statements"
 
@@ -114,7 +114,8 @@ class JobRow(Row):
     __tablename__ = "jobs"
 
     digest: Mapped[str] = mapped_column(primary_key=True)
-    name: Mapped[str] = mapped_column(unique=True)
+    name: Mapped[str]
+    """No two jobs have one name, unless all but one were cancelled or retired."""
     document: Mapped[bytes] = mapped_column(LargeBinary)
     stage: Mapped[JobStage] = mapped_column(String, default="training")
     rounds: Mapped[int] = mapped_column(default=0)
@@ -160,3 +161,7 @@ class ErasureRow(Row):
         String, default=None
     )
     receipts: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+    members: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+    earlier: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+    refresh: Mapped[int | None] = mapped_column(default=None)
+    settled: Mapped[bool] = mapped_column(default=False)

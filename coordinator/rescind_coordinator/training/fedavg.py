@@ -6,23 +6,21 @@ Each step saves its progress, so a restart goes on from there.
 import asyncio
 from collections.abc import Callable
 
-from rescind_coordinator.aggregation.attempt import Total, new_task
 from rescind_coordinator.aggregation.secure_sum import Shortfall, secure_sum
 from rescind_coordinator.connections.refusals import failure
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.lifecycle import advance_job
-from rescind_coordinator.training import shards, statistics
+from rescind_coordinator.training import intakes, shards, statistics
 from rescind_coordinator.training.rounds import run_round
-from rescind_core.errors import ProtocolError, RescindError
+from rescind_core.errors import RescindError
 from rescind_core.kinds.tasks import Purpose
 from rescind_learning.analytics import metrics
 from rescind_learning.job.task_params import TaskParams
 from rescind_learning.labels import label_kind
 from rescind_learning.labels.base import Figure
 from rescind_learning.models.layout import Weights
-from rescind_ledger.entries.chain import Entry, read_record
+from rescind_ledger.entries.chain import Entry
 from rescind_ledger.entries.coordinator import EndedEarly, Estimate, Evaluated, ModelMade, Summed
-from rescind_ledger.entries.silo import Spend
 from rescind_proto import pb
 
 
@@ -31,23 +29,24 @@ async def train(job: JobContext) -> None:
     row, spec, plan = job.row, job.approved.spec, job.approved.plan
     shortfall: Shortfall | None = Shortfall("Not every silo had released its size.")
     if await _collect_sizes(job):
-        await statistics.describe(job)
+        if not row.rounds:
+            await statistics.describe(job)
         if spec.trains:
             shortfall = await (_train_shards if spec.erasure.sharded else _train_whole)(job)
     ended: list[Entry] = []
     if spec.trains and shortfall:
-        ended = [_early_end(job, plan.rounds * plan.shards, shortfall)]
+        ended = [early_end(job, row.rounds, plan.rounds * plan.shards, shortfall)]
     if row.rounds == 0:
         if spec.trains and not job.requests.owed():
             raise RescindError(
                 "Too few silos are left with budget for even one round of this job.",
                 "Cancel it with `rescind operator cancel`. Have the silos raise the dataset's "
-                "budget with `rescind silo register --epsilon`, and submit it under a new name. In "
+                "budget with `rescind silo register --epsilon`, and submit it again. In "
                 "a simulation, name a new --dir.",
             )
         job.store.save(advance_job(row, "model lost"), *ended)  # Open requests can then end.
         return
-    await _leave_the_model_at_the_silos(job)
+    await leave_the_model_at_the_silos(job)
     advance_job(row, "trained")
     made = ModelMade(job_digest=job.digest, model=row.model, rounds=row.rounds)
     job.store.save(row, made, *ended)
@@ -73,14 +72,14 @@ async def train_further(job: JobContext, *, unless: Callable[[], bool]) -> None:
         job.store.save(row, done, made)
         await job.checkpoints.tidy()
     elif done.final:
-        ended, row.wanted_rounds = _early_end(job, row.wanted_rounds, done), row.rounds
+        ended, row.wanted_rounds = early_end(job, row.rounds, row.wanted_rounds, done), row.rounds
         job.store.save(row, ended)
     elif done.stall:
         connected = job.roster.current().roster.keys() & job.pool.connections.keys()
         if len(connected) >= _silos_needed(job):  # Otherwise the next call waits for them.
             raise done.stall
     if row.rounds >= row.wanted_rounds:
-        await _leave_the_model_at_the_silos(job)
+        await leave_the_model_at_the_silos(job)
 
 
 def _silos_needed(job: JobContext) -> int:
@@ -89,11 +88,11 @@ def _silos_needed(job: JobContext) -> int:
     return current.sample_threshold if current.sample_threshold <= len(current.roster) else 0
 
 
-def _early_end(job: JobContext, wanted: int, shortfall: Shortfall) -> EndedEarly:
+def early_end(job: JobContext, rounds: int, wanted: int, shortfall: Shortfall) -> EndedEarly:
     reason = shortfall.reason
     if not shortfall.final:
         reason += " An erasure request could wait no longer."
-    return EndedEarly(job_digest=job.digest, rounds=job.row.rounds, wanted=wanted, reason=reason)
+    return EndedEarly(job_digest=job.digest, rounds=rounds, wanted=wanted, reason=reason)
 
 
 async def _train_whole(job: JobContext) -> Shortfall | None:
@@ -120,7 +119,9 @@ async def _round(
     job: JobContext, weights: Weights, *, optional: bool = False
 ) -> Summed | Shortfall:
     row = job.row
-    query = pb.Task(model=row.model or "", training=pb.Empty())
+    query = pb.Task(model=row.model or "", training=pb.Erasure())
+    if row.stage == "serving":
+        query.round = max(row.rounds, job.approved.plan.rounds)
     done = await run_round(job, query, weights, row.strategy_state, optional=optional)
     if isinstance(done, Shortfall):
         return done
@@ -137,7 +138,7 @@ async def _train_shards(job: JobContext) -> Shortfall | None:
     if not row.shards:
         row.shards = await shards.fresh(job, bytes.fromhex(job.approved.seed or ""))
         job.store.save(row)
-    query = pb.Task(training=pb.Empty())
+    query = pb.Task(training=pb.Erasure())
 
     def save(summed: Summed) -> None:
         row.rounds += 1
@@ -150,7 +151,7 @@ async def _train_shards(job: JobContext) -> Shortfall | None:
     return shortfall
 
 
-async def _leave_the_model_at_the_silos(job: JobContext) -> None:
+async def leave_the_model_at_the_silos(job: JobContext) -> None:
     """Have each silo keep the model, so that a later erasure needs to send only its adapter."""
     await job.gather(at_least=0)
     behind = await job.catch_up_silos()
@@ -160,27 +161,32 @@ async def _leave_the_model_at_the_silos(job: JobContext) -> None:
 
 
 async def evaluate(job: JobContext) -> None:
-    """Score the model on the holdout, if there is one, and put it in service."""
-    row = job.row
-    results: list[Entry] = []
-    if job.approved.spec.data.holdout and row.model:
-        job.report("evaluating")
-        current, sizes = job.roster.current(), job.roster.sizes
-        persons = sum(sizes.get(silo, 0) for silo in current.roster)
-        bins = TaskParams(job=current, purpose=Purpose.EVALUATION, total_size=persons).score_bins
-        query = pb.Task(model=row.model, evaluation=pb.Empty())
-        if isinstance(total := await secure_sum(job, query, metrics.quality_length(bins)), Total):
-            rightness, auroc = metrics.quality(total.vector, total.noise)
-            accuracy, error = label_kind(job.approved.spec.data).scores(rightness)
-            evaluated = Evaluated(
-                job_digest=job.digest,
-                model=row.model,
-                accuracy=estimate(accuracy),
-                auroc=estimate(auroc),
-                error=estimate(error),
-            )
-            results = [total.entry, evaluated]
-    job.store.save(advance_job(row, "evaluated"), *results)
+    """Score the first model, and put it in service."""
+    results = await score(job, job.row.model) if job.row.model else []
+    job.store.save(advance_job(job.row, "evaluated"), *results)
+
+
+async def score(job: JobContext, model: str) -> list[Entry]:
+    """Score weights on the holdout. Return the entries to log: none if that cannot be done."""
+    if not job.approved.spec.data.holdout:
+        return []
+    job.report("evaluating")
+    current, sizes = job.roster.current(), job.roster.sizes
+    persons = sum(sizes.get(silo, 0) for silo in current.roster)
+    bins = TaskParams(job=current, purpose=Purpose.EVALUATION, total_size=persons).score_bins
+    query = pb.Task(model=model, evaluation=pb.Empty())
+    if isinstance(total := await secure_sum(job, query, metrics.quality_length(bins)), Shortfall):
+        return []
+    rightness, auroc = metrics.quality(total.vector, total.noise)
+    accuracy, error = label_kind(job.approved.spec.data).scores(rightness)
+    evaluated = Evaluated(
+        job_digest=job.digest,
+        model=model,
+        accuracy=estimate(accuracy),
+        auroc=estimate(auroc),
+        error=estimate(error),
+    )
+    return [total.entry, evaluated]
 
 
 def estimate(figure: Figure | None) -> Estimate | None:
@@ -190,26 +196,13 @@ def estimate(figure: Figure | None) -> Estimate | None:
 
 
 async def _collect_sizes(job: JobContext) -> bool:
-    """Collect each silo's noised dataset size, and return whether training can start.
-
-    A silo pays for its size once, and repeats the same figure for later jobs.
-    """
-    approved = job.approved
-
-    def take(silo: str, reply: pb.Reply) -> None:
-        record = read_record(reply.statement, approved.identities[silo])
-        if not isinstance(record.entry, Spend) or record.entry.dataset != approved.dataset:
-            raise ProtocolError("the line is not this dataset's size")
-        job.ledgers.entry(silo, record.head)  # It came with the reply, or before.
-
+    """Have every silo release its size and begin the training. Return whether all have."""
     while (roster := job.roster.current().roster).keys() - job.roster.sizes.keys():
         job.report("collecting noised sizes")
         await job.gather(at_least=len(roster))
-        async with job.open_session() as silos:
-            await silos.ask(pb.Command(count=new_task(job, pb.Task(size=pb.Empty()))), take)
+        failed = await intakes.begin_training(job, job.roster.current().roster)
         if job.roster.current().roster == roster and roster.keys() - job.roster.sizes.keys():
             if job.seconds_to_deadline <= 0 or len(roster) < 2:
                 return False
-            what = "Training cannot start until every silo has released its size"
-            raise failure(what, silos.dropped)
+            raise failure("Training cannot start until every silo has released its size", failed)
     return True

@@ -1,4 +1,4 @@
-"""A job's statistics: one secure sum, before any training."""
+"""A job's statistics: one secure sum, before the first round of each training."""
 
 from rescind_coordinator.aggregation.attempt import Total
 from rescind_coordinator.aggregation.secure_sum import secure_sum
@@ -10,9 +10,8 @@ from rescind_proto import pb
 
 
 async def describe(job: JobContext) -> None:
-    """Sum and log the column statistics, if the job asks for them and has none yet."""
-    done = any(job.store.entries(Described, job.digest))
-    if done or job.row.rounds or not job.approved.spec.statistics:
+    """Sum and log the column statistics, if the job asks for them and this training has none."""
+    if job.log.described or not job.approved.spec.statistics:
         return
     job.report("summing statistics")
     layout = StatisticsLayout(job.approved.spec)

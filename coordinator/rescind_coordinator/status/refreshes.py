@@ -1,0 +1,43 @@
+"""The view of a job's refreshes, and of its open amendment."""
+
+from rescind_coordinator.erasure import refresh, schedule
+from rescind_coordinator.jobs import amendments
+from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.status.views import AmendmentView, RefreshView
+from rescind_learning.spec.job_file import UNLIMITED_TRAININGS
+
+
+def refresh_view(job: JobContext) -> RefreshView | None:
+    spec, log = job.approved.spec, job.log
+    if spec.refresh is None:
+        return None
+    due, (_, stopped) = schedule.next_due(job), log.refreshes.stopped or (None, None)
+    held = log.refreshes.held if refresh.awaits_choice(job) else None
+    return RefreshView(
+        times=None if spec.trainings == UNLIMITED_TRAININGS else spec.trainings,
+        every_days=spec.refresh.every_days,
+        number=job.roster.training.number,
+        due=due.time if due else None,
+        cause=due.cause if due else None,
+        persons=sum(job.roster.sizes.values()),
+        left=schedule.refreshes_left(job) if due else None,
+        waiting=len(log.waiting),
+        stopped=stopped.outcome if stopped else None,
+        reason=stopped.reason if stopped else None,
+        worse=held.reason if held else None,
+        choose_by=refresh.last_time_to_choose(job) if held else None,
+    )
+
+
+def amendment_view(job: JobContext) -> AmendmentView | None:
+    if job.log.proposed is None or job.control.ending:
+        return None
+    record, proposed = job.log.proposed
+    return AmendmentView(
+        number=record.head.seq,
+        digest=proposed.amendment.digest,
+        joining=list(proposed.amendment.joining),
+        threshold=proposed.amendment.threshold,
+        awaited=amendments.awaited(job, proposed.amendment),
+        outdated=amendments.open_amendment(job) is None,
+    )
