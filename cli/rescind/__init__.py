@@ -25,7 +25,7 @@ def load(
     signer: str | None = None,
     allow_unsigned: bool = False,
 ) -> "Bundle":
-    """Open a model's folder, check its signature, and return the model.
+    """Open a model's folder or its ZIP file, check its signature, and return the model.
 
     `signer` is the coordinator's fingerprint: with it, a model that another party signed is
     refused. `plugin` is the file with the model's code, if its job named one. `allow_unsigned` also

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from rescind_coordinator.daemon import Coordinator
+from rescind_coordinator.erasure import schedule
 from rescind_coordinator.status.jobs import state_of
 from rescind_coordinator.storage.tables import SiloRow
 from rescind_core.errors import RescindError
@@ -68,13 +69,16 @@ def of_the_coordinator(coordinator: Coordinator) -> Iterator[Metric]:
     deadline = _gauge(
         "erasure_deadline_seconds", "The nearest deadline of an open erasure.", "name"
     )
-    for runner in coordinator.runners.values():
-        job, name = runner.job, runner.job.row.name
+    due = _gauge("refresh_due_seconds", "When the job's next refresh is due.", "name")
+    for name in {runner.job.row.name for runner in coordinator.runners.values()}:
+        job = (runner := coordinator.runner(name)).job  # The latest, if a name was used again.
+        if refresh := schedule.next_due(job):
+            due.add_metric([name], refresh.time.timestamp())
         state.add_metric([name, state_of(runner)[0]], 1)
         rounds.add_metric([name], job.row.rounds)
         if filed := [job.requests.erasures()[id].filed_at for id in job.requests.owed()]:
             deadline.add_metric([name], one_month_after(min(filed)).timestamp())
-    yield from (connected, expiry, state, rounds, deadline)
+    yield from (connected, expiry, state, rounds, deadline, due)
 
 
 def of_an_agent(agent: Agent, state_dir: StateDir) -> Iterator[Metric]:

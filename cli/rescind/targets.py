@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, get_args
+from typing import ClassVar, Literal, get_args
 
 from rescind_core.errors import InputError
 from rescind_core.kinds.methods import Method, Scope
@@ -43,6 +43,9 @@ class Orders:
     method: Method | None = None
     public_data: Path | None = None
     train_to: int | None = None
+    refresh: bool = False
+    if_worse: Literal["new", "old"] = "new"
+    """The model to keep, if a refresh gives one that is worse beyond the noise."""
     accept_extracts: Collection[str] = ()
     """The silos whose new extract is to be used even if it would be refused."""
 

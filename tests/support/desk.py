@@ -17,6 +17,7 @@ from rescind_learning.unlearning.fused.adapter import Adapter
 from rescind_proto import pb
 from rescind_silo.gate.gate import Gate
 from rescind_silo.refusal import RefusalError
+from rescind_silo.rules import trainings
 from rescind_silo.rules.task import Assignment
 from tests.support.data import table_rows, table_spec, write_table, write_tables
 from tests.support.federation import charges, set_up
@@ -30,7 +31,7 @@ class Desk:
         self.silos = set_up(folder, self.spec, files, cap).silos
         self.silo = self.silos["bern"]
         self.gate = Gate(self.silo.state_dir)
-        self.size = 0
+        self.size, self.training = 0, pb.Training()
 
     def submit(self, spec=None):
         with StateDir.open_or_create(self.folder / "coordinator") as state_dir:
@@ -45,9 +46,18 @@ class Desk:
         return row.document
 
     def start(self, spec=None):
-        """Submit and approve a job, and release the size."""
+        """Submit and approve a job, and begin its training."""
         self.silo.approve(self.submit(spec), digest=self.digest)
-        self.size = self.gate.release(self.task(size=pb.Empty())).charge.entry.size
+        return self.begin()
+
+    def begin(self, number=0):
+        """Close an intake, and begin the first training or a refresh."""
+        with self.silo.state_dir.journal.open() as ledger:
+            intake = pb.Intake(number=len(ledger.intakes.sizes[self.spec.name]))
+        self.gate.release(self.task(size=intake))
+        order = pb.Training(number=number, seed=bytes([number]) * 32 * bool(number))
+        self.size = trainings.begin(self.silo.state_dir, self.digest, order).entry.size
+        self.training = order
         return self
 
     def task(self, **query):
@@ -56,6 +66,7 @@ class Desk:
             nonce=os.urandom(16),
             coordinator_head=self.head,
             total_size=self.size,
+            training_number=self.training.number,
             model=content_digest(model),
         )
         task.MergeFrom(pb.Task(**query))

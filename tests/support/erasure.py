@@ -56,3 +56,14 @@ def sum_of_totals(federation, network):
         elif path.parent.name == "totals" and path.suffix == ".safetensors":
             total += tensors.parse(data, {"total": (network.size,)})
     return total
+
+
+def refreshing(folder, times=3, persons=300, silos=SILOS[:3], **changes):
+    """Return a small federation whose job has refreshes."""
+    quick = {"training": {"rounds": 2}, "erasure": {"rounds": 1}, "refresh": {"times": times}}
+    return federation_of(folder, persons, silos, **quick | changes)
+
+
+def deliver(federation, persons, silos=None):
+    """Give silos a new extract, which has their earlier persons and more."""
+    write_tables(federation.folder, silos or federation.silos, persons)

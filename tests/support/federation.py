@@ -20,12 +20,14 @@ from rescind_ledger.verify.verifier import verify
 from rescind_proto import pb
 from rescind_proto.address import Address
 from rescind_proto.channel import dial
-from rescind_silo.admin import inbox
+from rescind_silo.admin import amendments, inbox
+from rescind_silo.admin.actions import Administrator
 from rescind_silo.agent.daemon import Agent
 from rescind_silo.agent.handlers import CommandHandler
 from rescind_silo.client.rpc import announce
 from rescind_silo.data.inspection import describe_file
 from rescind_silo.refusal import RefusalError
+from rescind_silo.storage.state_dir import StateDir as SiloDir
 
 
 def set_up(folder, spec, files, cap=None, options=DEFAULT_OPTIONS):
@@ -87,9 +89,11 @@ class Federation:
         for name in list(self._agents):
             await self.stop_agent(name)
 
-    async def submit(self, spec=None):
+    async def submit(self, spec=None, replaces=None):
         """Submit the job, and have every silo approve it."""
-        document = await self.operator.submit(spec or self.spec, self.silos, self.spec.name)
+        document = await self.operator.submit(
+            spec or self.spec, self.silos, self.spec.name, replaces
+        )
         self.job = content_digest(document)
         for silo in self.silos.values():
             silo.approve(document, digest=self.job, pin=True)
@@ -149,6 +153,33 @@ class Federation:
 
     async def file_silo(self, silo, by=None, method=None):
         await self.file(by or [silo], "erase_silo", silo, method)
+
+    async def refresh(self, **options):
+        await self.operator.refresh(self.job, **options)
+        await self.finish()
+        return (await self.view()).refresh
+
+    def enrol(self, name, file):
+        """Bring a further silo to where it could join a job, while the coordinator runs."""
+        state_dir = SiloDir.open_or_create(self.folder / "silos" / name, name)
+        parties.enrol(state_dir, self.coordinator.state_dir)
+        silo = self.silos[name] = Administrator(state_dir)
+        silo.register(
+            self.spec.name, describe_file(file, self.spec.data), cap=planner.bound_of(self.spec)
+        )
+        silo.set_policy(next(iter(self.silos.values())).policy())
+        self.start_agent(name)
+
+    async def approve_amendment(self, silos):
+        for silo in map(self.silos.get, silos):
+            (amendment,) = (await inbox.fetch(silo.state_dir, self.address)).amendments.values()
+            offer = await inbox.offer(silo.state_dir, self.job, self.address)
+            amendments.approve(silo, amendment, offer, digest=amendment.digest)
+            await announce(silo.state_dir, self.address)
+
+    def receipt(self, silo, person):
+        path = self.silos[silo].requests(self.spec.name).receipt(person)
+        return " ".join(path.read_text("utf-8").split())
 
     async def model(self):
         folder = self.folder / "downloaded"

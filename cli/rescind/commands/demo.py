@@ -21,9 +21,9 @@ from rescind.simulation import launcher
 
 _INTRODUCTION = """\
 Four hospitals train one model on the Wisconsin breast-cancer patients (Wolberg, Street and
-Mangasarian), and then one patient asks to be erased. The feature ranges in the job are the lowest
-and highest values of that public dataset. With private data, take them from what is known
-beforehand, and never from the data.
+Mangasarian), and then one patient asks to be erased. FUSED repairs the model at once, and a refresh
+makes the erasure exact. The feature ranges in the job are the lowest and highest values of that
+public dataset. With private data, take them from what is known beforehand, and never from the data.
 """
 _CONSOLE_HINT = (
     "Each hospital's privacy budget is raised to ε = {cap}, and its simulated administrator "
@@ -51,7 +51,7 @@ def demo(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Train across four hospitals, then erase a patient.
+    """Train across four hospitals, erase a patient, and refresh the model.
 
     It runs a whole federation on this machine, on public breast-cancer data that comes with
     Rescind. It downloads nothing.
@@ -78,11 +78,12 @@ def demo(
         place = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rescind-")))
         scenario = hospitals.prepare(place / "demo-data")
         if not (console and (place / "audit").exists()):
-            audit = run(scenario.spec, scenario.files, place, Orders(erase=[scenario.patient]))
+            orders = Orders(erase=[scenario.patient], refresh=scenario.spec.refresh is not None)
+            audit = run(scenario.spec, scenario.files, place, orders)
             accuracy = hospitals.accuracy(place / "model", scenario.unseen)
             result = summary.as_json(audit) | {"accuracy": accuracy}
             if not as_json:
-                summary.show(audit)
+                summary.show(audit, with_superseded=True)
                 say(
                     f"\nAccuracy after the erasure: {accuracy:.3f}, on {hospitals.UNSEEN} "
                     "unseen patients"

@@ -23,7 +23,7 @@ def draft(
         str | None, typer.Option(metavar="COLUMN", help="The column that holds each person's id.")
     ] = None,
 ) -> None:
-    """Draft the data section of a job file from a data file.
+    """Draft the data and refresh sections of a job file from a data file.
 
     It prints YAML and sends nothing. The draft's ranges and categories come from the data and have
     no privacy protection, and every party sees a job. So replace them with what is known beforehand

@@ -18,7 +18,7 @@ from rescind.output.terminal import (
 from rescind_core.errors import InputError
 
 if TYPE_CHECKING:
-    from rescind_coordinator.planning.estimate import Forecast, Training
+    from rescind_coordinator.planning.estimate import Forecast, Refreshes, Training
 
 _ABOUT_THE_SPLIT = (
     "Each person is in the training set or in the holdout, never in both, so each of the two has "
@@ -44,8 +44,9 @@ def plan(
 ) -> None:
     """Preview a job's privacy budget, noise and traffic.
 
-    It shows how the job's budget is split between training, evaluation and later erasures, and how
-    much noise that takes. It reads no data and needs no coordinator.
+    It shows how the job's budget is split between training, evaluation and later erasures, how
+    much noise that takes, and what refreshes add to it.
+    It reads no data and needs no coordinator.
     """
     from rescind_coordinator.planning.estimate import forecast
     from rescind_learning.models.plugins import read_code
@@ -67,6 +68,8 @@ def plan(
     _show_budget(found)
     if found.training:
         _show_training(found.training, found)
+        if found.refresh:
+            _show_refreshes(found.refresh)
         _show_erasure_and_bytes(found)
 
 
@@ -118,9 +121,34 @@ def _show_training(training: "Training", found: "Forecast") -> None:
         )
 
 
+def _show_refreshes(refresh: "Refreshes") -> None:
+    if refresh.every_days is None:
+        say(
+            "\nRefreshes: none. Add `refresh` to the job to make every erasure exact within a month"
+        )
+    else:
+        say(
+            f"\nRefreshes: every {refresh.every_days:g} days, with each person in at most "
+            f"{refresh.times} trainings"
+        )
+        factor = refresh.noise_multiplier / refresh.single_noise_multiplier
+        say_table(
+            ("noise multiplier", f"{refresh.noise_multiplier:g} in each training"),
+            ("in a single training", f"{refresh.single_noise_multiplier:g}, with the whole budget"),
+            ("the price", f"{factor:.1f} times the noise"),
+        )
+    if refresh.bearable > 1:
+        bears = f"these sizes bear about {refresh.bearable:,} trainings with little loss."
+    else:
+        bears = "at these sizes even a second training costs some accuracy."
+    advice = " Lower refresh.times, or try the job with `rescind simulate`."
+    say_paragraph(f"As a rule of thumb, {bears}{advice * (refresh.times > refresh.bearable)}")
+
+
 def _show_erasure_and_bytes(found: "Forecast") -> None:
     runs, moved = found.erasure_runs, found.bytes_per_round
     covered = f"{runs} for classes and silos, and {runs} for persons and restrictions"
+    covered += ", after each training" * bool(found.refresh and found.refresh.every_days)
     say(
         "\nUnlearning runs that the erasure reserve covers: "
         f"{'no limit' if runs is None else covered}"

@@ -74,12 +74,29 @@ def simulate(
             help="Train the model further, to this many rounds in total.",
         ),
     ] = None,
+    refresh: Annotated[
+        bool,
+        typer.Option(
+            "--refresh",
+            help="Refresh the model now, after any --erase: train it again on the files as they "
+            "are, which makes every erasure exact. A --silo that the job lacks joins it.",
+        ),
+    ] = False,
+    keep_old: Annotated[
+        bool,
+        typer.Option(
+            "--keep-old-if-worse",
+            help="If a refreshed model is worse beyond the noise, keep the old one. Its erasures "
+            "then do not become exact.",
+        ),
+    ] = False,
     accept_extract: Annotated[
         list[str] | None,
         typer.Option(
             metavar="SILO",
             help="Use this silo's changed file, though it was refused for missing persons or "
-            "ambiguous ids. Repeat it for several.",
+            "ambiguous ids, and confirm that its unknown ids are new persons. Repeat it for "
+            "several.",
         ),
     ] = None,
     plugin: PluginOption = None,
@@ -124,6 +141,8 @@ def simulate(
             method=chosen,
             public_data=public_data,
             train_to=train_to,
+            refresh=refresh,
+            if_worse="old" if keep_old else "new",
             accept_extracts=accept_extract or (),
         )
         launcher.warm_up()

@@ -113,18 +113,24 @@ def verify(
                     c.job,
                     wording.subject_of(c, len(others) + 1),
                     c.guarantee,
-                    wording.TITLES[c.method],
-                    f"sealed {c.sealed_at:%Y-%m-%d}" + ", late" * c.is_late,
+                    f"refresh {c.refresh}" if c.refresh else wording.TITLES[c.method],
+                    f"sealed {c.sealed_at:%Y-%m-%d}"
+                    + ", late" * c.is_late
+                    + (f", due to be exact by {c.exact_by:%Y-%m-%d}" if c.exact_by else ""),
                     _pending(c.pending),
                 )
                 for c, *others in wording.alike(certificates)
             )
         )
-        for c in (c for c in certificates if c.scope == "class" and c.repair):
+        for c in (c for c in certificates if c.scope == "class" and c.repair and not c.supersedes):
             say_paragraph(f"{c.job}, {wording.subject_of(c)}: check {wording.verdict(c.check)}")
     summary.show_restrictions(audit)
-    if cancelled := ", ".join(summary.cancelled(audit).values()):
+    if cancelled := ", ".join(summary.ended(audit, "cancelled").values()):
         say(f"\nCancelled, and so without a model or further certificates: {cancelled}")
+    if retired := ", ".join(summary.ended(audit, "retired").values()):
+        say(f"\nRetired, so that later requests do not concern them: {retired}")
+    if audit.overdue_refreshes:
+        say(f"\nErasures that were due to be exact by now, and are not: {audit.overdue_refreshes}")
     if audit.missing_ledgers:
         say(
             "\nSilos that were not checked, because the export lacks their ledgers: "

@@ -1,31 +1,49 @@
 """A job in plain words, for the administrator who is asked to approve it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from rescind.output.terminal import say, say_paragraph, say_section
+from rescind.output.terminal import say, say_paragraph, say_section, say_table
 from rescind.output.units import ROW_UNIT
 from rescind_core.errors import InputError
 from rescind_learning.job.disclosure import caveats, disclosures
 from rescind_learning.job.job import Job
 from rescind_learning.spec.data_spec import Data
+from rescind_learning.spec.job_file import UNLIMITED_TRAININGS
 from rescind_ledger.accounting import rdp
 from rescind_ledger.accounting.budget import budget_of
 from rescind_ledger.accounting.state import LedgerState
+from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.entries.certificate import assumption_of
 from rescind_ledger.entries.silo import Approved
+from rescind_proto import pb
 from rescind_silo.admin.actions import Administrator, approval_of, parse_job
+from rescind_silo.admin.amendments import amended_job, class_requests
 from rescind_silo.rules.policy import unpinned
 
 
-def show(silo: Administrator, digest: str, document: bytes) -> InputError | None:
+def show(
+    silo: Administrator,
+    digest: str,
+    document: bytes,
+    *,
+    newer_persons: bool = False,
+    amendment: Amendment | None = None,
+) -> InputError | None:
     """Print the job's review, and return why it cannot be approved, if anything shows that.
 
-    It reads no data, so the approval itself may still fail.
+    It reads no data, so the approval itself may still fail. A silo that joins by an `amendment`
+    approves that one's digest, which is not printed here.
     """
     job, state_dir = parse_job(document, digest), silo.state_dir
-    approval, problem = approval_of(job, digest), None
+    problem = None
     with state_dir.journal.open() as ledger:
+        approval = approval_of(
+            job, digest, ledger, newer_persons=newer_persons, joins=bool(amendment)
+        )
+        if roster := amendment or ledger.amendments.get(digest):
+            job = job.amended(roster).without(roster.departed)
+        replaced = ledger.approvals.get(job.replaces or "")
         cost, pins = list(_cost(job, approval, ledger)), dict(ledger.pins)
         registered = ledger.datasets.get(job.dataset)
         left_out = ", ".join(repr(one.name) for one in ledger.suppressed_classes(job.dataset))
@@ -37,6 +55,10 @@ def show(silo: Administrator, digest: str, document: bytes) -> InputError | None
     pins[state_dir.name] = state_dir.identity.public.fingerprint
     say(f"The job {job.spec.name}")
     say_section("What it is for", list(_facts(job)))
+    if job.replaces:
+        say_paragraph(
+            f"Once in service it retires the job {replaced.job if replaced else job.replaces}."
+        )
     say_section("How it reads the data", list(_data_section(job.spec.data)))
     if registered and registered.unit == "row":
         say_paragraph(ROW_UNIT)
@@ -50,6 +72,46 @@ def show(silo: Administrator, digest: str, document: bytes) -> InputError | None
         )
     say()
     say_paragraph(" ".join([*caveats(job), assumption_of(job.plan.allowances, job.start) or ""]))
+    if amendment is None:
+        _show_roster(job, pins, digest)
+    return problem
+
+
+def show_amendment(
+    silo: Administrator, amendment: Amendment, offer: pb.JobDocument, *, newer_persons: bool = False
+) -> InputError | None:
+    """Print an amendment's review: for a silo that joins, after that of the job itself."""
+    job, state_dir, problem = amended_job(silo, amendment, offer.document), silo.state_dir, None
+    with state_dir.journal.open() as ledger:
+        pins = ledger.pins | {state_dir.name: state_dir.identity.public.fingerprint}
+    if joins := state_dir.name in amendment.joining:
+        problem = show(
+            silo,
+            amendment.job_digest,
+            offer.document,
+            newer_persons=newer_persons,
+            amendment=amendment,
+        )
+        say()
+    members = job.without(amendment.departed)
+    say(f"An amendment to the job {job.spec.name}")
+    say_table(
+        ("joining", f"{', '.join(amendment.joining)}, from the next refresh"),
+        ("threshold", f"{amendment.threshold} of {len(members.roster)} silos"),
+        *[("departed earlier", ", ".join(amendment.departed))] * bool(amendment.departed),
+    )
+    if joins and (classes := [repr(one.class_name) for one in class_requests(job, offer)]):
+        say_paragraph(
+            "The job has erased or restricted these classes, so approving files the same here, for "
+            f"every job on {job.dataset!r}: {', '.join(classes)}."
+        )
+    if not joins:
+        say_paragraph(" ".join(caveats(members)))
+    _show_roster(members, pins, amendment.digest)
+    return problem
+
+
+def _show_roster(job: Job, pins: Mapping[str, str], digest: str) -> None:
     fingerprints = {name: identity.fingerprint for name, identity in job.identities.items()}
     say_section(
         "Who takes part",
@@ -67,7 +129,6 @@ def show(silo: Administrator, digest: str, document: bytes) -> InputError | None
         "The digest covers all of the above. If every silo sees the same digest, nobody's key "
         "was swapped."
     )
-    return problem
 
 
 def _facts(job: Job) -> Iterator[tuple[str, str]]:
@@ -82,6 +143,13 @@ def _facts(job: Job) -> Iterator[tuple[str, str]]:
     yield "predicts", spec.data.label_column
     model = f"{spec.model.kind}, for {job.plan.rounds} rounds"
     yield "trains", model if spec.trains else "nothing: it gives statistics only"
+    if spec.refresh:
+        limit = f". Each person is in at most {spec.trainings} trainings"
+        limit *= spec.trainings != UNLIMITED_TRAININGS
+        yield (
+            "refreshes",
+            f"every {spec.refresh.every_days:g} days, on the extract of the day{limit}",
+        )
 
 
 def _data_section(data: Data) -> Iterator[tuple[str, str]]:
@@ -97,16 +165,18 @@ def _data_section(data: Data) -> Iterator[tuple[str, str]]:
 
 
 def _cost(job: Job, approval: Approved, ledger: LedgerState) -> Iterator[tuple[str, str]]:
-    bound = job.plan.bound
+    bound, later = job.plan.bound, "erasures and refreshes" if job.spec.refresh else "erasures"
     limit = (
-        f"at most ε = {bound.epsilon:g} at δ = {bound.delta:g}, erasures included"
+        f"at most ε = {bound.epsilon:g} at δ = {bound.delta:g}, {later} included"
         if bound
         else "unlimited"
     )
     yield "privacy", limit
+    if approval.first_intake:
+        yield "persons", f"only those of intake {approval.first_intake} and later"
     if job.dataset in ledger.datasets and (budget := budget_of(ledger, job.dataset)).cap:
         new = [] if approval.job_digest in ledger.approvals else [approval]
-        cost = rdp.cost(ledger.promised(job.dataset, *new), budget.cap.order)
+        cost = ledger.promised(job.dataset, *new).cost(budget.cap.order)
         share = cost / max(rdp.capacity(budget.cap), 1e-12)
         yield (
             "the dataset's budget",

@@ -24,7 +24,9 @@ def show(audit: Verified) -> None:
 
 
 def _columns(audit: Verified) -> tuple[ColumnFigures, ...]:
-    return next((r.entry.columns for r in audit.log if isinstance(r.entry, Described)), ())
+    return next(
+        (r.entry.columns for r in reversed(audit.log) if isinstance(r.entry, Described)), ()
+    )
 
 
 def _count(estimate: Estimate) -> str:

@@ -19,7 +19,8 @@ from rescind_ledger.entries.coordinator import (
     Submitted,
     Summed,
 )
-from rescind_ledger.verify.verifier import Verified, cancelled_jobs
+from rescind_ledger.entries.silo import Ending
+from rescind_ledger.verify.verifier import Verified, ended_jobs
 
 _ABOUT_BUDGETS = (
     "The percentages are parts of the budget as Rényi DP counts it, and ε is not proportional to "
@@ -33,6 +34,7 @@ def as_json(audit: Verified) -> dict[str, Any]:
     return {
         "silos": spending_json(audit),
         "training": {"rounds": rounds, "upload_bytes_per_round": upload},
+        "refreshes": sum(bool(made.refresh) for _, made in audit.evidence.logged(ModelMade)),
         "evaluation": evaluation
         and evaluation.model_dump(include={"model", "accuracy", "auroc", "error"}),
         "statistics": statistics.as_json(audit),
@@ -54,6 +56,7 @@ def as_json(audit: Verified) -> dict[str, Any]:
                 "upload_bytes_per_round": (
                     certificate.repair.upload_bytes_per_round if certificate.repair else 0
                 ),
+                "exact_by": certificate.exact_by and certificate.exact_by.isoformat(),
                 "certificate": file,
             }
             for file, certificate in audit.certificates.items()
@@ -69,10 +72,15 @@ def spending_json(audit: Verified) -> dict[str, Any]:
     }
 
 
-def show(audit: Verified) -> None:
+def show(audit: Verified, *, with_superseded: bool = False) -> None:
+    """Print the summary. `with_superseded` also prints what a refresh has replaced."""
     rounds, upload = _training(audit)
     statistics.show(audit)
-    say(f"Training: {rounds} rounds")
+    trained = _last_trained(audit)
+    say(
+        f"Training: {rounds} rounds"
+        + (f", in refresh {trained.refresh}" if trained and trained.refresh else "")
+    )
     rows = [("upload a round", f"{upload:,} bytes from each silo")] if rounds else []
     if evaluation := _evaluation(audit):
         if evaluation.error:
@@ -82,9 +90,9 @@ def show(audit: Verified) -> None:
         if evaluation.auroc:
             rows.append(("holdout AUROC", wording.figure(evaluation.auroc)))
     elif any(audit.evidence.logged(Evaluated)):
-        rows.append(("holdout", "not measured: the model was trained further after its evaluation"))
+        rows.append(("holdout", "not measured for the present model"))
     say_table(*rows)
-    if evaluation and (audit.certificates or restrictions(audit)):
+    if evaluation and evaluation.model != _served(audit):
         say(
             "  These figures are of the model as it was trained, before any erasure or restriction."
         )
@@ -92,7 +100,12 @@ def show(audit: Verified) -> None:
         say("  A ± covers the privacy noise. Sampling error comes on top.")
     say("\nPrivacy spent so far")
     show_spending(audit)
-    for group in wording.alike(audit.certificates.values()):
+    issued = {
+        one.request: one for _, one in audit.evidence.logged(Certificate) if not one.supersedes
+    }
+    latest = list(audit.certificates.values())
+    earlier = [issued[one.request] for one in latest if one.supersedes and with_superseded]
+    for group in wording.alike([*earlier, *latest]):
         say()
         show_certificate(group[0], upload, trained=rounds > 0, count=len(group))
     show_restrictions(audit)
@@ -123,7 +136,8 @@ def _budget_line(budget: Budget) -> str:
     if budget.cap is None:
         return f"{budget.dataset}: unbounded"
     shares = f"{budget.spent:.0%} spent, {budget.reserved:.0%} reserved, {budget.left:.0%} left"
-    return f"{budget.dataset}: ε = {budget.epsilon:.2f} of {budget.cap.epsilon:g}; {shares}"
+    worst = f", in the worst of {len(budget.intakes)} intakes" * (len(budget.intakes) > 1)
+    return f"{budget.dataset}: ε = {budget.epsilon:.2f} of {budget.cap.epsilon:g}; {shares}{worst}"
 
 
 def show_restrictions(audit: Verified) -> None:
@@ -142,17 +156,15 @@ def show_restrictions(audit: Verified) -> None:
 
 def restrictions(audit: Verified) -> tuple[Restricting, ...]:
     latest = {entry.job_digest: entry for _, entry in audit.evidence.logged(Restricted)}
-    ended = {c.job_digest for c in audit.certificates.values() if c.model_after is None}
-    ended |= cancelled_jobs(audit.evidence)
-    return tuple(one for job, e in latest.items() if job not in ended for one in e.restrictions)
+    over = {c.job_digest for c in audit.certificates.values() if c.model_after is None}
+    over |= ended_jobs(audit.evidence).keys()
+    return tuple(one for job, e in latest.items() if job not in over for one in e.restrictions)
 
 
-def cancelled(audit: Verified) -> dict[str, str]:
-    """Return the names of the cancelled jobs, by digest."""
-    ended = cancelled_jobs(audit.evidence)
-    return {
-        e.job_digest: e.job for _, e in audit.evidence.logged(Submitted) if e.job_digest in ended
-    }
+def ended(audit: Verified, how: Ending) -> dict[str, str]:
+    """Return the names of the jobs that were cancelled, or retired, by digest."""
+    jobs, submitted = ended_jobs(audit.evidence), audit.evidence.logged(Submitted)
+    return {one.job_digest: one.job for _, one in submitted if jobs.get(one.job_digest) == how}
 
 
 def is_withdrawn(audit: Verified) -> bool:
@@ -167,6 +179,7 @@ def show_spending(audit: Verified) -> None:
                 one.dataset,
                 f"ε = {one.epsilon:.2f} at δ = {one.cap.delta:g}" if one.cap else "unbounded",
                 f"for each {one.unit}" if one.cap else "",
+                f"(the worst of {len(one.intakes)} intakes)" * (len(one.intakes) > 1),
                 ", ".join(f"with {FROM_STORED[party]} noise" for party in one.trusts),
             )
             for silo, budgets in audit.budgets.items()
@@ -176,15 +189,30 @@ def show_spending(audit: Verified) -> None:
 
 
 def _training(audit: Verified) -> tuple[int, int]:
+    run = trained.run if (trained := _last_trained(audit)) else None
     uploads = [
         entry.upload_bytes
         for record in audit.log
         if isinstance(entry := record.entry, Summed) and entry.purpose is Purpose.TRAINING
+        if entry.run == run
     ]
     return len(uploads), round(fmean(uploads or [0]))
 
 
+def _last_trained(audit: Verified) -> ModelMade | None:
+    """Return the latest model that training or a refresh made, as opposed to an erasure."""
+    made = [entry for _, entry in audit.evidence.logged(ModelMade)]
+    return next((one for one in reversed(made) if one.refresh or not one.is_of_a_run), None)
+
+
+def _served(audit: Verified) -> str | None:
+    models = [e.model for r in audit.log if isinstance(e := r.entry, ModelMade | Restricted)]
+    return models[-1] if models and not is_withdrawn(audit) else None
+
+
 def _evaluation(audit: Verified) -> Evaluated | None:
-    """Return the evaluation of the last trained model, or None if it was not evaluated."""
-    trained = [e.model for _, e in audit.evidence.logged(ModelMade) if not e.requests]
-    return next((e for _, e in audit.evidence.logged(Evaluated) if [e.model] == trained[-1:]), None)
+    """Return the last trained model's evaluation: after a refresh, only if it is still served."""
+    trained = _last_trained(audit)
+    if trained is None or (trained.refresh and trained.model != _served(audit)):
+        return None
+    return next((e for _, e in audit.evidence.logged(Evaluated) if e.model == trained.model), None)

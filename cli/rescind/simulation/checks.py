@@ -21,6 +21,12 @@ def require_orders_to_fit(spec: Spec, orders: Orders, silos: Collection[str]) ->
             f"--accept-extract names the silo {unknown[0]!r}, which has no file here.",
             f"Choose from {', '.join(silos)}.",
         )
+    if orders.refresh and not spec.refresh:
+        raise InputError(
+            "The job has no refresh section, so its ε pays for one training only.",
+            "Add `refresh: {times: 12, every_days: 30}` to the job file. That makes it another "
+            "job, which needs a new --dir.",
+        )
     if orders.train_to is not None:
         planner.require_rounds(spec, orders.train_to)
     for target in orders.erase if orders.method else ():

@@ -14,6 +14,7 @@ from rescind_learning.unlearning import methods
 from rescind_ledger.entries.silo import Requested
 from rescind_silo.admin import inbox
 from rescind_silo.admin.actions import Administrator
+from rescind_silo.data.extracts import UnknownIds
 from rescind_silo.erasure.requests import Filing
 
 _T = TypeVar("_T")
@@ -27,10 +28,18 @@ _NO_ROWS = (
 class Administrators:
     """The administrators of the silos that were given a file, acting together."""
 
-    def __init__(self, spec: Spec, silos: Mapping[str, Administrator]) -> None:
+    def __init__(
+        self, spec: Spec, silos: Mapping[str, Administrator], joining: Collection[str] = ()
+    ) -> None:
         self._spec = spec
         self._silos = silos
+        self._members = [name for name in silos if name not in joining]
         self._filings = {name: silo.requests(spec.name) for name, silo in silos.items()}
+
+    @property
+    def _signers(self) -> dict[str, Filing]:
+        """Those who sign for a class or a silo. A new silo files the classes when it joins."""
+        return {name: self._filings[name] for name in self._members}
 
     def erased(self) -> dict[Class | Silo, Method | None]:
         """Return the classes and silos whose erasure any of them has filed, with the method."""
@@ -47,9 +56,9 @@ class Administrators:
     def check_extract(self, name: str, *, accept: bool) -> None:
         """Print notes on the bad cells of a silo's file, or raise if the file is refused."""
 
-        def overrule(cause: str) -> bool:
+        def overrule(cause: str) -> UnknownIds:
             note(f"Note: --accept-extract {name} takes the extract in despite this error: {cause}")
-            return True
+            return "new persons"
 
         silo = self._silos[name]
         if accept:
@@ -113,7 +122,7 @@ class Administrators:
                 yield position, path
 
     def _say_what_follows(self, orders: Orders) -> None:
-        state_dir, erased = next(iter(self._silos.values())).state_dir, self.erased()
+        state_dir, erased = self._silos[self._members[0]].state_dir, self.erased()
         new = (t for t in orders.erase if t not in erased)
         asked = [*((t.scope, False) for t in new), *((t.scope, True) for t in orders.restrict)]
         for scope, restricts in dict.fromkeys(asked):
@@ -134,7 +143,7 @@ class Administrators:
         return results
 
     def _erase(self, target: Class | Silo, method: Method | None) -> bool:
-        filings = self._filings
+        filings = self._signers
         if isinstance(target, Class):
             new = [
                 filing.erase_class(self._spec.data, target.name, method)
@@ -148,12 +157,12 @@ class Administrators:
 
     def _restrict(self, target: Class | Silo) -> bool:
         new = [
-            filing.restrict_class(self._spec.data, target.name) for filing in self._filings.values()
+            filing.restrict_class(self._spec.data, target.name) for filing in self._signers.values()
         ]
         return any(new)
 
     def _lift(self, target: Class | Silo) -> bool:
-        new = [filing.lift_class(self._spec.data, target.name) for filing in self._filings.values()]
+        new = [filing.lift_class(self._spec.data, target.name) for filing in self._signers.values()]
         return any(new)
 
     def _doubts(self, targets: Collection[Target]) -> Iterator[tuple[Target, str]]:

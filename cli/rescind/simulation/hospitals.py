@@ -59,6 +59,8 @@ def prepare(folder: Path) -> Scenario:
         # A hospital has under 100 patients to train on, so a few large batches are enough.
         "training": {"rounds": 10, "sample_rate": 0.4, "local_steps": 8},
         "privacy": {"epsilon": 4, "delta": 1e-5},
+        # So few patients bear the noise of two trainings, and not of the usual twelve.
+        "refresh": {"times": 2, "every_days": 30},
     }
     if not (folder / "job.yaml").exists():  # A folder keeps the job that it has run.
         _write_once(

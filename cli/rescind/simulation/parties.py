@@ -7,6 +7,8 @@ from pathlib import Path
 from rescind.simulation.model_options import DEFAULT_OPTIONS, ModelOptions
 from rescind_coordinator import enrolment as coordinator_enrolment
 from rescind_coordinator.auth.ca import Role
+from rescind_coordinator.jobs.control import Control
+from rescind_coordinator.jobs.job_log import JobLog
 from rescind_coordinator.planning import pretrained
 from rescind_coordinator.replicas.index import Signed, Statements
 from rescind_coordinator.storage.state_dir import StateDir as CoordinatorDir
@@ -29,6 +31,10 @@ from rescind_silo.storage.state_dir import StateDir
 class Parties:
     operator: Credentials
     roster: list[str]
+    """Every silo that is or was in the job, or joins it now."""
+    founders: list[str]
+    """The roster that the job is submitted with."""
+    joining: list[str]
     silos: dict[str, Administrator]
     """The administrators of the silos that were given a file."""
     state_dirs: dict[str, StateDir]
@@ -47,13 +53,17 @@ def set_up(
     *,
     cap: Bound | None,
     leaving: Collection[str] = (),
+    may_join: bool = False,
     options: ModelOptions = DEFAULT_OPTIONS,
 ) -> Parties:
     """Bring every party to where it can approve the job. What is already done is left alone."""
-    roster = list(registrations)
+    roster, founders, joining = list(registrations), list(registrations), list[str]()
     with CoordinatorDir.open_or_create(folder / "coordinator") as coordinator:
         for row in coordinator.store.rows(JobRow):
-            job = Job.model_validate_json(row.document)
+            if Control(coordinator.store, row.digest).ending:
+                continue
+            submitted = Job.model_validate_json(row.document)
+            job = submitted.amended(JobLog(coordinator.store, row.digest).facts().amendment)
             requests = Statements(coordinator.store).requests(job, row.digest).values()
             out = (
                 {*leaving, *(request.entry.erased_silo for request in requests)}
@@ -61,8 +71,11 @@ def set_up(
                 else ()
             )
             roster += [silo for silo in job.roster if silo in out and silo not in roster]
-            _require_same_job(folder, job, spec, roster)
-            _require_a_majority(job, requests, registrations, leaving)
+            founders = list(submitted.roster)
+            if may_join and row.stage == "serving":
+                joining = [silo for silo in registrations if silo not in job.roster]
+            _require_same_job(folder, submitted, job.roster, spec, set(roster) - set(joining))
+            _require_a_majority(job, requests, registrations.keys() - set(joining), leaving)
         present = [s for s in roster if s in registrations or (folder / "silos" / s).exists()]
         state_dirs = {
             name: StateDir.open_or_create(folder / "silos" / name, name) for name in present
@@ -84,7 +97,7 @@ def set_up(
         administrator.set_device(options.device)
         if spec.model.plugin and options.code:
             administrator.allow_plugin(spec.model.plugin.name, options.code)
-    return Parties(operator, roster, silos, state_dirs)
+    return Parties(operator, roster, founders, joining, silos, state_dirs)
 
 
 def enrol(silo: StateDir, coordinator: CoordinatorDir) -> None:
@@ -95,17 +108,19 @@ def enrol(silo: StateDir, coordinator: CoordinatorDir) -> None:
     silo.set_connection(Connection(authority=authority, certificate=certificate, key=key))
 
 
-def _require_same_job(folder: Path, job: Job, spec: Spec, silos: Collection[str]) -> None:
+def _require_same_job(
+    folder: Path, job: Job, roster: Collection[str], spec: Spec, silos: set[str]
+) -> None:
     """Raise unless the stored job is this one. It takes each dataset's whole budget."""
-    if job.is_for(spec, silos):
+    if not (changed := job.differences(spec)) and set(roster) == silos:
         return
-    changed = job.differences(spec)
-    difference = ", ".join(changed) or f"its silos, which were {', '.join(job.roster)}"
+    joins = " A new silo joins with --refresh." * bool(spec.refresh and not changed)
+    difference = ", ".join(changed) or f"its silos, which were {', '.join(roster)}"
     raise InputError(
         f"{folder} holds the job {job.spec.name!r}, which has spent or reserved the whole privacy "
         f"budget of its datasets. This job differs from it in {difference}.",
-        "To resume, give the same job and silos as before. For another job, name a new --dir; "
-        "what it spends adds to what the same persons' data has spent here.",
+        f"To resume, give the same job and silos as before.{joins} For another job, name a new "
+        "--dir; what it spends adds to what the same persons' data has spent here.",
     )
 
 
@@ -118,7 +133,7 @@ def _require_a_majority(
     signers: dict[str, Collection[str]] = {s: [s] if s in present else present for s in leaving}
     signers |= {silo: r.signed for r in requests if (silo := r.entry.erased_silo)}
     if absent := sorted(
-        (job.roster.keys() & signers.keys()) - departures.authorised(job.roster, signers)
+        (job.roster.keys() & signers.keys()) - departures.authorised(job.roster, signers, job.gone)
     ):
         raise InputError(
             f"Too few silos are present to erase {absent[0]} without it: that takes a majority.",

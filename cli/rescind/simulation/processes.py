@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import Callable, Collection, Coroutine
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -53,7 +54,7 @@ class Processes:
         return daemon.first_message().split()
 
     def start_agents(self, folders: Collection[Path], address: str, each: int = 1) -> None:
-        threads = max(1, (os.cpu_count() or 1) // (each * len(folders)))
+        threads = max(1, _cores() // (each * len(folders)))
         for folder in folders:
             if each == 1:
                 self._start(daemons.run_agent, folder / "agent.log", address, threads)
@@ -98,3 +99,8 @@ class Processes:
             process.start()
         self._daemons.append(_Daemon(process, ours, log))
         return self._daemons[-1]
+
+
+def _cores() -> int:
+    """Return how many cores this process may use, which in a container can be fewer than it has."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -14,11 +14,12 @@ from rescind.simulation import checks, outputs, parties
 from rescind.simulation.erasures import Administrators
 from rescind.simulation.model_options import DEFAULT_OPTIONS, ModelOptions
 from rescind.simulation.processes import Processes
-from rescind.simulation.warnings import warnings_for
+from rescind.simulation.warnings import about_refreshes, warnings_for
 from rescind.targets import Orders, Silo
 from rescind_coordinator.planning import planner
 from rescind_coordinator.planning.requirements import choose_threshold, make_model_files
 from rescind_coordinator.rpc.client import Operator
+from rescind_coordinator.status.views import RefreshView
 from rescind_core.errors import InputError
 from rescind_core.locks import locked
 from rescind_crypto.hashing import content_digest
@@ -29,6 +30,7 @@ from rescind_learning.spec.job_file import Spec
 from rescind_ledger.export.layout import require_silo_names
 from rescind_ledger.verify.verifier import Verified, verify
 from rescind_proto.channel import dial
+from rescind_silo.admin import amendments, inbox
 from rescind_silo.client.rpc import announce
 from rescind_silo.data.inspection import check_file, describe_file
 
@@ -66,10 +68,18 @@ def run(
     with locked(folder, wait=False), closing(Processes()) as processes, live_progress() as show:
         show("starting", 0, 0)
         everyone = parties.set_up(
-            folder, spec, registrations, cap=cap, leaving=orders.leavers, options=options
+            folder,
+            spec,
+            registrations,
+            cap=cap,
+            leaving=orders.leavers,
+            may_join=orders.refresh,
+            options=options,
         )
-        checks.require_known_silos(orders, everyone.roster)
-        administrators = Administrators(spec, everyone.silos)
+        checks.require_known_silos(
+            orders, [s for s in everyone.roster if s not in everyone.joining]
+        )
+        administrators = Administrators(spec, everyone.silos, everyone.joining)
         for silo in resumed:
             administrators.check_extract(silo, accept=silo in orders.accept_extracts)
         administrators.require_possible(orders)
@@ -77,7 +87,7 @@ def run(
         risks = checks.risks_for(
             spec,
             orders,
-            threshold=choose_threshold(spec, len(everyone.roster)),
+            threshold=choose_threshold(spec, len(everyone.founders)),
             remaining=len(files.keys() - leavers),
         )
         everyone.allow(risks)
@@ -107,10 +117,12 @@ class _Simulation:
     async def play(self, orders: Orders, public: NDArray[np.float32] | None) -> Verified:
         async with dial(self.address, self.everyone.operator) as channel:
             operator = Operator(channel)
-            document = await operator.submit(self.spec, self.everyone.roster, self.spec.name)
+            document = await operator.submit(self.spec, self.everyone.founders, self.spec.name)
             job = content_digest(document)
             await operator.steer(job, "resume")  # Retry a job that stalled in an earlier run.
-            new = [silo.approve(document, digest=job) for silo in self.everyone.silos.values()]
+            silos = self.everyone.silos
+            founders = (silos[name] for name in self.everyone.founders if name in silos)
+            new = [silo.approve(document, digest=job) for silo in founders]
             # A new job trains on all its data before anything is erased. A resumed one erases at
             # once.
             if any(new):
@@ -129,6 +141,8 @@ class _Simulation:
                 except InputError as error:
                     note(f"Note: --train-to changes nothing. {error.cause}")
             await self._follow(operator, job)
+            if self.spec.refresh:
+                await self._refresh(operator, job, orders)
             model, export = await operator.download_model(job), await operator.export_audit()
         audit = verify(export)
         outputs.write_model(self.folder, model)
@@ -138,6 +152,33 @@ class _Simulation:
         for position, path in self.administrators.receipts(orders):
             note(f"The receipt for --erase number {position}: {path}")
         return audit
+
+    async def _refresh(self, operator: Operator, job: str, orders: Orders) -> None:
+        """Take in the new silos and refresh, if that is asked for. Say what came of it."""
+        await self._choose(operator, job, orders)
+        if orders.refresh and (await self._view(operator, job)).due:
+            if self.everyone.joining:
+                amendment = await operator.amend(job, self.everyone.joining)
+                for silo in map(self.everyone.silos.__getitem__, amendment.members):
+                    offer = await inbox.offer(silo.state_dir, job, self.address)
+                    amendments.approve(silo, amendment, offer, digest=amendment.digest)
+                await self._announce()
+            await operator.refresh(job)
+            await self._follow(operator, job)
+            await self._choose(operator, job, orders)
+        for text in about_refreshes(await self._view(operator, job), asked=orders.refresh):
+            note(f"Note: {text}")
+
+    async def _choose(self, operator: Operator, job: str, orders: Orders) -> None:
+        if worse := (await self._view(operator, job)).worse:
+            kept = {"new": "It is taken all the same: see", "old": "The old one is kept, by"}
+            note(f"Note: {worse} {kept[orders.if_worse]} --keep-old-if-worse.")
+            await operator.choose_model(job, orders.if_worse)
+            await self._follow(operator, job)
+
+    async def _view(self, operator: Operator, job: str) -> RefreshView:
+        views = (one.refresh for one in (await operator.look()).jobs if one.digest == job)
+        return next(filter(None, views))
 
     async def _announce(self) -> None:
         for silo in self.everyone.silos.values():

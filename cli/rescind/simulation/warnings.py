@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rescind.targets import Orders
+from rescind_coordinator.status.views import RefreshView
 from rescind_core.kinds.tasks import Purpose
 from rescind_learning.job.job import Job
 from rescind_ledger.entries.coordinator import Described, Evaluated, Summed
@@ -41,5 +42,19 @@ def warnings_for(job: Job, audit: Verified, orders: Orders) -> Iterator[str]:
     allowance = plan.allowances.get(Purpose.REPAIR)
     if any(certificate.guarantee == "withdrawn" for certificate in certificates):
         yield "the model is withdrawn and destroyed, as no unlearning could run."
-    elif allowance and allowance.times and len(repairs) >= allowance.times:
+    elif not job.spec.refresh and allowance and allowance.times and len(repairs) >= allowance.times:
         yield "the reserve for erasure is spent. Erasing another class would destroy the model."
+
+
+def about_refreshes(refresh: RefreshView, *, asked: bool) -> Iterator[str]:
+    if refresh.due is None:
+        return
+    if asked and refresh.stopped == "skipped":
+        yield f"the refresh was skipped, and cost nothing. {refresh.reason}"
+    elif asked and refresh.stopped in ("impossible", "failed"):
+        yield f"there was no refresh, and the job keeps its last model. {refresh.reason}"
+    elif refresh.left == 0:
+        yield (
+            "this is the job's last model, unless new persons come. Too few have a training left, "
+            "so no refresh can make a later erasure exact."
+        )

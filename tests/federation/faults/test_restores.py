@@ -117,7 +117,7 @@ async def test_a_restored_coordinator_does_not_serve_a_model_that_was_since_eras
         audit = await site.audit()
     assert stored_models(site) == []
     assert (audit.orphaned_charges > 0, audit.open_requests) == (True, 0)
-    assert list(summary.cancelled(audit).values()) == ["colours"]
+    assert list(summary.ended(audit, "cancelled").values()) == ["colours"]
 
 
 async def test_a_current_backup_loses_nothing_and_moves_to_postgresql(tmp_path, postgresql):

@@ -86,7 +86,7 @@ def test_the_cap_holds_across_jobs_and_restarts(tmp_path):
     with pytest.raises(InputError, match=r"(?s)privacy budget.*smaller privacy\.epsilon"):
         desk.start(table_spec(name="third"))
     with pytest.raises(RefusalError, match="NOT_APPROVED"):
-        Gate(desk.silo.state_dir).release(desk.task(training=pb.Empty()))
+        Gate(desk.silo.state_dir).release(desk.task(training=pb.Erasure()))
     assert charges(desk.silo) == spent
 
 
@@ -113,7 +113,7 @@ def test_a_file_whose_ids_are_row_numbers_cannot_change(tmp_path):
     write_table(desk.file, table_rows("bern", 300)[1:])
     desk.gate = Gate(desk.silo.state_dir)  # It has no earlier rows in memory.
     with pytest.raises(RefusalError, match="DATA_UNREADABLE"):
-        desk.ask(training=pb.Empty())
+        desk.ask(training=pb.Erasure())
     with pytest.raises(InputError, match="row number"):
         desk.silo.register(
             "colours", describe_file(desk.file, desk.spec.data), cap=desk.job.plan.bound

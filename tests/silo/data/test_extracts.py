@@ -41,7 +41,7 @@ def approve(desk, spec=None):
 
 def size(desk):
     """Return the number of persons that the silo reads."""
-    return desk.gate.release(desk.task(size=pb.Empty())).charge.entry.size
+    return desk.gate.release(desk.task(size=pb.Intake())).charge.entry.size
 
 
 def test_a_respelt_extract_has_the_same_persons_and_no_erased_one(tmp_path):
@@ -70,7 +70,7 @@ def test_a_request_names_the_shard_of_the_person_however_it_is_typed(tmp_path):
 def test_a_file_that_is_cut_before_the_size_is_released_waits_for_the_administrator(desk):
     approve(desk)
     write_table(desk.file, ROWS[:10])
-    assert refusal(desk, size=pb.Empty()) == "DATA_UNREADABLE"
+    assert refusal(desk, size=pb.Intake()) == "DATA_UNREADABLE"
     with pytest.raises(InputError, match="lacks 30 of the 40 persons"):
         desk.silo.faults("colours")
     desk.silo.extracts("colours").refresh(lambda _: True)
@@ -86,9 +86,9 @@ def test_a_file_that_is_cut_after_registration_is_not_approved(desk):
 @pytest.mark.parametrize("then", ["waits", "accepts", "erases"])
 def test_the_last_extract_stays_in_use_while_the_next_is_refused(desk, then):
     approve(desk)
-    desk.gate.admit(desk.task(size=pb.Empty()))
+    desk.gate.admit(desk.task(size=pb.Intake()))
     write_table(desk.file, [*ROWS[:10], ("new", 0, 0, "red")])
-    desk.gate.admit(desk.task(size=pb.Empty()))
+    desk.gate.admit(desk.task(size=pb.Intake()))
     if then == "accepts":
         desk.silo.extracts("colours").refresh(lambda _: True)
     erased = ROWS[10:] if then == "erases" else []
@@ -104,7 +104,7 @@ def test_a_commit_to_the_write_ahead_log_is_a_change(tmp_path):
         database.execute("CREATE TABLE t AS SELECT 1 id, 0 u, 0 v, 'red' colour")
         desk.silo.register("colours", describe_file(site, desk.spec.data), cap=None)
         approve(desk)
-        desk.gate.admit(desk.task(size=pb.Empty()))
+        desk.gate.admit(desk.task(size=pb.Intake()))
         database.execute("INSERT INTO t VALUES (2, 0, 0, 'red')")
         assert size(desk) == 2
 
@@ -114,7 +114,7 @@ def test_status_tells_of_a_source_that_shrank_with_no_file_to_show_it(desk, monk
     approve(desk)
     assert desk.silo.faults("colours") == []
     write_table(desk.file, ROWS[:10])
-    assert refusal(desk, size=pb.Empty()) == "DATA_UNREADABLE"
+    assert refusal(desk, size=pb.Intake()) == "DATA_UNREADABLE"
     with pytest.raises(InputError, match="lacks 30"):
         desk.silo.faults("colours")
 
@@ -147,7 +147,7 @@ def test_one_bad_row_is_told_to_the_administrator_alone(desk, caplog, line, pers
 def test_an_extract_whose_rows_are_mostly_bad_is_not_trained_on(desk):
     approve(desk)
     write_table(desk.file, [(*row[:3], "rot") for row in ROWS])
-    assert refusal(desk, size=pb.Empty()) == "DATA_UNREADABLE"
+    assert refusal(desk, size=pb.Intake()) == "DATA_UNREADABLE"
     with pytest.raises(InputError, match="most of its rows are bad"):
         desk.silo.faults("colours")
 
@@ -166,7 +166,7 @@ def test_an_erased_row_that_was_overwritten_stops_nothing(desk, row):
 def test_a_lifted_person_is_read_again(desk):
     approve(desk)
     desk.silo.requests("colours").restrict_person(ID)
-    desk.gate.admit(desk.task(size=pb.Empty()))
+    desk.gate.admit(desk.task(size=pb.Intake()))
     desk.silo.requests("colours").lift_person(ID)
     assert size(desk) == 40
 
@@ -176,7 +176,7 @@ def test_no_later_cell_decides_how_another_is_read(tmp_path):
     desk = Desk(tmp_path, spec, [("a", 1, 1, "red"), ("b", 1, 1, "red")])
     approve(desk)
     write_table(desk.file, [("a", "1.250", 1, "red"), ("b", 0.5, 1, "red")])
-    Gate(desk.silo.state_dir).admit(desk.task(size=pb.Empty()))
+    Gate(desk.silo.state_dir).admit(desk.task(size=pb.Intake()))
     assert "in doubt" in desk.silo.faults("colours")[0]
 
 

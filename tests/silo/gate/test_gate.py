@@ -230,7 +230,9 @@ def test_an_erased_class_is_open_only_to_its_own_erasure(exact):
 def test_after_a_withdrawal_only_erasures_pass(tmp_path):
     desk = Desk(tmp_path).start()
     desk.silo.leave(desk.digest, "withdrawn")
-    assert refusal(desk, training=pb.Empty()) == refusal(desk, evaluation=pb.Empty()) == "WITHDRAWN"
+    assert (
+        refusal(desk, training=pb.Erasure()) == refusal(desk, evaluation=pb.Empty()) == "WITHDRAWN"
+    )
     desk.silo.requests("colours").erase_person("somebody")
     assert desk.ask(repair=desk.erasure()).any()
 
@@ -246,6 +248,8 @@ def test_only_the_coordinators_signed_cancellation_of_that_job_closes_it(tmp_pat
         with pytest.raises(ProtocolError):
             sealing.close(desk.silo.state_dir, desk.digest, line)
     desk.silo.requests("colours").erase_person("somebody")
-    assert desk.ask(training=pb.Empty()).any()
+    assert desk.ask(training=pb.Erasure()).any()
     sealing.close(desk.silo.state_dir, desk.digest, order())
-    assert refusal(desk, training=pb.Empty()) == refusal(desk, repair=desk.erasure()) == "WITHDRAWN"
+    assert (
+        refusal(desk, training=pb.Erasure()) == refusal(desk, repair=desk.erasure()) == "WITHDRAWN"
+    )

@@ -30,6 +30,6 @@ def test_its_update_is_a_small_part_of_a_step_of_training(tmp_path, monkeypatch,
     erasure, plan = desk.erasure(), desk.job.plan
     places = Adapter(desk.network, ["output"], erasure.seed, plan.adapter_weights).places
 
-    step, repair = desk.ask(training=pb.Empty())[places], desk.ask(repair=erasure)
+    step, repair = desk.ask(training=pb.Erasure())[places], desk.ask(repair=erasure)
     rounds = plan.erasure_runs * plan.repair_rounds
     assert np.linalg.norm(rounds * repair - step / 100) < 0.01 * np.linalg.norm(step / 100)

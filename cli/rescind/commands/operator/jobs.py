@@ -1,4 +1,4 @@
-"""Submitting jobs, and following, pausing, resuming, cancelling and extending them."""
+"""Submitting jobs, and following, pausing, resuming, cancelling, retiring and extending them."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,7 +21,8 @@ def submit(
         typer.Option(
             "--silo",
             metavar="NAME",
-            help="A silo that takes part. Repeat it for each. By default, all that have joined.",
+            help="A silo that takes part. Repeat it for each. By default, all that have joined, "
+            "but for those that are revoked or were erased from a job on this dataset.",
         ),
     ] = None,
     dataset: Annotated[
@@ -29,7 +30,14 @@ def submit(
         typer.Option(
             metavar="NAME",
             help="The name under which the silos have registered the data. By default, the job's "
-            "name.",
+            "name, or the dataset of the job that it replaces.",
+        ),
+    ] = None,
+    replaces: Annotated[
+        str | None,
+        typer.Option(
+            metavar="JOB",
+            help="The job that this one succeeds. It is retired once this one is in service.",
         ),
     ] = None,
     plugin: PluginOption = None,
@@ -48,9 +56,9 @@ def submit(
     with errors_explained(as_json=as_json):
         spec, pretrained = read_pretrained(read_job_file(job), job)
         code, before = read_code(spec.model, plugin), fetch_status(folder)
-        roster = sorted(
-            set(silos or (s.name for s in before.silos if s.state in ("connected", "offline")))
-        )
+        old = find_job(before, replaces) if replaces else None
+        name = dataset or (old.dataset if old else spec.name)
+        roster = sorted(set(silos or before.default_roster(name)))
         if code:
             Plugins(folder / "plugins").install(code)
         offered = Checkpoints(folder / "offered")
@@ -58,7 +66,8 @@ def submit(
             if pretrained:
                 offered.put(pretrained)
             document = call(
-                folder, lambda operator: operator.submit(spec, roster, dataset or spec.name)
+                folder,
+                lambda operator: operator.submit(spec, roster, name, old.digest if old else None),
             )
         finally:
             if pretrained:  # The coordinator has a copy of what it has accepted.
@@ -89,7 +98,9 @@ def follow(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
         call(folder, watch)
         found = find_job(fetch_status(folder), job)
     say(f"{job} has nothing left to do.")
-    for line in filter(None, [found.ended_early, found.why]):
+    stopped = found.refresh.reason if found.refresh else None
+    last = stopped and f"Its last refresh did not replace the model. {stopped}"
+    for line in filter(None, [found.ended_early, found.why, last]):
         say(line)
 
 
@@ -118,6 +129,17 @@ def cancel(job: JobArgument, yes: YesOption = False, folder: StateOption = COORD
     with errors_explained():
         confirm(f"{job} cannot be resumed afterwards, and what it has spent stays spent.", yes=yes)
     _steer(folder, job, "cancel", "is cancelled")
+
+
+def retire(job: JobArgument, yes: YesOption = False, folder: StateOption = COORDINATOR_DIR) -> None:
+    """End a job whose model is in service, and destroy the model.
+
+    Every party destroys it, and signs that it did. The job's unspent privacy budget and its name
+    are free again, and later requests do not concern it. It cannot be undone.
+    """
+    with errors_explained():
+        confirm(f"The model of {job} is destroyed everywhere, for good.", yes=yes)
+    _steer(folder, job, "retire", "is retired. Each silo destroys its copies now, or on its return")
 
 
 def train(

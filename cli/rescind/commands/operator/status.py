@@ -68,6 +68,8 @@ def _show_job(job: "JobView") -> None:
     for line in filter(None, [job.step and f"Protocol step: {job.step}", job.why, job.ended_early]):
         say(line)
     say(f"Digest: {job.digest}")
+    say_section("Refreshes", list(job.refresh.facts()) if job.refresh else [])
+    say_section("Amendment", list(job.amendment.facts()) if job.amendment else [])
     say_section(
         "Approvals",
         [(s, answer, f"in {job.rounds_of[s]} rounds") for s, answer in job.approvals.items()],
@@ -89,6 +91,7 @@ def _show_job(job: "JobView") -> None:
                 f"{'restrict' if one.restricts else 'erase'} {one.subject}",
                 one.state + f", from {', '.join(one.awaited)}" * bool(one.awaited),
                 f"deadline {one.deadline:%Y-%m-%d}",
+                one.guarantee_so_far(),
             )
             for one in job.requests
         ],

@@ -1,6 +1,7 @@
-"""Reviewing a job, and approving it, refusing it or withdrawing from it."""
+"""Reviewing a job or its amendment, and approving it, refusing it or withdrawing from it."""
 
 import asyncio
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,9 +9,12 @@ import typer
 from rescind.commands.options import SILO_DIR, StateOption, YesOption, confirm
 from rescind.commands.silo import local_state
 from rescind.output.terminal import errors_explained, say
-from rescind_core.errors import InputError
+from rescind_core.errors import InputError, RescindError
 
 if TYPE_CHECKING:
+    from rescind_ledger.entries.amendment import Amendment
+    from rescind_proto import pb
+    from rescind_silo.admin.actions import Administrator
     from rescind_silo.storage.state_dir import StateDir
 
 
@@ -26,13 +30,12 @@ def review(job: JobArgument, folder: StateOption = SILO_DIR) -> None:
     """Show what a job would do, without approving it.
 
     It shows which columns the job reads, what it costs of the dataset's privacy budget, what leaves
-    this silo, and which silos take part.
+    this silo, and which silos take part. If the operator proposes new members, it shows that.
     """
-    from rescind.output.review import show
 
     with errors_explained():
         silo = local_state.administrator(folder)
-        if problem := show(silo, *_find(silo.state_dir, job)):
+        if problem := _offered(silo.state_dir, job).review(silo):
             say(f"\nIt cannot be approved as things stand. {problem}")
 
 
@@ -47,34 +50,42 @@ def approve(
             "approved without the review and the question.",
         ),
     ] = None,
+    newer_persons: Annotated[
+        bool,
+        typer.Option(
+            "--newer-persons",
+            help="If the dataset's budget does not cover the job, leave out the earlier intakes: "
+            "only persons who came late enough to have the budget left are trained on.",
+        ),
+    ] = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
-    """Review a job, and approve it.
+    """Review a job, or an amendment that adds members to it, and approve it.
 
     Compare the job's digest with the other silos directly, and not through the operator: that stops
     a coordinator from inventing silos. Approving pins the other silos' keys, and reserves the job's
     share of the dataset's privacy budget.
     """
-    from rescind.output.review import show
-
     with errors_explained():
-        silo = local_state.administrator(folder)
-        found, document = _find(silo.state_dir, job)
-        if digest is not None and len(digest.strip()) != len(found):
+        silo, digest = local_state.administrator(folder), digest and digest.strip().lower()
+        offered = _offered(silo.state_dir, job, digest)
+        found = offered.digest
+        if digest is not None and len(digest) != len(found):
             raise InputError(
                 "--digest does not have the length of a digest.",
                 f"Give --digest all {len(found)} of its digits.",
             )
         if digest is None:
-            if problem := show(silo, found, document):
+            if problem := offered.review(silo, newer_persons=newer_persons):
                 raise problem
             question = (
                 "Approve it only if the other silos have told you this same digest themselves."
             )
             confirm(question, yes=False, option="--digest with the digest that they told you")
-        new = silo.approve(document, digest=(digest or found).strip().lower(), pin=True)
+        new = offered.approve(silo, digest or found, newer_persons=newer_persons)
         local_state.sync_ledger(silo.state_dir)
-    say(f"{job} is approved." if new else f"{job} was approved before.")
+    what = f"The amendment to {job}" if offered.amendment else job
+    say(f"{what} is approved." if new else f"{what} was approved before.")
 
 
 def refuse(job: JobArgument, yes: YesOption = False, folder: StateOption = SILO_DIR) -> None:
@@ -84,8 +95,14 @@ def refuse(job: JobArgument, yes: YesOption = False, folder: StateOption = SILO_
     """
     with errors_explained():
         silo = local_state.administrator(folder)
-        digest, _ = _find(silo.state_dir, job)
+        offered = _offered(silo.state_dir, job)
+        if offered.amendment:
+            raise InputError(
+                f"What {job} awaits is an amendment, which needs every member's approval.",
+                "To keep it from coming into force, do not approve it, and tell the operator.",
+            )
         confirm(f"{job} can then never run, and must be submitted anew.", yes=yes)
+        digest = offered.digest
         silo.leave(digest, "refused")
         local_state.sync_ledger(silo.state_dir)
     say(f"{job} is refused.")
@@ -100,7 +117,9 @@ def withdraw(job: JobArgument, yes: YesOption = False, folder: StateOption = SIL
     """
     with errors_explained():
         silo = local_state.administrator(folder)
-        digest, _ = _find(silo.state_dir, job)
+        digest = (
+            local_state.approved_job(silo.state_dir, job) or _offered(silo.state_dir, job).digest
+        )
         confirm(f"This silo will never train for {job} again.", yes=yes)
         silo.leave(digest, "withdrawn")
         local_state.sync_ledger(silo.state_dir)
@@ -111,20 +130,61 @@ def withdraw(job: JobArgument, yes: YesOption = False, folder: StateOption = SIL
     )
 
 
-def _find(state_dir: "StateDir", job: str) -> tuple[str, bytes]:
-    """Return a job's digest and document. For an approved job, the coordinator is not asked."""
+@dataclass(frozen=True)
+class _Offered:
+    """A job to review, or its open amendment."""
+
+    digest: str
+    job: "pb.JobDocument"
+    amendment: "Amendment | None" = None
+
+    def review(self, silo: "Administrator", *, newer_persons: bool = False) -> InputError | None:
+        from rescind.output.review import show, show_amendment
+
+        if self.amendment:
+            return show_amendment(silo, self.amendment, self.job, newer_persons=newer_persons)
+        return show(silo, self.digest, self.job.document, newer_persons=newer_persons)
+
+    def approve(self, silo: "Administrator", digest: str, *, newer_persons: bool) -> bool:
+        from rescind_silo.admin import amendments
+
+        if self.amendment:
+            return amendments.approve(
+                silo, self.amendment, self.job, digest=digest, newer_persons=newer_persons
+            )
+        return silo.approve(self.job.document, digest=digest, pin=True, newer_persons=newer_persons)
+
+
+def _offered(state_dir: "StateDir", job: str, digest: str | None = None) -> _Offered:
+    """Return what awaits this silo under a name, or else the job that it has approved.
+
+    An approved job needs no coordinator. `digest` is the one that the administrator was told.
+    """
+    from rescind_proto import pb
     from rescind_silo.admin import inbox
 
+    approved = local_state.approved_job(state_dir, job)
+    waiting = inbox.Inbox({}, {}, {})
+    try:
+        if approved is None or approved != digest:
+            waiting = asyncio.run(inbox.fetch(state_dir))
+    except RescindError:
+        if approved is None:
+            raise
+    for name, one in waiting.amendments.items():
+        if job in (name, one.job_digest, one.digest):
+            return _Offered(one.digest, asyncio.run(inbox.offer(state_dir, one.job_digest)), one)
     with state_dir.journal.open() as ledger:
-        names = {digest: approval.job for digest, approval in ledger.approvals.items()}
-    if job not in (*names, *names.values()):
-        names = asyncio.run(inbox.fetch(state_dir)).jobs
-    found = [digest for digest, name in names.items() if job in (digest, name)]
-    if len(found) != 1:
+        before = ledger.approved_amendments.get(digest or "")
+    if before and before.job_digest == approved:
+        document = state_dir.job_document(before.job_digest)
+        return _Offered(before.digest, pb.JobDocument(document=document), before)
+    found = [one for one, name in waiting.jobs.items() if job in (one, name)]
+    if len(found := found or list(filter(None, [approved]))) != 1:
         raise InputError(
             f"{'Several jobs are' if found else 'No open job of this silo is'} named {job!r}.",
             "`rescind silo status` lists them, each with its digest.",
         )
     if state_dir.has_job(found[0]):
-        return found[0], state_dir.job_document(found[0])
-    return found[0], asyncio.run(inbox.document(state_dir, found[0]))
+        return _Offered(found[0], pb.JobDocument(document=state_dir.job_document(found[0])))
+    return _Offered(found[0], asyncio.run(inbox.offer(state_dir, found[0])))

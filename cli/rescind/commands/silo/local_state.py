@@ -53,3 +53,10 @@ def chosen_dataset(state_dir: "StateDir", named: str | None) -> str:
     raise InputError(
         "It is not clear which dataset you mean.", f"Give --dataset one of {', '.join(datasets)}."
     )
+
+
+def approved_job(state_dir: "StateDir", job: str) -> str | None:
+    """Return the digest of an approved job. Of several with one name, it is the latest."""
+    with state_dir.journal.open() as ledger:
+        named = [digest for digest, one in ledger.approvals.items() if job in (digest, one.job)]
+    return named[-1] if named else None

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +13,9 @@ from rescind.output.terminal import errors_explained, note, say, say_table
 from rescind.output.units import ROW_UNIT
 from rescind_core.errors import InputError
 from rescind_core.kinds.risks import RISKS
+
+if TYPE_CHECKING:
+    from rescind_silo.data.extracts import UnknownIds
 
 _RISK_NAMES = ", ".join(RISKS)
 ProxyOption = Annotated[
@@ -131,7 +134,7 @@ def register(
     """
     from rescind_crypto.randomness import LEAST_DELTA
     from rescind_learning.spec.fields import is_dataset_name
-    from rescind_ledger.accounting.rdp import bound_for, fits
+    from rescind_ledger.accounting.rdp import bound_for
     from rescind_silo.data.inspection import describe_without_a_job
 
     with errors_explained():
@@ -174,17 +177,15 @@ def register(
         )
         if cap and earlier:  # The Rényi filter is valid only at the order that it began with.
             cap = cap.model_copy(update={"order": earlier.order})
-            if cap.epsilon < earlier.epsilon and not fits(promised, cap):
+            if cap.epsilon < earlier.epsilon and not promised.fit(cap):
                 confirm(
                     "That budget is too small for the approved jobs. It stops their training, "
                     "and the unlearning for their erasures too.",
                     yes=yes,
                 )
         header = tuple(map(str.strip, columns.split(","))) if columns else None
-        new, datasets = (
-            describe_without_a_job(file, person, header),
-            silo.state_dir.settings().datasets,
-        )
+        new, settings = describe_without_a_job(file, person, header), silo.state_dir.settings()
+        datasets = settings.unregistered | settings.datasets
         same = [name for name, known in datasets.items() if known.extract == new.extract]
         if same and dataset not in datasets:
             confirm(
@@ -205,8 +206,32 @@ def register(
         say(ROW_UNIT)
 
 
+def unregister(
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name.")],
+    folder: StateOption = SILO_DIR,
+) -> None:
+    """Stop using a dataset that no job needs any more.
+
+    Its file is not touched, and may then be deleted. What its persons have spent is kept, as are
+    its erasures, and both hold again if the dataset is registered under the same name.
+    """
+    with errors_explained():
+        silo = local_state.administrator(folder)
+        silo.unregister(dataset)
+        local_state.sync_ledger(silo.state_dir)
+    say(f"{dataset} is unregistered. Its spending and its erasures are kept.")
+
+
 def accept_extract(
     dataset: local_state.DatasetOption = None,
+    same_persons: Annotated[
+        bool,
+        typer.Option(
+            "--same-persons",
+            help="The unknown ids are not all new persons: some are known ones under new ids. "
+            "Everyone, now and later, then owes the most that anyone has spent.",
+        ),
+    ] = False,
     yes: YesOption = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
@@ -214,23 +239,31 @@ def accept_extract(
 
     The silo compares each new extract (a new export of a dataset's file) with the last. It refuses
     one that lacks many persons or has ambiguous ids, because erased persons could return under new
-    ids. This command shows the reason and asks whether to use it anyway.
+    ids, and everyone would get a fresh privacy budget. This command shows the reason, and asks you
+    to confirm in the ledger that the unknown ids are new persons.
     """
 
-    def overrule(cause: str) -> bool:
+    def overrule(cause: str) -> "UnknownIds":
         note(cause)
+        budget = (
+            "Everyone, now and later, will owe the most that anyone has spent."
+            if same_persons
+            else "You confirm, in the ledger, that the unknown ids are new persons, who have spent "
+            "nothing. If any may be known persons under new ids, use --same-persons."
+        )
         confirm(
             "Once it is taken in, each id that is not recognised is a person of its own, even if "
-            "that person was erased under another id.",
+            f"that person was erased under another id. {budget}",
             yes=yes,
         )
-        return True
+        return "same persons" if same_persons else "new persons"
 
     with errors_explained():
         silo = local_state.administrator(folder)
         dataset = local_state.chosen_dataset(silo.state_dir, dataset)
         silo.extracts(dataset).refresh(overrule)
         faults = silo.faults(dataset)
+        local_state.sync_ledger(silo.state_dir)
     for fault in faults:
         note(f"Note: {fault}")
     say(f"The present extract of {dataset} is taken in.")
@@ -264,6 +297,14 @@ def policy(
             metavar="NAME", help="Forbid a plug-in again, and delete this silo's copy of it."
         ),
     ] = None,
+    days_between_refreshes: Annotated[
+        float | None,
+        typer.Option(
+            metavar="DAYS",
+            help="The least time between two of a job's trainings, 0 by default. Above 25, an "
+            "erasure may not become exact within its month.",
+        ),
+    ] = None,
     device: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="The device to train on: auto, cpu, cuda or cuda:0."),
@@ -283,6 +324,11 @@ def policy(
             raise InputError(
                 f"There is no setting {min(unknown)!r}.", f"Choose from {', '.join(RISKS)}."
             )
+        if not 0 <= (days_between_refreshes or 0) <= 3650:
+            raise InputError(
+                f"A refresh cannot wait {days_between_refreshes:g} days.",
+                "Give --days-between-refreshes a number from 0 to 3650.",
+            )
         silo = local_state.administrator(folder)
         plugins = dict(silo.policy().plugins)
         if forbid_plugin and plugins.pop(forbid_plugin, None) is None:
@@ -301,7 +347,14 @@ def policy(
         if device:
             silo.set_device(device)
         changed = silo.policy().changed({risk: changes[risk] for risk in RISKS if risk in changes})
-        silo.set_policy(changed.model_copy(update={"plugins": plugins}))
+        days = (
+            changed.days_between_refreshes
+            if days_between_refreshes is None
+            else days_between_refreshes
+        )
+        silo.set_policy(
+            changed.model_copy(update={"plugins": plugins, "days_between_refreshes": days})
+        )
         if code is not None:
             silo.allow_plugin(name, code)
         now = silo.policy()
@@ -311,6 +364,7 @@ def policy(
             for risk, facts in RISKS.items()
         ),
         *((f"plug-in {plugin}", "allowed", digest) for plugin, digest in now.plugins.items()),
+        ("days between refreshes", f"at least {now.days_between_refreshes:g}", ""),
         ("device", silo.state_dir.settings().device, ""),
     )
 

@@ -3,7 +3,10 @@
 import asyncio
 from collections import Counter
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from rescind.commands.options import SILO_DIR, StateOption
 from rescind.output.terminal import (
@@ -26,8 +29,19 @@ if TYPE_CHECKING:
 _LISTED = 20
 
 
-def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
-    """Show this silo's data, budgets, jobs and requests.
+def status(
+    model: Annotated[
+        Path | None,
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="A model's folder or ZIP file, to be told whether it is still the current one.",
+        ),
+    ] = None,
+    folder: StateOption = SILO_DIR,
+    as_json: JsonOption = False,
+) -> None:
+    """Show this silo's data, budgets, jobs, requests and copies of models.
 
     It also shows whether the agent is connected, and which jobs and proposals await your answer.
     Its counts of persons are exact, so keep them at this site.
@@ -35,7 +49,7 @@ def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
     from rescind.output.summary import show_budgets
     from rescind_crypto import tls_keys
     from rescind_ledger.accounting.budget import budget_of
-    from rescind_silo.admin import inbox
+    from rescind_silo.admin import inbox, model_status
     from rescind_silo.agent.heartbeat import Heartbeat
     from rescind_silo.storage.state_dir import StateDir
 
@@ -44,7 +58,7 @@ def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
         try:
             waiting = asyncio.run(inbox.fetch(state_dir))
         except RescindError as error:
-            waiting, unreachable = inbox.Inbox({}, {}), str(error)
+            waiting, unreachable = inbox.Inbox({}, {}, {}), str(error)
         with state_dir.journal.open() as ledger:
             budgets = [budget_of(ledger, dataset) for dataset in ledger.datasets]
             jobs, requests = _jobs(state_dir, ledger), _requests(state_dir, ledger)
@@ -60,10 +74,15 @@ def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
             "certificate_until": f"{expires:%Y-%m-%d}",
         }
         jobs += [(name, "awaits your review", digest) for digest, name in waiting.jobs.items()]
+        jobs += [
+            (name, "has an amendment to review", one.digest)
+            for name, one in waiting.amendments.items()
+        ]
+        copies = asyncio.run(model_status.of_copies(state_dir, model and model.resolve()))
         proposals = [(id, inbox.describe(state_dir, one)) for id, one in waiting.proposals.items()]
     if as_json:
         found["datasets"] = [one.model_dump(mode="json") | {"left": one.left} for one in budgets]
-        found["extracts"] = extracts
+        found["extracts"], found["models"] = extracts, [copy._asdict() for copy in copies]
         found["jobs"] = [dict(zip(("name", "state", "digest"), job, strict=True)) for job in jobs]
         found["requests"] = [dict(zip(("id", "what", "state"), r, strict=True)) for r in requests]
         say_json(found | {"proposals": dict(proposals)})
@@ -71,8 +90,10 @@ def status(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
     say_table(*((name.replace("_", " "), " ".join(text.split())) for name, text in found.items()))
     for extract in extracts:
         _show_extract(extract)
-    show_budgets([((), budget) for budget in budgets])
+    registered = state_dir.settings().datasets
+    show_budgets([(() if one.dataset in registered else ("unregistered",), one) for one in budgets])
     say_section("Jobs", jobs)
+    say_section("Copies of models", copies)
     say_section("Requests", _grouped(requests))
     say_section("The operator proposes these. Sign one with `rescind silo accept ID`", proposals)
     if not budgets:
@@ -124,6 +145,8 @@ def _jobs(state_dir: "StateDir", ledger: "LedgerState") -> list[tuple[str, str, 
             return closed.reason
         if ledger.has_erased(ledger.approvals[digest].dataset, state_dir.name):
             return "left"
+        if ledger.approvals[digest].joins and digest not in ledger.amendments:
+            return "joins at the next refresh"
         return (
             "approved"
             if state_dir.has_job(digest)
