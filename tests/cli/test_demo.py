@@ -27,14 +27,22 @@ def test_the_demo_shows_its_progress_and_ends_with_what_it_promises(demo):
     assert len(spent) == 4
     assert all(3 < value <= 4 for value in spent)
     assert re.search(r"[\d,]+ bytes, beside [\d,]+ for the model", result)
-    assert "certified, at ε = 4" in result
+    repaired, refreshed = result.split("Erasure of a person at north")[1:]
+    assert re.search(r"certified, at ε = 4.*FUSED.*due to be exact by", repaired, re.DOTALL)
+    assert re.search(r"guarantee +exact\n +method +refresh 1", refreshed)
 
 
 def test_the_demo_resumes_and_speaks_json(demo):
     result = json.loads(rescind("demo", "--dir", demo[0], "--json").stdout)
     (erasure,) = result["erasures"]
-    assert (result["training"]["rounds"], erasure["guarantee"]) == (10, "certified")
-    assert erasure["upload_bytes_per_round"] < result["training"]["upload_bytes_per_round"] / 4
+    assert (result["training"]["rounds"], result["refreshes"], erasure["guarantee"]) == (
+        10,
+        1,
+        "exact",
+    )
+    log = map(json.loads, (demo[0] / "audit" / "coordinator.jsonl").read_text().splitlines())
+    repair = next(entry["repair"] for entry in log if entry["kind"] == "certificate")
+    assert repair["upload_bytes_per_round"] < result["training"]["upload_bytes_per_round"] / 4
 
 
 def test_no_agent_seems_to_run_once_the_demo_has_ended(demo):

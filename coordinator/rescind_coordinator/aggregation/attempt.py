@@ -69,7 +69,8 @@ def purpose_of(query: pb.Task) -> Purpose:
 
 def new_task(job: JobContext, query: pb.Task, *, including: Collection[str] = ()) -> pb.Task:
     """Return a task for the query, with a fresh nonce so that no earlier attempt equals it."""
-    sizes, roster = job.roster.sizes, query.sample or job.roster.current(including=including).roster
+    sizes = job.roster.sizes_for(purpose_of(query))
+    roster = query.sample or job.roster.current(including=including).roster
     task = pb.Task(
         nonce=os.urandom(16),
         coordinator_head=pb.Head(**job.store.log[-1].head.model_dump()),
@@ -127,7 +128,7 @@ async def attempt_sum(
     )
     encoded = await AGGREGATORS[job.approved.spec.aggregation].sum(exchange)
 
-    survivors, sizes = exchange.charges.keys(), job.roster.sizes
+    survivors, sizes = exchange.charges.keys(), job.roster.sizes_for(purpose)
     if params.is_update and params.mechanism.noise_mode == "central":
         encoded = await asyncio.to_thread(central_noise.noised, encoded, params, sizes)
     # Silos weight their updates for a full roster. Rescale for those that dropped out or add zeros.

@@ -74,11 +74,11 @@ async def secure_sum(
             return Shortfall("It was paused.")
         out = await job.catch_up_silos() | job.control.barred
         if purpose is not Purpose.SUBTRACTION:
-            late = current.roster.keys() - job.roster.sizes.keys()
-            absent = dict.fromkeys(late, "has not begun the job's latest training")
-            out = absent | out
-            if TASKS[purpose].for_erasure:  # Only a round of training takes it in.
-                spent |= absent
+            late = current.roster.keys() - job.roster.sizes_for(purpose).keys()
+            out = dict.fromkeys(late, "has not begun the job's latest training") | out
+            spent |= dict.fromkeys(
+                late & job.roster.exhausted(), "has no person with a training left"
+            )
         if not TASKS[purpose].for_erasure:
             withdrawn = dict.fromkeys(job.roster.closed("withdrawn"), "has withdrawn from the job")
             spent, out = spent | withdrawn, out | withdrawn

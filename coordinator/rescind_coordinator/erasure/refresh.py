@@ -16,6 +16,7 @@ from rescind_coordinator.storage.runs import ErasureRun
 from rescind_coordinator.training import fedavg, intakes
 from rescind_core import clock
 from rescind_core.kinds.tasks import Purpose
+from rescind_ledger.entries.certificate import one_month_after
 from rescind_ledger.entries.coordinator import (
     RefreshBegun,
     RefreshCause,
@@ -62,12 +63,28 @@ async def start(job: JobContext) -> bool:
 
 async def start_for(job: JobContext, run: ErasureRun) -> bool:
     """Begin a refresh for an erasure that is served by retraining. Return whether it can run."""
+    if awaits_a_policy(job, run):
+        raise HaltedError
     if run.refresh is None and schedule.not_before(job) <= clock.now():
         silos = job.roster.still_training()
         await job.gather(at_least=min(len(silos), job.roster.current().quorum(Purpose.TRAINING)))
         if await _prepare(job, patient=False):
             _begin(job, run, "erasure")
     return run.refresh is not None
+
+
+def awaits_a_policy(job: JobContext, run: ErasureRun) -> bool:
+    """Return whether an erasure waits until the silos allow a refresh, which is within its month.
+
+    Only one that could otherwise cost the model does.
+    """
+    if run.refresh or run.stage != "repairing" or not runs.is_a_refresh(job, run):
+        return False
+    if runs.dp_covers(job, run) or not (job.approved.plan.bound and run.requests):
+        return False
+    requests = job.requests.erasures()
+    deadline = one_month_after(min(requests[id].filed_at for id in run.requests))
+    return clock.now() < schedule.not_before(job) <= deadline - _LAST_DAY
 
 
 async def _is_anything_new(job: JobContext) -> bool:
@@ -82,7 +99,7 @@ async def _is_anything_new(job: JobContext) -> bool:
             pb.Command(ask_for_news=pb.Empty()),
             lambda silo, reply: news.update([silo] * reply.has_news),
         )
-    return bool(news) or pb.DATA_UNREADABLE in silos.refusals.values()
+    return bool(news)
 
 
 async def _prepare(job: JobContext, *, patient: bool) -> bool:
@@ -93,8 +110,10 @@ async def _prepare(job: JobContext, *, patient: bool) -> bool:
     job.report("collecting noised sizes")
     amendments.adopt(job)
     silos = set(job.roster.still_training())
-    failed = {silo: why for silo, why in (await job.catch_up_silos()).items() if silo in silos}
+    failed = await job.catch_up_silos()
     failed |= await intakes.close_intakes(job, silos - failed.keys())
+    silos &= set(job.roster.still_training())  # One may have just lost track of its intakes.
+    failed = {silo: why for silo, why in failed.items() if silo in silos}
     needed = job.roster.current().quorum(Purpose.TRAINING)
     too_many = len(silos) - len(failed) < needed <= len(silos) and job.seconds_to_deadline > 0
     if too_many or (patient and failed.keys() - job.pool.timeouts.gone):

@@ -12,6 +12,7 @@ from rescind_coordinator.erasure.methods import fused
 from rescind_coordinator.formats import format2
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.lifecycle import advance_run
+from rescind_coordinator.training import intakes
 from rescind_crypto.hashing import content_digest
 from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.entries.coordinator import Restricted, Restricting
@@ -45,6 +46,7 @@ async def catch_up(job: JobContext) -> None:
 
     for run in job.requests.restriction_runs():
         if run.stage == "repairing":
+            await intakes.take_in_newcomers(job)
             if not runs.must_go_without_a_repair(job, run) and await fused.fused(job, run):
                 await validation.check(job, run)
             job.store.save(advance_run(run, "adapter laid"))

@@ -28,8 +28,8 @@ class Due(NamedTuple):
 def next_due(job: JobContext, *deadlines: datetime) -> Due | None:
     """Return when the next refresh is due, if there were further requests with these deadlines.
 
-    A request brings forward one refresh only. If that fails, the next comes by the schedule, or
-    else a run of failures would use up everyone's trainings within days.
+    A deadline brings forward one refresh only. If that fails, the next comes by the schedule or by
+    a later deadline. Otherwise a run of failures would use up everyone's trainings within hours.
     """
     refresh, log, now = job.approved.spec.refresh, job.log, clock.now()
     if not (refresh and (since := log.refreshes.since) and job.row.model) or job.control.ending:
@@ -40,8 +40,11 @@ def next_due(job: JobContext, *deadlines: datetime) -> Due | None:
     ]
     if requested := log.refreshes.requested:
         options.append(Due(min(now, requested[0].time), "operator"))
-    waiting = (id for id, record in log.waiting.items() if record.head.seq > since.head.seq)
-    for deadline in (*deadlines, *(log.certificates[id][1].deadline for id in waiting)):
+    waiting = ((log.certificates[id][1].deadline, record) for id, record in log.waiting.items())
+    untried = (
+        d for d, record in waiting if record.head.seq > since.head.seq or since.time < d - MARGIN
+    )
+    for deadline in (*deadlines, *untried):
         options.append(Due(deadline - MARGIN, "deadline"))
     due = min(options)
     return due._replace(time=max(due.time, not_before(job)))

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 
 from rescind_coordinator.erasure import certificates, runs
-from rescind_coordinator.jobs import amendments, lineage
+from rescind_coordinator.jobs import amendments, cancellation, lineage
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.lifecycle import advance_run
 from rescind_coordinator.storage.runs import ErasureRun
@@ -83,6 +83,8 @@ def _order_for(job: JobContext, run: ErasureRun, silo: str) -> tuple[tuple[str, 
     order = pb.Seal(
         erasure=runs.describe(job, run, requests), departures=job.roster.departure_proofs()
     )
+    if job.row.stage == "retired":
+        order.retirement = cancellation.ending_line(job.digest, job.store)
     if silo not in job.roster.current().roster:
         if silo in job.approved.gone:  # It knows none of the silos that have joined since.
             later = job.approved.roster.keys() - set(run.departed)

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 
-from rescind_coordinator.erasure import batching, refresh, runs, schedule, sealing, validation
+from rescind_coordinator.erasure import batching, refresh, runs, sealing, validation
 from rescind_coordinator.erasure.methods import WORKFLOWS
 from rescind_coordinator.jobs import recovery
 from rescind_coordinator.jobs.context import JobContext
@@ -11,8 +11,7 @@ from rescind_coordinator.jobs.lifecycle import advance_job, advance_run
 from rescind_coordinator.planning import pretrained
 from rescind_coordinator.storage.runs import ErasureRun
 from rescind_coordinator.storage.store import Change
-from rescind_coordinator.training import fedavg
-from rescind_core import clock
+from rescind_coordinator.training import fedavg, intakes
 from rescind_core.kinds.methods import METHODS
 from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.entries.certificate import Check
@@ -26,18 +25,9 @@ log = logging.getLogger(__name__)
 
 def has_work(job: JobContext) -> bool:
     """Return whether a run can go on, or a new one begin."""
-    if job.requests.open_run():
-        return not refresh.awaits_choice(job)
-    if not (owed := job.requests.owed()):
-        return False
-    spec, requests = job.approved.spec, job.requests.erasures()
-    if not spec.refresh or job.seconds_to_deadline <= 0 or schedule.not_before(job) <= clock.now():
-        return True
-    # A silo's policy allows no refresh yet. Only what has no other way to be served waits for it.
-    method, batch = batching.next_batch(spec, {id: requests[id] for id in owed})
-    persons = all(requests[id].entry.scope == "person" for id in batch)
-    fallback = batching.fallback(spec, [requests[id] for id in batch], method)
-    return method != "retrain" or fallback is not None or bool(persons and spec.privacy)
+    if run := job.requests.open_run():
+        return not (refresh.awaits_choice(job) or refresh.awaits_a_policy(job, run))
+    return bool(job.requests.owed())
 
 
 async def erase(job: JobContext) -> None:
@@ -96,6 +86,8 @@ def _can_be_sealed_as_it_is(job: JobContext, restricted: ErasureRun, batch: list
 
 async def _repair(job: JobContext, run: ErasureRun) -> ErasureRun:
     """Run the unlearning method, or the next best if it cannot run. If none can, set None."""
+    if run.model_before and not runs.is_a_refresh(job, run):
+        await intakes.take_in_newcomers(job)
     while run.method and run.model_before:
         if not runs.must_go_without_a_repair(job, run) and await WORKFLOWS[run.method](job, run):
             if not run.refresh and (run.start != run.model_before or run.progress.adapter):

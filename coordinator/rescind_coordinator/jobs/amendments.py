@@ -1,6 +1,7 @@
 """Amendments: proposing new members, and taking them in once every member has approved."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.replicas.index import Signed
@@ -10,7 +11,7 @@ from rescind_crypto.secagg import threshold as thresholds
 from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import AmendmentAdopted
-from rescind_ledger.entries.silo import Requested, Restriction
+from rescind_ledger.entries.silo import Requested, Restriction, departure_id
 from rescind_proto import pb
 
 _APPROVAL = "approve-amendment"
@@ -80,13 +81,14 @@ def awaited(job: JobContext, amendment: Amendment) -> list[str]:
     requests = [record.entry for _, record in class_requests(job)]
 
     def is_ready(silo: str) -> bool:
-        filed = (
-            job.statements.has(silo, one.kind, getattr(one, "request", "")) for one in requests
-        )
-        return job.statements.has(silo, _APPROVAL, amendment.digest) and (
-            silo not in amendment.joining
-            or (all(filed) and job.digest in job.statements.open_jobs(silo))
-        )
+        has = partial(job.statements.has, silo)
+        if silo not in amendment.joining:
+            return has(_APPROVAL, amendment.digest)
+        backed_out = has("close", f"{job.digest} refused")
+        backed_out |= has("erasure-request", departure_id(job.approved.dataset, silo))
+        filed = all(has(one.kind, getattr(one, "request", "")) for one in requests)
+        approved = has("approve", job.digest) and has(_APPROVAL, amendment.digest)
+        return approved and filed and not backed_out
 
     return [silo for silo in amendment.members if not is_ready(silo)]
 

@@ -34,9 +34,12 @@ async def order_closing(
     job: str, silos: Collection[str], store: Store, pool: ConnectionPool
 ) -> None:
     """Send these silos the log entry that ended the job."""
-    order = next(r for r, steered in store.entries(Steered, job) if steered.action in ENDINGS)
     async with pool.open_session(silos, job) as session:
-        await session.ask(pb.Command(close=order.line), lambda *_: None)
+        await session.ask(pb.Command(close=ending_line(job, store)), lambda *_: None)
+
+
+def ending_line(job: str, store: Store) -> str:
+    return next(r.line for r, steered in store.entries(Steered, job) if steered.action in ENDINGS)
 
 
 def give_up_lost_weights(job: JobContext) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Collection
 
 from rescind_coordinator.jobs.job_log import JobLog
 from rescind_coordinator.replicas.index import Signed, Statements
+from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_learning.job.job import Job
 from rescind_ledger.entries.amendment import Amendment
-from rescind_ledger.entries.silo import Closing, Requested, TrainingBegun
+from rescind_ledger.entries.silo import Approved, Closing, Requested, TrainingBegun
 from rescind_proto import pb
 
 
@@ -68,17 +69,37 @@ class Roster:
     @property
     def sizes(self) -> dict[str, int]:
         """The noised number of persons of each silo that has begun the job's latest training."""
+        return self.sizes_for(Purpose.TRAINING)
+
+    def sizes_for(self, purpose: Purpose) -> dict[str, int]:
+        """Return the sizes of the silos that can answer a kind of task.
+
+        A silo that has missed a refresh or has withdrawn serves erasures by its own last training.
+        """
         job, number = self.approved, self.training.number
         if not job.has_intakes:
             return self._statements.whole_sizes(job.roster, job.dataset)
         latest = (
             (silo, self._statements.intakes[silo].latest(self._digest)) for silo in job.roster
         )
-        return {silo: one.size for silo, one in latest if one and one.number == number}
+        any_will_do = TASKS[purpose].for_erasure
+        return {
+            silo: one.size for silo, one in latest if one and (any_will_do or one.number == number)
+        }
 
     def still_training(self) -> list[str]:
-        """Return the silos that have neither left nor withdrawn."""
-        return sorted(self.current().roster.keys() - self.closed("withdrawn"))
+        """Return the silos that could be in another training."""
+        return sorted(self.current().roster.keys() - self.closed("withdrawn") - self.exhausted())
+
+    def exhausted(self) -> set[str]:
+        """Return the silos at which not even a new person has a training left."""
+        found = set()
+        for silo, record in self._statements.approvals(self.approved, self._digest).items():
+            history, approval = self._statements.intakes[silo], record.entry
+            if isinstance(approval, Approved) and approval.trainings:
+                newest = max(len(history.sizes[approval.dataset]), approval.first_intake or 0)
+                found |= set() if history.trainings_left(approval, newest) else {silo}
+        return found
 
     def approving(self) -> set[str]:
         return set(self._statements.approvals(self.approved, self._digest))

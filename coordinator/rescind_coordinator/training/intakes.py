@@ -48,6 +48,16 @@ async def begin_training(job: JobContext, silos: Collection[str]) -> dict[str, s
     return {silo: why for silo, why in failed.items() if silo in due}
 
 
+async def take_in_newcomers(job: JobContext) -> None:
+    """Have members that were never in a training begin the latest, so that they can serve erasures.
+
+    They count towards the threshold, even if the refresh that was to take them in never ran.
+    """
+    if job.log.amendment:
+        members = job.pool.connections.keys() & job.roster.still_training()
+        await begin_training(job, members - job.roster.trainings().keys())
+
+
 def _has_released(job: JobContext, silo: str) -> bool:
     if not job.approved.has_intakes:
         return silo in job.roster.sizes

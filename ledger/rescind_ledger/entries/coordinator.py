@@ -171,7 +171,7 @@ class ModelMade(Document):
     @property
     def is_of_a_run(self) -> bool:
         """Whether an erasure or a refresh made it, so that all earlier weights are destroyed."""
-        return bool(self.requests or self.run)
+        return bool(self.requests or self.refresh)
 
 
 class EndedEarly(Document):

@@ -17,6 +17,7 @@ from rescind_ledger.entries.head import Head
 
 RequestId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Index = Annotated[int, Field(ge=0)]
+SEED_BYTES = 32
 Seed = Annotated[str, Field(pattern=r"^([0-9a-f]{2}){0,32}$")]
 Intakes = tuple[Index, Index]
 """The first and the last of a range of intakes. See `accounting.intakes`."""

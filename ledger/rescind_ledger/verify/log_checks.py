@@ -106,17 +106,19 @@ def check_rosters(log: ExportedChain, ledgers: Ledgers, keys: Mapping[str, str])
 def check_sums(log: ExportedChain, ledgers: Ledgers) -> None:
     """Make check 5: each round has a sum, and each sum a charge of its own at every silo in it."""
     tasks: set[str] = set()
-    rounds: Counter[str] = Counter()  # By job: those that were summed, and are in no model yet.
+    # By job and refresh: the rounds that were summed, and are in no model yet.
+    rounds: Counter[tuple[str, str | None]] = Counter()
     for record in log.records:
         entry, at = record.entry, record.head
-        if isinstance(entry, ModelMade) and not entry.is_of_a_run:
-            rounds[entry.job_digest] -= entry.rounds
-            log.require(rounds[entry.job_digest] >= 0, at, "it claims rounds that have no sum")
+        if isinstance(entry, ModelMade) and (entry.refresh or not entry.requests):
+            training = entry.job_digest, entry.run if entry.refresh else None
+            rounds[training] -= entry.rounds
+            log.require(rounds[training] >= 0, at, "it claims rounds that have no sum")
         if not isinstance(entry, Summed):
             continue
         log.require(entry.task not in tasks, at, "its charges have paid for an earlier sum")
         tasks.add(entry.task)
-        rounds[entry.job_digest] += entry.purpose is Purpose.TRAINING and not entry.run
+        rounds[entry.job_digest, entry.run] += entry.purpose is Purpose.TRAINING
         for silo in entry.charges.keys() & ledgers.keys():
             charge = ledgers[silo].witnessed(entry.charges[silo], object)
             paid = pays_for(charge, entry.job_digest, entry.purpose, entry.task)

@@ -1313,6 +1313,7 @@ class Seal(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     DEPARTURES_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    RETIREMENT_FIELD_NUMBER: _builtins.int
     base: _builtins.str
     """The weights that the erasure's adapter is added to, so that the silo can merge them itself.
     Empty if the adapter is gone.
@@ -1320,6 +1321,8 @@ class Seal(_message.Message):
     model: _builtins.str
     """The only weights of the job that may remain. Empty if the model is withdrawn."""
     history: Global___Seal.History.ValueType
+    retirement: _builtins.str
+    """If the job is retired: the log's line that says so. Its seal then needs no request."""
     @_builtins.property
     def erasure(self) -> Global___Erasure: ...
     @_builtins.property
@@ -1334,10 +1337,11 @@ class Seal(_message.Message):
         model: _builtins.str = ...,
         departures: _abc.Iterable[Global___Relayed] | None = ...,
         history: Global___Seal.History.ValueType = ...,
+        retirement: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["erasure", b"erasure"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "departures", b"departures", "erasure", b"erasure", "history", b"history", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "departures", b"departures", "erasure", b"erasure", "history", b"history", "model", b"model", "retirement", b"retirement"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -73,6 +73,10 @@ def amended_job(silo: Administrator, amendment: Amendment, document: bytes) -> J
             raise ValueError(f"{name} has not approved the job")
         if name not in amendment.joining and set(amendment.departed) != departed:
             raise ValueError("it lists other departed silos than this silo has seen erased")
+        if name not in amendment.joining and amendment.roster.keys() - current.roster.keys() != set(
+            amendment.joining
+        ):
+            raise ValueError("it adds other silos than those that it names as joining")
         if erased:
             raise ValueError(f"{name} has asked for {erased[0]} to be erased")
     except ValueError as error:

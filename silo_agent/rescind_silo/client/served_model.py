@@ -65,6 +65,8 @@ async def keep_current(state_dir: StateDir, stub: rpc.FederationStub) -> None:
     """Replace the copies that an erasure has destroyed, or that a restriction has outdated."""
     with state_dir.journal.open() as ledger:
         jobs = [job for job in ledger.approvals if ledger.has_model(job)]
+        for job in state_dir.settings().copies.keys() - set(jobs):  # It may have been out of reach.
+            ModelCopies(state_dir, job).destroy()
     for job in jobs:
         copies = ModelCopies(state_dir, job)
         if copies.own.exists() or copies.listed:

@@ -12,11 +12,11 @@ from rescind_core.errors import InputError
 from rescind_core.locks import locked
 from rescind_core.private_files import make_private_folder
 from rescind_learning.data.sources.source import Source
+from rescind_ledger.accounting.intakes import noise_in
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import IntakesLost, NewPersons, Spend
 from rescind_silo.data.matching import Match, Matcher
 from rescind_silo.data.rows import IdColumn, read_ids
-from rescind_silo.formats import format2
 from rescind_silo.persons import ids
 from rescind_silo.persons.known_persons import KnownPersons, Owners, Person, as_array
 from rescind_silo.storage.state_dir import StateDir
@@ -26,6 +26,8 @@ _MOST_LOST_SHARE, _MOST_LOST_ANYWAY = 0.1, 2
 
 Erased and restricted persons do not count.
 """
+
+_NOISE_DEVIATIONS = 5
 
 UnknownIds = Literal["new persons", "same persons"]
 Overrule = Callable[[str], UnknownIds | None]
@@ -86,22 +88,25 @@ class Extracts:
         accepts it. That goes in the ledger. A caller that has the journal open passes its `ledger`.
         """
         with self._journal(ledger) as current:
-            size, _ = current.sizes.get(self._dataset, (None, None))
-            closed = len(current.intakes.sizes[self._dataset])
+            closed = len(sizes := list(current.intakes.sizes[self._dataset]))
+            if not sizes and self._dataset in current.sizes:
+                sizes = [current.sizes[self._dataset][0]]
         column, is_behind = IdColumn(source, self.registration), self.known().open_intake < closed
         accepted: str | None = None
         unknown: UnknownIds | None = None
         while True:
             writing = self._journal(ledger) if unknown or is_behind else nullcontext()
-            with writing, self._matcher() as matcher:
+            with writing as open_ledger, self._matcher() as matcher:
                 if unknown == "same persons":  # They may have had their last training.
                     matcher = replace(matcher, intake=0)
                 match = matcher.match_extract(column.cells, column.rows)
                 cause = self._reasons_to_refuse(
-                    match, column, source, _least_persons(matcher, size)
+                    match, column, source, _least_persons(matcher, sizes)
                 )
                 if cause in (None, accepted):
                     self._record(unknown, is_behind=is_behind)
+                    if unknown and open_ledger:
+                        self._count_as_delivered(open_ledger)
                     self._store(known := match.known.opening(closed), matcher.known)
                     return Owners(known, np.append(match.persons, -1)[column.indices])
             # The locks are released while the administrator is asked.
@@ -130,6 +135,12 @@ class Extracts:
             journal.append(IntakesLost(dataset=dataset, cause="new ids"))
         elif unknown:
             journal.append(NewPersons(dataset=dataset))
+
+    def _count_as_delivered(self, ledger: LedgerState) -> None:
+        """Have an accepted extract count as new, although a refresh may have seen its date."""
+        jobs = {job for job, one in ledger.approvals.items() if one.dataset == self._dataset}
+        known = self._state_dir.settings().deliveries
+        self._state_dir.change_settings(deliveries={j: known[j] for j in known.keys() - jobs})
 
     def _journal(self, ledger: LedgerState | None) -> AbstractContextManager[LedgerState]:
         return nullcontext(ledger) if ledger else self._state_dir.journal.open()
@@ -238,8 +249,9 @@ class Extracts:
         return f"The extract {source.path} is not taken in. {' '.join(causes)}" if causes else None
 
 
-def _least_persons(matcher: Matcher, size: Spend | None) -> int:
+def _least_persons(matcher: Matcher, sizes: Sequence[Spend]) -> int:
     """Return how many persons an extract needs, if there is no earlier one to compare it with."""
-    if size is None or matcher.known.rows.any():
+    if matcher.known.rows.any():
         return 0
-    return int((1 - _MOST_LOST_SHARE) * format2.fewest_persons(size, len(matcher.suppressed)))
+    surely = sum(one.size or 0 for one in sizes) - _NOISE_DEVIATIONS * noise_in(sizes)
+    return int((1 - _MOST_LOST_SHARE) * (surely - len(matcher.suppressed)))

@@ -84,10 +84,6 @@ class Loader:
         self._held[job_digest] = held
         return held.dataset
 
-    def delivery(self, job_digest: str) -> str | None:
-        """Return the `rows.delivery` of the extract that `dataset` has last returned."""
-        return self._held[job_digest].delivery
-
     def drop(self, job_digest: str) -> None:
         self._held.pop(job_digest, None)
 

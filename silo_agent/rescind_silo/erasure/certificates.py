@@ -82,6 +82,9 @@ class _Run:
         scope = self._ledger.requests[id].scope
         if certificate.supersedes and not (method == "retrain" or after is None):
             return False
+        refreshes = certificate.exact_by or certificate.refresh
+        if (certificate.retired and after) or (refreshes and not self._job.spec.refresh):
+            return False
         if method != "none" and self._misfit(scope, method):
             return False
         if method == "retrain" and after == certificate.model_before:
@@ -102,8 +105,12 @@ class _Run:
         """Return this silo's seal of the certificate's model. One that has left keeps no model."""
         if not certificate.supersedes:
             return self._ledger.sealed[self._digest].get(certificate.request, (None,))[0]
-        seals = (seal for seal, _ in reversed(self._ledger.seals[self._digest]))
-        return next((one for one in seals if one.model is None or one.run == self._seed), None)
+        filed = self._ledger.filings[certificate.request]
+        _, first = self._ledger.sealed[self._digest].get(certificate.request, (None, filed))
+        for seal, record in reversed(self._ledger.seals[self._digest]):
+            if seal.model is None or (seal.run == self._seed and record.head.seq > first.head.seq):
+                return seal
+        return None
 
     def shows(self, certificate: Certificate) -> bool:
         """Return whether the charges show that the certificate's method ran for its request."""
@@ -130,6 +137,9 @@ class _Run:
         begun = self._ledger.runs_begun.get((self._digest, self._seed), filed_at)
         if begun < filed_at and repairs.must_come_after(request, method):
             return
+        without = request.erased_silo if METHODS[method].exact else None
+        if without == self._silo and (self._digest, self._seed) in self._ledger.runs_begun:
+            return
         unnamed = may_name_no_run(request, method, was_restricted=id in self._restricted)
         for by_silo in self._sums.values():
             charges = [
@@ -140,5 +150,5 @@ class _Run:
             ]
             _, own_line = by_silo.get(self._silo, (None, filed_at))
             in_order = own_line >= filed_at or not repairs.must_come_after(request, method)
-            if in_order and len(charges) >= self._threshold:
+            if in_order and without not in by_silo and len(charges) >= self._threshold:
                 yield charges[0]

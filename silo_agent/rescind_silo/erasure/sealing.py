@@ -14,7 +14,7 @@ from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Record, read_record
 from rescind_ledger.entries.coordinator import ENDINGS, Steered
-from rescind_ledger.entries.silo import Closed, Merged, Sealed
+from rescind_ledger.entries.silo import SEED_BYTES, Closed, Ending, Merged, Sealed
 from rescind_proto import pb
 from rescind_silo.erasure import receipts
 from rescind_silo.refusal import RefusalError
@@ -25,9 +25,7 @@ from rescind_silo.storage.state_dir import StateDir
 
 def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
     """Destroy all weights but the new model's, and return the signed entry that confirms it."""
-    if not all(
-        re.fullmatch("([0-9a-f]{64})?", one) for one in (order.model, order.erasure.seed.hex())
-    ):
+    if not re.fullmatch("([0-9a-f]{64})?", order.model) or len(order.erasure.seed) > SEED_BYTES:
         raise ProtocolError("the model's digest or the run's seed is malformed")
     model, run = order.model or None, order.erasure.seed.hex()
     with state_dir.journal.open() as ledger:
@@ -36,9 +34,11 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
         departed = signed_requests.note_departures(proofs, job, job_digest, state_dir, ledger)
         signed = signed_requests.signed(order.erasure.requests, job)
         requests = signed_requests.authorised(signed, ledger, leaving=departed)
-        afresh = job.spec.refresh is not None and order.history == pb.Seal.THE_RUN_ALONE
+        afresh = bool(model and job.spec.refresh) and order.history == pb.Seal.THE_RUN_ALONE
+        retired = bool(order.retirement) and _ending(order.retirement, job, job_digest) == "retired"
+        is_over = not model and (retired or state_dir.name in departed)
         batch = signed_requests.batch_of(
-            order.erasure, requests, ledger, may_be_empty=afresh or not model
+            order.erasure, requests, ledger, may_be_empty=afresh or is_over
         )
         if not batch.erases:
             raise RefusalError(pb.NOT_REQUESTED)  # A restriction destroys nothing.
@@ -48,10 +48,8 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
             if same and model in (earlier.model, None):
                 return record  # The first confirmation was lost on the way.
         signed_requests.require_unused(batch, approval, ledger)
-        training = ledger.intakes.latest(job_digest)
-        refresh = training if training and training.number and training.seed == run else None
-        if model and refresh:
-            trainings.require_new_weights(model, refresh, ledger)
+        if model and afresh:
+            trainings.require_new_weights(model, job_digest, run, ledger)
         merged = slices = None
         if model is None or not state_dir.models.plugins.can_build(job.spec.model):
             state_dir.totals(job_digest).destroy()
@@ -61,7 +59,7 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
             closed = job.outputs_of(list(filter(None, erased)))
             if order.history != pb.Seal.HISTORY_UNCHANGED:
                 merged = _merge(state_dir, job, job_digest, order, closed)
-            if job.spec.erasure.sharded and not refresh:
+            if job.spec.erasure.sharded and not afresh:
                 slices = _slices_held(state_dir, job, job_digest, order, ledger, closed)
         ModelCopies(state_dir, job_digest).destroy(apart_from=model)
         destroyed = state_dir.checkpoints(job_digest).keep_only([model])
@@ -84,18 +82,21 @@ def close(state_dir: StateDir, job_digest: str, line: str) -> None:
     """Destroy a job's weights, and free its budget. `line` is the log entry that ends the job."""
     with state_dir.journal.open() as ledger:
         _, job = signed_requests.approved_job(state_dir, ledger, job_digest)
-        order = read_record(line, PublicIdentity(job.coordinator)).entry
-        if not (
-            isinstance(order, Steered)
-            and order.job_digest == job_digest
-            and order.action in ENDINGS
-        ):
-            raise ProtocolError("the line does not cancel or retire this job")
+        reason = _ending(line, job, job_digest)
         destroy_weights(state_dir, job_digest)
         if not ledger.has_ended(job_digest):
-            state_dir.journal.append(Closed(job_digest=job_digest, reason=ENDINGS[order.action]))
+            state_dir.journal.append(Closed(job_digest=job_digest, reason=reason))
         erasures = ledger.requests_binding(job_digest) & ledger.requests.keys()
         receipts.write_all(state_dir, [ledger.requests[id] for id in erasures], ledger)
+
+
+def _ending(line: str, job: Job, job_digest: str) -> Ending:
+    order = read_record(line, PublicIdentity(job.coordinator)).entry
+    if not (
+        isinstance(order, Steered) and order.job_digest == job_digest and order.action in ENDINGS
+    ):
+        raise ProtocolError("the line does not cancel or retire this job")
+    return ENDINGS[order.action]
 
 
 def destroy_weights(state_dir: StateDir, job_digest: str) -> None:

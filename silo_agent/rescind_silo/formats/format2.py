@@ -18,7 +18,6 @@ from rescind_crypto.pseudonyms import Pseudonyms
 from rescind_learning.data.sources.typed import Formatted
 from rescind_learning.spec.cells import trim
 from rescind_ledger.accounting.state import LedgerState
-from rescind_ledger.entries.silo import Spend
 from rescind_silo.persons import ids
 from rescind_silo.persons.known_persons import (
     SPELLING,
@@ -31,7 +30,6 @@ from rescind_silo.persons.known_persons import (
 
 _LAST_NUMBER = re.compile(r"(.*?)0*(\d+)(\D*)")
 _WIDEST = 12
-_NOISE_DEVIATIONS = 5
 
 _FRACTIONS = (".0", ".00", ".000", ".0000", ".000000", ".0000000000", ",0", ",00")
 
@@ -63,14 +61,6 @@ def migrated_settings(stored: object) -> object:
     if isinstance(stored, dict) and stored.get("format") == 1:
         return stored | {"format": 3, "placed_as_stored": list(stored.get("datasets", ()))}
     return stored
-
-
-def fewest_persons(size: Spend, suppressed: int) -> float:
-    """Return how many persons a dataset surely has, by the noised size that it released.
-
-    With no record of its persons, this is all that the first extract can be compared with.
-    """
-    return (size.size or 0) - _NOISE_DEVIATIONS * size.noise_multiplier - suppressed
 
 
 def missed_spellings(

@@ -15,6 +15,7 @@ from rescind_proto import pb
 from rescind_silo.data.dataset import Dataset
 from rescind_silo.data.extracts import Extracts
 from rescind_silo.data.loading import Loader
+from rescind_silo.data.rows import delivery
 from rescind_silo.gate.control_variates import Controls
 from rescind_silo.gate.data_parallel import DataParallel
 from rescind_silo.gate.queries import Resources, Vector, query_for
@@ -22,7 +23,7 @@ from rescind_silo.gate.torch_models import Networks
 from rescind_silo.gate.validation import Permit, permit_for
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules import trainings
-from rescind_silo.rules.row_filter import Access, suppressed
+from rescind_silo.rules.row_filter import Access
 from rescind_silo.rules.signed_requests import approved_job
 from rescind_silo.rules.task import Assignment
 from rescind_silo.storage.state_dir import StateDir
@@ -93,17 +94,18 @@ class Gate:
         return Release(charge, encoded)
 
     def has_news(self, job_digest: str) -> bool:
-        """Return whether an extract has been delivered since the job's latest training."""
+        """Return whether an extract has been delivered since the job's latest training.
+
+        It reads no row, so not even the refusal of an extract shows in the answer.
+        """
         with self._journal.open() as ledger:
             _, job = approved_job(self._state_dir, ledger, job_digest)
             trainings.require_to_take_part(self._state_dir, ledger, job, job_digest)
             settings, training = self._state_dir.settings(), ledger.intakes.latest(job_digest)
-            access = suppressed(settings, ledger, job.dataset)
-        self._dataset(job_digest, access, afresh=True)
-        intake, delivery = settings.deliveries.get(job_digest, (0, None))
-        if not (training and delivery and intake <= training.intakes[1]):
+        intake, delivered = settings.deliveries.get(job_digest, (0, None))
+        if not (training and delivered and intake <= training.intakes[1]):
             return True
-        return delivery != self._loader.delivery(job_digest)
+        return delivered != self._delivery(job.dataset)
 
     def drop_rows(self, job_digest: str) -> None:
         """Free the memory of a job that has ended."""
@@ -117,9 +119,10 @@ class Gate:
         if assignment.purpose is Purpose.SUBTRACTION:
             return self._running_total(assignment, permit)
         closes = permit.access.intakes if assignment.purpose is Purpose.SIZE else None
+        delivered = self._delivery(permit.job.dataset) if closes else None
         dataset = self._dataset(assignment.job_digest, permit.access, afresh=bool(closes))
         if closes:
-            self._close_intake(permit, closes[0])
+            self._close_intake(permit, closes[0], delivered)
         persons = dataset.persons(
             permit.params.mechanism.cohort,
             permit.access,
@@ -136,13 +139,19 @@ class Gate:
         asked = (assignment.task.size.number,) * 2
         return record if record and getattr(record.entry, "intakes", None) == asked else None
 
-    def _close_intake(self, permit: Permit, intake: int) -> None:
+    def _close_intake(self, permit: Permit, intake: int, delivered: str | None) -> None:
         job, state_dir = permit.approval.job_digest, self._state_dir
         Extracts(state_dir, permit.approval.dataset).close_intake(intake)
         if permit.job.spec.refresh:
             with self._journal.open():
-                delivery = {job: (intake, self._loader.delivery(job))}
-                state_dir.change_settings(deliveries=state_dir.settings().deliveries | delivery)
+                deliveries = state_dir.settings().deliveries | {job: (intake, delivered)}
+                state_dir.change_settings(deliveries=deliveries)
+
+    def _delivery(self, dataset: str) -> str | None:
+        try:
+            return delivery(self._state_dir.registration(dataset))
+        except InputError:
+            raise RefusalError(pb.DATA_UNREADABLE) from None
 
     def _running_total(self, assignment: Assignment, permit: Permit) -> Vector:
         """Return the total of this silo's updates, if it covers just the task's list of rounds.

@@ -12,7 +12,7 @@ from rescind_learning.unlearning import methods
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.batch import RequestBatch
 from rescind_ledger.entries.head import Head
-from rescind_ledger.entries.silo import Approved, Request, Run, SliceCheckpoint
+from rescind_ledger.entries.silo import SEED_BYTES, Approved, Request, Run, SliceCheckpoint
 from rescind_proto import pb
 from rescind_silo.gate.slice_checkpoints import checked_slice_checkpoint
 from rescind_silo.refusal import RefusalError
@@ -22,8 +22,6 @@ from rescind_silo.rules.row_filter import Access, access, unmatched
 from rescind_silo.rules.signed_requests import Batch
 from rescind_silo.rules.task import Assignment
 from rescind_silo.storage.state_dir import StateDir
-
-_SEED_BYTES = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,7 +169,7 @@ def _roster_and_batch(
             erasure, requests, ledger, may_be_empty=assignment.is_a_refresh
         )
         signed_requests.require_unused(batch, approval, ledger)
-        if len(erasure.seed) > _SEED_BYTES:
+        if len(erasure.seed) > SEED_BYTES:
             raise ProtocolError("the run's seed is malformed")
         # A restriction could be lifted midway.
         if assignment.loss is Loss.RETRAIN and not batch.erases:

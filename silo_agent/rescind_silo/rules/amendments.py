@@ -18,6 +18,8 @@ def adopt(state_dir: StateDir, job_digest: str, order: pb.Approvals) -> None:
         if amendment == in_force:
             return
         is_joining = approval.joins and in_force is None
+        if is_joining and job_digest in ledger.closed:
+            raise RefusalError(pb.WITHDRAWN)
         if not is_joining and amendment.previous != (in_force and in_force.digest):
             raise ProtocolError("the amendment does not follow the one in force")
         if not ledger.departed[job_digest] <= set(amendment.departed):

@@ -8,7 +8,7 @@ from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_learning.job.job import Job
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Record
-from rescind_ledger.entries.silo import Approved, Intakes, TrainingBegun
+from rescind_ledger.entries.silo import SEED_BYTES, Approved, Intakes, TrainingBegun
 from rescind_proto import pb
 from rescind_silo.formats import format2
 from rescind_silo.refusal import RefusalError
@@ -16,8 +16,6 @@ from rescind_silo.rules.policy import policy_error
 from rescind_silo.rules.signed_requests import approved_job
 from rescind_silo.rules.task import Assignment
 from rescind_silo.storage.state_dir import StateDir
-
-_SEED_BYTES = 32
 
 
 def begin(state_dir: StateDir, job_digest: str, order: pb.Training) -> Record:
@@ -34,6 +32,8 @@ def begin(state_dir: StateDir, job_digest: str, order: pb.Training) -> Record:
             raise RefusalError(pb.TOO_SOON)
         if (intakes := ledger.intakes.next_intakes(approval)) is None:
             raise RefusalError(pb.BUDGET_SPENT)
+        if latest and latest.seed:  # If it was given up, its total could still rebuild its model.
+            state_dir.totals(job_digest).drop(bytes.fromhex(latest.seed))
         return state_dir.journal.append(
             TrainingBegun(
                 dataset=approval.dataset,
@@ -64,7 +64,7 @@ def _require_a_new_start(ledger: LedgerState, approval: Approved, order: pb.Trai
         raise ProtocolError("the job has no refreshes")
     if latest and order.number <= latest.number:
         raise RefusalError(pb.OTHER_TRAINING)
-    if len(order.seed) != _SEED_BYTES * bool(order.number):
+    if len(order.seed) != SEED_BYTES * bool(order.number):
         raise ProtocolError("the training's seed is malformed")
     if (job, order.seed.hex()) in ledger.runs_begun:
         raise RefusalError(pb.OLD_WEIGHTS)
@@ -86,18 +86,22 @@ def intakes_and_size(
     if purpose is Purpose.SUBTRACTION:  # It reads no data, and needs every silo.
         return None, None
     training = ledger.intakes.latest(approval.job_digest)
-    if training is None or training.number != task.training_number:
+    # An erasure is paid for by whichever training this silo was last in.
+    if training is None or not (
+        TASKS[purpose].for_erasure or training.number == task.training_number
+    ):
         raise RefusalError(pb.OTHER_TRAINING)
     if purpose is Purpose.TRAINING and assignment.run.hex() != training.seed:
         raise RefusalError(pb.OTHER_TRAINING)
     if training.number and purpose in (Purpose.TRAINING, Purpose.EVALUATION):
-        require_new_weights(task.model, training, ledger)
+        require_new_weights(task.model, approval.job_digest, training.seed, ledger)
     further = purpose is Purpose.TRAINING and task.round >= job.plan.rounds
     return ledger.intakes_read(approval, later=further or TASKS[purpose].for_erasure), training.size
 
 
-def require_new_weights(model: str, refresh: TrainingBegun, ledger: LedgerState) -> None:
-    """Refuse weights in a refresh that this silo knows as one of the job's earlier models."""
-    seals = (seal for seal, _ in ledger.seals[refresh.job_digest] if seal.run != refresh.seed)
-    if model in refresh.replaces or any(model in (s.model, *s.destroyed) for s in seals):
+def require_new_weights(model: str, job: str, run: str, ledger: LedgerState) -> None:
+    """Refuse weights for a refresh that this silo knows as one of the job's earlier models."""
+    latest, seals = ledger.intakes.latest(job), (s for s, _ in ledger.seals[job] if s.run != run)
+    replaced = latest is not None and model in latest.replaces
+    if replaced or any(model in (seal.model, *seal.destroyed) for seal in seals):
         raise RefusalError(pb.OLD_WEIGHTS)

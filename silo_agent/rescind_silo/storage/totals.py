@@ -114,6 +114,11 @@ class Totals:
         total[places] += added
         self._save(totals={_MODEL: self._store(close(total), rounds | more)}, sealed=run.hex())
 
+    def drop(self, run: bytes) -> None:
+        """Destroy the total of a run that will never be sealed."""
+        if run.hex() in self._index.totals:
+            self._save(totals={r: one for r, one in self._index.totals.items() if r != run.hex()})
+
     def destroy(self) -> None:
         if self._path.exists():
             self._save(totals={}, pending=None)

@@ -3,9 +3,11 @@
 import pytest
 
 from rescind_core.errors import InputError, RescindError
+from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.accounting.budget import budget_of
 from rescind_ledger.entries.coordinator import Steered
 from rescind_ledger.entries.silo import Refused, Sealed
+from rescind_silo.client.rpc import announce
 from tests.support.data import SILOS, person_id, table_rows, table_spec, write_table
 from tests.support.erasure import federation_of, predictions, refreshing
 from tests.support.federation import charges, entries, logged
@@ -176,3 +178,47 @@ async def test_a_successor_retires_its_predecessor_once_it_is_in_service(tmp_pat
         )
         assert [job.name for job in status.jobs if job.state == "retired"] == ["colours"]
         assert [one.action for one in logged(await federation.audit(), Steered)] == ["retire"]
+
+
+async def test_a_silo_that_backs_out_does_not_join(tmp_path):
+    federation = refreshing(tmp_path)
+    async with federation.running():
+        await federation.train()
+        enrol(federation, "zug")
+        await federation.operator.amend(federation.job, ["zug"])
+        await federation.approve_amendment(SILOS)
+        federation.silos["zug"].leave(federation.job, "withdrawn")
+        await announce(federation.silos["zug"].state_dir, federation.address)
+        assert (await federation.refresh(even_if_unchanged=True)).number == 1
+        view = await federation.view()
+    assert (list(view.approvals), view.amendment.awaited) == (list(SILOS[:3]), ["zug"])
+
+
+async def test_new_members_serve_erasures_although_their_refresh_could_not_run(tmp_path):
+    federation = refreshing(tmp_path, times=1, persons=600)
+    async with federation.running():
+        await federation.train()
+        for name in ("zug", "basel"):
+            federation.enrol(name, write_table(tmp_path / f"{name}.csv", table_rows(name, 9)))
+        await federation.operator.amend(federation.job, ["zug", "basel"])
+        await federation.approve_amendment(federation.silos)
+        assert (await federation.refresh()).stopped == "impossible"
+        await federation.file_class("red")
+        await federation.finish()
+        assert [(c.method, len(c.confirmations)) for c in await federation.certificates()] == [
+            ("fused", 5)
+        ]
+
+
+async def test_a_silo_that_has_withdrawn_still_serves_erasures_after_a_refresh(tmp_path):
+    federation = refreshing(tmp_path, times=2, silos=SILOS)
+    async with federation.running():
+        await federation.train()
+        federation.silos["zug"].leave(federation.job, "withdrawn")
+        await announce(federation.silos["zug"].state_dir, federation.address)
+        await federation.refresh(even_if_unchanged=True)
+        await federation.file_silo("genf")
+        await federation.file_class("red")
+        await federation.finish()
+        assert [c.method for c in await federation.certificates()] == ["subtract", "fused"]
+    assert len(charges(federation.silos["zug"], Purpose.TRAINING)) == 2

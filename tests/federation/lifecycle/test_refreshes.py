@@ -353,3 +353,35 @@ async def test_a_restriction_outlives_a_refresh_and_its_lift_is_news(tmp_path):
         assert (await federation.refresh()).number == 2
         assert predictions(await federation.model()) == [0, 1, 2]
         assert not logged(await federation.audit(), Certificate)
+
+
+async def test_a_class_that_only_a_refresh_can_erase_waits_for_the_policy(tmp_path, clock):
+    federation = refreshing(tmp_path, erasure={"shards": 2, "slices": 1})
+    chur = federation.silos["chur"]
+    chur.set_policy(chur.policy().model_copy(update={"days_between_refreshes": 25}))
+    async with federation.running():
+        await federation.train()
+        await federation.file_class("red")
+        await federation.finish()
+        clock.advance(22 * DAY)
+        await federation.finish()
+        assert not await federation.certificates()
+        clock.advance(3 * DAY + 60)
+        await federation.until(lambda status: status.jobs[0].requests[0].certificate)
+        assert [(c.guarantee, c.is_late) for c in await federation.certificates()] == [
+            ("exact", False)
+        ]
+
+
+async def test_a_silo_that_has_lost_its_intakes_costs_the_others_no_training(tmp_path):
+    federation = refreshing(tmp_path, times=2)
+    async with federation.running():
+        await federation.train()
+        await federation.refresh(even_if_unchanged=True)
+        federation.silos["bern"].state_dir.known_persons_files("colours")[0].unlink()
+        deliver(federation, 600)
+        view = await federation.refresh()
+        assert (view.number, view.stopped) == (1, "impossible")
+        await federation.file_class("red")
+        await federation.finish()
+        assert [c.method for c in await federation.certificates()] == ["fused"]

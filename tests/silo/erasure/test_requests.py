@@ -37,22 +37,22 @@ def approved(tmp_path):
 def test_a_silo_is_out_only_by_its_own_word_or_that_of_all_others_and_then_for_good(approved):
     approved.silos["chur"].requests("colours").erase_silo("genf")
     assert (
-        refusal(approved, training=NOTHING, departures=erasure_of(approved, "chur"))
+        refusal(approved, training=pb.Erasure(), departures=erasure_of(approved, "chur"))
         == "NOT_REQUESTED"
     )
     assert refusal(approved, subtraction=approved.erasure("chur")) == "NOT_REQUESTED"
     approved.silo.requests("colours").erase_silo("genf")
     terms = approved.gate.admit(
-        approved.task(training=NOTHING, departures=erasure_of(approved, "chur", "bern"))
+        approved.task(training=pb.Erasure(), departures=erasure_of(approved, "chur", "bern"))
     )
     assert (terms.roster.keys(), terms.threshold) == ({"bern", "chur"}, 2)
     with pytest.raises(ProtocolError, match="has left"):
-        approved.ask(training=NOTHING)
+        approved.ask(training=pb.Erasure())
 
 
 def test_a_silo_that_has_left_gives_its_rows_only_to_the_method_that_it_named(approved):
     approved.silo.requests("colours").erase_silo("bern", "scrub")
-    assert refusal(approved, training=NOTHING) == "HAS_LEFT"
+    assert refusal(approved, training=pb.Erasure()) == "HAS_LEFT"
     assert refusal(approved, repair=approved.erasure(), loss="bad-teacher") == "HAS_LEFT"
     assert refusal(approved, repair=approved.erasure(), loss="recover") == "NOT_REQUESTED"
     assert approved.ask(repair=approved.erasure(), loss="scrub").any()

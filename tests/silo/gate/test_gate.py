@@ -92,14 +92,14 @@ def test_the_size_counts_persons_with_the_recorded_noise_and_is_released_once(
     desk = Desk(tmp_path, rows=table_rows("bern", 100) * 5).start()
     (charge,) = charges(desk.silo)
     assert charge.size == round(100 + charge.noise_multiplier) > 100
-    assert desk.gate.release(desk.task(size=NOTHING)).charge.entry == charge
+    assert desk.gate.release(desk.task(size=pb.Intake())).charge.entry == charge
     assert charges(desk.silo) == [charge]
 
 
 def test_training_samples_persons_of_its_own_cohort_at_the_recorded_rate(desk, monkeypatch):
     seen, sample = [], Mechanism.sample
     monkeypatch.setattr(Mechanism, "sample", lambda m, n: seen.append((m, n)) or sample(m, n))
-    desk.ask(training=NOTHING)
+    desk.ask(training=pb.Erasure())
     charge, pseudonyms = charges(desk.silo)[-1], desk.silo.state_dir.pseudonyms("colours")
     cohort = sum(pseudonyms.position(person_id("bern", n)) >= 0.2 for n in range(300))
     assert charge.cohort == (0.2, 1)
@@ -112,22 +112,22 @@ def test_nothing_is_released_if_the_charge_cannot_be_written(desk, monkeypatch):
 
     monkeypatch.setattr(Journal, "append", full)
     with pytest.raises(OSError, match="No space"):
-        desk.ask(training=NOTHING)
+        desk.ask(training=pb.Erasure())
 
 
 def test_a_job_cannot_run_more_rounds_than_approved_even_after_a_restart(desk):
     for _ in range(desk.job.plan.rounds):
         desk.gate = Gate(StateDir(desk.silo.state_dir.folder))
-        desk.ask(training=NOTHING)
-    assert refusal(desk, training=NOTHING) == "BUDGET_SPENT"
+        desk.ask(training=pb.Erasure())
+    assert refusal(desk, training=pb.Erasure()) == "BUDGET_SPENT"
 
 
 def test_a_lowered_cap_stops_a_job_that_was_already_approved(desk):
-    desk.ask(training=NOTHING)
+    desk.ask(training=pb.Erasure())
     registration = desk.silo.state_dir.settings().datasets["colours"]
     cap = desk.job.plan.bound.model_copy(update={"epsilon": 2.6})
     desk.silo.register("colours", registration, cap=cap)
-    assert refusal(desk, training=NOTHING) == "BUDGET_SPENT"
+    assert refusal(desk, training=pb.Erasure()) == "BUDGET_SPENT"
 
 
 def test_a_job_that_uses_every_allowance_stays_within_its_epsilon(tmp_path):
@@ -148,27 +148,27 @@ def test_a_job_that_uses_every_allowance_stays_within_its_epsilon(tmp_path):
 def test_a_job_that_was_not_approved_is_refused(tmp_path):
     desk = Desk(tmp_path)
     desk.submit()
-    assert refusal(desk, size=NOTHING) == "NOT_APPROVED"
+    assert refusal(desk, size=pb.Intake()) == "NOT_APPROVED"
 
 
 def test_a_policy_that_was_tightened_stops_an_approved_job(exact):
     exact.silo.set_policy(Policy())
-    assert refusal(exact, training=NOTHING) == "POLICY_FORBIDS"
+    assert refusal(exact, training=pb.Erasure()) == "POLICY_FORBIDS"
 
 
 def test_a_task_needs_the_coordinators_own_head(desk):
     desk.head = pb.Head(**Head.signed(1, "0" * 64, Identity.generate()).model_dump())
     with pytest.raises(ProtocolError):
-        desk.ask(training=NOTHING)
+        desk.ask(training=pb.Erasure())
     assert charges(desk.silo, "training") == []
 
 
 def test_a_file_that_has_gone_bad_gives_a_code_and_no_cell(desk):
     write_table(desk.file, [("p1", "SECRET", 0, "red")])
     desk.gate = Gate(desk.silo.state_dir)  # It has no earlier rows in memory.
-    assert refusal(desk, training=NOTHING) == "DATA_UNREADABLE"
+    assert refusal(desk, training=pb.Erasure()) == "DATA_UNREADABLE"
     desk.file.unlink()
-    assert refusal(desk, training=NOTHING) == "DATA_UNREADABLE"
+    assert refusal(desk, training=pb.Erasure()) == "DATA_UNREADABLE"
 
 
 def test_an_erasure_needs_a_request_that_a_silo_signed(desk):

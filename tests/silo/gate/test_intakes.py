@@ -246,6 +246,7 @@ def test_a_member_needs_the_approval_of_every_silo(desk, tmp_path):
     for wrong in (
         {"threshold": 2},
         {"departed": ("genf",)},
+        {"roster": amendment.roster | {"unlisted": "1" * 64}, "threshold": 4},
         {"roster": amendment.roster | {"genf": "0" * 64}},
     ):
         changed = amendment.model_copy(update=wrong)
@@ -264,3 +265,12 @@ def test_a_member_needs_the_approval_of_every_silo(desk, tmp_path):
     adopt(*three, approval("genf"))
     assert "zug" in desk.gate.admit(desk.task(**a_round(desk, amendment=amendment.digest))).roster
     assert refusal(desk, **a_round(desk)) == "NOT_APPROVED"
+
+
+def test_no_row_decides_whether_an_extract_counts_as_new(desk):
+    assert not desk.gate.has_news(desk.digest)
+    write_table(desk.file, ROWS[:9])  # It is refused, as cut short.
+    assert desk.gate.has_news(desk.digest)
+    assert not desk.begin(1).gate.has_news(desk.digest)
+    desk.silo.extracts("colours").refresh(lambda _: "new persons")
+    assert desk.gate.has_news(desk.digest)

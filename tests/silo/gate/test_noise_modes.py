@@ -33,7 +33,7 @@ def shared(**privacy):
 def test_a_silo_must_allow_noise_that_others_add(tmp_path, noise):
     desk = Desk(tmp_path, table_spec(privacy={"epsilon": 4, "noise": noise})).start()
     desk.silo.set_policy(Policy())
-    assert refusal(desk, training=NOTHING) == "POLICY_FORBIDS"
+    assert refusal(desk, training=pb.Erasure()) == "POLICY_FORBIDS"
     with pytest.raises(InputError, match=f"does not allow {noise} noise"):
         desk.silo.approve(
             desk.submit(desk.spec.model_copy(update={"name": "b"})), digest=desk.digest
@@ -48,7 +48,7 @@ def test_the_fewest_honest_shares_make_up_the_recorded_noise(tmp_path, threshold
     )
     desk = Desk(tmp_path, spec, rows=table_rows("bern", 1), silos=FIVE).start()
     desk.silo.requests("colours").erase_person(table_rows("bern", 1)[0][0])  # An empty batch.
-    update = desk.ask(training=NOTHING)
+    update = desk.ask(training=pb.Erasure())
     charge = charges(desk.silo)[-1]
     whole = 0.01 * 3 * charge.noise_multiplier / (0.3 * 0.8 * desk.size)
     assert update.std() * math.sqrt(threshold - colluders) == pytest.approx(whole, rel=0.03)
@@ -61,14 +61,14 @@ def test_one_person_moves_the_rounded_share_by_at_most_the_clip_norm(tmp_path, m
     desk = Desk(tmp_path, spec, rows=table_rows("bern", 1)).start()
     monkeypatch.setattr(Mechanism, "add_noise", lambda self, total, **_: total)
     desk.size = 500_000  # The quantiser is then coarse enough to matter.
-    moved = np.linalg.norm(desk.ask(training=NOTHING)) * desk.size
+    moved = np.linalg.norm(desk.ask(training=pb.Erasure())) * desk.size
     params = TaskParams(job=desk.job, purpose=Purpose.TRAINING, total_size=desk.size)
     rounding = params.share(desk.network.size).rounding(desk.network.size)
     assert rounding > 0.001
     assert moved == pytest.approx(0.01 - rounding, rel=0.05)
     desk.size = 5_000_000
     with pytest.raises(InputError, match="too large for distributed noise"):
-        desk.ask(training=NOTHING)
+        desk.ask(training=pb.Erasure())
 
 
 def test_a_sum_past_the_grid_is_cut_before_its_share_and_never_refused(tmp_path):
@@ -76,7 +76,7 @@ def test_a_sum_past_the_grid_is_cut_before_its_share_and_never_refused(tmp_path)
     spec = table_spec(training=training, privacy=shared(), data={"holdout": 0})
     desk = Desk(tmp_path, spec, rows=table_rows("bern", 1)).start()
     write_table(desk.file, [(f"new{n}", 1, 1, "red") for n in range(3000)])
-    assert np.abs(desk.ask(training=NOTHING)).max() < 0.01 * 300 / desk.size
+    assert np.abs(desk.ask(training=pb.Erasure())).max() < 0.01 * 300 / desk.size
 
 
 def test_too_few_silos_for_the_colluders_each_add_the_full_noise(tmp_path):
@@ -93,7 +93,7 @@ def test_every_other_query_carries_the_full_noise_and_no_total_is_kept(tmp_path,
     desk = Desk(tmp_path, table_spec(privacy={"epsilon": 4, "noise": noise}, statistics={})).start()
     relying = {p for p, a in desk.job.plan.allowances.items() if a.mechanism.trusts != "nobody"}
     assert relying == {Purpose.TRAINING}
-    desk.ask(training=NOTHING)
+    desk.ask(training=pb.Erasure())
     assert not list(desk.silo.state_dir.folder.rglob("totals"))
     assert methods.choose(desk.spec, "silo", "subtract") == "retrain"
 
@@ -150,7 +150,7 @@ def test_the_threshold_must_allow_for_the_colluders(silos, colluders):
 def test_with_central_noise_the_whole_update_is_clipped_and_labelled(tmp_path):
     spec = table_spec(privacy=shared(noise="central"), training={"update_norm": 0.05})
     desk = Desk(tmp_path, spec).start()
-    assert np.linalg.norm(desk.ask(training=NOTHING)) == pytest.approx(0.05, rel=1e-3)
+    assert np.linalg.norm(desk.ask(training=pb.Erasure())) == pytest.approx(0.05, rel=1e-3)
     charge = charges(desk.silo)[-1]
     assert (charge.trusts, charge.sample_rate, charge.steps) == ("coordinator", 1, 1)
 
@@ -168,20 +168,20 @@ def test_a_sample_has_the_approved_size_and_is_for_training_only(tmp_path, query
     desk = Desk(tmp_path, table_spec(training={"silo_share": 0.6}), silos=FIVE).start()
     with pytest.raises(ProtocolError, match="sample"):
         desk.gate.admit(desk.task(**query))
-    terms = desk.gate.admit(desk.task(training=NOTHING, sample=["bern", "chur", "wil"]))
+    terms = desk.gate.admit(desk.task(training=pb.Erasure(), sample=["bern", "chur", "wil"]))
     assert (list(terms.roster), terms.threshold) == (["bern", "chur", "wil"], 3)
 
 
 def test_a_scaffold_sum_needs_every_silo_and_the_control_of_one_named_round(tmp_path):
     desk = Desk(tmp_path, table_spec(training={"strategy": "scaffold"}), silos=FIVE).start()
-    first = desk.task(training=NOTHING)
+    first = desk.task(training=pb.Erasure())
     assert (desk.job.threshold, desk.gate.admit(first).threshold) == (4, 5)
     desk.gate.release(first)
 
     def admit(task, size=0.0):
         mean = ServerStep(desk.spec, desk.network.size).serialise(np.full(9, size, np.float32))
         asked = desk.task(
-            training=NOTHING, control=pb.Control(mean=content_digest(mean), task=task)
+            training=pb.Erasure(), control=pb.Control(mean=content_digest(mean), task=task)
         )
         asked.weights[content_digest(mean)] = mean
         return desk.gate.admit(asked)

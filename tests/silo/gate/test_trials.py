@@ -86,24 +86,24 @@ def test_a_plugin_that_fails_on_the_silos_own_rows_is_not_approved(tmp_path, mon
 def test_a_device_that_fails_after_the_approval_costs_nothing(tmp_path, nan):
     desk = Desk(tmp_path).start()
     with failing_device(nan=nan):
-        assert refusal(desk, training=NOTHING) == "MODEL_FAILS"
+        assert refusal(desk, training=pb.Erasure()) == "MODEL_FAILS"
         assert refusal(desk, evaluation=NOTHING) == "MODEL_FAILS"
-    assert desk.ask(training=NOTHING).any()
+    assert desk.ask(training=pb.Erasure()).any()
 
 
 def test_an_error_in_a_built_in_model_is_never_taken_for_a_rows(tmp_path):
     """The device works for both trials, and fails once in between."""
     desk = Desk(tmp_path).start()
     with failing_device(calls=[2]), pytest.raises(RuntimeError, match="no kernel image"):
-        desk.ask(training=NOTHING)
+        desk.ask(training=pb.Erasure())
     assert not charges(desk.silo, "training")
 
 
 def test_a_device_that_fails_while_a_plugin_trains_costs_nothing(tmp_path, monkeypatch):
     desk = desk_with_a_plugin(tmp_path, monkeypatch).start()
-    assert desk.ask(training=NOTHING).any()
+    assert desk.ask(training=pb.Erasure()).any()
     with failing_device(calls=range(5, 10**9)), pytest.raises(RefusalError, match="MODEL_FAILS"):
-        desk.ask(training=NOTHING)
+        desk.ask(training=pb.Erasure())
     assert len(charges(desk.silo, "training")) == 1
 
 
