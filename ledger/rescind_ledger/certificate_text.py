@@ -6,32 +6,41 @@ from rescind_ledger import wording
 from rescind_ledger.entries.certificate import Certificate, Repair
 
 
-def facts(one: Certificate, *, training_upload: int = 0) -> Iterator[tuple[str, str]]:
-    """Yield a certificate's facts as (name, text).
+def facts(
+    one: Certificate, *others: Certificate, training_upload: int = 0
+) -> Iterator[tuple[str, str]]:
+    """Yield a certificate's facts as (name, text), or those of a group from `wording.by_run`.
 
     `training_upload` is the bytes of a round of training, and is shown for comparison.
     """
-    bound = f", at ε = {one.bound.epsilon:g} and δ = {one.bound.delta:g}" if one.bound else ""
-    yield "guarantee", one.guarantee + bound
+    group = (one, *others)
+    yield "guarantee", guarantee(one)
     yield "method", wording.method_of(one)
     if one.repair:
         yield from _repair_facts(one, one.repair, training_upload)
     for name, before, after in wording.checked(one.check):
         yield name, f"{before} before, {after} after"
-    if not any(wording.checked(one.check)):
+    if not (any(wording.checked(one.check)) or one.refresh):  # A refresh is evaluated instead.
         yield "check", "nothing was measured"
-    yield "requested", f"{one.requested_at:%Y-%m-%d}, by {', '.join(one.signed_requests)}"
-    yield "sealed", f"{one.first_sealed_at or one.sealed_at:%Y-%m-%d}"
+    signers = ", ".join(dict.fromkeys(silo for each in group for silo in each.signed_requests))
+    yield "requested", f"{wording.days(each.requested_at for each in group)}, by {signers}"
+    yield "sealed", wording.days(each.first_sealed_at or each.sealed_at for each in group)
     if one.supersedes:
-        yield "model destroyed" if one.retired else "made exact", f"{one.sealed_at:%Y-%m-%d}"
+        yield "made exact" if one.model_after else "model destroyed", f"{one.sealed_at:%Y-%m-%d}"
     if one.exact_by:
         yield "due to be exact by", f"{one.exact_by:%Y-%m-%d}"
-    yield "deadline", f"{one.deadline:%Y-%m-%d}" + ", which was missed" * one.is_late
+    deadlines = wording.days(each.deadline for each in group)
+    yield "deadline", deadlines + ", which was missed" * one.is_late
     yield "confirmed by", ", ".join(one.confirmations) or "nobody"
     if one.pending:
         yield "yet to confirm", ", ".join(one.pending)
-    holders = dict.fromkeys(f"{taken.by} on {taken.at:%Y-%m-%d}" for taken in one.earlier_downloads)
-    yield "earlier downloads", ", ".join(holders) or "none"
+    taken = ((download.by, download.at) for download in one.earlier_downloads)
+    yield "earlier downloads", wording.downloads(taken) or "none"
+
+
+def guarantee(one: Certificate) -> str:
+    bound = f", at ε = {one.bound.epsilon:g} and δ = {one.bound.delta:g}" if one.bound else ""
+    return one.guarantee + bound
 
 
 def explanations(one: Certificate) -> Iterator[str]:
@@ -52,7 +61,7 @@ def caveats(one: Certificate) -> Iterator[str]:
         yield f"The check after unlearning: {wording.verdict(one.check)}"
     if one.is_late:
         yield f"The erasure was late: it was due by {one.deadline:%d %B %Y}."
-    elif one.guarantee == "exact" and one.sealed_at > one.deadline:
+    elif wording.is_exact_late(one):
         yield f"It became exact only after its deadline of {one.deadline:%d %B %Y}."
 
 
@@ -69,4 +78,5 @@ def _repair_facts(
         yield "rounds", str(repair.rounds)
         yield "upload a round", f"{repair.upload_bytes_per_round:,} bytes{beside}"
     if one.erased_class in repair.closed_outputs:
-        yield "the class's output", "closed after the check, so it is never predicted"
+        when = "" if one.refresh else " after the check"
+        yield "the class's output", f"closed{when}, so it is never predicted"

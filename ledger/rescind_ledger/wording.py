@@ -1,13 +1,14 @@
 """The phrases for erasures, methods and figures that commands, console and report share."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 
 from rescind_core.kinds.methods import METHODS
 from rescind_crypto.mechanism import Bound
 from rescind_ledger.entries.certificate import FORGOTTEN, Certificate, Check
-from rescind_ledger.entries.coordinator import Estimate
+from rescind_ledger.entries.coordinator import SITE, Estimate
 from rescind_ledger.entries.silo import Unit
 
 TITLES: Mapping[str, str] = {
@@ -16,6 +17,7 @@ TITLES: Mapping[str, str] = {
     "none": "no repair",
 }
 """The display name of each method that a certificate can name, and of each recovery step."""
+_MOST_DAYS = 3
 
 
 def subject(
@@ -49,6 +51,82 @@ def alike(certificates: Iterable[Certificate]) -> list[list[Certificate]]:
     return list(groups.values())
 
 
+def by_run(certificates: Iterable[Certificate]) -> list[list[Certificate]]:
+    """Group the certificates of persons whom one run served, and who have the same `standing`.
+
+    Each group begins with its earliest request, which has the nearest deadline.
+    """
+    groups: defaultdict[Hashable, list[Certificate]] = defaultdict(list)
+    for one in certificates:
+        groups[one.model_before, one.sealed_at, standing(one)].append(one)
+    return [sorted(group, key=lambda one: one.requested_at) for group in groups.values()]
+
+
+def standing(one: Certificate) -> Hashable:
+    """Return what certificates must share to be shown as one, so that none hides another's fault.
+
+    A class or a silo always stands alone, and a missed deadline keeps its own date.
+    """
+    return (
+        (one.job_digest, one.method, one.guarantee, one.model_after, one.supersedes, one.retired),
+        (one.unit, None if one.scope == "person" else one.request),
+        (one.is_late, one.deadline.date() if one.is_late or is_exact_late(one) else None),
+        (one.pending, one.exact_by and one.exact_by.date()),
+    )
+
+
+def is_exact_late(one: Certificate) -> bool:
+    """Return whether an erasure was sealed in time, but became exact only after its deadline."""
+    return one.guarantee == "exact" and one.sealed_at > one.deadline and not one.is_late
+
+
+def subject_of_all(group: Sequence[Certificate]) -> str:
+    """Return what a group from `by_run` erased, such as "3 persons (2 at bern, 1 at zug)"."""
+    if len(group) == 1:
+        return subject_of(group[0])
+    silos = Counter(", ".join(one.signed_requests) for one in group)
+    many = counted(len(group), group[0].unit or "person")
+    if len(silos) == 1:
+        return f"{many} at {min(silos)}"
+    return f"{many} ({', '.join(f'{silos[silo]:,} at {silo}' for silo in sorted(silos))})"
+
+
+def days(times: Iterable[datetime]) -> str:
+    """Return the day of some times, or their first and last day."""
+    dates = {time.date() for time in times}
+    return " to ".join(map(str, sorted({min(dates), max(dates)})))
+
+
+def holder(by: str) -> str:
+    """Return who took a download: a user, or a silo."""
+    return f"the silo {by.removeprefix(SITE)}" if by.startswith(SITE) else by
+
+
+def downloads(taken: Iterable[tuple[str, datetime]]) -> str:
+    """Return who downloaded a model, and when. It names each holder once, and leaves out none."""
+    times: defaultdict[str, list[datetime]] = defaultdict(list)
+    for by, time in taken:
+        times[holder(by)].append(time)
+
+    def when(own: list[datetime]) -> str:
+        dates = sorted({str(time.date()) for time in own})
+        many = f"{len(dates):,} days from {days(own)}"
+        return many if len(dates) > _MOST_DAYS else ", ".join(dates)
+
+    return "; ".join(f"{name} on {when(own)}" for name, own in times.items())
+
+
+def job_labels(names: Mapping[str, str]) -> dict[str, str]:
+    """Return each job's name, by its digest. Jobs that share a name get their digest's start."""
+    uses = Counter(names.values())
+    return {job: name + f" ({job[:8]})" * (uses[name] > 1) for job, name in names.items()}
+
+
+def capitalised(text: str) -> str:
+    """Return the text with a capital first letter. Unlike `str.capitalize`, it keeps the rest."""
+    return text[:1].upper() + text[1:]
+
+
 def verdict(check: Check) -> str:
     """Return a class's verdict, with what it does and does not show."""
     most = f"{FORGOTTEN:.0%}"
@@ -73,6 +151,12 @@ def trained_start(job: str) -> str:
         f"This job began from the model of {job!r}, which may have learnt from the data. "
         "Training again from there does not take that out."
     )
+
+
+def short_method_of(certificate: Certificate) -> str:
+    if certificate.retired:
+        return "retirement"
+    return f"refresh {certificate.refresh}" if certificate.refresh else TITLES[certificate.method]
 
 
 def method_of(certificate: Certificate) -> str:
