@@ -1,7 +1,8 @@
 """The PDF report for a data protection officer, which completes every audit export.
 
 `contents` assembles it from the sections `jobs`, `datasets`, `erasures` and `articles` (the GDPR),
-and `pdf` typesets it. The console shares `charts`, and the model card `early_end`.
+and `pdf` typesets it. `refreshes` and `runs` make the tables of a job's refreshes and erasures.
+The console shares `charts`, and the model card `early_end`.
 """
 
 from collections.abc import Mapping

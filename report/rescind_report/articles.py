@@ -9,8 +9,8 @@ ARTICLES = (
     ),
     (
         "17: erasure",
-        "Each request's dates, the method, the guarantee that holds, and who confirmed that the "
-        "old weights were destroyed.",
+        "The dates of the requests, the method, the guarantee that holds, when a refresh made it "
+        "exact, and whether each silo confirmed that the old weights were destroyed.",
         "Deletion from source systems, backups or downloaded models.",
     ),
     (
@@ -26,12 +26,13 @@ ARTICLES = (
     (
         "25: protection by design",
         "The noise, the secure aggregation and the privacy budget that were in force for each job "
-        "and dataset.",
+        "and dataset, and what each intake of persons has spent.",
         "That these are appropriate to the risk.",
     ),
     (
         "26: joint controllers",
-        "The parties, their declared roles, and each silo's signed approval of the same job.",
+        "The parties, their declared roles, and each silo's signed approval of the same job, and "
+        "of each new member.",
         "The arrangement between them, or whether the declared roles are the true ones.",
     ),
     (

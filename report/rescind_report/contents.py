@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from rescind_learning.job.job import Job
+from rescind_ledger import wording
 from rescind_ledger.entries.coordinator import Restored, Submitted
+from rescind_ledger.export import layout
 from rescind_ledger.export.evidence import Evidence
 from rescind_ledger.export.exported_chain import VerificationError
 from rescind_ledger.verify.verifier import check_chains
@@ -27,8 +29,12 @@ def contents(evidence: Evidence, time: datetime) -> Iterator[Block]:
         if evidence.selection.until and record.time.date() > evidence.selection.until
     }
     parsed = {d: Job.model_validate_json(j) for d, j in evidence.jobs.items() if d not in later}
+    names = {digest: job.spec.name for digest, job in parsed.items()}
+    if evidence.log:  # It also has the jobs that are not selected, such as a successor.
+        names = {job.job_digest: job.job for _, job in evidence.log.entries(Submitted)}
+    labels = wording.job_labels(names)
     yield Block(kind="title", text="Privacy report")
-    yield Block(kind="facts", rows=_scope(evidence, parsed, time))
+    yield Block(kind="facts", rows=_scope(evidence, [labels[job] for job in parsed], time))
     yield Block(kind="text", text=_PURPOSE)
     try:
         states, orphans = check_chains(evidence)
@@ -41,23 +47,21 @@ def contents(evidence: Evidence, time: datetime) -> Iterator[Block]:
         kind="text", text="Confirm each fingerprint with its party, and not with the operator."
     )
     yield Block(kind="facts", rows=list(_signers(evidence)))
-    yield from jobs.section(evidence, parsed)
+    yield from jobs.section(evidence, parsed, labels)
     yield from datasets.section(evidence, states, parsed)
-    yield from erasures.section(evidence, parsed)
+    yield from erasures.section(evidence, parsed, labels, time)
     yield Block(kind="section", text="Where this bears on the GDPR")
     yield Block(kind="table", rows=ARTICLES, widths=(1, 2.2, 1.8))
 
 
-def _scope(
-    evidence: Evidence, parsed: Mapping[str, Job], time: datetime
-) -> Sequence[Sequence[str]]:
+def _scope(evidence: Evidence, names: Sequence[str], time: datetime) -> Sequence[Sequence[str]]:
     selection, exported = evidence.selection, evidence.exported
     maker = (
         f"{exported.by}, at the coordinator" if exported else f"the silo {min(evidence.ledgers)}"
     )
     return (
         ("Made", f"{time:%d %B %Y, %H:%M} UTC, by {maker}"),
-        ("Jobs", ", ".join(job.spec.name for job in parsed.values()) or "None"),
+        ("Jobs", ", ".join(names) or "None"),
         ("Period", f"From {selection.since or 'the start'} to {selection.until or 'the export'}"),
     )
 
@@ -71,7 +75,8 @@ def _gaps(evidence: Evidence, parsed: Mapping[str, Job], orphans: int) -> Iterat
             "These silos gave no recent signature, so their ledgers may have later entries: "
             f"{', '.join(absent)}."
         )
-    if missing := {s for job in parsed.values() for s in job.roster} - evidence.ledgers.keys():
+    rosters = layout.rosters([record for record, _ in evidence.logged(object)])
+    if missing := {silo for job in parsed for silo in rosters[job]} - evidence.ledgers.keys():
         yield f"These silos have no ledger in this export: {', '.join(sorted(missing))}."
     if restores := [record.time for record, _ in evidence.logged(Restored)]:
         yield (

@@ -1,7 +1,8 @@
 """The report on each dataset, with what NIST SP 800-226 asks a guarantee to state."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 
 from rescind_core.kinds.noise import FROM_STORED, NOISE_MODES
@@ -10,8 +11,9 @@ from rescind_learning.job.job import Job
 from rescind_ledger import wording
 from rescind_ledger.accounting.budget import Budget, budget_of, spending_curve
 from rescind_ledger.accounting.state import LedgerState
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.silo import IntakesLost, NewPersons, Registered, Unregistered
 from rescind_ledger.export.evidence import Evidence
-from rescind_ledger.export.exported_chain import ExportedChain
 from rescind_report import charts
 from rescind_report.pdf import Block
 
@@ -27,12 +29,21 @@ _METHOD = (
         "Accountant",
         "Rényi accounting of the sampled Gaussian mechanism. The dataset's budget is the "
         "guarantee: the silo enforces it at an order fixed beforehand. The running ε is taken at "
-        "the best order, and is for information.",
+        "the best order, and is for information. It is that of the person who has spent "
+        "most, whichever intake and whichever part of the data they are in.",
+    ),
+    (
+        "Intakes",
+        "An intake is the persons whom a silo first saw between two trainings. They owe nothing "
+        "for a release that read only other intakes. A charge that names no intake is owed by "
+        "everyone. An intake's size is released with noise, so that of an empty one can be "
+        "negative.",
     ),
     (
         "Limits",
         "ε assumes ideal Gaussian noise and unmodified software at the silo, and does not cover "
-        "what timing may reveal. A person in several datasets has the sum of their budgets.",
+        "what timing may reveal. A person in several datasets has the sum of their budgets. So "
+        "has one who is in a dataset under several ids.",
     ),
 )
 _UNITS = {
@@ -40,6 +51,11 @@ _UNITS = {
     "row": "A row. A person with several rows is protected less.",
 }
 _LOCAL = "The silo adds the full noise itself. It need trust neither the coordinator nor its peers."
+_LOSSES = {
+    "lost record": "The silo lost its record of who was in which intake",
+    "new ids": "The administrator stated that an extract has the same persons under new ids",
+}
+_MOST_ROWS = 12
 
 
 def section(
@@ -52,26 +68,72 @@ def section(
     yield Block(kind="facts", rows=_METHOD)
     selection, used = evidence.selection, {job.dataset for job in jobs.values()}
     for silo in states:
-        own = _until(selection.until, evidence.ledgers[silo]) if selection.until else states[silo]
+        records, own = evidence.ledgers[silo].records, states[silo]
+        if selection.until:
+            records, own = _until(selection.until, records)
         for dataset in own.datasets.keys() & used if selection.job_digest else own.datasets:
             budget = budget_of(own, dataset)
             history = [time for time, mechanism, _ in own.history[dataset] if mechanism]
             charges = sum(selection.has_time(time) for time in history)
             counts = ("Charges", f"{len(history):,}, of which {charges:,} are in the period")
             yield Block(kind="subsection", text=f"{dataset}, at {silo}")
-            yield Block(
-                kind="facts", rows=[*_facts(budget, own.widest_caps.get(dataset, 0)), counts]
-            )
+            facts = _facts(budget, own.widest_caps.get(dataset, 0))
+            yield Block(kind="facts", rows=[*facts, counts, *_events(records, dataset)])
             if budget.cap and history:
                 curve = [(number, epsilon) for number, _, epsilon in spending_curve(own, dataset)]
                 yield Block(kind="chart", text=charts.spending([curve], budget.cap.epsilon))
+            if len(budget.intakes) > 1:
+                header = ("Intakes", "Persons, with noise", "Running ε", "Spent", "Reserved")
+                yield Block(kind="table", rows=[header, *_intakes(budget)], widths=(1,) * 5)
 
 
-def _until(day: date, ledger: ExportedChain) -> LedgerState:
+def _until(day: date, records: Sequence[Record]) -> tuple[list[Record], LedgerState]:
+    earlier = list(itertools.takewhile(lambda record: record.time.date() <= day, records))
     state = LedgerState()
-    for record in itertools.takewhile(lambda record: record.time.date() <= day, ledger.records):
+    for record in earlier:
         state.add(record)
-    return state
+    return earlier, state
+
+
+def _events(records: Sequence[Record], dataset: str) -> Iterator[tuple[str, str]]:
+    """Yield the statements and losses that bear on who owes what, and any unregistering."""
+    unregistered = False
+    for record in (one for one in records if getattr(one.entry, "dataset", None) == dataset):
+        day = f"On {record.time:%Y-%m-%d}"
+        match entry := record.entry:
+            case NewPersons():
+                yield (
+                    day,
+                    "The administrator stated that the unknown ids of a refused extract are new "
+                    "persons, who begin with the whole budget. ε rests on that statement, which "
+                    "this export cannot check.",
+                )
+            case IntakesLost():
+                yield day, f"{_LOSSES[entry.cause]}. So everyone owes the most that anyone did."
+            case Unregistered():
+                unregistered = True
+                yield day, "The dataset was unregistered. What it has spent stays spent."
+            case Registered() if unregistered:
+                unregistered = False
+                yield day, "The dataset was registered again."
+
+
+def _intakes(budget: Budget) -> Iterator[tuple[str, ...]]:
+    """Yield a row for each intake. If there are many, neighbours share one, with their ranges."""
+
+    def span(values: Sequence[float], style: str) -> str:
+        return " to ".join(dict.fromkeys(format(end(values), style) for end in (min, max)))
+
+    step = math.ceil(len(budget.intakes) / _MOST_ROWS)
+    for start in range(0, len(budget.intakes), step):
+        some = budget.intakes[start : start + step]
+        yield (
+            span([one.intake for one in some], "d"),
+            f"{sum(one.size for one in some):,}",
+            span([one.epsilon for one in some], ".2f"),
+            span([one.spent for one in some], ".0%"),
+            span([one.reserved for one in some], ".0%"),
+        )
 
 
 def _facts(budget: Budget, widest_cap: float) -> Iterator[tuple[str, str]]:
@@ -94,6 +156,13 @@ def _facts(budget: Budget, widest_cap: float) -> Iterator[tuple[str, str]]:
             f"ε = {widest_cap:g}. Charges were made under it, so it is the guarantee.",
         )
     shares = f"{budget.spent:.0%} of the budget is spent, and {budget.reserved:.0%} reserved"
-    yield "Running ε", f"{budget.epsilon:.2f}. {shares}."
+    running = f"{budget.epsilon:.2f}. {shares}."
+    if len(budget.intakes) > 1:  # The one that has spent most may have nothing reserved.
+        running = (
+            f"{budget.epsilon:.2f}, in the worst of {len(budget.intakes)} intakes, which has spent "
+            f"{budget.spent:.0%} of the budget. With what is reserved, no intake passes "
+            f"{budget.spent + budget.reserved:.0%}."
+        )
+    yield "Running ε", running
     risks = (NOISE_MODES[FROM_STORED[party]].risk for party in budget.trusts)
     yield "Trust model", " ".join(RISKS[risk].warning for risk in risks if risk) or _LOCAL

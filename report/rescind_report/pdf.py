@@ -22,6 +22,7 @@ class Block(TypedDict, total=False):
     text: str
     rows: Sequence[Sequence[str]]
     widths: Sequence[float]
+    """A table's row may have one cell more than this: a note, which is set beneath the row."""
 
 
 def typeset(blocks: Iterable[Block], time: datetime) -> bytes:

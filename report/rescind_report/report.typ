@@ -18,6 +18,7 @@
 #show heading.where(level: 1): it => block(above: 2em, below: 1em, text(14pt, accent, it))
 #show heading.where(level: 2): it => block(above: 1.6em, below: 0.8em, text(11pt, it))
 #show regex("[0-9a-f]{32,}"): set text(font: "DejaVu Sans Mono", size: 7.5pt)
+#show regex("\d{4}-\d\d-\d\d"): box
 #set table(inset: (x: 4pt, y: 5pt), stroke: (x, y) => (bottom: 0.5pt + rgb("#d5dce1")))
 
 #for (b, next) in blocks.zip(blocks.slice(1) + ((kind: none),)) {
@@ -28,7 +29,7 @@
   } else if b.kind == "subsection" {
     heading(level: 2, b.text)
   } else if b.kind == "text" {
-    par(b.text)
+    block(sticky: next.kind == "table", par(b.text))
   } else if b.kind == "warning" {
     block(width: 100%, inset: 8pt, fill: rgb("#fdf1ef"), stroke: (left: 2pt + rgb("#b3261e")), b.text)
   } else if b.kind == "facts" {
@@ -36,12 +37,25 @@
     let charted = next.kind == "chart"
     block(sticky: charted, breakable: not charted, table(columns: (1fr, 3.2fr), ..cells))
   } else if b.kind == "table" {
+    let count = b.widths.len()
+    let widths = b.widths.map(width => width * 1fr)
+    // A row and its note are one cell, so that no page ends between them. One that might not fit
+    // on a page must be breakable, or its end would be cut off.
+    let line(cells, fill: ink) = table.cell(breakable: cells.join().len() > 800, {
+      set text(fill)
+      grid(columns: widths, column-gutter: 8pt, ..cells.slice(0, count))
+      if cells.len() > count and cells.last() != "" {
+        show regex("(LATE|OVERDUE|YET TO CONFIRM):"): set text(rgb("#b3261e"), weight: "bold")
+        block(above: 0.7em, inset: (left: 1em), text(8pt, faint, cells.last()))
+      }
+    })
+    set text(9pt)
     table(
-      columns: b.widths.map(width => width * 1fr),
-      table.header(..b.rows.first().map(name => text(faint, name))),
-      ..b.rows.slice(1).flatten(),
+      columns: 1fr,
+      table.header(line(b.rows.first(), fill: faint)),
+      ..b.rows.slice(1).map(line),
     )
   } else if b.kind == "chart" {
-    image(bytes(b.text), format: "svg", width: 62%, alt: "The running ε against the dataset's budget")
+    image(bytes(b.text), format: "svg", width: 50%, alt: "The running ε against the dataset's budget")
   }
 }
