@@ -1,18 +1,20 @@
 """The model card: what a reader needs before using a model, from the job and the log alone."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from rescind_coordinator.jobs.quality import measurements
+from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.identity import PublicIdentity
 from rescind_learning.job.job import Job
 from rescind_learning.labels import label_kind
 from rescind_learning.spec.data_spec import Data
+from rescind_learning.spec.job_file import UNLIMITED_TRAININGS
 from rescind_ledger.entries.certificate import Certificate, assumption_of
 from rescind_ledger.entries.chain import Entry
-from rescind_ledger.entries.coordinator import Restricted
-from rescind_ledger.wording import TITLES, best_guess, counted
+from rescind_ledger.entries.coordinator import ModelMade, Restricted, Summed
+from rescind_ledger.wording import best_guess, counted, days, short_method_of
 from rescind_report.early_end import early_end, rounds_trained
 
 
@@ -45,13 +47,35 @@ def _model(job: Job, digest: str, entries: Sequence[Entry], weights: int) -> Ite
     yield f"It predicts {_text(data.label_column)}: {_text(label_kind(data).description)}."
     if erased := {e.erased_class for e in entries if isinstance(e, Certificate) and e.erased_class}:
         yield f"It never predicts these erased classes: {', '.join(map(_text, sorted(erased)))}."
-    rounds = rounds_trained(entries)
-    silos = ", ".join(map(_text, job.roster))
-    yield f"It was trained in {rounds} rounds of {job.spec.training.strategy}, by {silos}."
+    yield from _training(job, entries)
     if ended := early_end(job, entries):
         yield _text(ended)
     yield f"The job's digest: `{digest}`."
     yield f"The signer's fingerprint: `{PublicIdentity(job.coordinator).fingerprint}`."
+
+
+def _training(job: Job, entries: Sequence[Entry]) -> Iterator[str]:
+    """Yield which training the model comes from, and which silos were in its rounds."""
+    made = [entry for entry in entries if isinstance(entry, ModelMade)]
+    again = next((one for one in reversed(made) if one.method == "retrain" and one.run), None)
+    since = entries[entries.index(again) :] if again else entries
+    sums = [e for e in since if isinstance(e, Summed) and e.run is None]
+    if again:
+        sums += (e for e in entries if isinstance(e, Summed) and e.run == again.run)
+    rounds = (Purpose.TRAINING, Purpose.RETRAINING, *[Purpose.REPAIR] * bool(again))
+    silos = sorted({silo for one in sums if one.purpose in rounds for silo in one.charges})
+    how = f"{counted(rounds_trained(entries), 'round')} of {job.spec.training.strategy}"
+    yield f"It was trained in {how}, by {', '.join(map(_text, silos))}."
+    erased = {entry.erased_silo for entry in entries if isinstance(entry, Certificate)}
+    if gone := [silo for silo in silos if silo in erased]:
+        yield f"Of those, these were erased since: {', '.join(map(_text, gone))}."
+    if refresh := job.spec.refresh:
+        source = f"refresh {again.refresh}" if again and again.refresh else "the first training"
+        yield (
+            f"It comes from {source}. The job trains it again from the start every "
+            f"{refresh.every_days:g} days, if anything is new and enough persons have a training "
+            "left."
+        )
 
 
 def _inputs(data: Data) -> Iterator[str]:
@@ -67,9 +91,9 @@ def _inputs(data: Data) -> Iterator[str]:
 def _quality(entries: Sequence[Entry]) -> Iterator[str]:
     if not (measured := measurements(entries)):
         yield (
-            "There is no figure for these weights. One is measured after the first training and "
-            "after each unlearning run, if the job has a holdout and the noise does not drown it. "
-            "None is measured after further training, or under a restriction."
+            "There is no figure for these weights. One is measured after the first training, each "
+            "refresh and each unlearning run, if the job has a holdout and the noise does not "
+            "drown it. None is measured after further training, or under a restriction."
         )
         return
     own = measured[-1]
@@ -88,6 +112,9 @@ def _quality(entries: Sequence[Entry]) -> Iterator[str]:
 def _privacy(job: Job) -> Iterator[str]:
     if bound := job.plan.bound:
         yield f"ε = {bound.epsilon:g} at δ = {bound.delta:g}."
+        if (times := job.spec.trainings) and times != UNLIMITED_TRAININGS:
+            most = counted(times, "training")
+            yield f"That covers all of the job's models. A person is in at most {most}."
         yield _unit(job.spec.data)
         yield best_guess(bound)
         yield f"The noise was {job.spec.noise}."
@@ -109,22 +136,36 @@ def _unit(data: Data) -> str:
 
 def _erasures(entries: Sequence[Entry]) -> Iterator[str]:
     issued = {entry.request: entry for entry in entries if isinstance(entry, Certificate)}
-    groups = Counter(
-        (
-            one.unit or one.scope,
-            one.erased_class or one.erased_silo,
-            f"on {one.sealed_at:%Y-%m-%d}, by {TITLES[one.method]}: {one.guarantee}",
-        )
-        for one in issued.values()
-    )
-    for (scope, name, how), count in groups.items():
-        yield f"The {scope} {_text(name)}, {how}." if name else f"{counted(count, scope)}, {how}."
+    groups = defaultdict[object, list[Certificate]](list)
+    for one in issued.values():  # Years of persons take a few lines, whichever refresh served them.
+        due = one.exact_by and one.exact_by.date()
+        subject = one.unit if one.scope == "person" else one.request
+        groups[subject, one.method, bool(one.refresh), one.guarantee, due].append(one)
+    yield from map(_erased, groups.values())
     if not issued:
         yield "None so far."
     latest = next((entry for entry in reversed(entries) if isinstance(entry, Restricted)), None)
     if latest and latest.restrictions:
         yield f"Restrictions in force: {len(latest.restrictions)}."
-    yield "A later erasure does not reach this copy. Replace it when there is a newer model."
+    yield (
+        "A later erasure or refresh reaches this copy only if it is in the folder that `rescind "
+        "silo model` wrote, where the silo's agent replaces it. Replace any other copy yourself, "
+        "when there is a newer model."
+    )
+
+
+def _erased(group: Sequence[Certificate]) -> str:
+    one = group[-1]
+    name, method = one.erased_class or one.erased_silo, short_method_of(one)
+    subject = (
+        f"The {one.scope} {_text(name)}" if name else counted(len(group), one.unit or one.scope)
+    )
+    if (refreshes := len({each.refresh for each in group})) > 1:
+        method = f"{refreshes} refreshes"
+    due = f", and due to be exact by {one.exact_by:%Y-%m-%d}" if one.exact_by else ""
+    return (
+        f"{subject}, sealed {days(c.sealed_at for c in group)}, by {method}: {one.guarantee}{due}."
+    )
 
 
 def _limits(job: Job) -> Iterator[str]:

@@ -2,17 +2,22 @@
 
 import asyncio
 import re
+from dataclasses import replace
 
 import pytest
 
 from rescind.simulation.warnings import warnings_for
 from rescind.targets import Orders
+from rescind_coordinator.erasure import comparison
 from rescind_core.errors import InputError, RescindError
 from rescind_learning.bundle.files import CARD
 from rescind_learning.spec.loader import parse_job
+from rescind_ledger import wording
+from rescind_report.contents import contents
 from tests.support.command import JOB, rescind
 from tests.support.console import console_of
 from tests.support.data import SILOS, person_id, table_spec, write_tables
+from tests.support.erasure import refreshing
 from tests.support.federation import Federation, fail_at
 
 QUICK = {"privacy": "none", "training": {"rounds": 2, "local_steps": 1}, "erasure": {"rounds": 1}}
@@ -119,18 +124,15 @@ async def test_further_training_ends_only_when_too_few_silos_could_ever_answer(t
     assert re.search("after 2 of 4 rounds.*genf has withdrawn", view.ended_early)
 
 
-@pytest.mark.parametrize("end", ["has run", "is cancelled"])
-async def test_submitting_a_file_again_says_that_nothing_was_submitted(tmp_path, end):
+async def test_submitting_a_file_again_says_that_nothing_was_submitted(tmp_path):
     (path := tmp_path / "job.yaml").write_text(text := JOB.replace("3}", "1, local_steps: 1}"))
     async with federation_of(tmp_path, parse_job(text)).running() as federation:
         assert "Submitted colours" in (await operator(federation, "submit", path)).stdout
+        await federation.operator.steer("colours", "cancel")  # That frees its name.
+        assert "Submitted colours" in (await operator(federation, "submit", path)).stdout
         again = await operator(federation, "submit", path)
         assert (again.exit_code, "and is awaiting approval" in again.stdout) == (0, True)
-        await (
-            federation.train()
-            if end == "has run"
-            else federation.operator.steer("colours", "cancel")
-        )
+        await federation.train()
         result = await operator(federation, "submit", path)
         async with console_of(federation) as browser:
             user, form = await browser("operator"), {"job": text, "silo": SILOS[:3], "persons": 60}
@@ -139,4 +141,56 @@ async def test_submitting_a_file_again_says_that_nothing_was_submitted(tmp_path,
             answer = await user.send_form("/jobs/new", **form, submit=shown)
     assert (result.exit_code, answer.status_code) == (2, 400)
     for said in (result.stderr, answer.text):
-        assert re.search(f"Nothing was submitted.*{end}", said)
+        assert re.search("Nothing was submitted.*has run", said)
+
+
+async def test_the_card_and_the_report_follow_refreshes_and_members(tmp_path, monkeypatch):
+    federation = refreshing(tmp_path, times=4, training={"rounds": 1, "local_steps": 1})
+    async with federation.running():
+        await federation.train()
+        await federation.file_class("blue")
+        await federation.finish()
+        federation.enrol("zug", write_tables(tmp_path, ["zug"])["zug"])
+        await federation.operator.amend(federation.job, ["zug"])
+        await federation.approve_amendment(SILOS)
+        repaired = await card(federation)
+        with monkeypatch.context() as patch:
+            patch.setattr(comparison, "how_worse", lambda *_, **__: "It is worse.")
+            await federation.refresh()
+            assert await card(federation) == repaired  # It says nothing of the candidate.
+            await federation.operator.choose_model(federation.job, "old")
+            await federation.finish()
+        await federation.refresh()
+        refreshed, view = await card(federation), await federation.view()
+        for _ in range(2):
+            await federation.refresh()
+        await federation.operator.steer(federation.job, "retire")
+        await federation.finish()
+        audit = await federation.audit()
+    assert re.search("by bern, chur, genf\\.\n.*the first training", repaired)
+    assert "by FUSED: approximate, and due to be exact by" in repaired
+    assert re.search("by bern, chur, genf, zug\\.\n.*from refresh 2", refreshed)
+    assert "by refresh 2: exact." in refreshed
+    assert [one.label for one in view.quality] == ["Refresh 2"]
+
+    blocks = list(contents(audit.evidence, audit.time))
+    tables = {block["rows"][0][0]: block["rows"][1:] for block in blocks if "widths" in block}
+    declined, served, skipped = tables["Refresh"]
+    assert "Declined" in declined[3]
+    assert declined[4] == ""
+    assert re.fullmatch("It is worse. On .*, operator chose the old model.", declined[5])
+    assert served[3].endswith("(4 silos)")
+    assert wording.figure(view.quality[0].figure) in served[4]
+    assert skipped[3] == "Skipped, 2 times"
+    assert re.search("Joined on .* In 2 of 3 rounds of all trainings", tables["Party"][-1][3])
+    assert [row[0] for row in tables["Intakes"]] == ["0", "1"]  # Those of zug, the last silo.
+    (erasure,) = tables["Erased"]
+    assert erasure[3] == "Refresh 2: exact"
+    assert re.search(r"approximate \(FUSED\).*The check after unlearning", erasure[5])
+    facts = {
+        row[0]: row[1] for block in blocks if block["kind"] == "facts" for row in block["rows"]
+    }
+    assert facts["Amendment"].startswith("zug joined on")
+    assert "by operator" in facts["Retired"]
+    own = replace(audit.evidence, log=None, ledgers={"zug": audit.evidence.ledgers["zug"]})
+    assert "zug joined on" in str(list(contents(own, audit.time)))
