@@ -16,7 +16,7 @@ from rescind_coordinator.rpc.local_access import dial_own
 from rescind_core.errors import InputError
 from rescind_core.locks import locked
 from rescind_proto import pb
-from rescind_silo.admin import inbox
+from rescind_silo.admin import amendments, inbox
 from rescind_silo.admin.actions import Administrator
 from rescind_silo.client import rpc
 from rescind_silo.storage.state_dir import StateDir
@@ -50,10 +50,10 @@ def keep_running(folder: Path, silos: Collection[str], ready: Callable[[Login], 
                 user = pb.User(name=login.name, role="administrator", password=login.password)
                 await Operator(channel).set_user(user)
             ready(login)
-            refused: set[str] = set()
+            refused: dict[Administrator, set[str]] = {one: set() for one in administrators}
             while not stop.is_set():
                 for administrator in administrators:
-                    await _answer(administrator, address, refused)
+                    await _answer(administrator, address, refused[administrator])
                     await asyncio.sleep(0.3)
 
         asyncio.run(processes.watch_over(play()))
@@ -81,6 +81,15 @@ async def _answer(administrator: Administrator, address: str, refused: set[str])
             except InputError as error:
                 note(f"{state_dir.name} refuses the job: {error.cause}")
                 administrator.leave(digest, "refused")
+        for amendment in waiting.amendments.values():
+            if amendment.digest in refused:
+                continue
+            offer = await inbox.offer(state_dir, amendment.job_digest, address)
+            try:
+                amendments.approve(administrator, amendment, offer, digest=amendment.digest)
+            except InputError as error:
+                note(f"{state_dir.name} does not approve the amendment: {error.cause}")
+                refused.add(amendment.digest)
         for id in waiting.proposals.keys() - refused:
             try:
                 inbox.accept(state_dir, waiting.proposals[id])

@@ -16,7 +16,7 @@ from rescind_coordinator.console import pages
 from rescind_coordinator.console.sessions import Session, Sessions
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.operations import Operations
-from rescind_coordinator.status.views import JobView
+from rescind_coordinator.status.views import JobView, Status
 from rescind_core import clock
 from rescind_core.errors import InputError, RescindError
 
@@ -116,10 +116,7 @@ class Visit:
         return int(text)
 
     async def job(self, digest: str) -> JobView:
-        for job in (await self.operations.look()).jobs:
-            if job.digest == digest:
-                return job
-        raise RefusedError(404, "There is no such job.", "Choose one from the list of jobs.")
+        return job_in(await self.operations.look(), digest)
 
     def page(self, template: str, status: int = 200, **values: object) -> HTMLResponse:
         notice = None
@@ -140,6 +137,13 @@ class Visit:
         return self.page(
             "confirm", question=question, warning=warning, button=button, back=back, fields=fields
         )
+
+
+def job_in(federation: Status, digest: str) -> JobView:
+    for job in federation.jobs:
+        if job.digest == digest:
+            return job
+    raise RefusedError(404, "There is no such job.", "Choose one from the list of jobs.")
 
 
 def attachment(name: str, data: bytes) -> Response:

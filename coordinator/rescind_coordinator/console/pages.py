@@ -44,7 +44,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters |= {"moment": _moment, "day": _day}
+_TEMPLATES.filters |= {"moment": _moment, "day": _day, "capitalised": wording.capitalised}
 _TEMPLATES.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "wording": wording}  # noqa: S704
 _TEMPLATES.globals["certificate_text"] = certificate_text
 

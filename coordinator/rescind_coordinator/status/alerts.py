@@ -1,10 +1,12 @@
 """What needs the operator's attention now."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from rescind_coordinator.status.views import Alert, JobView, SiloView
 from rescind_core import clock
+from rescind_ledger.wording import counted
 
 _LOW = 0.1
 _FEW_REFRESHES = 2
@@ -65,7 +67,7 @@ def _of_a_silo(silo: SiloView, now: datetime) -> Iterator[Alert]:
 
 def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
     def alert(topic: str, text: str, *, urgent: bool = False) -> Alert:
-        fields = {"topic": topic, "job": job.digest, "text": f"{job.name}: {text}"}
+        fields = {"topic": topic, "job": job.digest, "text": f"{job.label}: {text}"}
         return Alert.model_validate(fields | {"urgent": urgent})
 
     if job.state in ("stalled", "waiting", "awaiting approval", "paused", "awaiting choice"):
@@ -77,12 +79,18 @@ def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
             "Its budget for unlearning is used up. To erase a class, the model would have to be "
             "destroyed.",
         )
+    yield from (alert("erasures", text, urgent=urgent) for text, urgent in _of_requests(job, now))
+    for proposal in job.proposals:
+        awaited = ", ".join(proposal.awaited)
+        yield alert("erasures", f"The proposal on {proposal.subject} awaits {awaited}.")
+
+
+def _of_requests(job: JobView, now: datetime) -> Iterator[tuple[str, bool]]:
+    """Yield each alert on a job's requests, with whether it is urgent. Like ones are counted."""
+    unconfirmed, open_ = defaultdict[str, list[str]](list), Counter[tuple[str, bool]]()
     for request in job.requests:
         if request.certificate and request.certificate.pending:
-            pending = ", ".join(request.certificate.pending)
-            yield alert(
-                "erasures", f"{pending} must still confirm the erasure of {request.subject}."
-            )
+            unconfirmed[", ".join(request.certificate.pending)].append(request.subject)
         elif request.state in ("awaiting signatures", "queued", "under way"):
             near = request.deadline - now < _NEAR_A_DEADLINE
             what = "restriction" if request.restricts else "erasure"
@@ -90,10 +98,12 @@ def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
             text = f"The {what} of {request.subject} {due} {request.deadline:%d %B %Y}"
             waits = f", and awaits {', '.join(request.awaited)}" if request.awaited else ""
             if near or waits:
-                yield alert("erasures", f"{text}{waits}.", urgent=near)
-    for proposal in job.proposals:
-        awaited = ", ".join(proposal.awaited)
-        yield alert("erasures", f"The proposal on {proposal.subject} awaits {awaited}.")
+                open_[f"{text}{waits}.", near] += 1
+    for silos, (subject, *others) in unconfirmed.items():
+        more = f", and {counted(len(others), 'other')}" * bool(others)
+        yield f"{silos} must still confirm the erasure of {subject}{more}.", False
+    for (text, urgent), count in open_.items():
+        yield text + f" There are {count:,} such requests." * (count > 1), urgent
 
 
 def _of_refreshes(job: JobView, now: datetime) -> Iterator[tuple[str, bool]]:

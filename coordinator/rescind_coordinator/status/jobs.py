@@ -29,7 +29,7 @@ _COMMANDS = {
 _MOST_ROUNDS = 100_000
 
 
-def job_view(runner: Runner) -> JobView:
+def job_view(runner: Runner, label: str) -> JobView:
     job = runner.job
     approved, (record, submitted) = job.approved, next(job.store.entries(Submitted, job.digest))
     approvals = _approvals(job)
@@ -39,6 +39,7 @@ def job_view(runner: Runner) -> JobView:
     entries = [record.entry for record, _ in job.store.entries(object, job.digest)]
     return JobView(
         name=job.row.name,
+        label=label,
         digest=job.digest,
         dataset=approved.dataset,
         submitted_at=record.time,

@@ -11,36 +11,37 @@ from rescind_ledger.wording import TITLES, counted
 
 
 def quality(job: JobContext, entries: Sequence[Entry]) -> list[Quality]:
-    """Return the scores. Each costs budget, so there is one after training and each erasure."""
+    """Return the scores. Each costs budget, so there is one after a training and each erasure."""
     measured = measurements(entries) if job.row.model else []
     if not (measured and (measured[-1].accuracy or measured[-1].error)):
         return []
+    made = (entry for entry in entries if isinstance(entry, ModelMade))
+    labels = {one.model: f"Erasure {one.erasure}" for one in measured if one.erasure}
+    labels |= {one.model: f"Refresh {one.refresh}" for one in made if one.refresh}
     return [
-        Quality(
-            label=f"Erasure {one.erasure}" if one.erasure else "Trained",
-            model=one.model,
-            figure=figure,
-        )
+        Quality(label=labels.get(one.model, "Trained"), model=one.model, figure=figure)
         for one in measured
         if (figure := one.accuracy or one.error)
     ]
 
 
 def versions(job: JobContext, *, held_back: bool) -> list[Version]:
-    """Return the job's models, the oldest first. Those before an erasure are withdrawn."""
+    """Return the job's models, the oldest first. An erasure or a refresh withdraws all earlier."""
     found: list[Version] = []
+    destroyed = 0
     for record, entry in job.store.entries(object, job.digest):
         if isinstance(entry, ModelMade) and entry.is_of_a_run:
-            found = [version.model_copy(update={"state": "withdrawn"}) for version in found]
+            destroyed = len(found)
         if isinstance(entry, ModelMade | Restricted):
             made = Version(
                 time=record.time, model=entry.model, made_by=_how(entry), state="replaced"
             )
             found.append(made)
     if not job.row.model or job.control.ending:
-        return [version.model_copy(update={"state": "withdrawn"}) for version in found]
-    if found:
+        destroyed = len(found)
+    elif found:
         found[-1] = found[-1].model_copy(update={"state": "held back" if held_back else "current"})
+    found[:destroyed] = [one.model_copy(update={"state": "withdrawn"}) for one in found[:destroyed]]
     return found
 
 

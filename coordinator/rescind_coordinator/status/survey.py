@@ -12,12 +12,15 @@ from rescind_coordinator.status.jobs import job_view
 from rescind_coordinator.status.views import SiloView, Status, UserView
 from rescind_coordinator.storage.tables import InvitationRow, SiloRow, UserRow
 from rescind_crypto.identity import PublicIdentity
+from rescind_ledger.wording import job_labels
 
 
 async def status(coordinator: Coordinator) -> Status:
     state_dir = coordinator.state_dir
     silos = list(_silos(coordinator, await coordinator.budgets.accounts()))
-    jobs = [job_view(runner) for runner in coordinator.runners.values()]
+    runners = coordinator.runners
+    labels = job_labels({digest: runner.job.row.name for digest, runner in runners.items()})
+    jobs = [job_view(runner, labels[digest]) for digest, runner in runners.items()]
     jobs.sort(key=lambda job: job.submitted_at, reverse=True)
     return Status(
         address=coordinator.address,
@@ -26,7 +29,7 @@ async def status(coordinator: Coordinator) -> Status:
         concerns=alerts(silos, jobs, state_dir.authority.expires),
         silos=silos,
         jobs=jobs,
-        activity=list(islice(activity(state_dir.store, {j.digest: j.name for j in jobs}), 50)),
+        activity=list(islice(activity(state_dir.store, labels), 50)),
         users=[
             UserView(name=user.name, role=user.role, single_sign_on=user.password is None)
             for user in state_dir.store.rows(UserRow)

@@ -186,6 +186,8 @@ class AmendmentView(Document):
 
 class JobView(Document):
     name: str
+    label: str
+    """Its name, with the start of its digest if another job has that name too."""
     digest: str
     dataset: str
     submitted_at: AwareDatetime
@@ -208,7 +210,7 @@ class JobView(Document):
     classes: list[str]
     approvals: dict[str, Approval]
     rounds_of: dict[str, int]
-    """How many rounds of training each silo was in."""
+    """How many rounds of the latest training each silo was in."""
     can: list[Steering]
     runs_left: int | None
     """How many unlearning runs for classes and silos the reserve can pay for. None if unlimited."""
@@ -226,6 +228,11 @@ class JobView(Document):
     amendment: AmendmentView | None
     replaces: str | None
     """The digest of the job that it succeeds."""
+
+    @property
+    def has_model(self) -> bool:
+        """Whether it has a model in service, also if that cannot be downloaded just now."""
+        return bool(self.versions) and self.versions[-1].state != "withdrawn"
 
     def on_resubmission(self) -> str:
         """Return what to tell someone who has submitted its file again. If it is over, raise."""
@@ -276,6 +283,10 @@ class Status(Document):
     users: list[UserView]
     activity: list[Activity]
     """The latest of what users did, the newest first."""
+
+    def newcomers(self, job: JobView) -> list[str]:
+        """Return the silos that an amendment to a job adds, unless it names its own."""
+        return [silo for silo in self.default_roster(job.dataset) if silo not in job.approvals]
 
     def default_roster(self, dataset: str) -> list[str]:
         """Return the silos that a new job on a dataset has, unless it names its own."""

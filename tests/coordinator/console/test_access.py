@@ -19,11 +19,14 @@ LEAST_ROLE = {
     "auditor": (
         "GET /, GET /silos, GET /jobs, GET /jobs/{digest}, GET /models, GET /erasures, "
         "GET /erasures/{digest}/{id}, GET /erasures/{digest}/{id}/certificate, GET /compliance, "
-        "POST /compliance/export, GET /account, POST /account, POST /sign-out"
+        "POST /compliance/export, GET /account, POST /account, POST /sign-out, "
+        "GET /silos/intakes"
     ),
     "operator": (
         "GET /jobs/new, POST /jobs/new, POST /jobs/{digest}/train, POST /jobs/{digest}/{action}, "
-        "POST /models/{digest}, POST /proposals, POST /proposals/{number}/retract"
+        "POST /models/{digest}, POST /proposals, POST /proposals/{number}/retract, "
+        "POST /jobs/{digest}/refresh, POST /jobs/{digest}/keep/{keep}, "
+        "POST /jobs/{digest}/amendment, POST /jobs/{digest}/amendment/retract"
     ),
     "administrator": (
         "POST /silos/invite, POST /silos/revoke, GET /users, POST /users, POST /users/remove"
@@ -53,6 +56,7 @@ async def test_every_route_as_nobody_and_as_each_role(tmp_path):
             "id": certificate.request,
             "action": "resume",
             "number": 1,
+            "keep": "old",
         }
         guarded = sorted((route for route in NEEDS if NEEDS[route]), key="POST /sign-out".__eq__)
         for name in (None, *ROLES):

@@ -40,9 +40,7 @@ async def test_users_text_stays_text_and_no_page_knows_a_person(tmp_path):
         )
         pages.append((await client.send_form("/silos/revoke", silo=MARKUP)).text)
     assert not any("<img" in page or "PERSON-" in page for page in pages)
-    assert (
-        sum(MARKUP in html.unescape(page) for page in pages) == len(pages) - 1
-    )  # All but /jobs/new.
+    assert all(MARKUP in html.unescape(page) for page in pages)
     typed = {name for page in pages for name in re.findall(r'<input name="(\w+)"', page)}
     assert typed == {
         "silo",

@@ -1,6 +1,9 @@
 """The queue of requests. No form here takes a person's id: those requests start at the silo."""
 
-from typing import get_args
+import math
+from collections.abc import Callable
+from typing import Literal, get_args
+from urllib.parse import urlencode
 
 from fastapi import APIRouter
 from starlette.responses import Response
@@ -9,31 +12,66 @@ from rescind_coordinator.console.access import (
     AsAuditor,
     AsOperator,
     RefusedError,
+    Visit,
     attachment,
     site_of,
 )
 from rescind_coordinator.erasure.proposals import ProposalForm
+from rescind_core import clock
 from rescind_core.kinds.methods import Method
 from rescind_ledger.entries.certificate import Certificate
+from rescind_ledger.entries.chain import Record
 from rescind_ledger.export import tables
+from rescind_ledger.wording import is_exact_late
 
 router = APIRouter()
 _UNKNOWN = (404, "There is no such request.", "Choose one from the list of erasures.")
+_PAGE = 25
+_Only = Literal["", "waiting", "late", "unconfirmed"]
+_FILTERS: dict[_Only, Callable[[Certificate], bool]] = {
+    "waiting": lambda one: one.exact_by is not None,
+    "late": lambda one: (
+        one.is_late or is_exact_late(one) or bool(one.exact_by and one.exact_by < clock.now())
+    ),
+    "unconfirmed": lambda one: bool(one.pending),
+}
 
 
 @router.get("/erasures")
-async def erasures(visit: AsAuditor) -> Response:
+async def erasures(
+    visit: AsAuditor, job: str = "", month: str = "", only: _Only = "", page: int = 1
+) -> Response:
+    """Show the open requests, and one page of the completed ones that the filters let through."""
     jobs = (await visit.operations.look()).jobs
-    rows = [(job, request) for job in jobs for request in job.requests]
+    rows = [(one, request) for one in jobs for request in one.requests]
     over = [row for row in rows if row[1].state in ("sealed", "ended")]
     held = [row for row in rows if row[1].state == "in force"]
     queue = [row for row in rows if row[1].state not in ("sealed", "ended", "in force")]
+    found = [
+        (one, request)
+        for one, request in sorted(over, key=lambda row: row[1].filed_at, reverse=True)
+        if job in ("", one.digest) and month in ("", f"{request.filed_at:%Y-%m}")
+        if not only or (request.certificate and _FILTERS[only](request.certificate))
+    ]
+    pages = max(1, math.ceil(len(found) / _PAGE))
+    page, chosen = min(max(1, page), pages), {"job": job, "month": month, "only": only}
     return visit.page(
         "erasures",
         jobs=jobs,
-        queue=sorted(queue, key=lambda row: row[1].deadline),
+        queue=sorted(queue, key=lambda row: row[1].deadline)[:_PAGE],
+        queued=len(queue),
         held=held,
-        over=sorted(over, key=lambda row: row[1].filed_at, reverse=True),
+        over=found[(page - 1) * _PAGE : page * _PAGE],
+        found=len(found),
+        labels=[(one.digest, one.label) for one in jobs],
+        months=sorted(
+            {(f"{r.filed_at:%Y-%m}", f"{r.filed_at:%B %Y}") for _, r in over}, reverse=True
+        ),
+        chosen=chosen,
+        page=page,
+        pages=pages,
+        link=f"/erasures?{urlencode(chosen)}&page=",
+        now=clock.now(),
         methods=get_args(Method),
     )
 
@@ -76,13 +114,23 @@ async def erasure(visit: AsAuditor, digest: str, id: str) -> Response:
     job = await visit.job(digest)
     for request in job.requests:
         if request.id == id and request.certificate:
-            return visit.page("certificate", job=job, request=request, one=request.certificate)
+            first = _issues(visit, digest, id)[0][1] if request.certificate.supersedes else None
+            return visit.page(
+                "certificate", job=job, request=request, one=request.certificate, first=first
+            )
     raise RefusedError(*_UNKNOWN)
 
 
 @router.get("/erasures/{digest}/{id}/certificate")
 async def certificate(visit: AsAuditor, digest: str, id: str) -> Response:
-    issues = site_of(visit.request).coordinator.state_dir.store.entries(Certificate, digest)
-    for data in tables.certificate_files(r for r, one in issues if one.request == id).values():
-        return attachment(f"certificate-{id}.json", data)
+    """Download the latest issue, which has the present guarantee and all confirmations."""
+    latest, _ = _issues(visit, digest, id)[-1]
+    (data,) = tables.certificate_files([latest]).values()
+    return attachment(f"certificate-{id}.json", data)
+
+
+def _issues(visit: Visit, digest: str, id: str) -> list[tuple[Record, Certificate]]:
+    logged = site_of(visit.request).coordinator.state_dir.store.entries(Certificate, digest)
+    if issues := [(record, one) for record, one in logged if one.request == id]:
+        return issues
     raise RefusedError(*_UNKNOWN)

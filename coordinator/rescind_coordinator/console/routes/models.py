@@ -10,12 +10,15 @@ from rescind_core.archive import zipped
 from rescind_core.errors import RescindError
 
 router = APIRouter()
+_LATEST = 10
 
 
 @router.get("/models")
-async def models(visit: AsAuditor) -> Response:
-    jobs = (await visit.operations.look()).jobs
-    return visit.page("models", jobs=[job for job in jobs if job.versions])
+async def models(visit: AsAuditor, job: str = "") -> Response:
+    """Show each job's latest models, or all the models of one job."""
+    jobs = [await visit.job(job)] if job else (await visit.operations.look()).jobs
+    shown = [one for one in jobs if one.versions]
+    return visit.page("models", jobs=shown, most=None if job else _LATEST)
 
 
 @router.post("/models/{digest}")

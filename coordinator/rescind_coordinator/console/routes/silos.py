@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from google.protobuf.json_format import MessageToJson
 from starlette.responses import Response
 
-from rescind_coordinator.console.access import AsAdministrator, AsAuditor, attachment
+from rescind_coordinator.console.access import AsAdministrator, AsAuditor, RefusedError, attachment
 from rescind_coordinator.enrolment import USUAL_HOURS
 
 router = APIRouter()
@@ -18,6 +18,15 @@ async def overview(visit: AsAuditor) -> Response:
 @router.get("/silos")
 async def silos(visit: AsAuditor) -> Response:
     return visit.page("silos", federation=await visit.operations.look(), hours=USUAL_HOURS)
+
+
+@router.get("/silos/intakes")
+async def intakes(visit: AsAuditor, silo: str = "") -> Response:
+    """Show the budgets by intake: of one silo, or else of all."""
+    shown = [one for one in (await visit.operations.look()).silos if silo in ("", one.name)]
+    if silo and not shown:
+        raise RefusedError(404, "There is no such silo.", "Choose one from the list of silos.")
+    return visit.page("intakes", silos=shown)
 
 
 @router.post("/silos/invite")
