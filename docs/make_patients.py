@@ -9,6 +9,8 @@ from pathlib import Path
 SEED = 1
 HOSPITALS = {"north": (1500, 62), "east": (1200, 58), "south": (900, 66), "west": (600, 55)}
 """Each hospital's number of patients, and their mean age."""
+ARRIVALS = 300
+"""The patients who are new in north's next extract."""
 FEATURES = ("age", "sex", "systolic_bp", "hba1c", "admission")
 ADMISSIONS = {"planned": -0.8, "urgent": 0.2, "emergency": 0.9}
 """What each kind of admission adds to the log-odds of a readmission."""
@@ -34,6 +36,13 @@ def stays(draw: random.Random, patient: str, mean_age: int) -> list[Row]:
     return rows
 
 
+def patients(draw: random.Random, hospital: str, numbers: range) -> list[Row]:
+    """Return the rows of a hospital's patients with these numbers."""
+    _, mean_age = HOSPITALS[hospital]
+    ids = (f"{hospital[0].upper()}-{1001 + number}" for number in numbers)
+    return [row for patient in ids for row in stays(draw, patient, mean_age)]
+
+
 def write(path: Path, header: Row, rows: Iterable[Row]) -> None:
     with path.open("w", encoding="utf-8", newline="") as stream:
         csv.writer(stream, lineterminator="\n").writerows([header, *rows])
@@ -42,10 +51,13 @@ def write(path: Path, header: Row, rows: Iterable[Row]) -> None:
 
 def main(folder: Path) -> None:
     draw = random.Random(SEED)  # noqa: S311  # Everyone who follows the tutorial gets the same files.
-    for hospital, (patients, mean_age) in HOSPITALS.items():
-        ids = (f"{hospital[0].upper()}-{1001 + number}" for number in range(patients))
-        rows = [row for patient in ids for row in stays(draw, patient, mean_age)]
-        write(folder / f"{hospital}.csv", ("patient_id", *FEATURES, "readmitted"), rows)
+    header, tables = ("patient_id", *FEATURES, "readmitted"), {}
+    for hospital, (count, _) in HOSPITALS.items():
+        tables[hospital] = patients(draw, hospital, range(count))
+    known, _ = HOSPITALS["north"]
+    tables["north-next"] = tables["north"] + patients(draw, "north", range(known, known + ARRIVALS))
+    for name, rows in tables.items():
+        write(folder / f"{name}.csv", header, rows)
     write(folder / "new.csv", FEATURES, NEW_PATIENTS)
 
 

@@ -46,6 +46,11 @@ class Reader:
             daemon(*self.line(start, party, {}), self.folder / f"{party}.log")
         )
 
+    def join(self, silo):
+        self.run("silo join", silo)
+        self.run("silo register", silo)
+        self.start("silo run", silo)
+
     def sign_proposals(self):
         for silo in SILOS:
             (proposal,) = json.loads(self.run("silo status", silo, "--json"))["proposals"]
@@ -55,10 +60,13 @@ class Reader:
 
 def write_files(folder):
     job = JOB.replace("colours", "heart").replace("person: id", "person: patient_id")
+    job = job.replace("rounds: 3", "rounds: 2") + "refresh: {times: 2}\n"
+    job = job.replace("logistic", "mlp, hidden: [4]")  # It has weights beside the closed output.
     (folder / "heart.yaml").write_text(
         job.replace("[red, green, blue]", "{present: [red], absent: [green, blue]}")
     )
-    (folder / "second.yaml").write_text(job.replace("heart", "second"))
+    (folder / "heart-2.yaml").write_text(job.replace("heart", "heart-2"))
+    (folder / "new.csv").write_text("patient_id,u,v\nP-9001,0.5,-0.5\n")
     rows = [(f"P-{1000 + n}", *row[1:]) for n, row in enumerate(table_rows("any", 90))]
     lines = [("patient_id", "u", "v", "colour"), *rows]
     (folder / "heart.csv").write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
@@ -72,9 +80,7 @@ def test_the_guides(tmp_path, monkeypatch):
         reader.start("coordinator run", "coordinator")
         reader.run("operator invite", patient=True)
         for silo in SILOS:
-            reader.run("silo join", silo)
-            reader.run("silo register", silo)
-            reader.start("silo run", silo)
+            reader.join(silo)
         digest = reader.run("operator submit").split()[-1]
         refusals(tmp_path)
         for silo in SILOS:
@@ -82,9 +88,11 @@ def test_the_guides(tmp_path, monkeypatch):
         assert len({" ".join(line.split()[:2]) for line in reader.followed}) == 3 + 4
         reader.run("operator follow")
         day_to_day(reader, digest)
+        refresh_with_a_new_member(reader)
+        the_end_of_the_job(reader)
         reader.run("silo backup", "north")
         reader.run("coordinator backup")
-    for party in ("coordinator", *SILOS):
+    for party in ("coordinator", *SILOS, "west"):
         logged = [json.loads(line) for line in (tmp_path / f"{party}.log").read_text().splitlines()]
         assert logged[-1]["message"] == "stopped"
     assert "not running" in rescind("operator", "status", "--dir", "coordinator").stderr
@@ -137,21 +145,44 @@ def day_to_day(reader, digest):
     for action in ("restrict", "seal"):
         run(f"operator propose heart {action}")
         reader.sign_proposals()
+
+
+def refresh_with_a_new_member(reader):
+    run = reader.run
+    run("silo predict", "north")
+    assert (reader.folder / "scores.csv").read_text().splitlines()[1].startswith("P-9001,absent,")
+    run("silo model", "north")
+    assert re.search("heart-model +heart +current", run("silo status --model", "north"))
+    run("operator invite west")
+    reader.join("west")
+    digest = run("operator amend").split()[-1]
+    for silo in (*SILOS, "west"):
+        assert "amendment" in run("silo approve", silo, "--digest", digest)
+    run("operator refresh")
+    run("operator follow")
+    assert re.search("west +approved", run("operator status heart"))
+    assert "trained again from the start" in " ".join(run("silo receipt", "north").split())
+    assert re.search(
+        "/model +heart +outdated", run("silo status --model", "north", **{"heart-model": "model"})
+    )
+    assert "at least 14" in run("silo policy --days-between-refreshes", "north")
+
+
+def the_end_of_the_job(reader):
+    run = reader.run
     run("silo withdraw", "north")
     assert "withdrawn" in run("silo ledger", "north")
     run("silo export", "north")
     assert "clocks agree" in run("silo doctor", "north")
     run("silo health", "north", patient=True)
     run("operator export", **{"2027-01-01": "2020-01-01"})
-    assert "the class 'present'" in run("verify")
-    assert (
-        rescind(
-            "operator", "submit", "second.yaml", "--dataset", "heart", "--dir", "coordinator"
-        ).exit_code
-        == 0
-    )
-    run("operator pause", heart="second")
-    run("operator resume", heart="second")
+    assert re.search("the class 'present' +exact +refresh 1", run("verify"))
+    assert "west" in run("operator submit heart-2.yaml")
+    run("operator pause", heart="heart-2")
+    run("operator resume", heart="heart-2")
+    run("operator retire")
+    run("silo unregister", "north", patient=True)
+    assert list((reader.folder / "heart-model").iterdir()) == []
     run("operator revoke")
     assert (
         json.loads(rescind("silo", "doctor", "--json", "--dir", "south").stdout)["fault"]

@@ -94,6 +94,8 @@ def test_the_tutorial(tmp_path):
     follow("tutorial.md", rest, folder)
 
     assert "N-1042," in (folder / "north.csv").read_text()
+    (receipt,) = (folder / "run/silos/north/receipts").glob("*.txt")
+    assert "This replaces the receipt" in " ".join(receipt.read_text().split())
     kept = [path for path in (folder / "run").rglob("*") if path.is_file()]
     assert [path for path in kept if b"N-1042" in path.read_bytes()] == []
     tenth = (folder / "run/audit/ledgers/north.jsonl").read_text().splitlines()[9]
