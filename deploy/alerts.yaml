@@ -17,6 +17,12 @@ groups:
       - alert: RescindErasureNearItsDeadline
         expr: rescind_erasure_deadline_seconds - time() < 14 * 86400
         annotations: {summary: "An erasure in {{ $labels.name }} is due within two weeks."}
+      - alert: RescindRefreshOverdue
+        expr: time() - rescind_refresh_due_seconds > 86400
+        annotations: {summary: "A refresh of {{ $labels.name }} has been due for over a day."}
+      - alert: RescindRefreshAwaitsAChoice
+        expr: rescind_job_state{state="awaiting choice"} == 1
+        annotations: {summary: "The refreshed model of {{ $labels.name }} is worse. Choose one."}
       - alert: RescindCertificateNotRenewed
         expr: rescind_silo_certificate_expiry_seconds - time() < 10 * 86400
         annotations: {summary: "The certificate of {{ $labels.silo }} expires within ten days."}

@@ -20,7 +20,7 @@ def facts(
         yield from _repair_facts(one, one.repair, training_upload)
     for name, before, after in wording.checked(one.check):
         yield name, f"{before} before, {after} after"
-    if not (any(wording.checked(one.check)) or one.refresh):  # A refresh is evaluated instead.
+    if not (any(wording.checked(one.check)) or one.refresh or one.retired):
         yield "check", "nothing was measured"
     signers = ", ".join(dict.fromkeys(silo for each in group for silo in each.signed_requests))
     yield "requested", f"{wording.days(each.requested_at for each in group)}, by {signers}"
@@ -74,7 +74,9 @@ def _repair_facts(
     if one.method == "sisa":
         yield "shards replayed", ", ".join(map(str, repair.replayed_shards)) or "none"
     if repair.rounds:
-        beside = f", beside {training_upload:,} for the model" * bool(training_upload)
+        beside = f", beside {training_upload:,} for the model" * bool(
+            training_upload and not one.refresh
+        )
         yield "rounds", str(repair.rounds)
         yield "upload a round", f"{repair.upload_bytes_per_round:,} bytes{beside}"
     if one.erased_class in repair.closed_outputs:

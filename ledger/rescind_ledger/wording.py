@@ -33,22 +33,9 @@ def subject(
     return f"a {unit or 'person'} at {', '.join(signers)}"
 
 
-def subject_of(certificate: Certificate, count: int = 1) -> str:
-    """Return what a certificate erased. `count` is the size of its group from `alike`."""
+def subject_of(certificate: Certificate) -> str:
     signers, unit = certificate.signed_requests, certificate.unit
-    if count > 1:
-        return f"{counted(count, unit or 'person')} at {', '.join(signers)}"
     return subject(certificate.erased_class, certificate.erased_silo, signers, unit)
-
-
-def alike(certificates: Iterable[Certificate]) -> list[list[Certificate]]:
-    """Group the certificates of persons filed at one silo on one day, and served by one run."""
-    groups: defaultdict[object, list[Certificate]] = defaultdict(list)
-    for one in certificates:
-        run = (one.job_digest, one.method, one.model_before, one.model_after, one.sealed_at)
-        filed = (*one.signed_requests, one.requested_at.date(), one.is_late)
-        groups[run, filed if one.scope == "person" else one.request].append(one)
-    return list(groups.values())
 
 
 def by_run(certificates: Iterable[Certificate]) -> list[list[Certificate]]:

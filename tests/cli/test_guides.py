@@ -61,7 +61,6 @@ class Reader:
 def write_files(folder):
     job = JOB.replace("colours", "heart").replace("person: id", "person: patient_id")
     job = job.replace("rounds: 3", "rounds: 2") + "refresh: {times: 2}\n"
-    job = job.replace("logistic", "mlp, hidden: [4]")  # It has weights beside the closed output.
     (folder / "heart.yaml").write_text(
         job.replace("[red, green, blue]", "{present: [red], absent: [green, blue]}")
     )

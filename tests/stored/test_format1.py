@@ -11,9 +11,10 @@ import pytest
 
 from rescind_coordinator.auth.ca import CertificateAuthority
 from rescind_learning.bundle.model import Bundle
+from rescind_ledger.entries.certificate import Certificate
 from tests.support.command import rescind
 from tests.support.data import person_id, table_spec, write_tables
-from tests.support.federation import Federation, charges
+from tests.support.federation import Federation, charges, logged
 from tests.support.oracle import oracle_epsilon
 
 STORED = Path(__file__).parent / "format1"
@@ -50,13 +51,15 @@ async def test_its_state_opens_and_goes_on_erasing(tmp_path):
         await federation.finish()
         await federation.file_silo("zug")  # No running totals were kept, so it is retrained away.
         await federation.finish()
-        issued = await federation.certificates()
+        audit = await federation.audit()
+    issued = logged(audit, Certificate)
     assert [(c.method, c.guarantee) for c in issued] == [
         ("fused", "certified"),
         ("fused", "approximate"),
-        ("retrain", "exact"),
+        *[("retrain", "exact")] * 3,  # The silo's, and the two before it again.
     ]
     assert (issued[0], issued[1].model_before) == (earlier, earlier.model_after)
-    assert federation.silos["chur"].requests("colours").receipt(person_id("chur", 1))
+    assert "never used the data" in federation.receipt("chur", person_id("chur", 1))
+
     receipts = [path.read_text() for path in tmp_path.glob("silos/bern/receipts/*.txt")]
     assert any("the class 'red'" in " ".join(text.split()) for text in receipts)

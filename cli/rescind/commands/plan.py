@@ -140,7 +140,7 @@ def _show_refreshes(refresh: "Refreshes") -> None:
     if refresh.bearable > 1:
         bears = f"these sizes bear about {refresh.bearable:,} trainings with little loss."
     else:
-        bears = "at these sizes even a second training costs some accuracy."
+        bears = "refreshes cost some accuracy at these sizes, even with times: 2."
     advice = " Lower refresh.times, or try the job with `rescind simulate`."
     say_paragraph(f"As a rule of thumb, {bears}{advice * (refresh.times > refresh.bearable)}")
 

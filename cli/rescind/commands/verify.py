@@ -1,5 +1,6 @@
 """`rescind verify`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -71,13 +72,26 @@ def verify(
                     for one in budgets
                 ],
                 "erasures": [
-                    one.model_dump(include={"job", "request", "scope", "method", "guarantee"})
+                    one.model_dump(
+                        mode="json",
+                        include={
+                            "job",
+                            "request",
+                            "scope",
+                            "method",
+                            "guarantee",
+                            "deadline",
+                            "sealed_at",
+                            "exact_by",
+                        },
+                    )
                     for one in audit.certificates.values()
                 ],
                 "exported_at": exported.isoformat(),
                 "period": selection.model_dump(mode="json", include={"since", "until"}),
                 "erasures_outside_the_period": audit.certificates_outside_the_period,
                 "open_requests": audit.open_requests,
+                "overdue_refreshes": audit.overdue_refreshes,
                 "missing_ledgers": audit.missing_ledgers,
                 "absent": absent,
                 "unconfirmed": audit.unconfirmed,
@@ -111,23 +125,23 @@ def verify(
             *(
                 (
                     c.job,
-                    wording.subject_of(c, len(others) + 1),
+                    wording.subject_of_all([c, *others]),
                     c.guarantee,
-                    f"refresh {c.refresh}" if c.refresh else wording.TITLES[c.method],
+                    wording.short_method_of(c),
                     f"sealed {c.sealed_at:%Y-%m-%d}"
                     + ", late" * c.is_late
                     + (f", due to be exact by {c.exact_by:%Y-%m-%d}" if c.exact_by else ""),
                     _pending(c.pending),
                 )
-                for c, *others in wording.alike(certificates)
+                for c, *others in wording.by_run(certificates)
             )
         )
         for c in (c for c in certificates if c.scope == "class" and c.repair and not c.supersedes):
             say_paragraph(f"{c.job}, {wording.subject_of(c)}: check {wording.verdict(c.check)}")
     summary.show_restrictions(audit)
-    if cancelled := ", ".join(summary.ended(audit, "cancelled").values()):
+    if cancelled := _named(summary.ended(audit, "cancelled")):
         say(f"\nCancelled, and so without a model or further certificates: {cancelled}")
-    if retired := ", ".join(summary.ended(audit, "retired").values()):
+    if retired := _named(summary.ended(audit, "retired")):
         say(f"\nRetired, so that later requests do not concern them: {retired}")
     if audit.overdue_refreshes:
         say(f"\nErasures that were due to be exact by now, and are not: {audit.overdue_refreshes}")
@@ -164,3 +178,8 @@ def verify(
 
 def _pending(silos: tuple[str, ...]) -> str:
     return f"pending at {', '.join(silos)}" if silos else ""
+
+
+def _named(jobs: Mapping[str, str]) -> str:
+    """List jobs with the start of their digests, since their names may have been used again."""
+    return ", ".join(f"{name} ({digest[:8]})" for digest, name in jobs.items())

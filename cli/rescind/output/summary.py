@@ -105,21 +105,21 @@ def show(audit: Verified, *, with_superseded: bool = False) -> None:
     }
     latest = list(audit.certificates.values())
     earlier = [issued[one.request] for one in latest if one.supersedes and with_superseded]
-    for group in wording.alike([*earlier, *latest]):
+    for group in wording.by_run([*earlier, *latest]):
         say()
-        show_certificate(group[0], upload, trained=rounds > 0, count=len(group))
+        show_certificate(*group, upload=upload, trained=rounds > 0)
     show_restrictions(audit)
 
 
 def show_certificate(
-    certificate: Certificate, upload: int = 0, *, trained: bool = True, count: int = 1
+    certificate: Certificate, *others: Certificate, upload: int = 0, trained: bool = True
 ) -> None:
-    """Print a certificate, which may stand for `count` that are alike.
+    """Print a certificate, or a group from `wording.by_run`.
 
     `upload` is the bytes that a silo sends in a round of training, to compare the erasure's with.
     """
-    say(f"Erasure of {wording.subject_of(certificate, count)}: {certificate.state}")
-    say_table(*certificate_text.facts(certificate, training_upload=upload))
+    say(f"Erasure of {wording.subject_of_all([certificate, *others])}: {certificate.state}")
+    say_table(*certificate_text.facts(certificate, *others, training_upload=upload))
     no_model = ["There was no model to take it out of.", *filter(None, [certificate.assumption])]
     for text in certificate_text.explanations(certificate) if trained else no_model:
         say_paragraph(text)
@@ -136,7 +136,7 @@ def _budget_line(budget: Budget) -> str:
     if budget.cap is None:
         return f"{budget.dataset}: unbounded"
     shares = f"{budget.spent:.0%} spent, {budget.reserved:.0%} reserved, {budget.left:.0%} left"
-    worst = f", in the worst of {len(budget.intakes)} intakes" * (len(budget.intakes) > 1)
+    worst = f", at worst over {len(budget.intakes)} intakes" * (len(budget.intakes) > 1)
     return f"{budget.dataset}: ε = {budget.epsilon:.2f} of {budget.cap.epsilon:g}; {shares}{worst}"
 
 

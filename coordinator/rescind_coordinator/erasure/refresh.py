@@ -4,7 +4,7 @@ The rounds are those of `methods.retraining`, and `workflow` seals it like any o
 """
 
 import math
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from rescind_coordinator.aggregation.secure_sum import Shortfall
 from rescind_coordinator.connections.refusals import failure
@@ -167,11 +167,16 @@ def awaits_choice(job: JobContext) -> bool:
 
 
 def last_time_to_choose(job: JobContext) -> datetime | None:
-    """Return when the new model is taken if nobody has chosen, so that no erasure is late."""
-    certificates = (job.log.certificates[id][1] for id in job.log.waiting)
-    since = job.log.refreshes.since
-    times = (one.deadline - _LAST_DAY for one in certificates)
-    return min((time for time in times if since and time > since.time), default=None)
+    """Return when the new model is taken if nobody has chosen.
+
+    That is before a waiting erasure would be late, or a new one has waited long for its repair.
+    """
+    since, requests = job.log.refreshes.since, job.requests.erasures()
+    deadlines = (job.log.certificates[id][1].deadline - _LAST_DAY for id in job.log.waiting)
+    times = [time for time in deadlines if since and time > since.time]
+    arrivals = (requests[id].received.time for id in job.requests.owed())
+    times += (datetime.fromtimestamp(int(time), UTC) + schedule.MARGIN for time in arrivals)
+    return min(times, default=None)
 
 
 def seconds_to_wake(job: JobContext) -> float:

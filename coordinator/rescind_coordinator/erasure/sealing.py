@@ -93,7 +93,7 @@ def _order_for(job: JobContext, run: ErasureRun, silo: str) -> tuple[tuple[str, 
             order.departures.extend(one for one in proofs if one.silo in runs.members_of(job, run))
         return requests, order
     order.model = run.model_after or ""
-    if run.model_after != run.model_before:
+    if run.model_after != run.model_before or run.refresh:
         afresh = run.method is not None and not METHODS[run.method].keeps_history
         order.history = pb.Seal.THE_RUN_ALONE if afresh else pb.Seal.WITH_THE_RUN
         order.base = run.start if run.stage == "sealing" and run.method else ""

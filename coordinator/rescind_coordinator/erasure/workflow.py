@@ -137,7 +137,9 @@ async def _replace_model(job: JobContext, run: ErasureRun) -> None:
         closed = runs.closed_outputs(job, run)
         merged = await runs.merged(job, await job.checkpoints.weights(layout, run.start), run)
         run.model_after = await job.checkpoints.keep(layout, close_outputs(layout, merged, closed))
-        if run.model_after == run.model_before and not METHODS[run.method].may_change_nothing:
+        # A refresh gives the same weights only if they are constant, as with one class left.
+        may_be_the_same = run.refresh or METHODS[run.method].may_change_nothing
+        if run.model_after == run.model_before and not may_be_the_same:
             run.method = run.model_after = None  # Claim no method that changed nothing.
     if run.method:
         kept = row.own_total if METHODS[run.method].keeps_history else None

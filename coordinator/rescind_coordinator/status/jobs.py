@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator
 
 from rescind_coordinator.aggregation.schemes import AGGREGATORS
-from rescind_coordinator.erasure import refresh, runs
+from rescind_coordinator.erasure import refresh, runs, schedule
 from rescind_coordinator.exports import model
 from rescind_coordinator.jobs import recovery
 from rescind_coordinator.jobs.context import JobContext
@@ -127,10 +127,19 @@ def state_of(runner: Runner) -> tuple[JobState, str | None]:
     if job.row.stage in ("training", "evaluating"):
         return "training", notes
     if (held := job.log.refreshes.held) and refresh.awaits_choice(job):
+        meanwhile = "The old model is still in service."
+        if job.requests.owed():
+            meanwhile = "A new erasure waits for the choice, and until then nobody gets the model."
         return "awaiting choice", (
-            f"{held.reason} The old model is still in service.\nChoose with `rescind operator "
+            f"{held.reason} {meanwhile}\nChoose with `rescind operator "
             "refresh JOB --keep new` or `--keep old`. With the old one, no waiting erasure "
             "becomes exact."
+        )
+    if (run := job.requests.open_run()) and refresh.awaits_a_policy(job, run):
+        time = f"{schedule.not_before(job):%Y-%m-%d %H:%M} UTC"
+        return (
+            "waiting",
+            f"An erasure needs a refresh, and a silo's policy allows none before {time}.",
         )
     if job.requests.owed():
         return "erasing", notes

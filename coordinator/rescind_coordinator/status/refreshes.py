@@ -11,7 +11,7 @@ def refresh_view(job: JobContext) -> RefreshView | None:
     spec, log = job.approved.spec, job.log
     if spec.refresh is None:
         return None
-    due, (_, stopped) = schedule.next_due(job), log.refreshes.stopped or (None, None)
+    due, (record, stopped) = schedule.next_due(job), log.refreshes.stopped or (None, None)
     held = log.refreshes.held if refresh.awaits_choice(job) else None
     return RefreshView(
         times=None if spec.trainings == UNLIMITED_TRAININGS else spec.trainings,
@@ -23,6 +23,7 @@ def refresh_view(job: JobContext) -> RefreshView | None:
         left=schedule.refreshes_left(job) if due else None,
         waiting=len(log.waiting),
         stopped=stopped.outcome if stopped else None,
+        stopped_at=record.time if record else None,
         reason=stopped.reason if stopped else None,
         worse=held.reason if held else None,
         choose_by=refresh.last_time_to_choose(job) if held else None,

@@ -135,6 +135,7 @@ class RefreshView(Document):
     waiting: int
     """How many erasures the next one is to make exact."""
     stopped: RefreshOutcome | None
+    stopped_at: AwareDatetime | None
     reason: str | None
     """Why the last one did not replace the model, if it did not."""
     worse: str | None

@@ -44,7 +44,9 @@ class Evidence:
         latest = {(c.job_digest, c.request): (r, c) for r, c in self.logged(Certificate)}
         has_time = self.selection.has_time
         return [
-            (r, c) for r, c in latest.values() if has_time(c.requested_at) or has_time(c.sealed_at)
+            (r, c)
+            for r, c in latest.values()
+            if any(map(has_time, (c.requested_at, c.first_sealed_at or c.sealed_at, c.sealed_at)))
         ]
 
     def _of_selected_jobs(

@@ -32,6 +32,8 @@ class _Run(NamedTuple):
     """By silo: the line of its first charge."""
     is_named: bool
     """Whether every charge names the run, as those of format 3 do."""
+    may_be_constant: bool
+    """Whether a class was erased. With one left, every training can end in the same weights."""
     replayed_from: dict[int, int]
     """By shard: the earliest slice that the run trained on."""
 
@@ -123,6 +125,7 @@ class RepairChecks:
             silos={silo for one in repaired.sums for silo in one.charges},
             first_lines={s: h.seq for one in repaired.sums[::-1] for s, h in one.charges.items()},
             is_named=all(charge.run for *_, charge in charges),
+            may_be_constant=any(one.scope == "class" for one in self._issued.values()),
             replayed_from={opening.shard: opening.slice for opening in openings},
         )
 
@@ -219,6 +222,7 @@ def _figures(
     ran = count or may_change_nothing
     # An earlier run may have left a silo out already, as it had gone by then.
     changed = may_change_nothing or certificate.model_before != certificate.model_after
+    changed |= run.may_be_constant and certificate.refresh is not None
     claimed = (repair.rounds, repair.upload_bytes_per_round, repair.download_bytes_per_round)
     shown = (
         count,

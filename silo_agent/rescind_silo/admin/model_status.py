@@ -67,7 +67,9 @@ def _status(
 ) -> CopyStatus:
     status = partial(CopyStatus, str(path), job)
     if weights is None:
-        return status("destroyed", "A running agent puts the next model there, if the job has one.")
+        return status(
+            "destroyed", "" if is_erased else "A running agent puts the next model there."
+        )
     if is_erased or (served is not None and served.digest != weights):
         return status(
             "outdated", "Stop using it. Delete it, or replace it with `rescind silo model`."

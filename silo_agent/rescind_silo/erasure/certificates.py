@@ -19,7 +19,7 @@ from rescind_ledger.formats.format2 import may_name_no_run
 from rescind_proto import pb
 from rescind_silo.client import weights
 from rescind_silo.erasure import receipts
-from rescind_silo.rules import signed_requests
+from rescind_silo.rules import signed_requests, trainings
 from rescind_silo.storage.state_dir import StateDir
 
 
@@ -55,6 +55,9 @@ class _Run:
         self._batch = RequestBatch.of(signed, order.erasure.persons)
         self._batch_digest = self._batch.digest
         self._seed = order.erasure.seed.hex()
+        self._is_constant = functools.cache(
+            lambda model: model == trainings.constant_model(job, state_dir, ledger)
+        )
         self._has_left = self._silo in ledger.departed[digest]
         self._restricted = {one.erasure for one in ledger.restrictions.values()}
         self._sums: defaultdict[str, dict[str, tuple[Spend | RunningTotal, int]]] = defaultdict(
@@ -87,7 +90,11 @@ class _Run:
             return False
         if method != "none" and self._misfit(scope, method):
             return False
-        if method == "retrain" and after == certificate.model_before:
+        if (
+            method == "retrain"
+            and after == certificate.model_before
+            and not self._is_constant(after)
+        ):
             return False
         if method != "none" and METHODS[method].exact and seal.merged:
             return False

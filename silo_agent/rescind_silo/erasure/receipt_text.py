@@ -149,4 +149,5 @@ def _what_was_done(certificate: Certificate) -> Iterator[str]:
         yield f"Yet to confirm that they hold no old copy: {', '.join(certificate.pending)}."
     yield from certificate_text.caveats(certificate)
     if downloads := len(certificate.earlier_downloads):
-        yield f"Downloads of the model before this erasure: {downloads}."
+        step = "step" if certificate.supersedes else "erasure"
+        yield f"Downloads of the model before this {step}: {downloads}."

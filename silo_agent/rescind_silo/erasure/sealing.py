@@ -49,7 +49,7 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
                 return record  # The first confirmation was lost on the way.
         signed_requests.require_unused(batch, approval, ledger)
         if model and afresh:
-            trainings.require_new_weights(model, job_digest, run, ledger)
+            trainings.require_new_weights(model, job_digest, run, state_dir, ledger)
         merged = slices = None
         if model is None or not state_dir.models.plugins.can_build(job.spec.model):
             state_dir.totals(job_digest).destroy()

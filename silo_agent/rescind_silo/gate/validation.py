@@ -72,7 +72,7 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
     if policy_error(job, state_dir, ledger):
         raise RefusalError(pb.POLICY_FORBIDS)
 
-    intakes, own_size = trainings.intakes_and_size(assignment, approval, job, ledger)
+    intakes, own_size = trainings.intakes_and_size(assignment, approval, job, state_dir, ledger)
     if own_size and not own_size <= task.total_size <= 2**48:
         raise ProtocolError("the total size is impossible")
     params = TaskParams(

@@ -2,10 +2,14 @@
 
 from datetime import timedelta
 
+import numpy as np
+
 from rescind_core import clock
 from rescind_core.errors import ProtocolError
 from rescind_core.kinds.tasks import TASKS, Purpose
+from rescind_crypto.hashing import content_digest
 from rescind_learning.job.job import Job
+from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.silo import SEED_BYTES, Approved, Intakes, TrainingBegun
@@ -27,9 +31,7 @@ def begin(state_dir: StateDir, job_digest: str, order: pb.Training) -> Record:
             return record  # The first confirmation was lost on the way.
         require_to_take_part(state_dir, ledger, job, job_digest)
         _require_a_new_start(ledger, approval, order)
-        wait = timedelta(days=ledger.policy.days_between_refreshes)
-        if record and wait and clock.now() < record.time + wait:
-            raise RefusalError(pb.TOO_SOON)
+        _require_enough_time(ledger, job_digest)
         if (intakes := ledger.intakes.next_intakes(approval)) is None:
             raise RefusalError(pb.BUDGET_SPENT)
         if latest and latest.seed:  # If it was given up, its total could still rebuild its model.
@@ -58,6 +60,13 @@ def require_to_take_part(state_dir: StateDir, ledger: LedgerState, job: Job, dig
         raise RefusalError(pb.POLICY_FORBIDS)
 
 
+def _require_enough_time(ledger: LedgerState, job_digest: str) -> None:
+    _, last = ledger.intakes.trainings.get(job_digest, (None, None))
+    wait = timedelta(days=ledger.policy.days_between_refreshes)
+    if last and wait and clock.now() < last.time + wait:
+        raise RefusalError(pb.TOO_SOON)
+
+
 def _require_a_new_start(ledger: LedgerState, approval: Approved, order: pb.Training) -> None:
     job, latest = approval.job_digest, ledger.intakes.latest(approval.job_digest)
     if approval.first_intake is None or (order.number and not approval.trainings):
@@ -73,7 +82,7 @@ def _require_a_new_start(ledger: LedgerState, approval: Approved, order: pb.Trai
 
 
 def intakes_and_size(
-    assignment: Assignment, approval: Approved, job: Job, ledger: LedgerState
+    assignment: Assignment, approval: Approved, job: Job, state_dir: StateDir, ledger: LedgerState
 ) -> tuple[Intakes | None, int | None]:
     """Return the intakes that a task reads, and this silo's size. A size task has none yet."""
     purpose, task = assignment.purpose, assignment.task
@@ -82,6 +91,7 @@ def intakes_and_size(
     if purpose is Purpose.SIZE:
         if task.size.number != len(ledger.intakes.sizes[approval.dataset]):
             raise ProtocolError("the intake is not the one that is open")
+        _require_enough_time(ledger, approval.job_digest)  # Before the others begin without it.
         return (task.size.number, task.size.number), None
     if purpose is Purpose.SUBTRACTION:  # It reads no data, and needs every silo.
         return None, None
@@ -94,14 +104,28 @@ def intakes_and_size(
     if purpose is Purpose.TRAINING and assignment.run.hex() != training.seed:
         raise RefusalError(pb.OTHER_TRAINING)
     if training.number and purpose in (Purpose.TRAINING, Purpose.EVALUATION):
-        require_new_weights(task.model, approval.job_digest, training.seed, ledger)
+        require_new_weights(task.model, approval.job_digest, training.seed, state_dir, ledger)
     further = purpose is Purpose.TRAINING and task.round >= job.plan.rounds
     return ledger.intakes_read(approval, later=further or TASKS[purpose].for_erasure), training.size
 
 
-def require_new_weights(model: str, job: str, run: str, ledger: LedgerState) -> None:
+def require_new_weights(
+    model: str, job: str, run: str, state_dir: StateDir, ledger: LedgerState
+) -> None:
     """Refuse weights for a refresh that this silo knows as one of the job's earlier models."""
     latest, seals = ledger.intakes.latest(job), (s for s, _ in ledger.seals[job] if s.run != run)
     replaced = latest is not None and model in latest.replaces
-    if replaced or any(model in (seal.model, *seal.destroyed) for seal in seals):
+    is_known = replaced or any(model in (seal.model, *seal.destroyed) for seal in seals)
+    if is_known and model != constant_model(state_dir.job(job), state_dir, ledger):
         raise RefusalError(pb.OLD_WEIGHTS)
+
+
+def constant_model(job: Job, state_dir: StateDir, ledger: LedgerState) -> str:
+    """Return the digest of weights that hold no data, and that every training may end with.
+
+    A logistic model does once all classes but one are erased, and their outputs closed.
+    """
+    layout = state_dir.models.layout(job, job.plan.shards)
+    closed = job.outputs_of(ledger.suppressed_classes(job.dataset))
+    weights = close_outputs(layout, np.ones(layout.size, np.float32), closed)
+    return content_digest(layout.serialise(weights))

@@ -33,7 +33,7 @@ def run(**fields):
 def test_every_stage_can_be_reached_and_only_the_last_ones_are_final():
     assert {"training", *JOB_STAGES.values()} == set(get_args(JobStage))
     assert {"repairing", *RUN_STAGES.values()} == set(get_args(RunStage))
-    assert set(get_args(JobStage)) - {stage for stage, _ in JOB_STAGES} == {"cancelled"}
+    assert set(get_args(JobStage)) - {stage for stage, _ in JOB_STAGES} == {"cancelled", "retired"}
     assert set(get_args(RunStage)) - {stage for stage, _ in RUN_STAGES} == {"sealed", "dissolved"}
 
 

@@ -385,3 +385,14 @@ async def test_a_silo_that_has_lost_its_intakes_costs_the_others_no_training(tmp
         await federation.file_class("red")
         await federation.finish()
         assert [c.method for c in await federation.certificates()] == ["fused"]
+
+
+async def test_a_model_that_erased_classes_have_made_constant_is_refreshed_too(tmp_path):
+    federation = refreshing(tmp_path)
+    async with federation.running():
+        await federation.train()
+        for name in ("red", "green"):
+            await federation.file_class(name)
+        await federation.refresh()
+        assert [c.guarantee for c in await federation.certificates()] == ["exact"] * 2
+    assert not any(entries(silo, Refused) for silo in federation.silos.values())

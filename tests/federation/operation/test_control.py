@@ -53,7 +53,7 @@ async def test_a_pause_outlasts_a_restart_and_costs_nothing(tmp_path, monkeypatc
         await federation.operator.steer("colours", "resume")
         await federation.finish()
         assert ((await federation.view()).rounds, spent(federation)) == (12, 12)
-        with pytest.raises(InputError, match="cannot take a cancel"):
+        with pytest.raises(InputError, match="cannot cancel"):
             await federation.operator.steer("colours", "cancel")
 
 

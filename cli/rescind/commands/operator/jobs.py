@@ -97,9 +97,15 @@ def follow(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
     with errors_explained():
         call(folder, watch)
         found = find_job(fetch_status(folder), job)
-    say(f"{job} has nothing left to do.")
-    stopped = found.refresh.reason if found.refresh else None
-    last = stopped and f"Its last refresh did not replace the model. {stopped}"
+    say(
+        f"{job} awaits your choice."
+        if found.state == "awaiting choice"
+        else f"{job} has nothing left to do."
+    )
+    last = None
+    if (refresh := found.refresh) and refresh.stopped_at:
+        when = f"{refresh.stopped_at:%Y-%m-%d %H:%M} UTC"
+        last = f"The refresh of {when} left the model as it was. {refresh.reason}"
     for line in filter(None, [found.ended_early, found.why, last]):
         say(line)
 

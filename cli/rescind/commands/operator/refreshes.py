@@ -80,8 +80,7 @@ def amend(
     """
     with errors_explained(as_json=as_json):
         status = fetch_status(folder)
-        found = find_job(status, job)
-        others = [s for s in status.default_roster(found.dataset) if s not in found.approvals]
+        others = status.newcomers(find_job(status, job))
         made = call(folder, lambda operator: operator.amend(job, silos or others, threshold))
     if as_json:
         say_json(

@@ -244,7 +244,7 @@ def accept_extract(
     """
 
     def overrule(cause: str) -> "UnknownIds":
-        note(cause)
+        note(f"It was refused, with this error: {cause}")
         budget = (
             "Everyone, now and later, will owe the most that anyone has spent."
             if same_persons
@@ -358,6 +358,8 @@ def policy(
         if code is not None:
             silo.allow_plugin(name, code)
         now = silo.policy()
+        if days_between_refreshes is not None:  # The coordinator plans its refreshes by it.
+            local_state.sync_ledger(silo.state_dir)
     say_table(
         *(
             (risk, "allowed" if now.allows(risk) else "forbidden", facts.warning)
