@@ -11,6 +11,7 @@ from rescind_coordinator.auth import users
 from rescind_coordinator.auth.ca import CertificateAuthority
 from rescind_coordinator.storage import backup
 from rescind_coordinator.storage.tables import UserRow
+from rescind_ledger.accounting.rdp import bound_for
 from rescind_silo.admin.backup import restore
 from rescind_silo.storage.state_dir import StateDir
 from tests.support.command import rescind
@@ -56,3 +57,24 @@ async def test_its_state_opens_and_goes_on_erasing(tmp_path, source):
     assert len(charges(federation.silos["bern"], "training")) == 3
     assert users.is_password(PASSWORD, user.password)
     assert federation.silos["bern"].requests("colours").receipt(person_id("bern", 1))
+
+
+async def test_a_successor_with_refreshes_owes_all_that_the_old_job_has_spent(tmp_path):
+    shutil.copytree(STORED / "state", tmp_path, dirs_exist_ok=True)
+    CertificateAuthority.create(tmp_path / "coordinator")
+    cap = bound_for(epsilon=4, delta=1e-5).model_copy(update={"epsilon": 7})
+    federation = Federation(tmp_path, table_spec(), write_tables(tmp_path, SILOS[:3], 60), cap)
+    async with federation.running():
+        await federation.train()
+        successor = table_spec(name="next", training={"rounds": 2}, refresh={"times": 2})
+        await federation.submit(successor, replaces="colours")
+        await federation.finish()
+        write_tables(tmp_path, SILOS[:3], 200)
+        await federation.refresh()
+        await federation.until(lambda status: status.jobs[1].why == "operator retired it.")
+        audit = await federation.audit()
+    assert [one.retired for one in audit.certificates.values()] == [True]
+    assert charges(federation.silos["bern"], "training")[-1].intakes == (0, 1)
+    first, second = audit.budgets["bern"][0].intakes
+    old = oracle_epsilon((STORED / "audit" / "ledgers" / "bern.jsonl").read_text(), 1e-5)
+    assert old < second.epsilon < first.epsilon <= 7

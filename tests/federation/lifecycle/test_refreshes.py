@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from rescind_coordinator.erasure import comparison
+from rescind_core.clock import now
 from rescind_core.errors import InputError
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.entries.certificate import Certificate
@@ -251,7 +252,7 @@ async def test_the_operator_chooses_after_a_worse_refresh_or_the_deadline_does(
         ]
 
         view = await federation.refresh()
-        clock.advance((view.choose_by - view.due).total_seconds() + 30 * DAY + 60)
+        clock.advance((view.choose_by - now()).total_seconds() + 60)
         await federation.until(lambda status: status.jobs[0].refresh.waiting == 0)
         audit = await federation.audit()
     assert [(one.keep, one.by) for one in logged(audit, RefreshChosen)] == [
@@ -278,7 +279,8 @@ async def test_a_refresh_that_fails_halfway_loses_no_model_and_refunds_nothing(
         await federation.finish()
         assert (await federation.model()).weights.tobytes() == old.weights.tobytes()
         view = (await federation.view()).refresh
-        assert (view.left, view.waiting, view.cause) == (1, 1, "schedule")
+        assert (view.left, view.waiting) == (1, 1)
+        assert view.due > now() + timedelta(days=24)
         assert "Only 1 of its 3 rounds" in view.reason
         await federation.refresh()
         assert [(c.guarantee, c.refresh) for c in await federation.certificates()] == [("exact", 2)]

@@ -173,7 +173,7 @@ def test_a_task_cannot_pass_for_a_fresh_start_or_take_a_loss_that_is_not_its_own
         {"retraining": bare, "loss": "rule-out"},
         {"retraining": with_base, "loss": "retrain"},
         {"retraining": with_adapter, "loss": "retrain"},
-        {"training": NOTHING, "loss": "newton"},
+        {"training": {}, "loss": "newton"},
     ):
         with pytest.raises(ProtocolError):
             desk.ask(**query)

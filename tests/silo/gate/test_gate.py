@@ -7,7 +7,6 @@ from rescind_core.errors import ProtocolError
 from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.identity import Identity
 from rescind_crypto.mechanism import Mechanism, all_allowances
-from rescind_ledger.accounting import rdp
 from rescind_ledger.accounting.journal import Journal
 from rescind_ledger.entries.chain import sign_next
 from rescind_ledger.entries.coordinator import Steered
@@ -52,7 +51,7 @@ def test_the_noise_in_an_update_has_the_scale_that_the_ledger_records(
     spec = table_spec(model=WIDE, training=training, erasure=erasure)
     desk = Desk(tmp_path, spec, rows=table_rows("bern", 3)).start()
     desk.silo.requests("colours").erase_person("nobody")
-    query = {purpose: NOTHING if purpose == "training" else desk.erasure(), "loss": loss}
+    query = {purpose: {} if purpose == "training" else desk.erasure(), "loss": loss}
     update = np.concatenate([desk.ask(**query) for _ in range(12)])
 
     charge = charges(desk.silo)[-1]
@@ -89,10 +88,11 @@ def test_the_size_counts_persons_with_the_recorded_noise_and_is_released_once(
     monkeypatch.setattr(
         "rescind_crypto.randomness.SecureRandom.normal", lambda _, n, maths: np.ones(n)
     )
-    desk = Desk(tmp_path, rows=table_rows("bern", 100) * 5).start()
-    (charge,) = charges(desk.silo)
+    desk = Desk(tmp_path, rows=table_rows("bern", 100) * 5)
+    desk.silo.approve(desk.submit(), digest=desk.digest)
+    charge, again = (desk.gate.release(desk.task(size={})).charge.entry for _ in range(2))
     assert charge.size == round(100 + charge.noise_multiplier) > 100
-    assert desk.gate.release(desk.task(size=pb.Intake())).charge.entry == charge
+    assert again == charge
     assert charges(desk.silo) == [charge]
 
 
@@ -134,7 +134,7 @@ def test_a_job_that_uses_every_allowance_stays_within_its_epsilon(tmp_path):
     desk = Desk(tmp_path, table_spec(model={"kind": "mlp", "hidden": [2, 2]})).start()
     desk.silo.requests("colours").erase_person("nobody")
     for purpose, secondary, allowance in all_allowances(desk.job.plan.allowances):
-        query = NOTHING if purpose in ("training", "evaluation") else desk.erasure()
+        query = {} if purpose in ("training", "evaluation") else desk.erasure()
         if secondary:
             query.secondary = True
         if purpose is not Purpose.SIZE:
@@ -142,7 +142,7 @@ def test_a_job_that_uses_every_allowance_stays_within_its_epsilon(tmp_path):
                 desk.ask(**{purpose: query})
             assert refusal(desk, **{purpose: query}) == "BUDGET_SPENT"
     with desk.silo.state_dir.journal.open() as ledger:
-        assert 3.95 < rdp.running_epsilon(ledger.spent("colours"), 1e-5) <= 4
+        assert 3.95 < ledger.spent("colours").epsilon(1e-5) <= 4
 
 
 def test_a_job_that_was_not_approved_is_refused(tmp_path):

@@ -158,9 +158,9 @@ def test_with_central_noise_the_whole_update_is_clipped_and_labelled(tmp_path):
 @pytest.mark.parametrize(
     "query",
     [
-        {"training": NOTHING, "sample": ["bern", "chur"]},
-        {"training": NOTHING, "sample": ["bern", "chur", "chur"]},
-        {"training": NOTHING, "sample": ["bern", "chur", "invented"]},
+        {"training": {}, "sample": ["bern", "chur"]},
+        {"training": {}, "sample": ["bern", "chur", "chur"]},
+        {"training": {}, "sample": ["bern", "chur", "invented"]},
         {"evaluation": NOTHING, "sample": ["bern", "chur", "genf"]},
     ],
 )
