@@ -100,14 +100,17 @@ def show_amendment(
         ("threshold", f"{amendment.threshold} of {len(members.roster)} silos"),
         *[("departed earlier", ", ".join(amendment.departed))] * bool(amendment.departed),
     )
-    if joins and (classes := [repr(one.class_name) for one in class_requests(job, offer)]):
+    if not joins:
+        say_paragraph(" ".join(caveats(members)))
+    _show_roster(members, pins, amendment.digest)
+    if joins and (
+        classes := [repr(one.class_name) for one in class_requests(job, amendment, offer)]
+    ):
+        say()
         say_paragraph(
             "The job has erased or restricted these classes, so approving files the same here, for "
             f"every job on {job.dataset!r}: {', '.join(classes)}."
         )
-    if not joins:
-        say_paragraph(" ".join(caveats(members)))
-    _show_roster(members, pins, amendment.digest)
     return problem
 
 

@@ -94,12 +94,12 @@ def awaited(job: JobContext, amendment: Amendment) -> list[str]:
 
 
 def class_requests(job: JobContext) -> list[tuple[str, Record]]:
-    """Return one signature for each class that the job has erased or restricted."""
+    """Return the signatures for each class that the job has erased or restricted."""
     requests: Sequence[Signed[Requested] | Signed[Restriction]] = (
         *job.requests.erasures().values(),
         *job.requests.restrictions().values(),
     )
-    return [one.main_signature for one in requests if one.entry.erased_class]
+    return [line for one in requests if one.entry.erased_class for line in one.signed.items()]
 
 
 def ready(job: JobContext) -> Amendment | None:

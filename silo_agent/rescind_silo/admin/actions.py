@@ -148,6 +148,7 @@ class Administrator:
                 self.require_acceptable(job, approval, ledger, peers)
                 dataset = self._read(job.dataset, job.spec.data, ledger)
                 dataset.check()
+                self._require_newer_persons(approval)
                 weights = self.state_dir.models.layout(job).size
                 require_delta_within_reach(job.plan, weights, job.spec.trainings)
                 trials.require_to_run(self.state_dir, job.spec, dataset.encoder)
@@ -240,6 +241,15 @@ class Administrator:
                 "more.",
                 "Submit a job with a smaller privacy.epsilon, or raise the budget at the silo "
                 f"with `rescind silo register --epsilon`.{newer}",
+            )
+
+    def _require_newer_persons(self, approval: Approved) -> None:
+        first = approval.first_intake
+        if first and not self.extracts(approval.dataset).known().count_present(first):
+            raise InputError(
+                f"Nobody in the extract of {approval.dataset!r} has the budget left for this job.",
+                "Wait for an extract with new persons, have the job submitted with a smaller "
+                "privacy.epsilon, or raise the budget with `rescind silo register --epsilon`.",
             )
 
     def _jobs_on(self, dataset: str, ledger: LedgerState) -> list[str]:

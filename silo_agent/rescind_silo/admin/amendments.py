@@ -1,5 +1,8 @@
 """Approving an amendment: as a member of its job, or as a silo that joins by it."""
 
+from collections import defaultdict
+from contextlib import suppress
+
 from rescind_core.errors import InputError, RescindError
 from rescind_learning.job.job import Job
 from rescind_ledger.entries.amendment import Amendment
@@ -35,7 +38,7 @@ def approve(
             return False
     job = amended_job(silo, amendment, offer.document)
     if state_dir.name in amendment.joining:
-        requests = class_requests(job, offer)
+        requests = class_requests(job, amendment, offer)
         silo.approve(
             offer.document,
             digest=amendment.job_digest,
@@ -88,13 +91,17 @@ def amended_job(silo: Administrator, amendment: Amendment, document: bytes) -> J
     return job.amended(amendment)
 
 
-def class_requests(job: Job, offer: pb.JobDocument) -> list[Request]:
-    """Return the job's erasures and restrictions of classes, as its members have signed them."""
-    try:
-        signed = signed_requests.signed(offer.class_requests, job)
-    except RefusalError:
-        raise RescindError(
-            "The coordinator lists a request that none of the job's silos has signed.",
-            "Do not join. Tell the operator and the other silos.",
-        ) from None
-    return [request for _, request in signed if request.erased_class]
+def class_requests(job: Job, amendment: Amendment, offer: pb.JobDocument) -> list[Request]:
+    """Return the job's erasures and restrictions of classes. Every member must have signed each."""
+    signers, requests = defaultdict[str, set[str]](set), {}
+    with suppress(RefusalError):
+        for silo, request in signed_requests.signed(offer.class_requests, job):
+            signers[request.request].add(silo)
+            requests[request.request] = request
+        members = set(amendment.members) - set(amendment.joining)
+        if all(one.erased_class and members <= signers[id] for id, one in requests.items()):
+            return list(requests.values())
+    raise RescindError(
+        "The coordinator lists a request for a class that not all of the job's silos have signed.",
+        "Do not join. Tell the operator and the other silos.",
+    )

@@ -106,8 +106,8 @@ class KnownPersons:
         marker["person"], marker["intake"] = len(self), intake
         return KnownPersons(np.concatenate([self.spellings, marker]))
 
-    def count_present(self) -> int:
-        return int(np.count_nonzero(self.rows))
+    def count_present(self, first_intake: int = 0) -> int:
+        return int(np.count_nonzero(self.rows[self.spellings["intake"] >= first_intake]))
 
     def count_respelt(self) -> int:
         """Count the ids of the last extract that are not their person's first spelling."""

@@ -195,10 +195,12 @@ def test_newer_persons_can_have_a_job_that_the_earlier_have_no_budget_for(tmp_pa
     desk = Desk(tmp_path, table_spec(data={"holdout": 0})).start()
     for _ in range(desk.job.plan.rounds):
         desk.ask(training=pb.Erasure())
-    write_table(desk.file, ROWS[:500])
     second = desk.submit(table_spec(name="second", privacy={"epsilon": 2}, data={"holdout": 0}))
     with pytest.raises(InputError, match="--newer-persons"):
         desk.silo.approve(second, digest=desk.digest)
+    with pytest.raises(InputError, match="Nobody in the extract"):
+        desk.silo.approve(second, digest=desk.digest, newer_persons=True)
+    write_table(desk.file, ROWS[:500])
     desk.silo.approve(second, digest=desk.digest, newer_persons=True)
     desk.begin().ask(training=pb.Erasure())
     assert (read[-1], charges(desk.silo)[-1].intakes) == (200, (1, 1))
