@@ -10,7 +10,7 @@ from rescind_learning.job.disclosure import caveats, disclosures
 from rescind_learning.job.job import Job
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.job_file import UNLIMITED_TRAININGS
-from rescind_ledger.accounting import rdp
+from rescind_ledger.accounting import rdp, reservations
 from rescind_ledger.accounting.budget import budget_of
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.amendment import Amendment
@@ -179,7 +179,7 @@ def _cost(job: Job, approval: Approved, ledger: LedgerState) -> Iterator[tuple[s
         yield "persons", f"only those of intake {approval.first_intake} and later"
     if job.dataset in ledger.datasets and (budget := budget_of(ledger, job.dataset)).cap:
         new = [] if approval.job_digest in ledger.approvals else [approval]
-        cost = ledger.promised(job.dataset, *new).cost(budget.cap.order)
+        cost = reservations.promised(ledger, job.dataset, *new).cost(budget.cap.order)
         share = cost / max(rdp.capacity(budget.cap), 1e-12)
         yield (
             "the dataset's budget",

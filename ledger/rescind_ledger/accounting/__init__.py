@@ -3,6 +3,7 @@
 - `sampled_gaussian`, `rdp`: the Rényi divergence of one step, and its composition into ε.
 - `intakes`, `debts`: which persons each training reads, and what each intake owes.
 - `state`: applies the entries in order, and decides whether a release fits the budgets.
+- `reservations`: what approved jobs may still spend.
 - `journal`: keeps the ledger on disk.
 - `budget`: the figures that users see.
 """

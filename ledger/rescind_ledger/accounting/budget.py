@@ -6,7 +6,7 @@ from datetime import datetime
 from rescind_core.kinds.noise import StoredNoiseMode
 from rescind_core.schema import Document
 from rescind_crypto.mechanism import Bound
-from rescind_ledger.accounting import rdp
+from rescind_ledger.accounting import rdp, reservations
 from rescind_ledger.accounting.debts import Debts
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import Unit
@@ -60,7 +60,7 @@ def budget_of(ledger: LedgerState, dataset: str) -> Budget:
     trusts, cap = tuple(sorted(used - {"nobody"})), registered.cap
     if cap is None or not 0 <= spent.cost(cap.order) < math.inf:
         return Budget(dataset=dataset, unit=registered.unit, cap=None, trusts=trusts)
-    promised, whole = ledger.promised(dataset), rdp.capacity(cap)
+    promised, whole = reservations.promised(ledger, dataset), rdp.capacity(cap)
 
     def shares(spent: float, promised: float) -> dict[str, float]:
         used, held = (min(1.0, cost / whole) if whole > 0 else 1.0 for cost in (spent, promised))

@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import get_args
 
 from rescind_core.kinds.tasks import TASKS, Purpose
-from rescind_crypto.mechanism import Allowance, Mechanism, all_allowances
+from rescind_crypto.mechanism import Mechanism, all_allowances
 from rescind_ledger.accounting import rdp
 from rescind_ledger.accounting.debts import Debts
 from rescind_ledger.accounting.intakes import IntakeHistory
@@ -99,7 +99,7 @@ class LedgerState:
         """By dataset: the highest ε that its budget had at the time of any charge."""
         self._within_bound: dict[str, bool] = {}
         self._uses: defaultdict[str, _Uses] = defaultdict(lambda: defaultdict(Counter))
-        """By job: how often its latest training has used each allowance, on each cohort."""
+
         self._debts: defaultdict[str, Debts] = defaultdict(Debts)
 
     def add(self, record: Record) -> None:
@@ -239,52 +239,6 @@ class LedgerState:
     def spent(self, dataset: str) -> Debts:
         return self._debts[dataset].copy()
 
-    def promised(self, dataset: str, *further: Approved) -> Debts:
-        """Return what a dataset has spent, plus all that approved and `further` jobs may spend."""
-        debts, newest = self.spent(dataset), len(self.intakes.sizes[dataset])
-        own = [one for one in self.approvals.values() if one.dataset == dataset]
-        sizes: defaultdict[bool, list[Mechanism]] = defaultdict(list)
-        for approval in (*own, *further):
-            for purpose, secondary, allowance in all_allowances(approval.allowances):
-                if not self.serves(approval.job_digest, purpose):
-                    continue
-                if purpose is not Purpose.SIZE:
-                    self._reserve(debts, approval, purpose, secondary, allowance)
-                elif self._may_release_a_size(approval):
-                    sizes[approval.first_intake is None].append(allowance.mechanism)
-        for of_everyone, mechanisms in sizes.items():  # Whichever job releases it, it counts once.
-            debts.add(_least_noised(mechanisms), None if of_everyone else [newest])
-        return debts
-
-    def _reserve(
-        self,
-        debts: Debts,
-        approval: Approved,
-        purpose: Purpose,
-        secondary: bool,
-        allowance: Allowance,
-    ) -> None:
-        """Add what is left of an allowance: in the latest training, and in those to come."""
-        job, mechanism, times = (
-            approval.job_digest,
-            allowance.mechanism,
-            allowance.times or math.inf,
-        )
-        uses = self._uses[job][purpose, secondary]
-        if approval.first_intake is not None:
-            # The intake that is still open stands for all later ones.
-            for intake in range(len(self.intakes.sizes[approval.dataset]) + 1):
-                if left := self.intakes.trainings_left(approval, intake):
-                    debts.add(mechanism, [intake], left * times)
-            if self.intakes.latest(job) is None:
-                return
-        further = purpose is Purpose.TRAINING and uses.keys() <= {mechanism.cohort}
-        named = self.intakes_read(approval, later=further or TASKS[purpose].for_erasure)
-        intakes = self.intakes.closed(approval.dataset, named) if named else None
-        debts.add(mechanism, intakes, times)
-        for cohort, used in uses.items():
-            debts.add(mechanism.model_copy(update={"cohort": cohort}), intakes, -used)
-
     def intakes_read(self, approval: Approved, *, later: bool) -> Intakes | None:
         """Return the intakes that a job's task reads, or None for everyone.
 
@@ -295,16 +249,6 @@ class LedgerState:
         if training is None or (later and not approval.trainings and not approval.first_intake):
             return None
         return training.intakes
-
-    def first_intake_with_room(self, approval: Approved) -> int | None:
-        """Return the earliest intake from which on the dataset's budget covers a new job."""
-        cap, newest = self.datasets[approval.dataset].cap, len(self.intakes.sizes[approval.dataset])
-        debts, first = self.promised(approval.dataset, approval), None
-        for intake in range(newest, -1, -1):
-            if not rdp.fits(debts.of(intake), cap):
-                break
-            first = intake
-        return first
 
     def size_noise(self, dataset: str) -> float:
         """Return the noise for an intake's size: enough for every job that may come to use it."""
@@ -318,6 +262,10 @@ class LedgerState:
             default=0,
         )
 
+    def uses(self, job_digest: str, purpose: Purpose, *, secondary: bool) -> Counter[Interval]:
+        """Return how often a job's latest training has used an allowance, on each cohort."""
+        return self._uses[job_digest][purpose, secondary]
+
     def times_left(
         self,
         approval: Approved,
@@ -330,7 +278,7 @@ class LedgerState:
         allowance = approval.allowance(purpose, secondary=secondary)
         if allowance is None or not self.serves(approval.job_digest, purpose):
             return 0
-        uses = self._uses[approval.job_digest][purpose, secondary]
+        uses = self.uses(approval.job_digest, purpose, secondary=secondary)
         # That person is at the start of some cohort.
         starts = {within[0], *(start for start, _ in uses if within[0] <= start < within[1])}
         most = max(sum(n for c, n in uses.items() if c[0] <= start < c[1]) for start in starts)
@@ -350,7 +298,7 @@ class LedgerState:
             return False
         if purpose is Purpose.SIZE:
             if not (
-                self.serves(approval.job_digest, purpose) and self._may_release_a_size(approval)
+                self.serves(approval.job_digest, purpose) and self.may_release_a_size(approval)
             ):
                 return False
         elif self.times_left(approval, purpose, secondary=secondary, within=mechanism.cohort) < 1:
@@ -387,21 +335,17 @@ class LedgerState:
                 )
             elif approval.first_intake is not None:
                 released = self.intakes.sizes[approval.dataset][approval.first_intake :]
-                total[_least_noised([allowance.mechanism, *(s.mechanism for s in released)])] += 1
+                total[least_noised([allowance.mechanism, *(s.mechanism for s in released)])] += 1
             else:
                 whole = self.sizes.get(approval.dataset)
                 total[whole[0].mechanism if whole else allowance.mechanism] += 1
         return rdp.fits(total, approval.bound)
 
-    def fits_dataset_budget(self, approval: Approved) -> bool:
-        """Return whether the dataset's budget covers this job and all other approved jobs."""
-        return self.promised(approval.dataset, approval).fit(self.datasets[approval.dataset].cap)
-
-    def _may_release_a_size(self, approval: Approved) -> bool:
+    def may_release_a_size(self, approval: Approved) -> bool:
         if approval.first_intake is None:
             return approval.dataset not in self.sizes
         return bool(approval.trainings) or self.intakes.latest(approval.job_digest) is None
 
 
-def _least_noised(sizes: Iterable[Mechanism]) -> Mechanism:
+def least_noised(sizes: Iterable[Mechanism]) -> Mechanism:
     return min(sizes, key=lambda size: size.noise_multiplier)

@@ -15,6 +15,7 @@ from rescind_learning.job.smallest_delta import require_delta_within_reach
 from rescind_learning.models.devices import require_device
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
+from rescind_ledger.accounting import reservations
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.entries.silo import (
@@ -229,12 +230,14 @@ class Administrator:
                 "The job's plan would spend more than the ε that the job states.",
                 "Refuse it with `rescind silo refuse`, and ask the operator to submit it again.",
             )
-        if (cap := ledger.datasets[dataset].cap) and not ledger.fits_dataset_budget(approval):
+        if (cap := ledger.datasets[dataset].cap) and not reservations.fits_dataset_budget(
+            ledger, approval
+        ):
             spent = ledger.spent(dataset).epsilon(cap.delta)
             newer = (
                 " Or approve it with --newer-persons, for only those who came late enough to have "
                 "the budget left. They may be few."
-            ) * bool(job.has_intakes and ledger.first_intake_with_room(approval))
+            ) * bool(job.has_intakes and reservations.first_intake_with_room(ledger, approval))
             raise InputError(
                 f"The job does not fit the privacy budget of {dataset!r} at {name}. The budget is "
                 f"ε = {cap.epsilon:g}; {spent:.2f} is spent, and approved jobs may have reserved "
@@ -290,7 +293,7 @@ def approval_of(
         joins=joins,
     )
     if newer_persons and job.has_intakes and job.dataset in ledger.datasets:
-        first = ledger.first_intake_with_room(approval)
+        first = reservations.first_intake_with_room(ledger, approval)
         return approval.model_copy(update={"first_intake": first or 0})
     return approval
 
