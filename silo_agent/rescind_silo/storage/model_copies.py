@@ -15,8 +15,8 @@ from rescind_learning.bundle.files import FILES, LINEAGE, WEIGHTS
 from rescind_silo.storage.state_dir import StateDir
 
 # The lineage names the job. It is written first and destroyed last, so that a folder is still
-# recognised after a crash.
-_ORDER = (LINEAGE, *(name for name in FILES if name != LINEAGE))
+# recognised after a crash. The weights come last, so that a copy that has them is whole.
+_ORDER = (LINEAGE, *(name for name in FILES if name not in (LINEAGE, WEIGHTS)), WEIGHTS)
 log = logging.getLogger(__name__)
 
 
@@ -91,5 +91,7 @@ def job_in(lineage: bytes) -> str | None:
 def _shred(folder: Path) -> None:
     for name in reversed(_ORDER):
         for path in (folder / f"{name}.partial", folder / name):
-            if path.exists():
+            if name == LINEAGE:  # It has no weights, and a crash must not leave it overwritten.
+                path.unlink(missing_ok=True)
+            elif path.exists():
                 shred(path)
