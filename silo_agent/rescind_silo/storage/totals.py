@@ -108,6 +108,7 @@ class Totals:
     ) -> None:
         """Add a run's total to the model's, or put it in its place, and destroy all others."""
         if self._index.sealed == run.hex():
+            self._save()  # A crash may have come before the other totals were destroyed.
             return
         total, rounds = self._load(None if afresh else self._index.totals.get(_MODEL), length)
         added, more = self._load(self._index.totals.get(run.hex()), len(places))
@@ -115,7 +116,7 @@ class Totals:
         self._save(totals={_MODEL: self._store(close(total), rounds | more)}, sealed=run.hex())
 
     def destroy(self) -> None:
-        if self._path.exists():
+        if self._path.parent.exists():
             self._save(totals={}, pending=None)
 
     def _load(self, total: _Total | None, length: int) -> tuple[Weights, dict[str, _Round]]:

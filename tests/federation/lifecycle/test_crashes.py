@@ -5,10 +5,14 @@ import json
 import os
 from contextlib import contextmanager, suppress
 
+import numpy as np
+
 from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle.files import FILES, LINEAGE, WEIGHTS
+from rescind_proto import pb
 from rescind_silo.storage.model_copies import ModelCopies
 from rescind_silo.storage.state_dir import StateDir
+from rescind_silo.storage.totals import Totals
 
 JOB = "a" * 64
 
@@ -61,3 +65,31 @@ def test_a_copy_of_the_model_is_replaced_whole_after_a_crash_at_any_point(tmp_pa
             replace()
         replace()
         assert {path.name: path.read_bytes() for path in folder.iterdir()} == new
+
+
+def add_update(folder, run, value):
+    Totals(folder).hold(task := bytes([value]) * 32, run, np.full(3, value, np.float32))
+    Totals(folder).settle(pb.Round(task=task, weight=1))
+
+
+def test_a_seal_that_is_repeated_after_a_crash_leaves_no_old_running_total(tmp_path, monkeypatch):
+    def seal(folder):
+        Totals(folder).seal(b"run", places=np.arange(3), length=3, afresh=True, close=np.copy)
+
+    for number, crashing in enumerate(crashes(monkeypatch)):
+        add_update(folder := tmp_path / str(number), b"", 1)
+        add_update(folder, b"run", 2)
+        with crashing:
+            seal(folder)
+        seal(folder)
+        assert len(list(folder.glob("*.safetensors*"))) == 1
+        rounds = [pb.Round(task=bytes([2]) * 32, weight=1)]
+        assert Totals(folder).of_the_model(rounds, 3).tolist() == [2, 2, 2]
+
+
+def test_a_first_update_that_a_crash_has_left_is_destroyed(tmp_path, monkeypatch):
+    for number, crashing in enumerate(crashes(monkeypatch)):
+        with crashing:
+            add_update(tmp_path / str(number), b"", 1)
+        Totals(tmp_path / str(number)).destroy()
+        assert not list(tmp_path.rglob("*.safetensors*"))
