@@ -53,7 +53,7 @@ async def start(job: JobContext) -> bool:
         job.report("waiting for silos", len(present), len(silos))
         job.waits_for_silos = True
         return False
-    if not await _is_anything_new(job):
+    if not await _is_anything_new(job, patient=patient):
         _stop(job, "skipped", "No request, extract or member is new.")
     elif await _prepare(job, patient=patient):
         _begin(job, runs.new(job, [], "retrain"), due.cause)
@@ -70,7 +70,8 @@ async def start_for(job: JobContext, run: ErasureRun) -> bool:
     return run.refresh is not None
 
 
-async def _is_anything_new(job: JobContext) -> bool:
+async def _is_anything_new(job: JobContext, *, patient: bool) -> bool:
+    """Return whether a refresh is worth running. While `patient`, a lost answer stalls the job."""
     log, news = job.log, set[str]()
     forced = log.refreshes.requested and log.refreshes.requested[1].even_if_unchanged
     lifted_or_laid = job.requests.restrictions().keys() != log.refreshes.restrictions
@@ -82,7 +83,12 @@ async def _is_anything_new(job: JobContext) -> bool:
             pb.Command(ask_for_news=pb.Empty()),
             lambda silo, reply: news.update([silo] * reply.has_news),
         )
-    return bool(news) or pb.DATA_UNREADABLE in silos.refusals.values()
+    if news or pb.DATA_UNREADABLE in silos.refusals.values():
+        return True
+    settled = silos.refusals.keys() | job.pool.timeouts.gone
+    if patient and (unheard := {s: why for s, why in silos.dropped.items() if s not in settled}):
+        raise failure("Not every silo has said whether it has a new extract", unheard)
+    return False
 
 
 async def _prepare(job: JobContext, *, patient: bool) -> bool:

@@ -6,13 +6,17 @@ import os
 from contextlib import contextmanager, suppress
 
 import numpy as np
+import pytest
 
+from rescind_coordinator.connections.connection import Connection, NoAnswerError
+from rescind_core.errors import RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle.files import FILES, LINEAGE, WEIGHTS
 from rescind_proto import pb
 from rescind_silo.storage.model_copies import ModelCopies
 from rescind_silo.storage.state_dir import StateDir
 from rescind_silo.storage.totals import Totals
+from tests.support.erasure import deliver, refreshing
 
 JOB = "a" * 64
 
@@ -93,3 +97,24 @@ def test_a_first_update_that_a_crash_has_left_is_destroyed(tmp_path, monkeypatch
             add_update(tmp_path / str(number), b"", 1)
         Totals(tmp_path / str(number)).destroy()
         assert not list(tmp_path.rglob("*.safetensors*"))
+
+
+async def test_a_refresh_is_not_skipped_because_the_answer_on_news_was_lost(tmp_path, monkeypatch):
+    federation, ask = refreshing(tmp_path, persons=60, training={"rounds": 1}), Connection.ask
+
+    async def losing_news(self, command, bulk):
+        if (reply := await ask(self, command, bulk)).has_news:
+            raise NoAnswerError
+        return reply
+
+    async with federation.running():
+        await federation.train()
+        deliver(federation, 90, ["bern"])
+        with monkeypatch.context() as patch:
+            patch.setattr(Connection, "ask", losing_news)
+            with pytest.raises(RescindError, match="bern lost its connection"):
+                await federation.refresh()
+        await federation.operator.steer(federation.job, "resume")
+        await federation.finish()
+        view = (await federation.view()).refresh
+    assert (view.number, view.stopped) == (1, None)
