@@ -67,7 +67,8 @@ async def start_for(job: JobContext, run: ErasureRun) -> bool:
         await job.gather(at_least=min(len(silos), job.roster.current().quorum(Purpose.TRAINING)))
         if await _prepare(job, patient=False):
             _begin(job, run, "erasure")
-    return run.refresh is not None
+    # A crash can come between the entry that stops a refresh and the end of its run.
+    return run.refresh is not None and not job.log.refreshes.stopped
 
 
 async def _is_anything_new(job: JobContext, *, patient: bool) -> bool:

@@ -50,8 +50,8 @@ async def erase(job: JobContext) -> None:
     if run.stage == "repairing":
         run = await _repair(job, run)
         if run.method is None and not run.requests:  # A refresh is given up, and the model stays.
+            await job.checkpoints.tidy(apart_from=run)  # First, so that a crash leaves no weights.
             job.store.save(advance_run(run, "dropped"))
-            await job.checkpoints.tidy()
             return
         await _replace_model(job, run)
     await sealing.seal(job, run)

@@ -9,14 +9,18 @@ import numpy as np
 import pytest
 
 from rescind_coordinator.connections.connection import Connection, NoAnswerError
+from rescind_coordinator.erasure import comparison
+from rescind_coordinator.storage.store import Store
 from rescind_core.errors import RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle.files import FILES, LINEAGE, WEIGHTS
+from rescind_ledger.entries.coordinator import RefreshHeld, RefreshStopped
 from rescind_proto import pb
 from rescind_silo.storage.model_copies import ModelCopies
 from rescind_silo.storage.state_dir import StateDir
 from rescind_silo.storage.totals import Totals
-from tests.support.erasure import deliver, refreshing
+from tests.support.erasure import deliver, refreshing, stored_models
+from tests.support.federation import logged
 
 JOB = "a" * 64
 
@@ -118,3 +122,31 @@ async def test_a_refresh_is_not_skipped_because_the_answer_on_news_was_lost(tmp_
         await federation.finish()
         view = (await federation.view()).refresh
     assert (view.number, view.stopped) == (1, None)
+
+
+async def test_a_declined_model_is_declined_once_and_destroyed_through_crashes(
+    tmp_path, monkeypatch
+):
+    federation, save = refreshing(tmp_path, persons=60, training={"rounds": 1}), Store.save
+
+    def failing_after_each_step(self, *changes, **options):
+        save(self, *changes, **options)
+        if isinstance(changes[0], RefreshStopped) or getattr(changes[0], "settled", False):
+            raise RescindError("It has crashed.", "Start it again.")
+
+    monkeypatch.setattr(comparison, "how_worse", lambda *_, **__: "It is worse.")
+    async with federation.running():
+        await federation.train()
+        old = stored_models(federation, "coordinator")
+        await federation.refresh(even_if_unchanged=True)
+        monkeypatch.setattr(Store, "save", failing_after_each_step)
+        await federation.operator.choose_model(federation.job, "old")
+        for _ in range(2):
+            with pytest.raises(RescindError, match="It has crashed"):
+                await federation.finish()
+            await federation.operator.steer(federation.job, "resume")
+        monkeypatch.setattr(Store, "save", save)
+        await federation.finish()
+        audit = await federation.audit()
+    assert (len(logged(audit, RefreshHeld)), len(logged(audit, RefreshStopped))) == (1, 1)
+    assert stored_models(federation, "coordinator") == old
