@@ -9,6 +9,7 @@ import os
 import sys
 import threading
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -33,10 +34,16 @@ def spec_for(scheme):
     return table_spec(model=model, training={"rounds": 5, "local_steps": 1}, aggregation=scheme)
 
 
-def warm_up():
+def warm_up(spec):
     """Fill the accountant's cache, which each daemon would otherwise fill for itself."""
-    allowances = planner.plan(spec_for("masking")).allowances.values()
+    allowances = planner.plan(spec).allowances.values()
     running_epsilon({allowance.mechanism: 1 for allowance in allowances}, 1e-5)
+
+
+class Release(NamedTuple):
+    """A vector is about to leave a silo, under the charge with this signature."""
+
+    signature: str
 
 
 class Tripwire:
@@ -79,37 +86,46 @@ def _writer():
     return means and f"a thread, by {means}"
 
 
-def run(arguments, log, namespace, pipe):
-    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
-    if namespace and ctypes.CDLL(None).setns(os.open(namespace, os.O_RDONLY), _CLONE_NEWNET):
-        sys.exit("cannot enter the network namespace")
-    torch.set_num_threads(1)
-    runner._FIRST_RETRY_S = 1
-    wire = Tripwire(pipe)
-    wire.around_write(os, "fsync")
-    wire.around_write(Store, "_write")
-    answer, ask, send = CommandHandler.answer, Session.ask, Attempt._send
+def wire(tripwire):
+    """Report each step of the protocol and each place that writes, for training and erasure."""
+    tripwire.around_write(os, "fsync")
+    tripwire.around_write(Store, "_write")
+    answer, ask = CommandHandler.answer, Session.ask
 
     async def answering(self, command):
-        wire.passing(f"before {(order := command.WhichOneof('order'))}")
+        tripwire.passing(f"before {(order := command.WhichOneof('order'))}")
         reply = await answer(self, command)
-        wire.passing(f"after {order}")
+        tripwire.passing(f"after {order}")
         return reply
 
     async def asking(self, command, take, **options):
         def taking(silo, reply):
-            wire.passing(f"during {self.step}")
+            tripwire.passing(f"during {self.step}")
             take(silo, reply)
 
         await ask(self, command, taking, **options)
-        wire.passing(f"after {self.step}")
+        tripwire.passing(f"after {self.step}")
+
+    CommandHandler.answer, Session.ask = answering, asking
+
+
+def run(arguments, log, namespace, pipe, wire):
+    """Run a command of Rescind's, with the points that `wire` puts in."""
+    for stream in (1, 2):
+        os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
+    if namespace and ctypes.CDLL(None).setns(os.open(namespace, os.O_RDONLY), _CLONE_NEWNET):
+        sys.exit("cannot enter the network namespace")
+    torch.set_num_threads(1)
+    runner._FIRST_RETRY_S = 1
+    wire(tripwire := Tripwire(pipe))
+    send = Attempt._send
 
     async def sending(self, command):
-        wire.passing(("release", self._input.charge.signature))
+        tripwire.passing(Release(self._input.charge.signature))
         return await send(self, command)
 
-    CommandHandler.answer, Session.ask, Attempt._send = answering, asking, sending
+    Attempt._send = sending
     app(list(map(str, arguments)))
 
 
-warm_up()
+warm_up(spec_for("masking"))
