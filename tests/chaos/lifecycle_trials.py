@@ -67,6 +67,7 @@ class LifecycleTrial(Daemons):
             self._make_disks(stack)
             self._fill_disks()
             await self._start_all(stack)
+            await self._train()
             self._before = await self._rest()
             self._old, self._armed = self._stored_weights(), True
             await self._story()
@@ -79,6 +80,9 @@ class LifecycleTrial(Daemons):
 
     def _fill_disks(self):
         shutil.copytree(self._prepared / self.starts_from, self.scratch, dirs_exist_ok=True)
+
+    async def _train(self):
+        """Put a first model in service. Prepared folders have one."""
 
     def _at(self, process, point):
         party = process.split()[0]
@@ -127,8 +131,7 @@ class LifecycleTrial(Daemons):
         while True:
             kills = len(self.struck)
             job = await self._settle(is_done)
-            if job.versions:
-                await self._surely(follow)
+            await self._surely(follow)
             if len(self.struck) == kills:
                 return job
 
@@ -350,8 +353,8 @@ class Retirement(LifecycleTrial):
             assert _entries(audit, silo, ledger.Sealed)[-1].model is None
 
 
-class Preparation(Amendment):
-    """Runs without a kill, and keeps a copy of all folders wherever a trial starts."""
+class FromScratch(LifecycleTrial):
+    """Trains the first model itself, in place of copying prepared folders."""
 
     def _fill_disks(self):
         self._found(write_tables(self.scratch, self.silos, _PERSONS))
@@ -359,17 +362,16 @@ class Preparation(Amendment):
     def _peers_of(self, silo):
         return set()  # Approving pins them.
 
-    async def _rest(self, is_done=lambda job: True):
-        if self.last_seen is None:
-            await self._train()
-        return await super()._rest(is_done)
-
     async def _train(self):
         document = await self._surely(lambda: self._operator.submit(SPEC, FOUNDERS, SPEC.name))
         for silo in FOUNDERS:
             await self._command(silo, "approve", SPEC.name, "--digest", content_digest(document))
         await self._settle(lambda job: job.state == "in service")
         await self._command(FOUNDER, "model", SPEC.name, "--out", self._disks[FOUNDER] / COPY)
+
+
+class Preparation(FromScratch, Amendment):
+    """Runs without a kill, and keeps a copy of all folders wherever a trial starts."""
 
     async def _story(self):
         self._keep("trained")

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.chaos.ground import Loopback
+from tests.chaos.lifecycle_trials import FromScratch, Kill, News
 from tests.chaos.trial import Fault, Trial
 
 TRIALS = {
@@ -30,3 +31,16 @@ async def test_the_job_and_its_erasure_end_and_every_ledger_verifies(tmp_path, n
     trial = await Trial(Loopback(), tmp_path, scheme, scope, silos, faults).run()
     assert trial.struck == faults
     assert trial.guarantee != "withdrawn"
+
+
+async def test_a_refresh_takes_in_a_new_extract_though_its_parties_are_killed(tmp_path):
+    class Refresh(FromScratch, News):
+        pass
+
+    kills = [
+        Kill("founder", "closing the intake", "before appending to ledger/ledger.jsonl"),
+        Kill(
+            "coordinator", "replacing the model", "after committing ErasureRun, JobRow, ModelMade"
+        ),
+    ]
+    assert (await Refresh(Loopback(), tmp_path, kills).run()).struck == kills
