@@ -54,7 +54,7 @@ async def start(job: JobContext) -> bool:
         job.report("waiting for silos", len(present), len(silos))
         job.waits_for_silos = True
         return False
-    if not await _is_anything_new(job):
+    if not await _is_anything_new(job, patient=patient):
         _stop(job, "skipped", "No request, extract or member is new.")
     elif await _prepare(job, patient=patient):
         _begin(job, runs.new(job, [], "retrain"), due.cause)
@@ -70,7 +70,8 @@ async def start_for(job: JobContext, run: ErasureRun) -> bool:
         await job.gather(at_least=min(len(silos), job.roster.current().quorum(Purpose.TRAINING)))
         if await _prepare(job, patient=False):
             _begin(job, run, "erasure")
-    return run.refresh is not None
+    # A crash can come between the entry that stops a refresh and the end of its run.
+    return run.refresh is not None and not job.log.refreshes.stopped
 
 
 def awaits_a_policy(job: JobContext, run: ErasureRun) -> bool:
@@ -87,7 +88,8 @@ def awaits_a_policy(job: JobContext, run: ErasureRun) -> bool:
     return clock.now() < schedule.not_before(job) <= deadline - _LAST_DAY
 
 
-async def _is_anything_new(job: JobContext) -> bool:
+async def _is_anything_new(job: JobContext, *, patient: bool) -> bool:
+    """Return whether a refresh is worth running. While `patient`, a lost answer stalls the job."""
     log, news = job.log, set[str]()
     forced = log.refreshes.requested and log.refreshes.requested[1].even_if_unchanged
     lifted_or_laid = job.requests.restrictions().keys() != log.refreshes.restrictions
@@ -99,7 +101,12 @@ async def _is_anything_new(job: JobContext) -> bool:
             pb.Command(ask_for_news=pb.Empty()),
             lambda silo, reply: news.update([silo] * reply.has_news),
         )
-    return bool(news)
+    if news:
+        return True
+    settled = silos.refusals.keys() | job.pool.timeouts.gone
+    if patient and (unheard := {s: why for s, why in silos.dropped.items() if s not in settled}):
+        raise failure("Not every silo has said whether it has a new extract", unheard)
+    return False
 
 
 async def _prepare(job: JobContext, *, patient: bool) -> bool:
@@ -145,6 +152,8 @@ async def accept(job: JobContext, run: ErasureRun, shortfall: Shortfall | None) 
         held_out = job.approved.spec.data.holdout * sum(job.roster.sizes.values())
         new = job.log.evaluations.get(model)
         worse = comparison.how_worse(job.log.evaluation, new, held_out=held_out)
+        if new is None and held_out:  # As when a crash has cost the evaluation its budget.
+            worse = "The refreshed model could not be evaluated."
         if worse and not run.requests:
             job.store.save(RefreshHeld(job_digest=job.digest, reason=worse))
             raise HaltedError

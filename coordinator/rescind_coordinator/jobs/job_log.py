@@ -48,7 +48,7 @@ class JobFacts:
     evaluations: dict[str, entries.Evaluated] = field(default_factory=dict)
     """By model."""
     evaluation: entries.Evaluated | None = None
-    """That of the training which the model in service comes from."""
+    """The latest of a model that went into service."""
     sums: list[entries.Summed] = field(default_factory=list)
     described: bool = False
     """Both are of the latest training."""
@@ -102,7 +102,7 @@ class JobFacts:
         self.models.add(made.model)
         self.refreshes.since = self.refreshes.since or record
         if made.refresh:
-            self.evaluation = self.evaluations.get(made.model)
+            self.evaluation = self.evaluations.get(made.model, self.evaluation)
             self.refreshes.held, self.refreshes.is_owed = None, False
 
     def _add_to_refreshes(self, record: Record) -> None:

@@ -80,7 +80,7 @@ class RefreshBegun(Document):
 
 
 class RefreshHeld(Document):
-    """The refreshed model is worse beyond the noise, and waits for the operator's choice."""
+    """The refreshed model is worse, or could not be evaluated, and awaits the operator's choice."""
 
     kind: Literal["refresh-hold"] = "refresh-hold"
     job_digest: Hex32

@@ -398,3 +398,14 @@ async def test_a_model_that_erased_classes_have_made_constant_is_refreshed_too(t
         await federation.refresh()
         assert [c.guarantee for c in await federation.certificates()] == ["exact"] * 2
     assert not any(entries(silo, Refused) for silo in federation.silos.values())
+
+
+async def test_a_model_whose_evaluation_was_lost_waits_for_the_operator(tmp_path, monkeypatch):
+    async def lost(job, model):
+        return []
+
+    federation = refreshing(tmp_path)
+    async with federation.running():
+        await federation.train()
+        monkeypatch.setattr("rescind_coordinator.training.fedavg.score", lost)
+        assert "could not be evaluated" in (await federation.refresh(even_if_unchanged=True)).worse
