@@ -150,7 +150,7 @@ class LifecycleTrial(Daemons):
         assert not job.refresh.stopped, f"the refresh was {job.refresh.stopped}"
         return job
 
-    async def _keep(self, keep):
+    async def _take(self, keep):
         await self._order(
             lambda operator: operator.choose_model(SPEC.name, keep),
             lambda job: not job.refresh.worse,
@@ -272,7 +272,7 @@ class News(LifecycleTrial):
     async def _story(self):
         self._deliver_new_persons()
         if (await self._refresh()).state == "awaiting choice":  # A kill has cost the evaluation.
-            await self._keep("new")
+            await self._take("new")
         self._served = await self._download()
         await self._copies_are_of(self._served)
 
@@ -298,7 +298,7 @@ class Amendment(LifecycleTrial):
     async def _choose(self, keep):
         assert (await self._refresh()).state == "awaiting choice"
         assert await self._download() in self._old.values(), "the old model is not in service"
-        await self._keep(keep)
+        await self._take(keep)
         self._served = await self._download()
         await self._copies_are_of(self._served)
 
