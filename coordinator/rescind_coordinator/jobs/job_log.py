@@ -52,6 +52,8 @@ class JobFacts:
     sums: list[entries.Summed] = field(default_factory=list)
     described: bool = False
     """Both are of the latest training."""
+    last_updates: dict[str, entries.Summed] = field(default_factory=dict)
+    """By silo: the latest sum that used its update."""
     refreshes: Refreshes = field(default_factory=Refreshes)
 
     @property
@@ -91,6 +93,8 @@ class JobFacts:
                     self.evaluation = entry
             case entries.Summed():
                 self.sums.append(entry)
+                if entry.weight:
+                    self.last_updates |= dict.fromkeys(entry.charges, entry)
             case entries.Described():
                 self.described = True
             case _:

@@ -23,14 +23,11 @@ def rounds_in_the_model(job: JobContext) -> list[pb.Round]:
 
 def last_applied(job: JobContext) -> dict[str, pb.Round]:
     """Return for each silo the latest round that used its update."""
-    latest: dict[str, pb.Round] = {}
-    for entry in (record.entry for record in reversed(job.store.log)):
-        if not job.approved.keeps_totals or len(latest) == len(job.approved.roster):
-            break
-        if isinstance(entry, Summed) and entry.job_digest == job.digest and entry.weight:
-            applied = pb.Round(task=bytes.fromhex(entry.task), weight=entry.weight)
-            latest = dict.fromkeys(entry.charges, applied) | latest
-    return latest
+    latest = job.log.last_updates if job.approved.keeps_totals else {}
+    return {
+        silo: pb.Round(task=bytes.fromhex(summed.task), weight=summed.weight)
+        for silo, summed in latest.items()
+    }
 
 
 def latest_round(job: JobContext) -> bytes:

@@ -82,6 +82,8 @@ class Statements:
         self._store = store
         self._records: dict[tuple[str, str, str], Record] = {}
         self._received: dict[tuple[str, str, str], Moment] = {}
+        self._requests: dict[tuple[str, str, str], Record] = {}
+        """Those of the records that are requests. Most others are seals, one for each silo."""
         self.intakes: defaultdict[str, IntakeHistory] = defaultdict(IntakeHistory)
         """By silo."""
         self.policies: defaultdict[str, Policy] = defaultdict(Policy)
@@ -102,6 +104,7 @@ class Statements:
 
     def _follow(self, records: Mapping[tuple[str, str, str], Record]) -> None:
         """Apply the statements that change a silo's state, in its ledger's order."""
+        self._requests |= {key: r for key, r in records.items() if isinstance(r.entry, Request)}
         for (silo, _, _), record in sorted(records.items(), key=lambda item: item[1].head.seq):
             self.intakes[silo].add(record)
             if isinstance(entry := record.entry, Policy):
@@ -225,12 +228,14 @@ class Statements:
         return self._filed[kind, digest]
 
     def _gather(self, kind: type[R], job: Job, digest: str) -> dict[str, Signed[R]]:
+        own = [item for item in self._requests.items() if isinstance(item[1].entry, kind)]
+        if not own:
+            return {}
         approvals = self.approvals(job, digest)
         entries: dict[str, R] = {}
         signed: defaultdict[str, dict[str, Record]] = defaultdict(dict)
         received: dict[str, Moment] = {}
         sealed_out, owners = self._sealed_out(digest), self._owners(job)
-        own = (item for item in self._records.items() if isinstance(item[1].entry, kind))
         for (silo, name, subject), record in sorted(own, key=self._age):
             entry, arrived = record.entry, self._received[silo, name, subject]
             if not (isinstance(entry, kind) and entry.dataset == job.dataset and silo in approvals):
@@ -274,7 +279,7 @@ class Statements:
         derived = [departure_id(dataset, silo) for silo in job.roster]
         derived += [erased.request_id(dataset) for erased in classes]
         owners: dict[str, str | None] = {}
-        for key, record in sorted(self._records.items(), key=self._age):
+        for key, record in sorted(self._requests.items(), key=self._age):
             if isinstance(entry := record.entry, Request):
                 owners.setdefault(entry.request, key[0])
                 if isinstance(entry, Requested) and entry.scope != "person":

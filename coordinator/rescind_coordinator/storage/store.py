@@ -40,6 +40,8 @@ class Store:
         self._engine = engine.engine_for(place)
         self.fence = engine.Fence(self._engine)
         self._in_doubt = False
+        self._by_kind: dict[type, tuple[int, list[Record]]] = {}
+        """By kind of entry: how much of the log was searched for it, and what was found."""
         try:
             with self.fence.opening() as connection:
                 self.log: list[Record] = self._read_log(connection)
@@ -75,7 +77,10 @@ class Store:
             return connection.scalar(query) or 0
 
     def entries(self, kind: type[E], job: str | None = None) -> Iterator[tuple[Record, E]]:
-        for record in self.log:
+        searched, found = self._by_kind.get(kind, (0, []))
+        found += (record for record in self.log[searched:] if isinstance(record.entry, kind))
+        self._by_kind[kind] = len(self.log), found
+        for record in found:
             entry = record.entry
             if isinstance(entry, kind) and job in (None, getattr(entry, "job_digest", None)):
                 yield record, entry
@@ -128,7 +133,7 @@ class Store:
             raise RescindError(
                 "The database is not empty.", "Name a new, empty one with --database."
             ) from None
-        self.log = self._read_log(self._engine)
+        self.log, self._by_kind = self._read_log(self._engine), {}
 
     def _write(self, changes: Iterable[Change], time: datetime) -> list[Record]:
         records = self.log[-1:]
