@@ -35,6 +35,8 @@ def defaults_for(spec: Spec) -> Defaults:
     if spec.noise == "central":  # Its steps have no noise, and clip the batch as a whole.
         return defaults._replace(steps=8, training=StepSize(learning_rate=rate / 4, drift=drift))
     if shallow and private and spec.data.features:
+        if spec.refresh:  # Each training has more noise, which shorter steps average out better.
+            defaults = defaults._replace(training=StepSize(learning_rate=rate, drift=0.2))
         # Rare categories are learnt slowly, so a table takes many steps.
         return defaults._replace(sample_rate=0.1, steps=20, widest_clip_norm=4.0)
     if not shallow and spec.model.kind != "cnn":  # Large models: more steps, in smaller batches.

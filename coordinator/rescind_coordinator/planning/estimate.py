@@ -20,8 +20,11 @@ from rescind_learning.spec.job_file import Spec
 from rescind_ledger.accounting import rdp
 from rescind_ledger.entries.certificate import assumption_of
 
-QUIET = 0.01
-"""The `Training.noise_share` up to which refreshes cost little. It is a rule of thumb."""
+QUIET = 0.005
+"""The `Training.noise_share` up to which refreshes cost about 0.01 of AUROC.
+
+It is a rule of thumb, fitted to logistic regression on tables. `make bench-bearable` tests it.
+"""
 _MOST_TRAININGS = 1000
 
 
