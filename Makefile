@@ -88,10 +88,13 @@ bench-%: .venv/installed
 
 bench-secure-sum: $(FLOWER)/installed
 
-bench-erasure: .venv/installed-plots
+bench-bearable: .venv/installed-dev
+	@$(BIN)/python -m benchmarks.years.bearable
 
-# These use scikit-learn or SciPy, which are in the dev extra.
-bench-accuracy bench-digits bench-erasure: .venv/installed-dev
+bench-erasure bench-years: .venv/installed-plots
+
+# These use scikit-learn, SciPy or dp-accounting, which are in the dev extra.
+bench-accuracy bench-digits bench-erasure bench-years: .venv/installed-dev
 
 .venv/installed-plots: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt matplotlib

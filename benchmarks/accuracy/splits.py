@@ -43,8 +43,8 @@ def heart(folder: Path) -> Split:
 
 def diabetes(folder: Path) -> Split:
     header, lines = diabetes_lines()
-    _, patients = np.unique([row[1] for row in csv.reader(lines)], return_inverse=True)
-    return _split(_text_writer(folder, [header], lines), _deal(patients, 5), patients)
+    _, patients = diabetes_patients(lines)
+    return _split(_text_writer(folder, [header], lines), deal(patients, 5), patients)
 
 
 def diabetes_lines() -> tuple[str, list[str]]:
@@ -52,11 +52,16 @@ def diabetes_lines() -> tuple[str, list[str]]:
         return next(file), list(file)
 
 
+def diabetes_patients(lines: Sequence[str]) -> tuple[NDArray[np.str_], NDArray[np.intp]]:
+    """Return the patients' ids, and for each row the index of its patient."""
+    return np.unique([row[1] for row in csv.reader(lines)], return_inverse=True)
+
+
 def bank(folder: Path) -> Split:
     with (public_data() / "bank_marketing" / "bank-full.csv").open() as file:
         header, lines = next(file), list(file)
     customers = np.arange(len(lines))
-    return _split(_text_writer(folder, [header], lines), _deal(customers, 4), customers)
+    return _split(_text_writer(folder, [header], lines), deal(customers, 4), customers)
 
 
 def fashion(folder: Path) -> Split:
@@ -66,7 +71,7 @@ def fashion(folder: Path) -> Split:
     return _split(lambda name, rows: images[rows].save(folder / f"{name}.npz"), silos, persons)
 
 
-def _deal(persons: NDArray[np.intp], silos: int) -> NDArray[np.intp]:
+def deal(persons: NDArray[np.intp], silos: int) -> NDArray[np.intp]:
     """Return the number of each row's silo, or −1 for the fifth of persons in the test set."""
     random, count = np.random.default_rng(0), persons.max() + 1
     return np.where(random.random(count) < 0.2, -1, random.integers(silos, size=count))[persons]

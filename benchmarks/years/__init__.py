@@ -1,0 +1,1 @@
+"""Three years of one model: monthly extracts, erasures and refreshes, on a simulated clock."""
