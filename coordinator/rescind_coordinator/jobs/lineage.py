@@ -25,7 +25,7 @@ def last_applied(job: JobContext) -> dict[str, pb.Round]:
     """Return for each silo the latest round that used its update."""
     latest = job.log.last_updates if job.approved.keeps_totals else {}
     return {
-        silo: pb.Round(task=bytes.fromhex(summed.task), weight=summed.weight)
+        silo: pb.Round(task=bytes.fromhex(summed.task), weight=summed.weight or 0)
         for silo, summed in latest.items()
     }
 
