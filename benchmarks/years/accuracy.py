@@ -18,7 +18,10 @@ _REPEATS = 8
 _JOB = JOB.model_dump()
 _SINGLE = Spec(**_JOB | {"refresh": None, "training": {"rounds": 40}})
 """With so little noise, twice the default rounds train it better."""
-_DISTRIBUTED = Spec(**_JOB | {"privacy": _JOB["privacy"] | {"noise": "distributed"}})
+_DISTRIBUTED = Spec(
+    **_JOB | {"privacy": _JOB["privacy"] | {"noise": "distributed"}, "training": {"rounds": 400}}
+)
+"""Its rounds have one step each, so it takes as many steps as the job."""
 
 
 class Accuracy:
