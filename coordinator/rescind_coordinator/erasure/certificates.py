@@ -129,7 +129,8 @@ def _drafts(job: JobContext, run: ErasureRun, time: datetime) -> Iterator[Certif
         pretrained.source_of_initial_weights(job.state_dir, job.digest) if repair else None
     )
     downloads = downloads_to_list(
-        (record.time, download) for record, download in job.store.entries(Downloaded, job.digest)
+        ((record.time, one) for record, one in job.store.entries(Downloaded, job.digest)),
+        refreshes=approved.spec.refresh is not None,
     )
     retired, exact_by = job.row.stage == "retired", cache(partial(schedule.exact_by, job))
     for request in map(requests.__getitem__, (*run.requests, *run.earlier)):

@@ -96,7 +96,9 @@ async def _repair(job: JobContext, run: ErasureRun) -> ErasureRun:
                 return run
         if not run.requests:
             break
-        log.warning("in %s, falling back from the method %s", job.row.name, run.method)
+        usual = job.approved.spec.refresh and runs.must_go_without_a_repair(job, run)
+        level = logging.INFO if usual else logging.WARNING
+        log.log(level, "in %s, falling back from the method %s", job.row.name, run.method)
         requests = [job.requests.erasures()[id] for id in run.requests]
         fresh = runs.new(
             job, run.requests, batching.fallback(job.approved.spec, requests, run.method)

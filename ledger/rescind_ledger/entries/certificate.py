@@ -178,14 +178,17 @@ class Download(Document):
     at: AwareDatetime
 
 
-def downloads_to_list(log: Iterable[tuple[datetime, Downloaded]]) -> tuple[Download, ...]:
+def downloads_to_list(
+    log: Iterable[tuple[datetime, Downloaded]], *, refreshes: bool
+) -> tuple[Download, ...]:
     """Return a job's downloads as a certificate lists them.
 
-    A silo's copy is replaced after each erasure, so only its latest download is listed.
+    A silo's copy is replaced after each erasure, and a job with `refreshes` is downloaded every
+    month. There only each recipient's latest is listed, or certificates would grow for years.
     """
     listed: dict[object, Download] = {}
     for number, (time, one) in enumerate(log):
-        key = one.by if one.by.startswith(SITE) else number
+        key = one.by if refreshes or one.by.startswith(SITE) else number
         listed.pop(key, None)
         listed[key] = Download(by=one.by, model=one.model, at=time)
     return tuple(listed.values())

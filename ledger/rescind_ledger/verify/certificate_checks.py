@@ -196,7 +196,10 @@ class CertificateChecks:
     def _history(self, certificate: Certificate) -> Iterator[str]:
         if certificate.model_after not in (None, self._lineage.model):
             yield "names weights that are not the job's model"
-        if certificate.earlier_downloads != downloads_to_list(self._lineage.downloads):
+        approvals = (state.approvals.get(self._job) for state in self._states.values())
+        refreshes = {bool(one.trainings) for one in approvals if one} or {False, True}
+        lists = (downloads_to_list(self._lineage.downloads, refreshes=one) for one in refreshes)
+        if certificate.earlier_downloads not in lists:
             yield "does not list the downloads that the log shows"
 
     def _times(self, record: Record, certificate: Certificate) -> Iterator[str]:

@@ -148,6 +148,5 @@ def _what_was_done(certificate: Certificate) -> Iterator[str]:
     if certificate.pending:
         yield f"Yet to confirm that they hold no old copy: {', '.join(certificate.pending)}."
     yield from certificate_text.caveats(certificate)
-    if downloads := len(certificate.earlier_downloads):
-        step = "step" if certificate.supersedes else "erasure"
-        yield f"Downloads of the model before this {step}: {downloads}."
+    if recipients := len({download.by for download in certificate.earlier_downloads}):
+        yield f"Recipients who downloaded an earlier version of the model: {recipients}."
