@@ -19,7 +19,7 @@ import torch
 from benchmarks.harness.simulated_time import SimulatedClock
 from rescind_coordinator.connections.pool import Timeouts
 from rescind_coordinator.daemon import Coordinator
-from rescind_coordinator.erasure import refresh, schedule, workflow
+from rescind_coordinator.erasure import refresh, schedule
 from rescind_coordinator.rpc.server import LOOPBACK, serving
 from rescind_coordinator.storage.state_dir import StateDir as CoordinatorDir
 from rescind_proto.address import Address
@@ -90,8 +90,6 @@ def _main(folder: Path, offset: ctypes.c_double, address: str | None, pipe: Conn
 
     threading.Thread(target=end_with_parent, daemon=True).start()
     logging.basicConfig(format=f"{folder.name}: %(message)s")
-    # It warns of each person who is erased after a training's repairs are used up.
-    logging.getLogger(workflow.__name__).setLevel(logging.ERROR)
     torch.set_num_threads(1)
     (clock := SimulatedClock(offset)).install()
     asyncio.run(run())

@@ -38,11 +38,12 @@ def person_id(silo, number):
 
 
 def table_rows(silo, persons):
-    random = np.random.default_rng(list(silo.encode()))
     colours = [list(CENTRES)[number % 3] for number in range(persons)]
+    centres = np.reshape([CENTRES[colour] for colour in colours], (persons, 2))
+    points = np.random.default_rng(list(silo.encode())).normal(centres, 0.12).round(4).tolist()
     return [
-        (person_id(silo, number), *random.normal(CENTRES[colour], 0.12).round(4), colour)
-        for number, colour in enumerate(colours)
+        (person_id(silo, number), *point, colour)
+        for number, (point, colour) in enumerate(zip(points, colours, strict=True))
     ]
 
 

@@ -12,6 +12,7 @@ from rescind_coordinator.status.jobs import job_view
 from rescind_coordinator.status.views import SiloView, Status, UserView
 from rescind_coordinator.storage.tables import InvitationRow, SiloRow, UserRow
 from rescind_crypto.identity import PublicIdentity
+from rescind_ledger.entries.coordinator import Submitted
 from rescind_ledger.wording import job_labels
 
 
@@ -20,8 +21,8 @@ async def status(coordinator: Coordinator) -> Status:
     silos = list(_silos(coordinator, await coordinator.budgets.accounts()))
     runners = coordinator.runners
     labels = job_labels({digest: runner.job.row.name for digest, runner in runners.items()})
-    jobs = [job_view(runner, labels[digest]) for digest, runner in runners.items()]
-    jobs.sort(key=lambda job: job.submitted_at, reverse=True)
+    submitted = [entry.job_digest for _, entry in state_dir.store.entries(Submitted)]
+    jobs = [job_view(runners[job], labels[job]) for job in reversed(submitted) if job in runners]
     return Status(
         address=coordinator.address,
         fingerprint=state_dir.identity.public.fingerprint,

@@ -5,6 +5,7 @@ import pytest
 
 from rescind_core.errors import InputError
 from rescind_ledger.accounting.rdp import bound_for
+from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.coordinator import ModelMade, Summed
 from rescind_ledger.entries.silo import ErasedClass
 from rescind_silo.data.dataset import Dataset
@@ -190,12 +191,13 @@ async def test_a_job_that_reserves_for_retraining_retrains_as_it_trained(tmp_pat
             await federation.finish()
         await federation.file_class("red")  # The persons have not taken its retraining.
         await federation.finish()
-        issued, silo = await federation.certificates(), federation.silos["bern"]
-    assert [(c.method, c.guarantee) for c in issued] == [
+        audit, silo = await federation.audit(), federation.silos["bern"]
+    assert [(c.method, c.guarantee) for c in logged(audit, Certificate) if not c.supersedes] == [
         ("retrain", "exact"),
         ("none", "certified"),
         ("retrain", "exact"),
     ]
+    assert [c.guarantee for c in audit.certificates.values()] == 3 * ["exact"]
     assert [c.mechanism for c in charges(silo, "retraining")] == 2 * [
         c.mechanism for c in charges(silo, "training")
     ]

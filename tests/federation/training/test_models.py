@@ -8,6 +8,7 @@ from rescind.simulation.model_options import ModelOptions
 from rescind_core.errors import InputError
 from rescind_crypto.hashing import content_digest
 from rescind_learning.models.architectures.resnet import resnet18
+from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.coordinator import Evaluated, Summed
 from rescind_ledger.entries.silo import Policy
 from rescind_silo.client.weights import JobWeights
@@ -48,10 +49,11 @@ async def test_frozen_layers_travel_once_and_every_scope_can_be_erased(tmp_path,
         await federation.file_silo("zug", method="retrain")
         await federation.finish()
         model, audit = await federation.model(), await federation.audit()
-    assert [(c.method, c.guarantee) for c in audit.certificates.values()] == [
+    assert [(c.method, c.guarantee) for c in logged(audit, Certificate) if not c.supersedes] == [
         ("fused", "approximate"),
         ("retrain", "exact"),
     ]
+    assert [c.guarantee for c in audit.certificates.values()] == 2 * ["exact"]
     assert all("coordinator supplied" in c.assumption for c in audit.certificates.values())
     assert 1 not in predictions(model)
     assert model.network.module[0].weight.equal(stem["0.weight"])

@@ -82,7 +82,7 @@ async def test_epsilon_agrees_with_dp_accounting_over_rounds_restarts_and_two_jo
     for name, silo in federation.silos.items():
         ledger = export[f"ledgers/{name}.jsonl"]
         assert {charge.job for charge in charges(silo)} == {"colours", "second"}
-        assert len(charges(silo, "size")) == 1
+        assert [c.job for c in charges(silo, "size")] == ["colours", "second"]
         assert len([c for c in charges(silo, "training") if c.job == "colours"]) <= 12
         assert audit.spending[name].epsilon == pytest.approx(oracle_epsilon(ledger, 1e-5), rel=1e-3)
         assert 3.5 < oracle_epsilon(ledger, 1e-5, [cap.order]) <= 6
