@@ -5,6 +5,7 @@ import numpy as np
 from rescind_learning.spec.job_file import Spec, Training
 
 SILOS = ("bern", "chur", "genf", "zug")
+TRIO = SILOS[:3]  # The fewest that a job can have. A fourth is for tests that lose one.
 CENTRES = {"red": (-0.6, -0.4), "green": (0.6, -0.4), "blue": (0.0, 0.6)}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rescind_crypto.hashing import content_digest
 from rescind_learning.weights import tensors
-from tests.support.data import CENTRES, SILOS, table_spec, write_tables
+from tests.support.data import CENTRES, SILOS, TRIO, table_spec, write_tables
 from tests.support.federation import Federation
 
 MLP = {"kind": "mlp", "hidden": [16, 16]}
@@ -58,7 +58,7 @@ def sum_of_totals(federation, network):
     return total
 
 
-def refreshing(folder, times=3, persons=300, silos=SILOS[:3], **changes):
+def refreshing(folder, times=3, persons=300, silos=TRIO, **changes):
     """Return a small federation whose job has refreshes."""
     quick = {"training": {"rounds": 2}, "erasure": {"rounds": 1}, "refresh": {"times": times}}
     return federation_of(folder, persons, silos, **quick | changes)

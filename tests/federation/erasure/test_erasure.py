@@ -16,6 +16,7 @@ from rescind_ledger.entries.silo import Refused, Sealed
 from tests.support.data import (
     CENTRES,
     SILOS,
+    TRIO,
     person_id,
     table_rows,
     write_table,
@@ -47,7 +48,7 @@ async def test_a_person_is_erased_and_certified_and_leaves_no_trace(tmp_path, ca
     ]
     assert np.count_nonzero(old.weights != new.weights) <= certificate.repair.adapter_weights
 
-    assert stored_models(federation) == [certificate.model_after] * 5
+    assert stored_models(federation) == [certificate.model_after] * (1 + len(federation.silos))
     assert_old_weights_are_gone(federation, old.weights, new.weights)
     for silo in federation.silos.values():
         assert certificate.model_before in entries(silo, Sealed)[0].destroyed
@@ -64,7 +65,7 @@ async def test_a_class_is_forgotten_and_the_others_are_kept(tmp_path, privacy, m
     training = {"rounds": 6, "local_steps": None, "sample_rate": None}
     changes = {"model": model, "privacy": privacy, "training": training, "erasure": {}}
     centres = np.array(list(CENTRES.values()), np.float32)
-    async with federation_of(tmp_path, persons=1500, **changes).running() as federation:
+    async with federation_of(tmp_path, silos=TRIO, persons=1500, **changes).running() as federation:
         await federation.train()
         before = (await federation.model()).outputs(centres).argmax(axis=1)
         await federation.file_class("green")
@@ -77,7 +78,7 @@ async def test_a_class_is_forgotten_and_the_others_are_kept(tmp_path, privacy, m
     assert (certificate.guarantee, certificate.bound) == ("approximate", None)
     assert certificate.check.forgotten_after.value < 0.1 < certificate.check.forgotten_before.value
     assert certificate.check.retained_after.value > 0.9
-    assert stored_models(federation) == [certificate.model_after] * 5
+    assert stored_models(federation) == [certificate.model_after] * (1 + len(federation.silos))
 
 
 async def test_a_class_waits_for_the_request_of_every_silo(tmp_path):
@@ -105,7 +106,7 @@ async def test_held_requests_share_one_run_and_no_model_is_handed_out_meanwhile(
 
 
 async def test_a_request_during_training_is_served_after_it_and_an_earlier_one_is_not(tmp_path):
-    async with federation_of(tmp_path, training={"rounds": 10}).running() as federation:
+    async with federation_of(tmp_path, silos=TRIO, training={"rounds": 10}).running() as federation:
         await federation.file_person("bern", "gone before the job")
         await federation.submit()
         await federation.reach("training", 1)
@@ -116,7 +117,9 @@ async def test_a_request_during_training_is_served_after_it_and_an_earlier_one_i
 
 
 async def test_with_the_reserve_spent_a_person_is_certified_and_a_class_withdraws(tmp_path):
-    async with federation_of(tmp_path, erasure={"runs": 1, "rounds": 2}).running() as federation:
+    async with federation_of(
+        tmp_path, silos=TRIO, erasure={"runs": 1, "rounds": 2}
+    ).running() as federation:
         await federation.train()
         for person in ("one", "two"):
             await federation.file_person("chur", person)
@@ -141,7 +144,7 @@ async def test_with_the_reserve_spent_a_person_is_certified_and_a_class_withdraw
 
 async def test_persons_do_not_use_up_the_runs_that_classes_need(tmp_path):
     async with federation_of(
-        tmp_path, model={"kind": "mlp", "hidden": [8]}
+        tmp_path, silos=TRIO, model={"kind": "mlp", "hidden": [8]}
     ).running() as federation:
         await federation.train()
         for person in range(4):
@@ -154,11 +157,11 @@ async def test_persons_do_not_use_up_the_runs_that_classes_need(tmp_path):
     assert [c.method for c in issued] == ["fused", "fused", "fused", "none", "fused", "fused"]
     assert all(certificate.check.forgotten_before for certificate in issued[-2:])
     assert entries(federation.silos["bern"], Refused) == []
-    assert stored_models(federation) == [issued[-1].model_after] * 5
+    assert stored_models(federation) == [issued[-1].model_after] * (1 + len(federation.silos))
 
 
 async def test_without_privacy_a_person_is_retrained_away_and_never_certified(tmp_path):
-    async with federation_of(tmp_path, privacy="none").running() as federation:
+    async with federation_of(tmp_path, silos=TRIO, privacy="none").running() as federation:
         await federation.train()
         for person, method in ((PATIENT, None), ("another", "fused")):
             await federation.file_person("chur", person, method)
@@ -197,7 +200,10 @@ async def test_an_erasure_that_is_cut_off_is_finished_after_a_restart(
     def crash(*arguments):
         raise OSError("the power is gone")
 
-    federation, tidy = federation_of(tmp_path, erasure={"rounds": 5}), CheckpointStore.tidy
+    federation, tidy = (
+        federation_of(tmp_path, silos=TRIO, erasure={"rounds": 5}),
+        CheckpointStore.tidy,
+    )
     async with federation.running():
         await federation.train()
         old = await federation.model()
@@ -220,7 +226,7 @@ async def test_an_erasure_that_is_cut_off_is_finished_after_a_restart(
         await federation.finish()
         (certificate,), new = await federation.certificates(), await federation.model()
     assert (certificate.repair.rounds, certificate.pending) == (5, ())
-    assert stored_models(federation) == [certificate.model_after] * 5
+    assert stored_models(federation) == [certificate.model_after] * (1 + len(federation.silos))
     assert_old_weights_are_gone(federation, old.weights, new.weights)
 
 
@@ -244,7 +250,7 @@ async def test_a_silo_that_returns_during_the_next_erasure_seals_the_earlier_one
     )
     assert charges(federation.silos["zug"], "repair")
     assert [certificate.pending for certificate in issued] == [(), ()]
-    assert stored_models(federation) == [issued[-1].model_after] * 5
+    assert stored_models(federation) == [issued[-1].model_after] * (1 + len(federation.silos))
 
 
 async def test_a_lost_ranking_does_not_cost_the_model(tmp_path, monkeypatch):
@@ -303,7 +309,7 @@ async def test_a_class_whose_rows_are_already_gone_is_still_never_predicted(tmp_
     assert model.outputs(np.array([CENTRES["blue"]], np.float32))[0, 2] == 0
     assert certificate.repair.closed_outputs == ("blue",)
     assert certificate.check.verdict != "passed"
-    assert stored_models(federation) == [last.model_after] * 5
+    assert stored_models(federation) == [last.model_after] * (1 + len(federation.silos))
 
 
 async def test_a_repair_that_changes_nothing_is_not_claimed(tmp_path):
@@ -328,7 +334,7 @@ async def test_both_schemes_give_the_same_model_through_every_kind_of_task(tmp_p
     monkeypatch.setattr("rescind_coordinator.erasure.runs.os", SimpleNamespace(urandom=bytes))
     outcomes = []
     for scheme in ("masking", "ckks"):
-        federation = federation_of(tmp_path / scheme, model=MLP, aggregation=scheme)
+        federation = federation_of(tmp_path / scheme, silos=TRIO, model=MLP, aggregation=scheme)
         async with federation.running():
             await federation.train()
             await federation.file_class("red")

@@ -9,7 +9,7 @@ from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.coordinator import ModelMade, Summed
 from rescind_ledger.entries.silo import ErasedClass
 from rescind_silo.data.dataset import Dataset
-from tests.support.data import SILOS, person_id, table_spec, write_tables
+from tests.support.data import SILOS, TRIO, person_id, table_spec, write_tables
 from tests.support.desk import Desk
 from tests.support.erasure import (
     MLP,
@@ -42,8 +42,9 @@ async def file(federation, scope, method):
 @pytest.mark.parametrize("method", ["fused", *REREADING, "retrain"])
 async def test_a_method_ends_in_a_certificate_and_the_old_weights_are_gone(tmp_path, scope, method):
     model = {"kind": "logistic"} if method == "newton" else MLP
+    silos = SILOS if scope == "silo" else TRIO
     federation = federation_of(
-        tmp_path, 1000, model=model, privacy={"epsilon": 8}, training={"rounds": 5}
+        tmp_path, 1000, silos, model=model, privacy={"epsilon": 8}, training={"rounds": 5}
     )
     async with federation.running():
         allow_alone(federation)
@@ -64,7 +65,7 @@ async def test_a_method_ends_in_a_certificate_and_the_old_weights_are_gone(tmp_p
     assert (certificate.check.forgotten_after is not None) == (scope == "class")
     assert (certificate.pending, audit.open_requests) == ((), 0)
     assert all(silo.epsilon <= 8 for silo in audit.spending.values())
-    assert stored_models(federation) == [certificate.model_after] * (4 if scope == "silo" else 5)
+    assert stored_models(federation) == [certificate.model_after] * 4
     assert_old_weights_are_gone(federation, old.weights, new.weights)
     if method != "newton" and (scope != "silo" or method == "retrain"):
         assert sum_of_totals(federation, new.network) == pytest.approx(new.weights, abs=1e-3)
@@ -75,7 +76,7 @@ async def test_the_repair_alone_forgets_a_class(tmp_path, method):
     # Bad Teaching aims at chance, a third here, and takes longer to get there.
     rounds = 8 if method == "bad-teacher" else 4
     changes = {"privacy": "none", "training": {"rounds": 2}, "erasure": {"rounds": rounds}}
-    async with federation_of(tmp_path, 600, **changes).running() as federation:
+    async with federation_of(tmp_path, 600, silos=TRIO, **changes).running() as federation:
         await federation.train()
         await federation.file_class("green", method=method)
         await federation.finish()
@@ -100,7 +101,7 @@ async def test_a_persons_rows_are_read_again_only_for_a_method_that_their_reques
 
     monkeypatch.setattr(Dataset, "persons", watched)
     async with federation_of(
-        tmp_path, data={"holdout": 0}, erasure={"runs": 5}
+        tmp_path, silos=TRIO, data={"holdout": 0}, erasure={"runs": 5}
     ).running() as federation:
         allow_alone(federation)
         await federation.train()
@@ -168,7 +169,7 @@ async def test_a_method_that_needs_a_silo_which_is_away_gives_way_to_auto(tmp_pa
 
 
 async def test_retraining_serves_all_who_named_no_method_and_others_get_their_own_run(tmp_path):
-    async with federation_of(tmp_path, privacy="none").running() as federation:
+    async with federation_of(tmp_path, silos=TRIO, privacy="none").running() as federation:
         await federation.train()
         async with federation.operator.holding_erasures(federation.job):
             await federation.file_class("red")
@@ -184,7 +185,9 @@ async def test_retraining_serves_all_who_named_no_method_and_others_get_their_ow
 
 
 async def test_a_job_that_reserves_for_retraining_retrains_as_it_trained(tmp_path):
-    async with federation_of(tmp_path, erasure={"method": "retrain"}).running() as federation:
+    async with federation_of(
+        tmp_path, silos=TRIO, erasure={"method": "retrain"}
+    ).running() as federation:
         await federation.train()
         for person in ("one", "two"):
             await federation.file_person("chur", person)
@@ -205,7 +208,7 @@ async def test_a_job_that_reserves_for_retraining_retrains_as_it_trained(tmp_pat
 
 async def test_a_request_during_another_erasure_gets_the_next_run(tmp_path):
     async with federation_of(
-        tmp_path, privacy="none", training={"rounds": 10}
+        tmp_path, silos=TRIO, privacy="none", training={"rounds": 10}
     ).running() as federation:
         await federation.train()
         await federation.file_person("chur", PATIENT)
@@ -283,7 +286,9 @@ async def test_a_class_whose_check_fails_is_repaired_further_but_not_with_the_la
     tmp_path, privacy, rounds
 ):
     erasure = {"rounds": 1, "learning_rate": 1e-3}
-    async with federation_of(tmp_path, privacy=privacy, erasure=erasure).running() as federation:
+    async with federation_of(
+        tmp_path, silos=TRIO, privacy=privacy, erasure=erasure
+    ).running() as federation:
         await federation.train()
         await federation.file_class("red")
         await federation.finish()
@@ -306,7 +311,9 @@ async def test_a_method_is_claimed_only_if_every_holder_took_part(tmp_path):
 
 
 async def test_persons_leave_a_class_its_runs_whatever_their_repair(tmp_path):
-    async with federation_of(tmp_path, erasure={"method": "scrub"}).running() as federation:
+    async with federation_of(
+        tmp_path, silos=TRIO, erasure={"method": "scrub"}
+    ).running() as federation:
         await federation.train()
         for person in ("one", "two"):
             await federation.file_person("chur", person)

@@ -5,7 +5,7 @@ from rescind_core.errors import InputError, RescindError
 from rescind_crypto.hashing import content_digest
 from rescind_ledger.entries.coordinator import Restricted
 from rescind_ledger.entries.silo import Refused
-from tests.support.data import SILOS, person_id
+from tests.support.data import SILOS, TRIO, person_id
 from tests.support.erasure import (
     MLP,
     assert_old_weights_are_gone,
@@ -24,7 +24,7 @@ async def after(federation, action, target):
     if target == PATIENT:
         await federation.file(["chur"], f"{action}_person", target)
     else:
-        await federation.file(SILOS, f"{action}_class", federation.spec.data, target)
+        await federation.file(federation.silos, f"{action}_class", federation.spec.data, target)
     await federation.finish()
     return await federation.model()
 
@@ -36,7 +36,7 @@ def bits(model):
 @pytest.mark.parametrize("privacy", [{"epsilon": 8}, "none"])
 async def test_stacked_restrictions_are_lifted_bit_for_bit_in_any_order(tmp_path, privacy):
     changes = {"model": MLP, "privacy": privacy, "training": {"rounds": 6}, "erasure": {"runs": 4}}
-    federation = federation_of(tmp_path, 600, **changes)
+    federation = federation_of(tmp_path, 600, silos=TRIO, **changes)
     async with federation.running():
         await federation.train()
         original = await federation.model()
@@ -57,7 +57,9 @@ async def test_stacked_restrictions_are_lifted_bit_for_bit_in_any_order(tmp_path
 
 
 async def test_a_lift_never_undoes_a_later_erasure(tmp_path):
-    async with federation_of(tmp_path, 600, model=MLP, privacy="none").running() as federation:
+    async with federation_of(
+        tmp_path, 600, silos=TRIO, model=MLP, privacy="none"
+    ).running() as federation:
         await federation.train()
         original = await federation.model()
         restricted = await after(federation, "restrict", PATIENT)
@@ -73,7 +75,7 @@ async def test_a_lift_never_undoes_a_later_erasure(tmp_path):
 
 @pytest.mark.parametrize("target", ["green", PATIENT])
 async def test_sealing_a_restriction_merges_its_adapter_at_no_cost_and_is_final(tmp_path, target):
-    async with federation_of(tmp_path, model=MLP).running() as federation:
+    async with federation_of(tmp_path, silos=TRIO, model=MLP).running() as federation:
         await federation.train()
         original = await federation.model()
         restricted = await after(federation, "restrict", target)
@@ -86,7 +88,7 @@ async def test_sealing_a_restriction_merges_its_adapter_at_no_cost_and_is_final(
     (certificate,) = audit.certificates.values()
     assert (bits(sealed), charges(federation.silos["bern"])) == (bits(restricted), spent)
     assert (certificate.method, logged(audit, Restricted)[-1].restrictions) == ("fused", ())
-    assert stored_models(federation) == [certificate.model_after] * 5
+    assert stored_models(federation) == [certificate.model_after] * (1 + len(federation.silos))
     assert_old_weights_are_gone(federation, original.weights, sealed.weights)
     assert sum_of_totals(federation, sealed.network) == pytest.approx(sealed.weights, abs=1e-3)
 
@@ -103,7 +105,7 @@ async def test_a_restriction_can_be_sealed_after_an_erasure_that_kept_the_model(
 
 
 async def test_restrictions_have_runs_of_their_own_and_then_only_close_an_output(tmp_path):
-    async with federation_of(tmp_path, erasure={"runs": 1}).running() as federation:
+    async with federation_of(tmp_path, silos=TRIO, erasure={"runs": 1}).running() as federation:
         await federation.train()
         await after(federation, "restrict", PATIENT)
         assert 0 not in predictions(await after(federation, "restrict", "red"))

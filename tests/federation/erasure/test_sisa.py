@@ -17,7 +17,7 @@ from rescind_ledger.entries.silo import Refused, Sealed
 from rescind_ledger.export.exported_chain import VerificationError
 from rescind_silo.client.weights import JobWeights
 from rescind_silo.gate.gate import Gate
-from tests.support.data import person_id
+from tests.support.data import TRIO, person_id
 from tests.support.erasure import assert_old_weights_are_gone, federation_of, predictions
 from tests.support.federation import charges, entries, logged
 from tests.support.oracle import oracle_epsilon
@@ -70,7 +70,7 @@ async def test_the_replayed_model_is_the_one_trained_without_the_person(
     tmp_path, fixed_randomness, privacy, place
 ):
     async with federation_of(
-        tmp_path / "with", 100, privacy=privacy, **SHARDED
+        tmp_path / "with", 100, silos=TRIO, privacy=privacy, **SHARDED
     ).running() as federation:
         await federation.train()
         original = await federation.model()
@@ -78,7 +78,7 @@ async def test_the_replayed_model_is_the_one_trained_without_the_person(
         await federation.finish()
         replayed, (certificate,) = await federation.model(), await federation.certificates()
 
-    never = federation_of(tmp_path / "without", 100, privacy=privacy, **SHARDED)
+    never = federation_of(tmp_path / "without", 100, silos=TRIO, privacy=privacy, **SHARDED)
     file = tmp_path / "without" / "data" / "chur.csv"
     file.write_text("".join(line for line in file.open() if person_at(*place) not in line))
     async with never.running():
@@ -96,7 +96,7 @@ async def test_with_five_shards_a_request_costs_at_most_a_quarter_of_retraining(
     training = {"rounds": 4, "local_steps": 1}
     changes = {"privacy": "none", "training": training, "erasure": {"method": "sisa"}}
     async with federation_of(
-        tmp_path, 100, model=SHARDED["model"], **changes
+        tmp_path, 100, silos=TRIO, model=SHARDED["model"], **changes
     ).running() as federation:
         await federation.train()
         for method in ("sisa", "retrain"):
@@ -113,7 +113,7 @@ async def test_with_five_shards_a_request_costs_at_most_a_quarter_of_retraining(
 
 async def test_each_shard_has_its_own_budget_and_without_any_it_is_dropped(tmp_path):
     async with federation_of(
-        tmp_path, 1000, privacy={"epsilon": 30}, **SHARDED
+        tmp_path, 1000, silos=TRIO, privacy={"epsilon": 30}, **SHARDED
     ).running() as federation:
         await federation.train()
         for number in (
@@ -153,7 +153,7 @@ async def test_silos_refuse_a_replay_from_weights_that_saw_the_person(tmp_path, 
     def not_rewound(job, progress, slice):
         return progress | {"round": job.approved.sharding.first_round(slice)}
 
-    async with federation_of(tmp_path, 100, **SHARDED).running(repair=0) as federation:
+    async with federation_of(tmp_path, 100, silos=TRIO, **SHARDED).running(repair=0) as federation:
         await federation.train()
         monkeypatch.setattr(retraining, "rewound", not_rewound)
         await federation.file_person("chur", person_at(0, slice))
@@ -164,7 +164,9 @@ async def test_silos_refuse_a_replay_from_weights_that_saw_the_person(tmp_path, 
 
 
 async def test_a_class_retrains_every_shard_and_no_adapter_may_mix_them(tmp_path):
-    async with federation_of(tmp_path, 100, privacy="none", **SHARDED).running() as federation:
+    async with federation_of(
+        tmp_path, 100, silos=TRIO, privacy="none", **SHARDED
+    ).running() as federation:
         await federation.train()
         with pytest.raises(InputError, match="mix the shards"):
             await federation.file_class("red", method="fused")
@@ -193,7 +195,7 @@ async def test_a_coordinator_that_claims_sisa_and_does_nothing_fails_verificatio
 
     monkeypatch.setitem(WORKFLOWS, "sisa", nothing)
     monkeypatch.setattr(batching, "method_for", lambda spec, request: "sisa")
-    async with federation_of(tmp_path, 100, **changes).running() as federation:
+    async with federation_of(tmp_path, 100, silos=TRIO, **changes).running() as federation:
         await federation.train()
         await federation.file_person("chur", person_at(0, 1))
         await federation.finish()

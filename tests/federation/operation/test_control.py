@@ -14,7 +14,7 @@ from rescind_silo.client.rpc import announce
 from rescind_silo.gate.gate import Gate, Release
 from rescind_silo.gate.validation import permit_for
 from tests.support.clock import HOUR
-from tests.support.data import SILOS, person_id, table_spec, write_tables
+from tests.support.data import SILOS, TRIO, person_id, table_spec, write_tables
 from tests.support.erasure import federation_of, stored_models
 from tests.support.federation import Federation, charges, fail_at, logged
 from tests.support.oracle import oracle_epsilon
@@ -41,7 +41,7 @@ def spent(federation, silo="chur"):
 
 
 async def test_a_pause_outlasts_a_restart_and_costs_nothing(tmp_path, monkeypatch):
-    federation = federation_of(tmp_path, 30, **LONG)
+    federation = federation_of(tmp_path, 30, silos=TRIO, **LONG)
     at_round(monkeypatch, 3, lambda: federation.operator.steer("colours", "pause"))
     for _ in range(2):
         async with federation.running():
@@ -163,7 +163,7 @@ async def test_after_sigterm_the_sum_under_way_ends_and_no_other_begins(tmp_path
     async def signalled():
         draining.set_result(asyncio.create_task(federation.coordinator.drain(30)))
 
-    federation, draining = federation_of(tmp_path, 30, **LONG), asyncio.Future()
+    federation, draining = federation_of(tmp_path, 30, silos=TRIO, **LONG), asyncio.Future()
     at_round(monkeypatch, 3, signalled)
     async with federation.running():
         await federation.submit()
@@ -247,7 +247,7 @@ async def test_an_erasure_ends_even_if_the_coordinators_weights_stay_damaged(tmp
 
 
 async def test_weights_that_were_put_back_in_time_are_not_given_up(tmp_path, clock):
-    async with federation_of(tmp_path, 30).running(repair=HOUR) as federation:
+    async with federation_of(tmp_path, 30, silos=TRIO).running(repair=HOUR) as federation:
         await federation.train()
         whole = federation.files("coordinator/jobs")
         for path in whole:

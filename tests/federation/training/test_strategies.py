@@ -11,7 +11,7 @@ from rescind_ledger.entries.coordinator import Summed
 from rescind_ledger.export.layout import job_file, ledger_file
 from rescind_ledger.verify.verifier import verify
 from rescind_silo.gate.control_variates import Controls
-from tests.support.data import SILOS, person_id, table_rows, table_spec, write_table
+from tests.support.data import SILOS, TRIO, person_id, table_rows, table_spec, write_table
 from tests.support.erasure import federation_of, predictions, stored_models
 from tests.support.federation import Federation, charges, fail_at, logged
 from tests.support.oracle import oracle_epsilon
@@ -20,14 +20,14 @@ from tests.support.oracle import oracle_epsilon
 @pytest.mark.parametrize("strategy", ["fedprox", "fedavgm", "fedadam", "fedyogi", "scaffold"])
 async def test_a_strategy_learns_and_an_erasure_destroys_its_state(tmp_path, strategy):
     training = {"rounds": 4, "local_steps": 4, "strategy": strategy}
-    async with federation_of(tmp_path, training=training).running() as federation:
+    async with federation_of(tmp_path, silos=TRIO, training=training).running() as federation:
         await federation.train()
         assert predictions(await federation.model()) == [0, 1, 2]
         assert len(stored_models(federation, "coordinator")) == (1 if strategy == "fedprox" else 2)
         await federation.file_person("bern", person_id("bern", 1))
         await federation.finish()
         (certificate,) = await federation.certificates()
-    assert stored_models(federation) == [certificate.model_after] * 5
+    assert stored_models(federation) == [certificate.model_after] * (1 + len(federation.silos))
 
 
 async def test_a_strategys_state_outlives_a_restart(tmp_path):
