@@ -89,11 +89,11 @@ async def test_silos_refuse_by_their_own_records_and_stored_jobs_are_found_out(
     async with federation_of(tmp_path, table_spec(model=MLP, **QUICK)).running() as federation:
         state_dir, bern = federation.coordinator.state_dir, federation.silos["bern"]
         old = await withdrawn_weights(federation)
-        paid = len(charges(bern, "training"))
+        paid = len(charges(bern))
         state_dir.starts.put(body := saved_anew(old, without="output"))
         with pytest.raises(RescindError, match=r"bern.* recognises the job's initial weights"):
             await federation.train(starting_from(body))
-        assert len(charges(bern, "training")) == paid
+        assert [charge.purpose for charge in charges(bern)[paid:]] == ["size"]
         assert not any(tmp_path.glob("silos/*/starts/*"))
 
         # Formats 1 and 2 kept only the digests of whole files.
