@@ -83,13 +83,8 @@ class Coordinator:
 
     def runner(self, job: str) -> Runner:
         """Find a job by its digest or its name. Of several with that name, the latest counts."""
-        submitted = (
-            reversed(list(self.state_dir.store.entries(Submitted)))
-            if job not in self.runners
-            else ()
-        )
-        named = next((entry.job_digest for _, entry in submitted if entry.job == job), job)
-        if found := self.runners.get(named):
+        latest = {one.job: one.job_digest for _, one in self.state_dir.store.entries(Submitted)}
+        if found := self.runners.get(job) or self.runners.get(latest.get(job, "")):
             return found
         raise InputError(
             f"No job has the name or digest {job!r}.", "`rescind operator status` lists the jobs."

@@ -55,7 +55,7 @@ def _completed(
     ended, by_job = ended_jobs(evidence), defaultdict[str, list[runs.Erasure]](list)
     for one in certificates:
         first = firsts.get((one.job_digest, one.request)) if one.supersedes else None
-        overdue = bool(one.exact_by and one.exact_by < time and one.job_digest not in ended)
+        overdue = one.is_overdue(time) and one.job_digest not in ended
         by_job[one.job_digest].append(runs.Erasure(one, first, overdue))
     erasures = [one for own in by_job.values() for one in own]
     yield Block(kind="facts", rows=list(_totals(erasures)))

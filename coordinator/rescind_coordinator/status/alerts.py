@@ -123,6 +123,5 @@ def _of_refreshes(job: JobView, now: datetime) -> Iterator[tuple[str, bool]]:
             "it keeps its last model, and no refresh makes a later erasure exact."
         )
         yield text, False
-    due = (one.certificate.exact_by for one in job.requests if one.certificate)
-    if overdue := sum(time is not None and time < now for time in due):
+    if overdue := sum(one.certificate.is_overdue(now) for one in job.requests if one.certificate):
         yield f"Erasures that were due to be exact by now, and are not: {overdue:,}.", True

@@ -1,6 +1,7 @@
 """The documents of the federation's status, as the console and the command line show them."""
 
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Literal
 
 from pydantic import AwareDatetime
@@ -142,6 +143,12 @@ class RefreshView(Document):
     """How the refreshed model is worse, while that awaits the operator's choice."""
     choose_by: AwareDatetime | None
     """When the new model is taken if nobody has chosen."""
+
+    def delay(self, now: datetime) -> str | None:
+        """Return a sentence on why the refresh that the operator has asked for must wait."""
+        if self.due and self.cause == "operator" and self.due > now:
+            return f"A silo's policy allows none before {self.due:%Y-%m-%d %H:%M} UTC."
+        return None
 
     def facts(self) -> Iterator[tuple[str, str]]:
         limit = f", with each person in at most {self.times} trainings" * bool(self.times)

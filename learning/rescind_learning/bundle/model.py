@@ -100,11 +100,6 @@ class Bundle:
     ) -> Self:
         """Open a model's folder or its ZIP file, and check its signature."""
         contents = read_model(path, signer=signer, allow_unsigned=allow_unsigned)
-        return cls.from_contents(contents, plugin=plugin)
-
-    @classmethod
-    def from_contents(cls, contents: Contents, *, plugin: Path | None = None) -> Self:
-        """Make the model from the files that `check_files` has passed."""
         code = plugins.read_code(contents.encoding.model, plugin)
         try:
             return cls(contents, code)

@@ -247,6 +247,10 @@ class Certificate(Document):
     def is_late(self) -> bool:
         return (self.first_sealed_at or self.sealed_at) > self.deadline
 
+    def is_overdue(self, time: datetime) -> bool:
+        """Return whether the erasure was due to be exact before this time."""
+        return self.exact_by is not None and self.exact_by < time
+
     @property
     def is_final(self) -> bool:
         """Whether no later certificate can say more."""

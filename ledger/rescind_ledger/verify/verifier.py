@@ -120,7 +120,7 @@ class Verified:
         """How many erasures were due to be exact by the export's time, and are not."""
         ended = ended_jobs(self.evidence)
         waiting = (c for c in self.certificates.values() if c.job_digest not in ended)
-        return sum(one.exact_by is not None and one.exact_by < self.time for one in waiting)
+        return sum(one.is_overdue(self.time) for one in waiting)
 
     @property
     def open_requests(self) -> int:

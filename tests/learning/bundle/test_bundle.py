@@ -165,7 +165,7 @@ def test_files_in_memory_are_checked_and_make_a_model(folder):
     files, signer = files_of(folder), SIGNER.public.fingerprint
     contents = check_files(files | {"unsigned.txt": b""}, origin="the download", signer=signer)
     assert contents.files == files
-    assert Bundle.from_contents(contents).predict({"u": [1], "v": [0]}).values == ["high"]
+    assert Bundle(contents, None).predict({"u": [1], "v": [0]}).values == ["high"]
     with pytest.raises(rescind.RescindError, match="model in the download is signed by"):
         check_files(files, origin="the download", signer="0" * 64)
     with pytest.raises(InputError, match="not as it was signed"):

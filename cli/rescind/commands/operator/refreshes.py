@@ -49,8 +49,8 @@ def refresh(
         call(folder, lambda operator: operator.refresh(job, even_if_unchanged=even_if_unchanged))
         view = find_job(fetch_status(folder), job).refresh
     say(f"A refresh of {job} is asked for. `rescind operator follow {job}` shows how it ends.")
-    if view and view.due and view.cause == "operator" and view.due > clock.now():
-        say(f"A silo's policy allows none before {view.due:%Y-%m-%d %H:%M} UTC.")
+    if view and (delay := view.delay(clock.now())):
+        say(delay)
 
 
 def amend(

@@ -30,9 +30,7 @@ _PAGE = 25
 _Only = Literal["", "waiting", "late", "unconfirmed"]
 _FILTERS: dict[_Only, Callable[[Certificate], bool]] = {
     "waiting": lambda one: one.exact_by is not None,
-    "late": lambda one: (
-        one.is_late or is_exact_late(one) or bool(one.exact_by and one.exact_by < clock.now())
-    ),
+    "late": lambda one: one.is_late or is_exact_late(one) or one.is_overdue(clock.now()),
     "unconfirmed": lambda one: bool(one.pending),
 }
 

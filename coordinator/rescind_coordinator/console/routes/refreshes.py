@@ -39,8 +39,8 @@ async def refresh(visit: AsOperator, digest: str) -> Response:
         return question
     visit.operations.refresh(digest, even_if_unchanged=forced)
     notice, view = "A refresh is asked for.", (await visit.job(digest)).refresh
-    if view and view.due and view.cause == "operator" and view.due > clock.now():
-        notice += f" A silo's policy allows none before {view.due:%Y-%m-%d %H:%M} UTC."
+    if view and (delay := view.delay(clock.now())):
+        notice += f" {delay}"
     return visit.done(notice, back)
 
 
