@@ -4,10 +4,10 @@ It gives the model that a federation would give, in a fraction of the time. It c
 local or distributed noise, and every silo in every round.
 """
 
+import math
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -22,13 +22,15 @@ from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.persons import Persons, Rows
 from rescind_learning.data.sources import read_source
 from rescind_learning.job.job import Job
+from rescind_learning.job.local_training import local_training
 from rescind_learning.job.task_params import TaskParams
-from rescind_learning.models.blanks import blank_at_random
 from rescind_learning.models.factory import build_network
-from rescind_learning.models.layout import Weights
-from rescind_learning.models.seeding import seeded_weights
+from rescind_learning.models.layout import NO_FILES, Weights
+from rescind_learning.models.network import Network
+from rescind_learning.models.outline import scaling_of
+from rescind_learning.models.seeding import starting_weights
 from rescind_learning.spec.job_file import Spec
-from rescind_learning.training.dp_sgd import LocalTraining
+from rescind_learning.training.scaling_round import noised_counts
 
 Indices = NDArray[np.intp]
 
@@ -44,7 +46,7 @@ class Table:
     @classmethod
     def read(cls, spec: Spec, file: Path, owners: Indices | None = None) -> Self:
         """Without `owners`, each row is a person."""
-        encoder = Encoder(read_source(file, spec.data, [spec.data.label_column]), spec.data)
+        encoder = Encoder(read_source(file, spec.data, spec.data.label_columns), spec.data)
         labels = encoder.labels()
         rows = Rows(inputs=encoder.inputs(), labels=labels, forget=np.zeros(len(labels), np.bool_))
         return cls(rows, np.arange(len(labels)) if owners is None else owners)
@@ -68,28 +70,36 @@ def job_of(spec: Spec, silos: int) -> Job:
         threshold=choose_threshold(spec, silos),
         plan=planner.plan(spec),
         seed=secrets.token_hex(32),
+        start=secrets.token_hex(32) if spec.model.has_initial_weights_file else None,
     )
 
 
-def train(job: Job, silos: Sequence[Persons], sizes: Sequence[int]) -> Weights:
+def train(
+    job: Job, silos: Sequence[Persons], sizes: Sequence[int], network: Network | None = None
+) -> Weights:
     """Train on these persons. `sizes` are the silos' released sizes, which include the holdout."""
-    spec, network = job.spec, build_network(job.spec.model, job.spec.data)
-    params = TaskParams(job=job, purpose=Purpose.TRAINING, total_size=sum(sizes))
-    trainings = [
-        LocalTraining(
-            network=network,
-            mechanism=params.mechanism,
-            clip_norm=params.clip_norm,
-            learning_rate=params.learning_rate,
-            public_size=params.cohort_size(size),
-            augment=partial(blank_at_random, data=spec.data),
-            sample_weights=spec.sample_weights,
-            share=params.share(network.size),
-        )
-        for size in sizes
-    ]
-    weights = seeded_weights(network, secrets.token_bytes(32))
-    for _ in range(job.plan.rounds):
-        updates = [one.update(weights, own) for one, own in zip(trainings, silos, strict=True)]
-        weights += np.average(updates, axis=0, weights=sizes).astype(np.float32)
+    model, data = job.spec.model, job.spec.data
+    weights = (
+        network.current()
+        if network and job.start
+        else starting_weights(model, data, NO_FILES, secrets.token_bytes(32), 0)
+    )
+    network = network or build_network(model, data)
+    for round in range(job.plan.rounds):
+        params = TaskParams(job=job, purpose=Purpose.TRAINING, total_size=sum(sizes), round=round)
+        if params.may_sum_scaling:
+            scaling = scaling_of(model, data, network)
+            params = replace(params, scaling_bins=params.bins_to_ask_for(scaling))
+            counts = [
+                noised_counts(scaling, network, weights, own, params.mechanism, params.scaling_bins)
+                for own in silos
+            ]
+            noise = params.mechanism.noise_multiplier * math.sqrt(len(silos))
+            weights[network.trained :] = params.fitted(scaling, np.sum(counts, axis=0), noise)
+            continue
+        updates = [
+            local_training(params, network, size, network.trained).update(weights, own)
+            for size, own in zip(sizes, silos, strict=True)
+        ]
+        weights[: network.trained] += np.average(updates, axis=0, weights=sizes)
     return weights

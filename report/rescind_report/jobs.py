@@ -71,12 +71,12 @@ def _facts(job: Job) -> Iterator[tuple[str, str]]:
     yield "Purpose", declared.purpose or _UNSTATED
     yield "Legal basis", declared.legal_basis or _UNSTATED
     yield "Contact", declared.contact or _UNSTATED
-    columns = list(spec.data.input_columns)
+    columns, outcome = spec.data.input_columns, ", ".join(spec.data.label_columns)
     more = f", and {len(columns) - _MOST_COLUMNS} more" if len(columns) > _MOST_COLUMNS else ""
     inputs = ", ".join(columns[:_MOST_COLUMNS]) + more or "images"
     yield (
         "Data",
-        f"From the dataset {job.dataset}: {inputs}. The outcome: {spec.data.label_column}.",
+        f"From the dataset {job.dataset}: {inputs}. The outcome: {outcome}.",
     )
     yield "The job's budget", f"ε = {bound.epsilon:g}, δ = {bound.delta:g}" if bound else "None"
     if spec.refresh:

@@ -22,8 +22,15 @@ def draft(
     person: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column that holds each person's id.")
     ] = None,
+    time: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="For survival: the column with the follow-up time. --label then names the event.",
+        ),
+    ] = None,
 ) -> None:
-    """Draft the data and refresh sections of a job file from a data file.
+    """Draft the data, model and refresh sections of a job file from a data file.
 
     It prints YAML and sends nothing. The draft's ranges and categories come from the data and have
     no privacy protection, and every party sees a job. So replace them with what is known beforehand
@@ -33,5 +40,5 @@ def draft(
     from rescind_learning.data.sources.site import locate
 
     with errors_explained():
-        say(drafting.draft(locate(file), label=label, person=person))
+        say(drafting.draft(locate(file), label=label, person=person, time=time))
     note(f"Warning: {drafting.WARNING}")

@@ -49,8 +49,9 @@ def plan(
     It reads no data and needs no coordinator.
     """
     from rescind_coordinator.planning.estimate import forecast
+    from rescind_learning.job.pretrained import read_pretrained
     from rescind_learning.models.plugins import read_code
-    from rescind_learning.spec.loader import read_job_file, read_pretrained
+    from rescind_learning.spec.loader import read_job_file
 
     with errors_explained(as_json=as_json):
         spec, pretrained = read_pretrained(read_job_file(job), job)
@@ -65,6 +66,8 @@ def plan(
         f"{spec.name}: {len(sizes)} silos, of which secure aggregation needs at least "
         f"{found.threshold}"
     )
+    if found.pretrained_sha256:
+        say(f"The pretrained weights have the SHA-256 {found.pretrained_sha256}")
     _show_budget(found)
     if found.training:
         _show_training(found.training, found)
@@ -113,12 +116,11 @@ def _show_training(training: "Training", found: "Forecast") -> None:
             "Opacus cannot get this model's per-example gradients from a batch, so it runs on "
             "one example at a time, which is slow."
         )
-    if found.noise_dominates:
-        say("  The noise will move the model further than the data can, so expect a poor model.")
-        say_paragraph(
-            "Use a smaller model, more persons or a larger privacy.epsilon. Central noise needs "
-            "dozens of silos."
-        )
+    if found.hopeless:
+        say("\nThis job is hopeless: the noise will drown what these persons can teach the model.")
+        say("Any one of these would help:")
+        for sentence in found.hopeless.sentences():
+            say_paragraph(f"- {sentence}")
 
 
 def _show_refreshes(refresh: "Refreshes") -> None:
@@ -141,7 +143,7 @@ def _show_refreshes(refresh: "Refreshes") -> None:
         bears = f"these sizes bear about {refresh.bearable:,} trainings with little loss."
     else:
         bears = "refreshes cost some accuracy at these sizes, even with times: 2."
-    advice = " Lower refresh.times, or try the job with `rescind simulate`."
+    advice = f" {'Lower refresh.times, or try' if refresh.times > 2 else 'Try'} the job with `rescind simulate`."
     say_paragraph(f"As a rule of thumb, {bears}{advice * (refresh.times > refresh.bearable)}")
 
 

@@ -46,6 +46,15 @@ ThresholdOption = Annotated[
         "P. By default, the likelier class is predicted.",
     ),
 ]
+ReasonsOption = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        min=1,
+        help="For an additive or linear model: also write the N features that speak most for each "
+        "row's prediction, with their effects.",
+    ),
+]
 UnsignedOption = Annotated[
     bool,
     typer.Option(
@@ -61,6 +70,7 @@ def predict(
     out: PredictionsOption,
     keep: KeepOption = None,
     threshold: ThresholdOption = None,
+    reasons: ReasonsOption = None,
     plugin: PluginOption = None,
     signer: SignerOption = None,
     allow_unsigned: UnsignedOption = False,
@@ -68,7 +78,8 @@ def predict(
     """Use a trained model to predict each row of a file.
 
     It writes one row for each input row, in the same order: any kept columns, the prediction and,
-    for a classifier, each class's probability. It needs no coordinator.
+    for a classifier, each class's probability. For survival it writes the risk, and the chance of
+    survival at each step of the time grid. It needs no coordinator.
     """
     from rescind_learning.bundle.files import paths_of
     from rescind_learning.bundle.model import Bundle
@@ -76,7 +87,15 @@ def predict(
     with errors_explained():
         bundle = Bundle.load(model, plugin=plugin, signer=signer, allow_unsigned=allow_unsigned)
         protected = [*paths_of(model), *filter(None, [plugin])]
-        predict_file(bundle, file, out, keep=keep, threshold=threshold, protected=protected)
+        predict_file(
+            bundle,
+            file,
+            out,
+            keep=keep,
+            threshold=threshold,
+            reasons=reasons or 0,
+            protected=protected,
+        )
 
 
 def predict_file(
@@ -86,6 +105,7 @@ def predict_file(
     *,
     keep: Sequence[str] | None,
     threshold: float | None,
+    reasons: int,
     protected: Sequence[Path],
 ) -> None:
     """Predict each row of `file`, write the CSV file `out`, and print the notes and the result.
@@ -97,9 +117,10 @@ def predict_file(
     from rescind_learning.bundle.model import UnscoredError
     from rescind_learning.data.sources.site import locate
 
-    require_free_names(keep or (), bundle.data.label.classes)
+    require_free_names(keep or (), bundle, reasons)
     try:
-        predictions, unscored = bundle.predict(file, keep=keep or (), threshold=threshold), None
+        predictions = bundle.predict(file, keep=keep or (), threshold=threshold, reasons=reasons)
+        unscored = None
     except UnscoredError as error:
         predictions, unscored = error.predictions, error
     prepare_output(out, [file, locate(file).path, *protected])

@@ -126,7 +126,8 @@ def simulate(
     --erase silo:west             all that the silo west contributed
     """
     from rescind.targets import Orders, read_method, read_target
-    from rescind_learning.spec.loader import read_job_file, read_pretrained
+    from rescind_learning.job.pretrained import read_pretrained
+    from rescind_learning.spec.loader import read_job_file
 
     with errors_explained(as_json=as_json):
         chosen, (spec, pretrained) = read_method(method), read_pretrained(read_job_file(job), job)

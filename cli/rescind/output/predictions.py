@@ -8,16 +8,16 @@ from pathlib import Path
 
 from rescind_core.errors import InputError
 from rescind_core.spreadsheets import escape_formulas
-from rescind_learning.bundle.model import Predictions
+from rescind_learning.bundle.model import Bundle, Predictions
 from rescind_learning.spec.cells import fold, number
 
 _ROWS_AT_ONCE = 4096
 _LINE = re.compile(r"[^\r\n]+")
 
 
-def require_free_names(keep: Iterable[str], classes: Iterable[str]) -> None:
+def require_free_names(keep: Iterable[str], bundle: Bundle, reasons: int) -> None:
     """Raise if a column to keep has the name of a column of the predictions."""
-    taken = set(map(fold, _own_columns(classes)))
+    taken = set(map(fold, _own_columns(bundle.data.label.classes, bundle.times, reasons)))
     if clashes := [name for name in keep if fold(name) in taken]:
         raise InputError(
             f"Cannot keep the column {clashes[0]!r}: the output has its own column of that name.",
@@ -27,26 +27,38 @@ def require_free_names(keep: Iterable[str], classes: Iterable[str]) -> None:
 
 
 def write_predictions(out: Path, predictions: Predictions) -> None:
-    """Write the kept columns, the prediction, and each class's probability."""
+    """Write the kept columns, the prediction, its probabilities and any reasons."""
     with out.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream)
-        writer.writerow(_texts([*predictions.kept, *_own_columns(predictions.classes)]))
+        reasons = predictions.reasons.names.shape[1] if predictions.reasons else 0
+        own = _own_columns(predictions.classes, predictions.times, reasons)
+        writer.writerow(_texts([*predictions.kept, *own]))
         for start in range(0, len(predictions.values), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             writer.writerows(zip(*_columns(predictions, rows), strict=True))
 
 
-def _own_columns(classes: Iterable[str]) -> list[str]:
-    return ["prediction", *(f"p_{name}" for name in classes)]
+def _own_columns(classes: Iterable[str], times: Sequence[float], reasons: int) -> list[str]:
+    return [
+        "risk" if times else "prediction",
+        *(f"p_{name}" for name in classes),
+        *(f"survival_{time:g}" for time in times),
+        *(f"{part}_{rank + 1}" for rank in range(reasons) for part in ("reason", "effect")),
+    ]
 
 
 def _columns(predictions: Predictions, rows: slice) -> list[Sequence[str]]:
     values: Sequence[str | float] = predictions.values[rows]
-    return [
+    columns = [
         *(_texts(cells[rows]) for cells in predictions.kept.values()),
         _texts(list(map(str, values))) if predictions.classes else _figures(map(float, values)),
         *map(_figures, predictions.probabilities[rows].T.tolist()),
+        *map(_figures, predictions.survival[rows].T.tolist()),
     ]
+    if reasons := predictions.reasons:
+        for names, effects in zip(reasons.names[rows].T, reasons.effects[rows].T, strict=True):
+            columns += [_texts(names.tolist()), _figures(effects.tolist(), digits=4)]
+    return columns
 
 
 def _texts(cells: Sequence[str]) -> Sequence[str]:
@@ -65,5 +77,5 @@ def _text(cell: str) -> str:
     return _LINE.sub(lambda line: escape_formulas(line[0]), cell)
 
 
-def _figures(values: Iterable[float]) -> list[str]:
-    return ["" if math.isnan(value) else f"{value:.8g}" for value in values]
+def _figures(values: Iterable[float], digits: int = 8) -> list[str]:
+    return ["" if math.isnan(value) else f"{value:.{digits}g}" for value in values]

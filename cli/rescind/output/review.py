@@ -143,8 +143,13 @@ def _facts(job: Job) -> Iterator[tuple[str, str]]:
             yield name, ", ".join(filter(None, [party.name, party.role]))
     yield "dataset", job.dataset
     yield "reads", ", ".join(spec.data.input_columns) or "images"
-    yield "predicts", spec.data.label_column
+    yield "predicts", ", ".join(spec.data.label_columns)
     model = f"{spec.model.kind}, for {job.plan.rounds} rounds"
+    if spec.model.name:
+        yield (
+            "starts from",
+            f"{spec.model.name}, which the operator has pinned as {spec.model.sha256}",
+        )
     yield "trains", model if spec.trains else "nothing: it gives statistics only"
     if spec.refresh:
         limit = f". Each person is in at most {spec.trainings} trainings"

@@ -38,6 +38,7 @@ def as_json(audit: Verified) -> dict[str, Any]:
         "evaluation": evaluation
         and evaluation.model_dump(include={"model", "accuracy", "auroc", "error"}),
         "statistics": statistics.as_json(audit),
+        "kaplan_meier": statistics.survival_json(audit),
         "erasures": [
             {
                 **certificate.model_dump(

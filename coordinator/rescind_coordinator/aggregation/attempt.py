@@ -99,6 +99,7 @@ async def attempt_sum(
         shard=task.shard,
         round=task.round,
         secondary=secondary,
+        scaling_bins=task.scaling_bins,
     )
     if len(params.job.roster) < 2:
         raise ProtocolError("a departure has left too few silos")

@@ -83,7 +83,7 @@ def merged(job: JobContext, run: ErasureRun) -> Merged:
     return Merged(
         layers=tuple(run.progress.layers),
         adapter_weights=len(runs.adapter_of(job, run)) if run.progress.layers else 0,
-        model_weights=job.model.layout.size,
+        model_weights=job.model.layout.trained,
     )
 
 

@@ -82,14 +82,14 @@ def _bundle(
             for record in log
             if isinstance(entry := record.entry, ModelMade | Restricted)
         ],
-        card=model_card(job.approved, job.digest, entries, weights=job.model.layout.size),
+        card=model_card(job.approved, job.digest, entries, weights=job.model.layout.trained),
         signer=signer,
     )
 
 
 def _frozen_layers(job: JobContext) -> bytes | None:
     spec, files = job.approved.spec, job.model.files()
-    if not (files.start and (spec.model.plugin or spec.model.frozen)):
+    if not (files.start and spec.model.has_frozen_layers):
         return None
     from rescind_learning.models.factory import empty_network  # Both import torch.
     from rescind_learning.models.initial_weights import frozen_part

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from rescind_coordinator.jobs.quality import measurements
 from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.identity import PublicIdentity
+from rescind_learning.bundle.files import CURVES
 from rescind_learning.job.job import Job
 from rescind_learning.labels import label_kind
-from rescind_learning.spec.data_spec import Data
+from rescind_learning.spec.data_spec import Data, Feature
 from rescind_learning.spec.job_file import UNLIMITED_TRAININGS
 from rescind_ledger.entries.certificate import Certificate, assumption_of
 from rescind_ledger.entries.chain import Entry
@@ -23,7 +24,8 @@ def model_card(job: Job, digest: str, entries: Sequence[Entry], *, weights: int)
     sections = {
         "Model": _model(job, digest, entries, weights),
         "Inputs": _inputs(job.spec.data),
-        "Quality": _quality(entries),
+        **({"Curves": _curves(job.spec.data)} if job.spec.model.kind == "additive" else {}),
+        "Quality": _quality(entries, job.spec.data),
         "Privacy": _privacy(job),
         "Erasures": _erasures(entries),
         "Limits": _limits(job),
@@ -41,6 +43,9 @@ def _model(job: Job, digest: str, entries: Sequence[Entry], weights: int) -> Ite
     if model.plugin:
         kind = f"the plug-in {_text(model.plugin.name)}, with the SHA-256 `{model.plugin.sha256}`"
     yield f"Architecture: {kind}. It has {weights:,} trained weights."
+    if model.name:
+        trained = f"LoRA adapters of rank {model.lora} and " * bool(model.lora) + "a new last layer"
+        yield f"It is {_text(model.name)}, with the digest `{model.sha256}`, and {trained}."
     if model.pretrained:
         frozen = ", ".join(map(_text, model.frozen or ())) or "none"
         yield f"Pretrained weights: SHA-256 `{model.pretrained.sha256}`. Frozen layers: {frozen}."
@@ -83,12 +88,37 @@ def _inputs(data: Data) -> Iterator[str]:
         yield f"An image of the shape {data.image.shape}, with pixels {_span(data.image.range)}."
     if sequence := data.sequence:
         yield f"{_text(sequence.column)}: its last {sequence.length} tokens."
+    if text := data.text:
+        yield f"{_text(text.column)}: its first {text.length} tokens."
     for name, feature in data.features.items():
-        categories = ", ".join(map(_text, feature.categories or ()))
-        yield f"{_text(name)}: {categories or _span(feature.range)}."
+        yield f"{_text(name)}: {_feature(feature)}."
 
 
-def _quality(entries: Sequence[Entry]) -> Iterator[str]:
+def _feature(feature: Feature) -> str:
+    if (axis := feature.axis) is None:
+        prefix = f", by the first {feature.prefix} characters" * bool(feature.prefix)
+        return ", ".join(map(_text, feature.levels)) + prefix
+    span = f"from {axis.name_of(axis.low)} to {axis.name_of(axis.high)}"
+    if dates := feature.days_between:
+        span = f"the days between {' and '.join(map(_text, dates))}, {span}"
+    return span + ", on a logarithmic scale" * axis.logarithmic
+
+
+def _curves(data: Data) -> Iterator[str]:
+    classes = list(map(_text, data.label.classes))
+    output = {
+        "classes": f"the log-odds of {classes[1] if len(classes) == 2 else 'each class'}"
+        if classes
+        else "",
+        "number": "the predicted value",
+        "survival": "the log-odds of the event in each step",
+    }[data.label.kind]
+    yield f"![Each feature's effect]({CURVES})"
+    yield f"Each plot shows what a feature adds to {output}, beside an average person's."
+    yield "A curve has privacy noise, most of all where few persons are, and shows no cause."
+
+
+def _quality(entries: Sequence[Entry], data: Data) -> Iterator[str]:
     if not (measured := measurements(entries)):
         yield (
             "There is no figure for these weights. One is measured after the first training, each "
@@ -102,6 +132,8 @@ def _quality(entries: Sequence[Entry]) -> Iterator[str]:
         if figure:
             yield f"{name}: {figure.value:.4g} ± {figure.margin:.2g}."
     yield "Measured on the holdout. A ± covers the privacy noise only."
+    if data.label.time:
+        yield "Accuracy is the share of time steps at which the likelier outcome was the true one."
     if own.erasure:
         yield (
             "The figure comes from the check of the latest erasure. That check leaves out the rows "
@@ -171,7 +203,7 @@ def _erased(group: Sequence[Certificate]) -> str:
 def _limits(job: Job) -> Iterator[str]:
     yield "It has not been tested by subgroup, nor on data from other sites."
     if job.spec.data.label.classes:
-        yield "Clipping and class weights shift probabilities. Calibrate them before use."
+        yield "Clipping and class weights shift probabilities. Check their calibration before use."
 
 
 def _span(range: tuple[float, float] | None) -> str:

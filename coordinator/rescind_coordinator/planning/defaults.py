@@ -5,40 +5,82 @@ from typing import NamedTuple
 from rescind_learning.job.job import StepSize
 from rescind_learning.spec.job_file import Spec
 
+AVERAGED = 0.5
+
 
 class Defaults(NamedTuple):
     sample_rate: float
     steps: int
-    widest_clip_norm: float | None
     training: StepSize
     repair_sample_rate: float
     class_repair: StepSize
     person_repair: StepSize
     """The step for unlearning a whole silo. That for one person derives from the training step."""
+    clip_norm: float = 1.0
+    widest_clip_norm: float | None = None
+    steady_rate: float = 0.5
+    momentum: float = 0.8
 
 
 def defaults_for(spec: Spec) -> Defaults:
-    shallow, private = spec.model.kind in ("logistic", "mlp"), spec.privacy is not None
-    if shallow:
-        rate, drift, repair_drift, sample_rate = (2.0 if private else 1.0), 0.3, 0.3, 0.25
-    else:
-        rate, drift, repair_drift, sample_rate = (1.0 if private else 0.3), 0.12, 0.1, 0.1
-    defaults = Defaults(
-        sample_rate=sample_rate,
-        steps=4 if private else 8,
-        widest_clip_norm=None,
-        training=StepSize(learning_rate=rate, drift=drift),
-        repair_sample_rate=sample_rate,
-        class_repair=StepSize(learning_rate=2 * rate if shallow else 1.0, drift=repair_drift),
-        person_repair=StepSize(learning_rate=rate / 4, drift=repair_drift / 4),
-    )
+    model, private = spec.model, spec.privacy is not None
+    defaults = _for_any_dense_model(private) if model.is_dense else _for_any_deep_model(private)
+    if spec.data.features and model.has_scaling(spec.data):
+        defaults = defaults._replace(
+            steps=20,
+            clip_norm=2.0,
+            widest_clip_norm=6.0 if private else None,
+            steady_rate=2.0,
+            training=StepSize(learning_rate=6.0 if private else 2.0, drift=0.17),
+        )
+    elif model.is_dense and spec.data.features and private:
+        defaults = defaults._replace(steps=20, widest_clip_norm=4.0)
+    elif model.has_scaling(spec.data):  # One layer, on the features of fixed ones.
+        defaults = defaults._replace(
+            sample_rate=0.1,
+            steps=20,
+            training=StepSize(learning_rate=20.0, drift=0.55),
+            class_repair=StepSize(learning_rate=20.0, drift=0.55),
+            person_repair=StepSize(learning_rate=5.0, drift=0.14),
+        )
+        if model.lora:  # Every step runs the whole encoder, forwards and backwards.
+            defaults = defaults._replace(sample_rate=0.05, steps=10)
+    elif model.kind == "cnn":
+        defaults = defaults._replace(
+            sample_rate=0.05,
+            steps=20,
+            training=StepSize(learning_rate=2.0 if private else 0.3, drift=0.15),
+        )
     if spec.noise == "central":  # Its steps have no noise, and clip the batch as a whole.
-        return defaults._replace(steps=8, training=StepSize(learning_rate=rate / 4, drift=drift))
-    if shallow and private and spec.data.features:
-        if spec.refresh:  # Each training has more noise, which shorter steps average out better.
-            defaults = defaults._replace(training=StepSize(learning_rate=rate, drift=0.2))
-        # Rare categories are learnt slowly, so a table takes many steps.
-        return defaults._replace(sample_rate=0.1, steps=20, widest_clip_norm=4.0)
-    if not shallow and spec.model.kind != "cnn":  # Large models: more steps, in smaller batches.
-        return defaults._replace(sample_rate=0.05 if private else 0.02, steps=10)
+        rate = min(defaults.training.learning_rate, 2.0) / 4
+        return defaults._replace(
+            sample_rate=defaults.repair_sample_rate,
+            steps=8,
+            widest_clip_norm=None,
+            training=defaults.training.model_copy(update={"learning_rate": rate}),
+        )
     return defaults
+
+
+def _for_any_dense_model(private: bool) -> Defaults:
+    rate = 2.0 if private else 1.0
+    return Defaults(
+        sample_rate=0.1,
+        steps=10 if private else 20,
+        training=StepSize(learning_rate=rate, drift=0.3),
+        repair_sample_rate=0.25,
+        class_repair=StepSize(learning_rate=2 * rate, drift=0.3),
+        person_repair=StepSize(learning_rate=rate / 4, drift=0.075),
+    )
+
+
+def _for_any_deep_model(private: bool) -> Defaults:
+    rate = 1.0 if private else 0.3
+    return Defaults(
+        sample_rate=0.05 if private else 0.02,
+        steps=10,
+        training=StepSize(learning_rate=rate, drift=0.12),
+        repair_sample_rate=0.1,
+        class_repair=StepSize(learning_rate=1.0, drift=0.1),
+        person_repair=StepSize(learning_rate=rate / 4, drift=0.025),
+    )

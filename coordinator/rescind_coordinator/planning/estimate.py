@@ -9,6 +9,7 @@ from rescind_coordinator.aggregation import central_noise
 from rescind_coordinator.aggregation.schemes import AGGREGATORS
 from rescind_coordinator.planning import planner
 from rescind_coordinator.planning.requirements import choose_threshold, make_model_files
+from rescind_core.errors import InputError
 from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_core.schema import Document
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism, all_allowances
@@ -25,7 +26,13 @@ QUIET = 0.005
 
 It is a rule of thumb, fitted to logistic regression on tables. `make bench-bearable` tests it.
 """
+HOPELESS, BEARABLE = 0.3, 0.15
+"""The `Training.noise_share` above which a model is often no better than a constant, and one at
+which it has learnt much of what it can. `make bench-hopeless` tests both.
+"""
 _MOST_TRAININGS = 1000
+_FEWEST_WEIGHTS = 8
+_EPSILONS = (1, 2, 3, 4, 6, 8, 12, 16)
 
 
 class Part(Document):
@@ -49,7 +56,7 @@ class Training(Document):
     silos_per_round: int
     noise_multiplier: float
     noise_per_weight: float
-    """The standard deviation that all rounds' noise adds up to, before any server optimiser."""
+    """The standard deviation that all rounds' noise adds up to, before the last are averaged."""
     one_at_a_time: bool
     """Whether a plug-in must be run on each example alone, which is slow."""
     reach: float
@@ -70,6 +77,28 @@ class Refreshes(Document):
     single_noise_multiplier: float
     bearable: int
     """The most trainings at which the noise stays within `QUIET`. At least 1, and at most 1000."""
+
+
+class Remedies(Document):
+    """Changes that would each, alone, bring the noise down to `BEARABLE`. None if none would."""
+
+    weights: int | None
+    persons: int
+    epsilon: float | None
+    shared_noise: bool
+    """Whether distributed noise would."""
+    trainings: int | None
+
+    def sentences(self) -> list[str]:
+        found = [
+            self.persons and f"about {self.persons:,} persons in all",
+            self.weights
+            and f"a model of at most {self.weights:,} weights, with fewer features or categories",
+            self.shared_noise and "privacy.noise: distributed, if the silos can trust each other",
+            self.epsilon and f"privacy.epsilon: {self.epsilon:g}, which protects less",
+            self.trainings and f"refresh.times: {self.trainings}",
+        ]
+        return [one for one in found if isinstance(one, str)]
 
 
 class Bytes(Document):
@@ -95,11 +124,9 @@ class Forecast(Document):
     erasure_runs: int | None
     """None if there is no limit."""
     bytes_per_round: Bytes
-
-    @property
-    def noise_dominates(self) -> bool:
-        """Whether the noise is expected to move the model further than the data can."""
-        return bool(self.training and self.training.noise_share(self.weights) > 1)
+    hopeless: Remedies | None
+    """Set if the noise will drown what the data can teach."""
+    pretrained_sha256: str | None
 
 
 def forecast(
@@ -113,7 +140,7 @@ def forecast(
     threshold = choose_threshold(spec, len(sizes))
     plan = planner.plan(spec, code, released_size_noise=released_size_noise)
     # Only weights or code that a user brings can be at fault, and checking those needs torch.
-    brought = spec.model.plugin or spec.model.pretrained
+    brought = spec.model.plugin or spec.model.pretrained or spec.model.name
     files = make_model_files(spec, code, pretrained) if brought else NO_FILES
     job = Job(
         spec=spec,
@@ -126,9 +153,10 @@ def forecast(
         start=secrets.token_hex(32) if spec.model.has_initial_weights_file else None,
     )
     layout, bound = outline(spec.model, spec.data, files=files), plan.bound
-    weights = layout.size
+    weights = layout.trained
     repairs = Purpose.REPAIR in plan.allowances
-    training = _training(job, sizes, weights, files) if spec.trains else None
+    slow = bool(spec.trains and bound and spec.model.plugin) and _is_slow(spec, files)
+    training = _training(job, sizes, weights, slow=slow) if spec.trains else None
     upload_bytes = AGGREGATORS[spec.aggregation].upload_bytes
     return Forecast(
         epsilon=bound.epsilon if bound else None,
@@ -143,12 +171,44 @@ def forecast(
         erasure_runs=plan.erasure_runs * (repairs or Purpose.RETRAINING in plan.allowances)
         if bound
         else None,
+        hopeless=_remedies(job, sizes, code, weights)
+        if training and training.noise_share(weights) > HOPELESS
+        else None,
+        pretrained_sha256=spec.model.brought_weights,
         bytes_per_round=Bytes(
             upload=upload_bytes(job.sample_size, weights),
-            download=4 * weights,
+            download=4 * layout.size,
             adapter_upload=upload_bytes(len(sizes), plan.adapter_weights) if repairs else None,
             start=sum(layout.tensor_bytes) if job.start else 0,
         ),
+    )
+
+
+def _remedies(job: Job, sizes: Mapping[str, int], code: bytes | None, weights: int) -> Remedies:
+    spec = job.spec
+
+    def excess(**privacy: object) -> float:
+        """Return the noise as a multiple of what is bearable, with these changes to the job."""
+        changed = spec.model_copy(
+            update={"privacy": spec.privacy and spec.privacy.model_copy(update=privacy)}
+        )
+        try:
+            other = job.model_copy(
+                update={"spec": Spec(**dict(changed)), "plan": planner.plan(changed, code)}
+            )
+            choose_threshold(changed, len(sizes))
+            return _training(other, sizes, weights).noise_share(weights) / BEARABLE
+        except (InputError, ValueError):  # The change does not fit the job's other settings.
+            return math.inf
+
+    now, epsilon = excess(), job.plan.bound.epsilon if job.plan.bound else 0
+    fewer, times = int(weights / now**2), int((spec.trainings or 1) / now**2)
+    return Remedies(
+        weights=fewer if fewer >= _FEWEST_WEIGHTS else None,
+        persons=math.ceil(float(f"{now * sum(sizes.values()):.2g}")),
+        epsilon=next((e for e in _EPSILONS if e > epsilon and excess(epsilon=e) <= 1), None),
+        shared_noise=spec.noise == "local" and excess(noise="distributed") <= 1,
+        trainings=times or None,
     )
 
 
@@ -189,7 +249,7 @@ def _split(allowances: Mapping[Purpose, Allowance], bound: Bound, trainings: int
             )
 
 
-def _training(job: Job, sizes: Mapping[str, int], weights: int, files: ModelFiles) -> Training:
+def _training(job: Job, sizes: Mapping[str, int], weights: int, *, slow: bool = False) -> Training:
     """Estimate the training. If each round samples silos, assume those of median size."""
     plan, skipped = job.plan, (len(sizes) - job.sample_size) // 2
     sample = sorted(sizes, key=sizes.__getitem__)[skipped : skipped + job.sample_size]
@@ -217,7 +277,7 @@ def _training(job: Job, sizes: Mapping[str, int], weights: int, files: ModelFile
         silos_per_round=len(sample),
         noise_multiplier=noise,
         noise_per_weight=deviation * math.sqrt(plan.rounds),
-        one_at_a_time=bool(job.spec.model.plugin and plan.bound) and _is_slow(job.spec, files),
+        one_at_a_time=slow,
         reach=a_round * plan.rounds,
     )
 

@@ -6,7 +6,7 @@ Silos do not trust this arithmetic. Each one adds the plan up again before it ap
 import math
 from typing import NamedTuple
 
-from rescind_coordinator.planning.defaults import defaults_for
+from rescind_coordinator.planning.defaults import AVERAGED, Defaults, defaults_for
 from rescind_core.errors import InputError
 from rescind_core.kinds.methods import Scope
 from rescind_core.kinds.noise import NOISE_MODES, NoiseMode
@@ -32,6 +32,7 @@ _EVALUATION_SHARE = 0.6  # Of the holdout's budget. The erasures' checks have th
 _DENSITY = 0.08
 _UPDATE_NORM = 0.5
 _SMALL_ADAPTER = 512
+_MOST_RATE = 2.0
 
 
 class _Use(NamedTuple):
@@ -154,7 +155,10 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
         allowances={Purpose.SIZE: Allowance(mechanism=size, times=1), **allowances},
         shards=shards,
         slices=(erasure.slices or min(_SLICES, rounds)) if erasure.sharded else 1,
-        clip_norm=training.clip_norm or 1.0,
+        clip_norm=training.clip_norm or defaults.clip_norm,
+        steady_rate=defaults.steady_rate,
+        momentum=defaults.momentum,
+        averaged=AVERAGED,
         widest_clip_norm=None
         if training.clip_norm or training.learning_rate
         else defaults.widest_clip_norm,
@@ -163,15 +167,15 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
         else None,
         update_norm=(training.update_norm or _UPDATE_NORM) if central else None,
         rounds=rounds,
-        training_step=_step(training.learning_rate, defaults.training),
+        training_step=_step(training.learning_rate, _training_step(spec, defaults)),
         erasure_runs=runs,
         repair_rounds=repair_rounds,
         person_repair_step=_step(erasure.learning_rate, defaults.person_repair),
         class_repair_step=_step(erasure.learning_rate, defaults.class_repair),
         adapter_layers=adapter_layers,
-        adapter_weights=max(adapter_layers, _adapter_weights(layout.size, erasure.density)),
+        adapter_weights=max(adapter_layers, _adapter_weights(layout.trained, erasure.density)),
     )
-    require_delta_within_reach(planned, layout.size, spec.trainings)
+    require_delta_within_reach(planned, layout.trained, spec.trainings)
     return planned
 
 
@@ -197,9 +201,9 @@ def require_rounds(spec: Spec, rounds: int) -> None:
 
 
 def _require_within_limits(spec: Spec, layout: Layout, shards: int) -> None:
-    if shards * layout.size > _LARGEST_MODEL:
+    if shards * layout.trained > _LARGEST_MODEL:
         raise InputError(
-            f"The model has {shards * layout.size:,} weights; the limit is {_LARGEST_MODEL:,}.",
+            f"The model has {shards * layout.trained:,} weights; the limit is {_LARGEST_MODEL:,}.",
             "Lower model.hidden, model.width, model.depth or erasure.shards, use fewer inputs, or "
             "list layers in model.frozen.",
         )
@@ -228,6 +232,14 @@ def _size_and_rest(bound: Bound | None, released_noise: float) -> tuple[Mechanis
 
 def _step(learning_rate: float | None, default: StepSize) -> StepSize:
     return StepSize(learning_rate=learning_rate) if learning_rate else default
+
+
+def _training_step(spec: Spec, defaults: Defaults) -> StepSize:
+    """Return the default step. A higher rate than `_MOST_RATE` is only for widening the norm."""
+    step = defaults.training
+    if spec.training.clip_norm and defaults.widest_clip_norm:
+        return step.model_copy(update={"learning_rate": min(step.learning_rate, _MOST_RATE)})
+    return step
 
 
 def _adapter_weights(weights: int, density: float | None) -> int:

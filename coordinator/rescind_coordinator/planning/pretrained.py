@@ -15,7 +15,7 @@ from rescind_ledger.entries.coordinator import ModelMade, Restricted
 
 def weights_for(state_dir: StateDir, spec: Spec) -> bytes | None:
     """Return the pretrained weights that a job names, if they are here. Shred refused ones."""
-    if not (digest := spec.model.pretrained and spec.model.pretrained.sha256):
+    if not (digest := spec.model.brought_weights):
         return None
     if (weights := state_dir.offered.get(digest) or state_dir.starts.get(digest)) is None:
         return None
@@ -75,5 +75,4 @@ def _jobs(state_dir: StateDir) -> dict[str, Job]:
 
 
 def _files_of(job: Job) -> list[str]:
-    named = job.spec.model.pretrained
-    return list(filter(None, (job.start, named.sha256 if named else None)))
+    return list(filter(None, (job.start, job.spec.model.brought_weights)))

@@ -34,11 +34,11 @@ def choose_threshold(spec: Spec, silos: int) -> int:
 def make_model_files(spec: Spec, code: bytes | None, weights: bytes | None) -> ModelFiles:
     """Return the model's code and initial weights. Refuse a model that DP-SGD cannot train."""
     model, data = spec.model, spec.data
-    if model.pretrained and weights is None:
+    if (named := model.pretrained.file if model.pretrained else model.name) and weights is None:
         raise InputError(
-            f"The coordinator does not have the pretrained weights {model.pretrained.file}.",
-            "Submit the job with `rescind operator submit`, which passes on the file that "
-            "model.pretrained names.",
+            f"The coordinator does not have the pretrained weights {named}.",
+            "Submit the job with `rescind operator submit`, which passes on the weights that "
+            "the job file names.",
         )
     if not model.has_initial_weights_file:
         return NO_FILES

@@ -119,7 +119,7 @@ async def _round(
     job: JobContext, weights: Weights, *, optional: bool = False
 ) -> Summed | Shortfall:
     row = job.row
-    query = pb.Task(model=row.model or "", training=pb.Erasure())
+    query = pb.Task(model=row.model or "", round=row.rounds, training=pb.Erasure())
     if row.stage == "serving":
         query.round = max(row.rounds, job.approved.plan.rounds)
     done = await run_round(job, query, weights, row.strategy_state, optional=optional)

@@ -9,7 +9,7 @@ from rescind_coordinator.aggregation.attempt import purpose_of
 from rescind_coordinator.aggregation.secure_sum import Shortfall, secure_sum
 from rescind_coordinator.jobs import lineage
 from rescind_coordinator.jobs.context import JobContext
-from rescind_coordinator.training import intakes
+from rescind_coordinator.training import intakes, scaling
 from rescind_learning.models.layout import Weights
 from rescind_learning.training.strategies import ServerStep
 from rescind_ledger.entries.coordinator import Summed
@@ -30,6 +30,9 @@ async def run_round(
     if query.training.seed:  # A silo that was away when the refresh began can still take part.
         await intakes.begin_training(job, job.pool.connections.keys() & job.roster.still_training())
     _without_controls(query)
+    if (scaled := await scaling.first_round(job, query, weights)) is not None:
+        return scaled if isinstance(scaled, Shortfall) else Round(scaled, None)
+    weights = weights[: job.model.shard_layout.trained]
     if state and job.approved.has_controls(purpose_of(query)):
         query.control.CopyFrom(pb.Control(mean=state, task=lineage.latest_round(job)))
     step = ServerStep(spec, len(weights))

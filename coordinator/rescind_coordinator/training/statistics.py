@@ -5,7 +5,7 @@ from rescind_coordinator.aggregation.secure_sum import secure_sum
 from rescind_coordinator.jobs.context import JobContext
 from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.labels.base import Figure
-from rescind_ledger.entries.coordinator import ColumnFigures, Described, Estimate
+from rescind_ledger.entries.coordinator import ColumnFigures, Described, Estimate, SurvivalCurve
 from rescind_proto import pb
 
 
@@ -28,8 +28,22 @@ async def describe(job: JobContext) -> None:
             )
             for one in layout.describe(total.vector, total.noise)
         )
-        job.store.save(total.entry, Described(job_digest=job.digest, columns=columns))
+        curves = tuple(
+            SurvivalCurve(
+                column=one.column,
+                group=one.group,
+                points=tuple((time, _share(share)) for time, share in one.points),
+            )
+            for one in layout.survival(total.vector, total.noise)
+        )
+        job.store.save(
+            total.entry, Described(job_digest=job.digest, columns=columns, survival=curves)
+        )
 
 
 def _count(figure: Figure) -> Estimate:
     return Estimate(value=max(0, round(figure.value)), margin=round(figure.margin, 1))
+
+
+def _share(figure: Figure) -> Estimate:
+    return Estimate(value=round(figure.value, 4), margin=round(figure.margin, 4))

@@ -1,4 +1,5 @@
 """A downloaded model's signed folder, or its ZIP file.
 
 `files` writes and verifies it, `model` loads it and predicts, and `onnx_export` converts it.
+`effects` gives what each feature adds to a prediction, and `curves` plots that.
 """

@@ -14,7 +14,9 @@ from rescind_core.errors import InputError, ProtocolError, RescindError
 from rescind_core.schema import Document, Hex32
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity, PublicIdentity
+from rescind_learning.bundle.curves import plot_curves
 from rescind_learning.formats import format2
+from rescind_learning.models.outline import outline
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.job_file import Spec
 from rescind_learning.spec.model_spec import Model
@@ -24,8 +26,9 @@ FROZEN = "frozen.safetensors"
 ENCODING = "encoding.json"
 LINEAGE = "lineage.json"
 CARD = "MODEL_CARD.md"
+CURVES = "curves.svg"
 SIGNATURE = "signature.json"
-FILES = (WEIGHTS, FROZEN, ENCODING, LINEAGE, CARD, SIGNATURE)
+FILES = (WEIGHTS, FROZEN, ENCODING, LINEAGE, CARD, CURVES, SIGNATURE)
 
 
 class Encoding(Document):
@@ -40,7 +43,7 @@ class Encoding(Document):
     @field_validator("data")
     @classmethod
     def _read_in_its_format(cls, data: Data, info: ValidationInfo) -> Data:
-        return format2.without_blank_inputs(data, info.data.get("format", 3))
+        return format2.as_stored(data, info.data.get("format", 3))
 
 
 class _Signature(Document):
@@ -84,6 +87,9 @@ def bundle_files(
         LINEAGE: json.dumps(lineage, indent=2).encode(),
         CARD: card,
     }
+    if spec.model.kind == "additive":
+        vector = outline(spec.model, spec.data, shards).parse(weights)
+        files[CURVES] = plot_curves(spec.model, spec.data, vector)
     digests = {name: content_digest(data) for name, data in files.items()}
     signature = signer.sign("model", *_signed(digests)).hex()
     signed = _Signature(key=signer.public.key, files=digests, signature=signature)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescind_core.errors import InputError, ProtocolError, RescindError
+from rescind_learning.bundle.effects import Effects, Reasons
 from rescind_learning.bundle.files import FROZEN, WEIGHTS, Contents, damaged, read_model
 from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.persons import in_parts
@@ -19,9 +20,10 @@ from rescind_learning.data.sources.grid import Wanted
 from rescind_learning.data.sources.npz import channels_first
 from rescind_learning.data.sources.source import Source
 from rescind_learning.labels import label_kind
+from rescind_learning.labels.survival import Survival
 from rescind_learning.models import plugins
 from rescind_learning.models.layout import ModelFiles
-from rescind_learning.models.numpy_inference import dense_outputs, is_dense
+from rescind_learning.models.numpy_inference import DenseModel
 from rescind_learning.models.outline import outline
 from rescind_learning.spec.cells import fold
 
@@ -34,7 +36,7 @@ _MOST_NAMED = 20
 @dataclass(frozen=True, kw_only=True)
 class Predictions:
     values: list[str] | list[float]
-    """For each row, its likeliest class or the one that the threshold picks; or else its value."""
+    """For each row: its likeliest class, the one that the threshold picks, its value or risk."""
     classes: list[str]
     probabilities: NDArray[np.float64]
     """A column for each class, and so none for regression."""
@@ -42,6 +44,11 @@ class Predictions:
     """What was tolerated in the rows, but may be a mistake."""
     kept: Mapping[str, list[str]]
     """The cells of each column that was to be kept, as text, by the name that it was asked by."""
+    times: list[float]
+    survival: NDArray[np.float64]
+    """For survival: a column for each of `times`, with the chance of no event until then."""
+    reasons: Reasons | None
+    """Each row's main reasons, if they were asked for."""
 
 
 class UnscoredError(RescindError):
@@ -69,10 +76,12 @@ class Bundle:
         self._code = code
         self.data, self.signer = contents.encoding.data, contents.signer
         self.label = label_kind(self.data)
+        self.times = self.label.times if isinstance(self.label, Survival) else []
         model, shards = self._encoding.model, self._encoding.shards or 1
-        dense = is_dense(model) and self._frozen is None
-        self._dense = outline(model, self.data, shards) if dense else None
-        self.weights = (self._dense or self.network).parse(contents.files[WEIGHTS])
+        dense = model.is_dense and not model.frozen and self._frozen is None
+        layout = outline(model, self.data, shards) if dense else self.network
+        self.weights = layout.parse(contents.files[WEIGHTS])
+        self._dense = DenseModel(model, self.data, self.weights) if dense else None
 
     @cached_property
     def network(self) -> "Network":
@@ -107,17 +116,24 @@ class Bundle:
             raise damaged(contents.origin, str(error)) from None
 
     def predict(
-        self, rows: Any, *, keep: str | Iterable[str] = (), threshold: float | None = None
+        self,
+        rows: Any,
+        *,
+        keep: str | Iterable[str] = (),
+        threshold: float | None = None,
+        reasons: int = 0,
     ) -> Predictions:
         """Predict each row of a file's path, a data frame, a list of dicts or an array of images.
 
         `keep` names columns to return beside the predictions, such as the id. With a `threshold`, a
         model of two classes predicts the second wherever its probability is at least that.
+        `reasons` asks for that many of the features that speak most for each row's prediction.
 
         If the model fails on some rows, raise `UnscoredError`, which holds the other rows' results.
         """
         if threshold is not None:
             _require_usable(threshold, list(self.data.label.classes))
+        effects = Effects.of(self._encoding.model, self._dense) if reasons else None
         source = self._source(rows, _distinct([keep] if isinstance(keep, str) else keep))
         encoder = Encoder(source, self.data)
         outputs = np.concatenate([self.outputs(part) for part in in_parts(encoder.rows)])
@@ -137,28 +153,39 @@ class Bundle:
             )
         unscored = np.isnan(outputs).any(axis=1)
         votes = outputs if threshold is None else _decided(outputs, threshold)
+        picked = votes.argmax(axis=1) if classes else None
         predictions = Predictions(
             values=self.label.predictions(votes),
             classes=classes,
             probabilities=outputs[:, : len(classes)],
             notes=notes,
             kept={name: column.map(str, object).tolist() for name, column in source.kept.items()},
+            times=self.times,
+            survival=outputs[:, 1 : 1 + len(self.times)],
+            reasons=effects.reasons(encoder.rows, picked, reasons) if effects else None,
         )
         if unscored.any():
             raise UnscoredError(source, unscored, predictions)
         return predictions
 
     def encode(self, rows: Any) -> NDArray[np.float32]:
-        """Return the rows encoded as inputs for the network, or for its ONNX export."""
-        return Encoder(self._source(rows), self.data).inputs()
+        """Return the rows encoded as inputs for the model's ONNX export."""
+        return self.tokenised(Encoder(self._source(rows), self.data).inputs())
+
+    def tokenised(self, inputs: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return texts as their tokens' numbers, and any other inputs as they are."""
+        if not self.data.text:
+            return inputs
+        tokeniser = self.network.members[0].get_submodule("tokeniser")
+        return self.network.run(tokeniser, inputs, ()).numpy()
 
     def outputs(self, inputs: NDArray[np.float32]) -> NDArray[np.float64]:
-        """Return each class's probability, or for regression the value, in the label's unit.
+        """Return each class's probability, the value in the label's unit, or risk and survival.
 
         A row on which the model fails has NaN.
         """
         if self._dense:
-            outputs = dense_outputs(self._dense, self.weights, self.label, inputs)
+            outputs = self._dense.outputs(inputs)
         else:
             outputs = self.network.outputs(self.weights, inputs).numpy()
         finite = np.isfinite(outputs).all(axis=1, keepdims=True)
@@ -167,7 +194,7 @@ class Bundle:
 
     def mark(self, file: Path) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         """Return each row's class in a labelled file, and whether the model gets it right."""
-        encoder = Encoder(read_source(file, self.data, [self.data.label_column]), self.data)
+        encoder = Encoder(read_source(file, self.data, self.data.label_columns), self.data)
         labels = encoder.labels()
         return labels, self.outputs(encoder.inputs()).argmax(axis=1) == labels
 

@@ -23,7 +23,10 @@ class _Served(nn.Module):
         super().__init__()
         bundle.network.use(bundle.weights)
         module, self._label = bundle.network.module, bundle.label
-        self.voters = nn.ModuleList(module.voters() if isinstance(module, Ensemble) else [module])
+        voters = module.voters() if isinstance(module, Ensemble) else [module]
+        if bundle.data.text:  # ONNX has no tokeniser, so the file takes the tokens' numbers.
+            voters = [nn.Sequential(*list(voter.children())[1:]) for voter in voters]
+        self.voters = nn.ModuleList(voters)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         votes = [voter(inputs) for voter in self.voters]
@@ -33,7 +36,8 @@ class _Served(nn.Module):
 
 def to_onnx(bundle: Bundle) -> bytes:
     """Return the ONNX file, after checking on made-up inputs that it predicts the same."""
-    data, trial = bundle.data, made_up_inputs(bundle.data, 3)
+    data, rows = bundle.data, made_up_inputs(bundle.data, 3).numpy()
+    trial = torch.from_numpy(bundle.tokenised(rows))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -55,12 +59,15 @@ def to_onnx(bundle: Bundle) -> bytes:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
     program.model.metadata_props["rescind.data"] = data.model_dump_json(exclude_none=True)
+    if data.text:
+        file = bundle.network.members[0].get_buffer("tokeniser.file")
+        program.model.metadata_props["rescind.tokenizer"] = file.numpy().tobytes().decode()
     exported = program.model_proto
 
     # Use ONNX's own evaluator, because ONNX Runtime sends telemetry by default.
     (theirs,) = ReferenceEvaluator(exported).run(None, {"inputs": trial.numpy()})
     low, high = data.label.span
-    if not np.allclose(theirs, bundle.outputs(trial.numpy()), atol=_TOLERANCE * (high - low)):
+    if not np.allclose(theirs, bundle.outputs(rows), atol=_TOLERANCE * (high - low)):
         raise RescindError(
             "The ONNX export does not predict as the model does, so it was not written.",
             "Run the model with `rescind predict`, or from Python with `rescind.load`.",

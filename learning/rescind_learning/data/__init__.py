@@ -3,6 +3,7 @@
 - `sources/`: reads each file format as text cells.
 - `encoding`, `columns`, `decimal_marks`, `inputs`: turn the cells into numbers.
 - `persons`: groups the rows by person, the unit of privacy.
-- `drafting`: drafts a job's `data` section from a file.
+- `feature_cache`: keeps the output of a model's frozen first layers.
+- `drafting`, `drafting_features`: draft a job's `data` section from a file.
 - `public_inputs`: public rows for distillation.
 """

@@ -1,23 +1,26 @@
 """Reading one column's cells as numbers, using only the range or values that the job declares."""
 
-import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rescind_learning.data.decimal_marks import Marks
-from rescind_learning.data.sources.source import Column
+from rescind_learning.data.sources.source import Column, Source
 from rescind_learning.labels import label_kind
-from rescind_learning.spec.cells import Vocabulary
+from rescind_learning.labels.base import BEYOND, LabelColumn
+from rescind_learning.spec.axis import Axis
+from rescind_learning.spec.cells import Vocabulary, day, trim
 from rescind_learning.spec.data_spec import FIRST_TOKEN, Data, Tokens
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    values: NDArray[np.float32]
+    values: NDArray[Any]
     """NaN where a cell is missing or unknown."""
     missing: int
     """How many cells are blank, or hold a marker for missing."""
@@ -27,61 +30,97 @@ class Reading:
     """The first unknown cell."""
     outside: int = 0
     """How many cells are outside the range, or longer than a sequence may be."""
+    column: str | None = None
+    """For dates: the column that has `example`."""
 
 
-def read_column(name: str, column: Column, data: Data, marks: Marks) -> Reading:
-    """Read a feature, the sequence or the label."""
+def read_column(name: str, source: Source, data: Data, marks: Marks) -> Reading:
+    """Read a feature, the sequence, the text or a part of the label."""
+    missing, columns = Vocabulary([["", *data.missing]]), data.columns_of(name)
+    column = source.columns[columns[0]]
     if data.sequence and name == data.sequence.column:
-        return _tokens(column, data.sequence, Vocabulary([["", *data.missing]]))
+        return _tokens(column, data.sequence, missing)
+    if data.text and name == data.text.column:
+        texts = column.map(lambda cell: "" if cell in missing else trim(cell), object)
+        return Reading(values=texts, missing=int((texts == "").sum()), unknown=0, example=None)
     if feature := data.features.get(name):
         missing = Vocabulary([["", *data.missing, *feature.missing]])
-        range = feature.range
-        groups: Iterable[Sequence[str]] = ([category] for category in feature.categories or ())
+        declared = LabelColumn(
+            axis=feature.axis,
+            groups={category: [category] for category in feature.categories or ()},
+            others=len(feature.levels) - 1 if feature.prefix else None,
+        )
     else:
-        missing, label = Vocabulary([["", *data.missing]]), label_kind(data).columns[name]
-        range, groups = label.range, label.groups.values()
-    if range:
-        return _numbers(column, *range, missing, marks)
-    return _read(column, Vocabulary(groups).find, missing)
+        declared = label_kind(data).columns[name]
+    if (axis := declared.axis) is None:
+        return _categories(column, declared, missing, prefix=feature.prefix if feature else None)
+    if axis.of_dates or len(columns) == 2:
+        reading = _dates(source, columns, missing)
+    else:
+        reading = _read(column, partial(_number, missing=missing, marks=marks, axis=axis), missing)
+    return _scaled(reading, axis, is_follow_up=declared.is_follow_up)
 
 
-def _numbers(column: Column, low: float, high: float, missing: Vocabulary, marks: Marks) -> Reading:
-    """Map the range to [−1, 1]. A value outside takes the nearer end."""
-    outside: set[str] = set()
+def _number(cell: str, *, missing: Vocabulary, marks: Marks, axis: Axis) -> float | None:
+    exact = None if cell in missing else marks.read(cell, (axis.low, axis.high))
+    return None if exact is None else float(exact)
+
+
+def _dates(source: Source, names: Sequence[str], missing: Vocabulary) -> Reading:
+    """Read one column of dates as days, or the days from one such column to another."""
 
     def meaning(cell: str) -> float | None:
-        if cell in missing or (exact := marks.read(cell, (low, high))) is None:
-            return None
-        if not low <= (value := float(exact)) <= high:
-            outside.add(cell)
-        return 2 * (min(high, max(low, value)) - low) / (high - low) - 1
+        return None if cell in missing else day(cell, source.date_format)
 
-    return _read(column, meaning, missing, outside)
+    readings = [replace(_read(source.columns[n], meaning, missing), column=n) for n in names]
+    if len(readings) == 1:
+        return readings[0]
+    days = readings[1].values - readings[0].values
+    worse = max(readings, key=lambda reading: reading.unknown)
+    return replace(worse, values=days, missing=int(np.isnan(days).sum()) - worse.unknown)
 
 
-def _read(
-    column: Column,
-    meaning: Callable[[str], float | None],
-    missing: Vocabulary,
-    outside: Iterable[str] = (),
+def _scaled(reading: Reading, axis: Axis, *, is_follow_up: bool) -> Reading:
+    """Map the axis to [−1, 1]. A value outside takes the nearer end."""
+    below, above = reading.values < axis.low, reading.values > axis.high
+    values = axis.scaled(reading.values).astype(np.float32)
+    if is_follow_up:
+        values[above] = BEYOND
+    return replace(reading, values=values, outside=int(below.sum() + above.sum()))
+
+
+def _categories(
+    column: Column, declared: LabelColumn, missing: Vocabulary, *, prefix: int | None
 ) -> Reading:
+    listed = Vocabulary(declared.groups.values())
+
+    def meaning(cell: str) -> int | None:
+        if prefix and cell in missing:
+            return None
+        found = listed.find(trim(cell)[:prefix])
+        return declared.others if found is None and cell not in missing else found
+
+    reading = _read(column, meaning, missing)
+    return replace(reading, values=reading.values.astype(np.float32))
+
+
+def _read(column: Column, meaning: Callable[[str], float | None], missing: Vocabulary) -> Reading:
     counts = column.counts()
     meanings = {cell: meaning(cell) for cell in counts}
     blank = [cell for cell, value in meanings.items() if value is None]
     unknown = [cell for cell in blank if cell not in missing]
     unread, strange = (sum(counts[cell] for cell in cells) for cells in (blank, unknown))
     return Reading(
-        values=column.map(lambda c: math.nan if meanings[c] is None else meanings[c], np.float32),
+        values=column.map(lambda c: math.nan if meanings[c] is None else meanings[c], np.float64),
         missing=unread - strange,
         unknown=strange,
         example=next(iter(unknown), None),
-        outside=sum(counts[cell] for cell in outside),
     )
 
 
 def _tokens(column: Column, sequence: Tokens, missing: Vocabulary) -> Reading:
     """Keep the last tokens of a long sequence, and pad a short one in front."""
-    find = functools.cache(Vocabulary([token] for token in sequence.vocabulary).find)
+    find = cache(Vocabulary([token] for token in sequence.vocabulary).find)
     counts, empty, unknown, long = column.counts(), [], [], []
 
     def meaning(cell: str) -> NDArray[np.float32]:

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from rescind_core.errors import InputError
 from rescind_learning.data.columns import Reading, read_column
 from rescind_learning.data.decimal_marks import Marks, decimal_mark_of
-from rescind_learning.data.inputs import ImageInputs, TableInputs
+from rescind_learning.data.inputs import ImageInputs, TableInputs, TextInputs
 from rescind_learning.data.persons import Inputs, in_parts
 from rescind_learning.data.sources.source import Source
 from rescind_learning.labels import label_kind
 from rescind_learning.labels.base import LabelColumn, Labels
+from rescind_learning.spec.axis import Axis
 from rescind_learning.spec.data_spec import FIRST_TOKEN, Data, Feature
 
 
@@ -56,17 +57,19 @@ class Encoder:
             return ImageInputs(pixels, self._rows, data.image)
         if data.sequence:
             return self._checked(data.sequence.column, None).values
+        if data.text:
+            return TextInputs(self._checked(data.text.column, None).values, *data.input_shape)
         return TableInputs(self.cells, data)
 
     @cached_property
     def cells(self) -> NDArray[np.float32]:
         """The features' values, one column each: a scaled number, a category's index, or NaN.
 
-        Images and sequences have no such columns.
+        Images, sequences and text have no such columns.
         """
         cells = np.empty((self._rows, len(self._data.features)), np.float32)
         for place, (name, feature) in enumerate(self._data.features.items()):
-            cells[:, place] = self._checked(name, feature.range).values
+            cells[:, place] = self._checked(name, feature.axis).values
         return cells
 
     def inputs(self) -> NDArray[np.float32]:
@@ -91,16 +94,19 @@ class Encoder:
 
     def _label_cells(self, name: str, column: LabelColumn) -> NDArray[np.float32]:
         reading = self.reading(name)
-        if column.range:
-            self._check_numbers(name, reading, *column.range)
+        if column.axis:
+            self._check_numbers(name, reading, column.axis, is_follow_up=column.is_follow_up)
+        elif column.others is not None:
+            self._check_events(name, reading, column)
         elif (cell := reading.example) is not None:
+            listed = "event" if self.label.time_steps else "classes"
             self._refuse_cells(
                 name,
                 reading,
                 "none of the job's classes, so those rows are left out",
                 f"{self.source.place(name, cell)}: {cell!r} is none of the job's classes.",
                 "Correct the cell, map it under `codes` in a site file, add the value to "
-                "data.label.classes, or add it to data.missing to leave such rows out.",
+                f"data.label.{listed}, or add it to data.missing to leave such rows out.",
             )
         if self._rows and reading.missing == self._rows:
             cause = f"{self.source.path}: no row has a label in {name!r}."
@@ -110,7 +116,7 @@ class Encoder:
 
     def reading(self, name: str) -> Reading:
         """Read one column, without raising or noting anything about its cells."""
-        return read_column(name, self.source.columns[name], self._data, self._marks)
+        return read_column(name, self.source, self._data, self._marks)
 
     def _check_rows(self) -> None:
         source = self.source
@@ -120,22 +126,50 @@ class Encoder:
             counted = f"{error.cause} {count} of {self._rows} rows are like it, and not read whole."
             self._refuse(counted, error.cause, error.remedy, rows=count)
 
-    def _checked(self, name: str, range: tuple[float, float] | None) -> Reading:
+    def _checked(self, name: str, axis: Axis | None) -> Reading:
         reading = self.reading(name)
         if reading.missing == self._rows:
             self.notes.append(f"{self.source.path}, column {name!r}: every value is missing.")
         elif reading.missing:
             self.blanks[name] = reading.missing
-        if range:
-            self._check_numbers(name, reading, *range)
+        if axis:
+            self._check_numbers(name, reading, axis)
         elif self._data.sequence:
             self._check_tokens(name, reading)
         else:
             self._check_categories(name, reading)
         return reading
 
-    def _check_numbers(self, name: str, reading: Reading, low: float, high: float) -> None:
-        if (cell := reading.example) is not None and self._marks.in_doubt(cell, (low, high)):
+    def _check_events(self, name: str, reading: Reading, column: LabelColumn) -> None:
+        """Refuse a column that seems to have other codes: all of them would mean "no event"."""
+        if (
+            len(self.source.columns[name].counts()) > 1 + bool(reading.missing)
+            and not (reading.values == 1).any()
+        ):
+            values = ", ".join(column.groups["event"])
+            cause = f"{self.source.path}, column {name!r}: none of its values is {values}."
+            self._refuse(
+                cause,
+                cause,
+                "Map its values under `codes` in a site file, or correct data.label.event.values. "
+                "If no row has the event, list the other values in data.label.event.censored.",
+                rows=self._rows,
+            )
+
+    def _check_numbers(
+        self, name: str, reading: Reading, axis: Axis, *, is_follow_up: bool = False
+    ) -> None:
+        if (cell := reading.example) is not None and reading.column:
+            self._refuse_cells(
+                name,
+                reading,
+                "not dates in a known form, and count as missing",
+                f"{self.source.place(reading.column, cell)}: {cell!r} is not a date, or does not "
+                "show which part is the day.",
+                "Write it as 2027-01-31, or set `dates` in a site file to the file's form, such as "
+                '"%d/%m/%Y" (docs/reference/data.md).',
+            )
+        elif cell is not None and self._marks.in_doubt(cell, (axis.low, axis.high)):
             self._refuse_cells(
                 name,
                 reading,
@@ -153,7 +187,11 @@ class Encoder:
                 "Write it without units or thousands separators. If it means that the value "
                 "is missing, add it to data.missing, or to `missing` in a site file.",
             )
-        self._note(name, reading.outside, f"outside [{low:g}, {high:g}], and set to the nearer end")
+        low, high = (axis.name_of(end) for end in (axis.low, axis.high))
+        later = ". A later event counts as none" * is_follow_up
+        self._note(
+            name, reading.outside, f"outside [{low}, {high}], and set to the nearer end{later}"
+        )
 
     def _check_categories(self, name: str, reading: Reading) -> None:
         if (cell := reading.example) is None:
@@ -183,7 +221,10 @@ class Encoder:
 
     def _proven_mark(self) -> str:
         kinds: dict[str, Feature | LabelColumn] = {**self._data.features, **self.label.columns}
-        numbers = (c for n, c in self.source.columns.items() if n in kinds and kinds[n].range)
+        axes = {name: kind.axis for name, kind in kinds.items()}
+        numbers = (
+            c for n, c in self.source.columns.items() if (a := axes.get(n)) and not a.of_dates
+        )
         return decimal_mark_of(cell for column in numbers for cell in column.texts)
 
     def _refuse(self, fault: str, cause: str, remedy: str, *, rows: int = 0) -> None:
@@ -200,7 +241,7 @@ class Encoder:
         self._refuse(self._counted(name, reading, what), cause, remedy, rows=reading.unknown)
 
     def _counted(self, name: str, reading: Reading, what: str) -> str:
-        first = self.source.place(name, reading.example or "")
+        first = self.source.place(reading.column or name, reading.example or "")
         return f"{first}: starting here, {reading.unknown} of {self._rows} values are {what}."
 
     def _note(self, name: str, count: int, what: str) -> None:

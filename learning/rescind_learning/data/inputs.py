@@ -1,4 +1,4 @@
-"""Tables and images, stored compactly, and expanded to a model's inputs a few rows at a time."""
+"""Tables, images and text, stored compactly, and expanded to inputs a few rows at a time."""
 
 from dataclasses import dataclass
 
@@ -52,3 +52,20 @@ class ImageInputs:
         low, high = self.image.range
         pixels = np.array(self.pixels[rows], np.float32, order="C")
         return np.asarray((pixels.clip(low, high) - low) / (high - low), np.float32)
+
+
+@dataclass(frozen=True)
+class TextInputs:
+    """Each text as its first UTF-8 bytes, and then zeros. The model's own tokeniser reads those."""
+
+    texts: NDArray[np.object_]
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.texts), self.width)
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        encoded = [text.encode(errors="replace") for text in self.texts[rows]]
+        padded = np.array(encoded, f"S{self.width}").view(np.uint8)
+        return padded.reshape(len(rows), self.width).astype(np.float32)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -41,6 +41,11 @@ class Examples:
     labels: Labels
     forget: NDArray[np.bool_]
     """True for the rows that are being erased."""
+    row_weights: NDArray[np.float32] | None = None
+    """How many of a person's rows each row stands for, with one line for each person.
+
+    None if each row is a person's only one here, and counts once.
+    """
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -52,17 +57,17 @@ class Rows:
     labels: Labels
     forget: NDArray[np.bool_]
 
-    def read(self, rows: NDArray[np.intp]) -> Examples:
+    def read(self, rows: NDArray[np.intp], weights: NDArray[np.float32] | None = None) -> Examples:
         return Examples(
-            inputs=self.inputs[rows], labels=self.labels[rows], forget=self.forget[rows]
+            inputs=self.inputs[rows],
+            labels=self.labels[rows],
+            forget=self.forget[rows],
+            row_weights=weights,
         )
 
 
 class Persons:
-    """Access to rows by person. A batch gets one random row of each person in it.
-
-    That bounds a person's contribution to a step, however many rows they have.
-    """
+    """Access to rows by person, so that a person's contribution to a step can be bounded."""
 
     def __init__(self, rows: Rows, owners: NDArray[np.intp], readable: NDArray[np.bool_]) -> None:
         places = np.flatnonzero(readable)
@@ -77,6 +82,20 @@ class Persons:
 
     def one_row_each(self, persons: NDArray[np.intp]) -> Iterator[Examples]:
         """Yield one random row of each of these persons, in parts. No persons give no part."""
-        offsets = (SecureRandom().uniform(len(persons)) * self._counts[persons]).astype(np.intp)
-        rows = self._rows[self._starts[persons] + offsets]
-        return map(self._source.read, pieces_of(rows, rows_at_once(self._source.inputs.shape[1:])))
+        return (replace(part, row_weights=None) for part in self.rows_of(persons, most=1))
+
+    def rows_of(self, persons: NDArray[np.intp], *, most: int) -> Iterator[Examples]:
+        """Yield all rows of these persons or, of one who has more, `most` from a random one on.
+
+        The persons in one part have equally many rows, a power of two. Rows that only fill up to
+        that number have a weight of zero.
+        """
+        counts, at_once = self._counts[persons], rows_at_once(self._source.inputs.shape[1:])
+        firsts = (SecureRandom().uniform(len(persons)) * counts).astype(np.intp)
+        taken = np.minimum(most, 2 ** np.ceil(np.log2(counts))).astype(np.intp)
+        for each in np.unique(taken).tolist():
+            for part in pieces_of(np.flatnonzero(taken == each), max(1, at_once // each)):
+                own, steps = counts[part, None], np.arange(each)
+                places = self._starts[persons[part], None] + (firsts[part, None] + steps) % own
+                weights = ((steps < own) * np.maximum(1, own / each)).astype(np.float32)
+                yield self._source.read(self._rows[places.ravel()], weights)

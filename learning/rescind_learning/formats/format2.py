@@ -6,9 +6,13 @@ from numpy.typing import NDArray
 from rescind_learning.spec.data_spec import Data
 
 
-def without_blank_inputs(data: Data, format: int) -> Data:
-    """Return a `data` section as its format means it. Before 3, no input marked a blank cell."""
-    return data if format >= 3 else data.model_copy(update={"blanks": "middle"})
+def as_stored(data: Data, format: int) -> Data:
+    """Return a `data` section as its format means it.
+
+    Before 3, no input marked a blank cell, and no model learnt a scaling.
+    """
+    earlier = {"blanks": "middle", "scaling": "declared"}
+    return data if format >= 3 else data.model_copy(update=earlier)
 
 
 def fitted_inputs(inputs: NDArray[np.float32], data: Data) -> NDArray[np.float32]:

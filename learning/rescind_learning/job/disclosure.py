@@ -24,6 +24,8 @@ def disclosures(job: Job) -> Iterator[Disclosure]:
     hidden = scheme.protection
     for purpose, task in TASKS.items():
         what = task.release
+        if purpose is Purpose.TRAINING and job.learns_scaling:
+            what += ", or in a first round the statistics that scale its inputs"
         if (allowance := job.plan.allowances.get(purpose)) is None:
             continue
         most = sum(one.times or 0 for *_, one in all_allowances({purpose: allowance}))

@@ -23,6 +23,9 @@ from rescind_learning.spec.job_file import Spec
 from rescind_learning.unlearning.fused.adapter import Adapter
 from rescind_learning.unlearning.sisa import Sharding
 
+LEAST_ROUNDS_TO_SCALE = 5
+"""With fewer rounds, none can be spared for statistics."""
+
 
 def task_digest(job_digest: str, task: bytes) -> bytes:
     """Return the digest of one attempt at one task. Masks, signatures and charges all cover it."""
@@ -95,6 +98,12 @@ class Plan(Document):
     slices: int = Field(default=1, ge=1, le=16)
     widest_clip_norm: Magnitude | None = None
     """If set, the clip norm may grow up to this, where the datasets are large enough for it."""
+    steady_rate: Magnitude = 0.5
+    """The learning rate above which the clip norm grows in its place."""
+    momentum: float = Field(default=0, ge=0, le=0.99)
+    """The momentum of a silo's steps within a round of training."""
+    averaged: float = Field(default=0, ge=0, le=1)
+    """The fraction of the rounds, at the end of a training, that are averaged."""
     unnoised_steps: Mechanism | None = None
     """With central noise: the sampling and the steps of a silo's local training."""
     update_norm: Magnitude | None = None
@@ -283,12 +292,24 @@ class Job(Document):
     def adapter(
         self, network: Layout, layers: Sequence[str], seed: bytes, *, dense: bool
     ) -> Adapter:
-        return Adapter(network, layers, seed, network.size if dense else self.plan.adapter_weights)
+        return Adapter(
+            network, layers, seed, network.trained if dense else self.plan.adapter_weights
+        )
 
     @property
     def sharding(self) -> Sharding:
         plan, start = self.plan, self.spec.data.holdout
         return Sharding(shards=plan.shards, slices=plan.slices, rounds=plan.rounds, start=start)
+
+    @property
+    def learns_scaling(self) -> bool:
+        """Whether a training's first round sums statistics for the model's scaling.
+
+        Such a model is also trained for rows, and calibrated at the end.
+        """
+        spec = self.spec
+        wanted = spec.data.scaling == "learn" and spec.model.has_scaling(spec.data)
+        return wanted and spec.noise != "central" and self.plan.rounds >= LEAST_ROUNDS_TO_SCALE
 
     @property
     def keeps_totals(self) -> bool:
@@ -297,4 +318,4 @@ class Job(Document):
 
 
 def _in_format(spec: Spec, format: int) -> Spec:
-    return spec.model_copy(update={"data": format2.without_blank_inputs(spec.data, format)})
+    return spec.model_copy(update={"data": format2.as_stored(spec.data, format)})

@@ -17,18 +17,26 @@ from rescind_crypto.mechanism import Mechanism
 from rescind_crypto.secagg.threshold import tolerated_colluders
 from rescind_learning.analytics import metrics
 from rescind_learning.analytics.statistics import StatisticsLayout
-from rescind_learning.job.job import Job, Plan, StepSize
+from rescind_learning.histograms import Vector
+from rescind_learning.job.job import LEAST_ROUNDS_TO_SCALE, Job, Plan, StepSize
+from rescind_learning.models.layout import Weights
+from rescind_learning.models.scaling.fitting import Scaling, bins_for, flattened
+from rescind_learning.training.calibration import Calibration
 from rescind_learning.training.shared_noise import NoiseShare
 
 _MOST_PERSONS = 2**24
 _LARGEST_TOTAL = 1024.0  # The most that one silo may have moved a weight, over all rounds.
 
-_STEADY_RATE = 0.5  # A stable learning rate for unclipped gradients, on inputs within [−1, 1].
 # The learning rate in an erasure run's last round, as a fraction of that in its first.
 _FINAL_RATE = 0.1
 _FINAL_RATE_OF_PRIVATE_RECOVERY = 0.4  # It has far to go, in clipped steps.
 # How far all of a job's runs for persons move the model together, in steps of training.
 _TOTAL_STEP_FOR_PERSONS = 0.01
+_FURTHER_RATE = 0.25  # The learning rate after the planned rounds, as a fraction of the first.
+_ROWS_EACH = 8
+_CALIBRATING_STEPS, _CALIBRATING_ROUNDS = 0.75, 0.05  # Of the last round; of rounds of one step.
+_CALIBRATION_RATE, _CALIBRATION_DRIFT = 3.0, 0.1
+_CALIBRATION_NORMS = 3.0, 8.0  # Enough for any one row, and for nearly any person's rows.
 _LOOSE_CLIPPING = 16  # A multiple of the clip norm that few gradients reach.
 
 
@@ -46,14 +54,28 @@ class TaskParams:
     least_noise: float = 0
     """For a size, which other jobs use too: the noise that the strictest of them needs."""
 
+    scaling_bins: int = 0
+    """For a round that sums statistics for the scaling: the bins of a number. Otherwise 0."""
+
     @property
     def is_update(self) -> bool:
-        return TASKS[self.purpose].answer == "update" and self.loss is not Loss.NEWTON
+        return self._is_a_round and not self.scaling_bins
 
     @property
     def trains_a_shard(self) -> bool:
         """Whether it trains or retrains a shard's model, as opposed to an unlearning step."""
-        return self.is_update and (TASKS[self.purpose].trains or self.loss is Loss.RETRAIN)
+        return self._is_a_round and (TASKS[self.purpose].trains or self.loss is Loss.RETRAIN)
+
+    @property
+    def may_sum_scaling(self) -> bool:
+        """Whether it is a round that can sum statistics for the scaling, in place of updates."""
+        if not (self.trains_a_shard and self.round == 0 and self.job.learns_scaling):
+            return False
+        return self._schedule[1] >= LEAST_ROUNDS_TO_SCALE
+
+    @property
+    def _is_a_round(self) -> bool:
+        return TASKS[self.purpose].answer == "update" and self.loss is not Loss.NEWTON
 
     def opened_slice(self, *, in_a_run: bool) -> int | None:
         """Return the slice that this round begins, if its charge must record the weights."""
@@ -70,7 +92,7 @@ class TaskParams:
 
     @property
     def has_controls(self) -> bool:
-        return self.job.has_controls(self.purpose)
+        return self.is_update and self.job.has_controls(self.purpose)
 
     @cached_property
     def mechanism(self) -> Mechanism:
@@ -104,12 +126,84 @@ class TaskParams:
         given = self.job.spec.erasure.learning_rate and not self.trains_a_shard
         if plan.widest_clip_norm is None or _forgets(self.loss) or given:
             return plan.clip_norm
-        eased = plan.clip_norm * self._training._base_rate / _STEADY_RATE
+        eased = plan.clip_norm * self._training._base_rate / plan.steady_rate
         return min(plan.widest_clip_norm, max(plan.clip_norm, eased))
 
     @property
     def learning_rate(self) -> float:
+        return self._first_rate * (self.weight_in_the_average if self.trains_a_shard else 1)
+
+    @property
+    def weight_in_the_average(self) -> float:
+        """Return what this round's update counts for in the mean of the last rounds' models.
+
+        The first of those rounds is in all of the models, and the last in one. Applying that weight
+        at once keeps the model a plain sum of updates, from which a silo can be subtracted.
+        """
+        averaged, rounds = self.job.plan.averaged, self._schedule[1]
+        if not averaged:
+            return 1.0
+        left = rounds - self.round
+        return min(1.0, left / (averaged * rounds)) if left > 0 else _FURTHER_RATE
+
+    @property
+    def rows_each(self) -> int:
+        """The most rows of one person in a step. The scaling allows for their mean number."""
+        return _ROWS_EACH if self.job.learns_scaling else 1
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        """The steps at the end of this round that only move the intercepts, if it has any."""
+        mechanism = self.mechanism
+        if not (self.trains_a_shard and self.job.learns_scaling and mechanism.noise_multiplier):
+            return None
+        rounds = self._schedule[1]
+        if mechanism.steps > 1:
+            steps = range(int(_CALIBRATING_STEPS * mechanism.steps) * (self.round >= rounds - 1))
+        elif self.round >= rounds:  # A further round.
+            steps = range(self.round % 2)
+        else:
+            done = self.round - rounds + int(_CALIBRATING_ROUNDS * rounds)
+            steps = range(max(0, done), done + 1)
+        if not steps:
+            return None
+        # The most that the first rate times the clip norm may be, for the noise in an intercept.
+        most = _CALIBRATION_DRIFT * self._batch / (self._noise_in_a_step * math.sqrt(3))
+        least, widest = _CALIBRATION_NORMS
+        norm = min(widest, max(least, most / _CALIBRATION_RATE))
+        rate = min(_CALIBRATION_RATE, most / norm)
+        return Calibration(learning_rates=[rate / (1 + step / 3) for step in steps], clip_norm=norm)
+
+    def bins_to_ask_for(self, scaling: Scaling) -> int:
+        """Return the `scaling_bins` that suit the noise of this round."""
+        noise = self.mechanism.noise_multiplier * math.sqrt(len(self.job.roster))
+        return bins_for(self._as_a_mean(scaling) * noise * math.sqrt(self.mechanism.steps))
+
+    def fitted(self, scaling: Scaling, total: Vector, noise: float) -> Weights:
+        """Return the scaling for this round's sum, whose steps each had this noise multiplier."""
+        unit = self._as_a_mean(scaling)
+        deviation = unit * noise * math.sqrt(self.mechanism.steps)
+        return flattened(scaling.fit(unit * total, deviation, self.scaling_bins))
+
+    def _as_a_mean(self, scaling: Scaling) -> float:
+        """Return the factor from a round's counts for the scaling to their means."""
+        return scaling.sensitivity / (self._batch * self.mechanism.steps)
+
+    @property
+    def _noise_in_a_step(self) -> float:
+        """The noise multiplier of one step's sum over the silos."""
+        return self.mechanism.noise_multiplier * math.sqrt(len(self.job.roster) / self.shares)
+
+    @property
+    def _first_rate(self) -> float:
         return self._base_rate * self.job.plan.clip_norm / self.clip_norm
+
+    @property
+    def _only_step(self) -> tuple[float, float]:
+        """The learning rate and the clip norm of a round that has a single step."""
+        if calibration := self.calibration:
+            return calibration.learning_rates[0], calibration.clip_norm
+        return self.learning_rate, self.clip_norm
 
     @property
     def shares(self) -> int:
@@ -126,8 +220,9 @@ class TaskParams:
         """Return how a silo adds its share of distributed noise, or None in any other mode."""
         if self.mechanism.noise_mode != "distributed":
             return None
-        step = self._batch / (self.learning_rate * self.quantiser.scale)
-        if step * math.sqrt(length) > self.clip_norm / 2:
+        rate, clip_norm = self._only_step
+        step = self._batch / (rate * self.quantiser.scale)
+        if step * math.sqrt(length) > clip_norm / 2:
             raise InputError(
                 "The model and the batches are too large for distributed noise: rounding to 32 "
                 "bits would take up most of the clip norm.",
@@ -141,7 +236,7 @@ class TaskParams:
 
     @property
     def _largest_sum(self) -> float:
-        return self.clip_norm * (self._batch + 16)
+        return self._only_step[1] * (self._batch + 16)
 
     @property
     def _base_rate(self) -> float:
@@ -154,8 +249,9 @@ class TaskParams:
             steps = plan.erasure_runs * plan.repair_rounds * self.mechanism.steps
             return self._training._base_rate * _TOTAL_STEP_FOR_PERSONS / steps
         (step, rounds), mechanism = self._schedule, self.mechanism
-        draws = rounds * mechanism.steps * len(self.job.roster) / self.shares
-        noise = mechanism.noise_multiplier * self.job.plan.clip_norm * math.sqrt(draws)
+        noise = (
+            self._noise_in_a_step * self.job.plan.clip_norm * math.sqrt(rounds * mechanism.steps)
+        )
         rate = step.learning_rate
         if step.drift is not None and noise and mechanism.noise_mode != "central":
             rate = min(rate, step.drift * self._batch / noise)
@@ -203,6 +299,10 @@ class TaskParams:
                 return _LARGEST_TOTAL
             case "counts":
                 return _MOST_PERSONS + 16 * self.mechanism.noise_multiplier * self.sensitivity
+            case "update" if self.scaling_bins:
+                return (
+                    16 * self.mechanism.steps * (self._batch + 1 + self.mechanism.noise_multiplier)
+                )
             case "update":
                 return self._largest_update
             case _:
@@ -214,13 +314,16 @@ class TaskParams:
         if self.mechanism.noise_mode == "central":  # The noise uses the same quantiser.
             return (self.job.plan.update_norm or 0) * (1 + 32 * noise)
         if self.mechanism.noise_mode == "distributed":
-            room = self._largest_sum + 16 * noise * self.clip_norm
-            return room * self.learning_rate / self._batch
+            rate, clip_norm = self._only_step
+            return (self._largest_sum + 16 * noise * clip_norm) * rate / self._batch
         # Sixteen times the expected batch, and sixteen deviations of the noise.
         room = 16 * (1 + (noise + 1) / self._batch)
         if self.loss is Loss.NEWTON:
             return room * self.cohort_size(self.total_size)
-        return room * self.learning_rate * self.clip_norm * self.mechanism.steps
+        longest = self._first_rate * self.clip_norm
+        if calibration := self.calibration:
+            longest = max(longest, calibration.learning_rates[0] * calibration.clip_norm)
+        return room * longest * self.mechanism.steps
 
     @property
     def _schedule(self) -> tuple[StepSize, int]:

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_learning.labels.base import Array, Figure, LabelColumn, LabelKind, Labels, Scores
+from rescind_learning import histograms
+from rescind_learning.labels.base import (
+    Array,
+    Figure,
+    LabelColumn,
+    LabelKind,
+    Labels,
+    LabelScaling,
+    Scores,
+)
 
 if TYPE_CHECKING:
     import torch
@@ -17,14 +26,25 @@ NO_LABEL = -1
 
 
 class Classification(LabelKind):
+    has_classes = True
     metric = "Accuracy"
     answer_name = "probabilities"
 
     def __init__(self, column: str, classes: Mapping[str, Sequence[str]]) -> None:
         self._names = list(classes)
-        self.columns = {column: LabelColumn(range=None, groups=classes)}
+        self.columns = {column: LabelColumn(groups=classes)}
         self.outputs = len(classes)
         self.description = ", ".join(classes)
+
+    def moments(self, labels: Labels, bins: int) -> NDArray[np.float64]:
+        return np.asarray(labels[:, None] == np.arange(self.outputs), np.float64)
+
+    def scaling(self, means: NDArray[np.float64] | None, deviation: float) -> LabelScaling:
+        """Weigh the loss up where one class dominates, as most gradients are then small."""
+        if means is None:
+            return LabelScaling()
+        impurity = 1 - np.square(histograms.shares(means, deviation)).sum()
+        return LabelScaling(weight=math.sqrt(0.5 / np.clip(impurity, 0.125, 0.5)))
 
     def encode(self, cells: Sequence[NDArray[np.float32]]) -> Labels:
         return np.nan_to_num(cells[0], nan=NO_LABEL).astype(np.int64)

@@ -1,5 +1,6 @@
 """A label that is a number. The model gives one value, with the label's range as [−1, 1]."""
 
+import math
 from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -7,10 +8,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind_learning.labels.base import Array, Figure, LabelColumn, LabelKind, Labels, Scores
+from rescind_learning import histograms
+from rescind_learning.labels.base import (
+    Array,
+    Figure,
+    LabelColumn,
+    LabelKind,
+    Labels,
+    LabelScaling,
+    Scores,
+)
+from rescind_learning.spec.axis import Axis
 
 if TYPE_CHECKING:
     import torch
+
+
+_LEAST_SPREAD = 0.01
 
 
 class Regression(LabelKind):
@@ -20,8 +34,20 @@ class Regression(LabelKind):
 
     def __init__(self, column: str, range: tuple[float, float]) -> None:
         self._low, self._width = range[0], range[1] - range[0]
-        self.columns = {column: LabelColumn(range=range, groups={})}
+        self.columns = {column: LabelColumn(Axis(*range))}
         self.description = "a number from {:g} to {:g}".format(*range)
+
+    def moments(self, labels: Labels, bins: int) -> NDArray[np.float64]:
+        return histograms.binned(labels, bins)
+
+    def scaling(self, means: NDArray[np.float64] | None, deviation: float) -> LabelScaling:
+        """Let the model work in standard deviations from the label's mean."""
+        centre, spread = 0.0, 0.5
+        if means is not None:
+            shares, points = histograms.shares(means, deviation), histograms.grid(len(means) - 1)
+            centre = float(shares @ points)
+            spread = max(_LEAST_SPREAD, math.sqrt(shares @ np.square(points - centre)))
+        return LabelScaling(centre, spread, 0.5 / spread**2)
 
     def encode(self, cells: Sequence[NDArray[np.float32]]) -> Labels:
         return cells[0]

@@ -1,5 +1,6 @@
 """Building a network, and its initial weights, from a job's `model` section."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 
 import torch
@@ -11,7 +12,8 @@ from rescind_learning.labels.base import LabelKind
 from rescind_learning.models import blanks, initial_weights, plugin_modules
 from rescind_learning.models.architectures import resnet, stacks, transformer
 from rescind_learning.models.layout import NO_FILES, ModelFiles
-from rescind_learning.models.network import Network
+from rescind_learning.models.network import Losses, Network
+from rescind_learning.models.pretrained import building
 from rescind_learning.spec.data_spec import FIRST_TOKEN, Data
 from rescind_learning.spec.model_spec import DEFAULT_DEPTH, DEFAULT_WIDTH, Model
 
@@ -40,16 +42,19 @@ def build_network(
         state = initial_weights.parse(files.start)
         for member in members:
             initial_weights.load(member, state)
-    if shards == 1:
-        network = Network(members[0], label_kind(data), heads)
-    else:
-        ensemble = Ensemble({f"shard{shard}": member for shard, member in enumerate(members)})
-        ensemble.head, ensemble.label = heads[0], label_kind(data)
-        network = Network(
-            ensemble, ensemble.label, [f"{name}.{ensemble.head}" for name in ensemble]
-        )
+    own_losses = plugin_modules.own_losses(model.plugin, files.code) if model.plugin else None
+    return joined(members, heads[0], label_kind(data), own_losses)
 
-    return network
+
+def joined(
+    members: Sequence[nn.Module], head: str, label: LabelKind, own_losses: Losses | None
+) -> Network:
+    """Return the network of one module, or of the ensemble of several shards'."""
+    if len(members) == 1:
+        return Network(members[0], label, [head], own_losses)
+    ensemble = Ensemble({f"shard{shard}": member for shard, member in enumerate(members)})
+    ensemble.head, ensemble.label = head, label
+    return Network(ensemble, label, [f"{name}.{head}" for name in ensemble], own_losses)
 
 
 def empty_network(model: Model, data: Data, shards: int, code: bytes | None) -> Network:
@@ -63,7 +68,9 @@ def make_initial_weights(
 ) -> bytes:
     """Return the file of a job's initial weights: a fresh module's, with any pretrained ones."""
     module, head = _member(model, data, code)
-    if pretrained is not None:
+    if pretrained is not None and model.name:
+        building.take_weights(module, model, data, pretrained)
+    elif pretrained is not None:
         initial_weights.take_pretrained(
             module, head, blanks.with_blank_inputs(pretrained, module, data)
         )
@@ -87,6 +94,8 @@ def _member(model: Model, data: Data, code: bytes | None) -> tuple[nn.Module, st
 
 
 def _built_in(model: Model, data: Data) -> nn.Module:
+    if model.kind == "pretrained":
+        return building.build(model, data)
     if data.sequence:
         return transformer.Transformer(
             tokens=FIRST_TOKEN + len(data.sequence.vocabulary),

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from rescind_core.errors import InputError, ProtocolError
+from rescind_learning.models.scaling.fitting import OUTPUT_LAYER
 
 State = Mapping[str, torch.Tensor]
 
@@ -74,6 +75,11 @@ def take_pretrained(module: nn.Module, head: str, pretrained: bytes) -> None:
             "Write it with safetensors.torch.save_model(module, FILE). Pickles are never opened.",
         ) from None
     state = dict(module.state_dict())
+    if f"{OUTPUT_LAYER}.gain" in found:
+        raise InputError(
+            "model.pretrained has a learnt scaling, without which its weights mean nothing.",
+            "Train that model with data.scaling: declared, or start from no weights.",
+        )
     layers = {_layer(name) for name in state}
     if extra := sorted(name for name in found.keys() - state.keys() if _layer(name) in layers):
         raise _misfit(f"has {extra[0]!r}, so the layer {_layer(extra[0])!r} was of another kind")

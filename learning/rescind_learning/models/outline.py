@@ -8,45 +8,72 @@ import math
 from collections.abc import Iterator
 
 from rescind_learning.labels import label_kind
-from rescind_learning.models.layout import NO_FILES, Layout, ModelFiles
+from rescind_learning.models.layout import BASELINE_WEIGHT, NO_FILES, Layout, ModelFiles
+from rescind_learning.models.scaling.fitting import INPUT_LAYER, Scaling
 from rescind_learning.spec.data_spec import FIRST_TOKEN, Data
-from rescind_learning.spec.model_spec import DEFAULT_DEPTH, DEFAULT_WIDTH, Model
+from rescind_learning.spec.model_spec import (
+    DEFAULT_DEPTH,
+    DEFAULT_WIDTH,
+    SCATTERING_PATHS,
+    Model,
+    scattering_grid,
+)
 
 _Layers = Iterator[tuple[str, tuple[int, ...]]]
 
 
 def outline(model: Model, data: Data, shards: int = 1, files: ModelFiles = NO_FILES) -> Layout:
-    if model.plugin or model.frozen:  # Only the module itself knows which layers it trains.
+    if model.has_frozen_layers:
         from rescind_learning.models.factory import empty_network
 
         return empty_network(model, data, shards, files.code)
-    shapes = dict(_shapes(model, data, label_kind(data).outputs))
+    scaling = Scaling(model, data, scattering_width(data)) if model.has_scaling(data) else None
+    fixed = scaling.shapes if scaling else {}
+    shapes = {**dict(_shapes(model, data, scaling)), **fixed}
     prefixes = [f"shard{shard}." for shard in range(shards)] if shards > 1 else [""]
     return Layout(
         {prefix + name: shape for prefix in prefixes for name, shape in shapes.items()},
         [f"{prefix}output" for prefix in prefixes],
+        {prefix + name for prefix in prefixes for name in fixed},
     )
 
 
-def _shapes(model: Model, data: Data, outputs: int) -> _Layers:
+def scaling_of(model: Model, data: Data, layout: Layout) -> Scaling:
+    """Return the scaling of a model that has one. `layout` is that of one shard."""
+    return Scaling(model, data, layout.shapes[f"{INPUT_LAYER}.centre"][0])
+
+
+def scattering_width(data: Data) -> int:
+    """Return how many features the scattering transform gives for an image, or 0 for other data."""
+    if data.image is None:
+        return 0
+    return data.image.shape[0] * SCATTERING_PATHS * math.prod(scattering_grid(data.image.shape))
+
+
+def _shapes(model: Model, data: Data, scaling: Scaling | None) -> _Layers:
+    label = label_kind(data)
     if data.sequence:
         width = model.width or DEFAULT_WIDTH
         yield "token.weight", (FIRST_TOKEN + len(data.sequence.vocabulary), width)
         yield "position.weight", (data.sequence.length, width)
         yield from _transformer(width, model.depth or DEFAULT_DEPTH)
-    elif model.kind == "resnet18":
+        yield from _layer("output", label.outputs, width)
+        return
+    if model.kind == "resnet18":
         yield from _resnet18(data.input_shape[0])
-        width = 512
-    else:
-        width = math.prod(data.input_shape)
-        if model.kind == "cnn":
-            yield from _layer("conv1", 16, data.input_shape[0], 3, 3)
-            yield from _layer("conv2", 32, 16, 3, 3)
-            width = 32 * 4 * 4
-        for index, units in enumerate(model.hidden_units, start=1):
-            yield from _layer(f"hidden{index}", units, width)
-            width = units
-    yield from _layer("output", outputs, width)
+        yield from _layer("output", label.outputs, 512)
+        return
+    width = scaling.inputs.width if scaling else math.prod(data.input_shape)
+    if model.kind == "cnn":
+        yield from _layer("conv1", 16, data.input_shape[0], 3, 3)
+        yield from _layer("conv2", 32, 16, 3, 3)
+        width = 32 * 4 * 4
+    for index, units in enumerate(model.hidden_units, start=1):
+        yield from _layer(f"hidden{index}", units, width)
+        width = units
+    yield from _layer("output", label.scores_given, width)
+    if label.time_steps:
+        yield BASELINE_WEIGHT, (label.time_steps, 1)
 
 
 def _transformer(width: int, depth: int) -> _Layers:

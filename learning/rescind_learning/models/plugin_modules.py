@@ -13,6 +13,7 @@ from torch import nn
 from rescind_core.errors import InputError
 from rescind_crypto.hashing import content_digest
 from rescind_learning.labels import label_kind
+from rescind_learning.models.network import Losses
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.model_spec import Plugin
 
@@ -40,6 +41,16 @@ def build(plugin: Plugin, code: bytes | None, data: Data, *, afresh: bool = Fals
         if getattr(layer, "inplace", False) is True:
             layer.inplace = False  # type: ignore[assignment]
     return module.eval()
+
+
+def own_losses(plugin: Plugin, code: bytes | None) -> Losses | None:
+    """Return the plug-in's `loss` for a batch, if it has one. Call `build` first.
+
+    The function sees one example at a time, so it cannot mix them.
+    """
+    if (loss := getattr(_import_once(plugin, code), "loss", None)) is None:
+        return None
+    return lambda outputs, labels: torch.vmap(loss)(outputs, labels).reshape(len(outputs))
 
 
 def find_head(plugin: Plugin, module: nn.Module, data: Data) -> str:
@@ -97,7 +108,8 @@ def blamed(plugin: Plugin) -> Iterator[None]:
             "Its build(shape, outputs) must return a torch module that maps any number of rows of "
             "that shape to as many rows of finite outputs. That holds for every input: a table's "
             "numbers run from −1 to 1, and an image may be all black. All that it imports must be "
-            "installed. One that is built for a table's values alone needs data.blanks: middle in "
+            "installed. Any loss(outputs, label) must give one number, with torch.where in place "
+            "of `if`. One that is built for a table's values alone needs data.blanks: middle in "
             "the job (docs/reference/models.md).",
         ) from None
 

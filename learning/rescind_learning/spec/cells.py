@@ -3,9 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+
+
+_DATES = ("%d.%m.%Y", "%Y/%m/%d", "%d-%b-%Y", "%d %b %Y", "%d%b%Y")
+_TIMES = ("", " %H:%M", " %H:%M:%S")
 
 
 def trim(text: str) -> str:
@@ -22,6 +28,30 @@ def number(text: str) -> Decimal | None:
     """Read a number with a decimal point or a decimal comma."""
     text = text.strip().replace("−", "-")
     return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+def day(text: str, own_format: str | None = None) -> float | None:
+    """Read a date as a number of days, with any time of day as a fraction, and any zone ignored.
+
+    Without a site's `own_format` it reads only forms that mean the same everywhere: not 1/2/2027.
+    """
+    text = text.strip()
+    if own_format and (found := _in_format(text, own_format)):
+        return _days(found)
+    with suppress(ValueError):
+        return _days(datetime.fromisoformat(text))
+    formats = (date + time for date in _DATES for time in _TIMES)
+    return next((_days(found) for one in formats if (found := _in_format(text, one))), None)
+
+
+def _in_format(text: str, format: str) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.strptime(text, format)  # noqa: DTZ007
+    return None
+
+
+def _days(moment: datetime) -> float:
+    return moment.toordinal() + (moment.hour + moment.minute / 60) / 24
 
 
 class Vocabulary:

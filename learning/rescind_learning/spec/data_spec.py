@@ -1,12 +1,18 @@
 """A job file's `data` section: what a row is, and what its cells may hold."""
 
+from datetime import date
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from rescind_core.schema import Document
+from rescind_learning.spec.axis import Axis
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.fields import Count, Range, Text, Values, require_distinct
+
+OTHER_CODES = "(other codes)"
+BYTES_FOR_A_TOKEN = 16
+"""Room for this many bytes of a text is kept for each token, which is more than tokens take."""
 
 FIRST_TOKEN = 2
 """The number of a vocabulary's first token. Padding is 0, and any unlisted token 1."""
@@ -17,18 +23,83 @@ class Feature(Document):
     """For a number: `[lowest, highest]`, which is scaled to [−1, 1]. A value outside it is set to
     the nearer end.
     """
+    scale: Literal["linear", "log"] = "linear"
+    """With `log`, a number's logarithm is scaled in its place. That suits amounts and counts, of
+    which most are small and a few are huge. The range may include zero and negative numbers.
+    """
+    dates: tuple[date, date] | None = None
+    """For a date, in place of `range`: `[earliest, latest]`, such as `[2015-01-01, 2030-12-31]`."""
+    days_between: tuple[Text, Text] | None = None
+    """Two columns of dates. The feature is the number of days from the first to the second, and
+    needs a `range`. Its own name is then no column of the file.
+    """
     categories: Values | None = None
     """For a category: its possible values, each of which gets one input. A value that is not listed
     counts as blank.
     """
+    prefix: int | None = Field(default=None, ge=1, le=20)
+    """For codes such as ICD: only this many of a cell's first characters are compared with
+    `categories`. One more input stands for all codes that are not listed.
+    """
     missing: tuple[str, ...] = ()
     """Further values that mean "missing" in this column only, such as `[0]`."""
 
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """The names of a category's inputs. A number has none."""
+        return (*(self.categories or ()), *[OTHER_CODES] * bool(self.prefix))
+
+    @property
+    def axis(self) -> Axis | None:
+        """How a number or a date is scaled. A category has no axis."""
+        if self.dates:
+            return Axis(self.dates[0].toordinal(), self.dates[1].toordinal(), of_dates=True)
+        return self.range and Axis(*self.range, logarithmic=self.scale == "log")
+
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
-        if (self.range is None) == (self.categories is None):
-            raise ValueError("give either range: [lowest, highest] or categories: [...]")
-        require_distinct(self.categories or (), "the category")
+        if sum(map(bool, (self.range, self.categories, self.dates))) != 1:
+            raise ValueError(
+                "give either range: [lowest, highest], categories: [...] or dates: [first, last]"
+            )
+        if (self.scale == "log" or self.days_between) and not self.range:
+            raise ValueError("scale and days_between are for numbers; give range, or remove them")
+        if self.dates and self.dates[0] >= self.dates[1]:
+            raise ValueError("write dates: [earliest, latest], with the first before the second")
+        if self.prefix and not self.categories:
+            raise ValueError("prefix is for codes; give their categories, or remove it")
+        if self.prefix and (long := [c for c in self.categories or () if len(c) > self.prefix]):
+            raise ValueError(f"the category {long[0]!r} is longer than the prefix; shorten it")
+        require_distinct(self.levels, "the category")
+        return self
+
+
+class Time(Document):
+    column: Text
+    """The column with the time to the event or, for a person without one, to the end of their
+    follow-up. With `days_between`, it is only the time's name.
+    """
+    range: Range
+    """`[0, longest]`. Follow-up ends at the second, so a later event counts as none."""
+    days_between: tuple[Text, Text] | None = None
+    """Two columns of dates. The time is the number of days from the first to the second."""
+    steps: int = Field(default=10, ge=2, le=200)
+    """The number of equal steps in the time grid. The model gives a chance of survival for each."""
+
+
+class Event(Document):
+    column: Text
+    """The column that says whether the event happened."""
+    values: Values
+    """The cell values that mean that it did."""
+    censored: Values | None = None
+    """The values that mean that follow-up ended without it. Any third value is then an error.
+    Default: every other value.
+    """
+
+    @model_validator(mode="after")
+    def _values_are_distinct(self) -> Self:
+        require_distinct((*self.values, *(self.censored or ())), "the value")
         return self
 
 
@@ -47,9 +118,14 @@ class Label(Document):
     are set to the nearer end.
     """
 
+    time: Time | None = None
+    """For survival, with `event` and in place of `column`: how long each row was followed."""
+    event: Event | None = None
+    """For survival: whether the follow-up ended in the event."""
+
     @property
-    def kind(self) -> Literal["classes", "number"]:
-        return "classes" if self.classes else "number"
+    def kind(self) -> Literal["classes", "number", "survival"]:
+        return "survival" if self.time else "classes" if self.classes else "number"
 
     @property
     def span(self) -> tuple[float, float]:
@@ -66,9 +142,12 @@ class Label(Document):
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
-        if len(self.classes) == 1 or bool(self.classes) == bool(self.range):
+        if bool(self.time) != bool(self.event) or (self.time and self.column):
+            raise ValueError("for survival give both time and event, and no column beside them")
+        if len(self.classes) == 1 or sum(map(bool, (self.classes, self.range, self.time))) != 1:
             raise ValueError(
-                "give either classes, at least 2, or for regression range: [lowest, highest]"
+                "give either classes, at least 2, or for regression range: [lowest, highest], or "
+                "for survival time and event"
             )
         require_distinct((v for values in self.classes.values() for v in values), "the value")
         return self
@@ -99,6 +178,13 @@ class Tokens(Document):
         return self
 
 
+class FreeText(Document):
+    column: Text
+    """The column whose cells hold the text."""
+    length: int = Field(default=128, ge=4, le=512)
+    """How many tokens the model reads. A longer text keeps its beginning."""
+
+
 class Data(Document):
     person: Text | None = None
     """The column with each person's id. All rows with one id are one person, for privacy and for
@@ -115,6 +201,10 @@ class Data(Document):
     marks it as blank, so the model learns what a blank means. With `middle`, a blank number counts
     as the middle of its range.
     """
+    scaling: Literal["learn", "declared"] = "learn"
+    """With `learn`, the first round of each training sums noised statistics, by which the model
+    centres and scales its inputs. With `declared`, it goes by the declared ranges alone.
+    """
     holdout: float = Field(default=0.2, ge=0, le=0.9)
     """The fraction of persons who are not trained on. Their rows measure the model's quality, and
     check each erasure. With 0, neither is measured.
@@ -122,21 +212,44 @@ class Data(Document):
     label: Label
     """What the model predicts."""
     features: dict[Text, Feature] = {}
-    """For a table: the input columns, each with either `range` or `categories`. Give exactly one of
-    `features`, `image` and `sequence`.
+    """For a table: the input columns, each with `range`, `categories` or `dates`. Give one of
+    `features`, `image`, `sequence` and `text`.
     """
     image: Image | None = None
     """For images, in place of `features`."""
     sequence: Tokens | None = None
     """For sequences of tokens, in place of `features`."""
 
+    text: FreeText | None = None
+    """For free text, in place of `features`."""
+
     @property
     def label_column(self) -> str:
-        return self.label.column or "y"
+        """The label's name. For survival, it is the event's column."""
+        return self.label.event.column if self.label.event else self.label.column or "y"
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The file's columns that the label is read from."""
+        time = self.label.time
+        return [*((time.days_between or [time.column]) if time else ()), self.label_column]
+
+    @property
+    def input_names(self) -> list[str]:
+        """The names of the features, or of the one column of sequences or text."""
+        column = self.sequence or self.text
+        return [column.column] if column else list(self.features)
 
     @property
     def input_columns(self) -> list[str]:
-        return [self.sequence.column] if self.sequence else list(self.features)
+        """The file's columns that the inputs are read from."""
+        return list(dict.fromkeys(c for name in self.input_names for c in self.columns_of(name)))
+
+    def columns_of(self, name: str) -> tuple[str, ...]:
+        """Return the file's columns for a feature or a part of the label: two for a difference."""
+        time = self.label.time
+        declared = time if time and time.column == name else self.features.get(name)
+        return (declared and declared.days_between) or (name,)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -144,12 +257,14 @@ class Data(Document):
             return self.image.shape
         if self.sequence:
             return (self.sequence.length,)
+        if self.text:
+            return (BYTES_FOR_A_TOKEN * self.text.length,)
         return (sum(self.feature_widths) + self.blank_inputs,)
 
     @property
     def feature_widths(self) -> list[int]:
         """How many inputs each feature's value takes: one for a number, or for each category."""
-        return [len(feature.categories or "1") for feature in self.features.values()]
+        return [len(feature.levels) or 1 for feature in self.features.values()]
 
     @property
     def blank_inputs(self) -> int:
@@ -158,16 +273,22 @@ class Data(Document):
 
     @model_validator(mode="after")
     def _has_one_kind_of_input(self) -> Self:
-        if sum(map(bool, (self.features, self.image, self.sequence))) != 1:
-            raise ValueError("give either features (for a table), image or sequence")
+        if sum(map(bool, (self.features, self.image, self.sequence, self.text))) != 1:
+            raise ValueError("give either features (for a table), image, sequence or text")
         if self.image and self.columns:
             raise ValueError(
                 "columns is for tables without a header, and not for images; remove it"
             )
-        if self.label.column is None and not self.image:
+        if not (self.label.column or self.label.time or self.image):
             raise ValueError("the column to predict is not named; add label.column")
-        used = [*filter(None, [self.person]), self.label_column, *self.input_columns]
-        require_distinct(map(fold, used), "among person, label and features, the column")
+        person, time = [*filter(None, [self.person])], self.label.time
+        names = [*person, *([time.column] if time else []), self.label_column, *self.input_names]
+        require_distinct(map(fold, names), "among person, label and features, the column")
+        used = [*person, *self.label_columns, *self.input_columns]
+        # A follow-up's first date is known beforehand. Any other column of the label is its answer.
+        answers = self.label_columns[bool(time and time.days_between) :]
+        if given := {*map(fold, [*person, *answers])} & {*map(fold, self.input_columns)}:
+            raise ValueError(f"a feature reads {min(given)!r}, which is the id or the label")
         if self.columns:
             require_distinct(map(fold, self.columns), "in columns, the name")
             if absent := [name for name in used if fold(name) not in map(fold, self.columns)]:

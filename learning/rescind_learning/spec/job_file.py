@@ -46,13 +46,13 @@ class Training(Document):
     Default: depends on the model.
     """
     learning_rate: Magnitude | None = None
-    """The learning rate of each silo's SGD.
+    """The learning rate of each silo's SGD, in the first half of the rounds. It then falls.
     Default: chosen from the noise and the number of persons; `rescind plan` shows it.
     """
     clip_norm: Magnitude | None = None
     """The limit on the L2 norm of one person's gradient. Where the silo adds no noise, it limits
     the batch's mean gradient instead.
-    Default: 1; up to 4 for a private `logistic` or `mlp` on a table, unless `learning_rate` is set.
+    Default: depends on the model and the noise; `rescind plan` shows it.
     """
     update_norm: Magnitude | None = None
     """The limit on the L2 norm of a silo's whole update in a round. Only with central noise.
@@ -143,6 +143,10 @@ class Statistics(Document):
     """The features, or the label's column, to describe. Each further column adds to the noise of
     all.
     Default: all features and the label.
+    """
+    groups: tuple[Text, ...] | None = Field(default=None, min_length=1)
+    """For survival: features with categories. Each category gets a Kaplan-Meier curve, beside the
+    one of all persons.
     """
     bins: int = Field(default=10, ge=1, le=1000)
     """The number of bins in the histogram of a numeric column."""
@@ -348,8 +352,22 @@ class Spec(Document):
     @model_validator(mode="after")
     def _model_fits_the_data(self) -> Self:
         kind, data = self.model.kind, self.data
-        if kind in ("cnn", "resnet18") and not data.image:
-            raise ValueError(f"model.kind {kind} needs data.image; for a table use logistic or mlp")
+        if kind in ("cnn", "scattering", "resnet18") and not data.image:
+            raise ValueError(f"model.kind {kind} needs data.image; for a table use additive")
+        if kind == "additive" and not data.features:
+            raise ValueError("model.kind additive needs data.features; for images use scattering")
+        if (kind == "pretrained") != bool(data.text) and not data.image:
+            raise ValueError(
+                "data.text needs model.kind pretrained, and that needs data.text or data.image; "
+                "change one of the two"
+            )
+        for pair in self.model.pairs or ():
+            if len(data.features.keys() & pair) != 2:
+                raise ValueError(
+                    f"model.pairs: {' and '.join(pair)} are not two features; use the names in "
+                    "data.features"
+                )
+        require_distinct((" and ".join(sorted(p)) for p in self.model.pairs or ()), "the pair")
         if kind != "plugin" and (kind == "transformer") != bool(data.sequence):
             raise ValueError(
                 "data.sequence needs model.kind transformer or plugin, and a transformer needs "
@@ -366,7 +384,15 @@ class Spec(Document):
     def _statistics_name_known_columns(self) -> Self:
         named = (self.statistics and self.statistics.columns) or ()
         require_distinct(named, "in statistics.columns, the name")
-        if unknown := set(named) - {*self.data.features, self.data.label_column}:
+        features, time = self.data.features, self.data.label.time
+        groups = (self.statistics and self.statistics.groups) or ()
+        require_distinct(groups, "in statistics.groups, the name")
+        if groups and not (time and all(g in features and features[g].levels for g in groups)):
+            raise ValueError(
+                "statistics.groups is for Kaplan-Meier curves; it needs a label with time and "
+                "event, and the names of features that have categories"
+            )
+        if unknown := set(named) - {*features, self.data.label_column, time and time.column}:
             raise ValueError(
                 f"statistics.columns: {min(unknown)!r} is not a column of the job; use the names "
                 "in data.features and data.label.column"
@@ -413,7 +439,7 @@ class Spec(Document):
     @model_validator(mode="after")
     def _erasure_fits_the_job(self) -> Self:
         erasure, training = self.erasure, self.training
-        if erasure.method == "newton" and self.model.kind != "logistic":
+        if erasure.method == "newton" and not self.model.is_linear:
             raise ValueError(
                 "erasure.method newton needs model.kind logistic; change one of the two"
             )

@@ -1,10 +1,13 @@
 """A job file's `model` section. It names code and weights by digest, and holds neither."""
 
+import math
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from rescind_core.schema import Document, Hex32
+from rescind_learning.spec.backbone import Backbone
+from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.fields import Count, Text
 
 HEADS = 4
@@ -12,6 +15,29 @@ HEADS = 4
 
 DEFAULT_WIDTH, DEFAULT_DEPTH = 64, 2
 """The transformer's size, if the job gives none."""
+
+
+SCATTERING_PATHS = 81
+"""The scattering transform's channels for one of an image's: 1 + 16 + 64, by order."""
+
+Kind = Literal[
+    "logistic",
+    "linear",
+    "additive",
+    "mlp",
+    "cnn",
+    "scattering",
+    "resnet18",
+    "transformer",
+    "pretrained",
+    "plugin",
+]
+
+
+def scattering_grid(shape: tuple[int, ...]) -> tuple[int, int]:
+    """Return the height and width of the scattering transform's output for images of a shape."""
+    height, width = (min(8, math.ceil(side / 4)) for side in shape[1:])
+    return height, width
 
 
 class Plugin(Document):
@@ -36,9 +62,14 @@ class Pretrained(Document):
 
 
 class Model(Document):
-    kind: Literal["logistic", "mlp", "cnn", "resnet18", "transformer", "plugin"]
-    """The architecture. `cnn` and `resnet18` need `data.image`, and `transformer` needs
-    `data.sequence`. With `data.label.range`, `logistic` is linear regression.
+    kind: Kind
+    """The architecture. `additive` needs `data.features`. `cnn`, `scattering` and `resnet18` need
+    `data.image`, `transformer` needs `data.sequence`, and `pretrained` needs `data.text` or
+    `data.image`. `logistic` and `linear` are the same single layer.
+    """
+    pairs: tuple[tuple[Text, Text], ...] | None = Field(default=None, min_length=1, max_length=100)
+    """Pairs of features whose joint effect is learnt too, such as `[[age, sex]]`. Only for
+    `additive`.
     """
     hidden: tuple[Count, ...] | None = Field(default=None, min_length=1, max_length=32)
     """The widths of the hidden layers. Only for `mlp`. Default: `[32]`."""
@@ -46,6 +77,22 @@ class Model(Document):
     """The number of units in each block. Only for `transformer`. Default: 64."""
     depth: int | None = Field(default=None, ge=1, le=48)
     """The number of blocks. Only for `transformer`. Default: 2."""
+    name: Text | None = None
+    """A text encoder or a timm image model: its name on the Hugging Face Hub, or its folder,
+    relative to the job file's. Only for `kind: pretrained`, which requires it.
+    """
+    sha256: Hex32 | None = None
+    """The digest of the model that `name` stands for. If it is set, any other is refused.
+    Default: filled in when the model is read; `rescind plan` shows it.
+    """
+    lora: int | None = Field(default=None, ge=1, le=64)
+    """Also train LoRA adapters of this rank. Only for `kind: pretrained`.
+    Default: only a new last layer is trained.
+    """
+    backbone: Backbone | None = None
+    """The architecture of the model that `name` stands for.
+    Default: filled in when the model is read.
+    """
     plugin: Plugin | None = None
     """The Python file that builds your own model. Only for `kind: plugin`, which requires it."""
     pretrained: Pretrained | None = None
@@ -58,14 +105,40 @@ class Model(Document):
     """
 
     @property
+    def is_linear(self) -> bool:
+        return self.kind in ("logistic", "linear")
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it has only linear layers and tanh, so that it can run without torch."""
+        return self.is_linear or self.kind in ("additive", "mlp")
+
+    @property
     def hidden_units(self) -> tuple[int, ...]:
-        """The widths of the dense layers before the output, for logistic, mlp and cnn."""
-        return {"logistic": (), "mlp": self.hidden or (32,), "cnn": (64,)}[self.kind]
+        """The widths of the dense layers before the output."""
+        return {"mlp": self.hidden or (32,), "cnn": (64,)}.get(self.kind, ())
+
+    @property
+    def brought_weights(self) -> str | None:
+        """The digest of the pretrained weights that the operator supplies, once they are read."""
+        return self.pretrained.sha256 if self.pretrained else self.sha256
+
+    @property
+    def has_frozen_layers(self) -> bool:
+        """Whether some of its weights may be untrained. Only the built module can tell which."""
+        return bool(self.plugin or self.frozen or self.kind == "pretrained")
+
+    def has_scaling(self, data: Data) -> bool:
+        """Return whether it begins with a layer that centres and scales its inputs."""
+        if self.kind in ("additive", "scattering", "pretrained"):
+            return True
+        learns = data.scaling == "learn" and bool(data.features)
+        return learns and self.is_dense and not self.pretrained
 
     @property
     def has_initial_weights_file(self) -> bool:
         """Whether the initial weights come as a file. Otherwise the job's seed gives them."""
-        return self.kind not in ("logistic", "mlp", "cnn") or self.pretrained is not None
+        return not (self.is_dense or self.kind in ("cnn", "scattering")) or bool(self.pretrained)
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
@@ -74,6 +147,8 @@ class Model(Document):
             "width": "transformer",
             "depth": "transformer",
             "plugin": "plugin",
+            "pairs": "additive",
+            **dict.fromkeys(("name", "sha256", "lora", "backbone"), "pretrained"),
         }
         for key, kind in kinds.items():
             if getattr(self, key) and self.kind != kind:
@@ -83,6 +158,15 @@ class Model(Document):
                 "kind: plugin names no file; add plugin: {name: NAME, sha256: DIGEST}, with the "
                 "digest that sha256sum prints"
             )
+        if self.kind == "pretrained" and not self.name:
+            raise ValueError(
+                "kind: pretrained names no model; add a name, such as "
+                "sentence-transformers/all-MiniLM-L6-v2 or timm/resnet18.a1_in1k"
+            )
+        if self.kind in ("additive", "scattering", "pretrained") and (
+            self.pretrained or self.frozen
+        ):
+            raise ValueError(f"kind: {self.kind} takes neither pretrained nor frozen; remove it")
         if self.frozen and not (self.pretrained or self.plugin):
             raise ValueError("frozen layers would stay random; add pretrained, or remove frozen")
         return self

@@ -1,7 +1,7 @@
 """DP-SGD (Abadi et al., CCS 2016) with the person as the unit."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from rescind_crypto.mechanism import Mechanism
 from rescind_learning.data.persons import Examples, Persons
 from rescind_learning.models.layout import Weights
 from rescind_learning.models.network import Network
+from rescind_learning.training.calibration import Calibration
 from rescind_learning.training.grad_sample import GradientSum
 from rescind_learning.training.losses import Batch, Targets, true_labels
 from rescind_learning.training.shared_noise import NoiseShare
@@ -52,6 +53,13 @@ class LocalTraining:
     """
     sample_weights: Sequence[float] = ()
     """Each class's weight. None exceeds 1, so the clip norm still bounds a person's gradient."""
+    rows_each: int = 1
+    """The most rows of a person that make up their one clipped gradient. With more than 1, the
+    gradient is that of all their rows, and so the model is trained for rows.
+    """
+    momentum: float = 0.0
+    """It acts on noised steps, and only within the round."""
+    calibration: Calibration | None = None
     share: NoiseShare | None = None
     proximal: float = 0.0
     """FedProx's μ."""
@@ -61,16 +69,33 @@ class LocalTraining:
 
     def update(self, start: Weights, persons: Persons) -> Vector:
         """Return how far the mechanism's steps move the trained weights."""
-        places = slice(None) if self.trained is None else self.trained
-        weights = start.copy()
+        places = slice(self.network.trained) if self.trained is None else self.trained
+        rates = self.calibration.learning_rates if self.calibration else ()
+        weights, steps = start.copy(), self.mechanism.steps - len(rates)
         moved = np.zeros(len(weights[places]))
-        for _ in range(self.mechanism.steps):
-            moved += self._step(weights, persons, len(moved))
+        held_back: Vector | None = None
+        for step in range(steps):
+            move = self._step(weights, persons, len(moved))
+            if held_back is not None:
+                move += held_back
+            # The last step holds nothing back, so that every paid gradient counts in full.
+            if self.momentum and step + 1 < steps:
+                held_back = self.momentum * move
+                move -= held_back
+            moved += move
             if self.proximal:  # The proximal step in closed form, which no μ makes unstable.
                 moved /= 1 + self.learning_rate * self.proximal
             if self.correction is not None:
-                moved += self.correction / self.mechanism.steps
+                moved += self.correction / steps
             weights[places] = start[places] + moved.astype(np.float32)
+        if self.calibration:
+            intercepts = self.network.intercepts
+            alone = replace(self, trained=intercepts, clip_norm=self.calibration.clip_norm)
+            for rate in rates:
+                moved[intercepts] += replace(alone, learning_rate=rate)._step(
+                    weights, persons, len(intercepts)
+                )
+                weights[intercepts] = start[intercepts] + moved[intercepts]
         return moved
 
     def _step(self, weights: Weights, persons: Persons, length: int) -> Vector:
@@ -82,9 +107,10 @@ class LocalTraining:
             clip_norm=self.clip_norm - rounding if private else None,
             trained=None if self.clips_as_training else self.trained,
         )
-        parts = map(self.augment, persons.one_row_each(sample))
+        rows = persons.rows_of(sample, most=self.rows_each)
+        parts = map(self.augment, rows if self.rows_each > 1 else persons.one_row_each(sample))
         batches = (Batch.of(part, self.targets, self.sample_weights) for part in parts)
-        total = np.zeros(len(weights) if self.clips_as_training else length)
+        total = np.zeros(self.network.trained if self.clips_as_training else length)
         self.add_up(work, batches, total)  # An empty batch is noised like any other.
         if not private:
             # Clipping the batch's mean keeps the update inside the quantiser's range.

@@ -19,29 +19,54 @@ Targets = Callable[[Examples], torch.Tensor]
 
 @dataclass(frozen=True)
 class Batch:
-    """A part of a batch, with all that its gradients need."""
+    """A part of a batch, with all that its gradients need.
+
+    An example is all that one person gives: one row, or several that follow each other.
+    """
 
     inputs: torch.Tensor
     targets: torch.Tensor
     sample_weights: torch.Tensor
+    """Each example's weight, which is applied after the clipping."""
+    row_weights: torch.Tensor | None = None
+    """The weights of each example's rows, which are applied before it. None for single rows."""
 
     @classmethod
     def of(cls, batch: Examples, targets: Targets, by_class: Sequence[float] = ()) -> "Batch":
-        sample_weights = (
-            torch.tensor(by_class)[batch.labels] if by_class else torch.ones(len(batch))
-        )
-        return cls(torch.from_numpy(batch.inputs), targets(batch), sample_weights)
+        inputs = torch.from_numpy(batch.inputs)
+        weights = torch.tensor(by_class)[batch.labels] if by_class else torch.ones(len(batch))
+        if batch.row_weights is None:
+            return cls(inputs, targets(batch), weights)
+        weights = weights.view(batch.row_weights.shape)
+        largest = weights.amax(dim=1)
+        rows = torch.from_numpy(batch.row_weights) * weights / largest[:, None]
+        return cls(inputs, targets(batch), largest, rows)
 
     def __len__(self) -> int:
-        return len(self.inputs)
+        return len(self.sample_weights)
+
+    @property
+    def rows_each(self) -> int:
+        return 1 if self.row_weights is None else self.row_weights.shape[1]
+
+    @property
+    def tensors(self) -> dict[str, torch.Tensor]:
+        return {name: tensor for name, tensor in vars(self).items() if tensor is not None}
+
+    def losses(self, network: Network, outputs: torch.Tensor) -> torch.Tensor:
+        """Return each example's loss, given the network's outputs for the rows."""
+        losses = network.losses(outputs, self.targets)
+        if self.row_weights is None:
+            return losses
+        return (losses.view_as(self.row_weights) * self.row_weights).sum(dim=1)
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(tensor.to(device) for tensor in vars(self).values()))
+        return Batch(*(tensor.to(device) for tensor in self.tensors.values()))
 
-    def split(self, rows: int) -> list["Batch"]:
-        if len(self) <= rows:
+    def split(self, examples: int) -> list["Batch"]:
+        if len(self) <= examples:
             return [self]
-        columns = (torch.split(tensor, rows) for tensor in vars(self).values())
+        columns = (torch.split(t, examples * (len(t) // len(self))) for t in self.tensors.values())
         return [Batch(*part) for part in zip(*columns, strict=True)]
 
 
@@ -97,8 +122,7 @@ def bad_teacher(network: Network, base: Weights, untrained: Weights) -> Targets:
 
 
 def _one_hot(network: Network, batch: Examples) -> torch.Tensor:
-    (classes,) = network.shapes[f"{network.heads[0]}.bias"]
-    return torch.nn.functional.one_hot(true_labels(batch), classes).float()
+    return torch.nn.functional.one_hot(true_labels(batch), network.label.outputs).float()
 
 
 def _by_row(batch: Examples, *, forgotten: torch.Tensor, retained: torch.Tensor) -> torch.Tensor:

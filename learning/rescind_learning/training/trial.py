@@ -19,6 +19,7 @@ from rescind_learning.training.grad_sample import unclipped_sum
 from rescind_learning.training.losses import Batch
 
 _BLANK_SHARE = 0.1
+_LETTERS = 24
 _MOST_OWN_ROWS, _MOST_OWN_VALUES = 10_000, 2**24
 
 
@@ -99,9 +100,12 @@ def _encoded(shares: NDArray[np.float32], data: Data) -> torch.Tensor:
     """Turn shares of each value's range, from 0 to 1, into the model's inputs."""
     if data.image:
         return torch.from_numpy(shares)
+    if data.text:  # A few words of random letters.
+        letters = np.where(shares < 0.2, ord(" "), np.rint(ord("a") + 25 * shares))
+        return torch.from_numpy(letters * (np.arange(shares.shape[1]) < _LETTERS)).float()
     if data.sequence:
         last = FIRST_TOKEN + len(data.sequence.vocabulary) - 1
         return torch.from_numpy(np.rint(shares * last))
-    counts = np.array([len(feature.categories or ()) for feature in data.features.values()])
+    counts = np.array([len(feature.levels) for feature in data.features.values()])
     cells = np.where(counts, np.rint(shares * (counts - 1)), 2 * shares - 1).astype(np.float32)
     return torch.from_numpy(TableInputs(cells, data)[np.arange(len(cells))])

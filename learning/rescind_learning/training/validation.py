@@ -62,7 +62,7 @@ def splits_by_example(network: Network, data: Data) -> bool:
             _summed(network, weights, batch, _UNCLIPPED)
             network.dropouts = []
             ours, true = (_summed(network, weights, batch, clip) for clip in (_UNCLIPPED, None))
-            for span in network.spans.values():
+            for span in map(network.spans.__getitem__, network.parameters):
                 if (ours - true)[span].norm() > 1e-3 * true[span].norm() + 1e-6 * true.norm():
                     return False
     except Exception:
@@ -122,7 +122,7 @@ def _made_up_batch(data: Data, rows: int) -> Batch:
 def _summed(
     network: Network, weights: Weights, batch: Batch, clip_norm: float | None
 ) -> torch.Tensor:
-    total = torch.zeros(network.size, dtype=torch.float64)
+    total = torch.zeros(network.trained, dtype=torch.float64)
     GradientSum(network=network, weights=weights, clip_norm=clip_norm).add(batch, to=total.numpy())
     return total
 

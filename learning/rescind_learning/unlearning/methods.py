@@ -98,9 +98,9 @@ def _against_a_repair(spec: Spec, method: MethodFacts, consented: bool) -> str |
 def _against_newton(spec: Spec) -> str | None:
     if spec.training.class_weights:
         return "it does not allow for class weights"
-    if spec.model.kind != "logistic":
+    if not spec.model.is_linear:
         return "it needs a logistic model"
-    if outline(spec.model, spec.data).size > newton.LARGEST_MODEL:
+    if outline(spec.model, spec.data).trained > newton.LARGEST_MODEL:
         return f"its Hessian allows at most {newton.LARGEST_MODEL:,} weights"
     return None
 

@@ -1,7 +1,7 @@
 """The Newton step for a logistic model (Guo et al., ICML 2020), from noised sums.
 
-A forgotten row contributes its gradient, and a retained row its Hessian. The inputs' range bounds
-both, so each is divided by a public bound, and no clipping distorts the step.
+A forgotten row contributes its gradient, and a retained row its Hessian. Each is divided by a
+public bound that few rows reach, so clipping hardly distorts the step.
 """
 
 import math
@@ -26,7 +26,7 @@ _LEAST_DAMPING = 0.01
 
 def length(network: Layout) -> int:
     """Return the length of the sum: a gradient, and the upper triangle of a Hessian."""
-    return network.size + network.size * (network.size + 1) // 2
+    return network.trained + network.trained * (network.trained + 1) // 2
 
 
 def noised_sums(
@@ -45,7 +45,7 @@ def noised_sums(
 
 def step(network: Layout, total: Vector, *, deviation: float) -> Weights:
     """Return H⁻¹ times the gradient, with H damped by as much as the noise could explain."""
-    size, (gradient_bound, hessian_bound) = network.size, _bounds(network)
+    size, (gradient_bound, hessian_bound) = network.trained, _bounds(network)
     upper = np.zeros((size, size))
     upper[np.triu_indices(size)] = total[size:] * hessian_bound
     curvatures, directions = np.linalg.eigh(upper, UPLO="U")
@@ -68,13 +68,13 @@ def _bounds(network: Layout) -> tuple[float, float]:
 
 def _sums(network: "Network", weights: Weights, batch: Iterable[Examples]) -> Vector:
     classes, inputs = network.shapes["output.weight"]
-    gradient, hessian = np.zeros(network.size), np.zeros((network.size, network.size))
+    gradient, hessian = np.zeros(network.trained), np.zeros((network.trained, network.trained))
     # For each weight, its class and its input. The biases come last, with an input of one.
     of_class = np.concatenate([np.repeat(np.arange(classes), inputs), np.arange(classes)])
     of_input = np.concatenate([np.tile(np.arange(inputs), classes), np.full(classes, inputs)])
     for rows in batch:
-        x = np.column_stack([rows.inputs.reshape(len(rows), -1), np.ones(len(rows))])
-        # Inputs lie in [−1, 1], except the marks of blanks. A row with many is scaled to the bound.
+        x = np.column_stack([network.inputs_of("output", weights, rows.inputs), np.ones(len(rows))])
+        # A row with unusually large inputs is scaled down to the bound.
         x /= np.sqrt(np.maximum(1, np.square(x).mean(axis=1, keepdims=True)))
         p = network.logits(weights, rows.inputs).double().softmax(dim=1).numpy()
         errors = p - np.eye(classes)[rows.labels]
@@ -82,5 +82,5 @@ def _sums(network: "Network", weights: Weights, batch: Iterable[Examples]) -> Ve
         spread, x = (p[:, of_class] * x[:, of_input])[~rows.forget], x[~rows.forget]
         hessian += (spread.T @ x)[:, of_input] * (of_class[:, None] == of_class) - spread.T @ spread
     gradient_bound, hessian_bound = _bounds(network)
-    upper = hessian[np.triu_indices(network.size)]
+    upper = hessian[np.triu_indices(network.trained)]
     return np.concatenate([gradient / gradient_bound, upper / hessian_bound])

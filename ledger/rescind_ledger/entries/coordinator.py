@@ -234,12 +234,21 @@ class ColumnFigures(Document):
     histogram: tuple[tuple[str, Estimate], ...]
 
 
+class SurvivalCurve(Document):
+    column: str | None
+    group: str | None
+    """A category of that column. Both are None for the curve of all persons."""
+    points: tuple[tuple[float, Estimate], ...]
+    """Each time, and the Kaplan-Meier estimate of survival until then."""
+
+
 class Described(Document):
     """Statistics over one row of each person, at all silos in the sum."""
 
     kind: Literal["statistics"] = "statistics"
     job_digest: Hex32
     columns: tuple[ColumnFigures, ...]
+    survival: tuple[SurvivalCurve, ...] = ()
 
 
 SITE = "silo:"

@@ -443,6 +443,7 @@ class Task(_message.Message):
     ROUND_FIELD_NUMBER: _builtins.int
     SAMPLE_FIELD_NUMBER: _builtins.int
     CONTROL_FIELD_NUMBER: _builtins.int
+    SCALING_BINS_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
     TRAINING_FIELD_NUMBER: _builtins.int
     EVALUATION_FIELD_NUMBER: _builtins.int
@@ -466,9 +467,13 @@ class Task(_message.Message):
     loss: _builtins.str
     """For a round of unlearning: its objective. See `rescind_core.kinds.methods.Loss`."""
     shard: _builtins.int
-    """For retraining, and in a sharded job: the shard to train, and its round. Both count from 0."""
+    """For training and retraining: the shard to train, and its round. Both count from 0."""
     round: _builtins.int
     """A further round, after the planned ones, counts on from those."""
+    scaling_bins: _builtins.int
+    """If set, a training's first round sums the statistics for the model's scaling, in place of
+    updates. It is the number of bins in a number's histogram.
+    """
     @_builtins.property
     def coordinator_head(self) -> Global___Head: ...
     @_builtins.property
@@ -518,6 +523,7 @@ class Task(_message.Message):
         round: _builtins.int = ...,
         sample: _abc.Iterable[_builtins.str] | None = ...,
         control: Global___Control | None = ...,
+        scaling_bins: _builtins.int = ...,
         size: Global___Intake | None = ...,
         training: Global___Erasure | None = ...,
         evaluation: Global___Empty | None = ...,
@@ -530,7 +536,7 @@ class Task(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "evaluation", b"evaluation", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendment", b"amendment", "check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "departures", b"departures", "evaluation", b"evaluation", "loss", b"loss", "model", b"model", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "round", b"round", "sample", b"sample", "shard", b"shard", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "total_size", b"total_size", "training", b"training", "training_number", b"training_number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendment", b"amendment", "check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "departures", b"departures", "evaluation", b"evaluation", "loss", b"loss", "model", b"model", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "round", b"round", "sample", b"sample", "scaling_bins", b"scaling_bins", "shard", b"shard", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "total_size", b"total_size", "training", b"training", "training_number", b"training_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_query: _TypeAlias = _typing.Literal["size", "training", "evaluation", "ranking", "repair", "check", "retraining", "subtraction", "statistics"]  # noqa: Y015
     _WhichOneofArgType_query: _TypeAlias = _typing.Literal["query", b"query"]  # noqa: Y015

@@ -150,7 +150,7 @@ class Administrator:
                 dataset = self._read(job.dataset, job.spec.data, ledger)
                 dataset.check()
                 self._require_newer_persons(approval)
-                weights = self.state_dir.models.layout(job).size
+                weights = self.state_dir.models.layout(job).trained
                 require_delta_within_reach(job.plan, weights, job.spec.trainings)
                 trials.require_to_run(self.state_dir, job.spec, dataset.encoder)
                 self.state_dir.keep_decimal_mark(digest, dataset.encoder.decimal)

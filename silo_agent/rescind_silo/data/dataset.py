@@ -4,11 +4,13 @@ import functools
 import logging
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rescind_learning.data.encoding import Encoder
+from rescind_learning.data.feature_cache import FeatureCache, Features, Front
 from rescind_learning.data.persons import Inputs, Persons, Rows
 from rescind_learning.data.sources.source import Source
 from rescind_learning.spec.cells import Vocabulary
@@ -49,6 +51,7 @@ class _Parsed:
         self.rows, self.encoder = rows, encoder
         self.inputs = _NeverFailing(encoder.rows) if images else encoder.rows
         self.labels = encoder.labels()
+        self.features: FeatureCache | None = None
 
 
 class Dataset:
@@ -85,12 +88,18 @@ class Dataset:
         return all(erased.column in self._source.columns for erased in classes)
 
     def persons(
-        self, cohort: tuple[float, float], access: Access, *, as_cells: bool = False
+        self,
+        cohort: tuple[float, float],
+        access: Access,
+        *,
+        as_cells: bool = False,
+        behind: tuple[Front, Path] | None = None,
     ) -> Persons:
         """Return the persons that a task may read, with the rows to forget marked.
 
         `cohort` is a range of the positions that persons are hashed to. `as_cells` gives the cells
-        in place of the encoded inputs, for statistics.
+        in place of the encoded inputs, for statistics. With `behind`, the inputs are the output of
+        those frozen layers, of which what does not fit in memory is kept encrypted in that folder.
         """
         is_open, parsed = ~self._closed(access), self._parsed
         if (is_open & ~parsed.rows).any():  # For a request's own unlearning, or after a lift.
@@ -103,7 +112,11 @@ class Dataset:
             readable &= (access.intakes[0] <= self._intakes) & (self._intakes <= access.intakes[1])
         if access.only_forgotten:
             readable &= forget
-        inputs = parsed.encoder.cells if as_cells else parsed.inputs
+        inputs: Inputs = parsed.encoder.cells if as_cells else parsed.inputs
+        if behind:
+            front, folder = behind
+            parsed.features = parsed.features or FeatureCache(inputs, front.shape, folder)
+            inputs = Features(parsed.features, front)
         return Persons(
             Rows(inputs=inputs, labels=parsed.labels, forget=forget[parsed.rows]),
             self._owners[parsed.rows],

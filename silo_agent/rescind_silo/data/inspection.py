@@ -89,7 +89,7 @@ def survey_file(path: Path, data: Data) -> Survey:
         persons=len(column.cells),
         unit=registration.unit,
         columns={
-            name: encoder.reading(name) for name in [*encoder.label.columns, *data.input_columns]
+            name: encoder.reading(name) for name in [*encoder.label.columns, *data.input_names]
         },
         notes=[*notes, *_look_alikes(column, source)],
         refusal=refusal,

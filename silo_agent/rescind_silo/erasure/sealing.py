@@ -128,15 +128,15 @@ def _merge(
     if job.keeps_totals:
         state_dir.totals(digest).seal(
             order.erasure.seed,
-            places=adapter.places if adapter else np.arange(network.size),
-            length=network.size,
+            places=adapter.places if adapter else np.arange(network.trained),
+            length=network.trained,
             afresh=order.history == pb.Seal.THE_RUN_ALONE,
             close=partial(close, bias=0.0),
         )
     if adapter is None:
         return None
     layers = tuple(named.layers)
-    return Merged(layers=layers, adapter_weights=len(adapter), model_weights=network.size)
+    return Merged(layers=layers, adapter_weights=len(adapter), model_weights=network.trained)
 
 
 def _slices_held(

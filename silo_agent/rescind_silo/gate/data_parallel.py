@@ -65,7 +65,7 @@ class DataParallel:
             for batch in batches:
                 own, *others = batch.split(math.ceil(len(batch) / dist.get_world_size()))
                 for helper, part in zip(self._helpers, others, strict=False):
-                    _send(vars(part), helper)
+                    _send(part.tensors, helper)
                 work.add(own, to=total)
             for helper in self._helpers:
                 _send({}, helper)
@@ -85,7 +85,7 @@ def run_helper(state_dir: StateDir) -> NoReturn:
             if digest not in networks:
                 networks = {digest: builder.build(state_dir.job(digest))}
             work = _work(message, networks[digest])
-            total = np.zeros(len(work.weights if work.trained is None else work.trained))
+            total = np.zeros(work.network.trained if work.trained is None else len(work.trained))
         elif message:
             work.add(Batch(**message), to=total)
         else:

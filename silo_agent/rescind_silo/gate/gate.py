@@ -18,7 +18,7 @@ from rescind_silo.data.loading import Loader
 from rescind_silo.data.rows import delivery
 from rescind_silo.gate.control_variates import Controls
 from rescind_silo.gate.data_parallel import DataParallel
-from rescind_silo.gate.queries import Resources, Vector, query_for
+from rescind_silo.gate.queries import Resources, TriedQuery, Vector, query_for
 from rescind_silo.gate.torch_models import Networks
 from rescind_silo.gate.validation import Permit, permit_for
 from rescind_silo.refusal import RefusalError
@@ -123,12 +123,15 @@ class Gate:
         dataset = self._dataset(assignment.job_digest, permit.access, afresh=bool(closes))
         if closes:
             self._close_intake(permit, closes[0], delivered)
+        query = query_for(assignment, permit, self._resources)
+        front = query.front if isinstance(query, TriedQuery) else None
         persons = dataset.persons(
             permit.params.mechanism.cohort,
             permit.access,
             as_cells=assignment.purpose is Purpose.STATISTICS,
+            behind=(front, self._state_dir.folder) if front else None,
         )
-        return query_for(assignment, permit, self._resources).answer(persons)
+        return query.answer(persons)
 
     def _size_released(self, assignment: Assignment, ledger: LedgerState) -> Record | None:
         """Return the charge that has released the size that a task asks for, if there is one."""
@@ -160,7 +163,7 @@ class Gate:
         """
         rounds = assignment.task.subtraction.rounds
         own = [one for one in rounds if self._state_dir.name in one.silos]
-        length = self._state_dir.models.layout(permit.job).size
+        length = self._state_dir.models.layout(permit.job).trained
         return self._state_dir.totals(assignment.job_digest).of_the_model(own, length)
 
     def _dataset(self, job_digest: str, access: Access, *, afresh: bool = False) -> Dataset:

@@ -14,11 +14,12 @@ from rescind_core.kinds.tasks import Purpose
 from rescind_learning.analytics import metrics
 from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.data.persons import Examples, Persons
+from rescind_learning.job.local_training import local_training
 from rescind_learning.job.task_params import TaskParams
-from rescind_learning.models import blanks
 from rescind_learning.models.layout import Weights
 from rescind_learning.models.network import Network
-from rescind_learning.training import losses
+from rescind_learning.models.outline import scaling_of
+from rescind_learning.training import losses, scaling_round
 from rescind_learning.training.dp_sgd import AddUp, LocalTraining, add_up_alone, clipped
 from rescind_learning.unlearning import newton
 from rescind_learning.unlearning.fused import ranking
@@ -139,6 +140,7 @@ class TriedQuery:
     def __init__(self, task: ModelTask, query: Query) -> None:
         self._task, self._query, self.length = task, query, query.length
         task.try_model()
+        self.front = task.network.front
 
     def answer(self, persons: Persons) -> Vector:
         try:
@@ -154,8 +156,8 @@ class UpdateQuery:
         if task.permit.own_size is None:
             raise ProtocolError("the size comes before all else")
         self._task, self._own_size = task, task.permit.own_size
-        self.length = task.outline.size if task.places is None else len(task.places)
-        self._share = task.params.share(self.length)
+        self.length = task.outline.trained if task.places is None else len(task.places)
+        task.params.share(self.length)  # It raises if the quantiser is too coarse.
         self._correction = task.resources.controls.correction(task.assignment, task.permit)
 
     def answer(self, persons: Persons) -> Vector:
@@ -172,22 +174,28 @@ class UpdateQuery:
         return update
 
     def _training(self) -> LocalTraining:
-        task, params, spec = self._task, self._task.params, self._task.params.job.spec
-        return LocalTraining(
-            network=task.network,
-            mechanism=task.mechanism,
-            clip_norm=params.clip_norm,
-            learning_rate=params.learning_rate,
-            public_size=params.cohort_size(self._own_size),
+        task, params = self._task, self._task.params
+        return replace(
+            local_training(params, task.network, self._own_size, self.length),
             targets=task.targets,
-            augment=partial(blanks.blank_at_random, data=spec.data),
             trained=task.places,
-            clips_as_training=params.is_person_unlearning,
-            sample_weights=spec.sample_weights,
-            share=self._share,
-            proximal=spec.training.pull if params.trains_a_shard else 0.0,
             correction=self._correction,
             add_up=task.resources.adding_up(task.assignment.job_digest),
+        )
+
+
+class ScalingQuery:
+    """The statistics by which the model scales its inputs, in place of a first round's update."""
+
+    def __init__(self, task: ModelTask) -> None:
+        spec, self._task = task.params.job.spec, task
+        self._scaling = scaling_of(spec.model, spec.data, task.outline)
+        self.length = self._scaling.length(task.params.scaling_bins)
+
+    def answer(self, persons: Persons) -> Vector:
+        task, bins = self._task, self._task.params.scaling_bins
+        return scaling_round.noised_counts(
+            self._scaling, task.network, task.base, persons, task.mechanism, bins
         )
 
 
@@ -246,6 +254,8 @@ def query_for(assignment: Assignment, permit: Permit, resources: Resources) -> Q
         case Purpose.RANKING:
             return on_the_model(RankingQuery)
         case Purpose.TRAINING | Purpose.RETRAINING | Purpose.REPAIR:
+            if permit.params.scaling_bins:
+                return on_the_model(ScalingQuery)
             return on_the_model(NewtonQuery if assignment.loss is Loss.NEWTON else UpdateQuery)
         case Purpose.SUBTRACTION:
             raise ValueError("a running total is no query on the data")

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from rescind_core.errors import InputError, ProtocolError
@@ -36,7 +37,7 @@ def require_to_run(state_dir: StateDir, spec: Spec, encoder: Encoder) -> None:
     device = find_device(state_dir.settings().device)
     network = build_network(spec.model, spec.data, files=files)
     try:
-        network.module.to(device)
+        network.move_to(device)
         try_made_up_rows(spec, network, network.current())
     except Exception as error:
         raise InputError(
@@ -63,7 +64,10 @@ def try_made_up_rows(
 ) -> None:
     """Run the model on made-up rows, and let any error through. It can reveal no data."""
     rows = _ROWS_FOR_A_PLUGIN if spec.model.plugin else _ROWS_FOR_A_BUILT_IN
-    batch = trial.with_labels(trial.made_up_inputs(spec.data, rows), spec.data)
+    inputs = trial.made_up_inputs(spec.data, rows)
+    if network.front:
+        inputs = torch.from_numpy(network.front.run(inputs.numpy()))
+    batch = trial.with_labels(inputs, spec.data)
     trial.try_rows(network, weights, batch, trained)
 
 

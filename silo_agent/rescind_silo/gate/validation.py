@@ -8,6 +8,7 @@ from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_crypto.identity import PublicIdentity
 from rescind_learning.job.job import Job
 from rescind_learning.job.task_params import TaskParams
+from rescind_learning.models.scaling.fitting import MOST_BINS
 from rescind_learning.unlearning import methods
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.batch import RequestBatch
@@ -83,6 +84,7 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
         shard=task.shard,
         round=task.round,
         secondary=secondary,
+        scaling_bins=task.scaling_bins,
         least_noise=ledger.size_noise(job.dataset) if purpose is Purpose.SIZE and intakes else 0,
     )
     _require_fitting_parts(assignment, params)
@@ -137,6 +139,8 @@ def _require_fitting_parts(assignment: Assignment, params: TaskParams) -> None:
         raise ProtocolError("the method does not fit the job")
     if params.loss is Loss.RULE_OUT and not params.job.spec.data.label.classes:
         raise ProtocolError("the label has no class to rule out")
+    if params.scaling_bins and not (params.may_sum_scaling and params.scaling_bins <= MOST_BINS):
+        raise ProtocolError("the task has no scaling to sum statistics for")
     if assignment.task.control.mean and not params.has_controls:
         raise ProtocolError("the task names weights that it has no use for")
     if (erasure.base and params.purpose is not Purpose.CHECK) or (

@@ -9,6 +9,7 @@ from rescind_core.errors import ProtocolError
 from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_crypto.hashing import content_digest
 from rescind_learning.job.job import Job
+from rescind_learning.models.seeding import with_declared_scaling
 from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Record
@@ -127,5 +128,7 @@ def constant_model(job: Job, state_dir: StateDir, ledger: LedgerState) -> str:
     """
     layout = state_dir.models.layout(job, job.plan.shards)
     closed = job.outputs_of(ledger.suppressed_classes(job.dataset))
-    weights = close_outputs(layout, np.ones(layout.size, np.float32), closed)
+    one = state_dir.models.layout(job)
+    ones = with_declared_scaling(np.ones(one.size, np.float32), job.spec.model, job.spec.data, one)
+    weights = close_outputs(layout, np.tile(ones, job.plan.shards), closed)
     return content_digest(layout.serialise(weights))

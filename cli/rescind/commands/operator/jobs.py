@@ -49,8 +49,9 @@ def submit(
     It prints the job's digest. Training starts once every silo has run `rescind silo approve`. To
     see the job's noise and privacy cost beforehand, run `rescind plan`.
     """
+    from rescind_learning.job.pretrained import read_pretrained
     from rescind_learning.models.plugins import Plugins, read_code
-    from rescind_learning.spec.loader import read_job_file, read_pretrained
+    from rescind_learning.spec.loader import read_job_file
     from rescind_learning.weights.checkpoints import Checkpoints
 
     with errors_explained(as_json=as_json):

@@ -11,6 +11,7 @@ from rescind.commands.predict import (
     FileArgument,
     KeepOption,
     PredictionsOption,
+    ReasonsOption,
     ThresholdOption,
     predict_file,
 )
@@ -62,6 +63,7 @@ def predict(
     out: PredictionsOption,
     keep: KeepOption = None,
     threshold: ThresholdOption = None,
+    reasons: ReasonsOption = None,
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Predict each row of a file with a job's current model.
@@ -90,7 +92,13 @@ def predict(
             note(f"Note: this uses the copy that was fetched earlier. {obstacle.cause}")
         bundle = Bundle(contents, state_dir.models.plugins.code_for(contents.encoding.model))
         predict_file(
-            bundle, file, out, keep=keep, threshold=threshold, protected=paths_of(copies.own)
+            bundle,
+            file,
+            out,
+            keep=keep,
+            threshold=threshold,
+            reasons=reasons or 0,
+            protected=paths_of(copies.own),
         )
 
 

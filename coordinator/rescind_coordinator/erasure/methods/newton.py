@@ -32,9 +32,9 @@ async def step(job: JobContext, run: ErasureRun) -> bool:
     mechanism = job.approved.mechanism(Purpose.REPAIR)
     deviation = total.noise / (math.sqrt(mechanism.steps) * mechanism.sample_rate)
     move = await asyncio.to_thread(newton.step, layout, total.vector, deviation=deviation)
-    run.progress.base = await job.checkpoints.keep(
-        layout, await job.checkpoints.weights(layout, run.start) + move
-    )
+    weights = await job.checkpoints.weights(layout, run.start)
+    weights[: layout.trained] += move
+    run.progress.base = await job.checkpoints.keep(layout, weights)
     run.progress.count(total.entry)
     job.store.save(run, total.entry)
     return True

@@ -41,11 +41,16 @@ async def _add_up_the_others(job: JobContext, run: ErasureRun) -> bool:
     job.report("subtracting")
     erasure = runs.describe(job, run)
     erasure.rounds.extend(lineage.rounds_in_the_model(job))
-    total = await secure_sum(job, pb.Task(subtraction=erasure), job.model.layout.size)
+    layout = job.model.layout
+    total = await secure_sum(job, pb.Task(subtraction=erasure), layout.trained)
     if isinstance(total, Shortfall):
         return False
-    weights = await job.checkpoints.weights(job.model.layout, job.row.own_total)
-    await asyncio.to_thread(total.quantiser.add_decoded, total.encoded, to=weights, factor=1)
+    weights = await job.checkpoints.weights(layout, job.row.own_total)
+    trained = weights[: layout.trained]
+    await asyncio.to_thread(total.quantiser.add_decoded, total.encoded, to=trained, factor=1)
+    # The totals were learnt under the model's scaling, and mean nothing under another.
+    current = await job.checkpoints.weights(layout, run.model_before)
+    weights[layout.trained :] = current[layout.trained :]
     run.progress.base, run.progress.own_total = (
         await job.checkpoints.keep(job.model.layout, weights),
         job.row.own_total,

@@ -78,7 +78,9 @@ def read_source(
     for name in columns.keys() - {id} if site.codes or site.missing else ():
         columns[name] = columns[name].recoded(site.recoding(name))
     copies = {name: source.columns[own] for name, own in kept.items()}
-    source = replace(source, columns=columns, kept=copies, decimal=site.decimal)
+    source = replace(
+        source, columns=columns, kept=copies, decimal=site.decimal, date_format=site.dates
+    )
     if data.image and not in_npz:
         from rescind_learning.data.sources.image_folder import ImageFolder
 
@@ -114,7 +116,7 @@ def with_its_sheet(extract: Extract, data: Data) -> Extract:
         return extract
     from rescind_learning.data.sources.excel import sheet_among_several
 
-    names = [data.person, data.label_column, *data.input_columns]
+    names = [data.person, *data.label_columns, *data.input_columns]
     with explained(path):
         sheet = sheet_among_several(path, Wanted(names=list(map(site.name_of, names))))
     return Extract(path, site.model_copy(update={"sheet": sheet}))
@@ -171,15 +173,18 @@ def _orders(extract: Extract, data: Data, extra: Collection[str]) -> list[list[s
     site = extract.site
     if not (full := list(site.header or map(site.name_of, data.columns or ()))):
         return []
-    label, id = (fold(site.name_of(name)) for name in (data.label_column, data.person or ""))
-    lacking = [] if data.label_column in extra else [{label}, {label, id}]
+    label = {fold(site.name_of(name)) for name in {*data.label_columns} - {*data.input_columns}}
+    id = fold(site.name_of(data.person or ""))
+    lacking = [] if data.label_column in extra else [label, label | {id}]
     return [full, *([name for name in full if fold(name) not in absent] for absent in lacking)]
 
 
 def _require_known_codes(extract: Extract, data: Data, source: Source, id: str) -> None:
     """Refuse codes for an unknown column, which would be ignored, and codes for the id column."""
     site = extract.site
-    known = {*map(fold, [*site.columns, *site.columns.values(), *source.header, data.label_column])}
+    known = {
+        *map(fold, [*site.columns, *site.columns.values(), *source.header, *data.label_columns])
+    }
     if unknown := [name for name in site.codes if fold(name) not in known]:
         raise InputError(
             f"The site file has codes for {unknown[0]!r}, and {extract.path} has no such column.",

@@ -1,7 +1,10 @@
 """A site file: where one site's data is, and how its names and codes map to the job's."""
 
 import codecs
+import re
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -9,7 +12,7 @@ from pydantic import Field, field_validator, model_validator
 
 from rescind_core.schema import Document
 from rescind_learning.data.sources.manifest import MANIFEST
-from rescind_learning.spec.cells import Vocabulary, fold
+from rescind_learning.spec.cells import Vocabulary, day, fold
 from rescind_learning.spec.fields import Text, require_distinct
 from rescind_learning.spec.yaml_file import read_yaml
 
@@ -21,6 +24,8 @@ class Site(Document):
     sheet: str | None = None
     header: tuple[Text, ...] | None = Field(default=None, min_length=1)
     decimal: Literal[".", ","] | None = None
+    dates: Text | None = None
+    """How dates are written, in the codes of `strptime`."""
     columns: dict[Text, Text] = {}
     """Maps the job's name for a column to the site's."""
     codes: dict[Text, dict[str, str]] = {}
@@ -35,6 +40,15 @@ class Site(Document):
         except LookupError:
             raise ValueError("no such encoding; usual are utf-8, cp1252 and utf-16") from None
         return codecs.lookup(encoding).name
+
+    @field_validator("dates")
+    @classmethod
+    def _keeps_a_date_whole(cls, format: str | None) -> str | None:
+        sample = date(1953, 11, 28)  # With %y, it would come back as 2053.
+        with suppress(re.error):
+            if format is None or day(sample.strftime(format), format) == sample.toordinal():
+                return format
+        raise ValueError('it needs the day, the month and all of the year, as in "%d/%m/%Y"')
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:

@@ -99,6 +99,8 @@ class Source:
     separator: str = ","
     decimal: str | None = None
     """The decimal mark, if a site file declares it."""
+    date_format: str | None = None
+    """How dates are written, if a site file declares it."""
     pixels: Pixels | None = None
     faults: dict[int, Fault] = field(default_factory=dict)
     """By line. The cells that could not be read are empty."""

@@ -1,21 +1,39 @@
-"""Logistic regression, the MLP and the small CNN."""
+"""The models that are a stack of layers: linear, additive, MLP, CNN and scattering."""
 
 import math
 from collections import OrderedDict
 
+import torch
 from torch import nn
 
 from rescind_learning.labels import label_kind
+from rescind_learning.models.architectures.scattering import Scattering
+from rescind_learning.models.outline import scattering_width
+from rescind_learning.models.scaling.fitting import INPUT_LAYER, OUTPUT_LAYER, Scaling
+from rescind_learning.models.scaling.layers import InputScaling, OutputScaling
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.model_spec import Model
 
+Layers = OrderedDict[str, nn.Module]
+
+
+class _Baseline(nn.Module):
+    """Adds a row's one score to each step's own log-odds: the hazards have proportional odds."""
+
+    def __init__(self, steps: int) -> None:
+        super().__init__()
+        self.steps = nn.Linear(1, steps, bias=False)
+        nn.init.zeros_(self.steps.weight)
+
+    def forward(self, scores: torch.Tensor) -> torch.Tensor:
+        return torch.add(scores, self.steps(torch.ones_like(scores)))
+
 
 def stack(model: Model, data: Data) -> nn.Module:
-    shape = data.input_shape
-    layers: OrderedDict[str, nn.Module] = OrderedDict()
-    width = math.prod(shape)
+    layers: Layers = OrderedDict()
+    width = math.prod(data.input_shape)
     if model.kind == "cnn":
-        channels, *sides = shape
+        channels, *sides = data.input_shape
         for index, filters in enumerate((16, 32), start=1):
             layers[f"conv{index}"] = nn.Conv2d(channels, filters, kernel_size=3, padding=1)
             layers[f"norm{index}"] = nn.GroupNorm(4, filters, affine=False)
@@ -26,11 +44,26 @@ def stack(model: Model, data: Data) -> nn.Module:
             channels = filters
         layers["grid"] = nn.AdaptiveAvgPool2d(4)
         width = channels * 4 * 4
+    if model.kind == "scattering":
+        layers["scattering"], width = Scattering(data.input_shape), scattering_width(data)
     layers["flatten"] = nn.Flatten()
+    return with_head(layers, width, model, data)
+
+
+def with_head(layers: Layers, width: int, model: Model, data: Data) -> nn.Module:
+    """Return the layers, which give `width` values, followed by the model's dense layers."""
+    scaling = Scaling(model, data, width) if model.has_scaling(data) else None
+    if scaling:
+        layers[INPUT_LAYER], width = InputScaling(scaling), scaling.inputs.width
     for index, units in enumerate(model.hidden_units, start=1):
         layers[f"hidden{index}"] = nn.Linear(width, units)
         # Bounded activations keep gradients within the clip norm (Papernot et al., 2021).
         layers[f"tanh{index}"] = nn.Tanh()
         width = units
-    layers["output"] = nn.Linear(width, label_kind(data).outputs)
+    label = label_kind(data)
+    layers["output"] = nn.Linear(width, label.scores_given)
+    if label.time_steps:
+        layers["baseline"] = _Baseline(label.time_steps)
+    if scaling:
+        layers[OUTPUT_LAYER] = OutputScaling(scaling)
     return nn.Sequential(layers)

@@ -80,8 +80,10 @@ class GradientSum:
     def add(self, batch: Batch, *, to: NDArray[np.float64]) -> None:
         self.network.use(self.weights)
         batch = batch.to(self.network.device)
+        parts: Iterator[NDArray[np.float32] | float]
         if self.clip_norm is None:
-            parts = in_pieces(self._plain, batch)
+            pieces = batch.split(max(1, self.network.most_rows // batch.rows_each))
+            parts = (part for piece in pieces for part in in_pieces(self._plain, piece))
         else:
             clipped = partial(_clipped_sum, clip_norm=self.clip_norm)
             parts = _for_each_part(self.network, batch, self.trained, clipped)
@@ -129,7 +131,8 @@ def _for_each_part(
         method = (one_pass if fast else hooks).layer_gradients
         return rows, by(method, rows) if network.splits_by_example else []
 
-    for part in batch.split(max(1, _VALUES_AT_ONCE // max(1, formed))):
+    at_once = min(network.most_rows, _VALUES_AT_ONCE // max(1, formed))
+    for part in batch.split(max(1, at_once // batch.rows_each)):
         for rows, results in in_pieces(together, part):
             yield from results
             for example in () if results else rows.split(1):  # Retry singly, to lose only bad rows.

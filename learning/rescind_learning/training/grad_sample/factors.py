@@ -43,6 +43,10 @@ class Formed:
     def only(self, examples: Tensor) -> "Formed":
         return Formed(self.rows[examples])
 
+    def joined(self, rows: int) -> "Formed":
+        """Return the gradients of examples that each consist of this many of the present ones."""
+        return self if rows == 1 else Formed(_joined(self.rows[:, None], rows).sum(dim=1))
+
     def at(self, picked: Tensor | None) -> "Formed":
         return self if picked is None else Formed(self.rows[:, picked])
 
@@ -61,6 +65,9 @@ class Products:
     def formed(self) -> Formed:
         weight = (self.outputs.mT @ self.inputs).flatten(1)
         return Formed(torch.cat([weight, self.outputs.sum(dim=1)], dim=1) if self.bias else weight)
+
+    def joined(self, rows: int) -> "Products":
+        return replace(self, inputs=_joined(self.inputs, rows), outputs=_joined(self.outputs, rows))
 
     def cheapest(self, picked: Tensor | None) -> LayerGradients:
         (_, positions, inputs), outputs = self.inputs.shape, self.outputs.shape[2]
@@ -105,6 +112,9 @@ class Lookups:
         table = self.outputs.new_zeros(examples, self.entries, width)
         return Formed(table.scatter_add_(1, places, self.outputs).flatten(1))
 
+    def joined(self, rows: int) -> "Lookups":
+        return replace(self, tokens=_joined(self.tokens, rows), outputs=_joined(self.outputs, rows))
+
     def cheapest(self, picked: Tensor | None) -> LayerGradients:
         large = self.entries > 4 * self.tokens.shape[1]
         return self if picked is None and large else self.formed().at(picked)
@@ -120,6 +130,11 @@ class Lookups:
 
     def only(self, examples: Tensor) -> "Lookups":
         return replace(self, tokens=self.tokens[examples], outputs=self.outputs[examples])
+
+
+def _joined(values: Tensor, rows: int) -> Tensor:
+    """Return the positions of several rows as those of one example."""
+    return values.reshape(len(values) // rows, rows * values.shape[1], *values.shape[2:])
 
 
 def _squares(values: Tensor) -> Tensor:

@@ -28,14 +28,15 @@ def layer_gradients(network: Network, batch: Batch, picks: Picks) -> list[LayerG
         try:
             for layer in owners:
                 layer.training = True
-            network.label.losses(hooked(batch.inputs), batch.targets).sum().backward()  # type: ignore[no-untyped-call]
-            rows = torch.cat([_rows_of(parameter, len(batch)) for parameter in parameters], dim=1)
+            batch.losses(network, hooked(batch.inputs)).sum().backward()  # type: ignore[no-untyped-call]
+            rows = torch.cat([_rows_of(p, len(batch.inputs)) for p in parameters], dim=1)
         finally:
             for layer in owners:
                 layer.training = False
             hooked.zero_grad(set_to_none=True)
             hooked.to_standard_module()
-    layers = rows.split_with_sizes([len(network.layers[name]) for name in picks], dim=1)
+    examples = Formed(rows).joined(batch.rows_each).rows
+    layers = examples.split_with_sizes([len(network.layers[name]) for name in picks], dim=1)
     return [Formed(layer).at(picked) for layer, picked in zip(layers, picks.values(), strict=True)]
 
 

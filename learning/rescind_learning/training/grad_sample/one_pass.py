@@ -87,7 +87,7 @@ def layer_gradients(network: Network, batch: Batch, picks: Picks) -> list[LayerG
     calls: list[tuple[str, Tensor, GradientEdge]] = []
 
     def note(name: str, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
-        if len(inputs[0]) != len(batch):
+        if len(inputs[0]) != len(batch.inputs):
             raise ValueError(f"the input of {name!r} does not have a row for each example")
         # A view that is later changed in place would lose its edge in the autograd graph.
         output = output.clone() if output._is_view() else output
@@ -98,7 +98,7 @@ def layer_gradients(network: Network, batch: Batch, picks: Picks) -> list[LayerG
     hooks = [layer.register_forward_hook(partial(note, name)) for name, layer in layers.items()]
     try:
         with network.only_training(picks):
-            loss = network.label.losses(network.module(batch.inputs), batch.targets).sum()
+            loss = batch.losses(network, network.module(batch.inputs)).sum()
             gradients = torch.autograd.grad(loss, [edge for *_, edge in calls], allow_unused=True)
     finally:
         for hook in hooks:
@@ -107,7 +107,8 @@ def layer_gradients(network: Network, batch: Batch, picks: Picks) -> list[LayerG
     found = defaultdict(list)
     for (name, inputs, _), outputs in zip(calls, gradients, strict=True):
         if outputs is not None:
-            found[name].append(_RULES[type(layers[name])](layers[name], inputs, outputs))
+            by_row = _RULES[type(layers[name])](layers[name], inputs, outputs)
+            found[name].append(by_row.joined(batch.rows_each))
     return [
         _joined(found.pop(name, []), picked, batch, len(network.layers[name]))
         for name, picked in picks.items()

@@ -12,7 +12,7 @@ def summed(
 ) -> list[torch.Tensor]:
     """Return the gradient of the rows' losses, each times its factor, for each trained layer."""
     with network.only_training(picks) as parameters:
-        loss = network.label.losses(network.module(batch.inputs), batch.targets) @ factors
+        loss = batch.losses(network, network.module(batch.inputs)) @ factors
         gradients = [torch.zeros_like(parameter) for parameter in parameters]
         if loss.requires_grad:
             gradients = list(torch.autograd.grad(loss, parameters, materialize_grads=True))

@@ -33,7 +33,7 @@ class Adapter:
 
     @property
     def is_dense(self) -> bool:
-        return len(self) == self._network.size
+        return len(self) == self._network.trained
 
     def merge(self, base: Weights, values: Weights) -> Weights:
         merged = base.copy()
