@@ -143,7 +143,8 @@ def _show_refreshes(refresh: "Refreshes") -> None:
         bears = f"these sizes bear about {refresh.bearable:,} trainings with little loss."
     else:
         bears = "refreshes cost some accuracy at these sizes, even with times: 2."
-    advice = f" {'Lower refresh.times, or try' if refresh.times > 2 else 'Try'} the job with `rescind simulate`."
+    lower = "Lower refresh.times, or try" if refresh.times > 2 else "Try"
+    advice = f" {lower} the job with `rescind simulate`."
     say_paragraph(f"As a rule of thumb, {bears}{advice * (refresh.times > refresh.bearable)}")
 
 

@@ -5,8 +5,6 @@ from typing import NamedTuple
 from rescind_learning.job.job import StepSize
 from rescind_learning.spec.job_file import Spec
 
-AVERAGED = 0.5
-
 
 class Defaults(NamedTuple):
     sample_rate: float
@@ -20,19 +18,19 @@ class Defaults(NamedTuple):
     widest_clip_norm: float | None = None
     steady_rate: float = 0.5
     momentum: float = 0.8
+    averaged: float = 0.5
 
 
 def defaults_for(spec: Spec) -> Defaults:
     model, private = spec.model, spec.privacy is not None
     defaults = _for_any_dense_model(private) if model.is_dense else _for_any_deep_model(private)
     if spec.data.features and model.has_scaling(spec.data):
-        defaults = defaults._replace(
-            steps=20,
-            clip_norm=2.0,
-            widest_clip_norm=6.0 if private else None,
-            steady_rate=2.0,
-            training=StepSize(learning_rate=6.0 if private else 2.0, drift=0.17),
-        )
+        defaults = defaults._replace(steps=20, clip_norm=2.0, training=StepSize(learning_rate=2.0))
+        if private:
+            step = StepSize(learning_rate=3.0, drift=0.2, is_smooth=True)
+            defaults = defaults._replace(
+                training=step, widest_clip_norm=6.0, steady_rate=1.2, averaged=1.0
+            )
     elif model.is_dense and spec.data.features and private:
         defaults = defaults._replace(steps=20, widest_clip_norm=4.0)
     elif model.has_scaling(spec.data):  # One layer, on the features of fixed ones.

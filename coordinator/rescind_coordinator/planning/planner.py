@@ -6,7 +6,7 @@ Silos do not trust this arithmetic. Each one adds the plan up again before it ap
 import math
 from typing import NamedTuple
 
-from rescind_coordinator.planning.defaults import AVERAGED, Defaults, defaults_for
+from rescind_coordinator.planning.defaults import defaults_for
 from rescind_core.errors import InputError
 from rescind_core.kinds.methods import Scope
 from rescind_core.kinds.noise import NOISE_MODES, NoiseMode
@@ -32,7 +32,6 @@ _EVALUATION_SHARE = 0.6  # Of the holdout's budget. The erasures' checks have th
 _DENSITY = 0.08
 _UPDATE_NORM = 0.5
 _SMALL_ADAPTER = 512
-_MOST_RATE = 2.0
 
 
 class _Use(NamedTuple):
@@ -158,7 +157,7 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
         clip_norm=training.clip_norm or defaults.clip_norm,
         steady_rate=defaults.steady_rate,
         momentum=defaults.momentum,
-        averaged=AVERAGED,
+        averaged=defaults.averaged,
         widest_clip_norm=None
         if training.clip_norm or training.learning_rate
         else defaults.widest_clip_norm,
@@ -167,7 +166,7 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
         else None,
         update_norm=(training.update_norm or _UPDATE_NORM) if central else None,
         rounds=rounds,
-        training_step=_step(training.learning_rate, _training_step(spec, defaults)),
+        training_step=_step(training.learning_rate, defaults.training),
         erasure_runs=runs,
         repair_rounds=repair_rounds,
         person_repair_step=_step(erasure.learning_rate, defaults.person_repair),
@@ -232,14 +231,6 @@ def _size_and_rest(bound: Bound | None, released_noise: float) -> tuple[Mechanis
 
 def _step(learning_rate: float | None, default: StepSize) -> StepSize:
     return StepSize(learning_rate=learning_rate) if learning_rate else default
-
-
-def _training_step(spec: Spec, defaults: Defaults) -> StepSize:
-    """Return the default step. A higher rate than `_MOST_RATE` is only for widening the norm."""
-    step = defaults.training
-    if spec.training.clip_norm and defaults.widest_clip_norm:
-        return step.model_copy(update={"learning_rate": min(step.learning_rate, _MOST_RATE)})
-    return step
 
 
 def _adapter_weights(weights: int, density: float | None) -> int:

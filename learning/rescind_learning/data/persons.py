@@ -13,7 +13,7 @@ from rescind_crypto.randomness import SecureRandom
 from rescind_learning.labels.base import Labels
 
 _INPUTS_AT_ONCE = 2**18
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 2048
 
 
 def rows_at_once(shape: Sequence[int]) -> int:

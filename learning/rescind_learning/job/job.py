@@ -74,6 +74,15 @@ class StepSize(Document):
     If it is set, the learning rate is lowered as far as that needs.
     """
 
+    is_smooth: bool = False
+    """Whether the rate lies below both limits where they are close, and not at the lower one."""
+
+    def within(self, of_the_drift: float) -> float:
+        """Return the learning rate, given the highest that the drift allows."""
+        if self.is_smooth:
+            return 1 / (1 / self.learning_rate + 1 / of_the_drift)
+        return min(self.learning_rate, of_the_drift)
+
     def faster(self, factor: float) -> "StepSize":
         """Return a copy with a higher learning rate, and the same limit on the drift."""
         return self.model_copy(update={"learning_rate": factor * self.learning_rate})

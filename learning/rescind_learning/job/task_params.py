@@ -35,7 +35,7 @@ _TOTAL_STEP_FOR_PERSONS = 0.01
 _FURTHER_RATE = 0.25  # The learning rate after the planned rounds, as a fraction of the first.
 _ROWS_EACH = 8
 _CALIBRATING_STEPS, _CALIBRATING_ROUNDS = 0.75, 0.05  # Of the last round; of rounds of one step.
-_CALIBRATION_RATE, _CALIBRATION_DRIFT = 3.0, 0.1
+_CALIBRATION_RATE, _CALIBRATION_DRIFT = 3.0, 0.25
 _CALIBRATION_NORMS = 3.0, 8.0  # Enough for any one row, and for nearly any person's rows.
 _LOOSE_CLIPPING = 16  # A multiple of the clip norm that few gradients reach.
 
@@ -170,7 +170,7 @@ class TaskParams:
         # The most that the first rate times the clip norm may be, for the noise in an intercept.
         most = _CALIBRATION_DRIFT * self._batch / (self._noise_in_a_step * math.sqrt(3))
         least, widest = _CALIBRATION_NORMS
-        norm = min(widest, max(least, most / _CALIBRATION_RATE))
+        norm = min(widest, max(least, most / (3 * _CALIBRATION_RATE)))
         rate = min(_CALIBRATION_RATE, most / norm)
         return Calibration(learning_rates=[rate / (1 + step / 3) for step in steps], clip_norm=norm)
 
@@ -254,7 +254,7 @@ class TaskParams:
         )
         rate = step.learning_rate
         if step.drift is not None and noise and mechanism.noise_mode != "central":
-            rate = min(rate, step.drift * self._batch / noise)
+            rate = step.within(step.drift * self._batch / noise)
         if self.trains_a_shard or self.job.spec.erasure.learning_rate:
             return rate
         # An erasure run has few rounds, so its learning rate starts high and decays.

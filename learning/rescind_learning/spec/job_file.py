@@ -46,7 +46,7 @@ class Training(Document):
     Default: depends on the model.
     """
     learning_rate: Magnitude | None = None
-    """The learning rate of each silo's SGD, in the first half of the rounds. It then falls.
+    """The learning rate of each silo's SGD at the start. It falls as the last rounds are averaged.
     Default: chosen from the noise and the number of persons; `rescind plan` shows it.
     """
     clip_norm: Magnitude | None = None

@@ -72,18 +72,22 @@ class TableScaling:
 
     def apply(self, inputs: Array, tensors: dict[str, Array], maths: ModuleType) -> Array:
         """Return the scaled rows. A blank feature's values are zero, and so count as average."""
-        values, ones = inputs, maths.ones_like(inputs[:, :1])
-        present = maths.concatenate([1 - inputs[:, -self._marks :] / float(BLANK), ones], axis=1)
+        values = inputs
         if self._curves:
-            at_knots = _at_knots(inputs[:, self._number_inputs], tensors["knots"], maths)
+            numbers = _columns(inputs, self._number_inputs, maths)
+            at_knots = _at_knots(numbers, tensors["knots"], maths)
             values = maths.concatenate(
                 [values, at_knots.reshape(-1, len(self._curves) * KNOTS)], axis=1
             )
         if self._pairs:
-            products = values[:, self._left] * values[:, self._right]
+            products = _columns(values, self._left, maths) * _columns(values, self._right, maths)
             values = maths.concatenate([values, products], axis=1)
-        scaled: Array = (values - tensors["centre"]) * tensors["gain"]
-        return scaled * present[:, self._zeroed_by] if self._marks else scaled
+        scaled: Array = values - tensors["centre"]
+        scaled *= tensors["gain"]
+        if self._marks:
+            present = [1 - inputs[:, -self._marks :] / float(BLANK), maths.ones_like(inputs[:, :1])]
+            scaled *= _columns(maths.concatenate(present, axis=1), self._zeroed_by, maths)
+        return scaled
 
     def length(self, bins: int) -> int:
         return self._inputs + len(self._numbers) * (bins + 1)
@@ -183,6 +187,13 @@ class _Fitting:
     def _set(self, places: Indices, moments: _Moments, gains: Vector) -> None:
         self._centre[places], self._gain[places] = moments.means, gains
         self._variance += self.present * float(_variances(moments) @ np.square(gains))
+
+
+def _columns(values: Array, places: Indices, maths: ModuleType) -> Array:
+    if isinstance(values, np.ndarray):
+        return values[:, places]
+    # In torch, indexing takes six times as long.
+    return values.index_select(1, maths.as_tensor(places, device=values.device))
 
 
 def _at_knots(numbers: Array, knots: Array, maths: ModuleType) -> Array:
