@@ -53,7 +53,7 @@ def demo(folder: Path) -> Setting:
 
 CASES = {
     "diabetes": example("diabetes", **MLP),
-    "diabetes_logistic": example("diabetes"),
+    "diabetes_additive": example("diabetes"),
     "bank": example("bank", **MLP),
     "bank_weighted": example("bank", **MLP, training={"class_weights": {"yes": 4}}),
     "bank_shared": example("bank", **MLP, privacy={"epsilon": 2, "noise": "distributed"}),

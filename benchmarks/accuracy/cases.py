@@ -1,4 +1,4 @@
-"""The cases to measure, and the settings that tuning may choose from. `{}` means the defaults."""
+"""The cases to measure. Each is a job of examples/, with the defaults of training."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,64 +10,34 @@ from benchmarks.accuracy import splits
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
-    split: Callable[[Path], splits.Split]
+    split: Callable[[Path, int], splits.Split]
     example: str
     metric: str
-    privacy: dict[str, Any]
-    candidates: list[dict[str, Any]]
     runs: int
+    splits: int = 1
+    """How many different splits the runs take turns on. The baselines are measured on each."""
     changes: dict[str, Any] = field(default_factory=dict)
 
 
+_BANK = {"split": splits.bank, "example": "bank", "metric": "auroc", "runs": 5, "splits": 5}
+_FASHION = {"split": splits.fashion, "example": "scattering", "metric": "accuracy", "runs": 2}
+# The day and the month together tell one campaign from another.
+_PAIRS = {"kind": "additive", "pairs": [["month", "day"], ["month", "contact"]]}
+
 CASES = {
-    "heart_shared": Case(
+    "bank": Case(**_BANK),
+    "bank_pairs": Case(**_BANK, changes={"model": _PAIRS}),
+    "diabetes": Case(split=splits.diabetes, example="diabetes", metric="auroc", runs=5, splits=5),
+    "heart": Case(
         split=splits.heart,
         example="heart",
         metric="accuracy",
-        privacy={"epsilon": 1, "noise": "distributed"},
-        candidates=[{}, *({"rounds": 40, "sample_rate": 1, "learning_rate": r} for r in (0.3, 1))],
-        runs=5,
+        runs=20,
+        changes={"privacy": {"epsilon": 1}},
     ),
-    "diabetes": Case(
-        split=splits.diabetes,
-        example="diabetes",
-        metric="auroc",
-        privacy={"epsilon": 2},
-        candidates=[
-            {},
-            {"local_steps": 50, "sample_rate": 0.05},
-            {"learning_rate": 1, "clip_norm": 2},
-            {"strategy": "fedadam"},
-        ],
-        runs=2,
-    ),
-    "bank": Case(
-        split=splits.bank,
-        example="bank",
-        metric="auroc",
-        privacy={"epsilon": 2},
-        candidates=[
-            {},
-            {"local_steps": 50, "sample_rate": 0.05},
-            {"learning_rate": 1, "clip_norm": 2},
-            {"learning_rate": 2, "class_weights": {"yes": 4}},
-        ],
-        runs=2,
-    ),
-    "fashion_local": Case(
-        split=splits.fashion,
-        example="fashion",
-        metric="accuracy",
-        privacy={"epsilon": 3},
-        candidates=[{}, *({"sample_rate": 0.1, "learning_rate": rate} for rate in (1, 2.5))],
-        runs=1,
-    ),
-    "fashion_shared": Case(
-        split=splits.fashion,
-        example="fashion",
-        metric="accuracy",
-        privacy={"epsilon": 3, "noise": "distributed"},
-        candidates=[{}, *({"sample_rate": 0.1, "learning_rate": rate} for rate in (1.5, 3))],
-        runs=1,
-    ),
+    "flchain": Case(split=splits.flchain, example="flchain", metric="c_index", runs=5, splits=5),
+    "fashion": Case(**_FASHION),
+    "fashion_shared": Case(**_FASHION, changes={"privacy": {"epsilon": 3, "noise": "distributed"}}),
+    "fashion_cnn": Case(**_FASHION, changes={"model": {"kind": "cnn"}}),
+    "banking77": Case(split=splits.banking77, example="banking77", metric="accuracy", runs=3),
 }

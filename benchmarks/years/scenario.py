@@ -45,7 +45,7 @@ class Patients:
         self.ids, owners = splits.diabetes_patients(self._lines)
         (file := folder / "everyone.csv").write_text("".join([self._header, *self._lines]))
         self.table = Table.read(JOB, file, owners)
-        is_test = splits.deal(owners, 1) < 0
+        is_test = splits.deal(owners, [1]) < 0
         self.test = np.unique(owners[is_test])
         self._random = np.random.default_rng(0)
         lots = [(silo, month) for month in range(1, MONTHS + 1) for silo in silos_in(month)]

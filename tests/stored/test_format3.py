@@ -1,7 +1,8 @@
 """Exports of format 3, and its state and backups. Once it is released, never remake these files.
 
-Three silos trained a job with `times: 3`, and erased a person. A refresh made that exact, and took
-in a fourth silo and new persons. A second erasure waits for the next. Another job was retired.
+Three silos trained an additive model with `times: 3`, and erased a person. A refresh made that
+exact, and took in a fourth silo and new persons. A second erasure waits for the next. Another job
+was retired.
 """
 
 import json
@@ -24,7 +25,13 @@ from tests.support.federation import Federation, entries
 from tests.support.oracle import oracle_epsilon
 
 STORED = Path(__file__).parent / "format3"
-SPEC = table_spec(training={"rounds": 2}, erasure={"rounds": 1}, refresh={"times": 3})
+SPEC = table_spec(
+    data={"scaling": "learn"},
+    model={"kind": "additive"},
+    training={"rounds": 5},
+    erasure={"rounds": 1},
+    refresh={"times": 3},
+)
 
 
 @pytest.mark.parametrize("export", ["audit", "silo-audit"])

@@ -12,7 +12,8 @@ CENTRES = {"red": (-0.6, -0.4), "green": (0.6, -0.4), "blue": (0.0, 0.6)}
 def table_spec(**changes):
     data = {
         "person": "id",
-        "blanks": "middle",  # Two inputs, so that tests can write weights by hand.
+        "blanks": "middle",  # Two unscaled inputs, so that tests can write weights by hand.
+        "scaling": "declared",
         "label": {"column": "colour", "classes": list(CENTRES)},
         "features": {"u": {"range": [-1, 1]}, "v": {"range": [-1, 1]}},
     }

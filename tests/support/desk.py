@@ -12,7 +12,7 @@ from rescind_crypto.hashing import content_digest
 from rescind_learning.job.job import Job
 from rescind_learning.job.task_params import TaskParams
 from rescind_learning.models.factory import build_network
-from rescind_learning.models.seeding import seeded_weights
+from rescind_learning.models.seeding import seeded_weights, with_declared_scaling
 from rescind_learning.unlearning.fused.adapter import Adapter
 from rescind_proto import pb
 from rescind_silo.gate.gate import Gate
@@ -42,7 +42,12 @@ class Desk:
             self.head = pb.Head(**state_dir.store.log[-1].head.model_dump())
         self.digest, self.job = row.digest, Job.model_validate_json(row.document)
         self.network = build_network(self.job.spec.model, self.job.spec.data)
-        self.weights = seeded_weights(self.network, b"seed")
+        self.weights = with_declared_scaling(
+            seeded_weights(self.network, b"seed"),
+            self.job.spec.model,
+            self.job.spec.data,
+            self.network,
+        )
         return row.document
 
     def start(self, spec=None):
@@ -79,7 +84,12 @@ class Desk:
         assignment = self.task(**query)
         words = self.gate.release(assignment).words
         return TaskParams(
-            job=self.job, purpose=assignment.purpose, total_size=self.size, loss=assignment.loss
+            job=self.job,
+            purpose=assignment.purpose,
+            total_size=self.size,
+            round=assignment.task.round,
+            scaling_bins=assignment.task.scaling_bins,
+            loss=assignment.loss,
         ).quantiser.decode(words)
 
     def erasure(self, signer="bern"):

@@ -46,15 +46,15 @@ def assert_old_weights_are_gone(federation, old, new):
 
 
 def sum_of_totals(federation, network):
-    """Return the model that the parties' running totals would rebuild."""
+    """Return the trained weights that the parties' running totals would rebuild."""
     with closing(sqlite3.connect(federation.folder / "coordinator" / "state.sqlite")) as database:
         ((own,),) = database.execute("SELECT own_total FROM jobs")
-    total = np.zeros(network.size)
+    total = np.zeros(network.trained)
     for path, data in federation.files().items():
         if path.stem == own:
-            total += network.parse(data)
+            total += network.parse(data)[: network.trained]
         elif path.parent.name == "totals" and path.suffix == ".safetensors":
-            total += tensors.parse(data, {"total": (network.size,)})
+            total += tensors.parse(data, {"total": (network.trained,)})
     return total
 
 

@@ -11,19 +11,23 @@ from rescind_learning.training.grad_sample import GradientSum
 from rescind_learning.training.losses import Batch, true_labels
 
 
+def rows_of(examples):
+    return Rows(inputs=examples.inputs, labels=examples.labels, forget=examples.forget)
+
+
 def persons_of(examples, owners=None, readable=None):
     owners = np.arange(len(examples)) if owners is None else np.asarray(owners)
     readable = np.ones(len(owners), bool) if readable is None else np.asarray(readable)
-    return Persons(Rows(**vars(examples)), owners, readable)
+    return Persons(rows_of(examples), owners, readable)
 
 
 def part_of(examples, rows):
-    return Rows(**vars(examples)).read(rows)
+    return rows_of(examples).read(rows)
 
 
 def summed(network, weights, batch, clip_norm, trained=None):
     batch = batch if isinstance(batch, Batch) else Batch.of(batch, true_labels)
-    total = np.zeros(network.size if trained is None else len(trained))
+    total = np.zeros(network.trained if trained is None else len(trained))
     work = GradientSum(network=network, weights=weights, clip_norm=clip_norm, trained=trained)
     work.add(batch, to=total)
     return total

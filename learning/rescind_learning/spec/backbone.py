@@ -34,7 +34,7 @@ class TextBackbone(Document):
 class ImageBackbone(Document):
     architecture: _Word
     """Its name in timm."""
-    pooling: _Word | None
+    pooling: _Word | None = None
     shape: tuple[
         Literal[1, 3], Annotated[int, Field(ge=1, le=2048)], Annotated[int, Field(ge=1, le=2048)]
     ]

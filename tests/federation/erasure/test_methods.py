@@ -44,7 +44,13 @@ async def test_a_method_ends_in_a_certificate_and_the_old_weights_are_gone(tmp_p
     model = {"kind": "logistic"} if method == "newton" else MLP
     silos = SILOS if scope == "silo" else TRIO
     federation = federation_of(
-        tmp_path, 1000, silos, model=model, privacy={"epsilon": 8}, training={"rounds": 5}
+        tmp_path,
+        1000,
+        silos,
+        model=model,
+        data={"scaling": "learn"},
+        privacy={"epsilon": 8},
+        training={"rounds": 5},
     )
     async with federation.running():
         allow_alone(federation)
@@ -68,14 +74,20 @@ async def test_a_method_ends_in_a_certificate_and_the_old_weights_are_gone(tmp_p
     assert stored_models(federation) == [certificate.model_after] * 4
     assert_old_weights_are_gone(federation, old.weights, new.weights)
     if method != "newton" and (scope != "silo" or method == "retrain"):
-        assert sum_of_totals(federation, new.network) == pytest.approx(new.weights, abs=1e-3)
+        assert sum_of_totals(federation, new.network) == pytest.approx(
+            new.weights[: new.network.trained], abs=1e-3
+        )
 
 
 @pytest.mark.parametrize("method", ["fedquit", "scrub", "bad-teacher", "retrain"])
 async def test_the_repair_alone_forgets_a_class(tmp_path, method):
     # Bad Teaching aims at chance, a third here, and takes longer to get there.
     rounds = 8 if method == "bad-teacher" else 4
-    changes = {"privacy": "none", "training": {"rounds": 2}, "erasure": {"rounds": rounds}}
+    changes = {
+        "privacy": "none",
+        "training": {"rounds": 2, "local_steps": 8},
+        "erasure": {"rounds": rounds},
+    }
     async with federation_of(tmp_path, 600, silos=TRIO, **changes).running() as federation:
         await federation.train()
         await federation.file_class("green", method=method)

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import safetensors.torch
@@ -7,15 +9,17 @@ from PIL import Image
 from rescind.simulation.model_options import ModelOptions
 from rescind_core.errors import InputError
 from rescind_crypto.hashing import content_digest
+from rescind_learning.data.feature_cache import FeatureCache
+from rescind_learning.job.pretrained import read_pretrained
 from rescind_learning.models.architectures.resnet import resnet18
 from rescind_ledger.entries.certificate import Certificate
-from rescind_ledger.entries.coordinator import Evaluated, Summed
+from rescind_ledger.entries.coordinator import Described, Evaluated, Summed
 from rescind_ledger.entries.silo import Policy
 from rescind_silo.client.weights import JobWeights
 from tests.support.data import SILOS, person_id, table_rows, table_spec, write_table, write_tables
 from tests.support.erasure import predictions
 from tests.support.federation import Federation, charges, logged
-from tests.support.models import plugin
+from tests.support.models import plugin, tiny_bert
 
 LAYERS = "nn.Sequential(nn.Linear(2, 4000), nn.Tanh(), nn.AvgPool1d(500), nn.Linear(8, outputs))"
 QUICK = {"training": {"rounds": 1, "local_steps": 1}, "erasure": {"rounds": 1}}
@@ -183,3 +187,73 @@ async def test_fused_works_on_a_pretrained_resnet_and_a_folder_of_images(tmp_pat
         Federation(tmp_path, spec, silos, options=ModelOptions(pretrained=file)), "2"
     )
     assert erased.predict(np.zeros((1, 8, 8), np.uint8)).probabilities[0, 2] == 0
+
+
+async def test_a_text_encoder_reaches_the_silos_and_runs_once_for_each_row(tmp_path, monkeypatch):
+    texts = {"red": "a a", "green": "b", "blue": "c a c"}
+    rows = [(id, texts[colour], 0, colour) for id, _, _, colour in table_rows("bern", 90)]
+    data = {"features": {}, "text": {"column": "u"}, "scaling": "learn"}
+    model = {"kind": "pretrained", "name": str(tiny_bert(tmp_path / "bert"))}
+    spec = table_spec(
+        data=data,
+        model=model,
+        training={"rounds": 5},
+        privacy={"epsilon": 50},
+        refresh={"times": 2},
+    )
+    spec, file = read_pretrained(spec, tmp_path)
+    shutil.rmtree(tmp_path / "bert")
+    computed, compute = [], FeatureCache._compute
+    monkeypatch.setattr(
+        FeatureCache, "_compute", lambda *call: computed.extend(call[1]) or compute(*call)
+    )
+    files = dict.fromkeys(SILOS[:3], write_table(tmp_path / "a.csv", rows))
+    federation = Federation(tmp_path, spec, files, options=ModelOptions(pretrained=file))
+    async with federation.running():
+        await federation.train()
+        assert (await federation.model()).predict({"u": [*texts.values()]}).values == [*texts]
+        await federation.file_class("green")
+        await federation.finish()
+        assert [one.method for one in await federation.certificates()] == ["fused"]
+        assert 200 < len(computed) <= 3 * len(rows)
+        await federation.refresh()
+        model, (certificate,) = await federation.model(), await federation.certificates()
+    assert certificate.guarantee == "exact"
+    assert model.predict({"u": ["a a", "c a c"]}).values == ["red", "blue"]
+
+
+async def test_a_survival_model_keeps_its_scaling_until_it_is_trained_again(tmp_path):
+    def rows(silo):
+        return [(id, u, round(5 - 4 * u, 2), "dead") for id, u, *_ in table_rows(silo, 600)]
+
+    files = {silo: write_table(tmp_path / f"{silo}.csv", rows(silo)) for silo in SILOS}
+    label = {
+        "time": {"column": "v", "range": [0, 10]},
+        "event": {"column": "colour", "values": ["dead"]},
+    }
+    data = {"label": label, "features": {"u": {"range": [-1, 1]}}, "scaling": "learn"}
+    spec = table_spec(
+        data=data,
+        model={"kind": "additive"},
+        training={"rounds": 5},
+        privacy={"epsilon": 16},
+        refresh={"times": 2},
+        statistics={},
+    )
+    async with Federation(tmp_path, spec, files).running() as federation:
+        await federation.train()
+        models = [await federation.model()]
+        await federation.file_silo("zug")
+        await federation.finish()
+        models.append(await federation.model())
+        assert [one.method for one in await federation.certificates()] == ["subtract"]
+        await federation.refresh()
+        models.append(await federation.model())
+        audit = await federation.audit()
+    first, subtracted, refreshed = (model.weights[model.network.trained :] for model in models)
+    assert (first == subtracted).all() and (first != refreshed).any()
+    for model in models:
+        low, high = model.predict({"u": [-0.6, 0.6]}).values
+        assert low + 0.1 < high
+    (curve,) = logged(audit, Described)[-1].survival
+    assert dict(curve.points)[6].value == pytest.approx(0.36, abs=0.08)

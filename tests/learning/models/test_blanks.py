@@ -38,7 +38,7 @@ def test_blanking_a_column_that_had_no_blanks_in_training_raises_no_alarms(tmp_p
     job = command.JOB.replace("red, green, blue", "well, ill").replace("rounds: 3", "rounds: 10")
     desk = Desk(tmp_path, parse_job(job), rows).start()
     for _ in range(10):
-        desk.weights += desk.ask(training=pb.Erasure()).astype(np.float32)
+        desk.weights[: desk.network.trained] += desk.ask(training=pb.Erasure()).astype(np.float32)
 
     def alerts(rows):
         source = read_source(write_table(tmp_path / "new.csv", rows), desk.spec.data)

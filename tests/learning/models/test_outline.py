@@ -47,7 +47,8 @@ def test_the_outline_is_the_modules_layout(data, model, shards):
     )
     assert type(ours) is Layout
     assert list(ours.shapes.items()) == list(built.shapes.items())
-    assert (list(ours.heads), ours.tensor_bytes) == (list(built.heads), built.tensor_bytes)
+    assert (list(ours.heads), ours.layers) == (list(built.heads), built.layers)
+    assert sorted(ours.tensor_bytes) == sorted(built.tensor_bytes)
 
 
 @pytest.mark.parametrize(("shards", "dropped"), [(1, 0), (3, 0), (3, 1), (3, 3)])

@@ -214,3 +214,22 @@ def test_initial_weights_of_another_type_are_refused():
         initial_weights.load(
             layer, {name: tensor.double() for name, tensor in layer.state_dict().items()}
         )
+
+
+def with_loss(loss):
+    above = f"def loss(outputs, label):\n    return {loss}"
+    code, model = plugin("nn.Sequential(nn.Linear(2, outputs))", above)
+    return table_spec(model=model, data={"label": {"column": "y", "range": [0, 1]}}), code
+
+
+def test_a_plugins_own_loss_is_the_one_that_is_clipped():
+    spec, code = with_loss("0.1 * (outputs[0] - label).abs()")
+    network = build_network(spec.model, spec.data, files=make_model_files(spec, code, None))
+    batch = Batch(torch.zeros(3, 2), torch.tensor([0.9, 0.5, -0.1]), torch.ones(3))
+    assert summed(network, np.zeros(3, np.float32), batch, 1.0) == pytest.approx([0, 0, -0.1])
+
+
+@pytest.mark.parametrize("loss", ["outputs[0] if label > 0 else -outputs[0]", "outputs.repeat(2)"])
+def test_a_loss_that_is_not_one_number_for_any_example_is_refused(loss):
+    with pytest.raises(InputError, match="must give one number"):
+        make_model_files(*with_loss(loss), None)

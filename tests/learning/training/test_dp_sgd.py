@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,8 @@ from rescind_learning.models.factory import build_network
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.model_spec import Model
 from rescind_learning.training import losses
-from rescind_learning.training.dp_sgd import LocalTraining
+from rescind_learning.training.dp_sgd import LocalTraining, clipped
+from rescind_learning.training.grad_sample import one_pass
 from rescind_learning.unlearning.fused.adapter import Adapter
 from tests.support.gradients import part_of, persons_of, summed
 
@@ -32,19 +35,49 @@ def training(network, **changes):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("repair", [False, True])
-def test_a_person_with_1000_rows_moves_the_sum_by_at_most_the_clip_norm(kind, repair, monkeypatch):
+@pytest.mark.parametrize("rows_each", [1, 8])
+def test_a_person_with_1000_rows_moves_the_sum_by_at_most_the_clip_norm(
+    kind, repair, rows_each, monkeypatch
+):
     monkeypatch.setattr(Mechanism, "add_noise", lambda self, total, **_: total)
     network = build_network(Model(kind=kind), IMAGES)
     weights, rows = network.current(), examples(1020, scale=30)
     # With a rate, a size and a learning rate of one, an update is the sum before its noise.
-    step = training(network)
+    step = training(network, rows_each=rows_each)
     if repair:
         places = Adapter(network, list(network.layers)[-2:], b"seed", 150).places
-        step = training(network, trained=places, targets=losses.forgetting(network, weights, [2]))
+        step = replace(step, trained=places, targets=losses.forgetting(network, weights, [2]))
     without = step.update(weights, persons_of(part_of(rows, slice(20))))
     everyone = persons_of(rows, [*range(20), *[20] * 1000])
     moves = [np.linalg.norm(step.update(weights, everyone) - without) for _ in range(12)]
     assert 0.5 * CLIP < max(moves) <= CLIP * (1 + 1e-4)
+
+
+@pytest.mark.parametrize("way", ["one pass", "Opacus", "singly"])
+def test_a_persons_rows_are_added_up_and_then_clipped(way, monkeypatch):
+    monkeypatch.setattr(Mechanism, "add_noise", lambda self, total, **_: total)
+    monkeypatch.setattr(one_pass, "applies", lambda *_: way == "one pass")
+    network, rows = build_network(Model(kind="cnn"), IMAGES), examples(11)
+    network.splits_by_example, weights = way != "singly", network.current()
+    owners = np.array([0, 1, 1, 1, 2, 2, 3, 3, 3, 3, 3])
+    own = [summed(network, weights, part_of(rows, owners == n), None) for n in range(4)]
+    clip = float(np.median(np.linalg.norm(own, axis=1)))
+    update = training(network, rows_each=8, clip_norm=clip).update(
+        weights, persons_of(rows, owners)
+    )
+    assert -update == pytest.approx(sum(clipped(one, clip) for one in own), abs=1e-5)
+
+
+def test_momentum_spends_every_gradient_in_full(monkeypatch):
+    monkeypatch.setattr(Mechanism, "add_noise", lambda self, total, **_: np.ones(len(total)))
+    network, steps = (
+        build_network(Model(kind="logistic"), IMAGES),
+        Mechanism(noise_multiplier=1, steps=7),
+    )
+    update = training(network, mechanism=steps, momentum=0.8).update(
+        network.current(), persons_of(examples(3))
+    )
+    assert update == pytest.approx(-7)
 
 
 def test_a_class_weight_scales_its_rows_after_the_clipping():

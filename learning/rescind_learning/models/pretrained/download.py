@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from rescind_core.errors import InputError, ProtocolError
 from rescind_core.file_errors import explained
 from rescind_learning.models import initial_weights
-from rescind_learning.models.pretrained.libraries import library
+from rescind_learning.models.pretrained.libraries import Extra, library
 from rescind_learning.spec.backbone import (
     Backbone,
     ImageBackbone,
@@ -57,8 +57,9 @@ def download(name: str, beside: Path, data: Data) -> tuple[Backbone, bytes]:
 
 
 def _from_the_hub(name: str, data: Data) -> Path:
-    hub = library("huggingface_hub", "text" if data.text else "vision")
-    hub.utils.disable_progress_bars()
+    extra: Extra = "text" if data.text else "vision"
+    hub = library("huggingface_hub", extra)
+    library("huggingface_hub.utils", extra).disable_progress_bars()
     try:
         return Path(
             hub.snapshot_download(name, allow_patterns=[_WEIGHTS, _CONFIG, _POOLING, TOKENISER])

@@ -7,8 +7,10 @@ from typing import Literal
 
 from rescind_core.errors import InputError
 
+Extra = Literal["text", "vision"]
 
-def library(name: str, extra: Literal["text", "vision"]) -> ModuleType:
+
+def library(name: str, extra: Extra) -> ModuleType:
     try:
         _import_torchvision()
         return importlib.import_module(name)
