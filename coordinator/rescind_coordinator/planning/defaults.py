@@ -47,7 +47,7 @@ def defaults_for(spec: Spec) -> Defaults:
         defaults = defaults._replace(
             sample_rate=0.05,
             steps=20,
-            training=StepSize(learning_rate=2.0 if private else 0.3, drift=0.15),
+            training=StepSize(learning_rate=4.0 if private else 0.3, drift=0.12),
         )
     if spec.noise == "central":  # Its steps have no noise, and clip the batch as a whole.
         rate = min(defaults.training.learning_rate, 2.0) / 4

@@ -43,7 +43,12 @@ class Encoding(Document):
     @field_validator("data")
     @classmethod
     def _read_in_its_format(cls, data: Data, info: ValidationInfo) -> Data:
-        return format2.as_stored(data, info.data.get("format", 3))
+        return format2.data_as_stored(data, info.data.get("format", 3))
+
+    @field_validator("model")
+    @classmethod
+    def _read_its_model_in_its_format(cls, model: Model, info: ValidationInfo) -> Model:
+        return format2.model_as_stored(model, info.data.get("format", 3))
 
 
 class _Signature(Document):

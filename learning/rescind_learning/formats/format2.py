@@ -4,15 +4,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescind_learning.spec.data_spec import Data
+from rescind_learning.spec.model_spec import Model
 
 
-def as_stored(data: Data, format: int) -> Data:
+def data_as_stored(data: Data, format: int) -> Data:
     """Return a `data` section as its format means it.
 
     Before 3, no input marked a blank cell, and no model learnt a scaling.
     """
     earlier = {"blanks": "middle", "scaling": "declared"}
     return data if format >= 3 else data.model_copy(update=earlier)
+
+
+def model_as_stored(model: Model, format: int) -> Model:
+    """Return a `model` section as its format means it. Before 3, every CNN was the pooled one."""
+    if format >= 3 or model.kind != "cnn":
+        return model
+    return model.model_copy(update={"variant": "pooled"})
 
 
 def fitted_inputs(inputs: NDArray[np.float32], data: Data) -> NDArray[np.float32]:

@@ -327,4 +327,8 @@ class Job(Document):
 
 
 def _in_format(spec: Spec, format: int) -> Spec:
-    return spec.model_copy(update={"data": format2.as_stored(spec.data, format)})
+    data, model = (
+        format2.data_as_stored(spec.data, format),
+        format2.model_as_stored(spec.model, format),
+    )
+    return spec.model_copy(update={"data": data, "model": model})

@@ -6,6 +6,7 @@ never changes, and a test compares these shapes with the built modules.
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rescind_learning.labels import label_kind
 from rescind_learning.models.layout import BASELINE_WEIGHT, NO_FILES, Layout, ModelFiles
@@ -50,6 +51,24 @@ def scattering_width(data: Data) -> int:
     return data.image.shape[0] * SCATTERING_PATHS * math.prod(scattering_grid(data.image.shape))
 
 
+class Convolution(NamedTuple):
+    channels: int
+    filters: int
+    size: int
+    stride: int
+
+
+def strided_convolutions(shape: tuple[int, ...]) -> tuple[list[Convolution], int]:
+    """Return the CNN's convolutions, which halve an image until it is small, and their outputs."""
+    channels, *sides = shape
+    found: list[Convolution] = []
+    while len(found) < 2 or max(sides) > 8:
+        stride = 2 if found or max(sides) >= 16 else 1
+        found.append(Convolution(channels, 32 if found else 16, 3 if found else 5, stride))
+        channels, sides = found[-1].filters, [math.ceil(side / stride) for side in sides]
+    return found, channels * math.prod(sides)
+
+
 def _shapes(model: Model, data: Data, scaling: Scaling | None) -> _Layers:
     label = label_kind(data)
     if data.sequence:
@@ -64,10 +83,14 @@ def _shapes(model: Model, data: Data, scaling: Scaling | None) -> _Layers:
         yield from _layer("output", label.outputs, 512)
         return
     width = scaling.inputs.width if scaling else math.prod(data.input_shape)
-    if model.kind == "cnn":
+    if model.is_pooled_cnn:
         yield from _layer("conv1", 16, data.input_shape[0], 3, 3)
         yield from _layer("conv2", 32, 16, 3, 3)
         width = 32 * 4 * 4
+    elif model.kind == "cnn":
+        convolutions, width = strided_convolutions(data.input_shape)
+        for index, one in enumerate(convolutions, start=1):
+            yield from _layer(f"conv{index}", one.filters, one.channels, one.size, one.size)
     for index, units in enumerate(model.hidden_units, start=1):
         yield from _layer(f"hidden{index}", units, width)
         width = units

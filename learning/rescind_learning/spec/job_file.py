@@ -353,7 +353,7 @@ class Spec(Document):
     def _model_fits_the_data(self) -> Self:
         kind, data = self.model.kind, self.data
         if kind in ("cnn", "scattering", "resnet18") and not data.image:
-            raise ValueError(f"model.kind {kind} needs data.image; for a table use additive")
+            raise ValueError(f"model.kind {kind} needs data.image; for a table use additive or mlp")
         if kind == "additive" and not data.features:
             raise ValueError("model.kind additive needs data.features; for images use scattering")
         if (kind == "pretrained") != bool(data.text) and not data.image:

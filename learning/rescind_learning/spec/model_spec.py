@@ -73,6 +73,10 @@ class Model(Document):
     """
     hidden: tuple[Count, ...] | None = Field(default=None, min_length=1, max_length=32)
     """The widths of the hidden layers. Only for `mlp`. Default: `[32]`."""
+    variant: Literal["strided", "pooled"] | None = None
+    """Which of the two CNNs it is. `strided` is quicker and more accurate. Only for `cnn`.
+    Default: `strided`; `pooled` with `pretrained`.
+    """
     width: int | None = Field(default=None, ge=HEADS, le=4096, multiple_of=HEADS)
     """The number of units in each block. Only for `transformer`. Default: 64."""
     depth: int | None = Field(default=None, ge=1, le=48)
@@ -116,7 +120,14 @@ class Model(Document):
     @property
     def hidden_units(self) -> tuple[int, ...]:
         """The widths of the dense layers before the output."""
-        return {"mlp": self.hidden or (32,), "cnn": (64,)}.get(self.kind, ())
+        if self.is_pooled_cnn:
+            return (64,)
+        return (self.hidden or (32,)) if self.kind == "mlp" else ()
+
+    @property
+    def is_pooled_cnn(self) -> bool:
+        usual = "pooled" if self.pretrained else "strided"
+        return self.kind == "cnn" and (self.variant or usual) == "pooled"
 
     @property
     def brought_weights(self) -> str | None:
@@ -144,6 +155,7 @@ class Model(Document):
     def _keys_fit_the_kind(self) -> Self:
         kinds = {
             "hidden": "mlp",
+            "variant": "cnn",
             "width": "transformer",
             "depth": "transformer",
             "plugin": "plugin",

@@ -10,7 +10,15 @@ from rescind_learning.weights import tensors
 
 # The adaptive strategies' constants, as in Reddi et al. (ICLR 2021).
 _SECOND_MOMENT, _ADAPTIVITY = 0.99, 1e-3
-_ADAPTIVE_RATES = {"logistic": 0.1, "mlp": 0.03, "cnn": 0.01}
+_ADAPTIVE_RATES = {
+    "logistic": 0.1,
+    "linear": 0.1,
+    "additive": 0.1,
+    "scattering": 0.1,
+    "pretrained": 0.1,
+    "mlp": 0.03,
+    "cnn": 0.01,
+}
 _ADAPTIVE_RATE_OF_OTHERS = 0.003
 _VECTORS: dict[Strategy, int] = {"fedavgm": 1, "scaffold": 1, "fedadam": 2, "fedyogi": 2}
 

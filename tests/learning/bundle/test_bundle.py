@@ -203,3 +203,15 @@ def test_an_unscored_row_keeps_its_columns_and_gets_no_class_from_a_threshold(fo
 def test_an_option_that_does_not_fit_is_refused(tmp_path, data, options, error):
     with pytest.raises(InputError, match=error):
         rescind.load(write_bundle(tmp_path, table_spec(data=data))).predict([], **options)
+
+
+def test_a_cnn_of_an_earlier_format_is_the_pooled_one(tmp_path):
+    spec = table_spec(data=IMAGES, model={"kind": "cnn", "variant": "pooled"})
+    images = np.random.default_rng(0).integers(256, size=(2, 14, 14), dtype=np.uint8)
+    expected = rescind.load(write_bundle(tmp_path, spec)).predict(images).probabilities
+    stored = json.loads((tmp_path / "encoding.json").read_text()) | {"format": 1}
+    (tmp_path / "encoding.json").write_text(json.dumps(stored | {"model": {"kind": "cnn"}}))
+    (tmp_path / "signature.json").unlink()
+    model = rescind.load(tmp_path, allow_unsigned=True)
+    assert (model.predict(images).probabilities == expected).all()
+    assert model.network.shapes["hidden1.weight"] == (64, 512)

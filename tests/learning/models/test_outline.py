@@ -31,6 +31,7 @@ DENSE = [
 ]
 OTHERS = [
     (IMAGES, {"kind": "cnn"}),
+    (IMAGES, {"kind": "cnn", "variant": "pooled"}),
     (IMAGES, {"kind": "scattering"}),
     (IMAGES, {"kind": "resnet18"}),
     (TOKENS, {"kind": "transformer"}),

@@ -8,7 +8,7 @@ from torch import nn
 
 from rescind_learning.labels import label_kind
 from rescind_learning.models.architectures.scattering import Scattering
-from rescind_learning.models.outline import scattering_width
+from rescind_learning.models.outline import scattering_width, strided_convolutions
 from rescind_learning.models.scaling.fitting import INPUT_LAYER, OUTPUT_LAYER, Scaling
 from rescind_learning.models.scaling.layers import InputScaling, OutputScaling
 from rescind_learning.spec.data_spec import Data
@@ -32,7 +32,7 @@ class _Baseline(nn.Module):
 def stack(model: Model, data: Data) -> nn.Module:
     layers: Layers = OrderedDict()
     width = math.prod(data.input_shape)
-    if model.kind == "cnn":
+    if model.is_pooled_cnn:
         channels, *sides = data.input_shape
         for index, filters in enumerate((16, 32), start=1):
             layers[f"conv{index}"] = nn.Conv2d(channels, filters, kernel_size=3, padding=1)
@@ -44,7 +44,13 @@ def stack(model: Model, data: Data) -> nn.Module:
             channels = filters
         layers["grid"] = nn.AdaptiveAvgPool2d(4)
         width = channels * 4 * 4
-    if model.kind == "scattering":
+    elif model.kind == "cnn":
+        convolutions, width = strided_convolutions(data.input_shape)
+        for index, one in enumerate(convolutions, start=1):
+            layers[f"conv{index}"] = nn.Conv2d(*one, padding=one.size // 2)
+            layers[f"norm{index}"] = nn.GroupNorm(4, one.filters, affine=False)
+            layers[f"activation{index}"] = nn.Tanh()
+    elif model.kind == "scattering":
         layers["scattering"], width = Scattering(data.input_shape), scattering_width(data)
     layers["flatten"] = nn.Flatten()
     return with_head(layers, width, model, data)
