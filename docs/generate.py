@@ -169,7 +169,8 @@ def job_keys(model: type[BaseModel] = Spec, prefix: str = "") -> Iterator[Key]:
         default = "Required" if field.is_required() else _default(field.default, described)
         yield Key(prefix + name, _type(schemas[name]), default, meaning)
         for part in (field.annotation, *get_args(field.annotation)):
-            if inspect.isclass(part) and issubclass(part, BaseModel):
+            # Users write nothing inside `backbone`.
+            if inspect.isclass(part) and issubclass(part, BaseModel) and name != "backbone":
                 by_name = "NAME." * (get_origin(field.annotation) is dict)
                 yield from job_keys(part, f"{prefix}{name}.{by_name}")
 
@@ -189,6 +190,8 @@ def _default(value: object, described: str) -> str:
         return described[0].upper() + described[1:].removesuffix(".")
     if isinstance(value, str):
         return f"`{value}`"
+    if isinstance(value, bool):
+        return f"`{str(value).lower()}`"
     if isinstance(value, int | float):
         return _number(value)
     if isinstance(value, tuple) and value:
@@ -200,7 +203,9 @@ def _type(schema: Schema) -> str:
     """Say in words what a JSON schema accepts."""
     match schema:
         case {"anyOf": choices}:
-            return " or ".join(_type(one) for one in choices if one != {"type": "null"})
+            return " or ".join(
+                dict.fromkeys(_type(one) for one in choices if one != {"type": "null"})
+            )
         case {"$ref": _}:
             return "section"
         case {"enum": values}:
@@ -209,10 +214,14 @@ def _type(schema: Schema) -> str:
             return "64 hexadecimal digits"
         case {"type": "string", "maxLength": longest}:
             return f"text of up to {longest:,} characters"
+        case {"type": "boolean"}:
+            return "`true`, `false`"
         case {"type": "string"}:
             return "text"
         case {"type": "integer" | "number" as kind}:
             return ("whole number" if kind == "integer" else "number") + _limits(schema)
+        case {"type": "array", "prefixItems": [{"format": "date"}, _]}:
+            return "list of 2 dates"
         case {"type": "array", "prefixItems": items} if not _limits(items[0]):
             return f"list of {len(items)} {_type(items[0])}s"
         case {"type": "array", "prefixItems": items}:

@@ -148,7 +148,8 @@ def _facts(job: Job) -> Iterator[tuple[str, str]]:
     if spec.model.name:
         yield (
             "starts from",
-            f"{spec.model.name}, which the operator has pinned as {spec.model.sha256}",
+            f"{spec.model.name}, with the digest {spec.model.sha256}. The coordinator supplies its "
+            "weights, and this silo does not check that they are that model's",
         )
     yield "trains", model if spec.trains else "nothing: it gives statistics only"
     if spec.refresh:

@@ -203,9 +203,13 @@ def _repair(job: JobContext, run: ErasureRun) -> Repair | None:
         download_bytes_per_round=round(run.progress.download_bytes / (run.progress.rounds or 1)),
         followed_by=run.progress.followed_by,
         replayed_shards=tuple(
-            s for s in sorted(shards) if sharded and run.progress.shards[s]["round"]
+            s
+            for s in sorted(shards)
+            if sharded and job.approved.has_learnt(run.progress.shards[s]["round"])
         ),
         dropped_shards=tuple(
-            s for s, progress in enumerate(run.progress.shards) if not progress["round"]
+            s
+            for s, progress in enumerate(run.progress.shards)
+            if not job.approved.has_learnt(progress["round"])
         ),
     )

@@ -201,6 +201,11 @@ def _erased(group: Sequence[Certificate]) -> str:
 
 
 def _limits(job: Job) -> Iterator[str]:
+    if job.learns_scaling:
+        yield (
+            "Its inputs are scaled by statistics of the data that it was trained on. Only an exact "
+            "erasure sums those anew."
+        )
     yield "It has not been tested by subgroup, nor on data from other sites."
     if job.spec.data.label.classes:
         yield "Clipping and class weights shift probabilities. Check their calibration before use."

@@ -36,7 +36,7 @@ async def train(job: JobContext) -> None:
     ended: list[Entry] = []
     if spec.trains and shortfall:
         ended = [early_end(job, row.rounds, plan.rounds * plan.shards, shortfall)]
-    if row.rounds == 0:
+    if row.model is None or not job.approved.has_learnt(row.rounds):
         if spec.trains and not job.requests.owed():
             raise RescindError(
                 "Too few silos are left with budget for even one round of this job.",

@@ -10,6 +10,8 @@ from rescind_coordinator.aggregation.secure_sum import Shortfall, secure_sum
 from rescind_coordinator.jobs import lineage
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.training import intakes, scaling
+from rescind_core.kinds.methods import Loss
+from rescind_learning.job.task_params import TaskParams
 from rescind_learning.models.layout import Weights
 from rescind_learning.training.strategies import ServerStep
 from rescind_ledger.entries.coordinator import Summed
@@ -30,7 +32,8 @@ async def run_round(
     if query.training.seed:  # A silo that was away when the refresh began can still take part.
         await intakes.begin_training(job, job.pool.connections.keys() & job.roster.still_training())
     _without_controls(query)
-    if (scaled := await scaling.first_round(job, query, weights)) is not None:
+    if (params := _params(job, query)) and params.may_sum_scaling:
+        scaled = await scaling.first_round(job, query, params, weights)
         return scaled if isinstance(scaled, Shortfall) else Round(scaled, None)
     weights = weights[: job.model.shard_layout.trained]
     if state and job.approved.has_controls(purpose_of(query)):
@@ -46,13 +49,31 @@ async def run_round(
     )
     if isinstance(total, Shortfall):
         return total
-    if not step.state_length:
+    # An optimiser would take only a part of a calibration.
+    if not step.state_length or (params and params.calibration and not params.has_controls):
         await asyncio.to_thread(total.move, weights)
-        return Round(total.entry, None)
+        return Round(total.entry, state)
     update = np.zeros(len(total.encoded), np.float32)
     await asyncio.to_thread(total.move, update)
     await asyncio.to_thread(step.take, weights, update, held)
     return Round(total.entry, await job.checkpoints.keep(step, held))
+
+
+def _params(job: JobContext, query: pb.Task) -> TaskParams | None:
+    """Return the round's parameters if all silos were in it, or None if the job cannot pay."""
+    purpose, current = purpose_of(query), job.roster.current()
+    if purpose not in current.plan.allowances or not current.roster:
+        return None
+    sizes = job.roster.sizes_for(purpose)
+    return TaskParams(
+        job=current,
+        purpose=purpose,
+        total_size=max(1, sum(sizes.get(silo, 0) for silo in current.roster)),
+        loss=Loss(query.loss or Loss.RETAIN),
+        shard=query.shard,
+        round=query.round,
+        secondary=getattr(query, purpose).secondary,
+    )
 
 
 def _without_controls(query: pb.Task) -> None:

@@ -78,14 +78,14 @@ async def train_shards(
 async def assemble(job: JobContext, shards: list[ShardProgress]) -> str | None:
     """Store the shards as one model, and return its digest, or None if none was trained.
 
-    A shard that has run no round is dropped, by setting its weights to zero.
+    A shard that has learnt nothing is dropped, by setting its weights to zero.
     """
-    if not any(progress["round"] for progress in shards):
+    if not any(job.approved.has_learnt(progress["round"]) for progress in shards):
         return None
     dropped = np.zeros(job.model.shard_layout.size, np.float32)
     members = [
         await job.checkpoints.weights(job.model.shard_layout, c["weights"])
-        if c["round"]
+        if job.approved.has_learnt(c["round"])
         else dropped
         for c in shards
     ]

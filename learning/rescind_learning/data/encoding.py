@@ -141,7 +141,10 @@ class Encoder:
         return reading
 
     def _check_events(self, name: str, reading: Reading, column: LabelColumn) -> None:
-        """Refuse a column that seems to have other codes: all of them would mean "no event"."""
+        """Refuse a column that seems to have other codes: all of them would mean "no event".
+
+        It counts as no bad row, or erasing the only person with an event would spoil the extract.
+        """
         if (
             len(self.source.columns[name].counts()) > 1 + bool(reading.missing)
             and not (reading.values == 1).any()
@@ -153,7 +156,6 @@ class Encoder:
                 cause,
                 "Map its values under `codes` in a site file, or correct data.label.event.values. "
                 "If no row has the event, list the other values in data.label.event.censored.",
-                rows=self._rows,
             )
 
     def _check_numbers(

@@ -60,6 +60,14 @@ class FeatureCache:
             found[~is_kept] = self._compute(new, front)[places]
         return found
 
+    def discard(self, rows: NDArray[np.bool_]) -> None:
+        """Overwrite what is kept of these rows."""
+        kept = np.flatnonzero(rows & self._is_kept)
+        self._is_kept[kept], self._memory[kept[kept < len(self._memory)]] = False, 0
+        if self._file:
+            for row in kept[kept >= len(self._memory)]:
+                self._file.write(self._record(row), bytes(4 * math.prod(self.shape[1:])))
+
     def _compute(self, rows: NDArray[np.intp], front: Front) -> NDArray[np.float32]:
         features, fits = front.run(self._inputs[rows]), rows < len(self._memory)
         self._memory[rows[fits]], self._is_kept[rows[fits]] = features[fits], True

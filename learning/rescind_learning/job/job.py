@@ -320,6 +320,10 @@ class Job(Document):
         wanted = spec.data.scaling == "learn" and spec.model.has_scaling(spec.data)
         return wanted and spec.noise != "central" and self.plan.rounds >= LEAST_ROUNDS_TO_SCALE
 
+    def has_learnt(self, rounds: int) -> bool:
+        """Return whether so many rounds of a training have changed any weight."""
+        return rounds > self.learns_scaling
+
     @property
     def keeps_totals(self) -> bool:
         """Return whether silos keep the running totals that a subtraction needs."""

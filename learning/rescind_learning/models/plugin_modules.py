@@ -44,12 +44,14 @@ def build(plugin: Plugin, code: bytes | None, data: Data, *, afresh: bool = Fals
 
 
 def own_losses(plugin: Plugin, code: bytes | None) -> Losses | None:
-    """Return the plug-in's `loss` for a batch, if it has one. Call `build` first.
+    """Return the plug-in's `loss` for a batch, if the job asks for it. Call `build` first.
 
     The function sees one example at a time, so it cannot mix them.
     """
-    if (loss := getattr(_import_once(plugin, code), "loss", None)) is None:
+    if not plugin.own_loss:
         return None
+    with blamed(plugin):
+        loss = _import_once(plugin, code).loss
     return lambda outputs, labels: torch.vmap(loss)(outputs, labels).reshape(len(outputs))
 
 

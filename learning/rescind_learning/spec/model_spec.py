@@ -45,6 +45,8 @@ class Plugin(Document):
     """The name under which each silo's policy allows the plug-in."""
     sha256: Hex32
     """The SHA-256 of the plug-in's file, as `sha256sum` prints it."""
+    own_loss: bool = False
+    """Whether training uses the file's function `loss(outputs, label)`, for one example."""
 
 
 class Pretrained(Document):

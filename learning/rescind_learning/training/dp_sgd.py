@@ -88,6 +88,8 @@ class LocalTraining:
             if self.correction is not None:
                 moved += self.correction / steps
             weights[places] = start[places] + moved.astype(np.float32)
+        if self.correction is not None and not steps:
+            moved += self.correction  # The silos' corrections cancel only if all are applied.
         if self.calibration:
             intercepts = self.network.intercepts
             alone = replace(self, trained=intercepts, clip_norm=self.calibration.clip_norm)

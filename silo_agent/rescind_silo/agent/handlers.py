@@ -125,7 +125,7 @@ class CommandHandler:
 
     async def _seal(self, command: pb.Command) -> pb.Reply:
         self._attempts.pop(command.job, None)  # It holds the old weights in memory.
-        self._gate.forget(command.job)
+        await asyncio.to_thread(self._gate.forget, command.job)
         order, store = command.seal, self._weights(command)
         await self._settle(command, store)
         can_merge = self._state_dir.models.plugins.can_build(store.job.spec.model)

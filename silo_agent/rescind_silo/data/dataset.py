@@ -123,6 +123,13 @@ class Dataset:
             readable[parsed.rows] & parsed.encoder.label.is_present(parsed.labels),
         )
 
+    def discard_features(self, access: Access) -> None:
+        """Destroy the frozen layers' outputs for the rows that `access` closes."""
+        if not self.has_columns_of(access.classes):
+            self._parsed.features = None
+        elif features := self._parsed.features:
+            features.discard(self._closed(access)[self._parsed.rows])
+
     def _parse(self, rows: NDArray[np.bool_], *, forgiving: bool, decimal: str | None) -> _Parsed:
         encoder = Encoder(self._source.only(rows), self._data, forgiving=forgiving, decimal=decimal)
         return _Parsed(rows, encoder, images=self._data.image is not None)

@@ -84,6 +84,10 @@ class Loader:
         self._held[job_digest] = held
         return held.dataset
 
+    def discard_features(self, job_digest: str, access: Access) -> None:
+        if held := self._held.get(job_digest):
+            held.dataset.discard_features(access)
+
     def drop(self, job_digest: str) -> None:
         self._held.pop(job_digest, None)
 

@@ -23,7 +23,7 @@ from rescind_silo.gate.torch_models import Networks
 from rescind_silo.gate.validation import Permit, permit_for
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules import trainings
-from rescind_silo.rules.row_filter import Access
+from rescind_silo.rules.row_filter import Access, suppressed
 from rescind_silo.rules.signed_requests import approved_job
 from rescind_silo.rules.task import Assignment
 from rescind_silo.storage.state_dir import StateDir
@@ -112,8 +112,12 @@ class Gate:
         self._loader.drop(job_digest)
 
     def forget(self, job_digest: str) -> None:
-        """Drop the job's SCAFFOLD control variate, which derives from data before an erasure."""
+        """Drop what derives from erased data: SCAFFOLD's control variate, and cached features."""
         self._resources.controls.forget(job_digest)
+        with self._journal.open() as ledger:
+            if approval := ledger.approvals.get(job_digest):
+                access = suppressed(self._state_dir.settings(), ledger, approval.dataset)
+                self._loader.discard_features(job_digest, access)
 
     def _answer(self, assignment: Assignment, permit: Permit) -> Vector:
         if assignment.purpose is Purpose.SUBTRACTION:

@@ -25,6 +25,9 @@ def test_each_row_is_computed_once_and_never_written_in_the_clear(tmp_path, monk
     assert (len(computed), list(tmp_path.iterdir())) == (4, [])
     assert len(written) == {10: 0, 3: 2, 0: 4}[in_memory]
     assert not any(value.tobytes() in b"".join(written) for value in 2 * INPUTS.ravel())
+    features.cache.discard(np.isin(np.arange(10), [1, 7]))
+    features[np.array([1, 2, 7, 8])]
+    assert np.array_equal(computed[4:], INPUTS[[1, 7]])
 
 
 @pytest.mark.parametrize("shards", [1, 2])

@@ -219,6 +219,7 @@ def test_initial_weights_of_another_type_are_refused():
 def with_loss(loss):
     above = f"def loss(outputs, label):\n    return {loss}"
     code, model = plugin("nn.Sequential(nn.Linear(2, outputs))", above)
+    model["plugin"]["own_loss"] = True
     return table_spec(model=model, data={"label": {"column": "y", "range": [0, 1]}}), code
 
 

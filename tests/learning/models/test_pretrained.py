@@ -18,6 +18,8 @@ from rescind_learning.models.factory import build_network, make_initial_weights
 from rescind_learning.models.frozen_front import copy_of
 from rescind_learning.models.layout import ModelFiles
 from rescind_learning.models.pretrained.libraries import library
+from rescind_learning.models.pretrained.tokeniser import Tokeniser
+from rescind_learning.spec.backbone import TextBackbone
 from rescind_learning.spec.model_spec import Model
 from rescind_learning.training.trial import made_up_inputs
 from rescind_learning.training.validation import splits_by_example
@@ -107,7 +109,7 @@ def test_a_folder_is_pinned_by_all_that_defines_it_and_no_pickle_is_opened(tmp_p
     with pytest.raises(InputError, match="and not that of model"):
         read_pretrained(pinned, tmp_path / "job.yaml")
     (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 2}))
-    with pytest.raises(InputError, match="do not fit each other: it lacks"):
+    with pytest.raises(InputError, match="cannot be used: it lacks"):
         network_of(*read_pretrained(job(folder, TEXT), tmp_path))
     (folder / "model.safetensors").unlink()
     torch.save({}, folder / "pytorch_model.bin")
@@ -129,3 +131,41 @@ def test_a_job_cannot_hold_a_setting_that_would_fetch_code(change):
     assert Model(kind="pretrained", name="a", backbone=backbone).backbone.architecture == "bert"
     with pytest.raises(ValidationError):
         Model(kind="pretrained", name="a", backbone=backbone | change)
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_a_long_text_cannot_spoil_the_rows_beside_it(tmp_path, gradients):
+    spec, published = read_pretrained(job(tiny_bert(tmp_path / "bert"), TEXT), tmp_path)
+    module = network_of(spec, published).module
+    module.encoder.model.embeddings.position_embeddings.weight[20:] = 3e38
+    inputs = torch.from_numpy(encoder_of(spec.data, {"text": ["a b", "c " * 40]}).inputs())
+    with torch.set_grad_enabled(gradients):
+        alone, beside = (module[:2](rows)[0] for rows in (inputs[:1], inputs))
+    assert alone.allclose(beside, atol=1e-5, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"normalizer": {"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"}},
+        {"normalizer": {"type": "Sequence", "normalizers": [{"type": "NFKD"}] * 2}},
+        {
+            "pre_tokenizer": {
+                "type": "Split",
+                "pattern": {"Regex": "a"},
+                "behavior": "Removed",
+                "invert": False,
+            }
+        },
+        {"model": {"type": "WordLevel", "vocab": {"?" * 999: 0}, "unk_token": "?" * 999}},
+    ],
+)
+def test_a_tokeniser_that_could_blow_up_a_chosen_word_is_never_run(tmp_path, change):
+    described = json.loads((tiny_bert(tmp_path) / "tokenizer.json").read_text())
+    file = json.dumps(described | change).encode()
+    backbone = TextBackbone(
+        architecture="bert", settings={}, pooling="mean", tokeniser_bytes=len(file)
+    )
+    (tokeniser := Tokeniser(backbone, 8)).file.copy_(torch.tensor(list(file)))
+    with pytest.raises(ValueError, match="its tokeniser"):
+        tokeniser(torch.zeros(1, 4))

@@ -2,6 +2,6 @@
 
 - `download`: reading the model from the Hugging Face Hub or a folder, as one safetensors file.
 - `building`: the torch module, from the job's description of the architecture.
-- `text`, `images`, `lora`: its layers.
+- `tokeniser`, `text`, `images`, `lora`: its layers.
 - `libraries`: importing transformers and timm, which are extras.
 """

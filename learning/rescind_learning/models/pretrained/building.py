@@ -10,7 +10,8 @@ from rescind_learning.models.architectures.stacks import Layers, with_head
 from rescind_learning.models.pretrained import lora
 from rescind_learning.models.pretrained.download import TOKENISER
 from rescind_learning.models.pretrained.images import ImageEncoder
-from rescind_learning.models.pretrained.text import TextEncoder, Tokeniser
+from rescind_learning.models.pretrained.text import TextEncoder
+from rescind_learning.models.pretrained.tokeniser import Tokeniser
 from rescind_learning.spec.backbone import ImageBackbone, TextBackbone
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.model_spec import Model
@@ -45,7 +46,7 @@ def take_weights(module: nn.Module, model: Model, data: Data, published: bytes) 
     except Exception as error:  # The libraries' errors have no common base.
         why = " ".join(str(error).split())[:300]
         raise InputError(
-            f"The files of {model.name} do not fit each other: {why}",
+            f"The files of {model.name} cannot be used: {why}",
             "Get the model's folder again, or name another model.",
         ) from None
 

@@ -1,63 +1,21 @@
-"""A text encoder from transformers, and its tokeniser."""
+"""A text encoder from transformers."""
 
 from collections.abc import Mapping
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rescind_core.errors import InputError
 from rescind_learning.models.pretrained.libraries import library
+from rescind_learning.models.pretrained.tokeniser import PADDING
 from rescind_learning.spec.backbone import TextBackbone
 
-PADDING = -1
-_ROWS_OF_LIKE_LENGTH = 16
-
-
-class Tokeniser(nn.Module):
-    """Turns texts, as `TextInputs` gives them, into their tokens' numbers, and then `PADDING`."""
-
-    file: Tensor
-
-    def __init__(self, backbone: TextBackbone, length: int) -> None:
-        super().__init__()
-        self._length = length
-        self._parsed: Any = None
-        self.register_buffer("file", torch.zeros(backbone.tokeniser_bytes, dtype=torch.uint8))
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        rows = inputs.numpy(force=True).astype(np.uint8)
-        texts = [row.tobytes().rstrip(b"\0").decode(errors="ignore") for row in rows]
-        tokens = np.full((len(texts), self._length), PADDING, np.float32)
-        for row, text in zip(tokens, texts, strict=True):
-            numbers = self._numbers(text)[: self._length]
-            row[: len(numbers)] = numbers
-        return torch.from_numpy(tokens).to(inputs.device)
-
-    def parse(self) -> Any:
-        """Return the tokeniser that `file` holds."""
-        if self._parsed is None:
-            file = self.file.numpy(force=True).tobytes()
-            self._parsed = library("tokenizers", "text").Tokenizer.from_buffer(file)
-            self._parsed.no_padding()
-            self._parsed.enable_truncation(self._length)
-        return self._parsed
-
-    def _numbers(self, text: str) -> list[int]:
-        """Return a text's tokens. An error would reveal the row, so one that fails has none."""
-        if not self.file[0]:  # A silo tries the model before the job's weights have arrived.
-            return []
-        tokeniser = self.parse()
-        try:
-            return list(tokeniser.encode(text).ids)
-        except (KeyboardInterrupt, SystemExit, MemoryError):
-            raise
-        except BaseException:  # The library's panics are no `Exception`.
-            return []
+_LENGTHS_APART = 4
 
 
 class TextEncoder(nn.Module):
+    most_rows = 128
+
     def __init__(self, backbone: TextBackbone, length: int) -> None:
         super().__init__()
         transformers = library("transformers", "text")
@@ -88,15 +46,19 @@ class TextEncoder(nn.Module):
         return name.rpartition(".")[2] in ("query", "value", "q_lin", "v_lin", "q", "v")
 
     def forward(self, tokens: Tensor) -> Tensor:
-        if torch.compiler.is_exporting():
+        """Return each text's vector. How far a row is padded depends on that row alone.
+
+        If it depended on the others, weights that overflow at late positions would let one person's
+        long text spoil all rows beside it, and so move a sum by more than the clip norm.
+        """
+        # With gradients, each layer must see the whole batch in one call.
+        if torch.compiler.is_exporting() or torch.is_grad_enabled():
             return self._encoded(tokens)
-        lengths = (tokens != PADDING).sum(dim=1).clamp(min=1)
-        if torch.is_grad_enabled():  # Each layer must then see the whole batch in one call.
-            return self._encoded(tokens[:, : int(lengths.max())])
-        order = lengths.argsort()  # Most of the time would otherwise go on padding.
-        parts = torch.split(order, _ROWS_OF_LIKE_LENGTH)
-        encoded = [self._encoded(tokens[rows, : int(lengths[rows].max())]) for rows in parts]
-        return torch.cat(encoded)[order.argsort()]
+        lengths = (tokens != PADDING).sum(dim=1) // _LENGTHS_APART * _LENGTHS_APART + _LENGTHS_APART
+        vectors = tokens.new_empty(len(tokens), self.width)
+        for length in set(lengths.tolist()):
+            vectors[lengths == length] = self._encoded(tokens[lengths == length, :length])
+        return vectors
 
     def _encoded(self, tokens: Tensor) -> Tensor:
         present = tokens != PADDING
