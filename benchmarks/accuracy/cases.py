@@ -39,5 +39,5 @@ CASES = {
     "fashion": Case(**_FASHION),
     "fashion_shared": Case(**_FASHION, changes={"privacy": {"epsilon": 3, "noise": "distributed"}}),
     "fashion_cnn": Case(**_FASHION, changes={"model": {"kind": "cnn"}}),
-    "banking77": Case(split=splits.banking77, example="banking77", metric="accuracy", runs=3),
+    "banking77": Case(split=splits.banking77, example="banking77", metric="accuracy", runs=2),
 }

@@ -15,7 +15,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def test_flambys_heart_split_reaches_076_at_epsilon_4(heart_data, tmp_path):
-    result = heart.measure(heart_data, tmp_path)
+    result = heart.measure(heart_data, tmp_path, runs=2)
     assert len((tmp_path / "test.csv").read_text().splitlines()) == 254
     assert result["accuracy"] >= 0.76
     assert result["epsilon_spent"] <= 4

@@ -8,7 +8,7 @@ import yaml
 
 from rescind_learning.spec.loader import read_job_file
 from rescind_ledger.entries.coordinator import Summed
-from tests.support.command import JOB, rescind
+from tests.support.command import JOB, rescind, silo_options
 from tests.support.data import SILOS, write_tables
 from tests.support.federation import Federation, charges, logged
 
@@ -31,9 +31,7 @@ def test_a_draft_warns_and_is_a_job_that_its_file_passes(tmp_path):
     assert "not public" in result.stderr
     assert "not public" in result.stdout
     assert "seen by" not in result.stdout
-    (job := tmp_path / "job.yaml").write_text(
-        f"name: a\n{result.stdout}model: {{kind: logistic}}\nprivacy: none\n"
-    )
+    (job := tmp_path / "job.yaml").write_text(f"name: a\n{result.stdout}privacy: none\n")
     data = read_job_file(job).data
     assert (data.person, data.missing, list(data.label.classes)) == (
         "patient id",
@@ -92,7 +90,7 @@ async def test_the_plan_is_what_then_runs(tmp_path):
     assert 0 < moved.upload_bytes - plan["bytes_per_round"]["upload"] < 4000
     assert 0 < moved.download_bytes - plan["bytes_per_round"]["download"] < 6000
     assert plan["erasure_runs"] == 3
-    assert "expect a poor model" in rescind("plan", job, *sizes).stdout
+    assert "This job is hopeless" in rescind("plan", job, *sizes).stdout
 
 
 @pytest.mark.parametrize("size", ["0", "a.csv", "1,200"])
@@ -100,3 +98,16 @@ def test_a_size_is_a_number_of_persons(tmp_path, size):
     (job := tmp_path / "job.yaml").write_text(JOB)
     result = rescind("plan", job, "--silo", "a=5", "--silo", f"b={size}")
     assert (result.exit_code, "plain digits" in result.stderr) == (2, True)
+
+
+def test_a_hopeless_job_is_told_what_would_help_and_each_remedy_does(tmp_path):
+    def hopeless(each, privacy="epsilon: 4"):
+        (job := tmp_path / "job.yaml").write_text(JOB.replace("epsilon: 4", privacy))
+        sizes = silo_options(dict.fromkeys("abcdefghij", each))
+        return json.loads(rescind("plan", job, *sizes, "--json").stdout)["hopeless"]
+
+    assert hopeless(11, "epsilon: 2") and not hopeless(1000)
+    remedies = hopeless(11, "epsilon: 2")
+    assert not hopeless(remedies["persons"] // 10, "epsilon: 2")
+    assert not hopeless(11, f"epsilon: {remedies['epsilon']}")
+    assert remedies["shared_noise"] and not hopeless(11, "epsilon: 2, noise: distributed")

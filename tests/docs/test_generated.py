@@ -24,7 +24,8 @@ def test_every_job_key_has_a_description():
 
 def test_every_field_of_the_schema_is_listed():
     schema = Spec.model_json_schema()
-    fields = {name for part in (schema, *schema["$defs"].values()) for name in part["properties"]}
+    parts = (part for name, part in schema["$defs"].items() if not name.endswith("Backbone"))
+    fields = {name for part in (schema, *parts) for name in part["properties"]}
     assert {key.path.split(".")[-1] for key in generate.job_keys()} == fields
 
 

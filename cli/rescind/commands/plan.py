@@ -118,7 +118,7 @@ def _show_training(training: "Training", found: "Forecast") -> None:
         )
     if found.hopeless:
         say("\nThis job is hopeless: the noise will drown what these persons can teach the model.")
-        say("Any one of these would help:")
+        say("What would help:")
         for sentence in found.hopeless.sentences():
             say_paragraph(f"- {sentence}")
 

@@ -25,7 +25,7 @@ def defaults_for(spec: Spec) -> Defaults:
     model, private = spec.model, spec.privacy is not None
     defaults = _for_any_dense_model(private) if model.is_dense else _for_any_deep_model(private)
     if spec.data.features and model.has_scaling(spec.data):
-        defaults = defaults._replace(steps=20, clip_norm=2.0, training=StepSize(learning_rate=2.0))
+        defaults = defaults._replace(steps=20, clip_norm=2.0, training=StepSize(learning_rate=1.2))
         if private:
             step = StepSize(learning_rate=3.0, drift=0.2, is_smooth=True)
             defaults = defaults._replace(
@@ -41,8 +41,6 @@ def defaults_for(spec: Spec) -> Defaults:
             class_repair=StepSize(learning_rate=20.0, drift=0.55),
             person_repair=StepSize(learning_rate=5.0, drift=0.14),
         )
-        if model.lora:  # Every step runs the whole encoder, forwards and backwards.
-            defaults = defaults._replace(sample_rate=0.05, steps=10)
     elif model.kind == "cnn":
         defaults = defaults._replace(
             sample_rate=0.05,

@@ -90,15 +90,21 @@ class Remedies(Document):
     trainings: int | None
 
     def sentences(self) -> list[str]:
-        found = [
-            self.persons and f"about {self.persons:,} persons in all",
-            self.weights
-            and f"a model of at most {self.weights:,} weights, with fewer features or categories",
-            self.shared_noise and "privacy.noise: distributed, if the silos can trust each other",
-            self.epsilon and f"privacy.epsilon: {self.epsilon:g}, which protects less",
-            self.trainings and f"refresh.times: {self.trainings}",
-        ]
-        return [one for one in found if isinstance(one, str)]
+        """Return what would help. The first are each enough alone."""
+        fewer, shared, larger = "Fewer weights", "Shared noise", "A larger ε"
+        found = {
+            "More persons": f"about {self.persons:,} in all",
+            fewer: self.weights and f"at most {self.weights:,}, with fewer features or categories",
+            shared: self.shared_noise and "privacy.noise: distributed, if the silos allow it",
+            larger: self.epsilon and f"privacy.epsilon: {self.epsilon:g}, which protects less",
+            "Fewer trainings": self.trainings and f"refresh.times: {self.trainings}",
+        }
+        sentences = [f"{what}: {how}." for what, how in found.items() if how]
+        if rest := [
+            what[0].lower() + what[1:] for what in (fewer, shared, larger) if not found[what]
+        ]:
+            sentences.append(f"These help too, but are not enough alone: {', '.join(rest)}.")
+        return sentences
 
 
 class Bytes(Document):
@@ -207,7 +213,7 @@ def _remedies(job: Job, sizes: Mapping[str, int], code: bytes | None, weights: i
         weights=fewer if fewer >= _FEWEST_WEIGHTS else None,
         persons=math.ceil(float(f"{now * sum(sizes.values()):.2g}")),
         epsilon=next((e for e in _EPSILONS if e > epsilon and excess(epsilon=e) <= 1), None),
-        shared_noise=spec.noise == "local" and excess(noise="distributed") <= 1,
+        shared_noise=spec.noise != "distributed" and excess(noise="distributed") <= 1,
         trainings=times or None,
     )
 

@@ -29,7 +29,7 @@ _SHARDS, _SLICES = 5, 4
 _SECONDARY_SHARE = 0.25  # Of what the repairs, their rankings and their checks each have.
 _RANKING_SHARE = 0.1  # Of the reserve.
 _EVALUATION_SHARE = 0.6  # Of the holdout's budget. The erasures' checks have the rest.
-_DENSITY = 0.08
+_DENSITY = 0.075
 _UPDATE_NORM = 0.5
 _SMALL_ADAPTER = 512
 

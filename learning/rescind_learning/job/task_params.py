@@ -157,7 +157,14 @@ class TaskParams:
     def calibration(self) -> Calibration | None:
         """The steps at the end of this round that only move the intercepts, if it has any."""
         mechanism = self.mechanism
-        if not (self.trains_a_shard and self.job.learns_scaling and mechanism.noise_multiplier):
+        # Recovery from a silo's erasure is clipped as training is, and so has the same bias.
+        recovers = self._is_a_round and self.loss in (
+            Loss.AFTER_SUBTRACTION,
+            Loss.OVERWRITE,
+            Loss.RECOVER,
+        )
+        wanted = self.job.learns_scaling and (self.trains_a_shard or recovers)
+        if not (wanted and mechanism.noise_multiplier):
             return None
         rounds = self._schedule[1]
         if mechanism.steps > 1:

@@ -91,13 +91,17 @@ class LocalTraining:
         if self.correction is not None and not steps:
             moved += self.correction  # The silos' corrections cancel only if all are applied.
         if self.calibration:
-            intercepts = self.network.intercepts
-            alone = replace(self, trained=intercepts, clip_norm=self.calibration.clip_norm)
-            for rate in rates:
-                moved[intercepts] += replace(alone, learning_rate=rate)._step(
-                    weights, persons, len(intercepts)
+            intercepts = within = self.network.intercepts
+            if self.trained is not None:
+                intercepts, within, _ = np.intersect1d(
+                    self.trained, intercepts, return_indices=True
                 )
-                weights[intercepts] = start[intercepts] + moved[intercepts]
+            alone = replace(self, trained=intercepts, clip_norm=self.calibration.clip_norm)
+            for rate in rates if len(intercepts) else ():
+                moved[within] += replace(alone, learning_rate=rate)._step(
+                    weights, persons, len(within)
+                )
+                weights[intercepts] = start[intercepts] + moved[within]
         return moved
 
     def _step(self, weights: Weights, persons: Persons, length: int) -> Vector:

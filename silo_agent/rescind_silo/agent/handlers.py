@@ -138,7 +138,7 @@ class CommandHandler:
 
     async def _close(self, command: pb.Command) -> pb.Reply:
         self._attempts.pop(command.job, None)
-        self._gate.forget(command.job)
+        await asyncio.to_thread(self._gate.forget, command.job)
         await asyncio.to_thread(sealing.close, self._state_dir, command.job, command.close)
         self._gate.drop_rows(command.job)
         return pb.Reply()

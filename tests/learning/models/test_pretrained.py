@@ -77,7 +77,7 @@ def test_resnet18_gives_the_features_that_timm_does():
     theirs = model(prepare(Image.fromarray(pixels))[None]).detach().numpy()
     inputs = pixels.transpose(2, 0, 1)[None] / np.float32(255)
     ours = network.inputs_of("scaling", network.current(), inputs)
-    assert np.linalg.norm(ours - theirs) < 0.1 * np.linalg.norm(theirs)  # Pillow's cubic differs.
+    assert np.linalg.norm(ours - theirs) < 0.05 * np.linalg.norm(theirs)  # Pillow rounds to bytes.
 
 
 @pytest.mark.parametrize(("make", "data"), [(tiny_bert, TEXT), (tiny_resnet, IMAGE)])

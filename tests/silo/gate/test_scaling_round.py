@@ -1,12 +1,21 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from rescind_core.errors import ProtocolError
+from rescind_core.kinds.methods import Loss
+from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.mechanism import Mechanism
+from rescind_learning.data.persons import Examples
+from rescind_learning.job.local_training import local_training
+from rescind_learning.job.task_params import TaskParams
+from rescind_learning.unlearning.fused.adapter import Adapter
 from rescind_proto import pb
 from tests.support.data import table_spec
 from tests.support.desk import Desk
 from tests.support.federation import charges
+from tests.support.gradients import persons_of
 
 LEARNS = {"data": {"scaling": "learn"}, "training": {"rounds": 5}}
 
@@ -52,3 +61,21 @@ def test_a_round_takes_no_more_noised_steps_than_it_is_charged(tmp_path, monkeyp
     desk.ask(training=pb.Erasure(), round=round)
     assert len(steps) == charges(desk.silo, "training")[0].steps
     assert steps == ([9, 3, 3, 3] if round == 4 else [9] * 4)  # The last move only the biases.
+
+
+def test_recovery_from_a_silos_erasure_ends_by_calibrating_too(tmp_path, monkeypatch):
+    desk, steps = Desk(tmp_path, table_spec(**LEARNS)).start(), []
+    monkeypatch.setattr(
+        Mechanism, "add_noise", lambda _, total, **__: steps.append(len(total)) or total
+    )
+    params = TaskParams(
+        job=desk.job, purpose=Purpose.REPAIR, total_size=300, loss=Loss.AFTER_SUBTRACTION, round=3
+    )
+    places = Adapter(desk.network, ["output"], b"seed", 1).places
+    rows = Examples(
+        inputs=np.zeros((3, 2), np.float32), labels=np.zeros(3, int), forget=np.zeros(3, bool)
+    )
+    training = replace(local_training(params, desk.network, 300, len(places)), trained=places)
+    training.update(desk.weights, persons_of(rows))
+    assert set(desk.network.intercepts) <= set(places)
+    assert steps == [len(places)] * 2 + [3] * 3

@@ -52,9 +52,9 @@ class ImageEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         backbone, (_, height, width) = self._backbone, self._backbone.shape
-        shrinks = self._resized[0] < images.shape[2]
+        # With `antialias`, torch resizes as Pillow does.
         images = nn.functional.interpolate(
-            images, self._resized, mode=backbone.interpolation, antialias=shrinks
+            images, self._resized, mode=backbone.interpolation, antialias=True
         )
         top, left = round((self._resized[0] - height) / 2), round((self._resized[1] - width) / 2)
         images = images[:, :, top : top + height, left : left + width].clamp(0, 1)

@@ -25,6 +25,10 @@ class Adapter:
             raise ProtocolError("the adapter's layers are not distinct layers of the model")
         self._network = network
         self.places = _places(tuple((name, network.layers[name]) for name in layers), seed, size)
+        if network.size > network.trained:  # A model with a scaling is calibrated by these.
+            spans = [network.layers[name] for name in layers]
+            own = [place for place in network.intercepts.tolist() if any(place in s for s in spans)]
+            self.places = np.union1d(self.places, np.array(own, np.intp))
         # Named by its seed, so that the values of one adapter never pass for another's.
         self._shapes = {seed.hex(): (len(self.places),)}
 
