@@ -8,5 +8,6 @@
 - `analytics/`: metrics and statistics.
 - `unlearning/`: FUSED, SISA and the other erasure methods.
 - `bundle/`: the folder of a downloaded model.
+- `histograms`: shares estimated from noised counts.
 - `formats/`: what differs in the jobs and models of earlier releases.
 """

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from torch import Tensor, nn
 
 # DP-SGD adds the same noise to these weights as to the head's, and the pretrained layers bear less.
-_STRENGTH = 0.02
+_STRENGTH = 0.04
 
 
 class Adapted(nn.Module):
