@@ -67,7 +67,7 @@ def plan(
         f"{found.threshold}"
     )
     if found.pretrained_sha256:
-        say(f"The pretrained weights have the SHA-256 {found.pretrained_sha256}")
+        say(f"model{'.pretrained' * (not spec.model.name)}.sha256: {found.pretrained_sha256}")
     _show_budget(found)
     if found.training:
         _show_training(found.training, found)
@@ -117,7 +117,7 @@ def _show_training(training: "Training", found: "Forecast") -> None:
             "one example at a time, which is slow."
         )
     if found.hopeless:
-        say("\nThis job is hopeless: the noise will drown what these persons can teach the model.")
+        say("\nThis job is hopeless: the noise is likely to drown what these persons can teach.")
         say("What would help:")
         for sentence in found.hopeless.sentences():
             say_paragraph(f"- {sentence}")

@@ -43,6 +43,8 @@ def _model(job: Job, digest: str, entries: Sequence[Entry], weights: int) -> Ite
     if model.plugin:
         kind = f"the plug-in {_text(model.plugin.name)}, with the SHA-256 `{model.plugin.sha256}`"
     yield f"Architecture: {kind}. It has {weights:,} trained weights."
+    if job.plan.shards > 1:
+        yield f"It averages {job.plan.shards} shards, whose rounds are counted together below."
     if model.name:
         trained = f"LoRA adapters of rank {model.lora} and " * bool(model.lora) + "a new last layer"
         yield f"It is {_text(model.name)}, with the digest `{model.sha256}`, and {trained}."
@@ -135,9 +137,11 @@ def _quality(entries: Sequence[Entry], data: Data) -> Iterator[str]:
     if data.label.time:
         yield "Accuracy is the share of time steps at which the likelier outcome was the true one."
     if own.erasure:
-        yield (
-            "The figure comes from the check of the latest erasure. That check leaves out the rows "
-            "of any erased class, and runs before the class's output is closed."
+        yield "The figure comes from the check of the latest erasure." + bool(
+            data.label.classes
+        ) * (
+            " That check leaves out the rows of any erased class, and runs before the class's "
+            "output is closed."
         )
 
 

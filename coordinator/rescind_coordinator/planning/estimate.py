@@ -15,6 +15,7 @@ from rescind_core.schema import Document
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism, all_allowances
 from rescind_learning.job.job import Job
 from rescind_learning.job.task_params import TaskParams
+from rescind_learning.labels import label_kind
 from rescind_learning.models.layout import NO_FILES, ModelFiles
 from rescind_learning.models.outline import outline
 from rescind_learning.spec.job_file import Spec
@@ -32,6 +33,7 @@ which it has learnt much of what it can. `make bench-hopeless` tests both.
 """
 _MOST_TRAININGS = 1000
 _FEWEST_WEIGHTS = 8
+_DIRECTIONS_OF_FEATURES = 32
 _EPSILONS = (1, 2, 3, 4, 6, 8, 12, 16)
 
 
@@ -94,7 +96,8 @@ class Remedies(Document):
         fewer, shared, larger = "Fewer weights", "Shared noise", "A larger ε"
         found = {
             "More persons": f"about {self.persons:,} in all",
-            fewer: self.weights and f"at most {self.weights:,}, with fewer features or categories",
+            fewer: self.weights
+            and f"at most {self.weights:,}, with fewer inputs or a smaller model",
             shared: self.shared_noise and "privacy.noise: distributed, if the silos allow it",
             larger: self.epsilon and f"privacy.epsilon: {self.epsilon:g}, which protects less",
             "Fewer trainings": self.trainings and f"refresh.times: {self.trainings}",
@@ -177,9 +180,7 @@ def forecast(
         erasure_runs=plan.erasure_runs * (repairs or Purpose.RETRAINING in plan.allowances)
         if bound
         else None,
-        hopeless=_remedies(job, sizes, code, weights)
-        if training and training.noise_share(weights) > HOPELESS
-        else None,
+        hopeless=_remedies(job, sizes, code, weights) if training else None,
         pretrained_sha256=spec.model.brought_weights,
         bytes_per_round=Bytes(
             upload=upload_bytes(job.sample_size, weights),
@@ -190,8 +191,14 @@ def forecast(
     )
 
 
-def _remedies(job: Job, sizes: Mapping[str, int], code: bytes | None, weights: int) -> Remedies:
-    spec = job.spec
+def _remedies(
+    job: Job, sizes: Mapping[str, int], code: bytes | None, weights: int
+) -> Remedies | None:
+    """Return what would help the job, if it is hopeless."""
+    spec, that_matter = job.spec, weights
+    on_features = spec.model.kind in ("scattering", "pretrained")
+    if on_features:  # They vary in few directions, and noise in the others changes no output.
+        that_matter = min(weights, _DIRECTIONS_OF_FEATURES * label_kind(spec.data).scores_given)
 
     def excess(**privacy: object) -> float:
         """Return the noise as a multiple of what is bearable, with these changes to the job."""
@@ -203,14 +210,17 @@ def _remedies(job: Job, sizes: Mapping[str, int], code: bytes | None, weights: i
                 update={"spec": Spec(**dict(changed)), "plan": planner.plan(changed, code)}
             )
             choose_threshold(changed, len(sizes))
-            return _training(other, sizes, weights).noise_share(weights) / BEARABLE
+            return _training(other, sizes, weights).noise_share(that_matter) / BEARABLE
         except (InputError, ValueError):  # The change does not fit the job's other settings.
             return math.inf
 
-    now, epsilon = excess(), job.plan.bound.epsilon if job.plan.bound else 0
+    now = _training(job, sizes, weights).noise_share(that_matter) / BEARABLE
+    if job.plan.bound is None or now <= HOPELESS / BEARABLE:
+        return None
+    epsilon = job.plan.bound.epsilon
     fewer, times = int(weights / now**2), int((spec.trainings or 1) / now**2)
     return Remedies(
-        weights=fewer if fewer >= _FEWEST_WEIGHTS else None,
+        weights=fewer if fewer >= _FEWEST_WEIGHTS and not on_features else None,
         persons=math.ceil(float(f"{now * sum(sizes.values()):.2g}")),
         epsilon=next((e for e in _EPSILONS if e > epsilon and excess(epsilon=e) <= 1), None),
         shared_noise=spec.noise != "distributed" and excess(noise="distributed") <= 1,

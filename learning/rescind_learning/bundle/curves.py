@@ -76,7 +76,11 @@ def _panels(model: Model, data: Data, weights: Weights) -> Iterator[_Panel]:
                 text: line(term, along, output, {by: value})
                 for value, text in _ticks(data.features[by])[:_MOST_LINES]
             }
-            yield _Panel(f"{along}, by {by}{f': {own}' * bool(own)}", data.features[along], lines)
+            yield _Panel(
+                f"{effects.terms[term]}{f': {own}' * bool(own)}, along {along}",
+                data.features[along],
+                lines,
+            )
 
 
 def _values(feature: Feature) -> NDArray[np.float64]:

@@ -35,11 +35,15 @@ class Effects:
     @classmethod
     def of(cls, spec: Model, model: DenseModel | None) -> Self:
         table = model and model.scaling and model.scaling.inputs
-        if model is None or spec.hidden_units or not isinstance(table, TableScaling):
+        if not (spec.is_linear or spec.kind == "additive"):
             raise InputError(
-                "Reasons need a model whose features' effects add up, and this one's do not, or "
-                "it has no average row to measure them from.",
-                "Train it with model.kind additive, or leave out --reasons; in Python, reasons.",
+                f"Reasons need effects that add up, and a model of the kind {spec.kind} has none.",
+                "Ask for no reasons, or train with model.kind additive, logistic or linear.",
+            )
+        if model is None or not isinstance(table, TableScaling):
+            raise InputError(
+                "Reasons are measured from the average row of a table, and this model has none.",
+                "Ask for no reasons, or train it again with model.kind additive.",
             )
         return cls(model, table)
 
@@ -54,12 +58,15 @@ class Effects:
                 f"The model has {len(self.terms)} features and pairs, and so not {count} reasons.",
                 f"Ask for 1 to {len(self.terms)}.",
             )
-        outputs = np.zeros(rows.shape[0], np.intp) if classes is None else classes
+        # Of two classes, effects are always those on the second, as in the model card.
+        of_two = len(self._voters[0].tensors["output.bias"]) == 2
+        picked = np.zeros(rows.shape[0], np.intp) if classes is None else classes
         places, sizes, done = [], [], 0
         for part in in_parts(rows):
-            effects = self.on(part, outputs[done : done + len(part)])
-            done += len(part)
-            sign = np.where(effects.sum(axis=1, keepdims=True) < 0, -1, 1) if classes is None else 1
+            own, done = picked[done : done + len(part)], done + len(part)
+            effects = self.on(part, np.ones_like(own) if of_two else own)
+            lowers = effects.sum(axis=1) < 0 if classes is None else of_two & (own == 0)
+            sign = np.where(lowers, -1, 1)[:, None]
             first = np.argsort(-sign * effects, axis=1, kind="stable")[:, :count]
             chosen = np.take_along_axis(effects, first, axis=1)
             places.append(np.where(sign * chosen > 0, first, -1))

@@ -99,12 +99,12 @@ class Encoder:
         elif column.others is not None:
             self._check_events(name, reading, column)
         elif (cell := reading.example) is not None:
-            listed = "event" if self.label.time_steps else "classes"
+            listed, what = ("event", "values") if self.label.time_steps else ("classes", "classes")
             self._refuse_cells(
                 name,
                 reading,
-                "none of the job's classes, so those rows are left out",
-                f"{self.source.place(name, cell)}: {cell!r} is none of the job's classes.",
+                f"none of the job's {what}, so those rows are left out",
+                f"{self.source.place(name, cell)}: {cell!r} is none of the job's {what}.",
                 "Correct the cell, map it under `codes` in a site file, add the value to "
                 f"data.label.{listed}, or add it to data.missing to leave such rows out.",
             )

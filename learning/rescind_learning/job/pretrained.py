@@ -15,7 +15,7 @@ def read_pretrained(spec: Spec, job_file: Path) -> tuple[Spec, bytes | None]:
         from rescind_learning.models.pretrained.download import download  # It imports torch.
 
         pinned["backbone"], weights = download(model.name, job_file.parent, spec.data)
-        source, key = model.name, "model"
+        source, key = f"The model {model.name}", "model"
         pinned["sha256"] = digest = content_digest(weights)
     elif model.pretrained:
         path = job_file.parent / Path(model.pretrained.file).expanduser()
@@ -27,7 +27,7 @@ def read_pretrained(spec: Spec, job_file: Path) -> tuple[Spec, bytes | None]:
         return spec, None
     if model.brought_weights not in (None, digest):
         raise InputError(
-            f"{source} has the SHA-256 {digest}, and not that of {key}.",
-            f"Get the file again, or correct {key}.sha256.",
+            f"{source} has the SHA-256 {digest}, and {key}.sha256 is {model.brought_weights}.",
+            f"Get the weights that were agreed on, or correct {key}.sha256.",
         )
     return spec.model_copy(update={"model": model.model_copy(update=pinned)}), weights

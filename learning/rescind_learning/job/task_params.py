@@ -21,7 +21,7 @@ from rescind_learning.histograms import Vector
 from rescind_learning.job.job import LEAST_ROUNDS_TO_SCALE, Job, Plan, StepSize
 from rescind_learning.models.layout import Weights
 from rescind_learning.models.scaling.fitting import Scaling, bins_for, flattened
-from rescind_learning.training.calibration import Calibration
+from rescind_learning.training.calibration import Calibration, calibration_in
 from rescind_learning.training.shared_noise import NoiseShare
 
 _MOST_PERSONS = 2**24
@@ -34,9 +34,6 @@ _FINAL_RATE_OF_PRIVATE_RECOVERY = 0.4  # It has far to go, in clipped steps.
 _TOTAL_STEP_FOR_PERSONS = 0.01
 _FURTHER_RATE = 0.25  # The learning rate after the planned rounds, as a fraction of the first.
 _ROWS_EACH = 8
-_CALIBRATING_STEPS, _CALIBRATING_ROUNDS = 0.75, 0.05  # Of the last round; of rounds of one step.
-_CALIBRATION_RATE, _CALIBRATION_DRIFT = 3.0, 0.25
-_CALIBRATION_NORMS = 3.0, 8.0  # Enough for any one row, and for nearly any person's rows.
 _LOOSE_CLIPPING = 16  # A multiple of the clip norm that few gradients reach.
 
 
@@ -166,22 +163,12 @@ class TaskParams:
         wanted = self.job.learns_scaling and (self.trains_a_shard or recovers)
         if not (wanted and mechanism.noise_multiplier):
             return None
-        rounds = self._schedule[1]
-        if mechanism.steps > 1:
-            steps = range(int(_CALIBRATING_STEPS * mechanism.steps) * (self.round >= rounds - 1))
-        elif self.round >= rounds:  # A further round.
-            steps = range(self.round % 2)
-        else:
-            done = self.round - rounds + int(_CALIBRATING_ROUNDS * rounds)
-            steps = range(max(0, done), done + 1)
-        if not steps:
-            return None
-        # The most that the first rate times the clip norm may be, for the noise in an intercept.
-        most = _CALIBRATION_DRIFT * self._batch / (self._noise_in_a_step * math.sqrt(3))
-        least, widest = _CALIBRATION_NORMS
-        norm = min(widest, max(least, most / (3 * _CALIBRATION_RATE)))
-        rate = min(_CALIBRATION_RATE, most / norm)
-        return Calibration(learning_rates=[rate / (1 + step / 3) for step in steps], clip_norm=norm)
+        return calibration_in(
+            self.round,
+            self._schedule[1],
+            steps=mechanism.steps,
+            noise=self._noise_in_a_step / self._batch,
+        )
 
     def bins_to_ask_for(self, scaling: Scaling) -> int:
         """Return the `scaling_bins` that suit the noise of this round."""

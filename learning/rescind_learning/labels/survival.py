@@ -50,7 +50,7 @@ class Survival(LabelKind):
             ),
         }
         self.description = (
-            f"the chance that it is not yet {' or '.join(event.values)}, at {time.steps} values of "
+            f"survival without the event {' or '.join(event.values)}, in {time.steps} steps of "
             f"{time.column} up to {time.range[1]:g}"
         )
 

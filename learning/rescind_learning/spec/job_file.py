@@ -362,11 +362,12 @@ class Spec(Document):
                 "change one of the two"
             )
         for pair in self.model.pairs or ():
-            if len(data.features.keys() & pair) != 2:
+            if unknown := set(pair) - data.features.keys():
                 raise ValueError(
-                    f"model.pairs: {' and '.join(pair)} are not two features; use the names in "
+                    f"model.pairs: there is no feature {min(unknown)!r}; use the names in "
                     "data.features"
                 )
+            require_distinct(pair, "in a pair, the feature")
         require_distinct((" and ".join(sorted(p)) for p in self.model.pairs or ()), "the pair")
         if kind != "plugin" and (kind == "transformer") != bool(data.sequence):
             raise ValueError(
@@ -421,8 +422,8 @@ class Spec(Document):
             return self
         if (training.local_steps or 1) > 1 or training.strategy == "fedprox":
             raise ValueError(
-                "with distributed noise a round is one step; remove training.local_steps and "
-                "training.strategy: fedprox, and raise training.rounds for more steps"
+                "with distributed noise a round is one step; remove any training.local_steps or "
+                "strategy: fedprox, and raise training.rounds for more steps"
             )
         return self
 

@@ -70,7 +70,7 @@ def test_the_curves_show_users_text_as_text_and_are_signed(tmp_path):
     spec = spec_of({"column": "y", "classes": [0, 1, 2]}, FEATURES, MODEL)
     file = write_bundle(tmp_path, spec, weights_of(spec)) / "curves.svg"
     texts = set(ElementTree.parse(file).getroot().itertext())  # noqa: S314
-    assert {"=u<b>", "<y&", "31.6", "=u<b>, by v: 2"} <= texts
+    assert {"=u<b>", "<y&", "31.6", "=u<b> and v: 2, along =u<b>"} <= texts
     file.write_bytes(file.read_bytes() + b" ")
     with pytest.raises(InputError, match="not as it was signed"):
         rescind.load(tmp_path)

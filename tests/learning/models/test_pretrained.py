@@ -106,7 +106,7 @@ def test_a_folder_is_pinned_by_all_that_defines_it_and_no_pickle_is_opened(tmp_p
     assert read_pretrained(pinned, tmp_path / "job.yaml")[0] == pinned
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"hidden_act": "relu"}))
-    with pytest.raises(InputError, match="and not that of model"):
+    with pytest.raises(InputError, match=pinned.model.sha256):
         read_pretrained(pinned, tmp_path / "job.yaml")
     (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 2}))
     with pytest.raises(InputError, match="cannot be used: it lacks"):

@@ -38,7 +38,7 @@ def test_an_additive_model_learns_a_bend_and_a_pair_and_names_the_reasons(tmp_pa
     assert found.values == ["1", "0", "1", "1"]
     assert found.reasons.names[:, 0].tolist() == ["u", "u", "u", "a and b"]
     assert found.reasons.names[1, 1] == "a and b"
-    assert found.reasons.effects[0, 0] == pytest.approx(2.5, abs=1)
+    assert found.reasons.effects[:2, 0] == pytest.approx([2.5, -2.5], abs=1)
 
 
 def test_with_many_rows_a_person_the_mean_risk_is_that_of_the_rows(tmp_path):

@@ -33,6 +33,11 @@ def download(name: str, beside: Path, data: Data) -> tuple[Backbone, bytes]:
     """Return the model's architecture, and one safetensors file with all that defines it."""
     folder = beside / Path(name).expanduser()
     if not folder.is_dir():
+        if name.startswith((".", "/", "~")):
+            raise InputError(
+                f"There is no folder {folder.absolute()}.",
+                "Correct model.name. A folder's path is relative to the job file's.",
+            )
         folder = _from_the_hub(name, data)
     config = _json(name, folder, _CONFIG)
     files = (
