@@ -7,6 +7,7 @@ from dataclasses import dataclass
 _SHARE_OF_STEPS, _SHARE_OF_ROUNDS = 0.75, 0.05  # Of the last round; of rounds of one step.
 _RATE, _STEPS_TO_HALVE = 3.0, 3
 _DRIFT = 0.25  # About the most that the noise may move an intercept.
+_USEFUL_NOISE = 0.05
 _LEAST_NORM, _WIDEST_NORM = 3.0, 8.0  # Enough for any one row, and for nearly any person's rows.
 
 
@@ -37,6 +38,7 @@ def calibration_in(round: int, rounds: int, *, steps: int, noise: float) -> Cali
     if not numbers:
         return None
     longest = _DRIFT / (noise * math.sqrt(_STEPS_TO_HALVE))  # The first rate times the clip norm.
+    longest *= min(1, _USEFUL_NOISE / noise)  # With more, it would add more error than it removes.
     # The norm is widened only where the noise is far below what the rate allows.
     norm = min(_WIDEST_NORM, max(_LEAST_NORM, longest / (3 * _RATE)))
     rates = [min(_RATE, longest / norm) / (1 + number / _STEPS_TO_HALVE) for number in numbers]
