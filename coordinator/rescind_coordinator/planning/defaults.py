@@ -34,10 +34,11 @@ def defaults_for(spec: Spec) -> Defaults:
     elif model.is_dense and spec.data.features and private:
         defaults = defaults._replace(steps=20, widest_clip_norm=4.0)
     elif model.has_scaling(spec.data):  # One layer, on the features of fixed ones.
+        rate = 50.0 if spec.noise == "distributed" else 20.0  # That has half as many steps.
         defaults = defaults._replace(
             sample_rate=0.1,
             steps=20,
-            training=StepSize(learning_rate=20.0, drift=0.55),
+            training=StepSize(learning_rate=rate, drift=0.55),
             class_repair=StepSize(learning_rate=20.0, drift=0.55),
             person_repair=StepSize(learning_rate=5.0, drift=0.14),
         )
