@@ -102,12 +102,14 @@ def test_a_size_is_a_number_of_persons(tmp_path, size):
 
 def test_a_hopeless_job_is_told_what_would_help_and_each_remedy_does(tmp_path):
     def hopeless(each, privacy="epsilon: 4"):
-        (job := tmp_path / "job.yaml").write_text(JOB.replace("epsilon: 4", privacy))
-        sizes = silo_options(dict.fromkeys("abcdefghij", each))
+        (job := tmp_path / "job.yaml").write_text(
+            JOB.replace("epsilon: 4", privacy).replace("rounds: 3", "")
+        )
+        sizes = silo_options(dict.fromkeys((f"s{n}" for n in range(30)), each))
         return json.loads(rescind("plan", job, *sizes, "--json").stdout)["hopeless"]
 
-    assert hopeless(11, "epsilon: 2") and not hopeless(1000)
-    remedies = hopeless(11, "epsilon: 2")
-    assert not hopeless(remedies["persons"] // 10, "epsilon: 2")
+    assert hopeless(11, "epsilon: 1") and not hopeless(1000)
+    remedies = hopeless(11, "epsilon: 1")
+    assert not hopeless(remedies["persons"] // 30, "epsilon: 1")
     assert not hopeless(11, f"epsilon: {remedies['epsilon']}")
-    assert remedies["shared_noise"] and not hopeless(11, "epsilon: 2, noise: distributed")
+    assert remedies["shared_noise"] and not hopeless(11, "epsilon: 1, noise: distributed")

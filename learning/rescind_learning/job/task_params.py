@@ -141,7 +141,9 @@ class TaskParams:
         if not averaged:
             return 1.0
         left = rounds - self.round
-        weight = min(1.0, left / (averaged * rounds)) if left > 0 else _FURTHER_RATE
+        if left <= 0:
+            return _FURTHER_RATE
+        weight = min(1.0, left / (averaged * rounds))
         # Without privacy no gradient is paid for, and the last steps may as well be tiny.
         return weight if self.job.plan.bound else weight**2
 

@@ -78,8 +78,8 @@ class LocalTraining:
             move = self._step(weights, persons, len(moved))
             if held_back is not None:
                 move += held_back
-            # The last step holds nothing back, so that every paid gradient counts in full.
-            if self.momentum and step + 1 < steps:
+            # With noise, the last step holds nothing back, so every paid gradient counts in full.
+            if self.momentum and (step + 1 < steps or not self.mechanism.noise_multiplier):
                 held_back = self.momentum * move
                 move -= held_back
             moved += move

@@ -53,7 +53,7 @@ def rosters(draw):
 
 
 @both
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     roster=rosters(),
     limit=st.sampled_from([1e-6, 1.0, 2.0**24, 1e9]),

@@ -21,7 +21,7 @@ async def test_an_adapter_round_on_the_cnn_moves_at_most_12_percent(tmp_path, mo
         name="images",
         data={"image": {"shape": [1, 28, 28]}, "label": {"classes": list(range(10))}},
         model={"kind": "cnn"},
-        training={"rounds": 2},
+        training={"rounds": 2, "local_steps": 1},
         privacy={"epsilon": 4},
     )
     random, files = np.random.default_rng(0), {silo: tmp_path / f"{silo}.npz" for silo in SILOS}

@@ -61,7 +61,8 @@ def test_survival_is_learnt_despite_censoring(tmp_path, kind):
     label = {"time": {"column": "t", "range": [0, 10]}, "event": {"column": "y", "values": [1]}}
     spec = spec_of(label, {"u": {"range": [-1, 1]}}, kind, epsilon=None, training=QUICK)
     columns = {"u": u, "t": np.minimum(event, end).round(2), "y": (event < end) * 1}
-    found = model_of(tmp_path, spec, columns).predict({"u": [-0.5, 0.5]})
-    true = np.exp(-np.exp(1.2 * np.array([[-0.5], [0.5]])) / 8 * found.times)
-    assert found.survival == pytest.approx(true, abs=0.06)
-    assert found.values[0] < found.values[1]
+    grid = np.linspace(-0.9, 0.9, 19)
+    found = model_of(tmp_path, spec, columns).predict({"u": grid})
+    true = np.exp(-np.exp(1.2 * grid[:, None]) / 8 * found.times)
+    assert abs(found.survival - true).mean() < 0.035  # One curve for all rows is off by 0.16.
+    assert found.values[0] < found.values[9] < found.values[-1]
