@@ -16,6 +16,8 @@ from rescind_learning.training.grad_sample import GradientSum
 from rescind_learning.training.losses import Batch, Targets, true_labels
 from rescind_learning.training.shared_noise import NoiseShare
 
+_MANY_STEPS = 10
+
 Vector = NDArray[np.float64]
 AddUp = Callable[[GradientSum, Iterable[Batch], Vector], None]
 
@@ -74,12 +76,14 @@ class LocalTraining:
         weights, steps = start.copy(), self.mechanism.steps - len(rates)
         moved = np.zeros(len(weights[places]))
         held_back: Vector | None = None
+        # Spending the momentum in the last step is less stable, and wastes no gradient. That is
+        # worth it if they are paid for, or few.
+        spends_all = self.mechanism.noise_multiplier > 0 or steps < _MANY_STEPS
         for step in range(steps):
             move = self._step(weights, persons, len(moved))
             if held_back is not None:
                 move += held_back
-            # With noise, the last step holds nothing back, so every paid gradient counts in full.
-            if self.momentum and (step + 1 < steps or not self.mechanism.noise_multiplier):
+            if self.momentum and not (spends_all and step + 1 == steps):
                 held_back = self.momentum * move
                 move -= held_back
             moved += move
