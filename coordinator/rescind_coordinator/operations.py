@@ -7,7 +7,8 @@ from rescind_coordinator import enrolment
 from rescind_coordinator.auth import users
 from rescind_coordinator.auth.users import UserRole
 from rescind_coordinator.daemon import Coordinator
-from rescind_coordinator.erasure import proposals, refresh
+from rescind_coordinator.erasure import proposals, refresh, runs
+from rescind_coordinator.evaluation import on_demand, probes
 from rescind_coordinator.exports import audit, model
 from rescind_coordinator.jobs import amendments
 from rescind_coordinator.jobs.job_log import RETRACT
@@ -23,6 +24,7 @@ from rescind_core.errors import InputError
 from rescind_core.private_files import make_private_folder, write_private
 from rescind_learning.data.public_inputs import parse_inputs
 from rescind_learning.spec.job_file import Spec
+from rescind_ledger import certificate_text
 from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.entries.coordinator import (
     Acted,
@@ -34,6 +36,7 @@ from rescind_ledger.entries.coordinator import (
     Steered,
     Steering,
 )
+from rescind_ledger.entries.measurements import EvaluationRequested
 from rescind_proto import pb
 
 
@@ -144,6 +147,41 @@ class Operations:
                 job_digest=job.digest, even_if_unchanged=even_if_unchanged, by=self._user
             )
         )
+        runner.wake()
+
+    def retrain(self, name: str) -> None:
+        """Train a job without privacy again from the start, which makes its erasures exact."""
+        job = (runner := self._coordinator.runner(name)).job
+        if not job.approved.retrains_on_demand:
+            raise InputError(
+                f"The job {job.row.name!r} cannot be trained again outside its plan.",
+                certificate_text.remedy(refreshes=bool(job.approved.spec.refresh), private=True),
+            )
+        if not (runner.is_done and job.row.stage == "serving") or job.requests.open_run():
+            raise InputError(
+                f"The job {job.row.name!r} has no model in service, or is busy.",
+                "`rescind operator follow JOB` waits for it, and says why if it stalls.",
+            )
+        self._store.save(runs.new(job, [], "retrain"), self._acted("retrain", job.row.name))
+        runner.wake()
+
+    def evaluate(self, name: str, *, new_persons: bool = False) -> None:
+        """Ask for the model in service to be measured, on the holdout or on new persons."""
+        job = (runner := self._coordinator.runner(name)).job
+        on_demand.require_possible(job, new_persons=new_persons)
+        if job.log.measurements.requested:
+            raise InputError(
+                f"An evaluation of {job.row.name!r} is under way.",
+                "Wait for it with `rescind operator follow JOB`.",
+            )
+        self._store.save(
+            EvaluationRequested(job_digest=job.digest, new_persons=new_persons, by=self._user)
+        )
+        runner.wake()
+
+    async def supply_probe(self, name: str, probe: str, rows: bytes) -> None:
+        runner = self._coordinator.runner(name)
+        await probes.supply(runner.job, probe, rows, by=self._user)
         runner.wake()
 
     def choose_model(self, name: str, keep: Choice) -> None:

@@ -21,6 +21,7 @@ from rescind_coordinator.erasure import (
     sealing,
     workflow,
 )
+from rescind_coordinator.evaluation import measuring, on_demand, probes
 from rescind_coordinator.jobs import cancellation, recovery
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.control import HaltedError
@@ -54,6 +55,11 @@ class Runner:
         """Have the runner look again: the job may have new work, or its stall may be over."""
         self._finished, self.stalled = False, None
         self._woken.set()
+
+    @property
+    def is_done(self) -> bool:
+        """Whether the job has nothing left to do."""
+        return self._finished
 
     def hold_erasures(self) -> Callable[[], None]:
         """Delay erasures until the returned function is called, so that requests share one run."""
@@ -158,11 +164,12 @@ class Runner:
         if job.row.stage == "training":
             await fedavg.train(job)
         if job.row.stage == "evaluating":
-            await fedavg.evaluate(job)
+            await measuring.evaluate_first_model(job)
         if job.row.stage == "serving":
             self._on_service(job)
         await sealing.catch_up(job)
         while True:
+            await probes.score(job, job.row.model)
             erases = workflow.has_work(job)
             if erases or (restriction.is_behind(job) and not job.requests.owed()):
                 if not self._may_begin():
@@ -172,6 +179,12 @@ class Runner:
             # Deliver seals and certificates first, as a further round may wait for a long time.
             behind = await sealing.catch_up(job)
             await certificates.deliver(job)
+            if job.log.measurements.requested and not job.requests.open_run():
+                if self._woken.is_set() or not self._may_begin():
+                    return False
+                served = await restriction.served_weights(job) if job.row.model else None
+                await on_demand.serve(job, served)
+                continue
             if refresh.is_due(job):
                 if self._woken.is_set() or not (self._may_begin() and await refresh.start(job)):
                     return False

@@ -22,6 +22,9 @@ def facts(
         yield name, f"{before} before, {after} after"
     if not (any(wording.checked(one.check)) or one.refresh or one.retired):
         yield "check", "nothing was measured"
+    if cost := wording.cost(one.check):
+        yield "loss of quality", cost
+    yield from wording.probed(one)
     signers = ", ".join(dict.fromkeys(silo for each in group for silo in each.signed_requests))
     yield "requested", f"{wording.days(each.requested_at for each in group)}, by {signers}"
     yield "sealed", wording.days(each.first_sealed_at or each.sealed_at for each in group)
@@ -43,12 +46,25 @@ def guarantee(one: Certificate) -> str:
     return one.guarantee + bound
 
 
+def remedy(*, refreshes: bool, private: bool) -> str:
+    """Return how to have a job's flagged erasures made exact."""
+    if refreshes:
+        return "A flag brings the next refresh forward, and so does `rescind operator refresh`."
+    if private:
+        return (
+            "Its ε pays for no second training. Submit a successor with `rescind operator submit "
+            "--replaces`, which retires this model."
+        )
+    return "Train it again without the erased data, with `rescind operator retrain`."
+
+
 def explanations(one: Certificate) -> Iterator[str]:
     """Yield paragraphs that explain a certificate's guarantee."""
     yield " ".join(filter(None, [one.meaning, one.assumption]))
     if one.bound:
         yield wording.best_guess(one.bound, one.unit or "person")
     yield from caveats(one)
+    yield from filter(None, [wording.flag(one)])
 
 
 def caveats(one: Certificate) -> Iterator[str]:

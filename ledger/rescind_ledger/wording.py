@@ -6,9 +6,10 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from rescind_core.kinds.methods import METHODS
+from rescind_core.quality import Estimate
 from rescind_crypto.mechanism import Bound
 from rescind_ledger.entries.certificate import FORGOTTEN, Certificate, Check
-from rescind_ledger.entries.coordinator import SITE, Estimate
+from rescind_ledger.entries.coordinator import SITE
 from rescind_ledger.entries.silo import Unit
 
 TITLES: Mapping[str, str] = {
@@ -58,7 +59,7 @@ def standing(one: Certificate) -> Hashable:
         (one.job_digest, one.method, one.guarantee, one.model_after, one.supersedes, one.retired),
         (one.unit, None if one.scope == "person" else one.request),
         (one.is_late, one.deadline.date() if one.is_late or is_exact_late(one) else None),
-        (one.pending, one.exact_by and one.exact_by.date()),
+        (one.pending, one.exact_by and one.exact_by.date(), one.is_flagged),
     )
 
 
@@ -175,6 +176,8 @@ def checked(check: Check) -> Iterator[tuple[str, str, str]]:
     for name, before, after in (
         ("retained accuracy", check.retained_before, check.retained_after),
         ("mean absolute error", check.error_before, check.error_after),
+        ("AUROC", check.auroc_before, check.auroc_after),
+        ("C-index", check.c_index_before, check.c_index_after),
         (
             f"accuracy on {', '.join(check.forgotten_classes)}",
             check.forgotten_before,
@@ -183,6 +186,38 @@ def checked(check: Check) -> Iterator[tuple[str, str, str]]:
     ):
         if before or after:
             yield name, figure(before), figure(after)
+
+
+def cost(check: Check) -> str | None:
+    """Return what an unlearning run has cost, beside the job's limit."""
+    if check.cost is None or check.max_loss is None:
+        return None
+    what = "of AUROC" if check.auroc_before else "of the C-index" if check.c_index_before else ""
+    what = what or ("as a share of the error" if check.error_before else "of accuracy")
+    verdict = {
+        "failed": "over",
+        "passed": "within",
+        "inconclusive": "too uncertain to compare with",
+    }[check.regression]
+    return f"{figure(check.cost)} {what}: {verdict} the job's limit of {check.max_loss:g}"
+
+
+def flag(certificate: Certificate) -> str | None:
+    """Return a sentence on why an erasure is flagged, or None if it is not."""
+    if not certificate.is_flagged:
+        return None
+    reasons = ["the model still knew the class"] * (certificate.check.verdict == "failed")
+    if certificate.check.regression == "failed":
+        reasons.append(f"its loss of quality was {cost(certificate.check)}")
+    return f"FLAGGED: after the repair, {', and '.join(reasons)}."
+
+
+def probed(certificate: Certificate) -> Iterator[tuple[str, str]]:
+    """Yield each probe's name, and its scores before and after."""
+    before = {one.digest: f"{one.value:.3f}" for one in certificate.probes_before}
+    for one in certificate.probes_after:
+        scores = f"{before.get(one.digest, 'not scored')} before, {one.value:.3f} after"
+        yield f"probe {one.name}", f"{scores}: the {one.what}, of {counted(one.rows, 'row')}"
 
 
 def counted(number: int, noun: str) -> str:

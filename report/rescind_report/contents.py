@@ -10,7 +10,7 @@ from rescind_ledger.export import layout
 from rescind_ledger.export.evidence import Evidence
 from rescind_ledger.export.exported_chain import VerificationError
 from rescind_ledger.verify.verifier import check_chains
-from rescind_report import datasets, erasures, jobs
+from rescind_report import datasets, erasures, jobs, results
 from rescind_report.articles import ARTICLES
 from rescind_report.pdf import Block
 
@@ -48,6 +48,7 @@ def contents(evidence: Evidence, time: datetime) -> Iterator[Block]:
     )
     yield Block(kind="facts", rows=list(_signers(evidence)))
     yield from jobs.section(evidence, parsed, labels)
+    yield from results.section(evidence, parsed, labels)
     yield from datasets.section(evidence, states, parsed)
     yield from erasures.section(evidence, parsed, labels, time)
     yield Block(kind="section", text="Where this bears on the GDPR")

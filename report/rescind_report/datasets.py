@@ -81,7 +81,11 @@ def section(
             yield Block(kind="facts", rows=[*facts, counts, *_events(records, dataset)])
             if budget.cap and history:
                 curve = [(number, epsilon) for number, _, epsilon in spending_curve(own, dataset)]
-                yield Block(kind="chart", text=charts.spending([curve], budget.cap.epsilon))
+                yield Block(
+                    kind="chart",
+                    alt="The running ε against the dataset's budget",
+                    text=charts.spending([curve], budget.cap.epsilon),
+                )
             if len(budget.intakes) > 1:
                 header = ("Intakes", "Persons, with noise", "Running ε", "Spent", "Reserved")
                 yield Block(kind="table", rows=[header, *_intakes(budget)], widths=(1,) * 5)

@@ -11,7 +11,8 @@ def rounds_trained(entries: Sequence[Entry]) -> int:
     """Return the rounds of the training that the model comes from: the first, or a refresh."""
     rounds = 0
     for made in (entry for entry in entries if isinstance(entry, ModelMade)):
-        rounds = made.rounds if made.refresh else rounds + made.rounds * (not made.is_of_a_run)
+        again = made.refresh or (made.run and not made.requests)
+        rounds = made.rounds if again else rounds + made.rounds * (not made.is_of_a_run)
     return rounds
 
 

@@ -18,8 +18,21 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff\ufffe\uffff]")
 class Block(TypedDict, total=False):
     """One part of the report. report.typ says how each kind looks."""
 
-    kind: Literal["title", "section", "subsection", "text", "warning", "facts", "table", "chart"]
+    kind: Literal[
+        "title",
+        "section",
+        "subsection",
+        "text",
+        "warning",
+        "facts",
+        "table",
+        "caption",
+        "figures",
+        "chart",
+    ]
     text: str
+    alt: str
+    """What a chart shows, in words."""
     rows: Sequence[Sequence[str]]
     widths: Sequence[float]
     """A table's row may have one cell more than this: a note, which is set beneath the row."""

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from rescind_core.quality import MAIN_FIGURES
 from rescind_ledger import wording
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import (
     ENDINGS,
     EndedEarly,
-    Evaluated,
     ModelMade,
     RefreshBegun,
     RefreshCause,
@@ -21,6 +21,7 @@ from rescind_ledger.entries.coordinator import (
     Steered,
     Summed,
 )
+from rescind_ledger.entries.measurements import Evaluated
 from rescind_report.pdf import Block
 
 _HEADER = ("Refresh", "Date", "Cause", "Outcome", "Its model on the holdout")
@@ -29,6 +30,7 @@ _CAUSES: Mapping[RefreshCause, str] = {
     "deadline": "A deadline",
     "operator": "The operator",
     "erasure": "An erasure",
+    "regression": "A flagged repair",
 }
 
 
@@ -72,7 +74,7 @@ def _refreshes(records: Sequence[Record]) -> list[_Refresh]:
         day = f"{record.time:%Y-%m-%d}"
         match entry := record.entry:
             case Evaluated():
-                evaluations[entry.model] = entry
+                evaluations.setdefault(entry.model, entry)
             case RefreshBegun():
                 if current:
                     current.outcome = "Given up"
@@ -118,6 +120,6 @@ def _refreshes(records: Sequence[Record]) -> list[_Refresh]:
 def _quality(one: Evaluated | None) -> str:
     if one is None:
         return "Not measured"
-    figures = {"AUROC": one.auroc, "Accuracy": one.accuracy, "Mean absolute error": one.error}
-    told = (f"{name} {wording.figure(figure)}" for name, figure in figures.items() if figure)
+    figures = ((name, getattr(one, key)) for key, name in MAIN_FIGURES.items())
+    told = (f"{wording.capitalised(name)} {wording.figure(own)}" for name, own in figures if own)
     return next(told, "Lost in the noise")

@@ -45,7 +45,7 @@
       set text(fill)
       grid(columns: widths, column-gutter: 8pt, ..cells.slice(0, count))
       if cells.len() > count and cells.last() != "" {
-        show regex("(LATE|OVERDUE|YET TO CONFIRM):"): set text(rgb("#b3261e"), weight: "bold")
+        show regex("(LATE|OVERDUE|YET TO CONFIRM|FLAGGED):"): set text(rgb("#b3261e"), weight: "bold")
         block(above: 0.7em, inset: (left: 1em), text(8pt, faint, cells.last()))
       }
     })
@@ -55,7 +55,17 @@
       table.header(line(b.rows.first(), fill: faint)),
       ..b.rows.slice(1).map(line),
     )
+  } else if b.kind == "caption" {
+    block(sticky: true, above: 1.4em, text(weight: "bold", b.text))
+  } else if b.kind == "figures" {
+    set text(if b.rows.first().len() > 5 { 7.5pt } else { 9pt })
+    table(
+      columns: b.rows.first().len(),
+      inset: (x: 4pt, y: 3pt),
+      table.header(..b.rows.first().map(cell => text(faint, cell))),
+      ..b.rows.slice(1).flatten(),
+    )
   } else if b.kind == "chart" {
-    image(bytes(b.text), format: "svg", width: 50%, alt: "The running ε against the dataset's budget")
+    image(bytes(b.text), format: "svg", width: 50%, alt: b.at("alt"))
   }
 }

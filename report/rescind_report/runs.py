@@ -94,6 +94,8 @@ def _notes(erasures: Sequence[Erasure]) -> Iterator[str]:
         if promised:
             yield f"Due to be exact by {wording.days(promised)}, which was missed."
     yield from _checks([one], "The check")
+    yield from filter(None, [wording.flag(one)])
+    yield from (f"The {name}: {scores}." for name, scores in wording.probed(one))
     if one.repair and not one.refresh and not any(wording.checked(one.check)):
         yield "Nothing was measured."
     if one.repair and one.method == "sisa":

@@ -156,3 +156,14 @@ def prepare_output(out: Path, inputs: list[Path]) -> None:
             f"Cannot write {out}: {error.strerror}.",
             "Give --out a file in a folder that you can write to.",
         ) from None
+
+
+ThresholdsOption = Annotated[
+    list[float] | None,
+    typer.Option(
+        "--threshold",
+        metavar="P",
+        help="For two classes: also give recall and precision at this threshold. Repeat it for "
+        "several. It costs no budget.",
+    ),
+]

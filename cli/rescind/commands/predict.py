@@ -43,7 +43,7 @@ ThresholdOption = Annotated[
     typer.Option(
         metavar="P",
         help="For a model of two classes: predict the second wherever its probability is at least "
-        "P. By default, the likelier class is predicted.",
+        "P. By default it is the model's own threshold: 0.5, unless its job chose another.",
     ),
 ]
 ReasonsOption = Annotated[

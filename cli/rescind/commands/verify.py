@@ -138,6 +138,8 @@ def verify(
         )
         for c in (c for c in certificates if c.scope == "class" and c.repair and not c.supersedes):
             say_paragraph(f"{c.job}, {wording.subject_of(c)}: check {wording.verdict(c.check)}")
+    for c, *others in wording.by_run(one for one in certificates if one.is_flagged):
+        say_paragraph(f"{c.job}, {wording.subject_of_all([c, *others])}: {wording.flag(c)}")
     summary.show_restrictions(audit)
     if cancelled := _named(summary.ended(audit, "cancelled")):
         say(f"\nCancelled, and so without a model or further certificates: {cancelled}")

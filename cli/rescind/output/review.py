@@ -143,6 +143,8 @@ def _facts(job: Job) -> Iterator[tuple[str, str]]:
             yield name, ", ".join(filter(None, [party.name, party.role]))
     yield "dataset", job.dataset
     yield "reads", ", ".join(spec.data.input_columns) or "images"
+    if groups := spec.evaluation.groups:
+        yield "measures the model by", ", ".join(groups)
     yield "predicts", ", ".join(spec.data.label_columns)
     model = f"{spec.model.kind}, for {job.plan.rounds} rounds"
     if spec.model.name:

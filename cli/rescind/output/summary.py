@@ -4,22 +4,18 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from rescind.output import statistics
+from rescind.output import statistics, tables
+from rescind.output.results import evaluation_json
 from rescind.output.terminal import say, say_paragraph, say_section, say_table
 from rescind_core.kinds.noise import FROM_STORED
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger import certificate_text, wording
 from rescind_ledger.accounting.budget import Budget
 from rescind_ledger.entries.certificate import Certificate
-from rescind_ledger.entries.coordinator import (
-    Evaluated,
-    ModelMade,
-    Restricted,
-    Restricting,
-    Submitted,
-    Summed,
-)
+from rescind_ledger.entries.coordinator import ModelMade, Restricted, Restricting, Submitted, Summed
 from rescind_ledger.entries.silo import Ending
+from rescind_ledger.figures.results import Results
+from rescind_ledger.figures.statistics import tables as statistics_tables
 from rescind_ledger.verify.verifier import Verified, ended_jobs
 
 _ABOUT_BUDGETS = (
@@ -30,15 +26,14 @@ _ABOUT_BUDGETS = (
 
 def as_json(audit: Verified) -> dict[str, Any]:
     rounds, upload = _training(audit)
-    evaluation = _evaluation(audit)
+    measured = _results(audit)
     return {
         "silos": spending_json(audit),
         "training": {"rounds": rounds, "upload_bytes_per_round": upload},
         "refreshes": sum(bool(made.refresh) for _, made in audit.evidence.logged(ModelMade)),
-        "evaluation": evaluation
-        and evaluation.model_dump(include={"model", "accuracy", "auroc", "error"}),
-        "statistics": statistics.as_json(audit),
-        "kaplan_meier": statistics.survival_json(audit),
+        "evaluation": evaluation_json(measured.evaluation),
+        "statistics": statistics.as_json(measured.statistics),
+        "kaplan_meier": statistics.survival_json(measured.statistics),
         "erasures": [
             {
                 **certificate.model_dump(
@@ -52,12 +47,15 @@ def as_json(audit: Verified) -> dict[str, Any]:
                         "state",
                         "pending",
                         "check",
+                        "probes_before",
+                        "probes_after",
                     }
                 ),
                 "upload_bytes_per_round": (
                     certificate.repair.upload_bytes_per_round if certificate.repair else 0
                 ),
                 "exact_by": certificate.exact_by and certificate.exact_by.isoformat(),
+                "flagged": certificate.is_flagged,
                 "certificate": file,
             }
             for file, certificate in audit.certificates.items()
@@ -76,29 +74,19 @@ def spending_json(audit: Verified) -> dict[str, Any]:
 def show(audit: Verified, *, with_superseded: bool = False) -> None:
     """Print the summary. `with_superseded` also prints what a refresh has replaced."""
     rounds, upload = _training(audit)
-    statistics.show(audit)
+    if described := (measured := _results(audit)).statistics:
+        tables.show(statistics_tables(described))
+        say()
     trained = _last_trained(audit)
     say(
         f"Training: {rounds} rounds"
         + (f", in refresh {trained.refresh}" if trained and trained.refresh else "")
     )
     rows = [("upload a round", f"{upload:,} bytes from each silo")] if rounds else []
-    if evaluation := _evaluation(audit):
-        if evaluation.error:
-            rows.append(("holdout mean absolute error", wording.figure(evaluation.error)))
-        else:
-            rows.append(("holdout accuracy", wording.figure(evaluation.accuracy)))
-        if evaluation.auroc:
-            rows.append(("holdout AUROC", wording.figure(evaluation.auroc)))
-    elif any(audit.evidence.logged(Evaluated)):
+    if not measured.evaluation and measured.latest:
         rows.append(("holdout", "not measured for the present model"))
     say_table(*rows)
-    if evaluation and evaluation.model != _served(audit):
-        say(
-            "  These figures are of the model as it was trained, before any erasure or restriction."
-        )
-    if (main := evaluation and (evaluation.accuracy or evaluation.error)) and main.margin:
-        say("  A ± covers the privacy noise. Sampling error comes on top.")
+    tables.show(measured.quality(in_detail=False))
     say("\nPrivacy spent so far")
     show_spending(audit)
     issued = {
@@ -206,14 +194,11 @@ def _last_trained(audit: Verified) -> ModelMade | None:
     return next((one for one in reversed(made) if one.refresh or not one.is_of_a_run), None)
 
 
-def _served(audit: Verified) -> str | None:
-    models = [e.model for r in audit.log if isinstance(e := r.entry, ModelMade | Restricted)]
-    return models[-1] if models and not is_withdrawn(audit) else None
-
-
-def _evaluation(audit: Verified) -> Evaluated | None:
-    """Return the last trained model's evaluation: after a refresh, only if it is still served."""
-    trained = _last_trained(audit)
-    if trained is None or (trained.refresh and trained.model != _served(audit)):
-        return None
-    return next((e for _, e in audit.evidence.logged(Evaluated) if e.model == trained.model), None)
+def _results(audit: Verified) -> Results:
+    """Return the results of a simulation's job. After a refresh, only of weights in service."""
+    jobs = [one.job_digest for _, one in audit.evidence.logged(Submitted)]
+    own = (r.entry for r in audit.log if getattr(r.entry, "job_digest", None) in jobs[-1:])
+    found, trained = Results.of("", "", own), _last_trained(audit)
+    if trained and trained.refresh and not found.is_current:
+        return found.model_copy(update={"evaluation": None})
+    return found

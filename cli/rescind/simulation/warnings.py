@@ -6,7 +6,9 @@ from rescind.targets import Orders
 from rescind_coordinator.status.views import RefreshView
 from rescind_core.kinds.tasks import Purpose
 from rescind_learning.job.job import Job
-from rescind_ledger.entries.coordinator import Described, Evaluated, Summed
+from rescind_ledger import wording
+from rescind_ledger.entries.coordinator import Summed
+from rescind_ledger.entries.measurements import Described, Evaluated
 from rescind_ledger.verify.verifier import Verified
 from rescind_report.early_end import early_end
 
@@ -23,12 +25,14 @@ def warnings_for(job: Job, audit: Verified, orders: Orders) -> Iterator[str]:
         yield "there is no evaluation. An interrupted attempt spent its budget."
 
     certificates = audit.certificates.values()
-    for certificate in certificates:
-        if certificate.check.verdict == "failed":
-            yield (
-                f"the model never predicts {certificate.erased_class!r}, but unlearning did not "
-                "make it forget that class. To be rid of it, train a new job without those rows."
-            )
+    for flagged, *others in wording.by_run(one for one in certificates if one.is_flagged):
+        remedy = (
+            "--refresh trains it again."
+            if job.spec.refresh
+            else "To mend that, train a new job without those rows."
+        )
+        subject = wording.subject_of_all([flagged, *others])
+        yield f"the erasure of {subject} is {wording.flag(flagged)} {remedy}"
     if orders.method and orders.erase and all(c.method != orders.method for c in certificates):
         yield (
             f"the method {orders.method} did not run, or changed nothing. "

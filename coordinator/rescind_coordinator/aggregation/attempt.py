@@ -100,6 +100,7 @@ async def attempt_sum(
         round=task.round,
         secondary=secondary,
         scaling_bins=task.scaling_bins,
+        rows_in_full=task.binning.rows_each or 1,
     )
     if len(params.job.roster) < 2:
         raise ProtocolError("a departure has left too few silos")

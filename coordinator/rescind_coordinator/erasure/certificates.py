@@ -178,6 +178,8 @@ def _drafts(job: JobContext, run: ErasureRun, time: datetime) -> Iterator[Certif
             refresh=run.refresh,
             carried_over=carried_over(approved.start) if run.refresh else (),
             retired=retired,
+            probes_before=job.log.measurements.scores_of(run.model_before),
+            probes_after=job.log.measurements.scores_of(run.model_after),
             confirmations=confirmed,
             pending=tuple(silo for silo in members if silo not in confirmed),
             earlier_downloads=downloads,

@@ -1,37 +1,27 @@
 """Whether a refreshed model is worse than the last, by more than chance would explain."""
 
-import math
-
+from rescind_core.quality import MAIN_FIGURES
 from rescind_ledger import wording
-from rescind_ledger.entries.coordinator import Evaluated
+from rescind_ledger.entries.measurements import Evaluated
 
-_DEVIATIONS = 3  # Monthly refreshes would pass two deviations by chance every other year.
+_MARGINS = 1.5  # Three deviations. Monthly refreshes would pass two by chance every other year.
 _TOLERATED = 0.01
 _TOLERATED_ERROR = 0.05  # For regression, as a share of the error before.
 
 
-def how_worse(old: Evaluated | None, new: Evaluated | None, *, held_out: float) -> str | None:
+def how_worse(old: Evaluated | None, new: Evaluated | None) -> str | None:
     """Return a sentence on a figure that has got worse, or None if none has.
 
-    The two were measured on holdouts that differ, of about `held_out` persons. So the allowance is
-    for the sampling error as well as for the privacy noise.
+    Accuracy counts only where there is no AUROC, as it also depends on each model's threshold.
     """
-    if old is None or new is None:
-        return None
-    sampling = 1 / math.sqrt(max(1, held_out))
-    for name, before, after, sign in (
-        ("AUROC", old.auroc, new.auroc, -1),
-        ("accuracy", old.accuracy, new.accuracy, -1),
-        ("mean absolute error", old.error, new.error, 1),
-    ):
-        if before and after:
-            noise = _DEVIATIONS * math.hypot(before.margin, after.margin) / 2
-            slack = (
-                before.value * (_TOLERATED_ERROR + sampling) if sign > 0 else _TOLERATED + sampling
+    for key, name in MAIN_FIGURES.items():
+        if (before := getattr(old, key, None)) and (after := getattr(new, key, None)):
+            loss = after.minus(before) if key == "error" else before.minus(after)
+            tolerated = _TOLERATED_ERROR * before.value if key == "error" else _TOLERATED
+            if loss.value <= tolerated + _MARGINS * loss.margin:
+                return None
+            return (
+                f"The refreshed model's {name} is {wording.figure(after)}, where that of the last "
+                f"training was {wording.figure(before)}."
             )
-            if sign * (after.value - before.value) > noise + slack:
-                return (
-                    f"The refreshed model's {name} is {wording.figure(after)}, where that of the "
-                    f"last training was {wording.figure(before)}."
-                )
     return None

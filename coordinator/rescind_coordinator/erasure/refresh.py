@@ -9,11 +9,12 @@ from datetime import UTC, datetime, timedelta
 from rescind_coordinator.aggregation.secure_sum import Shortfall
 from rescind_coordinator.connections.refusals import failure
 from rescind_coordinator.erasure import comparison, runs, schedule
+from rescind_coordinator.evaluation import measuring
 from rescind_coordinator.jobs import amendments
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.control import HaltedError
 from rescind_coordinator.storage.runs import ErasureRun
-from rescind_coordinator.training import fedavg, intakes
+from rescind_coordinator.training import intakes
 from rescind_core import clock
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.entries.certificate import one_month_after
@@ -147,12 +148,12 @@ async def accept(job: JobContext, run: ErasureRun, shortfall: Shortfall | None) 
         reason = f"Only {done} of its {wanted} rounds ran. {shortfall.reason if shortfall else ''}"
         return _stop(job, "failed", reason.strip())
     if not job.log.refreshes.held:
-        results = [] if model in job.log.evaluations else await fedavg.score(job, model)
-        job.store.save(run, *results)
-        held_out = job.approved.spec.data.holdout * sum(job.roster.sizes.values())
-        new = job.log.evaluations.get(model)
-        worse = comparison.how_worse(job.log.evaluation, new, held_out=held_out)
-        if new is None and held_out:  # As when a crash has cost the evaluation its budget.
+        job.store.save(run)
+        if not job.log.measurements.of_run(run.seed.hex()):
+            await measuring.measure(job, model, Purpose.EVALUATION, run=run.seed.hex())
+        new = job.log.measurements.of_run(run.seed.hex())
+        worse = comparison.how_worse(job.log.evaluation, new)
+        if new is None and job.approved.spec.data.holdout:  # A crash may have cost it its budget.
             worse = "The refreshed model could not be evaluated."
         if worse and not run.requests:
             job.store.save(RefreshHeld(job_digest=job.digest, reason=worse))

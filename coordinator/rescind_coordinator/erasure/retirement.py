@@ -23,6 +23,7 @@ async def retire(job: JobContext) -> None:
         )
         await job.checkpoints.tidy(apart_from=last)
         await sealing.seal(job, last)
+    job.model.probes.keep_only([])
     behind = await sealing.catch_up(job)
     await certificates.deliver(job)
     await cancellation.close_at(job, job.pool.connections.keys() - behind.keys())

@@ -28,8 +28,9 @@ class Due(NamedTuple):
 def next_due(job: JobContext, *deadlines: datetime) -> Due | None:
     """Return when the next refresh is due, if there were further requests with these deadlines.
 
-    A deadline brings forward one refresh only. If that fails, the next comes by the schedule or by
-    a later deadline. Otherwise a run of failures would use up everyone's trainings within hours.
+    A deadline or a flagged repair brings forward one refresh only. If that fails, the next comes by
+    the schedule or by a later deadline. Otherwise a run of failures would use up everyone's
+    trainings within hours.
     """
     refresh, log, now = job.approved.spec.refresh, job.log, clock.now()
     if not (refresh and (since := log.refreshes.since) and job.row.model) or job.control.ending:
@@ -46,6 +47,9 @@ def next_due(job: JobContext, *deadlines: datetime) -> Due | None:
     )
     for deadline in (*deadlines, *untried):
         options.append(Due(deadline - MARGIN, "deadline"))
+    for id, record in log.waiting.items():
+        if record.head.seq > since.head.seq and log.certificates[id][1].is_flagged:
+            options.append(Due(min(now, record.time), "regression"))
     due = min(options)
     return due._replace(time=max(due.time, not_before(job)))
 

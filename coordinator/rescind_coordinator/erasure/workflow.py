@@ -5,6 +5,7 @@ import logging
 
 from rescind_coordinator.erasure import batching, refresh, runs, sealing, validation
 from rescind_coordinator.erasure.methods import WORKFLOWS
+from rescind_coordinator.evaluation import measuring, probes
 from rescind_coordinator.jobs import recovery
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.lifecycle import advance_job, advance_run
@@ -13,6 +14,7 @@ from rescind_coordinator.storage.runs import ErasureRun
 from rescind_coordinator.storage.store import Change
 from rescind_coordinator.training import fedavg, intakes
 from rescind_core.kinds.methods import METHODS
+from rescind_core.kinds.tasks import Purpose
 from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.entries.certificate import Check
 from rescind_ledger.entries.coordinator import ModelMade
@@ -38,14 +40,16 @@ async def erase(job: JobContext) -> None:
             return
         job.store.save(run := _next_run(job))
     if run.stage == "repairing":
+        await probes.score(job, run.model_before)
         run = await _repair(job, run)
-        if run.method is None and not run.requests:  # A refresh is given up, and the model stays.
+        if run.method is None and not run.requests:  # Retraining is given up, and the model stays.
             await job.checkpoints.tidy(apart_from=run)  # First, so that a crash leaves no weights.
             job.store.save(advance_run(run, "dropped"))
             return
         await _replace_model(job, run)
+    await probes.score(job, run.model_after)
     await sealing.seal(job, run)
-    if run.refresh:
+    if run.refresh or not run.requests:
         await fedavg.leave_the_model_at_the_silos(job)
 
 
@@ -143,7 +147,9 @@ async def _replace_model(job: JobContext, run: ErasureRun) -> None:
         may_be_the_same = run.refresh or METHODS[run.method].may_change_nothing
         if run.model_after == run.model_before and not may_be_the_same:
             run.method = run.model_after = None  # Claim no method that changed nothing.
-    if run.method:
+    if run.method and run.model_after:
+        if METHODS[run.method].exact and not run.refresh:
+            await _calibrate_anew(job, run.model_after, run.seed.hex())
         kept = row.own_total if METHODS[run.method].keeps_history else None
         own_total = run.progress.own_total or kept
         row.own_total = own_total and await job.checkpoints.keep(
@@ -164,8 +170,8 @@ async def _replace_model(job: JobContext, run: ErasureRun) -> None:
                 refresh=run.refresh,
             )
         )
-        if run.refresh:
-            row.rounds = run.progress.rounds
+        if run.refresh or not run.requests:
+            row.rounds, row.wanted_rounds = run.progress.rounds, 0
     elif runs.dp_covers(job, run):
         run.model_after = run.model_before
 
@@ -178,6 +184,14 @@ async def _replace_model(job: JobContext, run: ErasureRun) -> None:
     if run.model_after is None:
         advance_job(row, "model lost")
     job.store.save(advance_run(run, "model replaced"), row, *changes)
+
+
+async def _calibrate_anew(job: JobContext, model: str, run: str) -> None:
+    """Evaluate a model of two classes, since its old calibration may rest on the erased data."""
+    two_classes = len(job.approved.spec.data.label.classes) == 2
+    has_budget = measuring.uses_left(job, Purpose.REEVALUATION) >= 1
+    if two_classes and has_budget and not job.log.measurements.of_run(run):
+        await measuring.measure(job, model, Purpose.REEVALUATION, run=run)
 
 
 def _supersedes(job: JobContext, run: ErasureRun) -> bool:

@@ -13,6 +13,7 @@ from rescind_crypto.identity import Identity
 from rescind_learning.bundle.files import bundle_files
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import Downloaded, ModelMade, Restricted
+from rescind_ledger.entries.measurements import Evaluated
 
 
 async def download(job: JobContext, signer: Identity, *, to: str) -> dict[str, bytes]:
@@ -29,7 +30,8 @@ async def download(job: JobContext, signer: Identity, *, to: str) -> dict[str, b
         return await download(job, signer, to=to)
     job.store.save(Downloaded(job_digest=job.digest, model=model, by=to))
     own = [record for record, _ in job.store.entries(object, job.digest)]
-    return await asyncio.to_thread(_bundle, job, weights, own, signer)
+    calibrating = job.log.measurements.calibrating
+    return await asyncio.to_thread(_bundle, job, weights, own, calibrating, signer)
 
 
 def download_refusal(job: JobContext) -> RescindError | None:
@@ -69,29 +71,26 @@ def _require_clean(job: JobContext) -> tuple[str, list[int]] | None:
 
 
 def _bundle(
-    job: JobContext, weights: bytes, log: Sequence[Record], signer: Identity
+    job: JobContext,
+    weights: bytes,
+    log: Sequence[Record],
+    calibrating: Evaluated | None,
+    signer: Identity,
 ) -> dict[str, bytes]:
     entries = [record.entry for record in log]
     return bundle_files(
         job.approved.spec,
         weights,
-        frozen=_frozen_layers(job),
+        frozen=job.model.frozen_layers(),
+        decision=job.model.served_with(calibrating.decision if calibrating else None),
         shards=job.approved.plan.shards,
         lineage=[
             {"time": record.time.isoformat(), **entry.model_dump(mode="json", exclude={"kind"})}
             for record in log
             if isinstance(entry := record.entry, ModelMade | Restricted)
         ],
-        card=model_card(job.approved, job.digest, entries, weights=job.model.layout.trained),
+        card=model_card(
+            job.approved, job.digest, entries, calibrating, weights=job.model.layout.trained
+        ),
         signer=signer,
     )
-
-
-def _frozen_layers(job: JobContext) -> bytes | None:
-    spec, files = job.approved.spec, job.model.files()
-    if not (files.start and spec.model.has_frozen_layers):
-        return None
-    from rescind_learning.models.factory import empty_network  # Both import torch.
-    from rescind_learning.models.initial_weights import frozen_part
-
-    return frozen_part(empty_network(spec.model, spec.data, 1, files.code).module, files.start)

@@ -1,62 +1,88 @@
 """The model card: what a reader needs before using a model, from the job and the log alone."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from rescind_coordinator.exports import markdown
+from rescind_coordinator.exports.markdown import escaped
 from rescind_coordinator.jobs.quality import measurements
 from rescind_core.kinds.tasks import Purpose
+from rescind_core.quality import MAIN_FIGURES
 from rescind_crypto.identity import PublicIdentity
+from rescind_learning.analytics.evaluation.decision import as_trained
 from rescind_learning.bundle.files import CURVES
 from rescind_learning.job.job import Job
 from rescind_learning.labels import label_kind
 from rescind_learning.spec.data_spec import Data, Feature
 from rescind_learning.spec.job_file import UNLIMITED_TRAININGS
+from rescind_ledger import wording
 from rescind_ledger.entries.certificate import Certificate, assumption_of
 from rescind_ledger.entries.chain import Entry
 from rescind_ledger.entries.coordinator import ModelMade, Restricted, Summed
+from rescind_ledger.entries.measurements import Evaluated
+from rescind_ledger.figures import evaluation
+from rescind_ledger.figures.results import Results
 from rescind_ledger.wording import best_guess, counted, days, short_method_of
 from rescind_report.early_end import early_end, rounds_trained
 
 
-def model_card(job: Job, digest: str, entries: Sequence[Entry], *, weights: int) -> bytes:
+def model_card(
+    job: Job, digest: str, entries: Sequence[Entry], calibrating: Evaluated | None, *, weights: int
+) -> bytes:
     """Return the card as Markdown. `entries` are the job's own, from the log."""
+    results = Results.of(job.spec.name, "", entries)
+    own = [
+        one
+        for one in (results.evaluation, results.on_new_persons)
+        if one and one.model == results.served
+    ]
+    tables = [
+        table for one in own for table in (*evaluation.summary(one), *evaluation.details(one))
+    ]
+    tables += [results.probe_table()] if results.probes else []
     sections = {
         "Model": _model(job, digest, entries, weights),
         "Inputs": _inputs(job.spec.data),
         **({"Curves": _curves(job.spec.data)} if job.spec.model.kind == "additive" else {}),
-        "Quality": _quality(entries, job.spec.data),
+        **(
+            {"Decision": _decision(job, calibrating)}
+            if len(job.spec.data.label.classes) == 2
+            else {}
+        ),
+        "Quality": _quality(entries, job.spec.data, is_evaluated=results.is_current),
         "Privacy": _privacy(job),
         "Erasures": _erasures(entries),
-        "Limits": _limits(job),
+        "Limits": _limits(job, own),
     }
     body = "".join(
-        f"\n## {title}\n\n" + "".join(f"- {line}\n" for line in lines)
+        f"\n## {title}\n\n"
+        + "".join(f"- {line}\n" for line in lines)
+        + "".join(map(markdown.table, tables if title == "Quality" else ()))
         for title, lines in sections.items()
     )
-    return f"# {_text(job.spec.name)}\n{body}".encode()
+    return f"# {escaped(job.spec.name)}\n{body}".encode()
 
 
 def _model(job: Job, digest: str, entries: Sequence[Entry], weights: int) -> Iterator[str]:
     model, data = job.spec.model, job.spec.data
     kind: str = model.kind
     if model.plugin:
-        kind = f"the plug-in {_text(model.plugin.name)}, with the SHA-256 `{model.plugin.sha256}`"
+        kind = f"the plug-in {escaped(model.plugin.name)}, with the SHA-256 `{model.plugin.sha256}`"
     yield f"Architecture: {kind}. It has {weights:,} trained weights."
     if job.plan.shards > 1:
         yield f"It averages {job.plan.shards} shards, whose rounds are counted together below."
     if model.name:
         trained = f"LoRA adapters of rank {model.lora} and " * bool(model.lora) + "a new last layer"
-        yield f"It is {_text(model.name)}, with the digest `{model.sha256}`, and {trained}."
+        yield f"It is {escaped(model.name)}, with the digest `{model.sha256}`, and {trained}."
     if model.pretrained:
-        frozen = ", ".join(map(_text, model.frozen or ())) or "none"
+        frozen = ", ".join(map(escaped, model.frozen or ())) or "none"
         yield f"Pretrained weights: SHA-256 `{model.pretrained.sha256}`. Frozen layers: {frozen}."
-    yield f"It predicts {_text(data.label_column)}: {_text(label_kind(data).description)}."
+    yield f"It predicts {escaped(data.label_column)}: {escaped(label_kind(data).description)}."
     if erased := {e.erased_class for e in entries if isinstance(e, Certificate) and e.erased_class}:
-        yield f"It never predicts these erased classes: {', '.join(map(_text, sorted(erased)))}."
+        yield f"It never predicts these erased classes: {', '.join(map(escaped, sorted(erased)))}."
     yield from _training(job, entries)
     if ended := early_end(job, entries):
-        yield _text(ended)
+        yield escaped(ended)
     yield f"The job's digest: `{digest}`."
     yield f"The signer's fingerprint: `{PublicIdentity(job.coordinator).fingerprint}`."
 
@@ -72,10 +98,10 @@ def _training(job: Job, entries: Sequence[Entry]) -> Iterator[str]:
     rounds = (Purpose.TRAINING, Purpose.RETRAINING, *[Purpose.REPAIR] * bool(again))
     silos = sorted({silo for one in sums if one.purpose in rounds for silo in one.charges})
     how = f"{counted(rounds_trained(entries), 'round')} of {job.spec.training.strategy}"
-    yield f"It was trained in {how}, by {', '.join(map(_text, silos))}."
+    yield f"It was trained in {how}, by {', '.join(map(escaped, silos))}."
     erased = {entry.erased_silo for entry in entries if isinstance(entry, Certificate)}
     if gone := [silo for silo in silos if silo in erased]:
-        yield f"Of those, these were erased since: {', '.join(map(_text, gone))}."
+        yield f"Of those, these were erased since: {', '.join(map(escaped, gone))}."
     if refresh := job.spec.refresh:
         source = f"refresh {again.refresh}" if again and again.refresh else "the first training"
         yield (
@@ -89,25 +115,25 @@ def _inputs(data: Data) -> Iterator[str]:
     if data.image:
         yield f"An image of the shape {data.image.shape}, with pixels {_span(data.image.range)}."
     if sequence := data.sequence:
-        yield f"{_text(sequence.column)}: its last {sequence.length} tokens."
+        yield f"{escaped(sequence.column)}: its last {sequence.length} tokens."
     if text := data.text:
-        yield f"{_text(text.column)}: its first {text.length} tokens."
+        yield f"{escaped(text.column)}: its first {text.length} tokens."
     for name, feature in data.features.items():
-        yield f"{_text(name)}: {_feature(feature)}."
+        yield f"{escaped(name)}: {_feature(feature)}."
 
 
 def _feature(feature: Feature) -> str:
     if (axis := feature.axis) is None:
         prefix = f", by the first {feature.prefix} characters" * bool(feature.prefix)
-        return ", ".join(map(_text, feature.levels)) + prefix
+        return ", ".join(map(escaped, feature.levels)) + prefix
     span = f"from {axis.name_of(axis.low)} to {axis.name_of(axis.high)}"
     if dates := feature.days_between:
-        span = f"the days between {' and '.join(map(_text, dates))}, {span}"
+        span = f"the days between {' and '.join(map(escaped, dates))}, {span}"
     return span + ", on a logarithmic scale" * axis.logarithmic
 
 
 def _curves(data: Data) -> Iterator[str]:
-    classes = list(map(_text, data.label.classes))
+    classes = list(map(escaped, data.label.classes))
     output = {
         "classes": f"the log-odds of {classes[1] if len(classes) == 2 else 'each class'}"
         if classes
@@ -120,29 +146,41 @@ def _curves(data: Data) -> Iterator[str]:
     yield "A curve has privacy noise, most of all where few persons are, and shows no cause."
 
 
-def _quality(entries: Sequence[Entry], data: Data) -> Iterator[str]:
+def _decision(job: Job, calibrating: Evaluated | None) -> Iterator[str]:
+    decision = (calibrating and calibrating.decision) or as_trained(job.spec)
+    if calibrating and (decision.slope, decision.intercept) != (1, 0):
+        yield (
+            f"Its log-odds are calibrated: multiplied by {decision.slope:g}, with "
+            f"{decision.intercept:g} added. That was fitted to the counts of the weights "
+            f"{calibrating.model[:12]}."
+        )
+    else:
+        yield "Its probabilities are as it was trained, with no calibration."
+    positive = escaped(list(job.spec.data.label.classes)[1])
+    yield f"It predicts {positive} from a probability of {decision.threshold:.4g} on."
+    if decision.unmet:
+        yield "No threshold was found that gives the recall or precision that the job wants."
+
+
+def _quality(entries: Sequence[Entry], data: Data, *, is_evaluated: bool) -> Iterator[str]:
+    if is_evaluated:
+        yield "These weights were evaluated by the silos together, through the secure sum."
+        return
     if not (measured := measurements(entries)):
         yield (
             "There is no figure for these weights. One is measured after the first training, each "
             "refresh and each unlearning run, if the job has a holdout and the noise does not "
-            "drown it. None is measured after further training, or under a restriction."
+            "drown it. After further training or under a restriction, `rescind operator evaluate` "
+            "measures one."
         )
         return
-    own = measured[-1]
-    figures = {"Accuracy": own.accuracy, "AUROC": own.auroc, "Mean absolute error": own.error}
-    for name, figure in figures.items():
-        if figure:
-            yield f"{name}: {figure.value:.4g} ± {figure.margin:.2g}."
+    for key, figure in measured[-1].figures.items():
+        yield f"{wording.capitalised(MAIN_FIGURES[key])}: {figure.value:.4g} ± {figure.margin:.2g}."
     yield "Measured on the holdout. A ± covers the privacy noise only."
-    if data.label.time:
-        yield "Accuracy is the share of time steps at which the likelier outcome was the true one."
-    if own.erasure:
-        yield "The figure comes from the check of the latest erasure." + bool(
-            data.label.classes
-        ) * (
-            " That check leaves out the rows of any erased class, and runs before the class's "
-            "output is closed."
-        )
+    yield "The figures come from the check of the latest erasure." + bool(data.label.classes) * (
+        " That check leaves out the rows of any erased class, and runs before the class's "
+        "output is closed."
+    )
 
 
 def _privacy(job: Job) -> Iterator[str]:
@@ -162,7 +200,7 @@ def _privacy(job: Job) -> Iterator[str]:
 
 def _unit(data: Data) -> str:
     if data.person:
-        unit = f"one person at one silo: all rows there with the same {_text(data.person)}"
+        unit = f"one person at one silo: all rows there with the same {escaped(data.person)}"
     elif data.image:  # Each silo's folder of images says for itself whether it has ids.
         unit = "one image, or one person at a silo whose images have ids"
     else:
@@ -178,6 +216,8 @@ def _erasures(entries: Sequence[Entry]) -> Iterator[str]:
         subject = one.unit if one.scope == "person" else one.request
         groups[subject, one.method, bool(one.refresh), one.guarantee, due].append(one)
     yield from map(_erased, groups.values())
+    for group in wording.by_run(one for one in issued.values() if one.is_flagged):
+        yield escaped(f"The erasure of {wording.subject_of_all(group)} is {wording.flag(group[0])}")
     if not issued:
         yield "None so far."
     latest = next((entry for entry in reversed(entries) if isinstance(entry, Restricted)), None)
@@ -194,7 +234,7 @@ def _erased(group: Sequence[Certificate]) -> str:
     one = group[-1]
     name, method = one.erased_class or one.erased_silo, short_method_of(one)
     subject = (
-        f"The {one.scope} {_text(name)}" if name else counted(len(group), one.unit or one.scope)
+        f"The {one.scope} {escaped(name)}" if name else counted(len(group), one.unit or one.scope)
     )
     if (refreshes := len({each.refresh for each in group})) > 1:
         method = f"{refreshes} refreshes"
@@ -204,21 +244,17 @@ def _erased(group: Sequence[Certificate]) -> str:
     )
 
 
-def _limits(job: Job) -> Iterator[str]:
+def _limits(job: Job, evaluations: Sequence[Evaluated]) -> Iterator[str]:
     if job.learns_scaling:
         yield (
             "Its inputs are scaled by statistics of the data that it was trained on. Only an exact "
             "erasure sums those anew."
         )
-    yield "It has not been tested by subgroup, nor on data from other sites."
-    if job.spec.data.label.classes:
+    by_group = any(one.groups for one in evaluations)
+    yield f"It has not been tested {'by subgroup, nor ' * (not by_group)}on data from other sites."
+    if len(job.spec.data.label.classes) > 2:
         yield "Clipping and class weights shift probabilities. Check their calibration before use."
 
 
 def _span(range: tuple[float, float] | None) -> str:
     return "from {:g} to {:g}".format(*range or ())
-
-
-def _text(name: str) -> str:
-    """Escape a user's text, so that it is not read as Markdown or HTML."""
-    return re.sub(r"([\\`*_\[\]<>|#&~!$:@])", r"\\\1", " ".join(name.split()))

@@ -21,6 +21,7 @@ async def cancel(job: JobContext) -> None:
         ]
         job.store.save(advance_job(job.row, "cancelled"), *dissolved)
     await job.checkpoints.tidy()
+    job.model.probes.keep_only([])
     await close_at(job, job.pool.connections)
 
 

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from rescind_coordinator.jobs.measurements import Measurements
 from rescind_coordinator.storage.store import Store
 from rescind_ledger.entries import coordinator as entries
 from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.measurements import Described, Evaluated
 
 RETRACT = "retract"
 """The action that takes back a proposal or an amendment, by its line in the log."""
@@ -45,10 +47,9 @@ class JobFacts:
     """All that were ever in service."""
     served: str | None = None
     restricted: entries.Restricted | None = None
-    evaluations: dict[str, entries.Evaluated] = field(default_factory=dict)
-    """By model."""
-    evaluation: entries.Evaluated | None = None
-    """The latest of a model that went into service."""
+    measurements: Measurements = field(default_factory=Measurements)
+    evaluation: Evaluated | None = None
+    """The latest that a model got on going into service, to compare a refresh's with."""
     sums: list[entries.Summed] = field(default_factory=list)
     described: bool = False
     """Both are of the latest training."""
@@ -70,6 +71,8 @@ class JobFacts:
         )
 
     def add(self, record: Record) -> None:
+        self.measurements.add(record)
+        self.evaluation = self.measurements.calibrating or self.evaluation
         match entry := record.entry:
             case entries.Submitted():
                 self.submitted = record
@@ -87,15 +90,11 @@ class JobFacts:
                 self._add_model(record, entry)
             case entries.Restricted():
                 self.served, self.restricted = entry.model, entry
-            case entries.Evaluated():
-                self.evaluations[entry.model] = entry
-                if entry.model in self.models:
-                    self.evaluation = entry
             case entries.Summed():
                 self.sums.append(entry)
                 if entry.weight:
                     self.last_updates |= dict.fromkeys(entry.charges, entry)
-            case entries.Described():
+            case Described():
                 self.described = True
             case _:
                 self._add_to_refreshes(record)
@@ -106,7 +105,6 @@ class JobFacts:
         self.models.add(made.model)
         self.refreshes.since = self.refreshes.since or record
         if made.refresh:
-            self.evaluation = self.evaluations.get(made.model, self.evaluation)
             self.refreshes.held, self.refreshes.is_owed = None, False
 
     def _add_to_refreshes(self, record: Record) -> None:

@@ -4,6 +4,10 @@ from functools import cached_property
 
 from rescind_coordinator.storage.state_dir import StateDir
 from rescind_core.errors import RescindError
+from rescind_core.quality import Decision
+from rescind_learning.analytics.evaluation.decision import as_trained
+from rescind_learning.bundle.files import FROZEN, WEIGHTS, Contents, encoding_of
+from rescind_learning.bundle.model import Bundle
 from rescind_learning.job.job import Job
 from rescind_learning.models.layout import Layout, ModelFiles, Weights
 from rescind_learning.models.outline import outline
@@ -13,7 +17,7 @@ from rescind_learning.models.seeding import starting_weights
 class JobModel:
     def __init__(self, approved: Job, digest: str, state_dir: StateDir) -> None:
         self._approved, self._state_dir = approved, state_dir
-        self.public_inputs = state_dir.public_inputs(digest)
+        self.public_inputs, self.probes = state_dir.public_inputs(digest), state_dir.probes(digest)
 
     @cached_property
     def layout(self) -> Layout:
@@ -37,6 +41,27 @@ class JobModel:
     def starting_weights(self, seed: bytes, shard: int = 0) -> Weights:
         spec = self._approved.spec
         return starting_weights(spec.model, spec.data, self.files(), seed, shard)
+
+    def frozen_layers(self) -> bytes | None:
+        spec, files = self._approved.spec, self.files()
+        if not (files.start and spec.model.has_frozen_layers):
+            return None
+        from rescind_learning.models.factory import empty_network  # Both import torch.
+        from rescind_learning.models.initial_weights import frozen_part
+
+        return frozen_part(empty_network(spec.model, spec.data, 1, files.code).module, files.start)
+
+    def served_with(self, fitted: Decision | None) -> Decision | None:
+        """Return the calibration and the threshold for a download, if it has two classes."""
+        spec = self._approved.spec
+        return (fitted or as_trained(spec)) if len(spec.data.label.classes) == 2 else None
+
+    def bundle(self, weights: bytes, fitted: Decision | None) -> Bundle:
+        """Return weights as a model that predicts as their download would."""
+        spec, shards = self._approved.spec, self._approved.plan.shards
+        files = {WEIGHTS: weights, **({FROZEN: frozen} if (frozen := self.frozen_layers()) else {})}
+        encoding = encoding_of(spec, weights, shards, self.served_with(fitted))
+        return Bundle(Contents(encoding, files, None, "the coordinator"), self._code())
 
     def _outline(self, shards: int) -> Layout:
         spec = self._approved.spec

@@ -1,22 +1,23 @@
 """Which of the holdout scores in a job's log belong to its current model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from rescind_core.quality import MAIN_FIGURES, Estimate
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import Entry
-from rescind_ledger.entries.coordinator import Estimate, Evaluated, ModelMade, Restricted
+from rescind_ledger.entries.coordinator import ModelMade, Restricted
+from rescind_ledger.entries.measurements import Evaluated
 
 
 class Measured(NamedTuple):
-    """A model's figures on the holdout. Each is None if it was not measured, or lost in noise."""
+    """A model's figures on the holdout."""
 
     model: str
     erasure: int
     """The number of the erasure that made the model, or 0 if training made it."""
-    accuracy: Estimate | None
-    error: Estimate | None
-    auroc: Estimate | None = None
+    figures: dict[str, Estimate]
+    """Those of `MAIN_FIGURES` that were measured, and are not lost in the noise."""
 
 
 def measurements(entries: Sequence[Entry]) -> list[Measured]:
@@ -36,12 +37,23 @@ def measurements(entries: Sequence[Entry]) -> list[Measured]:
                     found = {latest: evaluated[latest]} if latest in evaluated else {}
             case Restricted():
                 served = entry.model
-            case Evaluated(model=model):
-                evaluated[model] = Measured(model, 0, entry.accuracy, entry.error, entry.auroc)
-                if model == latest:
-                    found[model] = evaluated[model]
+            case Evaluated(model=model, on="holdout"):
+                known = {key: getattr(entry, key) for key in MAIN_FIGURES}
+                own = _measured(model, found[model].erasure if model in found else 0, known)
+                evaluated.setdefault(model, own)
+                if model in (latest, served) and not (model in found and not found[model].erasure):
+                    found[model] = own
             case Certificate(model_after=str(model), check=check) if model == latest:
-                after = Measured(model, erasures, check.retained_after, check.error_after)
-                found.setdefault(model, after)
-    measured = [one for one in found.values() if one.accuracy or one.error or one.auroc]
-    return measured if measured and measured[-1].model == served else []
+                known = {key: getattr(check, f"{key}_after", None) for key in MAIN_FIGURES}
+                known["accuracy"] = check.retained_after
+                after = evaluated.get(model) or _measured(model, 0, known)
+                found.setdefault(model, after._replace(erasure=erasures))
+    measured = [one for one in found.values() if one.figures]
+    if not any(one.model == served for one in measured):
+        return []
+    return sorted(measured, key=lambda one: one.model == served)
+
+
+def _measured(model: str, erasure: int, known: Mapping[str, Estimate | None]) -> Measured:
+    figures = {key: Estimate(value=e.value, margin=e.margin) for key, e in known.items() if e}
+    return Measured(model, erasure, figures)

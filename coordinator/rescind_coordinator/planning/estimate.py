@@ -10,7 +10,7 @@ from rescind_coordinator.aggregation.schemes import AGGREGATORS
 from rescind_coordinator.planning import planner
 from rescind_coordinator.planning.requirements import choose_threshold, make_model_files
 from rescind_core.errors import InputError
-from rescind_core.kinds.tasks import TASKS, Purpose
+from rescind_core.kinds.tasks import ONCE_FOR_EACH_PERSON, TASKS, Purpose
 from rescind_core.schema import Document
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism, all_allowances
 from rescind_learning.job.job import Job
@@ -252,16 +252,17 @@ def _split(allowances: Mapping[Purpose, Allowance], bound: Bound, trainings: int
     for (name, cohort), purposes in lines.items():
         if used := [one for purpose, _, one in all_allowances(allowances) if purpose in purposes]:
             charges = Counter[Mechanism]()
+            main = allowances[Purpose.EVALUATION] if Purpose.EVALUATION in purposes else used[0]
             for allowance in used:
                 charges[allowance.mechanism] += (allowance.times or 0) * (
-                    1 if Purpose.SIZE in purposes else trainings
+                    1 if purposes[0] in ONCE_FOR_EACH_PERSON else trainings
                 )
             yield Part(
                 purpose=name,
                 cohort=cohort,
                 share=rdp.cost(charges, bound.order) / rdp.capacity(bound),
                 epsilon=rdp.running_epsilon(charges, bound.delta),
-                noise_multiplier=used[0].mechanism.noise_multiplier,
+                noise_multiplier=main.mechanism.noise_multiplier,
             )
 
 

@@ -28,7 +28,9 @@ _REPAIR_ROUNDS, _REPAIR_STEPS = 2, 5
 _SHARDS, _SLICES = 5, 4
 _SECONDARY_SHARE = 0.25  # Of what the repairs, their rankings and their checks each have.
 _RANKING_SHARE = 0.1  # Of the reserve.
-_EVALUATION_SHARE = 0.6  # Of the holdout's budget. The erasures' checks have the rest.
+_CHECK_SHARE = 0.3  # Of the holdout's budget. Evaluations have the rest.
+_SCORES_WEIGHT, _REPEAT_WEIGHT = 0.04, 0.25  # Each use's budget, beside the first evaluation's.
+_MONITORING_SHARE = 0.05
 _DENSITY = 0.075
 _UPDATE_NORM = 0.5
 _SMALL_ADAPTER = 512
@@ -123,11 +125,9 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
         if ranking:
             uses[Purpose.RANKING] = _Use(ranking, runs, repair_rate)
     if holdout:
-        uses[Purpose.EVALUATION] = _Use(_EVALUATION_SHARE, 1)
-        uses[Purpose.CHECK] = _Use(1 - _EVALUATION_SHARE, runs * shards)
-        if not reserve:
-            uses[Purpose.EVALUATION] = _Use(1, 1)
-            del uses[Purpose.CHECK]
+        uses |= _evaluations(spec, 1 - _CHECK_SHARE * bool(reserve), runs, shards)
+        if reserve:
+            uses[Purpose.CHECK] = _Use(_CHECK_SHARE, runs * shards)
     for purpose in uses.keys() & {Purpose.REPAIR, Purpose.RANKING, Purpose.CHECK}:
         uses[purpose] = uses[purpose]._replace(secondary=_SECONDARY_SHARE)
     if statistics := spec.statistics:  # They read both cohorts, and so come off the top.
@@ -137,11 +137,14 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
 
     bound, central = bound_of(spec), spec.noise == "central"
     size, budget = _size_and_rest(bound, released_size_noise)
-    budget /= spec.trainings or 1  # The allowances are those of one training.
+    monitoring = _monitoring_share(spec)
+    of_a_training = budget * (1 - monitoring) / (spec.trainings or 1)
     allowances = {
-        purpose: use.allowance(bound, budget, cohorts[TASKS[purpose].cohort])
+        purpose: use.allowance(bound, of_a_training, cohorts[TASKS[purpose].cohort])
         for purpose, use in uses.items()
     }
+    if monitoring:
+        allowances[Purpose.MONITORING] = _Use(monitoring, 1).allowance(bound, budget, (0, 1))
     if spec.trains and (erasure.sharded if spec.refresh else erasure.retrains or not bound):
         times = runs * rounds if bound else None
         mechanism = allowances[Purpose.TRAINING].mechanism
@@ -176,6 +179,32 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
     )
     require_delta_within_reach(planned, layout.trained, spec.trainings)
     return planned
+
+
+def _evaluations(spec: Spec, share: float, runs: int, shards: int) -> dict[Purpose, _Use]:
+    """Split the evaluations' share of the holdout's budget.
+
+    An exact erasure discards the calibration of a model of two classes, so it is evaluated anew.
+    """
+    by_retraining = spec.erasure.sharded or (spec.erasure.retrains and not spec.refresh)
+    exact = runs * max(2, shards) if by_retraining and len(spec.data.label.classes) == 2 else 0
+    repeats = exact + spec.evaluation.repeats if spec.privacy else 1
+    weights = {
+        Purpose.SCORES: (_SCORES_WEIGHT, 1 + exact),
+        Purpose.EVALUATION: (1, 1),
+        Purpose.REEVALUATION: (_REPEAT_WEIGHT, repeats),
+    }
+    share /= sum(weight * times for weight, times in weights.values())
+    return {
+        p: _Use(share * weight * times, times) for p, (weight, times) in weights.items() if times
+    }
+
+
+def _monitoring_share(spec: Spec) -> float:
+    if (given := spec.evaluation.monitoring) is not None:
+        return given * spec.trains
+    is_usual = spec.refresh or not spec.privacy
+    return _MONITORING_SHARE if is_usual and spec.trains and spec.data.holdout else 0
 
 
 def require_rounds(spec: Spec, rounds: int) -> None:

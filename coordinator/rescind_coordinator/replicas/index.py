@@ -304,6 +304,8 @@ def _subject(record: Record) -> str | None:
             return name if is_dataset_name(name) else None
         case Closed(job_digest=job, reason=reason):
             return f"{job} {reason}"
-        case Sealed() | Spend(purpose=Purpose.SIZE) | TrainingBegun() | IntakesLost() | Policy():
+        case Spend(purpose=Purpose.SIZE | Purpose.MONITORING):
+            return record.head.digest
+        case Sealed() | TrainingBegun() | IntakesLost() | Policy():
             return record.head.digest
     return None

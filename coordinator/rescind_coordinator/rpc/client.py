@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # Most commands need not wait for these imports.
     import numpy as np
     from numpy.typing import NDArray
 
+    from rescind_learning.job.job import Job
     from rescind_learning.spec.job_file import Spec
 
 T = TypeVar("T")
@@ -47,6 +48,13 @@ class Operator:
         )
         return (await _answer(self._stub.Submit(request))).document
 
+    async def job(self, job: str) -> "Job":
+        from rescind_learning.job.job import Job
+
+        return Job.model_validate_json(
+            (await _answer(self._stub.ShowJob(pb.JobRef(job=job)))).document
+        )
+
     async def steer(self, job: str, action: str) -> None:
         await _answer(self._stub.Steer(pb.Steering(job=job, action=action)))
 
@@ -67,6 +75,16 @@ class Operator:
         await _answer(
             self._stub.Refresh(pb.RefreshOrder(job=job, even_if_unchanged=even_if_unchanged))
         )
+
+    async def retrain(self, job: str) -> None:
+        await _answer(self._stub.Retrain(pb.JobRef(job=job)))
+
+    async def evaluate(self, job: str, *, new_persons: bool = False) -> None:
+        await _answer(self._stub.Evaluate(pb.EvaluationOrder(job=job, new_persons=new_persons)))
+
+    async def supply_probe(self, job_digest: str, name: str, rows: bytes) -> None:
+        """Store a serialised `Probe`. No rows remove it."""
+        await _answer(self._stub.SupplyProbe(chunks.frame_folder({f"{job_digest}/{name}": rows})))
 
     async def choose_model(self, job: str, keep: str) -> None:
         await _answer(self._stub.Refresh(pb.RefreshOrder(job=job, keep=keep)))

@@ -49,6 +49,10 @@ class OperatorService(rpc.OperatorServicer):
             )
         return pb.JobDocument(document=document)
 
+    async def ShowJob(self, request: pb.JobRef, context: Context) -> pb.JobDocument:
+        async with self._operator(context):
+            return pb.JobDocument(document=self._coordinator.runner(request.job).job.row.document)
+
     async def Steer(self, request: pb.Steering, context: Context) -> pb.Empty:
         async with self._operator(context) as operations:
             operations.steer(request.job, TypeAdapter(Steering).validate_python(request.action))
@@ -87,16 +91,27 @@ class OperatorService(rpc.OperatorServicer):
         self, request_iterator: AsyncIterator[pb.Chunk], context: Context
     ) -> pb.Empty:
         async with self._operator(context) as operations:
-            try:
-                files = await chunks.join_folder(
-                    aiter(request_iterator), limit=_LARGEST_PUBLIC_DATA
-                )
-            except chunks.TransferError as error:
-                raise InputError(
-                    f"The public data did not arrive: {error}.", "Supply at most 1 GiB of inputs."
-                ) from None
-            for job, inputs in files.items():
+            for job, inputs in (await _files(request_iterator)).items():
                 await operations.supply_public_data(job, inputs)
+        return pb.Empty()
+
+    async def SupplyProbe(
+        self, request_iterator: AsyncIterator[pb.Chunk], context: Context
+    ) -> pb.Empty:
+        async with self._operator(context) as operations:
+            for path, rows in (await _files(request_iterator)).items():
+                job, _, name = path.partition("/")
+                await operations.supply_probe(job, name, rows)
+        return pb.Empty()
+
+    async def Retrain(self, request: pb.JobRef, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.retrain(request.job)
+        return pb.Empty()
+
+    async def Evaluate(self, request: pb.EvaluationOrder, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.evaluate(request.job, new_persons=request.new_persons)
         return pb.Empty()
 
     async def Follow(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Progress]:
@@ -167,3 +182,12 @@ class OperatorService(rpc.OperatorServicer):
                     f"{problem['msg']}.",
                     "The command's --help lists what it takes.",
                 ) from None
+
+
+async def _files(stream: AsyncIterator[pb.Chunk]) -> dict[str, bytes]:
+    try:
+        return await chunks.join_folder(aiter(stream), limit=_LARGEST_PUBLIC_DATA)
+    except chunks.TransferError as error:
+        raise InputError(
+            f"The rows did not arrive: {error}.", "Supply at most 1 GiB of inputs."
+        ) from None

@@ -6,6 +6,7 @@ from rescind_coordinator.status.views import Activity
 from rescind_coordinator.storage.store import Store
 from rescind_ledger.entries import coordinator as entries
 from rescind_ledger.entries.chain import Entry
+from rescind_ledger.entries.measurements import EvaluationRequested, ProbeSupplied
 from rescind_ledger.wording import subject
 
 
@@ -25,6 +26,10 @@ def _what(entry: Entry, job: str) -> str:
             return f"{entry.action}: {job}"
         case entries.RefreshRequested():
             return f"ask for a refresh: {job}"
+        case EvaluationRequested():
+            return f"ask for an evaluation{' on new persons' * entry.new_persons}: {job}"
+        case ProbeSupplied():
+            return f"{'supply' if entry.digest else 'remove'} the probe {entry.name}: {job}"
         case entries.RefreshChosen():
             return f"keep the {entry.keep} model after a refresh: {job}"
         case entries.AmendmentProposed():

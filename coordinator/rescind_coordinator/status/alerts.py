@@ -80,6 +80,7 @@ def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
             "destroyed.",
         )
     yield from (alert("erasures", text, urgent=urgent) for text, urgent in _of_requests(job, now))
+    yield from (alert("erasures", text, urgent=True) for text in job.flags())
     for proposal in job.proposals:
         awaited = ", ".join(proposal.awaited)
         yield alert("erasures", f"The proposal on {proposal.subject} awaits {awaited}.")

@@ -1,9 +1,11 @@
 """The view of one job: its state, the reason for it, and what the operator can do."""
 
+import math
 from collections.abc import Container, Iterator
 
 from rescind_coordinator.aggregation.schemes import AGGREGATORS
 from rescind_coordinator.erasure import refresh, runs, schedule
+from rescind_coordinator.evaluation import on_demand
 from rescind_coordinator.exports import model
 from rescind_coordinator.jobs import recovery
 from rescind_coordinator.jobs.context import JobContext
@@ -11,8 +13,8 @@ from rescind_coordinator.runner import Runner
 from rescind_coordinator.status import erasures, models, refreshes
 from rescind_coordinator.status.views import Approval, Download, JobState, JobView
 from rescind_core.kinds.tasks import Purpose
-from rescind_learning.labels import label_kind
 from rescind_ledger.entries.coordinator import Downloaded, Steering, Submitted
+from rescind_ledger.figures.results import Results
 from rescind_report.early_end import early_end
 
 _COMMANDS = {
@@ -37,6 +39,8 @@ def job_view(runner: Runner, label: str) -> JobView:
     rounds = [summed for summed in job.log.sums if summed.purpose is Purpose.TRAINING]
     refusal = model.download_refusal(job)
     entries = [record.entry for record, _ in job.store.entries(object, job.digest)]
+    metric, quality = models.quality(job, entries)
+    measured, repeats = job.log.measurements, on_demand.repeats_left(job)
     return JobView(
         name=job.row.name,
         label=label,
@@ -60,8 +64,13 @@ def job_view(runner: Runner, label: str) -> JobView:
         rounds_of={silo: sum(silo in one.charges for one in rounds) for silo in approved.roster},
         can=sorted(ways_to_steer(runner)),
         runs_left=_runs_left(job),
-        metric=label_kind(approved.spec.data).metric,
-        quality=models.quality(job, entries),
+        metric=metric,
+        quality=quality,
+        results=Results.of(label, approved.spec.data.label_signature, entries),
+        evaluations_left=None if math.isinf(repeats) else int(repeats),
+        monitors=Purpose.MONITORING in approved.plan.allowances,
+        evaluating=measured.requested is not None,
+        not_evaluated=measured.stopped.reason if measured.stopped else None,
         versions=models.versions(job, held_back=refusal is not None),
         downloads=[
             Download(time=record.time, model=download.model, by=download.by)
@@ -144,7 +153,7 @@ def state_of(runner: Runner) -> tuple[JobState, str | None]:
     if job.requests.owed():
         return "erasing", notes
     if job.requests.open_run():
-        return "refreshing", notes
+        return "refreshing" if job.approved.spec.refresh else "training", notes
     if job.row.stage == "withdrawn":
         return "withdrawn" if job.approved.spec.trains else "finished", None
     return "training" if _trains_further(job) else "in service", notes

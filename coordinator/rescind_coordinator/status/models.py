@@ -5,23 +5,25 @@ from collections.abc import Sequence
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.quality import measurements
 from rescind_coordinator.status.views import Quality, Version
+from rescind_core.quality import MAIN_FIGURES
 from rescind_ledger.entries.chain import Entry
 from rescind_ledger.entries.coordinator import ModelMade, Restricted
-from rescind_ledger.wording import TITLES, counted
+from rescind_ledger.wording import TITLES, capitalised, counted
 
 
-def quality(job: JobContext, entries: Sequence[Entry]) -> list[Quality]:
-    """Return the scores. Each costs budget, so there is one after a training and each erasure."""
+def quality(job: JobContext, entries: Sequence[Entry]) -> tuple[str, list[Quality]]:
+    """Return the name of the current model's main figure, and that figure for each model."""
     measured = measurements(entries) if job.row.model else []
-    if not (measured and (measured[-1].accuracy or measured[-1].error)):
-        return []
+    if not measured:
+        return "Quality", []
+    key = next(key for key in MAIN_FIGURES if key in measured[-1].figures)
     made = (entry for entry in entries if isinstance(entry, ModelMade))
     labels = {one.model: f"Erasure {one.erasure}" for one in measured if one.erasure}
     labels |= {one.model: f"Refresh {one.refresh}" for one in made if one.refresh}
-    return [
+    return capitalised(MAIN_FIGURES[key]), [
         Quality(label=labels.get(one.model, "Trained"), model=one.model, figure=figure)
         for one in measured
-        if (figure := one.accuracy or one.error)
+        if (figure := one.figures.get(key))
     ]
 
 
@@ -53,4 +55,6 @@ def _how(entry: ModelMade | Restricted) -> str:
         return f"Refresh {entry.refresh}, in {counted(entry.rounds, 'round')}"
     if entry.requests:
         return f"{counted(len(entry.requests), 'erasure')}, by {TITLES[entry.method or 'fused']}"
+    if entry.run:
+        return f"Retraining, in {counted(entry.rounds, 'round')}"
     return "A further round" if entry.parent else f"Training, in {counted(entry.rounds, 'round')}"

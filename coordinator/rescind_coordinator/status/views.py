@@ -10,17 +10,14 @@ from rescind_coordinator.auth.users import UserRole
 from rescind_coordinator.storage.stages import RequestState
 from rescind_core.errors import InputError
 from rescind_core.kinds.methods import Scope
+from rescind_core.quality import Estimate
 from rescind_core.schema import Document
 from rescind_crypto.mechanism import Bound
+from rescind_ledger import certificate_text, wording
 from rescind_ledger.accounting.budget import Budget
 from rescind_ledger.entries.certificate import Certificate
-from rescind_ledger.entries.coordinator import (
-    Estimate,
-    Proposing,
-    RefreshCause,
-    RefreshOutcome,
-    Steering,
-)
+from rescind_ledger.entries.coordinator import Proposing, RefreshCause, RefreshOutcome, Steering
+from rescind_ledger.figures.results import Results
 
 JobState = Literal[
     "awaiting approval",
@@ -45,6 +42,7 @@ _CAUSES: Mapping[RefreshCause, str] = {
     "deadline": "to meet an erasure's deadline",
     "operator": "as the operator has asked",
     "erasure": "for an erasure",
+    "regression": "as a repair was flagged",
 }
 
 
@@ -107,8 +105,10 @@ class RequestView(Document):
     def guarantee_so_far(self) -> str:
         if (one := self.certificate) is None:
             return ""
-        return one.guarantee + (
-            f", due to be exact by {one.exact_by:%Y-%m-%d}" if one.exact_by else ""
+        return (
+            one.guarantee
+            + ", FLAGGED" * one.is_flagged
+            + (f", due to be exact by {one.exact_by:%Y-%m-%d}" if one.exact_by else "")
         )
 
 
@@ -225,6 +225,14 @@ class JobView(Document):
     metric: str
     quality: list[Quality]
     """The last is of the current model. If that was not measured, there is none."""
+    results: Results
+    evaluations_left: int | None
+    """How often the holdout can still be measured on demand. None if there is no limit."""
+    monitors: bool
+    """Whether it has a budget for measuring new persons."""
+    evaluating: bool
+    not_evaluated: str | None
+    """Why the evaluation that was last asked for gave no figures, if it did not."""
     versions: list[Version]
     downloads: list[Download]
     obstacle: str | None
@@ -241,6 +249,16 @@ class JobView(Document):
     def has_model(self) -> bool:
         """Whether it has a model in service, also if that cannot be downloaded just now."""
         return bool(self.versions) and self.versions[-1].state != "withdrawn"
+
+    def flags(self) -> list[str]:
+        """Return a sentence on each flagged unlearning run, and what to do about it."""
+        certificates = (one.certificate for one in self.requests if one.certificate)
+        remedy = certificate_text.remedy(refreshes=bool(self.refresh), private=bool(self.bound))
+        return [
+            f"The erasure of {wording.subject_of_all(group)} is {wording.flag(group[0])} {remedy}"
+            for group in wording.by_run(one for one in certificates if one.is_flagged)
+            if self.has_model
+        ]
 
     def on_resubmission(self) -> str:
         """Return what to tell someone who has submitted its file again. If it is over, raise."""

@@ -29,6 +29,7 @@ _FILES = (
     "plugins/*.py",
     "starts/*.safetensors",
     "public/*",
+    "probes/*/*.safetensors",
     "lineage/*",
 )
 _TABLES = (SiloRow, InvitationRow, UserRow, StatementRow, JobRow, ErasureRow)

@@ -37,6 +37,9 @@ class CheckpointStore:
     async def weights(self, layout: Stored, digest: str | None) -> Weights:
         return await asyncio.to_thread(layout.parse, await self.load(digest))
 
+    async def put(self, serialised: bytes) -> str:
+        return await asyncio.to_thread(self.files.put, serialised)
+
     async def keep(self, layout: Stored, weights: Weights) -> str:
         """Store weights, and return their digest."""
         return await asyncio.to_thread(lambda: self.files.put(layout.serialise(weights)))

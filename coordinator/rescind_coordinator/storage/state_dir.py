@@ -52,6 +52,9 @@ class StateDir:
     def checkpoints(self, job_digest: str) -> JobCheckpoints:
         return JobCheckpoints(self.folder, job_digest)
 
+    def probes(self, job_digest: str) -> Checkpoints:
+        return Checkpoints(self.folder / "probes" / job_digest)
+
     def public_inputs(self, job_digest: str) -> Path:
         return self.folder / "public" / f"{job_digest}.safetensors"
 

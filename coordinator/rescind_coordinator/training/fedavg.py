@@ -1,4 +1,4 @@
-"""Training by federated averaging (McMahan et al., 2017), then evaluation.
+"""Training by federated averaging (McMahan et al., 2017).
 
 Each step saves its progress, so a restart goes on from there.
 """
@@ -6,21 +6,16 @@ Each step saves its progress, so a restart goes on from there.
 import asyncio
 from collections.abc import Callable
 
-from rescind_coordinator.aggregation.secure_sum import Shortfall, secure_sum
+from rescind_coordinator.aggregation.secure_sum import Shortfall
 from rescind_coordinator.connections.refusals import failure
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.lifecycle import advance_job
 from rescind_coordinator.training import intakes, shards, statistics
 from rescind_coordinator.training.rounds import run_round
 from rescind_core.errors import RescindError
-from rescind_core.kinds.tasks import Purpose
-from rescind_learning.analytics import metrics
-from rescind_learning.job.task_params import TaskParams
-from rescind_learning.labels import label_kind
-from rescind_learning.labels.base import Figure
 from rescind_learning.models.layout import Weights
 from rescind_ledger.entries.chain import Entry
-from rescind_ledger.entries.coordinator import EndedEarly, Estimate, Evaluated, ModelMade, Summed
+from rescind_ledger.entries.coordinator import EndedEarly, ModelMade, Summed
 from rescind_proto import pb
 
 
@@ -158,41 +153,6 @@ async def leave_the_model_at_the_silos(job: JobContext) -> None:
     async with job.open_session() as silos:
         silos.dropped |= behind
         await silos.ask(pb.Command(keep_model=job.row.model or ""), lambda silo, reply: None)
-
-
-async def evaluate(job: JobContext) -> None:
-    """Score the first model, and put it in service."""
-    results = await score(job, job.row.model) if job.row.model else []
-    job.store.save(advance_job(job.row, "evaluated"), *results)
-
-
-async def score(job: JobContext, model: str) -> list[Entry]:
-    """Score weights on the holdout. Return the entries to log: none if that cannot be done."""
-    if not job.approved.spec.data.holdout:
-        return []
-    job.report("evaluating")
-    current, sizes = job.roster.current(), job.roster.sizes
-    persons = sum(sizes.get(silo, 0) for silo in current.roster)
-    bins = TaskParams(job=current, purpose=Purpose.EVALUATION, total_size=persons).score_bins
-    query = pb.Task(model=model, evaluation=pb.Empty())
-    if isinstance(total := await secure_sum(job, query, metrics.quality_length(bins)), Shortfall):
-        return []
-    rightness, auroc = metrics.quality(total.vector, total.noise)
-    accuracy, error = label_kind(job.approved.spec.data).scores(rightness)
-    evaluated = Evaluated(
-        job_digest=job.digest,
-        model=model,
-        accuracy=estimate(accuracy),
-        auroc=estimate(auroc),
-        error=estimate(error),
-    )
-    return [total.entry, evaluated]
-
-
-def estimate(figure: Figure | None) -> Estimate | None:
-    return figure and Estimate(
-        value=float(f"{figure.value:.4g}"), margin=float(f"{figure.margin:.4g}")
-    )
 
 
 async def _collect_sizes(job: JobContext) -> bool:

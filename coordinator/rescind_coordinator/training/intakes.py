@@ -12,12 +12,17 @@ from rescind_core.errors import ProtocolError
 from rescind_proto import pb
 
 
-async def close_intakes(job: JobContext, silos: Collection[str]) -> dict[str, str]:
+async def close_intakes(
+    job: JobContext, silos: Collection[str], *, for_monitoring: bool = False
+) -> dict[str, str]:
     """Have each silo release the noised size of its newest intake, unless it has just done so."""
     approved = job.approved
 
     def order(silo: str) -> pb.Command:
-        intake = pb.Intake(number=len(job.statements.intakes[silo].sizes[approved.dataset]))
+        intake = pb.Intake(
+            number=len(job.statements.intakes[silo].sizes[approved.dataset]),
+            for_monitoring=for_monitoring,
+        )
         return pb.Command(count=new_task(job, pb.Task(size=intake)))
 
     def take(silo: str, reply: pb.Reply) -> None:
@@ -61,7 +66,9 @@ async def take_in_newcomers(job: JobContext) -> None:
 def _has_released(job: JobContext, silo: str) -> bool:
     if not job.approved.has_intakes:
         return silo in job.roster.sizes
-    size, stopped = job.statements.intakes[silo].unused.get(job.digest), job.log.refreshes.stopped
-    return size is not None and not (
-        stopped and not job.statements.arrival(silo, size).is_after(stopped[0])
-    )
+    if (size := job.statements.intakes[silo].unused.get(job.digest)) is None:
+        return False
+    # One from before a refresh or an evaluation that has ended may lack the persons since.
+    stopped, arrival = job.log.refreshes.stopped, job.statements.arrival(silo, size)
+    ends = (stopped[0] if stopped else None, job.log.measurements.answered)
+    return all(arrival.is_after(end) for end in ends if end)

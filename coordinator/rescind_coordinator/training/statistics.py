@@ -3,9 +3,10 @@
 from rescind_coordinator.aggregation.attempt import Total
 from rescind_coordinator.aggregation.secure_sum import secure_sum
 from rescind_coordinator.jobs.context import JobContext
+from rescind_core.quality import Estimate
 from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.labels.base import Figure
-from rescind_ledger.entries.coordinator import ColumnFigures, Described, Estimate, SurvivalCurve
+from rescind_ledger.entries.measurements import ColumnFigures, Described, SurvivalCurve
 from rescind_proto import pb
 
 

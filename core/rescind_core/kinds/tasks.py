@@ -14,13 +14,19 @@ class Purpose(StrEnum):
     SIZE = "size"
     STATISTICS = "statistics"
     TRAINING = "training"
+    SCORES = "scores"
     EVALUATION = "evaluation"
+    REEVALUATION = "reevaluation"
+    MONITORING = "monitoring"
     RANKING = "ranking"
     REPAIR = "repair"
     RETRAINING = "retraining"
     CHECK = "check"
     SUBTRACTION = "subtraction"
 
+
+ONCE_FOR_EACH_PERSON = (Purpose.SIZE, Purpose.MONITORING)
+"""The kinds that read each intake once. Every other kind has its allowance in each training."""
 
 Cohort = Literal["everyone", "training", "holdout"]
 """Which persons a task reads: all, those in the training set, or those in the holdout."""
@@ -75,11 +81,38 @@ TASKS: Mapping[Purpose, TaskFacts] = {
         weights="dropped",
         losses=frozenset({Loss.RETAIN, Loss.RETRAIN}),
     ),
-    Purpose.EVALUATION: TaskFacts(
-        release="Counts of right and wrong answers",
+    Purpose.SCORES: TaskFacts(
+        release="Counts of the model's scores, and of rows per person",
         answer="counts",
         cohort="holdout",
         budget_line="evaluation",
+        for_erasure=False,
+        trains=False,
+        weights="dropped",
+    ),
+    Purpose.EVALUATION: TaskFacts(
+        release="Counts by score and outcome",
+        answer="counts",
+        cohort="holdout",
+        budget_line="evaluation",
+        for_erasure=False,
+        trains=False,
+        weights="dropped",
+    ),
+    Purpose.REEVALUATION: TaskFacts(
+        release="The same counts, for a later evaluation",
+        answer="counts",
+        cohort="holdout",
+        budget_line="later evaluations",
+        for_erasure=False,
+        trains=False,
+        weights="dropped",
+    ),
+    Purpose.MONITORING: TaskFacts(
+        release="The same counts, on persons who came after a training",
+        answer="counts",
+        cohort="everyone",
+        budget_line="monitoring",
         for_erasure=False,
         trains=False,
         weights="dropped",

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rescind_learning.analytics.metrics import Counts
 from rescind_learning.data.persons import Examples
+from rescind_learning.histograms import Vector
 from rescind_learning.labels.base import Figure
 from rescind_learning.labels.survival import Survival
 from rescind_learning.spec.data_spec import Data
@@ -35,23 +35,22 @@ class KaplanMeier:
         self._each = 2 * label.time_steps + 1
         self.length = len(self._groups) * self._each
 
-    def tally(self, batch: Examples) -> Counts:
+    def tally(self, batch: Examples) -> Vector:
         """Return a batch's counts. Its inputs are cells, and a row with a blank group adds none."""
         label, labels = self._label, batch.labels
-        censored = label.time_steps + np.rint(label.steps_followed(labels))
-        cells = np.where(labels[:, 1], label.last_steps(labels, np), censored)
+        cells = label.steps_survived(labels) + label.time_steps * (1 - labels[:, 1])
         if self._place is not None:
             cells = cells + self._each * batch.inputs[:, self._place].astype(np.float64)
         counted = cells[~np.isnan(cells)].astype(np.intp)
         return np.bincount(counted, minlength=self.length).astype(np.float64)
 
-    def describe(self, total: Counts, deviation: float) -> Iterator[Curve]:
+    def describe(self, total: Vector, deviation: float) -> Iterator[Curve]:
         for group, counts in zip(self._groups, total.reshape(-1, self._each), strict=True):
             points = zip(self._label.times, _survival(counts, deviation), strict=False)
             yield Curve(column=self._by, group=group, points=list(points))
 
 
-def _survival(counts: Counts, deviation: float) -> Iterator[Figure]:
+def _survival(counts: Vector, deviation: float) -> Iterator[Figure]:
     """Yield the survival at the end of each step, with the noise's margin by the delta method."""
     steps = len(counts) // 2
     survival, slopes, shown = 1.0, np.zeros(len(counts)), 1.0

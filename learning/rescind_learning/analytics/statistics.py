@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescind_learning.analytics.kaplan_meier import Curve, KaplanMeier
-from rescind_learning.analytics.metrics import Counts
 from rescind_learning.data.persons import Examples
+from rescind_learning.histograms import Vector
 from rescind_learning.labels import label_kind
 from rescind_learning.labels.base import Figure
 from rescind_learning.labels.survival import Survival
@@ -43,7 +43,7 @@ class _Column:
         """The number of values: one for each bin, one for missing cells, and for numbers a sum."""
         return len(self.bins) + 1 + bool(self.axis)
 
-    def tally(self, cells: NDArray[np.float64]) -> Counts:
+    def tally(self, cells: NDArray[np.float64]) -> Vector:
         places = cells
         if self.axis:
             # The 1e-6 keeps a value on a bin's edge in that bin, despite float32's rounding.
@@ -56,7 +56,7 @@ class _Column:
             )
         return counts
 
-    def describe(self, total: Counts, deviation: float) -> Description:
+    def describe(self, total: Vector, deviation: float) -> Description:
         counts, missing = total[: len(self.bins)].tolist(), float(total[len(self.bins)])
         count, mean = Figure(sum(counts), 2 * deviation * math.sqrt(len(counts))), None
         if self.axis and not self.axis.of_dates and count.value > max(0.5, 2 * count.margin):
@@ -97,19 +97,19 @@ class StatisticsLayout:
         counts = sum(1 + bool(column.axis) for column in self._columns.values())
         self.sensitivity = math.sqrt(counts + len(self._curves))
 
-    def tally(self, batch: Examples) -> Counts:
+    def tally(self, batch: Examples) -> Vector:
         """Return a batch's counts. Its inputs are cells, as `Encoder.cells` gives them."""
         cells = np.column_stack([batch.inputs, batch.labels]).astype(np.float64)
         counts = [column.tally(cells[:, place]) for place, column in self._columns.items()]
         return np.concatenate([*counts, *(curves.tally(batch) for curves in self._curves)])
 
-    def describe(self, total: Counts, noise: float) -> Iterator[Description]:
+    def describe(self, total: Vector, noise: float) -> Iterator[Description]:
         """Yield each column's figures. `noise` is the noise multiplier of the whole sum."""
         for column in self._columns.values():
             yield column.describe(total[: column.length], noise * self.sensitivity)
             total = total[column.length :]
 
-    def survival(self, total: Counts, noise: float) -> Iterator[Curve]:
+    def survival(self, total: Vector, noise: float) -> Iterator[Curve]:
         """Yield the Kaplan-Meier curves, if the label is a time to an event."""
         total = total[self._curves_start :]
         for curves in self._curves:

@@ -33,8 +33,8 @@ class _Panel:
     """The effects along the feature's values, under each line's name."""
 
 
-def plot_curves(model: Model, data: Data, weights: Weights) -> bytes:
-    panels = list(_panels(model, data, weights))
+def plot_curves(model: Model, data: Data, weights: Weights, slope: float = 1) -> bytes:
+    panels = list(_panels(model, data, Effects.of(model, DenseModel(model, data, weights), slope)))
     # One scale for all, so that a feature that matters little looks flat.
     reach = max(1e-9, *(abs(line).max() for one in panels for line in one.lines.values()))
     panels = sorted(panels, key=lambda one: -max(map(np.ptp, one.lines.values())))[:_MOST_PANELS]
@@ -52,8 +52,8 @@ def plot_curves(model: Model, data: Data, weights: Weights) -> bytes:
     return bytes(tostring(svg, encoding="utf-8"))
 
 
-def _panels(model: Model, data: Data, weights: Weights) -> Iterator[_Panel]:
-    effects, names = Effects.of(model, DenseModel(model, data, weights)), list(data.features)
+def _panels(model: Model, data: Data, effects: Effects) -> Iterator[_Panel]:
+    names = list(data.features)
     classes = list(data.label.classes)
     outputs = (
         dict(enumerate(classes[:_MOST_LINES])) if len(classes) > 2 else {len(classes) // 2: ""}

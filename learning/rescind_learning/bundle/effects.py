@@ -27,13 +27,14 @@ class Reasons:
 
 
 class Effects:
-    def __init__(self, model: DenseModel, table: TableScaling) -> None:
-        self._voters, self._unit, self.terms = model.voters, model.unit, table.terms
+    def __init__(self, model: DenseModel, table: TableScaling, slope: float = 1) -> None:
+        """`slope` is that of the model's calibration."""
+        self._voters, self._unit, self.terms = model.voters, slope * model.unit, table.terms
         self._order = np.argsort(table.term_of, kind="stable")
         self._starts = np.searchsorted(table.term_of[self._order], np.arange(len(table.terms)))
 
     @classmethod
-    def of(cls, spec: Model, model: DenseModel | None) -> Self:
+    def of(cls, spec: Model, model: DenseModel | None, slope: float = 1) -> Self:
         table = model and model.scaling and model.scaling.inputs
         if not (spec.is_linear or spec.kind == "additive"):
             raise InputError(
@@ -45,7 +46,7 @@ class Effects:
                 "Reasons are measured from the average row of a table, and this model has none.",
                 "Ask for no reasons, or train it again with model.kind additive.",
             )
-        return cls(model, table)
+        return cls(model, table, slope)
 
     def on(self, inputs: Values, outputs: NDArray[np.intp]) -> NDArray[np.float64]:
         """Return each term's effect on one output of each row. Of shards, it is their mean."""

@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 from rescind_core.archive import read_zipped_folder
 from rescind_core.errors import InputError, ProtocolError, RescindError
+from rescind_core.quality import Decision
 from rescind_core.schema import Document, Hex32
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.identity import Identity, PublicIdentity
@@ -39,6 +40,8 @@ class Encoding(Document):
     model: Model
     shards: int | None = Field(default=None, ge=2, le=64)
     weights: Hex32
+    decision: Decision | None = None
+    """For two classes, from format 3 on."""
 
     @field_validator("data")
     @classmethod
@@ -67,6 +70,18 @@ class Contents:
     """Where the files came from, for messages."""
 
 
+def encoding_of(spec: Spec, weights: bytes, shards: int, decision: Decision | None) -> Encoding:
+    return Encoding(
+        format=3,
+        job=spec.name,
+        data=spec.data,
+        model=spec.model,
+        shards=shards if shards > 1 else None,
+        weights=content_digest(weights),
+        decision=decision,
+    )
+
+
 def bundle_files(
     spec: Spec,
     weights: bytes,
@@ -76,15 +91,9 @@ def bundle_files(
     lineage: Sequence[Mapping[str, object]],
     card: bytes,
     signer: Identity,
+    decision: Decision | None = None,
 ) -> dict[str, bytes]:
-    encoding = Encoding(
-        format=3,
-        job=spec.name,
-        data=spec.data,
-        model=spec.model,
-        shards=shards if shards > 1 else None,
-        weights=content_digest(weights),
-    )
+    encoding = encoding_of(spec, weights, shards, decision)
     files = {
         WEIGHTS: weights,
         **({FROZEN: frozen} if frozen else {}),
@@ -94,7 +103,9 @@ def bundle_files(
     }
     if spec.model.kind == "additive":
         vector = outline(spec.model, spec.data, shards).parse(weights)
-        files[CURVES] = plot_curves(spec.model, spec.data, vector)
+        files[CURVES] = plot_curves(
+            spec.model, spec.data, vector, decision.slope if decision else 1
+        )
     digests = {name: content_digest(data) for name, data in files.items()}
     signature = signer.sign("model", *_signed(digests)).hex()
     signed = _Signature(key=signer.public.key, files=digests, signature=signature)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from rescind_learning.data.sources.grid import Wanted
 from rescind_learning.data.sources.npz import channels_first
 from rescind_learning.data.sources.source import Source
 from rescind_learning.labels import label_kind
+from rescind_learning.labels.base import Array
 from rescind_learning.labels.survival import Survival
 from rescind_learning.models import plugins
 from rescind_learning.models.layout import ModelFiles
@@ -75,7 +77,7 @@ class Bundle:
         self._encoding, self._frozen = contents.encoding, contents.files.get(FROZEN)
         self._code = code
         self.data, self.signer = contents.encoding.data, contents.signer
-        self.label = label_kind(self.data)
+        self.label, self.decision = label_kind(self.data), contents.encoding.decision
         self.times = self.label.times if isinstance(self.label, Survival) else []
         model, shards = self._encoding.model, self._encoding.shards or 1
         dense = model.is_dense and not model.frozen and self._frozen is None
@@ -126,14 +128,21 @@ class Bundle:
         """Predict each row of a file's path, a data frame, a list of dicts or an array of images.
 
         `keep` names columns to return beside the predictions, such as the id. With a `threshold`, a
-        model of two classes predicts the second wherever its probability is at least that.
+        model of two classes predicts the second wherever its probability is at least that. By
+        default it is the threshold that the model was served with.
         `reasons` asks for that many of the features that speak most for each row's prediction.
 
         If the model fails on some rows, raise `UnscoredError`, which holds the other rows' results.
         """
         if threshold is not None:
             _require_usable(threshold, list(self.data.label.classes))
-        effects = Effects.of(self._encoding.model, self._dense) if reasons else None
+        effects = (
+            Effects.of(
+                self._encoding.model, self._dense, self.decision.slope if self.decision else 1
+            )
+            if reasons
+            else None
+        )
         source = self._source(rows, _distinct([keep] if isinstance(keep, str) else keep))
         encoder = Encoder(source, self.data)
         outputs = np.concatenate([self.outputs(part) for part in in_parts(encoder.rows)])
@@ -152,7 +161,13 @@ class Bundle:
                 "middle of its range, which may be far from usual: fill it in, or train again."
             )
         unscored = np.isnan(outputs).any(axis=1)
-        votes = outputs if threshold is None else _decided(outputs, threshold)
+        if threshold is None and self.decision and self.decision.unmet:
+            notes.append(
+                "no threshold was found that gives the recall or the precision that the job wants. "
+                f"Rows are flagged from a probability of {self.decision.threshold:.3g}: choose "
+                "another with --threshold."
+            )
+        votes = self.votes(outputs, threshold)
         picked = votes.argmax(axis=1) if classes else None
         predictions = Predictions(
             values=self.label.predictions(votes),
@@ -189,14 +204,30 @@ class Bundle:
         else:
             outputs = self.network.outputs(self.weights, inputs).numpy()
         finite = np.isfinite(outputs).all(axis=1, keepdims=True)
-        answers = self.label.answers(np.where(finite, outputs, 0).astype(np.float64), np)
+        answers = self.answers(np.where(finite, outputs, 0).astype(np.float64), np)
         return np.where(finite, answers, np.nan)
+
+    def answers(self, outputs: Array, maths: ModuleType) -> Array:
+        """Turn the network's outputs into what a user reads, with any calibration applied."""
+        if decision := self.decision:
+            first, second = outputs[:, :1], outputs[:, 1:]
+            log_odds = decision.slope * (second - first) + decision.intercept
+            outputs = maths.concatenate([maths.zeros_like(log_odds), log_odds], axis=1)
+        return self.label.answers(outputs, maths)
+
+    def votes(
+        self, outputs: NDArray[np.float64], threshold: float | None = None
+    ) -> NDArray[np.float64]:
+        """Return `outputs` so that the class to predict has the largest value in each row."""
+        if threshold is None and self.decision and self.decision.threshold != 0.5:
+            threshold = self.decision.threshold
+        return outputs if threshold is None else _decided(outputs, threshold)
 
     def mark(self, file: Path) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         """Return each row's class in a labelled file, and whether the model gets it right."""
         encoder = Encoder(read_source(file, self.data, self.data.label_columns), self.data)
         labels = encoder.labels()
-        return labels, self.outputs(encoder.inputs()).argmax(axis=1) == labels
+        return labels, self.votes(self.outputs(encoder.inputs())).argmax(axis=1) == labels
 
     def _source(self, rows: Any, keep: Sequence[str] = ()) -> Source:
         if isinstance(rows, str | os.PathLike):

@@ -22,7 +22,7 @@ class _Served(nn.Module):
     def __init__(self, bundle: Bundle) -> None:
         super().__init__()
         bundle.network.use(bundle.weights)
-        module, self._label = bundle.network.module, bundle.label
+        module, self._label, self._answers = bundle.network.module, bundle.label, bundle.answers
         voters = module.voters() if isinstance(module, Ensemble) else [module]
         if bundle.data.text:  # ONNX has no tokeniser, so the file takes the tokens' numbers.
             voters = [nn.Sequential(*list(voter.children())[1:]) for voter in voters]
@@ -31,7 +31,7 @@ class _Served(nn.Module):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         votes = [voter(inputs) for voter in self.voters]
         outputs = self._label.average(torch.stack(votes), torch) if len(votes) > 1 else votes[0]
-        return self._label.answers(outputs, torch)
+        return self._answers(outputs, torch)
 
 
 def to_onnx(bundle: Bundle) -> bytes:
@@ -59,6 +59,8 @@ def to_onnx(bundle: Bundle) -> bytes:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
     program.model.metadata_props["rescind.data"] = data.model_dump_json(exclude_none=True)
+    if bundle.decision:
+        program.model.metadata_props["rescind.threshold"] = str(bundle.decision.threshold)
     if data.text:
         file = bundle.network.members[0].get_buffer("tokeniser.file")
         program.model.metadata_props["rescind.tokenizer"] = file.numpy().tobytes().decode()

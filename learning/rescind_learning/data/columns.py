@@ -43,7 +43,7 @@ def read_column(name: str, source: Source, data: Data, marks: Marks) -> Reading:
     if data.text and name == data.text.column:
         texts = column.map(lambda cell: "" if cell in missing else trim(cell), object)
         return Reading(values=texts, missing=int((texts == "").sum()), unknown=0, example=None)
-    if feature := data.features.get(name):
+    if feature := data.declared.get(name):
         missing = Vocabulary([["", *data.missing, *feature.missing]])
         declared = LabelColumn(
             axis=feature.axis,

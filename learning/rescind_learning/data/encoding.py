@@ -92,6 +92,18 @@ class Encoder:
         self._check_rows()
         return self.label.encode([self._label_cells(*one) for one in self.label.columns.items()])
 
+    @cached_property
+    def attributes(self) -> dict[str, NDArray[np.float32]]:
+        """Each attribute's values, as in `cells`."""
+        declared = self._data.attributes.items()
+        return {name: self._checked(name, one.axis).values for name, one in declared}
+
+    def cells_of(self, name: str) -> NDArray[np.float32]:
+        """Return the values of one feature or attribute."""
+        if name in self._data.attributes:
+            return self.attributes[name]
+        return self.cells[:, list(self._data.features).index(name)]
+
     def _label_cells(self, name: str, column: LabelColumn) -> NDArray[np.float32]:
         reading = self.reading(name)
         if column.axis:
@@ -201,7 +213,7 @@ class Encoder:
         if self._forgiving:
             self.faults.append(self._counted(name, reading, "unlisted, and count as missing"))
         elif reading.unknown + reading.missing == self._rows:
-            categories = self._data.features[name].categories or ()
+            categories = self._data.declared[name].categories or ()
             raise InputError(
                 f"{self.source.place(name, cell)}: neither {cell!r} nor any "
                 f"other value is among the categories {', '.join(categories)}.",
@@ -222,7 +234,7 @@ class Encoder:
         self._note(name, reading.outside, "too long, and keep their last tokens")
 
     def _proven_mark(self) -> str:
-        kinds: dict[str, Feature | LabelColumn] = {**self._data.features, **self.label.columns}
+        kinds: dict[str, Feature | LabelColumn] = {**self._data.declared, **self.label.columns}
         axes = {name: kind.axis for name, kind in kinds.items()}
         numbers = (
             c for n, c in self.source.columns.items() if (a := axes.get(n)) and not a.of_dates

@@ -1,8 +1,8 @@
 """Rows grouped by person, the unit of privacy."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -46,6 +46,18 @@ class Examples:
 
     None if each row is a person's only one here, and counts once.
     """
+    groups: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)
+    """The cells of the columns that an evaluation is split by, as in `Encoder.cells`."""
+
+    @property
+    def weights_by_person(self) -> NDArray[np.float64]:
+        weights = np.ones((len(self), 1)) if self.row_weights is None else self.row_weights
+        return weights.astype(np.float64)
+
+    @property
+    def firsts(self) -> slice:
+        """Selects one random row of each person."""
+        return slice(None, None, self.weights_by_person.shape[1])
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -56,6 +68,7 @@ class Rows:
     inputs: Inputs
     labels: Labels
     forget: NDArray[np.bool_]
+    groups: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)
 
     def read(self, rows: NDArray[np.intp], weights: NDArray[np.float32] | None = None) -> Examples:
         return Examples(
@@ -63,6 +76,7 @@ class Rows:
             labels=self.labels[rows],
             forget=self.forget[rows],
             row_weights=weights,
+            groups={name: cells[rows] for name, cells in self.groups.items()},
         )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rescind_core.kinds.noise import NOISE_MODES
 from rescind_core.kinds.risks import RISKS, Risk
 from rescind_core.kinds.schemes import SCHEMES
-from rescind_core.kinds.tasks import TASKS, Purpose
+from rescind_core.kinds.tasks import ONCE_FOR_EACH_PERSON, TASKS, Purpose
 from rescind_crypto.mechanism import Allowance, all_allowances
 from rescind_crypto.secagg.threshold import tolerated_colluders
 from rescind_learning.job.job import Job
@@ -30,8 +30,11 @@ def disclosures(job: Job) -> Iterator[Disclosure]:
             continue
         most = sum(one.times or 0 for *_, one in all_allowances({purpose: allowance}))
         times = {0: "", 1: ", once"}.get(most, f", at most {most} times")
-        if job.spec.refresh and times:
-            times += " for each intake" if purpose is Purpose.SIZE else " in each training"
+        if times and (job.spec.refresh or Purpose.MONITORING in job.plan.allowances):
+            in_each = " in each training" * bool(job.spec.refresh)
+            times += " for each intake" if purpose in ONCE_FOR_EACH_PERSON else in_each
+        if purpose is Purpose.EVALUATION and (groups := job.spec.evaluation.groups):
+            what += f", also by {', '.join(groups)}"
         if purpose is Purpose.SIZE:
             yield Disclosure(what + times, _noise(allowance), "Every party")
         else:

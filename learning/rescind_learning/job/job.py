@@ -165,8 +165,10 @@ class Job(Document):
             noise_multiplier=size.mechanism.noise_multiplier
         ):
             raise ValueError("the plan lacks a plain count of the dataset's size")
-        if self.spec.refresh and not self.has_intakes:
-            raise ValueError("a job with refreshes keeps its budget by intake")
+        if (
+            self.spec.refresh or Purpose.MONITORING in self.plan.allowances
+        ) and not self.has_intakes:
+            raise ValueError("a job with refreshes or monitoring keeps its budget by intake")
         if self.spec.model.has_initial_weights_file != bool(self.start):
             raise ValueError("the job's initial weights do not fit its kind of model")
         return self
@@ -323,6 +325,11 @@ class Job(Document):
     def has_learnt(self, rounds: int) -> bool:
         """Return whether so many rounds of a training have changed any weight."""
         return rounds > self.learns_scaling
+
+    @property
+    def retrains_on_demand(self) -> bool:
+        """Whether it can be trained again without a request or a refresh, as that costs nothing."""
+        return self.plan.bound is None and not self.spec.refresh
 
     @property
     def keeps_totals(self) -> bool:

@@ -15,7 +15,6 @@ from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_crypto.fixed_point import FixedPoint
 from rescind_crypto.mechanism import Mechanism
 from rescind_crypto.secagg.threshold import tolerated_colluders
-from rescind_learning.analytics import metrics
 from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.histograms import Vector
 from rescind_learning.job.job import LEAST_ROUNDS_TO_SCALE, Job, Plan, StepSize
@@ -53,6 +52,9 @@ class TaskParams:
 
     scaling_bins: int = 0
     """For a round that sums statistics for the scaling: the bins of a number. Otherwise 0."""
+
+    rows_in_full: int = 1
+    """For an evaluation or a check: its binning's `rows_each`."""
 
     @property
     def is_update(self) -> bool:
@@ -269,26 +271,18 @@ class TaskParams:
     def sensitivity(self) -> float:
         """Return the most that one person moves the task's sum, in the L2 norm."""
         match self.purpose:
-            case Purpose.SIZE | Purpose.RANKING | Purpose.CHECK:
+            case Purpose.SIZE | Purpose.RANKING | Purpose.SCORES:
                 return 1.0
             case Purpose.STATISTICS:
                 return StatisticsLayout(self.job.spec).sensitivity
-            case Purpose.EVALUATION:
-                return metrics.quality_sensitivity(self.score_bins)
+            case Purpose.EVALUATION | Purpose.REEVALUATION | Purpose.MONITORING | Purpose.CHECK:
+                return self.rows_in_full
             case Purpose.TRAINING | Purpose.RETRAINING | Purpose.REPAIR:
                 return self.clip_norm
             case Purpose.SUBTRACTION:
                 return 0.0
             case _:
                 assert_never(self.purpose)
-
-    @property
-    def score_bins(self) -> int:
-        return metrics.score_bins(
-            classes=len(self.job.spec.data.label.classes),
-            persons=self.cohort_size(self.total_size),
-            noise=self.mechanism.noise_multiplier * math.sqrt(len(self.job.roster)),
-        )
 
     @property
     def _limit(self) -> float:

@@ -26,13 +26,6 @@ class Figure(NamedTuple):
     margin: float
 
 
-class Scores(NamedTuple):
-    """The figure that applies to the kind of label. The other is None."""
-
-    accuracy: Figure | None = None
-    error: Figure | None = None
-
-
 class LabelColumn(NamedTuple):
     """How a column's cells are read: as numbers on an axis, or as named groups of values."""
 
@@ -64,8 +57,6 @@ class LabelKind(ABC):
     has_classes = False
     time_steps = 0
     """For survival: the steps of the time grid. Otherwise 0."""
-    metric: str
-    """The name of its main figure of quality."""
     answer_name: str
     """The name of the output of an ONNX file."""
     description: str
@@ -115,11 +106,3 @@ class LabelKind(ABC):
     @abstractmethod
     def predictions(self, answers: NDArray[np.float64]) -> list[str] | list[float]:
         """Return one prediction for each row. A row of NaN gets an empty name, or NaN."""
-
-    @abstractmethod
-    def wrongness(self, outputs: NDArray[np.float64], labels: Labels) -> NDArray[np.float64]:
-        """Return how wrong each row's outputs are, from 0 to 1."""
-
-    @abstractmethod
-    def scores(self, rightness: Figure | None) -> Scores:
-        """Convert the mean of 1 − `wrongness` to this kind's metric."""

@@ -9,15 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescind_learning import histograms
-from rescind_learning.labels.base import (
-    Array,
-    Figure,
-    LabelColumn,
-    LabelKind,
-    Labels,
-    LabelScaling,
-    Scores,
-)
+from rescind_learning.labels.base import Array, LabelColumn, LabelKind, Labels, LabelScaling
 
 if TYPE_CHECKING:
     import torch
@@ -27,7 +19,6 @@ NO_LABEL = -1
 
 class Classification(LabelKind):
     has_classes = True
-    metric = "Accuracy"
     answer_name = "probabilities"
 
     def __init__(self, column: str, classes: Mapping[str, Sequence[str]]) -> None:
@@ -80,10 +71,8 @@ class Classification(LabelKind):
         return names
 
     def wrongness(self, outputs: NDArray[np.float64], labels: Labels) -> NDArray[np.float64]:
+        """Return 1 for each row whose likeliest class is wrong, and 0 for the others."""
         return np.asarray(outputs.argmax(axis=1) != labels, np.float64)
-
-    def scores(self, rightness: Figure | None) -> Scores:
-        return Scores(accuracy=rightness)
 
 
 def _log_sum_exp(values: Array, axis: int, maths: ModuleType) -> Array:

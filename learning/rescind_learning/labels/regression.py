@@ -9,15 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescind_learning import histograms
-from rescind_learning.labels.base import (
-    Array,
-    Figure,
-    LabelColumn,
-    LabelKind,
-    Labels,
-    LabelScaling,
-    Scores,
-)
+from rescind_learning.labels.base import Array, LabelColumn, LabelKind, Labels, LabelScaling
 from rescind_learning.spec.axis import Axis
 
 if TYPE_CHECKING:
@@ -29,11 +21,10 @@ _LEAST_SPREAD = 0.01
 
 class Regression(LabelKind):
     outputs = 1
-    metric = "Mean absolute error"
     answer_name = "value"
 
     def __init__(self, column: str, range: tuple[float, float]) -> None:
-        self._low, self._width = range[0], range[1] - range[0]
+        self._low, self.width = range[0], range[1] - range[0]
         self.columns = {column: LabelColumn(Axis(*range))}
         self.description = "a number from {:g} to {:g}".format(*range)
 
@@ -70,7 +61,7 @@ class Regression(LabelKind):
         return mean
 
     def answers(self, outputs: Array, maths: ModuleType) -> Array:
-        values: Array = self._low + (maths.clip(outputs, -1, 1) + 1) * (self._width / 2)
+        values: Array = self._low + (maths.clip(outputs, -1, 1) + 1) * (self.width / 2)
         return values
 
     def predictions(self, answers: NDArray[np.float64]) -> list[float]:
@@ -80,9 +71,3 @@ class Regression(LabelKind):
     def wrongness(self, outputs: NDArray[np.float64], labels: Labels) -> NDArray[np.float64]:
         """Return each row's absolute error, as a fraction of the label's range."""
         return np.asarray(np.abs(outputs[:, 0].clip(-1, 1) - labels) / 2)
-
-    def scores(self, rightness: Figure | None) -> Scores:
-        if rightness is None:
-            return Scores()
-        value, margin = rightness
-        return Scores(error=Figure((1 - value) * self._width, margin * self._width))

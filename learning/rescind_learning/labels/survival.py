@@ -16,12 +16,10 @@ from numpy.typing import NDArray
 from rescind_learning.labels.base import (
     BEYOND,
     Array,
-    Figure,
     LabelColumn,
     LabelKind,
     Labels,
     LabelScaling,
-    Scores,
 )
 from rescind_learning.spec.axis import Axis
 from rescind_learning.spec.data_spec import Event, Time
@@ -35,7 +33,6 @@ _ROUNDING = 1e-4  # Keeps a time at a step's end in that step, despite float32.
 class Survival(LabelKind):
     """A row's label is its time, scaled to [−1, 1], and 1 for an event or 0 for none."""
 
-    metric = "Accuracy"
     answer_name = "survival"
 
     def __init__(self, time: Time, event: Event) -> None:
@@ -64,6 +61,15 @@ class Survival(LabelKind):
         steps = maths.ceil(self.steps_followed(labels) - _ROUNDING) - 1
         last: Array = maths.clip(steps, 0, self.time_steps - 1)
         return last
+
+    def steps_survived(self, labels: Labels, finer: int = 1) -> NDArray[np.float64]:
+        """Return the whole steps before each row's event, on a grid that is so many times finer.
+
+        A follow-up without the event counts up to the nearest point of that grid.
+        """
+        followed = self.steps_followed(labels).astype(np.float64)
+        before = np.ceil(finer * (followed - _ROUNDING)).clip(1, finer * self.time_steps) - 1
+        return np.where(labels[:, 1], before, np.rint(finer * followed))
 
     def moments(self, labels: Labels, bins: int) -> NDArray[np.float64]:
         """Return the event, and the fraction of the grid for which the row was followed."""
@@ -122,20 +128,6 @@ class Survival(LabelKind):
     def predictions(self, answers: NDArray[np.float64]) -> list[float]:
         risks: list[float] = answers[:, 0].tolist()
         return risks
-
-    def wrongness(self, outputs: NDArray[np.float64], labels: Labels) -> NDArray[np.float64]:
-        """Return the fraction of steps at which the likelier outcome is wrong.
-
-        After a follow-up that ended without the event, the outcome is unknown, and does not count.
-        """
-        at_risk, events = self._by_step(labels, np.arange(self.time_steps), np)
-        happened = events.cumsum(axis=1) > 0
-        known = np.where(happened, 1, at_risk)
-        wrong = known * ((_survival(outputs, np) < 0.5) != happened)
-        return np.asarray(wrong.sum(axis=1) / np.maximum(known.sum(axis=1), _ROUNDING))
-
-    def scores(self, rightness: Figure | None) -> Scores:
-        return Scores(accuracy=rightness)
 
     def _by_step(self, labels: Array, steps: Array, maths: ModuleType) -> tuple[Array, Array]:
         """Return for each step how much of it the row was at risk, and whether it had the event."""

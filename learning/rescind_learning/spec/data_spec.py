@@ -215,6 +215,10 @@ class Data(Document):
     """For a table: the input columns, each with `range`, `categories` or `dates`. Give one of
     `features`, `image`, `sequence` and `text`.
     """
+    attributes: dict[Text, Feature] = {}
+    """Columns that the model does not read, but that `evaluation.groups` may name, such as a
+    protected attribute. Each is declared like a feature. `predict` does not need them.
+    """
     image: Image | None = None
     """For images, in place of `features`."""
     sequence: Tokens | None = None
@@ -245,10 +249,28 @@ class Data(Document):
         """The file's columns that the inputs are read from."""
         return list(dict.fromkeys(c for name in self.input_names for c in self.columns_of(name)))
 
+    @property
+    def declared(self) -> dict[str, Feature]:
+        """The features and the attributes."""
+        return self.features | self.attributes if self.attributes else self.features
+
+    @property
+    def columns_for_scoring(self) -> list[str]:
+        """The file's columns that a silo needs, and `predict` does not: label and attributes."""
+        return [
+            *self.label_columns,
+            *(c for name in self.attributes for c in self.columns_of(name)),
+        ]
+
+    @property
+    def label_signature(self) -> str:
+        """The label's declaration as text. Two jobs can be compared only if it is the same."""
+        return self.label.model_dump_json(exclude_defaults=True)
+
     def columns_of(self, name: str) -> tuple[str, ...]:
         """Return the file's columns for a feature or a part of the label: two for a difference."""
         time = self.label.time
-        declared = time if time and time.column == name else self.features.get(name)
+        declared = time if time and time.column == name else self.declared.get(name)
         return (declared and declared.days_between) or (name,)
 
     @property
@@ -283,8 +305,9 @@ class Data(Document):
             raise ValueError("the column to predict is not named; add label.column")
         person, time = [*filter(None, [self.person])], self.label.time
         names = [*person, *([time.column] if time else []), self.label_column, *self.input_names]
+        names += self.attributes
         require_distinct(map(fold, names), "among person, label and features, the column")
-        used = [*person, *self.label_columns, *self.input_columns]
+        used = [*person, *self.columns_for_scoring, *self.input_columns]
         # A follow-up's first date is known beforehand. Any other column of the label is its answer.
         answers = self.label_columns[bool(time and time.days_between) :]
         if given := {*map(fold, [*person, *answers])} & {*map(fold, self.input_columns)}:

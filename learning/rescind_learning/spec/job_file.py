@@ -14,6 +14,7 @@ from rescind_core.kinds.schemes import SCHEMES, Scheme
 from rescind_core.schema import Document
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
+from rescind_learning.spec.evaluation_spec import Evaluation
 from rescind_learning.spec.fields import Count, Magnitude, Prose, Share, Text, require_distinct
 from rescind_learning.spec.model_spec import Model
 
@@ -167,6 +168,11 @@ class Erasure(Document):
     refreshes, each training has a reserve of its own.
     Default: 3; 1 with `retrain` or shards.
     """
+    max_loss: float = Field(default=0.03, ge=0, le=10)
+    """How much quality one unlearning run may cost before it is flagged: of AUROC for two classes,
+    of accuracy for more, and of the C-index for survival. For regression, it is a share of the
+    error.
+    """
     rounds: Count | None = None
     """The number of rounds in one unlearning run. Each has five steps. Default: 2."""
     learning_rate: Magnitude | None = None
@@ -282,6 +288,8 @@ class Spec(Document):
     silos. A higher one withstands more colluders, and fewer dropouts.
     Default: more than two thirds of the silos, and at least 3 if there are 3.
     """
+    evaluation: Evaluation = Evaluation()
+    """What is measured on the holdout, and the threshold that the model is served with."""
     erasure: Erasure = Erasure()
     """How the job prepares for unlearning."""
     refresh: Refresh | None = None
@@ -398,6 +406,11 @@ class Spec(Document):
                 f"statistics.columns: {min(unknown)!r} is not a column of the job; use the names "
                 "in data.features and data.label.column"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _evaluation_fits_the_data(self) -> Self:
+        self.evaluation.require_to_fit(self.data)
         return self
 
     @model_validator(mode="after")

@@ -32,6 +32,8 @@ class IntakeHistory:
         """By job: the size that it has released since its latest training began, if any."""
         self._times: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self._times_of_all: Counter[str] = Counter()
+        self._monitored: dict[str, float] = {}
+        """By job: the last intake that its model was measured on."""
 
     def add(self, record: Record) -> None:
         match entry := record.entry:
@@ -39,6 +41,9 @@ class IntakeHistory:
                 if first == len(self.sizes[entry.dataset]):
                     self.sizes[entry.dataset].append(entry)
                     self.unused[entry.job_digest] = record
+            case Spend(purpose=Purpose.MONITORING, intakes=(_, last)):
+                self._monitored[entry.job_digest] = last
+                self.unused.pop(entry.job_digest, None)
             case TrainingBegun():
                 self.trainings[entry.job_digest] = entry, record
                 self.unused.pop(entry.job_digest, None)
@@ -47,6 +52,7 @@ class IntakeHistory:
                 self.losses[entry.dataset] += 1
                 for job, (training, _) in self.trainings.items():
                     if training.dataset == entry.dataset:
+                        self._monitored[job] = math.inf  # Anyone might be measured twice.
                         self._times_of_all[job] += max(self._times.pop(job, {}).values(), default=0)
 
     def latest(self, job_digest: str) -> TrainingBegun | None:
@@ -73,6 +79,17 @@ class IntakeHistory:
         closed = range(len(self.sizes[approval.dataset]))
         usable = [one for one in closed if self.trainings_left(approval, one) >= ahead]
         return (usable[0], usable[-1]) if usable else None
+
+    def first_unseen(self, approval: Approved) -> float:
+        """Return the first intake that a job has neither trained on nor been measured on."""
+        latest = self.latest(approval.job_digest)
+        trained = latest.intakes[1] if latest else (approval.first_intake or 0) - 1
+        return 1 + max(trained, self._monitored.get(approval.job_digest, -1))
+
+    def to_monitor(self, approval: Approved) -> Intakes | None:
+        """Return the closed intakes that a job's model may be measured on next, if any."""
+        first, last = self.first_unseen(approval), len(self.sizes[approval.dataset]) - 1
+        return (int(first), last) if first <= last and self.latest(approval.job_digest) else None
 
     def sizes_of(self, dataset: str, intakes: Intakes | None) -> list[Spend]:
         return self.sizes[dataset][intakes[0] : intakes[1] + 1] if intakes else []

@@ -22,7 +22,10 @@ def promised(ledger: LedgerState, dataset: str, *further: Approved) -> Debts:
         for purpose, secondary, allowance in all_allowances(approval.allowances):
             if not ledger.serves(approval.job_digest, purpose):
                 continue
-            if purpose is not Purpose.SIZE:
+            if purpose is Purpose.MONITORING:
+                first = ledger.intakes.first_unseen(approval)
+                debts.add(allowance.mechanism, [one for one in range(newest + 1) if one >= first])
+            elif purpose is not Purpose.SIZE:
                 _reserve(ledger, debts, approval, purpose, secondary, allowance)
             elif ledger.may_release_a_size(approval):
                 sizes[approval.first_intake is None].append(allowance.mechanism)

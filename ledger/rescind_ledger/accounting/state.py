@@ -301,6 +301,10 @@ class LedgerState:
                 self.serves(approval.job_digest, purpose) and self.may_release_a_size(approval)
             ):
                 return False
+        elif purpose is Purpose.MONITORING:
+            unseen = intakes and intakes == self.intakes.to_monitor(approval)
+            if not (unseen and self.serves(approval.job_digest, purpose)):
+                return False
         elif self.times_left(approval, purpose, secondary=secondary, within=mechanism.cohort) < 1:
             return False
         if approval.job_digest not in self._within_bound:
@@ -329,7 +333,9 @@ class LedgerState:
         """
         total: defaultdict[Mechanism, float] = defaultdict(float)
         for purpose, _, allowance in all_allowances(approval.allowances):
-            if purpose is not Purpose.SIZE:
+            if purpose is Purpose.MONITORING:
+                total[allowance.mechanism] += 1
+            elif purpose is not Purpose.SIZE:
                 total[allowance.mechanism] += (approval.trainings or 1) * (
                     allowance.times or math.inf
                 )
@@ -344,7 +350,8 @@ class LedgerState:
     def may_release_a_size(self, approval: Approved) -> bool:
         if approval.first_intake is None:
             return approval.dataset not in self.sizes
-        return bool(approval.trainings) or self.intakes.latest(approval.job_digest) is None
+        again = approval.trainings or Purpose.MONITORING in approval.allowances
+        return bool(again) or self.intakes.latest(approval.job_digest) is None
 
 
 def least_noised(sizes: Iterable[Mechanism]) -> Mechanism:

@@ -10,10 +10,12 @@ from pydantic import AwareDatetime
 from rescind_core.kinds.methods import METHODS, Method, Scope
 from rescind_core.kinds.noise import NOISE_MODES, NoiseMode
 from rescind_core.kinds.tasks import Purpose
+from rescind_core.quality import Estimate, Measure
 from rescind_core.schema import Document, Hex32
 from rescind_crypto.mechanism import Allowance, Bound
-from rescind_ledger.entries.coordinator import SITE, Downloaded, Estimate
+from rescind_ledger.entries.coordinator import SITE, Downloaded
 from rescind_ledger.entries.head import Head
+from rescind_ledger.entries.measurements import ProbeScore
 from rescind_ledger.entries.silo import Unit
 
 Guarantee = Literal["exact", "certified", "approximate", "withdrawn"]
@@ -54,6 +56,9 @@ LIMITS = (
 
 FORGOTTEN = 0.1
 """The accuracy on a class at or below which a check counts it as forgotten."""
+
+
+_BEYOND_CHANCE = 1.5  # In margins, and so three deviations: a flag can cost a refresh.
 
 
 def one_month_after(moment: datetime) -> datetime:
@@ -132,13 +137,21 @@ class Repair(Document):
 
 
 class Check(Document):
-    """Holdout accuracy before and after unlearning. A figure is None if it was not measurable."""
+    """Holdout figures before and after unlearning. A figure is None if it was not measurable."""
 
     retained_before: Estimate | None = None
     retained_after: Estimate | None = None
     error_before: Estimate | None = None
     error_after: Estimate | None = None
     """For regression: the mean absolute error, in place of the retained accuracy."""
+    auroc_before: Estimate | None = None
+    auroc_after: Estimate | None = None
+    c_index_before: Estimate | None = None
+    c_index_after: Estimate | None = None
+    cost: Measure | None = None
+    """What was lost of AUROC, the C-index or else accuracy. For an error: its relative rise."""
+    max_loss: float | None = None
+    """The most that the job lets it cost."""
     forgotten_classes: tuple[str, ...] = ()
     """All classes that were erased in the same run. The next two figures pool them."""
     forgotten_before: Estimate | None = None
@@ -150,12 +163,17 @@ class Check(Document):
 
         A test on one person would be a release about them, and an erased silo's rows are gone.
         """
-        return Check(
-            retained_before=self.retained_before,
-            retained_after=self.retained_after,
-            error_before=self.error_before,
-            error_after=self.error_after,
-        )
+        of_a_class = ("forgotten_classes", "forgotten_before", "forgotten_after", "verdict")
+        return Check(**{name: value for name, value in self if name not in of_a_class})
+
+    @property
+    def regression(self) -> Verdict:
+        """Fail if the cost is over the limit and is no chance. Pass if it is clearly within it."""
+        if self.cost is None or self.max_loss is None:
+            return "inconclusive"
+        if self.cost.value > max(self.max_loss, _BEYOND_CHANCE * self.cost.margin):
+            return "failed"
+        return "passed" if self.cost.value + self.cost.margin <= self.max_loss else "inconclusive"
 
     def judged(self) -> "Check":
         return self.model_copy(update={"verdict": self._verdict()})
@@ -242,6 +260,14 @@ class Certificate(Document):
     carried_over: tuple[str, ...] = ()
     """For a refresh: what it took from before."""
     retired: bool = False
+    probes_before: tuple[ProbeScore, ...] = ()
+    probes_after: tuple[ProbeScore, ...] = ()
+    """The scores of `model_before` and `model_after` on the operator's probe rows."""
+
+    @property
+    def is_flagged(self) -> bool:
+        """Whether its repair cost too much or failed its check, and retraining could mend that."""
+        return not self.is_final and "failed" in (self.check.regression, self.check.verdict)
 
     @property
     def is_late(self) -> bool:

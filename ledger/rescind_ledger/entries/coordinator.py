@@ -9,6 +9,7 @@ from rescind_core.kinds.tasks import Purpose
 from rescind_core.schema import Document, Hex32
 from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.entries.head import Head, LedgerEnd
+from rescind_ledger.entries.measurements import MeasurementEntry
 from rescind_ledger.entries.silo import Ending
 
 
@@ -66,7 +67,7 @@ class RefreshRequested(Document):
     by: str
 
 
-RefreshCause = Literal["schedule", "deadline", "operator", "erasure"]
+RefreshCause = Literal["schedule", "deadline", "operator", "erasure", "regression"]
 
 
 class RefreshBegun(Document):
@@ -171,7 +172,7 @@ class ModelMade(Document):
     @property
     def is_of_a_run(self) -> bool:
         """Whether an erasure or a refresh made it, so that all earlier weights are destroyed."""
-        return bool(self.requests or self.refresh)
+        return bool(self.requests or self.refresh or self.run)
 
 
 class EndedEarly(Document):
@@ -206,49 +207,6 @@ class Restricted(Document):
     base: Hex32
     model: Hex32
     restrictions: tuple[Restricting, ...]
-
-
-class Estimate(Document):
-    value: float
-    margin: float
-    """Two standard deviations of the privacy noise. Sampling error comes on top."""
-
-
-class Evaluated(Document):
-    """Quality on the holdout. A figure is None where the noise is too large to estimate it."""
-
-    kind: Literal["evaluation"] = "evaluation"
-    job_digest: Hex32
-    model: Hex32
-    accuracy: Estimate | None
-    auroc: Estimate | None
-    error: Estimate | None = None
-    """For regression: the mean absolute error."""
-
-
-class ColumnFigures(Document):
-    column: str
-    count: Estimate
-    missing: Estimate
-    mean: Estimate | None
-    histogram: tuple[tuple[str, Estimate], ...]
-
-
-class SurvivalCurve(Document):
-    column: str | None
-    group: str | None
-    """A category of that column. Both are None for the curve of all persons."""
-    points: tuple[tuple[float, Estimate], ...]
-    """Each time, and the Kaplan-Meier estimate of survival until then."""
-
-
-class Described(Document):
-    """Statistics over one row of each person, at all silos in the sum."""
-
-    kind: Literal["statistics"] = "statistics"
-    job_digest: Hex32
-    columns: tuple[ColumnFigures, ...]
-    survival: tuple[SurvivalCurve, ...] = ()
 
 
 SITE = "silo:"
@@ -352,8 +310,7 @@ CoordinatorEntry = (
     | ModelMade
     | EndedEarly
     | Restricted
-    | Evaluated
-    | Described
+    | MeasurementEntry
     | Downloaded
     | Proposed
     | Acted

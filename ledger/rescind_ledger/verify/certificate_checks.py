@@ -196,6 +196,10 @@ class CertificateChecks:
     def _history(self, certificate: Certificate) -> Iterator[str]:
         if certificate.model_after not in (None, self._lineage.model):
             yield "names weights that are not the job's model"
+        probed = {(certificate.model_before, one) for one in certificate.probes_before}
+        probed |= {(certificate.model_after, one) for one in certificate.probes_after}
+        if not probed <= self._lineage.probe_scores:
+            yield "gives scores on probe rows that the log does not show for its weights"
         approvals = (state.approvals.get(self._job) for state in self._states.values())
         refreshes = {bool(one.trainings) for one in approvals if one} or {False, True}
         lists = (downloads_to_list(self._lineage.downloads, refreshes=one) for one in refreshes)

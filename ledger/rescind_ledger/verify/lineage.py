@@ -17,6 +17,7 @@ from rescind_ledger.entries.coordinator import (
     Submitted,
     Summed,
 )
+from rescind_ledger.entries.measurements import Probed, ProbeScore
 from rescind_ledger.formats import format1
 
 
@@ -53,6 +54,8 @@ class Lineage:
     """By request: the first issue of its latest certificate."""
     first_lines: dict[str, int] = field(default_factory=dict)
     """By request: the line of its first certificate."""
+    probe_scores: set[tuple[str | None, ProbeScore]] = field(default_factory=set)
+    """Each with the model that it is of."""
     _versions: set[str] = field(default_factory=set)
     _sums: defaultdict[str | None, list[Summed]] = field(default_factory=lambda: defaultdict(list))
 
@@ -97,6 +100,8 @@ class Lineage:
                 if entry.model != self.served:
                     return "it downloads weights that were destroyed, or were not in service"
                 self.downloads.append((record.time, entry))
+            case Probed():
+                self.probe_scores.update((entry.model, score) for score in entry.scores)
             case AmendmentAdopted():
                 self.amendment = entry.amendment
             case Certificate():

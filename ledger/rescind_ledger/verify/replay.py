@@ -45,6 +45,8 @@ def _of_its_intakes(ledger: LedgerState, approval: Approved, charge: Spend) -> s
         right = charge.intakes == (newest, newest) and charge.size is not None
     elif ledger.intakes.latest(charge.job_digest) is None:
         return "its training had not begun"
+    elif charge.purpose is Purpose.MONITORING:
+        right = charge.intakes == ledger.intakes.to_monitor(approval)
     else:
         right = charge.intakes in (ledger.intakes_read(approval, later=x) for x in (False, True))
     return None if right else "it names other intakes than its training reads"

@@ -444,9 +444,13 @@ class Task(_message.Message):
     SAMPLE_FIELD_NUMBER: _builtins.int
     CONTROL_FIELD_NUMBER: _builtins.int
     SCALING_BINS_FIELD_NUMBER: _builtins.int
+    BINNING_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
     TRAINING_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
     EVALUATION_FIELD_NUMBER: _builtins.int
+    REEVALUATION_FIELD_NUMBER: _builtins.int
+    MONITORING_FIELD_NUMBER: _builtins.int
     RANKING_FIELD_NUMBER: _builtins.int
     REPAIR_FIELD_NUMBER: _builtins.int
     CHECK_FIELD_NUMBER: _builtins.int
@@ -489,13 +493,23 @@ class Task(_message.Message):
         """With SCAFFOLD. Unset in a round that makes no correction, such as the first."""
 
     @_builtins.property
+    def binning(self) -> Global___Binning:
+        """For an evaluation of any kind, and for a check that also ranks the rows."""
+
+    @_builtins.property
     def size(self) -> Global___Intake: ...
     @_builtins.property
     def training(self) -> Global___Erasure:
         """In the first training it is empty. In a refresh it has the run's seed, and any new requests."""
 
     @_builtins.property
+    def scores(self) -> Global___Empty: ...
+    @_builtins.property
     def evaluation(self) -> Global___Empty: ...
+    @_builtins.property
+    def reevaluation(self) -> Global___Empty: ...
+    @_builtins.property
+    def monitoring(self) -> Global___Empty: ...
     @_builtins.property
     def ranking(self) -> Global___Erasure: ...
     @_builtins.property
@@ -524,9 +538,13 @@ class Task(_message.Message):
         sample: _abc.Iterable[_builtins.str] | None = ...,
         control: Global___Control | None = ...,
         scaling_bins: _builtins.int = ...,
+        binning: Global___Binning | None = ...,
         size: Global___Intake | None = ...,
         training: Global___Erasure | None = ...,
+        scores: Global___Empty | None = ...,
         evaluation: Global___Empty | None = ...,
+        reevaluation: Global___Empty | None = ...,
+        monitoring: Global___Empty | None = ...,
         ranking: Global___Erasure | None = ...,
         repair: Global___Erasure | None = ...,
         check: Global___Erasure | None = ...,
@@ -534,11 +552,11 @@ class Task(_message.Message):
         subtraction: Global___Erasure | None = ...,
         statistics: Global___Empty | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "evaluation", b"evaluation", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "training", b"training"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["binning", b"binning", "check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "evaluation", b"evaluation", "monitoring", b"monitoring", "query", b"query", "ranking", b"ranking", "reevaluation", b"reevaluation", "repair", b"repair", "retraining", b"retraining", "scores", b"scores", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendment", b"amendment", "check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "departures", b"departures", "evaluation", b"evaluation", "loss", b"loss", "model", b"model", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "repair", b"repair", "retraining", b"retraining", "round", b"round", "sample", b"sample", "scaling_bins", b"scaling_bins", "shard", b"shard", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "total_size", b"total_size", "training", b"training", "training_number", b"training_number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendment", b"amendment", "binning", b"binning", "check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "departures", b"departures", "evaluation", b"evaluation", "loss", b"loss", "model", b"model", "monitoring", b"monitoring", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "reevaluation", b"reevaluation", "repair", b"repair", "retraining", b"retraining", "round", b"round", "sample", b"sample", "scaling_bins", b"scaling_bins", "scores", b"scores", "shard", b"shard", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "total_size", b"total_size", "training", b"training", "training_number", b"training_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_query: _TypeAlias = _typing.Literal["size", "training", "evaluation", "ranking", "repair", "check", "retraining", "subtraction", "statistics"]  # noqa: Y015
+    _WhichOneofReturnType_query: _TypeAlias = _typing.Literal["size", "training", "scores", "evaluation", "reevaluation", "monitoring", "ranking", "repair", "check", "retraining", "subtraction", "statistics"]  # noqa: Y015
     _WhichOneofArgType_query: _TypeAlias = _typing.Literal["query", b"query"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_query) -> _WhichOneofReturnType_query | None: ...
 
@@ -549,20 +567,49 @@ class Intake(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NUMBER_FIELD_NUMBER: _builtins.int
+    FOR_MONITORING_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """The intake to close. For one that is closed already, the silo repeats its size."""
+    for_monitoring: _builtins.bool
+    """Whether the model is to be measured on it. Otherwise a training is to begin."""
     def __init__(
         self,
         *,
         number: _builtins.int = ...,
+        for_monitoring: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_monitoring", b"for_monitoring", "number", b"number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Intake: _TypeAlias = Intake  # noqa: Y015
+
+@_typing.final
+class Binning(_message.Message):
+    """See `rescind_core.quality.Binning`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EDGES_FIELD_NUMBER: _builtins.int
+    ROWS_EACH_FIELD_NUMBER: _builtins.int
+    rows_each: _builtins.int
+    @_builtins.property
+    def edges(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        edges: _abc.Iterable[_builtins.float] | None = ...,
+        rows_each: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["edges", b"edges", "rows_each", b"rows_each"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Binning: _TypeAlias = Binning  # noqa: Y015
 
 @_typing.final
 class Control(_message.Message):
@@ -1460,6 +1507,29 @@ class RefreshOrder(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__keep) -> _WhichOneofReturnType__keep | None: ...
 
 Global___RefreshOrder: _TypeAlias = RefreshOrder  # noqa: Y015
+
+@_typing.final
+class EvaluationOrder(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    NEW_PERSONS_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    new_persons: _builtins.bool
+    """Whether to measure on the persons who came after the latest training, and not on the holdout."""
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        new_persons: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "new_persons", b"new_persons"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvaluationOrder: _TypeAlias = EvaluationOrder  # noqa: Y015
 
 @_typing.final
 class NewMembers(_message.Message):

@@ -612,6 +612,11 @@ class OperatorStub:
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Submission.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobDocument.FromString,
                 _registered_method=True)
+        self.ShowJob = channel.unary_unary(
+                '/rescind.v1.Operator/ShowJob',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobDocument.FromString,
+                _registered_method=True)
         self.Steer = channel.unary_unary(
                 '/rescind.v1.Operator/Steer',
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Steering.SerializeToString,
@@ -630,6 +635,21 @@ class OperatorStub:
         self.Refresh = channel.unary_unary(
                 '/rescind.v1.Operator/Refresh',
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.RefreshOrder.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
+        self.Retrain = channel.unary_unary(
+                '/rescind.v1.Operator/Retrain',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
+        self.Evaluate = channel.unary_unary(
+                '/rescind.v1.Operator/Evaluate',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.EvaluationOrder.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
+        self.SupplyProbe = channel.stream_unary(
+                '/rescind.v1.Operator/SupplyProbe',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
                 _registered_method=True)
         self.Amend = channel.unary_unary(
@@ -718,6 +738,12 @@ class OperatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ShowJob(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Steer(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -741,6 +767,26 @@ class OperatorServicer:
 
     def Refresh(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Retrain(self, request, context):
+        """Trains a job without privacy again from the start, which makes its erasures exact.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Evaluate(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SupplyProbe(self, request_iterator, context):
+        """Takes a Folder with one file of probe rows, named JOB/NAME. An empty file removes that probe.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -839,6 +885,11 @@ def add_OperatorServicer_to_server(servicer, server):
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Submission.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobDocument.SerializeToString,
             ),
+            'ShowJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.ShowJob,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.JobDocument.SerializeToString,
+            ),
             'Steer': grpc.unary_unary_rpc_method_handler(
                     servicer.Steer,
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Steering.FromString,
@@ -857,6 +908,21 @@ def add_OperatorServicer_to_server(servicer, server):
             'Refresh': grpc.unary_unary_rpc_method_handler(
                     servicer.Refresh,
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.RefreshOrder.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'Retrain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Retrain,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.JobRef.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'Evaluate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Evaluate,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.EvaluationOrder.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'SupplyProbe': grpc.stream_unary_rpc_method_handler(
+                    servicer.SupplyProbe,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
             ),
             'Amend': grpc.unary_unary_rpc_method_handler(
@@ -1035,6 +1101,33 @@ class Operator:
             _registered_method=True)
 
     @staticmethod
+    def ShowJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/ShowJob',
+            rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.JobDocument.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Steer(request,
             target,
             options=(),
@@ -1131,6 +1224,87 @@ class Operator:
             target,
             '/rescind.v1.Operator/Refresh',
             rescind__proto_dot_generated_dot_federation__pb2.RefreshOrder.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Retrain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/Retrain',
+            rescind__proto_dot_generated_dot_federation__pb2.JobRef.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Evaluate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/Evaluate',
+            rescind__proto_dot_generated_dot_federation__pb2.EvaluationOrder.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SupplyProbe(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/rescind.v1.Operator/SupplyProbe',
+            rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
             rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
             options,
             channel_credentials,

@@ -147,6 +147,7 @@ class OperatorStub:
     Invite: _aio.UnaryUnaryMultiCallable[_federation_pb2.Invitee, _federation_pb2.Invitation]
     Revoke: _aio.UnaryUnaryMultiCallable[_federation_pb2.Invitee, _federation_pb2.Empty]
     Submit: _aio.UnaryUnaryMultiCallable[_federation_pb2.Submission, _federation_pb2.JobDocument]
+    ShowJob: _aio.UnaryUnaryMultiCallable[_federation_pb2.JobRef, _federation_pb2.JobDocument]
     Steer: _aio.UnaryUnaryMultiCallable[_federation_pb2.Steering, _federation_pb2.Empty]
     HoldErasures: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Empty]
     """Sends one message and stays open. Until the call ends, erasure requests wait, so that one run
@@ -155,6 +156,11 @@ class OperatorStub:
     TrainFurther: _aio.UnaryUnaryMultiCallable[_federation_pb2.Rounds, _federation_pb2.Empty]
     """Continues a job's training until it has the given number of rounds."""
     Refresh: _aio.UnaryUnaryMultiCallable[_federation_pb2.RefreshOrder, _federation_pb2.Empty]
+    Retrain: _aio.UnaryUnaryMultiCallable[_federation_pb2.JobRef, _federation_pb2.Empty]
+    """Trains a job without privacy again from the start, which makes its erasures exact."""
+    Evaluate: _aio.UnaryUnaryMultiCallable[_federation_pb2.EvaluationOrder, _federation_pb2.Empty]
+    SupplyProbe: _aio.StreamUnaryMultiCallable[_federation_pb2.Chunk, _federation_pb2.Empty]
+    """Takes a Folder with one file of probe rows, named JOB/NAME. An empty file removes that probe."""
     Amend: _aio.UnaryUnaryMultiCallable[_federation_pb2.NewMembers, _federation_pb2.JobDocument]
     """Proposes new members to a job's silos, and returns the amendment's JSON."""
     SupplyPublicData: _aio.StreamUnaryMultiCallable[_federation_pb2.Chunk, _federation_pb2.Empty]
@@ -205,6 +211,13 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
     ) -> _abc.Awaitable[_federation_pb2.JobDocument]: ...
 
     @_abc_1.abstractmethod
+    def ShowJob(
+        self,
+        request: _federation_pb2.JobRef,
+        context: _aio.ServicerContext[_federation_pb2.JobRef, _abc.Awaitable[_federation_pb2.JobDocument]],
+    ) -> _abc.Awaitable[_federation_pb2.JobDocument]: ...
+
+    @_abc_1.abstractmethod
     def Steer(
         self,
         request: _federation_pb2.Steering,
@@ -235,6 +248,29 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
         request: _federation_pb2.RefreshOrder,
         context: _aio.ServicerContext[_federation_pb2.RefreshOrder, _abc.Awaitable[_federation_pb2.Empty]],
     ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
+
+    @_abc_1.abstractmethod
+    def Retrain(
+        self,
+        request: _federation_pb2.JobRef,
+        context: _aio.ServicerContext[_federation_pb2.JobRef, _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]:
+        """Trains a job without privacy again from the start, which makes its erasures exact."""
+
+    @_abc_1.abstractmethod
+    def Evaluate(
+        self,
+        request: _federation_pb2.EvaluationOrder,
+        context: _aio.ServicerContext[_federation_pb2.EvaluationOrder, _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
+
+    @_abc_1.abstractmethod
+    def SupplyProbe(
+        self,
+        request_iterator: _abc.AsyncIterator[_federation_pb2.Chunk],
+        context: _aio.ServicerContext[_abc.AsyncIterator[_federation_pb2.Chunk], _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]:
+        """Takes a Folder with one file of probe rows, named JOB/NAME. An empty file removes that probe."""
 
     @_abc_1.abstractmethod
     def Amend(

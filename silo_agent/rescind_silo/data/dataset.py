@@ -50,7 +50,7 @@ class _Parsed:
     def __init__(self, rows: NDArray[np.bool_], encoder: Encoder, *, images: bool) -> None:
         self.rows, self.encoder = rows, encoder
         self.inputs = _NeverFailing(encoder.rows) if images else encoder.rows
-        self.labels = encoder.labels()
+        self.labels, self.attributes = encoder.labels(), encoder.attributes
         self.features: FeatureCache | None = None
 
 
@@ -94,12 +94,14 @@ class Dataset:
         *,
         as_cells: bool = False,
         behind: tuple[Front, Path] | None = None,
+        groups: Collection[str] = (),
     ) -> Persons:
         """Return the persons that a task may read, with the rows to forget marked.
 
         `cohort` is a range of the positions that persons are hashed to. `as_cells` gives the cells
         in place of the encoded inputs, for statistics. With `behind`, the inputs are the output of
         those frozen layers, of which what does not fit in memory is kept encrypted in that folder.
+        `groups` names the columns whose cells an evaluation needs too.
         """
         is_open, parsed = ~self._closed(access), self._parsed
         if (is_open & ~parsed.rows).any():  # For a request's own unlearning, or after a lift.
@@ -118,7 +120,12 @@ class Dataset:
             parsed.features = parsed.features or FeatureCache(inputs, front.shape, folder)
             inputs = Features(parsed.features, front)
         return Persons(
-            Rows(inputs=inputs, labels=parsed.labels, forget=forget[parsed.rows]),
+            Rows(
+                inputs=inputs,
+                labels=parsed.labels,
+                forget=forget[parsed.rows],
+                groups={name: parsed.encoder.cells_of(name) for name in groups},
+            ),
             self._owners[parsed.rows],
             readable[parsed.rows] & parsed.encoder.label.is_present(parsed.labels),
         )

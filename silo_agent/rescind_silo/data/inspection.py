@@ -89,7 +89,8 @@ def survey_file(path: Path, data: Data) -> Survey:
         persons=len(column.cells),
         unit=registration.unit,
         columns={
-            name: encoder.reading(name) for name in [*encoder.label.columns, *data.input_names]
+            name: encoder.reading(name)
+            for name in [*encoder.label.columns, *data.input_names, *data.attributes]
         },
         notes=[*notes, *_look_alikes(column, source)],
         refusal=refusal,
@@ -99,6 +100,7 @@ def survey_file(path: Path, data: Data) -> Survey:
 def _checked(encoder: Encoder) -> list[str]:
     encoder.read_everything()
     encoder.labels()
+    _ = encoder.attributes
     return encoder.notes
 
 

@@ -32,7 +32,7 @@ def read_rows(
     source = read_source(
         registration.extract,
         data.model_copy(update={"person": person, "columns": registration.columns}),
-        [*filter(None, [person]), *data.label_columns, *erased_columns],
+        [*filter(None, [person]), *data.columns_for_scoring, *erased_columns],
         forgiving=forgiving,
     )
     return _checked(source, registration)
@@ -173,7 +173,7 @@ def _require_same_persons(registration: Registration, data: Data) -> None:
             "no job was approved on this dataset, register it again with the job's names.",
         )
     own_name = registration.site.name_of
-    for name in (*data.label_columns, *data.input_columns) if registration.person else ():
+    for name in (*data.columns_for_scoring, *data.input_columns) if registration.person else ():
         if fold(own_name(name)) == fold(own_name(registration.person or "")):
             raise InputError(
                 f"The job's column {name!r} is the id column of {registration.path}.",

@@ -35,10 +35,13 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
         signed = signed_requests.signed(order.erasure.requests, job)
         requests = signed_requests.authorised(signed, ledger, leaving=departed)
         afresh = bool(model and job.spec.refresh) and order.history == pb.Seal.THE_RUN_ALONE
+        on_demand = (
+            bool(model and job.retrains_on_demand) and order.history == pb.Seal.THE_RUN_ALONE
+        )
         retired = bool(order.retirement) and _ending(order.retirement, job, job_digest) == "retired"
         is_over = not model and (retired or state_dir.name in departed)
         batch = signed_requests.batch_of(
-            order.erasure, requests, ledger, may_be_empty=afresh or is_over
+            order.erasure, requests, ledger, may_be_empty=afresh or is_over or on_demand
         )
         if not batch.erases:
             raise RefusalError(pb.NOT_REQUESTED)  # A restriction destroys nothing.

@@ -134,6 +134,7 @@ class Gate:
             permit.access,
             as_cells=assignment.purpose is Purpose.STATISTICS,
             behind=(front, self._state_dir.folder) if front else None,
+            groups=permit.job.spec.evaluation.groups if assignment.binning else (),
         )
         return query.answer(persons)
 
@@ -151,8 +152,9 @@ class Gate:
         Extracts(state_dir, permit.approval.dataset).close_intake(intake)
         if permit.job.spec.refresh:
             with self._journal.open():
-                deliveries = state_dir.settings().deliveries | {job: (intake, delivered)}
-                state_dir.change_settings(deliveries=deliveries)
+                known = state_dir.settings().deliveries
+                if job not in known or known[job][1] != delivered:  # It keeps the first intake.
+                    state_dir.change_settings(deliveries=known | {job: (intake, delivered)})
 
     def _delivery(self, dataset: str) -> str | None:
         try:

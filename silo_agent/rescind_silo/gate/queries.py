@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Protocol, assert_never
+from typing import Protocol, assert_never, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 from rescind_core.errors import ProtocolError
 from rescind_core.kinds.methods import Loss
 from rescind_core.kinds.tasks import Purpose
-from rescind_learning.analytics import metrics
+from rescind_core.quality import MOST_ROWS, Binning
+from rescind_learning.analytics.evaluation.binning import ScoreSurvey
+from rescind_learning.analytics.evaluation.check import CheckLayout
+from rescind_learning.analytics.evaluation.layout import EvaluationLayout
 from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.data.persons import Examples, Persons
 from rescind_learning.job.local_training import local_training
@@ -81,6 +84,7 @@ class ModelTask:
         self.assignment, self.permit, self.resources = assignment, permit, resources
         self.params, self.access = permit.params, permit.access
         self.mechanism, self._run = self.params.mechanism, assignment.run
+        self.is_noised = self.mechanism.noise_multiplier > 0
         self._shards = 1 if self.params.trains_a_shard else job.plan.shards
         self.outline = resources.networks.layout(job, self._shards)
         self.base = self.current = self.outline.parse(weights[assignment.task.model])
@@ -221,15 +225,17 @@ class RankingQuery:
 
 @dataclass(frozen=True)
 class CountQuery:
-    """Adds up counts over one row of each sampled person, and noises the sum."""
+    """Adds up counts over the sampled persons, and noises the sum."""
 
     params: TaskParams
     length: int
     tally: Callable[[Examples], Vector]
+    rows: int = 1
+    """The most rows of one person that `tally` gets. It must bound what they add together."""
 
     def answer(self, persons: Persons) -> Vector:
         mechanism = self.params.mechanism
-        batches = persons.one_row_each(mechanism.sample(len(persons)))
+        batches = persons.rows_of(mechanism.sample(len(persons)), most=self.rows)
         total = sum(map(self.tally, batches), np.zeros(self.length))
         return mechanism.add_noise(total, sensitivity=self.params.sensitivity)
 
@@ -247,7 +253,9 @@ def query_for(assignment: Assignment, permit: Permit, resources: Resources) -> Q
         case Purpose.STATISTICS:
             statistics = StatisticsLayout(permit.job.spec)
             return CountQuery(permit.params, statistics.length, statistics.tally)
-        case Purpose.EVALUATION:
+        case Purpose.SCORES:
+            return on_the_model(_scores)
+        case Purpose.EVALUATION | Purpose.REEVALUATION | Purpose.MONITORING:
             return on_the_model(_evaluation)
         case Purpose.CHECK:
             return on_the_model(_check)
@@ -263,20 +271,33 @@ def query_for(assignment: Assignment, permit: Permit, resources: Resources) -> Q
             assert_never(purpose)
 
 
-def _evaluation(task: ModelTask) -> Query:
-    bins = task.params.score_bins
+def _scores(task: ModelTask) -> Query:
+    survey = ScoreSurvey(task.params.job.spec.data, noised=task.is_noised)
 
     def tally(batch: Examples) -> Vector:
-        return metrics.quality_tally(
-            task.network.label, task.outputs(task.base, batch), batch, bins
-        )
+        outputs = task.network.logits(task.base, batch.inputs[batch.firsts]).double().numpy()
+        return survey.tally(outputs, batch.weights_by_person.sum(axis=1))
 
-    return CountQuery(task.params, metrics.quality_length(bins), tally)
+    return CountQuery(task.params, survey.length, tally, rows=MOST_ROWS)
+
+
+def _evaluation(task: ModelTask) -> Query:
+    binning = cast(Binning, task.assignment.binning)
+    layout = EvaluationLayout(task.params.job.spec, binning, noised=task.is_noised)
+
+    def tally(batch: Examples) -> Vector:
+        return layout.tally(task.outputs(task.base, batch), batch)
+
+    return CountQuery(task.params, layout.length, tally, rows=binning.rows_read)
 
 
 def _check(task: ModelTask) -> Query:
-    def tally(batch: Examples) -> Vector:
-        before, after = task.outputs(task.base, batch), task.outputs(task.current, batch)
-        return metrics.check_tally(task.network.label, before, after, batch)
+    binning = task.assignment.binning
+    layout = CheckLayout(task.params.job.spec, binning, noised=task.is_noised)
 
-    return CountQuery(task.params, metrics.CHECK_LENGTH, tally)
+    def tally(batch: Examples) -> Vector:
+        return layout.tally(
+            task.outputs(task.base, batch), task.outputs(task.current, batch), batch
+        )
+
+    return CountQuery(task.params, layout.length, tally, rows=binning.rows_read if binning else 1)

@@ -85,6 +85,7 @@ def permit_for(assignment: Assignment, state_dir: StateDir, ledger: LedgerState)
         round=task.round,
         secondary=secondary,
         scaling_bins=task.scaling_bins,
+        rows_in_full=binning.rows_each if (binning := assignment.binning) else 1,
         least_noise=ledger.size_noise(job.dataset) if purpose is Purpose.SIZE and intakes else 0,
     )
     _require_fitting_parts(assignment, params)
@@ -141,6 +142,11 @@ def _require_fitting_parts(assignment: Assignment, params: TaskParams) -> None:
         raise ProtocolError("the label has no class to rule out")
     if params.scaling_bins and not (params.may_sum_scaling and params.scaling_bins <= MOST_BINS):
         raise ProtocolError("the task has no scaling to sum statistics for")
+    binned = (Purpose.EVALUATION, Purpose.REEVALUATION, Purpose.MONITORING)
+    if params.purpose is not Purpose.CHECK and bool(assignment.binning) != (
+        params.purpose in binned
+    ):
+        raise ProtocolError("an evaluation has bins, and no other task but a check")
     if assignment.task.control.mean and not params.has_controls:
         raise ProtocolError("the task names weights that it has no use for")
     if (erasure.base and params.purpose is not Purpose.CHECK) or (
@@ -169,8 +175,12 @@ def _roster_and_batch(
         if assignment.purpose is Purpose.REPAIR and assignment.loss in REREADING:
             returning = {silo for silo, _ in signed_requests.leavers(signed)}
         requests = signed_requests.authorised(signed, ledger, leaving=departed | returning)
+        on_demand = job.retrains_on_demand and assignment.purpose in (
+            Purpose.RETRAINING,
+            Purpose.CHECK,
+        )
         batch = signed_requests.batch_of(
-            erasure, requests, ledger, may_be_empty=assignment.is_a_refresh
+            erasure, requests, ledger, may_be_empty=assignment.is_a_refresh or on_demand
         )
         signed_requests.require_unused(batch, approval, ledger)
         if len(erasure.seed) > SEED_BYTES:

@@ -97,7 +97,7 @@ def batch_of(
 ) -> Batch:
     """Add this silo's own requests for persons to the signed ones that stand for them.
 
-    A refresh or a retirement needs no request, and so `may_be_empty`.
+    A refresh, a retraining on demand or a retirement needs no request, and so `may_be_empty`.
     """
     if len(erasure.persons) > LARGEST_BATCH * REQUEST_ID_BYTES:
         raise ProtocolError("the list of requests is too long")

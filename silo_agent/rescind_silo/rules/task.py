@@ -4,9 +4,12 @@ import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from pydantic import ValidationError
+
 from rescind_core.errors import ProtocolError
 from rescind_core.kinds.methods import Loss
 from rescind_core.kinds.tasks import TASKS, Purpose
+from rescind_core.quality import Binning
 from rescind_crypto.hashing import bind_all
 from rescind_learning.job.job import task_digest
 from rescind_proto import pb
@@ -38,6 +41,17 @@ class Assignment:
         if self.purpose is Purpose.TRAINING and not query.ByteSize():
             return None
         return query if isinstance(query, pb.Erasure) else None
+
+    @property
+    def binning(self) -> Binning | None:
+        if not self.task.HasField("binning"):
+            return None
+        try:
+            return Binning(
+                edges=tuple(self.task.binning.edges), rows_each=self.task.binning.rows_each
+            )
+        except ValidationError:
+            raise ProtocolError("the task's bins are malformed") from None
 
     @property
     def is_a_refresh(self) -> bool:

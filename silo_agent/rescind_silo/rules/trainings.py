@@ -92,7 +92,8 @@ def intakes_and_size(
     if purpose is Purpose.SIZE:
         if task.size.number != len(ledger.intakes.sizes[approval.dataset]):
             raise ProtocolError("the intake is not the one that is open")
-        _require_enough_time(ledger, approval.job_digest)  # Before the others begin without it.
+        if not (task.size.for_monitoring and Purpose.MONITORING in approval.allowances):
+            _require_enough_time(ledger, approval.job_digest)  # Before the others begin without it.
         return (task.size.number, task.size.number), None
     if purpose is Purpose.SUBTRACTION:  # It reads no data, and needs every silo.
         return None, None
@@ -106,6 +107,8 @@ def intakes_and_size(
         raise RefusalError(pb.OTHER_TRAINING)
     if training.number and purpose in (Purpose.TRAINING, Purpose.EVALUATION):
         require_new_weights(task.model, approval.job_digest, training.seed, state_dir, ledger)
+    if purpose is Purpose.MONITORING:
+        return ledger.intakes.to_monitor(approval), training.size
     further = purpose is Purpose.TRAINING and task.round >= job.plan.rounds
     return ledger.intakes_read(approval, later=further or TASKS[purpose].for_erasure), training.size
 

@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
+from rescind_core.quality import Estimate
 from rescind_ledger.entries.certificate import Check, one_month_after
-from rescind_ledger.entries.coordinator import Estimate
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 import pytest
 
 from rescind_coordinator.erasure.comparison import how_worse
-from rescind_ledger.entries.coordinator import Estimate, Evaluated
+from rescind_core.quality import Estimate
+from rescind_ledger.entries.measurements import Evaluated
 
 
 def scored(**figures):

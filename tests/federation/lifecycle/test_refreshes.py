@@ -11,13 +11,8 @@ from rescind_core.clock import now
 from rescind_core.errors import InputError
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.entries.certificate import Certificate
-from rescind_ledger.entries.coordinator import (
-    Described,
-    Evaluated,
-    ModelMade,
-    RefreshBegun,
-    RefreshChosen,
-)
+from rescind_ledger.entries.coordinator import ModelMade, RefreshBegun, RefreshChosen
+from rescind_ledger.entries.measurements import Described, Evaluated
 from rescind_ledger.entries.silo import Refused, TrainingBegun
 from tests.support.clock import DAY
 from tests.support.data import SILOS, person_id, table_rows, write_table

@@ -13,7 +13,8 @@ from rescind_learning.data.feature_cache import FeatureCache
 from rescind_learning.job.pretrained import read_pretrained
 from rescind_learning.models.architectures.resnet import resnet18
 from rescind_ledger.entries.certificate import Certificate
-from rescind_ledger.entries.coordinator import Described, Evaluated, Summed
+from rescind_ledger.entries.coordinator import Summed
+from rescind_ledger.entries.measurements import Described, Evaluated
 from rescind_ledger.entries.silo import Policy
 from rescind_silo.client.weights import JobWeights
 from tests.support.data import SILOS, person_id, table_rows, table_spec, write_table, write_tables

@@ -5,7 +5,7 @@ import pytest
 
 from rescind_learning.analytics.statistics import StatisticsLayout
 from rescind_learning.data.persons import Examples
-from rescind_ledger.entries.coordinator import Described
+from rescind_ledger.entries.measurements import Described
 from rescind_proto import pb
 from tests.support.data import SILOS, table_rows, table_spec, write_table
 from tests.support.desk import Desk, refusal

@@ -7,7 +7,8 @@ import pytest
 from rescind_core.errors import InputError, RescindError
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.accounting.rdp import bound_for
-from rescind_ledger.entries.coordinator import Evaluated, ModelMade, Summed
+from rescind_ledger.entries.coordinator import ModelMade, Summed
+from rescind_ledger.entries.measurements import Evaluated
 from rescind_silo.agent.daemon import Agent
 from rescind_silo.gate.gate import Gate
 from rescind_silo.gate.queries import UpdateQuery

@@ -1,10 +1,11 @@
 """`rescind operator`: all that the console does, from a shell on the coordinator's machine.
 
-The commands are in `status`, `members` (silos and users), `jobs`, `refreshes`, `erasures` and
+The commands are in `status`, `members` (silos and users), `jobs`, `refreshes`, `evidence`,
+`erasures` and
 `records` (models, certificates and exports). Each reaches the coordinator through `calling`.
 """
 
-from rescind.commands.operator import erasures, jobs, members, records, refreshes, status
+from rescind.commands.operator import erasures, evidence, jobs, members, records, refreshes, status
 from rescind.commands.options import group
 
 app = group(
@@ -15,6 +16,7 @@ app = group(
 for command in (
     *(status.status, members.invite, members.revoke),
     *(jobs.submit, jobs.follow, jobs.pause, jobs.resume, jobs.cancel, jobs.train, jobs.public_data),
+    *(evidence.results, evidence.evaluate, evidence.probe, evidence.retrain),
     *(refreshes.refresh, refreshes.amend, jobs.retire),
     *(records.download, erasures.propose, erasures.retract, records.certificate, records.export),
     *(members.set_user, members.remove_user),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from rescind.output.terminal import live_progress
 from rescind_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,3 +42,16 @@ def find_job(status: "Status", name: str) -> "JobView":
         f"No job is named {name!r}.",
         f"Choose from {known}." if known else "Submit one with `rescind operator submit`.",
     )
+
+
+def wait_for(folder: Path, job: str) -> "JobView":
+    """Show a job's progress until it has nothing left to do, and return it as it then is."""
+
+    async def watch(operator: "Operator") -> None:
+        with live_progress() as show:
+            async for progress in operator.follow(job):
+                if progress.stage:
+                    show(progress.stage, progress.done, progress.total)
+
+    call(folder, watch)
+    return find_job(fetch_status(folder), job)

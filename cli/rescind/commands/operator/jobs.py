@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rescind.commands.operator.calling import JobArgument, call, fetch_status, find_job
+from rescind.commands.operator.calling import JobArgument, call, fetch_status, find_job, wait_for
 from rescind.commands.options import COORDINATOR_DIR, PluginOption, StateOption, YesOption, confirm
-from rescind.output.terminal import JsonOption, errors_explained, live_progress, note, say, say_json
+from rescind.output.terminal import JsonOption, errors_explained, note, say, say_json
 from rescind_crypto.hashing import content_digest
 
 if TYPE_CHECKING:
-    from rescind_coordinator.rpc.client import Operator
+    pass
 
 
 def submit(
@@ -89,15 +89,8 @@ def follow(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
     If the job stalls, it says why.
     """
 
-    async def watch(operator: "Operator") -> None:
-        with live_progress() as show:
-            async for progress in operator.follow(job):
-                if progress.stage:
-                    show(progress.stage, progress.done, progress.total)
-
     with errors_explained():
-        call(folder, watch)
-        found = find_job(fetch_status(folder), job)
+        found = wait_for(folder, job)
     say(
         f"{job} awaits your choice."
         if found.state == "awaiting choice"

@@ -49,7 +49,13 @@ def _show_all(overview: "Status") -> None:
     say_section(
         "Jobs",
         [
-            (job.name, job.state, f"{job.rounds} rounds" + ", ended early" * bool(job.ended_early))
+            (
+                job.name,
+                job.state,
+                f"{job.rounds} rounds"
+                + ", ended early" * bool(job.ended_early)
+                + ", with a flagged erasure" * bool(job.flags()),
+            )
             for job in overview.jobs
         ],
     )
@@ -61,11 +67,14 @@ def _show_all(overview: "Status") -> None:
 
 
 def _show_job(job: "JobView") -> None:
+    from rescind.output import tables
     from rescind_ledger.wording import figure
 
     progress = f", {job.stage} {job.done}/{job.total}" if job.total else ""
     say(f"{job.name}: {job.state}{progress}")
-    for line in filter(None, [job.step and f"Protocol step: {job.step}", job.why, job.ended_early]):
+    for line in filter(
+        None, [job.step and f"Protocol step: {job.step}", job.why, job.ended_early, *job.flags()]
+    ):
         say(line)
     say(f"Digest: {job.digest}")
     say_section("Refreshes", list(job.refresh.facts()) if job.refresh else [])
@@ -75,10 +84,13 @@ def _show_job(job: "JobView") -> None:
         [(s, answer, f"in {job.rounds_of[s]} rounds") for s, answer in job.approvals.items()],
     )
     say_section(
-        f"{job.metric}, on the classes that remain",
+        f"{job.metric} from model to model, on the classes that remain",
         [(one.model[:12], one.label, figure(one.figure)) for one in job.quality]
         or [("The current model has not been evaluated.",)] * bool(job.versions),
     )
+    tables.show(job.results.quality(in_detail=False))
+    if job.results.evaluation or job.results.statistics:
+        say(f"\n`rescind operator results {job.name}` shows all figures, with their plots.")
     say_section("Models", [(one.model[:12], one.made_by, one.state) for one in job.versions])
     say_section(
         "Downloads", [(d.model[:12], d.by, f"{d.time:%Y-%m-%d %H:%M}") for d in job.downloads]

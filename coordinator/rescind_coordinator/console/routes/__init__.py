@@ -6,11 +6,13 @@ from rescind_coordinator.console.routes import (
     jobs,
     models,
     refreshes,
+    results,
     silos,
     users,
 )
 
-# `refreshes` comes before `jobs`, whose last route takes any word after a job's digest.
+# `refreshes` and `results` come before `jobs`, whose routes take any word as a digest or action.
 ROUTERS = tuple(
-    module.router for module in (silos, refreshes, jobs, models, erasures, compliance, users)
+    module.router
+    for module in (silos, refreshes, results, jobs, models, erasures, compliance, users)
 )

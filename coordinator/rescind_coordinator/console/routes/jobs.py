@@ -15,6 +15,7 @@ from rescind_crypto.hashing import content_digest
 from rescind_learning.spec.loader import parse_job
 from rescind_ledger.entries.coordinator import Steering
 from rescind_report import charts
+from rescind_report.svg import COLOURS
 
 router = APIRouter()
 _SUBMITTED = "The job is submitted. Each silo must now approve it."
@@ -149,7 +150,7 @@ async def _spending(visit: Visit, job: JobView) -> dict[str, Any]:
         for budget in account.budgets
         if silo in job.approvals and budget.dataset == job.dataset and budget.epsilon
     }
-    shown = sorted(sorted(budgets, key=lambda silo: -budgets[silo].spent)[: len(charts.COLOURS)])
+    shown = sorted(sorted(budgets, key=lambda silo: -budgets[silo].spent)[: len(COLOURS)])
     curves = [
         [(n, e) for n, _, e in await coordinator.budgets.curve(silo, job.dataset)] for silo in shown
     ]

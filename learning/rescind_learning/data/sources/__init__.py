@@ -116,7 +116,7 @@ def with_its_sheet(extract: Extract, data: Data) -> Extract:
         return extract
     from rescind_learning.data.sources.excel import sheet_among_several
 
-    names = [data.person, *data.label_columns, *data.input_columns]
+    names = [data.person, *data.columns_for_scoring, *data.input_columns]
     with explained(path):
         sheet = sheet_among_several(path, Wanted(names=list(map(site.name_of, names))))
     return Extract(path, site.model_copy(update={"sheet": sheet}))
@@ -183,7 +183,9 @@ def _require_known_codes(extract: Extract, data: Data, source: Source, id: str) 
     """Refuse codes for an unknown column, which would be ignored, and codes for the id column."""
     site = extract.site
     known = {
-        *map(fold, [*site.columns, *site.columns.values(), *source.header, *data.label_columns])
+        *map(
+            fold, [*site.columns, *site.columns.values(), *source.header, *data.columns_for_scoring]
+        )
     }
     if unknown := [name for name in site.codes if fold(name) not in known]:
         raise InputError(

@@ -1,0 +1,43 @@
+"""Tables of figures in the terminal, with their plots as bars and marks."""
+
+from collections.abc import Iterable, Iterator
+
+from rescind.output.terminal import say, say_paragraph, say_table
+from rescind_ledger.figures.table import Curves, Table
+
+_BAR, _WIDTH, _HEIGHT = 30, 60, 10
+_MARKS = "o+x*#@"
+
+
+def show(tables: Iterable[Table]) -> None:
+    for table in tables:
+        say(f"\n{table.title}")
+        header, rows = table.header, table.rows
+        if longest := max((bar.value for bar in table.bars if bar), default=0):
+            bars = ("#" * round(_BAR * bar.value / longest) if bar else "" for bar in table.bars)
+            header, rows = (*header, ""), [(*row, bar) for row, bar in zip(rows, bars, strict=True)]
+        say_table(header, *rows)
+        if table.curves and any(table.curves.lines.values()):
+            say("\n".join(["", *_plot(table.curves)]))
+        if table.notes:
+            say_paragraph(" ".join(table.notes))
+
+
+def _plot(curves: Curves) -> Iterator[str]:
+    lines = list(zip(_MARKS, curves.lines.items(), strict=False))
+    points = [(mark, x, y.value) for mark, (_, line) in lines for x, y in line]
+    end, top = max(1e-9, *(x for _, x, _ in points)), 1.0
+    legend = [f"{mark} {name}" for mark, (name, _) in lines]
+    if curves.kind == "calibration":
+        end = top = max(end, *(y for *_, y in points))
+        points[:0] = [(".", end * n / _HEIGHT, top * n / _HEIGHT) for n in range(_HEIGHT + 1)]
+        legend.append(". if calibrated")
+    cells = [[" "] * (_WIDTH + 1) for _ in range(_HEIGHT + 1)]
+    for mark, x, y in points:
+        cells[round(_HEIGHT * (1 - y / top))][round(_WIDTH * x / end)] = mark
+    for number, row in enumerate(cells):
+        height = f"{top * (1 - number / _HEIGHT):.2f}" if number % 5 == 0 else ""
+        yield f"  {height:>5} |{''.join(row)}".rstrip()
+    yield f"  {'':>5} +{'-' * (_WIDTH + 1)}"
+    yield f"  {'':>5}  0{curves.across:^{_WIDTH - 8}}{end:>8.4g}"
+    yield f"  {'':>5}  {'   '.join(legend)}"

@@ -1,0 +1,75 @@
+"""What the log says of a job's evaluations and probes at present."""
+
+from dataclasses import dataclass, field
+
+from rescind_core.kinds.methods import METHODS
+from rescind_core.quality import Decision
+from rescind_ledger.entries.chain import Record
+from rescind_ledger.entries.coordinator import ModelMade, RefreshBegun
+from rescind_ledger.entries.measurements import (
+    Evaluated,
+    EvaluationRequested,
+    EvaluationStopped,
+    Probed,
+    ProbeScore,
+    ProbeSupplied,
+)
+
+
+@dataclass
+class Measurements:
+    calibrating: Evaluated | None = None
+    """The first evaluation since the model was last trained from the start.
+
+    Its bins, calibration and threshold hold until the next such time, so that a repair or a later
+    evaluation moves nobody's score.
+    """
+    repeats: int = 0
+    """How often the holdout was measured on demand, from the latest training's budget."""
+    requested: EvaluationRequested | None = None
+    stopped: EvaluationStopped | None = None
+    """Set if the latest request ended without figures."""
+    answered: Record | None = None
+    """The entry that ended the latest request."""
+    probes: dict[str, str] = field(default_factory=dict)
+    """The digest of each probe's rows, by its name."""
+    _scores: dict[str | None, dict[str, ProbeScore]] = field(default_factory=dict)
+    _of_runs: dict[str | None, Evaluated] = field(default_factory=dict)
+
+    @property
+    def decision(self) -> Decision | None:
+        return self.calibrating.decision if self.calibrating else None
+
+    def of_run(self, run: str) -> Evaluated | None:
+        """Return the evaluation of the model that a run has yet to put in service, if any."""
+        return self._of_runs.get(run)
+
+    def scores_of(self, model: str | None) -> tuple[ProbeScore, ...]:
+        """Return a model's scores on the probes that the job has at present."""
+        scores = self._scores.get(model, {}).values()
+        return tuple(one for one in scores if self.probes.get(one.name) == one.digest)
+
+    def add(self, record: Record) -> None:
+        match entry := record.entry:
+            case ModelMade(method=method) if method and METHODS[method].exact:
+                self.calibrating, self._of_runs = self._of_runs.get(entry.run), {}
+            case RefreshBegun():
+                self.repeats = 0
+            case Evaluated(run=str()):
+                self._of_runs[entry.run] = entry
+            case Evaluated():
+                self.repeats += bool(self.requested) and entry.on == "holdout"
+                self.calibrating = self.calibrating or entry
+                self.answered = record if self.requested else self.answered
+                self.requested = None
+            case EvaluationRequested():
+                self.requested, self.stopped = entry, None
+            case EvaluationStopped():
+                self.requested, self.stopped, self.answered = None, entry, record
+            case ProbeSupplied(digest=str(digest)):
+                self.probes[entry.name] = digest
+            case ProbeSupplied():
+                self.probes.pop(entry.name, None)
+            case Probed():
+                own_scores = self._scores.setdefault(entry.model, {})
+                own_scores.update({one.name: one for one in entry.scores})
