@@ -162,6 +162,8 @@ class Operations:
                 f"The job {job.row.name!r} has no model in service, or is busy.",
                 "`rescind operator follow JOB` waits for it, and says why if it stalls.",
             )
+        if reason := on_demand.too_few_silos(job):
+            raise InputError(reason, "Ask again once the others are back.")
         self._store.save(runs.new(job, [], "retrain"), self._acted("retrain", job.row.name))
         runner.wake()
 

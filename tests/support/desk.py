@@ -5,10 +5,12 @@ import os
 import numpy as np
 import pytest
 
+from rescind_coordinator.evaluation.measuring import as_message
 from rescind_coordinator.planning import submission
 from rescind_coordinator.replicas.index import Statements
 from rescind_coordinator.storage.state_dir import StateDir
 from rescind_crypto.hashing import content_digest
+from rescind_learning.analytics.evaluation.binning import DEFAULT_BINNING
 from rescind_learning.job.job import Job
 from rescind_learning.job.task_params import TaskParams
 from rescind_learning.models.factory import build_network
@@ -75,6 +77,8 @@ class Desk:
             model=content_digest(model),
         )
         task.MergeFrom(pb.Task(**query))
+        if query.keys() & {"evaluation", "reevaluation", "monitoring"} and "binning" not in query:
+            task.binning.CopyFrom(as_message(DEFAULT_BINNING))
         values = self._adapter_values()
         weights = {content_digest(data): data for data in (model, values)}
         return Assignment(self.digest, task, weights)
@@ -89,6 +93,7 @@ class Desk:
             total_size=self.size,
             round=assignment.task.round,
             scaling_bins=assignment.task.scaling_bins,
+            rows_in_full=assignment.task.binning.rows_each or 1,
             loss=assignment.loss,
         ).quantiser.decode(words)
 

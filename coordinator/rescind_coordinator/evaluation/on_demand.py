@@ -53,7 +53,7 @@ async def serve(job: JobContext, weights: bytes | None) -> None:
     request = job.log.measurements.requested
     new_persons = bool(request and request.new_persons)
     await job.gather(at_least=0)
-    reason = "The job has no model." if weights is None else _too_few_silos(job)
+    reason = "The job has no model." if weights is None else too_few_silos(job)
     if new_persons and not reason:
         reason = await _close_intakes(job)
     if weights is not None and not reason:
@@ -67,7 +67,7 @@ async def serve(job: JobContext, weights: bytes | None) -> None:
         job.store.save(EvaluationStopped(job_digest=job.digest, reason=reason))
 
 
-def _too_few_silos(job: JobContext) -> str | None:
+def too_few_silos(job: JobContext) -> str | None:
     present = job.pool.connections.keys() & job.roster.still_training()
     if len(present) < (needed := job.roster.current().threshold):
         return f"A sum needs {needed} silos, and {len(present)} are there. Nothing was spent."

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from rescind_core.errors import ProtocolError
-from rescind_core.kinds.tasks import Purpose
+from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.entries.coordinator import (
     AmendmentAdopted,
@@ -106,19 +106,19 @@ def check_rosters(log: ExportedChain, ledgers: Ledgers, keys: Mapping[str, str])
 def check_sums(log: ExportedChain, ledgers: Ledgers) -> None:
     """Make check 5: each round has a sum, and each sum a charge of its own at every silo in it."""
     tasks: set[str] = set()
-    # By job and refresh: the rounds that were summed, and are in no model yet.
+    # By job and run: the rounds that were summed, and are in no model yet.
     rounds: Counter[tuple[str, str | None]] = Counter()
     for record in log.records:
         entry, at = record.entry, record.head
         if isinstance(entry, ModelMade) and (entry.refresh or not entry.requests):
-            training = entry.job_digest, entry.run if entry.refresh else None
+            training = entry.job_digest, entry.run
             rounds[training] -= entry.rounds
             log.require(rounds[training] >= 0, at, "it claims rounds that have no sum")
         if not isinstance(entry, Summed):
             continue
         log.require(entry.task not in tasks, at, "its charges have paid for an earlier sum")
         tasks.add(entry.task)
-        rounds[entry.job_digest, entry.run] += entry.purpose is Purpose.TRAINING
+        rounds[entry.job_digest, entry.run] += TASKS[entry.purpose].trains
         for silo in entry.charges.keys() & ledgers.keys():
             charge = ledgers[silo].witnessed(entry.charges[silo], object)
             paid = pays_for(charge, entry.job_digest, entry.purpose, entry.task)

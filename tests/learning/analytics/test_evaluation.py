@@ -78,14 +78,15 @@ def test_the_intervals_cover_the_true_figures_about_95_times_in_100(kind, person
     """Each trial draws new persons and new noise. `make bench-evaluation` has more of both."""
     rows, spec = population(kind, size=40_000, centre=-1.5), spec_for(kind)
     true = single_figures(rows.evaluate(spec, random, decision=AT_A_FIFTH).figures)
+    trials = 150 if kind == "number" else 25
     errors = [
         abs(found.value - true[name].value) / found.margin
-        for _ in range(40)
+        for _ in range(trials)
         for name, found in single_figures(
             rows.evaluate(spec, random, persons=persons, noise=noise, decision=AT_A_FIFTH).figures
         ).items()
     ]
-    assert len(errors) > 30 * len(true)
+    assert len(errors) > 0.75 * trials * len(true)
     assert np.mean(np.array(errors) <= 1) >= 0.9
     assert np.mean(errors) > 0.22  # It is 0.4 for exact intervals, so these are not twice too wide.
 

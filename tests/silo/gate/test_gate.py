@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rescind_core.errors import ProtocolError
-from rescind_core.kinds.tasks import Purpose
+from rescind_core.kinds.tasks import TASKS, Purpose
 from rescind_crypto.identity import Identity
 from rescind_crypto.mechanism import Mechanism, all_allowances
 from rescind_ledger.accounting.journal import Journal
@@ -61,13 +61,25 @@ def test_the_noise_in_an_update_has_the_scale_that_the_ledger_records(
     assert update.std() == pytest.approx(expected, rel=0.05)
 
 
-@pytest.mark.parametrize("purpose", ["evaluation", "ranking", "check"])
-def test_the_noise_in_counts_has_the_scale_that_the_ledger_records(tmp_path, purpose):
+@pytest.mark.parametrize(
+    ("purpose", "rows_each"),
+    [
+        ("scores", 0),
+        ("evaluation", 1),
+        ("reevaluation", 3),
+        ("ranking", 0),
+        ("check", 0),
+        ("check", 2),
+    ],
+)
+def test_the_noise_in_counts_has_the_scale_that_the_ledger_records(tmp_path, purpose, rows_each):
     label = {"column": "colour", "classes": {"warm": ["red"], "cold": ["green", "blue"]}}
     spec = table_spec(model={"kind": "mlp", "hidden": [2, 2]}, data={"label": label})
     desk = Desk(tmp_path, spec, rows=table_rows("bern", 30)).start()
     desk.silo.requests("colours").erase_person("nobody")
-    query = {purpose: NOTHING if purpose == "evaluation" else desk.erasure()}
+    query = {purpose: desk.erasure() if purpose in ("ranking", "check") else NOTHING}
+    if rows_each:
+        query["binning"] = pb.Binning(edges=range(-40, 40), rows_each=rows_each)
     ledger = desk.silo.state_dir.folder / "ledger" / "ledger.jsonl"
     unspent, draws = ledger.read_bytes(), []
     while sum(map(len, draws)) < 600:  # The budget pays for few, so each starts from a copy.
@@ -75,7 +87,7 @@ def test_the_noise_in_counts_has_the_scale_that_the_ledger_records(tmp_path, pur
         desk.gate = Gate(StateDir(desk.silo.state_dir.folder))
         draws.append(desk.ask(**query))
 
-    sensitivity = math.sqrt(2) if purpose == "evaluation" else 1
+    sensitivity = rows_each or 1
     deviation = math.sqrt(np.var(draws, axis=0, ddof=1).mean())
     assert deviation == pytest.approx(
         charges(desk.silo)[-1].noise_multiplier * sensitivity, rel=0.15
@@ -134,7 +146,7 @@ def test_a_job_that_uses_every_allowance_stays_within_its_epsilon(tmp_path):
     desk = Desk(tmp_path, table_spec(model={"kind": "mlp", "hidden": [2, 2]})).start()
     desk.silo.requests("colours").erase_person("nobody")
     for purpose, secondary, allowance in all_allowances(desk.job.plan.allowances):
-        query = {} if purpose in ("training", "evaluation") else desk.erasure()
+        query = desk.erasure() if TASKS[purpose].for_erasure else {}
         if secondary:
             query.secondary = True
         if purpose is not Purpose.SIZE:
@@ -195,13 +207,18 @@ def test_a_request_is_good_for_one_erasure(desk):
         sealing.seal(desk.silo.state_dir, desk.digest, pb.Seal(erasure=erasure, model="2" * 64))
 
 
+def evaluated(desk):
+    """Return how many persons an evaluation counts. Each is in two histograms."""
+    return desk.ask(evaluation=NOTHING).sum() / 2
+
+
 def test_an_erased_person_is_not_read_again_even_from_a_new_extract(exact):
     persons = held_out(exact)
-    assert exact.ask(evaluation=NOTHING).sum() == len(persons)
+    assert evaluated(exact) == len(persons)
     exact.silo.requests("colours").erase_person(f" {persons[0][0]} ")
-    assert exact.ask(evaluation=NOTHING).sum() == len(persons) - 1
+    assert evaluated(exact) == len(persons) - 1
     write_table(exact.file, [(f"{row[0]}  ", *row[1:]) for row in table_rows("bern", 300)[::-1]])
-    assert exact.ask(evaluation=NOTHING).sum() == len(persons) - 1
+    assert evaluated(exact) == len(persons) - 1
     assert exact.ask(check=exact.erasure()).sum() == len(persons) - 1
 
 
@@ -213,7 +230,7 @@ def test_a_person_who_is_erased_during_a_task_is_not_in_its_answer(exact, monkey
         return answer(query, readable)
 
     monkeypatch.setattr(CountQuery, "answer", interrupted)
-    assert exact.ask(evaluation=NOTHING).sum() == len(persons) - 1
+    assert evaluated(exact) == len(persons) - 1
     assert len(charges(exact.silo, "evaluation")) == 1
 
 
@@ -221,7 +238,7 @@ def test_an_erased_class_is_open_only_to_its_own_erasure(exact):
     persons = held_out(exact)
     red = sum(row[3] == "red" for row in persons)
     exact.silo.requests("colours").erase_class(exact.spec.data, "red")
-    assert exact.ask(evaluation=NOTHING).sum() == len(persons) - red
+    assert evaluated(exact) == len(persons) - red
     assert exact.ask(check=exact.erasure())[4:].sum() == red
     exact.silo.requests("colours").erase_person("nobody")
     assert exact.ask(check=exact.erasure()).sum() == len(persons) - red

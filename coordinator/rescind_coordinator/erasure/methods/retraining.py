@@ -40,8 +40,8 @@ async def retrain(job: JobContext, run: ErasureRun) -> bool:
         shortfall = await _replay(job, run, list(range(approved.plan.shards)))
         if run.progress.base:
             run.progress.base = await _finished(job, run)
-    if not run.refresh:
-        return run.progress.base is not None
+    if not run.refresh:  # A half-trained model replaces a whole one only to serve a request.
+        return run.progress.base is not None and not (shortfall and not run.requests)
     if shortfall and run.progress.base:
         wanted = approved.plan.rounds * approved.plan.shards
         job.store.save(run, fedavg.early_end(job, run.progress.rounds, wanted, shortfall))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescind_core.quality import Binning, Estimate, Measure
+from rescind_core.quality import Binning, Estimate, Measure, rounded
 from rescind_learning.analytics.evaluation.classes import TwoClasses, auroc
 from rescind_learning.analytics.evaluation.histogram import Grid, Histogram
 from rescind_learning.analytics.evaluation.layout import EvaluationLayout
@@ -93,8 +93,11 @@ class CheckLayout:
                 for name, wrong in (("error_before", before), ("error_after", after)):
                     error = counts.measure(wrong / rows * label.width, within=(0, label.width))
                     figures[name] = _noise_only(error)
-            if counts.is_clear(before):
-                cost = counts.measure((after - before) / before, within=(-1, math.inf))
+            if counts.is_clear(before) and rows.value > 0:
+                rise = counts.measure((after - before) / before, within=(-1, math.inf))
+                # The counts do not show how errors vary. Take it as much as their mean.
+                sampling = 2 * math.hypot(1, 1 + rise.value) / math.sqrt(rows.value)
+                cost = rise.model_copy(update={"margin": rounded(math.hypot(rise.noise, sampling))})
         else:
             for forgotten, name in enumerate(("retained", "forgotten")):
                 for when, right in (("before", right_before), ("after", right_after)):

@@ -1,0 +1,150 @@
+"""Evaluations, calibration, probes and the regression gate, through a model's life."""
+
+import asyncio
+import html
+import json
+
+import numpy as np
+import pytest
+
+from rescind_coordinator.erasure import runs
+from rescind_coordinator.erasure.methods import WORKFLOWS
+from rescind_core.errors import InputError
+from rescind_ledger.entries.coordinator import RefreshBegun
+from rescind_ledger.entries.measurements import Evaluated
+from tests.support.command import rescind
+from tests.support.console import console_of
+from tests.support.data import TRIO, person_id, table_spec
+from tests.support.federation import Federation, charges, logged
+
+DATA = {
+    "label": {"column": "sick", "classes": ["no", "yes"]},
+    "attributes": {"sex": {"categories": ["f", "m"]}},
+}
+EVALUATION = {"groups": ["sex"], "recall": 0.8}
+
+
+def write_extracts(folder, persons, *, reversed_from=10**9):
+    """The risk rises with u. From some person on, it falls."""
+    files = {}
+    for silo in TRIO:
+        u, v, chance = np.random.default_rng(list(silo.encode())).uniform(-1, 1, (persons, 3)).T
+        risk = np.tanh(2 * u - 1) * np.where(np.arange(persons) < reversed_from, 1, -1)
+        lines = (
+            f"{person_id(silo, n)},{u[n]:.3f},{v[n]:.3f},{'fm'[n % 2]},{'yes' if sick else 'no'}\n"
+            for n, sick in enumerate(chance < risk)
+        )
+        files[silo] = folder / f"{silo}.csv"
+        files[silo].write_text("id,u,v,sex,sick\n" + "".join(lines))
+    return files
+
+
+def federation_of(folder, persons=1000, **changes):
+    spec = table_spec(**{"data": DATA, "evaluation": EVALUATION} | changes)
+    return Federation(folder, spec, write_extracts(folder, persons))
+
+
+async def operator(federation, *arguments):
+    folder = federation.folder / "coordinator"
+    return await asyncio.to_thread(rescind, "operator", *arguments, "--dir", folder)
+
+
+def spoil_repairs(monkeypatch):
+    """Have the coordinator's repair reverse the model."""
+
+    async def spoiling(job, run):
+        ran, layout = await fused(job, run), job.model.layout
+        adapter, base = runs.adapter_of(job, run), await job.checkpoints.weights(layout, run.start)
+        run.progress.adapter = await job.checkpoints.keep(adapter, -9 * base[adapter.places])
+        return ran
+
+    fused = WORKFLOWS["fused"]
+    monkeypatch.setitem(WORKFLOWS, "fused", spoiling)
+
+
+async def test_a_private_model_is_measured_calibrated_and_monitored(tmp_path):
+    evaluation = EVALUATION | {"monitoring": 0.2}
+    federation = federation_of(tmp_path, privacy={"epsilon": 8}, evaluation=evaluation)
+    async with federation.running(), console_of(federation) as browser:
+        await federation.train()
+        model, first = await federation.model(), (await federation.view()).results.evaluation
+        labels, right = model.mark(tmp_path / "bern.csv")
+        assert right[labels == 1].mean() == pytest.approx(0.8, abs=0.08)
+        risks = model.predict(tmp_path / "bern.csv").probabilities[:, 1]
+        assert risks.mean() == pytest.approx(labels.mean(), abs=0.04)
+        assert first.auroc.value > 0.8 > first.accuracy.baseline
+        assert list(first.groups["sex"]) == ["f", "m"]
+        assert "By sex, for the weights" in (tmp_path / "downloaded/MODEL_CARD.md").read_text()
+
+        await federation.file_person("bern", person_id("bern", 7))
+        await federation.finish()
+        assert not (await federation.view()).results.is_current
+        again = json.loads((await operator(federation, "evaluate", "colours", "--json")).stdout)
+        (certificate,) = await federation.certificates()
+        assert again["evaluation"]["model"] == certificate.model_after != first.model
+        assert (await federation.model()).decision == model.decision
+        assert certificate.check.auroc_after and not certificate.is_flagged
+        spent = await operator(federation, "evaluate", "colours")
+        assert (spent.exit_code, "no budget left" in spent.stderr) == (2, True)
+
+        nobody = await operator(federation, "evaluate", "colours", "--new-persons")
+        assert (nobody.exit_code, "Too few new persons" in nobody.stderr) == (1, True)
+        assert charges(federation.silos["bern"], "monitoring") == []
+        write_extracts(tmp_path, 1300, reversed_from=1000)
+        client, page = await browser("operator"), f"/jobs/{federation.job}"
+        await client.send_form(f"{page}/evaluate", new_persons="yes", confirmed="yes")
+        await federation.finish()
+        drifted = (await federation.view()).results.on_new_persons
+        assert drifted.count.value == pytest.approx(900, abs=40)
+        assert drifted.auroc.value < 0.3
+        text = await client.read(f"{page}/results?threshold=0.4")
+        assert all(part in text for part in ("on new persons", "that you gave", "<polyline"))
+        assert "average precision" in await client.read("/jobs/compare")
+        assert len(logged(await federation.audit(), Evaluated)) == 3
+
+
+async def test_a_costly_repair_is_flagged_until_the_model_is_retrained(tmp_path, monkeypatch):
+    spoil_repairs(monkeypatch)
+    federation = federation_of(tmp_path, 300, privacy="none", erasure={"density": 1})
+    (probe := tmp_path / "high.csv").write_text("u,v\n1,0\n0.9,0.5\n")
+    async with federation.running(), console_of(federation) as browser:
+        await federation.train()
+        before = await federation.model()
+        stored = await operator(federation, "probe", "colours", probe, "--label", "yes")
+        assert "1.000" in stored.stdout
+        await federation.file_person("bern", person_id("bern", 7), "fused")
+        await federation.finish()
+        (flagged,), status = await federation.certificates(), await federation.operator.look()
+        assert (flagged.is_flagged, flagged.check.regression) == (True, "failed")
+        assert [one.value for one in (*flagged.probes_before, *flagged.probes_after)] == [1, 0]
+        assert status.concerns[0].urgent
+        assert "`rescind operator retrain`" in status.concerns[0].text
+        await federation.model()
+        assert "FLAGGED" in (tmp_path / "downloaded/MODEL_CARD.md").read_text()
+        client = await browser("auditor")
+        for page in ("/", "/jobs", f"/jobs/{federation.job}", "/models", "/erasures"):
+            assert "flagged" in html.unescape(await client.read(page)).lower(), page
+
+        assert (await operator(federation, "retrain", "colours")).exit_code == 0
+        (exact,), view = await federation.certificates(), await federation.view()
+        after = await federation.model()
+    assert (exact.guarantee, exact.supersedes, view.flags()) == ("exact", True, [])
+    assert "never used the data" in federation.receipt("bern", person_id("bern", 7))
+    assert [one.value for one in exact.probes_after] == [1]
+    assert view.results.is_current
+    assert after.decision == view.results.evaluation.decision != before.decision
+
+
+async def test_a_flagged_repair_brings_the_refresh_forward(tmp_path, monkeypatch):
+    spoil_repairs(monkeypatch)
+    changes = {"privacy": {"epsilon": 30}, "refresh": {"times": 2}, "erasure": {"density": 1}}
+    federation = federation_of(tmp_path, **changes)
+    async with federation.running():
+        await federation.train()
+        with pytest.raises(InputError, match="operator refresh"):
+            await federation.operator.retrain(federation.job)
+        await federation.file_person("bern", person_id("bern", 7))
+        await federation.finish()
+        audit = await federation.audit()
+    assert [begun.cause for begun in logged(audit, RefreshBegun)] == ["regression"]
+    assert [one.guarantee for one in audit.certificates.values()] == ["exact"]
