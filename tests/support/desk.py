@@ -126,3 +126,8 @@ def refusal(desk, **query):
 def held_out(desk):
     pseudonyms = desk.silo.state_dir.pseudonyms("colours")
     return [row for row in table_rows("bern", 300) if pseudonyms.position(row[0]) < 0.9]
+
+
+def evaluated(desk):
+    """Return how many persons an evaluation counts. Each is in two histograms."""
+    return desk.ask(evaluation=pb.Empty()).sum() / 2

@@ -20,12 +20,13 @@ LEAST_ROLE = {
         "GET /, GET /silos, GET /jobs, GET /jobs/{digest}, GET /models, GET /erasures, "
         "GET /erasures/{digest}/{id}, GET /erasures/{digest}/{id}/certificate, GET /compliance, "
         "POST /compliance/export, GET /account, POST /account, POST /sign-out, "
-        "GET /silos/intakes"
+        "GET /silos/intakes, GET /jobs/compare, GET /jobs/{digest}/results"
     ),
     "operator": (
         "GET /jobs/new, POST /jobs/new, POST /jobs/{digest}/train, POST /jobs/{digest}/{action}, "
         "POST /models/{digest}, POST /proposals, POST /proposals/{number}/retract, "
         "POST /jobs/{digest}/refresh, POST /jobs/{digest}/keep/{keep}, "
+        "POST /jobs/{digest}/evaluate, POST /jobs/{digest}/retrain, "
         "POST /jobs/{digest}/amendment, POST /jobs/{digest}/amendment/retract"
     ),
     "administrator": (

@@ -15,7 +15,7 @@ from rescind_proto import pb
 from rescind_silo.erasure import certificates, sealing
 from rescind_silo.refusal import RefusalError
 from tests.support.data import table_spec
-from tests.support.desk import Desk, held_out, refusal
+from tests.support.desk import Desk, evaluated, held_out, refusal
 
 NOTHING = pb.Empty()
 
@@ -97,11 +97,11 @@ def test_a_restricted_person_is_not_read_until_the_lift_and_nothing_is_destroyed
     persons, requests = held_out(exact), exact.silo.requests("colours")
     requests.restrict_person(persons[0][0])
     restriction = exact.erasure()
-    assert exact.ask(evaluation=NOTHING).sum() == len(persons) - 1
+    assert evaluated(exact) == len(persons) - 1
     with pytest.raises(RefusalError):
         sealing.seal(exact.silo.state_dir, exact.digest, pb.Seal(erasure=restriction))
     requests.lift_person(persons[0][0])
-    assert exact.ask(evaluation=NOTHING).sum() == len(persons)
+    assert evaluated(exact) == len(persons)
     assert refusal(exact, repair=restriction) == "NOT_REQUESTED"
 
 

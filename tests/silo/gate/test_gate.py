@@ -19,7 +19,7 @@ from rescind_silo.gate.queries import CountQuery
 from rescind_silo.refusal import RefusalError
 from rescind_silo.storage.state_dir import StateDir
 from tests.support.data import person_id, table_rows, table_spec, write_table
-from tests.support.desk import Desk, held_out, refusal
+from tests.support.desk import Desk, evaluated, held_out, refusal
 from tests.support.federation import charges
 
 NOTHING = pb.Empty()
@@ -205,11 +205,6 @@ def test_a_request_is_good_for_one_erasure(desk):
     assert refusal(desk, repair=erasure) == "NOT_REQUESTED"
     with pytest.raises(RefusalError):
         sealing.seal(desk.silo.state_dir, desk.digest, pb.Seal(erasure=erasure, model="2" * 64))
-
-
-def evaluated(desk):
-    """Return how many persons an evaluation counts. Each is in two histograms."""
-    return desk.ask(evaluation=NOTHING).sum() / 2
 
 
 def test_an_erased_person_is_not_read_again_even_from_a_new_extract(exact):
