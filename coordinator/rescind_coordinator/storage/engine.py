@@ -1,5 +1,6 @@
 """Reaching SQLite or PostgreSQL, and bringing its tables up to date."""
 
+import functools
 import secrets
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -8,6 +9,8 @@ from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from sqlalchemy import (
     URL,
     Connection,
@@ -125,10 +128,21 @@ def _connect(engine: Engine) -> Connection:
 
 
 def _migrate(connection: Connection) -> None:
+    if MigrationContext.configure(connection).get_current_heads() != _latest_revisions():
+        config = _migrations()
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")
+
+
+@functools.cache
+def _latest_revisions() -> tuple[str, ...]:
+    return tuple(ScriptDirectory.from_config(_migrations()).get_heads())
+
+
+def _migrations() -> Config:
     config = Config()
     config.set_main_option("script_location", f"{__package__}:migrations")
-    config.attributes["connection"] = connection
-    command.upgrade(config, "head")
+    return config
 
 
 def _commit_durably(connection: sqlite3.Connection, _: object) -> None:

@@ -1,14 +1,15 @@
 """The coordinator's database. A change of state and its log entries commit together."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from alembic.util import CommandError
-from sqlalchemy import Connection, Engine, func, insert, select
+from sqlalchemy import Connection, Engine, Insert, Select, Table, func, insert, select
 from sqlalchemy.exc import DatabaseError, IntegrityError, OperationalError
 from sqlalchemy.orm import Session
 
@@ -62,9 +63,9 @@ class Store:
 
     def rows(self, table: type[R], **equal: object) -> list[R]:
         """Return copies of the matching rows, in key order. A change counts once it is saved."""
-        query = select(table).filter_by(**equal).order_by(*table.__mapper__.primary_key)
-        with Session(self._engine) as session:
-            return list(session.scalars(query))
+        with self._engine.connect() as connection:
+            found = connection.execute(_select_from(table, **equal)).mappings()
+            return [table(**columns) for columns in found]
 
     def runs(self, **equal: object) -> list[ErasureRun]:
         """Return copies of the matching erasure runs, as `rows` does."""
@@ -138,28 +139,53 @@ class Store:
     def _write(self, changes: Iterable[Change], time: datetime) -> list[Record]:
         records = self.log[-1:]
         known, added = len(records), defaultdict[type[Row], list[dict[str, object]]](list)
-        with Session(self._engine) as session, session.begin():
-            for change in changes:
-                if isinstance(change, LedgerRow | StatementRow):  # They come by the thousand.
-                    added[type(change)].append(_values(change))
-                elif isinstance(change, Row):
-                    session.merge(change)
-                elif isinstance(change, ErasureRun):
-                    session.merge(change.to_row())
-                elif isinstance(change, Removal):
-                    session.delete(session.merge(change.row))
-                else:
-                    last = records[-1].head if records else None
-                    records.append(sign_next(change, last, self._identity, time))
-                    added[LogRow].append({"seq": records[-1].head.seq, "line": records[-1].line})
+        edits: list[Row | Removal] = []
+        for change in changes:
+            if isinstance(change, LedgerRow | StatementRow):  # They come by the thousand.
+                added[type(change)].append(_values(change))
+            elif isinstance(change, Row | Removal):
+                edits.append(change)
+            elif isinstance(change, ErasureRun):
+                edits.append(change.to_row())
+            else:
+                last = records[-1].head if records else None
+                records.append(sign_next(change, last, self._identity, time))
+                added[LogRow].append({"seq": records[-1].head.seq, "line": records[-1].line})
+        with self._engine.begin() as connection:
+            if edits:
+                _apply(edits, connection)
             for table, rows in added.items():
-                session.execute(insert(table), rows)
+                connection.execute(_insert_into(table), rows)
         return records[known:]
 
     def _read_log(self, source: Engine | Connection) -> list[Record]:
         with Session(source) as session:
             lines = "\n".join(session.scalars(select(LogRow.line).order_by(LogRow.seq)))
         return list(read_chain(lines.encode(), self._identity.public))
+
+
+def _apply(edits: Iterable[Row | Removal], connection: Connection) -> None:
+    """Write and remove rows in the connection's transaction, which the caller commits."""
+    with Session(connection) as session:
+        for edit in edits:
+            if isinstance(edit, Removal):
+                session.delete(session.merge(edit.row))
+            else:
+                session.merge(edit)
+        session.flush()
+
+
+# Every call from a silo reads its row, and every sum adds lines. These statements bypass the ORM
+# and are built once, as either would take longer than the database does.
+@functools.lru_cache(maxsize=1024, typed=True)
+def _select_from(table: type[Row], **equal: Any) -> Select[Any]:
+    plain = table.__table__
+    return select(plain).filter_by(**equal).order_by(*plain.primary_key)
+
+
+@functools.cache
+def _insert_into(table: type[Row]) -> Insert:
+    return insert(cast(Table, table.__table__))
 
 
 def _values(row: Row) -> dict[str, object]:
