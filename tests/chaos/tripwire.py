@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import torch
 
-import rescind.metrics  # noqa: F401 - imported once, before the daemons are forked.
+import rescind.metrics
+import rescind.simulation.preload  # noqa: F401
 from rescind.main import app
 from rescind_coordinator import runner
 from rescind_coordinator.connections.session import Session
