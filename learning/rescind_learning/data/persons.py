@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -82,7 +82,8 @@ class Persons:
 
     def one_row_each(self, persons: NDArray[np.intp]) -> Iterator[Examples]:
         """Yield one random row of each of these persons, in parts. No persons give no part."""
-        return (replace(part, row_weights=None) for part in self.rows_of(persons, most=1))
+        rows = self._rows[self._starts[persons] + _random_below(self._counts[persons])]
+        return map(self._source.read, pieces_of(rows, rows_at_once(self._source.inputs.shape[1:])))
 
     def rows_of(self, persons: NDArray[np.intp], *, most: int) -> Iterator[Examples]:
         """Yield all rows of these persons or, of one who has more, `most` from a random one on.
@@ -91,7 +92,7 @@ class Persons:
         that number have a weight of zero.
         """
         counts, at_once = self._counts[persons], rows_at_once(self._source.inputs.shape[1:])
-        firsts = (SecureRandom().uniform(len(persons)) * counts).astype(np.intp)
+        firsts = _random_below(counts)
         taken = np.minimum(most, 2 ** np.ceil(np.log2(counts))).astype(np.intp)
         for each in np.unique(taken).tolist():
             for part in pieces_of(np.flatnonzero(taken == each), max(1, at_once // each)):
@@ -99,3 +100,7 @@ class Persons:
                 places = self._starts[persons[part], None] + (firsts[part, None] + steps) % own
                 weights = ((steps < own) * np.maximum(1, own / each)).astype(np.float32)
                 yield self._source.read(self._rows[places.ravel()], weights)
+
+
+def _random_below(counts: NDArray[np.intp]) -> NDArray[np.intp]:
+    return (SecureRandom().uniform(len(counts)) * counts).astype(np.intp) % counts

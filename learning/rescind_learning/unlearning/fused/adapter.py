@@ -60,10 +60,16 @@ def _places(layers: tuple[tuple[str, range], ...], seed: bytes, size: int) -> ND
         picked = np.arange(len(span))
         if (wanted := size // (len(layers) - done)) < len(span):
             draws = Keystream(bind("adapter", seed, name.encode())).uniform(len(span))
-            picked = np.argsort(draws, kind="stable")[:wanted]
+            picked = _lowest(draws, wanted)
         chosen.append(span.start + picked)
         size -= len(picked)
     return np.sort(np.concatenate(chosen))
+
+
+def _lowest(draws: NDArray[np.float64], count: int) -> NDArray[np.intp]:
+    """Return the first indices of a stable sort, without sorting millions of other draws."""
+    candidates = np.flatnonzero(draws <= np.partition(draws, count)[count])
+    return candidates[np.argsort(draws[candidates], kind="stable")[:count]]
 
 
 def ranked_layers(network: Layout, scores: NDArray[np.float64]) -> list[str]:
