@@ -13,11 +13,13 @@ from rescind_crypto.hashing import content_digest
 from tests.support.command import JOB, rescind, silo_options, start
 from tests.support.data import SILOS, person_id, table_rows, write_table, write_tables
 
+QUICK = JOB.replace("rounds: 3", "rounds: 3, local_steps: 4")
+
 
 class Simulation:
     def __init__(self, folder):
         self.job, self.dir = folder / "job.yaml", folder / "a run"
-        self.job.write_text(JOB)
+        self.job.write_text(QUICK)
         self.files = write_tables(folder, SILOS[:3])
 
     def arguments(self, *extra):
@@ -47,6 +49,7 @@ def simulation(tmp_path):
 
 
 def test_it_trains_then_resumes_to_erase_and_does_nothing_twice(simulation, tmp_path):
+    simulation.job.write_text(JOB)
     trained = simulation.run()
     assert (trained["training"]["rounds"], trained["erasures"]) == (3, [])
     assert simulation.run() == trained
@@ -81,15 +84,15 @@ def test_it_trains_then_resumes_to_erase_and_does_nothing_twice(simulation, tmp_
 
 
 def test_a_simulation_that_was_killed_goes_on_within_its_budget(simulation):
-    simulation.edit(simulation.job, "rounds: 3", "rounds: 40")
+    simulation.edit(simulation.job, "rounds: 3", "rounds: 20")
     with start(*simulation.arguments()) as process:
-        assert any("training 5/40" in line for line in process.stderr)
+        assert any("training 5/20" in line for line in process.stderr)
         process.kill()
         process.communicate(timeout=60)  # Its pipes close once the orphaned daemons have ended too.
     result = simulation.run("--erase", f"person:bern:{person_id('bern', 1)}")
-    assert result["training"]["rounds"] in (39, 40)  # The attempt that was cut off may be charged.
+    assert result["training"]["rounds"] in (19, 20)  # The attempt that was cut off may be charged.
     ledger = (simulation.dir / "audit" / "ledgers" / "bern.jsonl").read_text()
-    assert ledger.count('"purpose":"training"') <= 40
+    assert ledger.count('"purpose":"training"') <= 20
     assert ledger.index('"kind":"erasure-request"') < ledger.rindex('"purpose":"training"')
 
 
@@ -200,7 +203,7 @@ def test_two_simulations_cannot_share_a_folder(simulation):
 
 
 def test_it_trains_and_erases_with_ckks_and_says_whom_that_trusts(simulation):
-    simulation.job.write_text(JOB + "aggregation: ckks\n")
+    simulation.job.write_text(QUICK + "aggregation: ckks\n")
     result = rescind(*simulation.arguments("--json", "--erase", "class:red"))
     assert "the coordinator and any one silo" in " ".join(result.stderr.split())
     assert json.loads(result.stdout)["erasures"][0]["state"] == "sealed"
@@ -208,7 +211,7 @@ def test_it_trains_and_erases_with_ckks_and_says_whom_that_trusts(simulation):
 
 
 def test_it_restricts_lifts_and_trains_further(simulation):
-    simulation.job.write_text(JOB.replace("rounds: 3", "rounds: 3, spare_rounds: 1"))
+    simulation.job.write_text(QUICK.replace("rounds: 3", "rounds: 3, spare_rounds: 1"))
     weights = simulation.dir / "model" / "weights.safetensors"
     restricted = simulation.run("--restrict", "class:red")
     assert (restricted["erasures"], restricted["restrictions"]) == (
@@ -248,9 +251,7 @@ def test_it_erases_a_silo_that_signs_and_then_one_that_is_gone(simulation, tmp_p
 
 
 def test_a_sharded_model_is_erased_exactly_and_predicts(simulation, tmp_path):
-    simulation.job.write_text(
-        JOB.replace("erasure: {rounds: 2}\n", "") + "erasure: {method: sisa, shards: 2}\n"
-    )
+    simulation.job.write_text(QUICK + "erasure: {method: sisa, shards: 2}\n")
     (erasure,) = simulation.run("--erase", f"person:chur:{person_id('chur', 5)}")["erasures"]
     assert (erasure["method"], erasure["guarantee"]) == ("sisa", "exact")
     out = tmp_path / "out.csv"

@@ -11,6 +11,7 @@ from tests.support.data import CENTRES, SILOS, TRIO, table_spec, write_tables
 from tests.support.federation import Federation
 
 MLP = {"kind": "mlp", "hidden": [16, 16]}
+QUICK_WITHOUT_PRIVACY = {"privacy": "none", "training": {"rounds": 3, "local_steps": 4}}
 
 
 def federation_of(folder, persons=300, silos=SILOS, **changes):

@@ -6,6 +6,7 @@ to a threshold is then the same in every run. Daemons in other processes keep re
 
 import contextvars
 import functools
+import os
 import random
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ import torch
 
 from rescind_silo.gate.gate import Gate
 
+SEED = os.environ.get("RESCIND_TEST_SEED", "0")
 _DRAWING = contextvars.ContextVar("drawing", default="the test")
 
 

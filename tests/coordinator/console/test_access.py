@@ -12,6 +12,7 @@ from rescind_core.errors import InputError
 from rescind_proto import pb
 from rescind_proto.address import Address
 from tests.support.console import PASSWORD, ROLES, console_of
+from tests.support.data import TRIO
 from tests.support.erasure import federation_of
 
 LEAST_ROLE = {
@@ -44,7 +45,7 @@ def test_every_route_is_in_the_table():
 
 async def test_every_route_as_nobody_and_as_each_role(tmp_path):
     async with (
-        federation_of(tmp_path, 30).running() as federation,
+        federation_of(tmp_path, 30, TRIO).running() as federation,
         console_of(federation) as browser,
     ):
         await federation.train()

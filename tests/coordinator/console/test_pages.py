@@ -6,7 +6,7 @@ from rescind_coordinator.status import alerts
 from rescind_ledger.accounting.rdp import bound_for
 from tests.support.command import JOB
 from tests.support.console import console_of
-from tests.support.data import SILOS, person_id, table_spec, write_tables
+from tests.support.data import SILOS, TRIO, person_id, table_spec, write_tables
 from tests.support.erasure import federation_of
 from tests.support.federation import Federation
 
@@ -18,7 +18,7 @@ async def test_users_text_stays_text_and_no_page_knows_a_person(tmp_path):
     classes = {MARKUP: ["red"], "green": ["green"], "blue": ["blue"]}
     changes = {"name": MARKUP, "data": {"label": {"column": "colour", "classes": classes}}}
     async with (
-        federation_of(tmp_path, 30, **changes).running() as federation,
+        federation_of(tmp_path, 30, TRIO, **changes).running() as federation,
         console_of(federation) as browser,
     ):
         await federation.train()

@@ -5,7 +5,7 @@ import asyncio
 from rescind_coordinator.erasure import batching, certificates
 from rescind_silo.agent.handlers import CommandHandler
 from rescind_silo.client import rpc
-from tests.support.data import person_id
+from tests.support.data import TRIO, person_id
 from tests.support.erasure import federation_of
 
 PERSONS = [person_id("chur", number) for number in range(60)]
@@ -43,7 +43,7 @@ async def test_a_batch_is_served_together_however_slowly_it_arrives(tmp_path, mo
 
 async def test_what_one_seal_cannot_hold_takes_the_next_run_in_whole_batches(tmp_path, monkeypatch):
     monkeypatch.setattr(batching, "LARGEST_BATCH", 5)
-    async with federation_of(tmp_path, 30).running() as federation:
+    async with federation_of(tmp_path, 30, TRIO).running() as federation:
         await federation.train()
         async with federation.operator.holding_erasures(federation.job):
             for batch in (PERSONS[:3], PERSONS[3:7], PERSONS[7:9]):

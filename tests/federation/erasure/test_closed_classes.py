@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rescind_learning.unlearning import closing
-from tests.support.data import person_id
+from tests.support.data import TRIO, person_id
 from tests.support.erasure import MLP, federation_of, predictions, sum_of_totals
 
 
@@ -12,7 +12,7 @@ def sum_of_the_other_rows(model):
 
 
 async def test_a_class_that_was_only_wiped_is_re_centred_by_the_next_sealing(tmp_path, monkeypatch):
-    async with federation_of(tmp_path, 90, model=MLP).running() as federation:
+    async with federation_of(tmp_path, 90, TRIO, model=MLP).running() as federation:
         await federation.train()
         with monkeypatch.context() as as_in_format_2:
             as_in_format_2.setattr(closing, "_centred", lambda rows: rows)

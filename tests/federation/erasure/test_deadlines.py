@@ -7,13 +7,11 @@ import pytest
 from rescind_coordinator.storage.uptime import Uptime
 from rescind_silo.client import rpc
 from tests.support.clock import DAY
-from tests.support.erasure import federation_of
+from tests.support.trained import trained
 
 
 async def test_the_date_alone_never_ends_the_wait_for_silos(tmp_path, clock):
-    federation = federation_of(tmp_path, 30)
-    async with federation.running():
-        await federation.train()
+    federation = await trained(tmp_path, 30)
     async with federation.running(absent=["bern", "chur"], absence=0.1, repair=21 * DAY):
         await federation.file_class("red")
         await federation.reach("waiting for silos")
@@ -26,9 +24,8 @@ async def test_the_date_alone_never_ends_the_wait_for_silos(tmp_path, clock):
 
 
 async def test_a_departure_that_came_under_a_wrong_clock_stands(tmp_path, clock):
-    federation = federation_of(tmp_path, 30)
+    federation = await trained(tmp_path, 30)
     async with federation.running():
-        await federation.train()
         with clock.wrong_by(22 * DAY, "rescind_coordinator.replicas"):
             await federation.file_silo("zug")
         await federation.finish()
@@ -48,8 +45,8 @@ def test_uptime_goes_on_after_a_restart_and_notices_a_jump_of_the_clock(tmp_path
 
 
 async def test_a_silos_wrong_clock_does_not_move_the_deadline(tmp_path, clock):
-    async with federation_of(tmp_path, 30).running() as federation:
-        await federation.train()
+    federation = await trained(tmp_path, 30)
+    async with federation.running():
         chur = federation.silos["chur"]
         for days, still_wrong in ((40, True), (-40, True), (400, False), (-400, False)):
             with clock.wrong_by(days * DAY, "rescind_silo"):

@@ -18,8 +18,16 @@ from rescind_silo.client.rpc import announce
 from rescind_silo.storage.totals import Totals
 from tests.support.clock import HOUR
 from tests.support.data import SILOS, table_rows, table_spec, write_table, write_tables
-from tests.support.erasure import MLP, federation_of, predictions, stored_models, sum_of_totals
+from tests.support.erasure import (
+    MLP,
+    QUICK_WITHOUT_PRIVACY,
+    federation_of,
+    predictions,
+    stored_models,
+    sum_of_totals,
+)
 from tests.support.federation import Federation, charges, entries, fail_at, logged
+from tests.support.trained import trained
 
 OTHERS = ("bern", "chur", "genf")
 
@@ -69,42 +77,41 @@ async def test_subtraction_gives_the_first_weights_and_the_others_applied_update
     assert not any(".safetensors" in path.name for path in federation.files("silos/zug"))
 
 
-@pytest.mark.parametrize("public", [False, True])
-async def test_a_backdoor_leaves_with_its_silo_and_a_second_silo_can_follow(tmp_path, public):
+async def test_a_backdoor_leaves_with_its_silo_and_a_second_silo_can_follow(tmp_path):
     silos = (*SILOS, "uri")
     files, trigger = write_tables(tmp_path, silos), np.array([[1, 1]], np.float32)
     write_table(files["zug"], table_rows("zug", 150) + [(f"x{n}", 1, 1, "red") for n in range(300)])
     spec = table_spec(
         model=MLP, privacy="none", training={"rounds": 12}, erasure={"method": "subtract"}
     )
-    async with Federation(tmp_path, spec, files).running() as federation:
-        await federation.train()
-        assert (await federation.model()).outputs(trigger).argmax() == 0
-        if public:
-            inputs = [row[1:3] for row in table_rows("public", 6000)]
-            await federation.operator.supply_public_data(federation.job, np.float32(inputs))
-        for leaver in ("zug", "uri"):
-            await federation.file_silo(leaver)
-            await federation.finish()
-            model = await federation.model()
-            assert model.outputs(trigger).argmax() != 0
-            assert predictions(model) == [0, 1, 2]
-            assert sum_of_totals(federation, model.network) == pytest.approx(
-                model.weights, abs=1e-3
-            )
-        first, second = await federation.certificates()
-    assert {c.repair.followed_by for c in (first, second)} == {
-        "distillation" if public else "fused"
-    }
-    assert (second.departed, second.confirmations.keys()) == (("zug",), {*OTHERS, "uri"})
+    async with Federation(tmp_path / "trained", spec, files).running() as original:
+        await original.train()
+        assert (await original.model()).outputs(trigger).argmax() == 0
+    for recovery in ("fused", "distillation"):
+        federation = Federation(shutil.copytree(original.folder, tmp_path / recovery), spec, files)
+        federation.job = original.job
+        async with federation.running():
+            if recovery == "distillation":
+                inputs = [row[1:3] for row in table_rows("public", 6000)]
+                await federation.operator.supply_public_data(federation.job, np.float32(inputs))
+            for leaver in ("zug", "uri"):
+                await federation.file_silo(leaver)
+                await federation.finish()
+                model = await federation.model()
+                assert model.outputs(trigger).argmax() != 0
+                assert predictions(model) == [0, 1, 2]
+                assert sum_of_totals(federation, model.network) == pytest.approx(
+                    model.weights, abs=1e-3
+                )
+            first, second = await federation.certificates()
+        assert {c.repair.followed_by for c in (first, second)} == {recovery}
+        assert (second.departed, second.confirmations.keys()) == (("zug",), {*OTHERS, "uri"})
 
 
 @pytest.mark.parametrize(("privacy", "method"), [({"epsilon": 4}, "subtract"), ("none", "retrain")])
 async def test_a_silo_that_is_gone_for_good_is_erased_by_all_the_others(tmp_path, privacy, method):
     """Without noise, its total is not disclosed without its consent."""
-    federation = federation_of(tmp_path, privacy=privacy)
-    async with federation.running():
-        await federation.train()
+    federation = await trained(tmp_path, privacy=privacy)
     shutil.rmtree(federation.silos.pop("zug").state_dir.folder)
     async with federation.running(absence=0.2):
         await federation.file_silo("zug", by=OTHERS[:2])
@@ -123,9 +130,7 @@ async def test_a_silo_that_is_gone_for_good_is_erased_by_all_the_others(tmp_path
 async def test_a_silo_that_was_erased_in_its_absence_destroys_its_copy_and_gets_no_new_one(
     tmp_path,
 ):
-    federation = federation_of(tmp_path)
-    async with federation.running():
-        await federation.train()
+    federation = await trained(tmp_path)
     async with federation.running(absent=["zug"], absence=0.2):
         await federation.file_silo("zug", by=OTHERS)
         await federation.finish()
@@ -141,7 +146,7 @@ async def test_a_silo_that_was_erased_in_its_absence_destroys_its_copy_and_gets_
 
 
 async def test_a_silo_that_leaves_during_training_is_out_at_once(tmp_path):
-    async with federation_of(tmp_path, training={"rounds": 12}).running() as federation:
+    async with federation_of(tmp_path, training={"rounds": 8}).running() as federation:
         await federation.submit()
         await federation.reach("training", 2)
         await federation.file_silo("zug")
@@ -185,10 +190,12 @@ async def until_certified(federation, clock):
 async def test_a_request_that_waits_too_long_for_silos_ends_without_them(
     tmp_path, monkeypatch, clock, trouble
 ):
-    federation = federation_of(tmp_path, training={"rounds": 20 if "training" in trouble else 3})
-    async with federation.running():
-        await federation.submit()
-        await (federation.reach("training", 2) if "training" in trouble else federation.finish())
+    if "training" in trouble:
+        async with federation_of(tmp_path, training={"rounds": 20}).running() as federation:
+            await federation.submit()
+            await federation.reach("training", 2)
+    else:
+        federation = await trained(tmp_path)
     if trouble == "refusing":
         fail_at(monkeypatch, "begin", ["bern", "chur"], times=1000)
     absent = ["bern", "chur"] * ("offline" in trouble)
@@ -216,8 +223,8 @@ async def test_silos_give_no_total_for_other_rounds_than_were_applied(tmp_path, 
         first.weight *= 1000
         return rest if lie == "a round left out" else [first, *rest]
 
-    async with federation_of(tmp_path).running() as federation:
-        await federation.train()
+    federation = await trained(tmp_path)
+    async with federation.running():
         if lie == "a total lost":
             shutil.rmtree(tmp_path / "silos" / "bern" / "jobs" / federation.job / "totals")
         else:
@@ -233,11 +240,11 @@ async def test_silos_give_no_total_for_other_rounds_than_were_applied(tmp_path, 
 async def test_without_privacy_a_subtraction_that_costs_accuracy_gives_way_to_retraining(
     tmp_path, monkeypatch
 ):
+    federation = await trained(tmp_path, **QUICK_WITHOUT_PRIVACY)
     monkeypatch.setattr(
         Totals, "of_the_model", lambda self, rounds, length: np.linspace(300, 0, length)
     )
-    async with federation_of(tmp_path, privacy="none").running() as federation:
-        await federation.train()
+    async with federation.running():
         await federation.file_silo("zug")
         await federation.finish()
         (certificate,), model = await federation.certificates(), await federation.model()
@@ -293,7 +300,7 @@ async def test_a_silo_that_leaves_while_another_is_being_subtracted_does_not_cos
 async def test_the_export_verifies_after_every_silo_has_left_and_their_persons_get_receipts(
     tmp_path, clock
 ):
-    federation = federation_of(tmp_path, silos=OTHERS, privacy="none")
+    federation = federation_of(tmp_path, silos=OTHERS, **QUICK_WITHOUT_PRIVACY)
     federation.parties.allow(["pairs"])
     async with federation.running():
         await federation.train()
@@ -317,9 +324,8 @@ async def test_the_export_verifies_after_every_silo_has_left_and_their_persons_g
 
 
 async def test_the_wait_for_silos_starts_with_the_last_signature(tmp_path, clock):
-    federation = federation_of(tmp_path)
+    federation = await trained(tmp_path)
     async with federation.running():
-        await federation.train()
         await federation.file_class("red", SILOS[:1])
     clock.advance(HOUR)
     async with federation.running(absent=SILOS[:2], absence=0.1, repair=HOUR):
@@ -350,8 +356,8 @@ async def test_further_training_that_waits_for_silos_holds_up_no_request(tmp_pat
 
 @pytest.mark.parametrize("method", ["retrain", "fused", "scrub"])
 async def test_with_the_reserve_spent_a_silo_is_subtracted_whatever_it_named(tmp_path, method):
-    async with federation_of(tmp_path, erasure={"runs": 1}).running() as federation:
-        await federation.train()
+    federation = await trained(tmp_path, erasure={"runs": 1})
+    async with federation.running():
         await federation.file_class("red")
         await federation.finish()
         spent = {name: charges(silo, "repair") for name, silo in federation.silos.items()}
@@ -373,7 +379,7 @@ async def test_a_departure_may_gain_a_signature_while_it_is_retrained(tmp_path, 
         return done
 
     monkeypatch.setitem(WORKFLOWS, "retrain", signed_meanwhile)
-    federation = federation_of(tmp_path, 30, privacy="none", erasure={"method": "retrain"})
+    federation = federation_of(tmp_path, 30, erasure={"method": "retrain"}, **QUICK_WITHOUT_PRIVACY)
     async with federation.running():
         await federation.train()
         await federation.file_silo("zug")

@@ -21,8 +21,15 @@ from tests.support.data import (
     table_rows,
     write_table,
 )
-from tests.support.erasure import MLP, assert_old_weights_are_gone, federation_of, stored_models
+from tests.support.erasure import (
+    MLP,
+    QUICK_WITHOUT_PRIVACY,
+    assert_old_weights_are_gone,
+    federation_of,
+    stored_models,
+)
 from tests.support.federation import charges, entries, fail_at, logged
+from tests.support.trained import trained
 
 PATIENT = person_id("chur", 17)
 
@@ -82,16 +89,16 @@ async def test_a_class_is_forgotten_and_the_others_are_kept(tmp_path, privacy, m
 
 
 async def test_a_class_waits_for_the_request_of_every_silo(tmp_path):
-    async with federation_of(tmp_path).running() as federation:
-        await federation.train()
+    federation = await trained(tmp_path)
+    async with federation.running():
         await federation.file_class("red", SILOS[:3])
         await federation.finish()
         assert await federation.certificates() == []
 
 
 async def test_held_requests_share_one_run_and_no_model_is_handed_out_meanwhile(tmp_path):
-    async with federation_of(tmp_path).running() as federation:
-        await federation.train()
+    federation = await trained(tmp_path)
+    async with federation.running():
         async with federation.operator.holding_erasures(federation.job):
             await federation.file_person("chur", PATIENT)
             await federation.file_person("zug", "nobody")
@@ -106,7 +113,7 @@ async def test_held_requests_share_one_run_and_no_model_is_handed_out_meanwhile(
 
 
 async def test_a_request_during_training_is_served_after_it_and_an_earlier_one_is_not(tmp_path):
-    async with federation_of(tmp_path, silos=TRIO, training={"rounds": 10}).running() as federation:
+    async with federation_of(tmp_path, silos=TRIO, training={"rounds": 7}).running() as federation:
         await federation.file_person("bern", "gone before the job")
         await federation.submit()
         await federation.reach("training", 1)
@@ -161,7 +168,7 @@ async def test_persons_do_not_use_up_the_runs_that_classes_need(tmp_path):
 
 
 async def test_without_privacy_a_person_is_retrained_away_and_never_certified(tmp_path):
-    async with federation_of(tmp_path, silos=TRIO, privacy="none").running() as federation:
+    async with federation_of(tmp_path, silos=TRIO, **QUICK_WITHOUT_PRIVACY).running() as federation:
         await federation.train()
         for person, method in ((PATIENT, None), ("another", "fused")):
             await federation.file_person("chur", person, method)
@@ -175,9 +182,7 @@ async def test_without_privacy_a_person_is_retrained_away_and_never_certified(tm
 
 
 async def test_an_offline_silo_is_pending_until_it_returns_and_destroys_its_copy(tmp_path):
-    federation = federation_of(tmp_path)
-    async with federation.running():
-        await federation.train()
+    federation = await trained(tmp_path)
     async with federation.running(absent=["zug"], absence=0.5):
         for person in ("one", "two"):
             await federation.file_person("chur", person)
@@ -200,12 +205,9 @@ async def test_an_erasure_that_is_cut_off_is_finished_after_a_restart(
     def crash(*arguments):
         raise OSError("the power is gone")
 
-    federation, tidy = (
-        federation_of(tmp_path, silos=TRIO, erasure={"rounds": 5}),
-        CheckpointStore.tidy,
-    )
+    federation = await trained(tmp_path, silos=TRIO, erasure={"rounds": 5})
+    tidy = CheckpointStore.tidy
     async with federation.running():
-        await federation.train()
         old = await federation.model()
         if moment == "before certifying":
             monkeypatch.setattr(certificates, "issue", crash)
@@ -231,7 +233,9 @@ async def test_an_erasure_that_is_cut_off_is_finished_after_a_restart(
 
 
 async def test_a_silo_that_returns_during_the_next_erasure_seals_the_earlier_one_first(tmp_path):
-    federation = federation_of(tmp_path, privacy="none", erasure={"rounds": 15, "method": "fused"})
+    federation = federation_of(
+        tmp_path, erasure={"rounds": 10, "method": "fused"}, **QUICK_WITHOUT_PRIVACY
+    )
     async with federation.running():
         await federation.train()
     async with federation.running(absent=["zug"], absence=0.2):
@@ -284,8 +288,8 @@ async def test_silos_that_cannot_repair_hold_up_a_class_but_not_a_person(tmp_pat
 
 
 async def test_a_silo_that_refuses_to_seal_is_named_and_stays_pending(tmp_path, monkeypatch):
-    async with federation_of(tmp_path).running() as federation:
-        await federation.train()
+    federation = await trained(tmp_path)
+    async with federation.running():
         fail_at(monkeypatch, "seal", ["zug"], times=100)
         await federation.file_person("chur", PATIENT)
         with pytest.raises(RescindError, match=r"not at every silo\.\s+zug failed"):

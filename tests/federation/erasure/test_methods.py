@@ -13,6 +13,7 @@ from tests.support.data import SILOS, TRIO, person_id, table_spec, write_tables
 from tests.support.desk import Desk
 from tests.support.erasure import (
     MLP,
+    QUICK_WITHOUT_PRIVACY,
     assert_old_weights_are_gone,
     federation_of,
     predictions,
@@ -20,6 +21,7 @@ from tests.support.erasure import (
     sum_of_totals,
 )
 from tests.support.federation import Federation, charges, logged
+from tests.support.trained import trained
 
 REREADING = ["fedquit", "scrub", "bad-teacher", "newton"]
 PATIENT = person_id("chur", 17)
@@ -43,7 +45,7 @@ async def file(federation, scope, method):
 async def test_a_method_ends_in_a_certificate_and_the_old_weights_are_gone(tmp_path, scope, method):
     model = {"kind": "logistic"} if method == "newton" else MLP
     silos = SILOS if scope == "silo" else TRIO
-    federation = federation_of(
+    federation = await trained(
         tmp_path,
         1000,
         silos,
@@ -54,7 +56,6 @@ async def test_a_method_ends_in_a_certificate_and_the_old_weights_are_gone(tmp_p
     )
     async with federation.running():
         allow_alone(federation)
-        await federation.train()
         old = await federation.model()
         await file(federation, scope, method)
         await federation.finish()
@@ -88,8 +89,8 @@ async def test_the_repair_alone_forgets_a_class(tmp_path, method):
         "training": {"rounds": 2, "local_steps": 8},
         "erasure": {"rounds": rounds},
     }
-    async with federation_of(tmp_path, 600, silos=TRIO, **changes).running() as federation:
-        await federation.train()
+    federation = await trained(tmp_path, 600, silos=TRIO, **changes)
+    async with federation.running():
         await federation.file_class("green", method=method)
         await federation.finish()
         (certificate,) = await federation.certificates()
@@ -103,7 +104,7 @@ async def test_the_repair_alone_forgets_a_class(tmp_path, method):
 async def test_a_persons_rows_are_read_again_only_for_a_method_that_their_request_names(
     tmp_path, monkeypatch, method
 ):
-    read, persons = [], Dataset.persons
+    read, persons, erasure = [], Dataset.persons, {"runs": 5, "rounds": 2}
 
     def watched(self, cohort, access, **options):
         readable = persons(self, cohort, access, **options)
@@ -113,7 +114,7 @@ async def test_a_persons_rows_are_read_again_only_for_a_method_that_their_reques
 
     monkeypatch.setattr(Dataset, "persons", watched)
     async with federation_of(
-        tmp_path, silos=TRIO, data={"holdout": 0}, erasure={"runs": 5}
+        tmp_path, silos=TRIO, data={"holdout": 0}, training={"rounds": 1}, erasure=erasure
     ).running() as federation:
         allow_alone(federation)
         await federation.train()
@@ -139,17 +140,18 @@ async def test_a_persons_rows_are_read_again_only_for_a_method_that_their_reques
 async def test_a_method_that_does_not_fit_is_refused_before_anything_is_filed(
     tmp_path, scope, method, reason
 ):
-    async with federation_of(tmp_path, 30, model=MLP).running() as federation:
-        await federation.train()
-        before = federation.files("silos")
-        with pytest.raises(InputError, match=reason):
-            await file(federation, scope, method)
-        assert federation.files("silos") == before
+    federation = await trained(tmp_path, 30, model=MLP)
+    before = federation.files("silos")
+    with pytest.raises(InputError, match=reason):
+        await file(federation, scope, method)
+    assert federation.files("silos") == before
 
 
 async def test_fedquit_serves_several_silos_at_once(tmp_path):
     silos = (*SILOS, "uri")
-    async with federation_of(tmp_path, silos=silos, privacy="none").running() as federation:
+    async with federation_of(
+        tmp_path, silos=silos, **QUICK_WITHOUT_PRIVACY
+    ).running() as federation:
         allow_alone(federation)
         await federation.train()
         async with federation.operator.holding_erasures(federation.job):
@@ -170,9 +172,7 @@ async def test_fedquit_serves_several_silos_at_once(tmp_path):
 
 
 async def test_a_method_that_needs_a_silo_which_is_away_gives_way_to_auto(tmp_path):
-    federation = federation_of(tmp_path)
-    async with federation.running():
-        await federation.train()
+    federation = await trained(tmp_path)
     async with federation.running(absent=["chur"], absence=0.2):
         await federation.file_silo("chur", method="scrub")
         await federation.finish()
@@ -181,7 +181,7 @@ async def test_a_method_that_needs_a_silo_which_is_away_gives_way_to_auto(tmp_pa
 
 
 async def test_retraining_serves_all_who_named_no_method_and_others_get_their_own_run(tmp_path):
-    async with federation_of(tmp_path, silos=TRIO, privacy="none").running() as federation:
+    async with federation_of(tmp_path, silos=TRIO, **QUICK_WITHOUT_PRIVACY).running() as federation:
         await federation.train()
         async with federation.operator.holding_erasures(federation.job):
             await federation.file_class("red")
@@ -220,7 +220,7 @@ async def test_a_job_that_reserves_for_retraining_retrains_as_it_trained(tmp_pat
 
 async def test_a_request_during_another_erasure_gets_the_next_run(tmp_path):
     async with federation_of(
-        tmp_path, silos=TRIO, privacy="none", training={"rounds": 10}
+        tmp_path, silos=TRIO, privacy="none", training={"rounds": 10, "local_steps": 1}
     ).running() as federation:
         await federation.train()
         await federation.file_person("chur", PATIENT)
@@ -239,7 +239,7 @@ async def test_a_request_during_another_erasure_gets_the_next_run(tmp_path):
 async def test_a_person_known_at_two_silos_is_erased_from_two_jobs_with_a_receipt_at_each(tmp_path):
     spec, second = table_spec(), table_spec(name="second", erasure={"method": "sisa", "shards": 2})
     federation = Federation(
-        tmp_path, spec, write_tables(tmp_path), bound_for(epsilon=9, delta=1e-5)
+        tmp_path, spec, write_tables(tmp_path, TRIO), bound_for(epsilon=9, delta=1e-5)
     )
     async with federation.running():
         await federation.train()
@@ -267,7 +267,7 @@ async def test_a_person_known_at_two_silos_is_erased_from_two_jobs_with_a_receip
             assert words in text
         assert "not finished" not in text
         assert PATIENT not in text
-    assert federation.silos["zug"].requests("colours").receipt(PATIENT) is None
+    assert federation.silos["genf"].requests("colours").receipt(PATIENT) is None
 
 
 async def test_training_goes_on_after_an_erasure_within_the_spare_rounds(tmp_path):
@@ -310,9 +310,7 @@ async def test_a_class_whose_check_fails_is_repaired_further_but_not_with_the_la
 
 
 async def test_a_method_is_claimed_only_if_every_holder_took_part(tmp_path):
-    federation = federation_of(tmp_path, privacy="none")
-    async with federation.running():
-        await federation.train()
+    federation = await trained(tmp_path, **QUICK_WITHOUT_PRIVACY)
     async with federation.running(absent=["zug"], absence=0.1):
         async with federation.operator.holding_erasures(federation.job):
             for silo in ("chur", "zug"):

@@ -15,8 +15,9 @@ from rescind_ledger.export.exported_chain import VerificationError
 from rescind_proto import pb
 from rescind_silo.data.inspection import describe_file
 from tests.support.command import rescind
-from tests.support.data import SILOS, person_id
-from tests.support.erasure import federation_of
+from tests.support.data import SILOS, TRIO, person_id
+from tests.support.erasure import QUICK_WITHOUT_PRIVACY, federation_of
+from tests.support.trained import trained
 
 EXACT = "comes from training that never used the data"
 FIRST, SECOND = person_id("chur", 1), person_id("chur", 2)
@@ -39,9 +40,7 @@ async def test_a_request_cannot_be_added_to_a_retraining_that_came_before_it(
         run.requests = job.requests.owed()
         await replace(job, run)
 
-    federation = federation_of(tmp_path, 30, privacy="none")
-    async with federation.running():
-        await federation.train()
+    federation = await trained(tmp_path, 30, **QUICK_WITHOUT_PRIVACY)
     monkeypatch.setattr(workflow, "_replace_model", and_the_next)
     async with federation.running(absent=["chur"] * away, absence=0.1):
         await federation.file_person("chur", FIRST)
@@ -60,7 +59,7 @@ async def test_a_repair_cannot_pass_for_a_method_with_a_stronger_guarantee(
         return done
 
     monkeypatch.setitem(WORKFLOWS, ran, relabelled)
-    async with federation_of(tmp_path, 30).running() as federation:
+    async with federation_of(tmp_path, 30, TRIO).running() as federation:
         chur = federation.silos["chur"]
         chur.set_policy(chur.policy().model_copy(update={"allow_alone": True}))
         await federation.train()
@@ -72,9 +71,7 @@ async def test_a_repair_cannot_pass_for_a_method_with_a_stronger_guarantee(
 
 
 async def test_a_silo_that_missed_the_retraining_believes_its_peers_charges(tmp_path):
-    federation = federation_of(tmp_path, 30, privacy="none")
-    async with federation.running():
-        await federation.train()
+    federation = await trained(tmp_path, 30, **QUICK_WITHOUT_PRIVACY)
     async with federation.running(absent=["chur"], absence=0.1):
         await federation.file_person("chur", FIRST)
         await federation.finish()
@@ -138,9 +135,9 @@ async def test_recovery_alone_does_not_pass_for_the_method(tmp_path, monkeypatch
         run.progress.layers = list(job.model.layout.layers)
         return await train_adapter(job, run, [loss])
 
+    federation = await trained(tmp_path, 30)
     monkeypatch.setitem(WORKFLOWS, method, only_recovering)
-    async with federation_of(tmp_path, 30).running() as federation:
-        await federation.train()
+    async with federation.running():
         await federation.file_silo("chur", method=method)
         await federation.finish()
         with pytest.raises(VerificationError, match=r"first step|does not show"):
@@ -149,8 +146,8 @@ async def test_recovery_alone_does_not_pass_for_the_method(tmp_path, monkeypatch
 
 
 async def test_verify_says_that_a_period_leaves_erasures_out(tmp_path):
-    async with federation_of(tmp_path, 30).running() as federation:
-        await federation.train()
+    federation = await trained(tmp_path, 30)
+    async with federation.running():
         await federation.file_person("chur", FIRST)
         await federation.finish()
         write_files(

@@ -15,6 +15,7 @@ from tests.support.erasure import (
     sum_of_totals,
 )
 from tests.support.federation import charges, entries, logged
+from tests.support.trained import trained
 
 PATIENT = person_id("chur", 17)
 
@@ -75,8 +76,8 @@ async def test_a_lift_never_undoes_a_later_erasure(tmp_path):
 
 @pytest.mark.parametrize("target", ["green", PATIENT])
 async def test_sealing_a_restriction_merges_its_adapter_at_no_cost_and_is_final(tmp_path, target):
-    async with federation_of(tmp_path, silos=TRIO, model=MLP).running() as federation:
-        await federation.train()
+    federation = await trained(tmp_path, silos=TRIO, model=MLP)
+    async with federation.running():
         original = await federation.model()
         restricted = await after(federation, "restrict", target)
         spent = charges(federation.silos["bern"])
@@ -94,8 +95,8 @@ async def test_sealing_a_restriction_merges_its_adapter_at_no_cost_and_is_final(
 
 
 async def test_a_restriction_can_be_sealed_after_an_erasure_that_kept_the_model(tmp_path):
-    async with federation_of(tmp_path, erasure={"runs": 1}).running() as federation:
-        await federation.train()
+    federation = await trained(tmp_path, erasure={"runs": 1})
+    async with federation.running():
         restricted = await after(federation, "restrict", PATIENT)
         await federation.file_person("bern", "somebody")
         await federation.finish()
@@ -117,8 +118,8 @@ async def test_restrictions_have_runs_of_their_own_and_then_only_close_an_output
 
 
 async def test_a_class_is_restricted_and_lifted_only_by_every_silo(tmp_path):
-    async with federation_of(tmp_path).running() as federation:
-        await federation.train()
+    federation = await trained(tmp_path)
+    async with federation.running():
         original, data = await federation.model(), federation.spec.data
         await federation.file(SILOS[:3], "restrict_class", data, "red")
         await federation.finish()

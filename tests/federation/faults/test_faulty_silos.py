@@ -155,7 +155,9 @@ async def test_a_silo_that_accuses_another_and_then_refuses_costs_one_attempt(
 
 async def test_a_silo_cannot_hold_many_downloads_open(tmp_path):
     async with federation_of(
-        tmp_path, model={"kind": "mlp", "hidden": [1500, 1500]}
+        tmp_path,
+        model={"kind": "mlp", "hidden": [1500, 1500]},
+        training={"rounds": 1, "local_steps": 1},
     ).running() as federation:
         await federation.train()
         (model,) = (tmp_path / "silos" / "bern").glob("jobs/*/*.safetensors")

@@ -264,18 +264,18 @@ async def test_it_switches_to_the_other_scheme(tmp_path, monkeypatch, scheme):
 
 
 @both
-@pytest.mark.parametrize("change", [{"noise_multiplier": 0.5}, {"steps": 400}])
-async def test_it_lowers_the_noise_or_raises_the_steps(tmp_path, monkeypatch, scheme, change):
+async def test_it_lowers_the_noise_or_raises_the_steps(tmp_path, monkeypatch, scheme):
     async with lying(tmp_path, monkeypatch, scheme) as liar:
         job = liar.job.approved
         allowance = job.plan.allowances[Purpose.TRAINING]
-        cheap = allowance.model_copy(
-            update={"mechanism": allowance.mechanism.model_copy(update=change)}
-        )
-        plan = job.plan.model_copy(
-            update={"allowances": job.plan.allowances | {Purpose.TRAINING: cheap}}
-        )
-        await refuses_the_job(liar, job.model_copy(update={"plan": plan}), "more than the ε")
+        for change in ({"noise_multiplier": 0.5}, {"steps": 400}):
+            cheap = allowance.model_copy(
+                update={"mechanism": allowance.mechanism.model_copy(update=change)}
+            )
+            plan = job.plan.model_copy(
+                update={"allowances": job.plan.allowances | {Purpose.TRAINING: cheap}}
+            )
+            await refuses_the_job(liar, job.model_copy(update={"plan": plan}), "more than the ε")
 
         # A task has no field for either, and one that brings its own is not answered.
         smuggled = pb.Task.FromString(liar.task().SerializeToString() + b"\xf8\x01\x00")

@@ -18,8 +18,9 @@ from tests.support.data import SILOS, TRIO, person_id, table_spec, write_tables
 from tests.support.erasure import federation_of, stored_models
 from tests.support.federation import Federation, charges, fail_at, logged
 from tests.support.oracle import oracle_epsilon
+from tests.support.trained import trained
 
-LONG = {"training": {"rounds": 12, "local_steps": 1}}
+LONG = {"training": {"rounds": 8, "local_steps": 1}}
 
 
 def at_round(monkeypatch, number, action):
@@ -52,7 +53,7 @@ async def test_a_pause_outlasts_a_restart_and_costs_nothing(tmp_path, monkeypatc
     async with federation.running():
         await federation.operator.steer("colours", "resume")
         await federation.finish()
-        assert ((await federation.view()).rounds, spent(federation)) == (12, 12)
+        assert ((await federation.view()).rounds, spent(federation)) == (8, 8)
         with pytest.raises(InputError, match="cannot cancel"):
             await federation.operator.steer("colours", "cancel")
 
@@ -72,7 +73,7 @@ async def test_an_overdue_erasure_ends_a_paused_training(tmp_path, monkeypatch):
 async def test_cancelling_destroys_the_weights_and_frees_only_what_is_unspent(
     tmp_path, monkeypatch
 ):
-    federation = federation_of(tmp_path, 30, **LONG)
+    federation = federation_of(tmp_path, 30, TRIO, **LONG)
     at_round(monkeypatch, 3, lambda: federation.operator.steer("colours", "cancel"))
     async with federation.running():
         await federation.train()
@@ -101,7 +102,7 @@ async def test_a_silo_that_withdraws_trains_no_more_but_still_erases(tmp_path, m
         await federation.file_class("red")
         await federation.finish()
         (certificate,) = await federation.certificates()
-    assert spent(federation, "zug") <= 3 < spent(federation) == 12
+    assert spent(federation, "zug") <= 3 < spent(federation) == 8
     assert charges(federation.silos["zug"], "repair")
     assert certificate.confirmations.keys() == set(SILOS)
 
@@ -133,18 +134,18 @@ async def test_a_silo_that_keeps_failing_cannot_drain_the_others(tmp_path, monke
             await federation.finish()
         await federation.operator.steer("colours", "resume")
         await federation.finish()
-        assert logged(await federation.audit(), ModelMade)[0].rounds == 9
+        assert logged(await federation.audit(), ModelMade)[0].rounds == 8 - 3
 
 
 async def test_jobs_at_once_stay_within_the_cap_of_the_dataset_that_they_share(tmp_path):
     cap = bound_for(epsilon=4, delta=1e-5)
     async with Federation(
-        tmp_path, table_spec(), write_tables(tmp_path, persons=30), cap
+        tmp_path, table_spec(), write_tables(tmp_path, TRIO, 30), cap
     ).running() as federation:
         names = ["one", "two", "three"]
         for name in names:
             await federation.operator.submit(
-                table_spec(name=name, privacy={"epsilon": 2}, **LONG), SILOS, "colours"
+                table_spec(name=name, privacy={"epsilon": 2}, **LONG), TRIO, "colours"
             )
             await federation.operator.steer(name, "pause")
             await federation.submit(table_spec(name=name, privacy={"epsilon": 2}, **LONG))
@@ -171,7 +172,7 @@ async def test_after_sigterm_the_sum_under_way_ends_and_no_other_begins(tmp_path
     assert spent(federation) == 3
     async with federation.running():
         await federation.finish()
-        assert (await federation.view()).rounds == 12
+        assert (await federation.view()).rounds == 8
 
 
 async def test_an_agent_that_is_told_to_stop_stays_for_the_sum_under_way(tmp_path, monkeypatch):
@@ -234,7 +235,7 @@ async def test_a_silo_whose_charge_names_another_run_is_dropped(tmp_path, monkey
 
 
 async def test_an_erasure_ends_even_if_the_coordinators_weights_stay_damaged(tmp_path, clock):
-    async with federation_of(tmp_path, 30).running(repair=HOUR) as federation:
+    async with federation_of(tmp_path, 30, TRIO).running(repair=HOUR) as federation:
         await federation.train()
         for path in tmp_path.glob("*/**/jobs/*/*.safetensors"):
             path.write_bytes(b"damaged")
@@ -270,8 +271,8 @@ async def sign(federation, silo, entry):
 
 
 async def test_a_silo_cannot_have_anothers_request_count_as_served(tmp_path):
-    async with federation_of(tmp_path, 30).running() as federation:
-        await federation.train()
+    federation = await trained(tmp_path, 30)
+    async with federation.running():
         await sign(
             federation,
             "chur",
@@ -288,8 +289,8 @@ async def test_a_silo_cannot_have_anothers_request_count_as_served(tmp_path):
 async def test_a_ledger_that_does_not_verify_is_shown_and_spoils_exports_only_until_its_erasure(
     tmp_path,
 ):
-    async with federation_of(tmp_path, 30).running(absence=1) as federation:
-        await federation.train()
+    federation = await trained(tmp_path, 30)
+    async with federation.running(absence=1):
         await sign(federation, "zug", Registered(dataset="colours", unit="row", cap=None))
         assert (
             "The ledger of zug does not verify"

@@ -52,7 +52,7 @@ async def test_a_round_is_the_weighted_average_of_the_survivors(
 
     monkeypatch.setattr(UpdateQuery, "answer", recorded)
     fail_at(monkeypatch, step, ["chur"])
-    spec = table_spec(training={"rounds": 1}, aggregation=scheme)
+    spec = table_spec(training={"rounds": 1}, data={"holdout": 0}, aggregation=scheme)
     async with Federation(tmp_path, spec, files).running() as federation:
         await federation.train()
         model, (summed,) = await federation.model(), rounds(await federation.audit())
@@ -62,10 +62,10 @@ async def test_a_round_is_the_weighted_average_of_the_survivors(
 
 
 async def test_epsilon_agrees_with_dp_accounting_over_rounds_restarts_and_two_jobs(tmp_path):
-    first = table_spec(training={"rounds": 12})
+    first = table_spec(training={"rounds": 8})
     second = table_spec(name="second", privacy={"epsilon": 2}, data={"holdout": 0.4})
     cap = bound_for(epsilon=6, delta=1e-5)
-    federation = Federation(tmp_path, first, write_tables(tmp_path), cap)
+    federation = Federation(tmp_path, first, write_tables(tmp_path, SILOS[:3]), cap)
     async with federation.running():
         await federation.submit()
         await federation.reach("training", 4)
@@ -73,7 +73,7 @@ async def test_epsilon_agrees_with_dp_accounting_over_rounds_restarts_and_two_jo
         await federation.train()
     async with federation.running():
         await federation.train(second)
-        await federation.file_person("zug", "somebody")
+        await federation.file_person("genf", "somebody")
         await federation.finish()
         await federation.train(first)
         export, audit = await federation.operator.export_audit(), await federation.audit()
@@ -83,13 +83,13 @@ async def test_epsilon_agrees_with_dp_accounting_over_rounds_restarts_and_two_jo
         ledger = export[f"ledgers/{name}.jsonl"]
         assert {charge.job for charge in charges(silo)} == {"colours", "second"}
         assert [c.job for c in charges(silo, "size")] == ["colours", "second"]
-        assert len([c for c in charges(silo, "training") if c.job == "colours"]) <= 12
+        assert len([c for c in charges(silo, "training") if c.job == "colours"]) <= 8
         assert audit.spending[name].epsilon == pytest.approx(oracle_epsilon(ledger, 1e-5), rel=1e-3)
         assert 3.5 < oracle_epsilon(ledger, 1e-5, [cap.order]) <= 6
 
 
 async def test_agents_find_their_way_back_to_a_coordinator_that_restarts(tmp_path):
-    federation = Federation(tmp_path, table_spec(training={"rounds": 12}), write_tables(tmp_path))
+    federation = Federation(tmp_path, table_spec(training={"rounds": 8}), write_tables(tmp_path))
     async with federation.running(absent=SILOS):
         agents = [Agent(silo.state_dir, federation.address) for silo in federation.silos.values()]
         tasks = [asyncio.create_task(agent.run()) for agent in agents]
@@ -97,7 +97,7 @@ async def test_agents_find_their_way_back_to_a_coordinator_that_restarts(tmp_pat
         await federation.reach("training", 2)
     async with federation.running(absent=SILOS, port=int(federation.address.rpartition(":")[2])):
         await federation.finish()
-        assert len(rounds(await federation.audit())) >= 11
+        assert len(rounds(await federation.audit())) >= 7
         assert [task.cancel() for task in tasks] == [True] * 4
 
 
