@@ -1,6 +1,7 @@
 """The `rescind` command."""
 
 from rescind.commands import coordinator, operator, silo
+from rescind.commands.audit import audit
 from rescind.commands.check import check
 from rescind.commands.demo import demo
 from rescind.commands.draft import draft
@@ -12,7 +13,7 @@ from rescind.commands.simulate import simulate
 from rescind.commands.verify import verify
 
 app = root_command("Federated learning that can be taken back.")
-for command in (demo, draft, check, plan, simulate, predict, export_onnx, verify):
+for command in (demo, draft, check, plan, simulate, audit, predict, export_onnx, verify):
     app.command()(command)
 for name, party in (("coordinator", coordinator), ("operator", operator), ("silo", silo)):
     app.add_typer(party.app, name=name)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from rescind.commands.options import METHOD_NAMES, PluginOption, by_silo
+from rescind.commands.local_options import DeviceOption, SiloFilesOption, files_by_silo
+from rescind.commands.options import METHOD_NAMES, PluginOption
 from rescind.output.terminal import JsonOption, errors_explained, say, say_json
 from rescind.simulation import launcher
 from rescind.simulation.model_options import ModelOptions
@@ -13,14 +14,7 @@ from rescind.simulation.model_options import ModelOptions
 
 def simulate(
     job: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job file.")],
-    silos: Annotated[
-        list[str],
-        typer.Option(
-            "--silo",
-            metavar="NAME=FILE",
-            help="A silo and its data file, as in north=north.csv. Repeat it for each silo.",
-        ),
-    ],
+    silos: SiloFilesOption,
     folder: Annotated[
         Path,
         typer.Option(
@@ -100,9 +94,7 @@ def simulate(
         ),
     ] = None,
     plugin: PluginOption = None,
-    device: Annotated[
-        str, typer.Option(metavar="NAME", help="The device to train on: auto, cpu, cuda or cuda:0.")
-    ] = "auto",
+    device: DeviceOption = "auto",
     processes: Annotated[
         int,
         typer.Option(
@@ -131,10 +123,7 @@ def simulate(
 
     with errors_explained(as_json=as_json):
         chosen, (spec, pretrained) = read_method(method), read_pretrained(read_job_file(job), job)
-        # A shell does not expand a ~ that follows the =.
-        files = {
-            n: Path(file).expanduser() for n, file in by_silo(silos, "FILE", "zurich.csv").items()
-        }
+        files = files_by_silo(silos)
         orders = Orders(
             erase=[read_target("--erase", text, spec, files) for text in erase or ()],
             restrict=[read_target("--restrict", text, spec, files) for text in restrict or ()],

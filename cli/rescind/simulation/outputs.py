@@ -20,6 +20,10 @@ def claim(folder: Path) -> None:
                     f"{folder} has a {name}/ but no Rescind coordinator.",
                     "Name a new --dir, or put back the folder coordinator/ that belongs here.",
                 )
+    make_the_folder(folder)
+
+
+def make_the_folder(folder: Path) -> None:
     try:
         make_private_folder(folder)
     except OSError as error:

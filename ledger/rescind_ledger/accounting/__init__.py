@@ -6,4 +6,5 @@
 - `reservations`: what approved jobs may still spend.
 - `journal`: keeps the ledger on disk.
 - `budget`: the figures that users see.
+- `lower_bound`: the least ε that an attack on canaries proves.
 """
