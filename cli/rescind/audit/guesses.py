@@ -11,8 +11,12 @@ from rescind_ledger.accounting.lower_bound import epsilon_lower_bound
 Scores = NDArray[np.float64]
 """One for each canary. A higher one says that it is more likely to be in the data."""
 
-_SHARES = (0.86, 0.3, 0.08)
-"""The shares of the canaries to guess about. Many guesses suit a large leak, and few a small."""
+_SHARES = ((0.43, 0.43), (0.35, 0), (0.15, 0.15), (0.08, 0))
+"""The ways to guess: the shares of the canaries that are said to be in, and to be out.
+
+Many guesses suit a large leak, and few a small one. Saying "out" is unsafe in a job with few steps,
+where a canary may never have been sampled.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,16 +33,15 @@ class Finding:
 class Guesser:
     delta: float
     risk: float
-    """The chance of a bound above the true ε. Each number of guesses takes an equal part of it."""
+    """The chance of a bound above the true ε. Each way to guess takes an equal part of it."""
 
     def finding(self, scores: Scores, included: NDArray[np.bool_]) -> Finding:
         """Guess that the highest scores are in and the lowest out, and return the best bound."""
         canaries, ranked = len(scores), included[np.argsort(scores, kind="stable")]
         found = []
-        for share in _SHARES:
-            each = _at_each_end(share, canaries)
-            right = int(ranked[-each:].sum() + (~ranked[:each]).sum())
-            found.append((self._bound(right, 2 * each, canaries), 2 * each, right))
+        for high, low in _counts(canaries):
+            right = int(ranked[-high:].sum() + (~ranked[:low]).sum())
+            found.append((self._bound(right, high + low, canaries), high + low, right))
         bound, guesses, right = max(found)
         return Finding(
             epsilon_lower_bound=bound,
@@ -49,8 +52,7 @@ class Guesser:
         )
 
     def ceiling(self, canaries: int) -> float:
-        counts = (2 * _at_each_end(share, canaries) for share in _SHARES)
-        return max(self._bound(guesses, guesses, canaries) for guesses in counts)
+        return max(self._bound(n, n, canaries) for n in map(sum, _counts(canaries)))
 
     def _bound(self, right: int, guesses: int, canaries: int) -> float:
         confidence = 1 - self.risk / len(_SHARES)
@@ -60,5 +62,5 @@ class Guesser:
         return math.floor(100 * bound) / 100
 
 
-def _at_each_end(share: float, canaries: int) -> int:
-    return math.ceil(share * canaries / 2)
+def _counts(canaries: int) -> list[tuple[int, int]]:
+    return [(round(high * canaries), round(low * canaries)) for high, low in _SHARES]

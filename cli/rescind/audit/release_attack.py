@@ -31,7 +31,7 @@ _LEARNING_RATE = 1e-6
 _ROWS_EACH = 8
 _OVERSIZE = 100  # A canary's gradient before clipping, as a multiple of the clip norm.
 _RIDGE = 1e-3
-_HEADROOM = 0.5
+_HEADROOM = 1.0  # A faulty build falls short of the ceiling if some canaries are never sampled.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,8 +94,13 @@ def _standing_still(spec: Spec) -> Spec:
     Neither changes the noise multiplier, the sampling rate or the number of steps.
     """
     training = spec.training.model_copy(update={"learning_rate": _LEARNING_RATE})
-    if spec.noise == "central":
-        training = training.model_copy(update={"update_norm": _LEARNING_RATE})
+    if (
+        spec.noise == "central"
+    ):  # The whole update is clipped, so it is that which must be too long.
+        rate = _LEARNING_RATE * _OVERSIZE / 2
+        training = training.model_copy(
+            update={"update_norm": _LEARNING_RATE, "learning_rate": rate}
+        )
     data = spec.data.model_copy(update={"scaling": "learn"}) if spec.data.features else spec.data
     erasure = spec.erasure
     if erasure.method == "newton":  # It allows few weights, and has the same plan as `auto`.
