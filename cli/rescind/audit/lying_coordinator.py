@@ -72,7 +72,7 @@ class LyingCoordinator:
             total_size=params.total_size,
         )
         words = [self._release(name, task, model).words for name in self._gates]
-        total = np.sum(words, axis=0, dtype=np.uint32)
+        total = np.asarray(np.sum(words, axis=0, dtype=np.uint32))
         if params.mechanism.noise_mode == "central":
             total = central_noise.noised(total, params, self._sizes)
         return params.quantiser.decode(total)

@@ -35,11 +35,11 @@ from rescind_silo.storage.settings import Registration
 
 @dataclass(frozen=True, kw_only=True)
 class Models:
-    before: Finding | None
-    after: Finding | None
+    before: Finding | None = None
+    after: Finding | None = None
     """None where there was no model to attack."""
-    method: str | None
-    guarantee: str | None
+    method: str | None = None
+    guarantee: str | None = None
     """That of the erasure's certificates."""
 
 

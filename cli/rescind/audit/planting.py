@@ -79,7 +79,7 @@ def plant(
     ids = list(map(str, itertools.islice(fitting, count)))
 
     present = {id: canary for canary, id in enumerate(ids) if included[canary]}
-    rows: list[tuple[str, int | None]] = list(present.items()) * rows_each
+    rows: list[tuple[str, int | None]] = [row for row in present.items() for _ in range(rows_each)]
     if spec.data.person is None and not spec.data.image:
         # A row's number is its id, so all others stay in their places as rows without a label.
         rows = [(id, present.get(id)) for id in map(str, range(1, int(ids[-1]) + 1))]

@@ -30,7 +30,8 @@ from rescind_silo.storage.settings import Registration
 _LEARNING_RATE = 1e-6
 _ROWS_EACH = 8
 _OVERSIZE = 100  # A canary's gradient before clipping, as a multiple of the clip norm.
-_RIDGE = 1e-3
+_SMALL_CLIP_NORM = 0.1
+_RIDGE = 3e-3
 _HEADROOM = 1.0  # A faulty build falls short of the ceiling if some canaries are never sampled.
 
 
@@ -52,7 +53,7 @@ def attack_releases(
     guesser: Guesser,
     show: ShowProgress,
 ) -> Releases:
-    spec = _standing_still(spec)
+    spec = _for_the_attack(spec)
     plan = planner.plan(spec, options.code)
     shards = Sharding(
         shards=plan.shards, slices=plan.slices, rounds=plan.rounds, start=spec.data.holdout
@@ -77,8 +78,8 @@ def attack_releases(
     for round in range(rounds):
         show("attacking the releases", round, rounds)
         total += liar.update_from(model)
-    span = network.layers[watched_layer(planted.spec, network)]
-    scores = _least_squares(gradients_at(planted, network, weights), -total[span.start : span.stop])
+    watched = total[network.spans[f"{watched_layer(planted.spec, network)}.weight"]]
+    scores = _least_squares(gradients_at(planted, network, weights), -watched)
     if by_class := spec.sample_weights:
         scores /= np.array(by_class)[planted.rows.labels]
     return Releases(
@@ -88,21 +89,18 @@ def attack_releases(
     )
 
 
-def _standing_still(spec: Spec) -> Spec:
-    """Return the job with steps so small that the weights stay put, and with a scaling to set.
+def _for_the_attack(spec: Spec) -> Spec:
+    """Return the job with steps so small that the weights stay put, and with gradients to clip.
 
-    Neither changes the noise multiplier, the sampling rate or the number of steps.
+    Nothing in this changes the noise multiplier, the sampling rate or the number of steps.
     """
-    training = spec.training.model_copy(update={"learning_rate": _LEARNING_RATE})
-    if (
-        spec.noise == "central"
-    ):  # The whole update is clipped, so it is that which must be too long.
-        rate = _LEARNING_RATE * _OVERSIZE / 2
-        training = training.model_copy(
-            update={"update_norm": _LEARNING_RATE, "learning_rate": rate}
-        )
     data = spec.data.model_copy(update={"scaling": "learn"}) if spec.data.features else spec.data
-    erasure = spec.erasure
+    changes = {"learning_rate": _LEARNING_RATE}
+    if not spec.model.has_scaling(data):  # Its gradients cannot be enlarged.
+        changes["clip_norm"] = _SMALL_CLIP_NORM
+    if spec.noise == "central":  # It is the whole update that is clipped.
+        changes = {"learning_rate": _LEARNING_RATE * _OVERSIZE / 2, "update_norm": _LEARNING_RATE}
+    training, erasure = spec.training.model_copy(update=changes), spec.erasure
     if erasure.method == "newton":  # It allows few weights, and has the same plan as `auto`.
         erasure = erasure.model_copy(update={"method": "auto"})
     return spec.model_copy(update={"training": training, "data": data, "erasure": erasure})
@@ -129,8 +127,7 @@ def _rounds(job: Job, params: TaskParams, ceiling: float) -> int:
 def _least_squares(gradients: Gradients, total: Vector) -> Scores:
     """Return the multiples of the canaries' unit gradients whose sum comes nearest to `total`."""
     inputs, outputs = gradients
-    weight, bias = np.split(total, [-outputs.shape[1]])
-    matrix = np.column_stack([weight.reshape(len(bias), -1), bias])
+    matrix = total.reshape(outputs.shape[1], inputs.shape[1])
     norms = gradients.norms().clip(min=1e-30)
     gram = (inputs @ inputs.T) * (outputs @ outputs.T) / np.outer(norms, norms)
     overlaps = ((outputs @ matrix) * inputs).sum(axis=1) / norms
@@ -140,4 +137,4 @@ def _least_squares(gradients: Gradients, total: Vector) -> Scores:
 def _charged(planted: Planted) -> float | None:
     with planted.silo.state_dir.journal.open() as ledger:
         privacy = planted.spec.privacy
-        return privacy and ledger.spent(planted.spec.name).epsilon(privacy.delta)
+        return ledger.spent(planted.spec.name).epsilon(privacy.delta) if privacy else None

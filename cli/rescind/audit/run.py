@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from rescind.audit import planting
 from rescind.audit.folder import RESULT, require_no_party, scratch_in
 from rescind.audit.guesses import Guesser
-from rescind.audit.model_attack import attack_models
+from rescind.audit.model_attack import Models, attack_models
 from rescind.audit.release_attack import attack_releases
 from rescind.audit.result import Result
 from rescind.audit.watched_layer import room_in_the_last_layer
@@ -15,7 +16,7 @@ from rescind.output.terminal import live_progress, note
 from rescind.simulation.model_options import ModelOptions
 from rescind_coordinator.planning import planner
 from rescind_coordinator.planning.requirements import choose_threshold, make_model_files
-from rescind_core.errors import InputError
+from rescind_core.errors import InputError, RescindError
 from rescind_core.private_files import write_private
 from rescind_learning.models.devices import require_device
 from rescind_learning.models.layout import ModelFiles
@@ -61,23 +62,29 @@ def run(
             guesser=Guesser(delta=delta, risk=_RISK_FOR_RELEASES),
             show=show,
         )
-        models = attack_models(
-            scratch / "models",
-            spec,
-            registrations,
-            options,
-            count=min(canaries, _MOST_IN_A_MODEL),
-            guesser=Guesser(delta=delta, risk=_RISK_FOR_A_MODEL),
-            show=show,
-        )
         result = Result(
             job=spec.name,
             epsilon_claimed=spec.privacy.epsilon if spec.privacy else None,
             delta=delta,
             confidence=round(_CONFIDENCE, 6),
             releases=releases,
-            models=models,
+            models=Models(),
         )
+        try:
+            models = attack_models(
+                scratch / "models",
+                spec,
+                registrations,
+                options,
+                count=min(canaries, _MOST_IN_A_MODEL),
+                guesser=Guesser(delta=delta, risk=_RISK_FOR_A_MODEL),
+                show=show,
+            )
+            result = replace(result, models=models)
+        except RescindError as error:
+            if result.verdict != "violated":  # A faulty build may well fail to train, too.
+                raise
+            note(f"Note: the model was not attacked. {error.cause}")
         write_private(folder / RESULT, json.dumps(result.as_json(), indent=2).encode() + b"\n")
     return result
 

@@ -26,7 +26,7 @@ class Gradients(NamedTuple):
     """Each canary's gradient is the outer product of its row in these two."""
 
     inputs: Vector
-    """The layer's inputs, and a 1 for its bias."""
+    """The layer's inputs. Its bias is left out, as every real person's gradient moves that too."""
     outputs: Vector
     """The gradient at the layer's outputs."""
 
@@ -50,7 +50,7 @@ def room_in_the_last_layer(spec: Spec, layout: Layout) -> int:
 def exposing_weights(planted: Planted, job: Job, network: Network, *, norm: float) -> Weights:
     """Return weights at which a canary's gradient lies in the watched layer, and is large.
 
-    In a model with a scaling, a typical canary's has this `norm`. Other models have no such dial.
+    In a model with a scaling, a typical canary's has this `norm`. In others it cannot be set.
     """
     model, data, files = job.spec.model, job.spec.data, planted.silo.state_dir.models.files(job)
     weights, spans = starting_weights(model, data, files, b"audit", 0), network.spans
@@ -89,5 +89,4 @@ def gradients_at(planted: Planted, network: Network, weights: Weights) -> Gradie
             outputs.append(torch.autograd.grad(loss, seen[-1])[0].double().flatten(1))
             inputs.append(seen[-2].detach().double().flatten(1))
             seen.clear()
-    with_bias = np.column_stack([torch.cat(inputs).numpy(), np.ones(count)])
-    return Gradients(with_bias, torch.cat(outputs).numpy())
+    return Gradients(torch.cat(inputs).numpy(), torch.cat(outputs).numpy())

@@ -1,5 +1,6 @@
 """`rescind audit`."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -45,6 +46,9 @@ def audit(
     from rescind_learning.job.pretrained import read_pretrained
     from rescind_learning.spec.loader import read_job_file
 
+    # The parties run in this process. Their warnings are for daemons, and repeat the notes.
+    (errors := logging.StreamHandler()).setLevel(logging.ERROR)
+    logging.basicConfig(handlers=[errors])
     with errors_explained(as_json=as_json):
         (spec, pretrained), files = read_pretrained(read_job_file(job), job), files_by_silo(silos)
         from rescind.audit.folder import RESULT

@@ -69,7 +69,10 @@ def _verdict(result: Result) -> str:
 
 def _erasure(result: Result) -> str:
     models = result.models
-    text = f"The canaries were erased by {models.method}, with the guarantee `{models.guarantee}`."
+    if models.guarantee is None:
+        return "No erasure of the canaries was certified."
+    how = f" by the method `{models.method}`" if models.method else ""
+    text = f"The canaries were erased{how}, with the guarantee `{models.guarantee}`."
     if models.guarantee == "certified":
         return f"{text} That rests on the job's ε, so the bound need not fall."
     if not (models.before and models.before.epsilon_lower_bound):

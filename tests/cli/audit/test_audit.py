@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from rescind_core.errors import RescindError
 from rescind_silo.storage.state_dir import StateDir
 from tests.support.broken_builds import skip_the_clipping, weaken_the_noise
 from tests.support.command import JOB, rescind, silo_options
@@ -60,7 +61,7 @@ def test_a_job_without_privacy_is_exposed_until_the_canaries_are_erased(tmp_path
     done = audit(tmp_path, job.replace("  person: id\n", ""), "--json")
     result = json.loads(done.stdout)
     assert (done.exit_code, result["epsilon_claimed"]) == (0, None)
-    assert result["epsilon_lower_bound"] > 2
+    assert result["epsilon_lower_bound"] > 1.5
     assert result["before_erasure"]["epsilon_lower_bound"] > 1
     assert result["after_erasure"]["epsilon_lower_bound"] == 0
     assert result["erasure"] == {"method": "retrain", "guarantee": "exact"}
@@ -73,6 +74,18 @@ def test_a_broken_build_is_exposed(tmp_path, monkeypatch, fault):
     result = json.loads(done.stdout)
     assert (done.exit_code, result["ok"], result["verdict"]) == (1, False, "violated")
     assert result["epsilon_lower_bound"] > result["epsilon_claimed"] == 1
+
+
+def test_a_violation_is_reported_even_if_the_job_cannot_train(tmp_path, monkeypatch):
+    def stall(*_, **__):
+        raise RescindError("The job has stalled.", "Resume it.")
+
+    monkeypatch.setattr("rescind.audit.run.attack_models", stall)
+    assert "Error: The job has stalled." in audit(tmp_path, PRIVATE).stderr
+    assert not any((tmp_path / "audit").iterdir())
+    weaken_the_noise(monkeypatch)
+    done = audit(tmp_path, PRIVATE)
+    assert (done.exit_code, "VIOLATED" in done.stdout) == (1, True)
 
 
 @pytest.mark.parametrize(

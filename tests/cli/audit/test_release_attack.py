@@ -9,8 +9,11 @@ from rescind.audit.release_attack import attack_releases
 from rescind.audit.result import Result
 from rescind.simulation.model_options import DEFAULT_OPTIONS
 from rescind_silo.data.inspection import describe_file
-from tests.support import broken_builds
-from tests.support.broken_builds import skip_the_clipping, weaken_the_noise
+from tests.support.broken_builds import (
+    clip_rows_and_not_persons,
+    skip_the_clipping,
+    weaken_the_noise,
+)
 from tests.support.data import table_spec, write_tables
 
 STEPS = {"rounds": 2, "local_steps": 6, "sample_rate": 0.5}
@@ -48,7 +51,7 @@ def verdict(folder, canaries=100, **changes):
         delta=1e-5,
         confidence=0.95,
         releases=releases,
-        models=Models(before=None, after=None, method=None, guarantee=None),
+        models=Models(),
     ).verdict
 
 
@@ -58,7 +61,8 @@ def verdict(folder, canaries=100, **changes):
         (skip_the_clipping, {"data": SURVIVAL}),
         (skip_the_clipping, {"data": REGRESSION, "model": {"kind": "mlp"}}),
         (skip_the_clipping, {"privacy": {"epsilon": 1, "noise": "central"}}),
-        (weaken_the_noise, {"data": IMAGES, "model": {"kind": "cnn"}}),
+        (skip_the_clipping, {"data": IMAGES, "model": {"kind": "cnn"}}),
+        (weaken_the_noise, {"data": IMAGES, "model": {"kind": "scattering"}}),
         (weaken_the_noise, {"erasure": {"shards": 2}}),
         (weaken_the_noise, {"privacy": SHARED, "training": {"rounds": 6, "sample_rate": 0.6}}),
     ],
@@ -69,7 +73,7 @@ def test_a_fault_is_exposed(tmp_path, monkeypatch, fault, changes):
 
 
 def test_clipping_rows_in_place_of_persons_is_exposed(tmp_path, monkeypatch):
-    broken_builds.clip_rows_and_not_persons(monkeypatch)
+    clip_rows_and_not_persons(monkeypatch)
     training = {"rounds": 5, "local_steps": 2, "sample_rate": 1}
     assert verdict(tmp_path, 200, training=training, privacy={"epsilon": 2}) == "violated"
 

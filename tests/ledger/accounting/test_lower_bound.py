@@ -26,7 +26,7 @@ def test_the_term_for_delta_on_a_case_worked_by_hand():
     ("right", "guesses", "canaries", "delta", "expected"),
     [(75, 100, 100, 1e-4, 0.699), (75, 100, 1000, 1e-4, 0.673), (1439, 1510, 10**5, 1e-5, 2.675)],
 )
-def test_known_values(right, guesses, canaries, delta, expected):
+def test_the_papers_own_examples(right, guesses, canaries, delta, expected):
     bound = epsilon_lower_bound(
         right, guesses=guesses, canaries=canaries, delta=delta, confidence=0.95
     )
