@@ -94,7 +94,7 @@ bench-bearable: .venv/installed-dev
 bench-erasure bench-years: .venv/installed-plots
 
 # These use scikit-learn, SciPy or dp-accounting, which are in the dev extra.
-bench-accuracy bench-digits bench-erasure bench-hopeless bench-years: .venv/installed-dev
+bench-accuracy bench-compare bench-digits bench-erasure bench-hopeless bench-years: .venv/installed-dev
 
 .venv/installed-plots: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt matplotlib

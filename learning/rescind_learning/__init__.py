@@ -8,6 +8,7 @@
 - `analytics/`: metrics and statistics.
 - `unlearning/`: FUSED, SISA and the other erasure methods.
 - `bundle/`: the folder of a downloaded model.
+- `local/`: a site's own and personalised models, and the membership test.
 - `histograms`: shares estimated from noised counts.
 - `formats/`: what differs in the jobs and models of earlier releases.
 """

@@ -4,6 +4,7 @@ All that derives from the data leaves through `Gate.release`, in `gate/gate.py`.
 
 - `agent/`: the daemon, which answers the coordinator's commands
 - `admin/`: the administrator's actions
+- `local/`: what the administrator measures at the site, which cannot be sent
 - `gate/`: checking a task, computing its noised answer, and charging the budget
 - `erasure/`: requests, destroying old weights, certificates and receipts
 - `data/`, `persons/`: reading the rows, and telling whose they are

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from rescind.commands.silo.membership import testing_the_old_models
 from rescind.output.terminal import ShowProgress, live_progress, note
 from rescind.simulation import checks, outputs, parties
 from rescind.simulation.erasures import Administrators
@@ -130,10 +131,11 @@ class _Simulation:
                 await self._follow(operator, job)
             if public is not None:
                 await operator.supply_public_data(job, public)
-            async with operator.holding_erasures(job):
-                if self.administrators.file(orders):
-                    outputs.destroy_model(self.folder)
-                await self._announce()
+            with testing_the_old_models(self.everyone.state_dirs.values(), self.spec.name):
+                async with operator.holding_erasures(job):
+                    if self.administrators.file(orders):
+                        outputs.destroy_model(self.folder)
+                    await self._announce()
             if orders.train_to:
                 try:
                     await operator.train_further(job, orders.train_to)

@@ -30,6 +30,7 @@ from rescind_silo.client.transfers import Transfers
 from rescind_silo.gate.data_parallel import DataParallel
 from rescind_silo.gate.gate import Gate
 from rescind_silo.refusal import RefusalError
+from rescind_silo.storage import membership_findings
 from rescind_silo.storage.state_dir import StateDir
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.1, 15.0
@@ -142,7 +143,7 @@ class Agent:
                 self._sent += len(new.lines)
 
     async def _maintain(self, stub: rpc.FederationStub) -> NoReturn:
-        """Regularly renew the certificate, sync the ledger, and replace outdated model copies.
+        """Regularly renew the certificate, sync the ledger, and replace or destroy what is old.
 
         Even with no new entry, a sync gives the coordinator a recent signature on the ledger's end.
         """
@@ -152,6 +153,7 @@ class Agent:
                     log.info("renewed the certificate")
                 await sync_ledger(self._state_dir, stub)
                 await served_model.keep_current(self._state_dir, stub)
+                await asyncio.to_thread(membership_findings.destroy_expired, self._state_dir)
             except LedgerBehindError as error:
                 self._report(str(error))
             except (

@@ -13,6 +13,7 @@ from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.feature_cache import FeatureCache, Features, Front
 from rescind_learning.data.persons import Inputs, Persons, Rows
 from rescind_learning.data.sources.source import Source
+from rescind_learning.local.cohort import Cohort
 from rescind_learning.spec.cells import Vocabulary
 from rescind_learning.spec.data_spec import Data
 from rescind_ledger.entries.silo import ErasedClass
@@ -101,6 +102,35 @@ class Dataset:
         in place of the encoded inputs, for statistics. With `behind`, the inputs are the output of
         those frozen layers, of which what does not fit in memory is kept encrypted in that folder.
         """
+        parsed, readable, forget = self._select(cohort, access)
+        inputs: Inputs = parsed.encoder.cells if as_cells else parsed.inputs
+        if behind:
+            front, folder = behind
+            parsed.features = parsed.features or FeatureCache(inputs, front.shape, folder)
+            inputs = Features(parsed.features, front)
+        rows = Rows(inputs=inputs, labels=parsed.labels, forget=forget)
+        return Persons(rows, self._owners[parsed.rows], readable)
+
+    def cohort(self, access: Access) -> Cohort:
+        """Return the rows that `access` leaves open, for what the site measures for itself."""
+        parsed, readable, _ = self._select((0, 1), access)
+        positions, rows = self._positions[parsed.rows], np.flatnonzero(readable)
+        rows = rows[np.argsort(positions[rows], kind="stable")]
+        return Cohort(
+            inputs=parsed.inputs, rows=rows, labels=parsed.labels[rows], positions=positions[rows]
+        )
+
+    def discard_features(self, access: Access) -> None:
+        """Destroy the frozen layers' outputs for the rows that `access` closes."""
+        if not self.has_columns_of(access.classes):
+            self._parsed.features = None
+        elif features := self._parsed.features:
+            features.discard(self._closed(access)[self._parsed.rows])
+
+    def _select(
+        self, cohort: tuple[float, float], access: Access
+    ) -> tuple[_Parsed, NDArray[np.bool_], NDArray[np.bool_]]:
+        """Return the parsed rows, which of them may be read, and which are to be forgotten."""
         is_open, parsed = ~self._closed(access), self._parsed
         if (is_open & ~parsed.rows).any():  # For a request's own unlearning, or after a lift.
             parsed = self._parse(is_open, forgiving=True, decimal=parsed.encoder.decimal)
@@ -112,23 +142,8 @@ class Dataset:
             readable &= (access.intakes[0] <= self._intakes) & (self._intakes <= access.intakes[1])
         if access.only_forgotten:
             readable &= forget
-        inputs: Inputs = parsed.encoder.cells if as_cells else parsed.inputs
-        if behind:
-            front, folder = behind
-            parsed.features = parsed.features or FeatureCache(inputs, front.shape, folder)
-            inputs = Features(parsed.features, front)
-        return Persons(
-            Rows(inputs=inputs, labels=parsed.labels, forget=forget[parsed.rows]),
-            self._owners[parsed.rows],
-            readable[parsed.rows] & parsed.encoder.label.is_present(parsed.labels),
-        )
-
-    def discard_features(self, access: Access) -> None:
-        """Destroy the frozen layers' outputs for the rows that `access` closes."""
-        if not self.has_columns_of(access.classes):
-            self._parsed.features = None
-        elif features := self._parsed.features:
-            features.discard(self._closed(access)[self._parsed.rows])
+        has_label = parsed.encoder.label.is_present(parsed.labels)
+        return parsed, readable[parsed.rows] & has_label, forget[parsed.rows]
 
     def _parse(self, rows: NDArray[np.bool_], *, forgiving: bool, decimal: str | None) -> _Parsed:
         encoder = Encoder(self._source.only(rows), self._data, forgiving=forgiving, decimal=decimal)

@@ -21,6 +21,9 @@ from rescind.output.terminal import errors_explained, note, say
 from rescind_core.errors import InputError, RescindError
 
 if TYPE_CHECKING:
+    from rescind_learning.bundle.files import Contents
+    from rescind_learning.bundle.model import Bundle
+    from rescind_silo.local.held_model import HeldModel
     from rescind_silo.storage.state_dir import StateDir
 
 
@@ -43,7 +46,7 @@ def model(
 
     with errors_explained():
         state_dir, out = local_state.administrator(folder).state_dir, out.resolve()
-        digest = _digest(state_dir, job)
+        digest = digest_of(state_dir, job)
         if out.suffix.lower() == ".zip" or (
             out.exists() and not ModelCopies(state_dir, digest).is_ours(out)
         ):
@@ -64,33 +67,32 @@ def predict(
     keep: KeepOption = None,
     threshold: ThresholdOption = None,
     reasons: ReasonsOption = None,
+    personalised: Annotated[
+        bool,
+        typer.Option(
+            "--personalised",
+            help="Use the model personalised on this site's rows, which is not private. It is "
+            "trained anew each time, and never stored.",
+        ),
+    ] = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
     """Predict each row of a file with a job's current model.
 
     It fetches the model if this silo lacks it. No row and no prediction leaves the site.
     """
-    from rescind_learning.bundle.files import paths_of, read_model
-    from rescind_learning.bundle.model import Bundle
-    from rescind_silo.client.rpc import CallError
+    from rescind_learning.bundle.files import paths_of
     from rescind_silo.storage.model_copies import ModelCopies
 
     with errors_explained():
         state_dir = local_state.administrator(folder).state_dir
-        copies = ModelCopies(state_dir, digest := _digest(state_dir, job))
-        try:
-            obstacle = _update(state_dir, digest, job)
-        except CallError as error:
-            if error.denied or error.has_remedy:
-                raise
-            obstacle = error
-        with state_dir.journal.open():
-            if obstacle and not copies.weights_in(copies.own):
-                raise obstacle
-            contents = read_model(copies.own)
-        if obstacle:
-            note(f"Note: this uses the copy that was fetched earlier. {obstacle.cause}")
-        bundle = Bundle(contents, state_dir.models.plugins.code_for(contents.encoding.model))
+        digest = digest_of(state_dir, job)
+        protected = paths_of(ModelCopies(state_dir, digest).own)
+        if personalised:
+            bundle = _personalised(state_dir, digest, job, file, reasons)
+            protected.append(state_dir.registration(state_dir.job(digest).dataset).path)
+        else:
+            bundle = served(state_dir, digest, job).bundle
         predict_file(
             bundle,
             file,
@@ -98,11 +100,69 @@ def predict(
             keep=keep,
             threshold=threshold,
             reasons=reasons or 0,
-            protected=paths_of(copies.own),
+            protected=protected,
         )
 
 
-def _digest(state_dir: "StateDir", job: str) -> str:
+def _personalised(
+    state_dir: "StateDir", digest: str, job: str, file: Path, reasons: int | None
+) -> "Bundle":
+    from rescind_learning.local.serving import NOT_PRIVATE, require_no_reasons
+    from rescind_silo.local import personalising
+
+    require_no_reasons(reasons)
+    file.stat()  # So that a mistyped path is told before the training.
+    bundle = personalising.personalised(state_dir, digest, lambda: served(state_dir, digest, job))
+    note(f"Note: {NOT_PRIVATE}")
+    return bundle
+
+
+def served(state_dir: "StateDir", digest: str, job: str) -> "HeldModel":
+    """Return a job's signed current model. If it cannot be fetched now, an earlier copy will do."""
+    from rescind_learning.bundle.files import read_model
+    from rescind_silo.client.rpc import CallError
+    from rescind_silo.local.held_model import signed_copy
+    from rescind_silo.storage.model_copies import ModelCopies
+
+    if state_dir.connection().address is None:
+        return signed_copy(state_dir, digest, _of_the_simulation(state_dir, digest, job))
+    copies = ModelCopies(state_dir, digest)
+    try:
+        obstacle = _update(state_dir, digest, job)
+    except CallError as error:
+        if error.denied or error.has_remedy:
+            raise
+        obstacle = error
+    with state_dir.journal.open():
+        if obstacle and not copies.weights_in(copies.own):
+            raise obstacle
+        contents = read_model(copies.own)
+    if obstacle:
+        note(f"Note: this uses the copy that was fetched earlier. {obstacle.cause}")
+    return signed_copy(state_dir, digest, contents)
+
+
+def _of_the_simulation(state_dir: "StateDir", digest: str, job: str) -> "Contents":
+    """Return the model that a simulation left beside its silos, which have nobody to ask."""
+    from rescind_crypto.identity import PublicIdentity
+    from rescind_learning.bundle.files import read_model
+    from rescind_silo.client.served_model import is_erased
+    from rescind_silo.storage.model_copies import job_of
+
+    folder = state_dir.folder.resolve().parent.parent / "model"
+    if job_of(folder) == digest:
+        signer = PublicIdentity(state_dir.settings().coordinator or "").fingerprint
+        contents = read_model(folder, signer=signer)
+        with state_dir.journal.open() as ledger:
+            if not is_erased(ledger, digest, contents.encoding.weights):
+                return contents
+    raise InputError(
+        f"This silo belongs to a simulation, and {folder} has no model of {job} for it.",
+        "Run `rescind simulate` again. A silo that was erased from the job gets no model.",
+    )
+
+
+def digest_of(state_dir: "StateDir", job: str) -> str:
     if (digest := local_state.approved_job(state_dir, job)) is None:
         raise InputError(
             f"{state_dir.name} has approved no job named {job!r}.",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from rescind.commands.options import METHOD_NAMES, SILO_DIR, StateOption, YesOption, confirm
-from rescind.commands.silo import local_state
+from rescind.commands.silo import local_state, membership
 from rescind.output.terminal import errors_explained, note, say
 from rescind_core.errors import InputError, RescindError
 
@@ -71,6 +71,14 @@ def erase(
     dataset: local_state.DatasetOption = None,
     job: JobOption = None,
     absent: Absent = False,
+    untested: Annotated[
+        bool,
+        typer.Option(
+            "--no-membership-test",
+            help="After filing, do not test the old models on the persons' rows. `rescind silo "
+            "membership` then cannot pass their erasure.",
+        ),
+    ] = False,
     yes: YesOption = False,
     folder: StateOption = SILO_DIR,
 ) -> None:
@@ -92,7 +100,20 @@ def erase(
         chosen, admin = read_method(method), local_state.administrator(folder)
         dataset = local_state.chosen_dataset(admin.state_dir, dataset)
         if silo is None:
-            _file(admin, dataset, "erase", persons, label, job, chosen, yes=yes, checked=not absent)
+            with membership.testing_the_old_models(
+                [admin.state_dir] if persons and not untested else [], dataset
+            ):
+                _file(
+                    admin,
+                    dataset,
+                    "erase",
+                    persons,
+                    label,
+                    job,
+                    chosen,
+                    yes=yes,
+                    checked=not absent,
+                )
             return
         _say_what_follows(admin, dataset, "silo", restricts=False)
         confirm(f"{_FINAL} {silo} leaves every job on {dataset} for good.", yes=yes)

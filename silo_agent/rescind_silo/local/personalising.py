@@ -1,0 +1,75 @@
+"""Personalising a job's model on the site's rows, and comparing it with the two that it combines.
+
+The personalised model is never written anywhere. Each command makes it anew, from the rows and the
+federated model of that moment, so no erasure has anything of it to destroy.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from rescind_learning.local import comparison
+from rescind_learning.local.cohort import Cohort
+from rescind_learning.local.comparison import Comparison
+from rescind_learning.local.features import features_for
+from rescind_learning.local.serving import PersonalisedBundle
+from rescind_learning.local.site_models import Personalised, personalise
+from rescind_silo.local.held_model import HeldModel
+from rescind_silo.local.rows import SiteRows, current_access
+from rescind_silo.storage.state_dir import StateDir
+
+_T = TypeVar("_T")
+
+
+def personalised(
+    state_dir: StateDir, job_digest: str, served: Callable[[], HeldModel]
+) -> PersonalisedBundle:
+    """Return the personalised model. `served` gives the federated one."""
+
+    def make(held: HeldModel, rows: SiteRows) -> PersonalisedBundle:
+        return PersonalisedBundle(held.bundle, _personalise(held, rows, rows.in_use()))
+
+    return _with_no_erasure_between(state_dir, job_digest, served, make)
+
+
+def compare(state_dir: StateDir, job_digest: str, served: Callable[[], HeldModel]) -> Comparison:
+    def make(held: HeldModel, rows: SiteRows) -> Comparison:
+        spec, everyone = held.job.spec, rows.in_use()
+        comparison.scored_holdout(spec, everyone)  # To refuse before the training, not after it.
+        model = _personalise(held, rows, everyone)
+        return comparison.compare(
+            spec, everyone, model, federated=held.bundle.outputs, weights=held.digest
+        )
+
+    return _with_no_erasure_between(state_dir, job_digest, served, make)
+
+
+def _personalise(held: HeldModel, rows: SiteRows, everyone: Cohort) -> Personalised:
+    job, spec = held.job, held.job.spec
+    return personalise(
+        spec,
+        features_for(spec.model, spec.data, held.state_dir.models.files(job).start),
+        everyone,
+        federated=held.bundle.outputs,
+        weights=held.digest,
+        closed=job.outputs_of(rows.access.classes),
+    )
+
+
+def _with_no_erasure_between(
+    state_dir: StateDir,
+    job_digest: str,
+    served: Callable[[], HeldModel],
+    make: Callable[[HeldModel, SiteRows], _T],
+) -> _T:
+    """Return what `make` gives. Start again if a request is filed or sealed while it works."""
+
+    def standing() -> object:
+        with state_dir.journal.open() as ledger:
+            of_the_model = len(ledger.seals[job_digest]), ledger.has_model(job_digest)
+        return of_the_model, current_access(state_dir, job_digest)
+
+    while True:
+        before = standing()
+        made = make(served(), SiteRows(state_dir, job_digest))
+        if standing() == before:
+            return made
