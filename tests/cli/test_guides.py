@@ -134,6 +134,7 @@ def day_to_day(reader, digest):
     assert re.search(r"alice +administrator", run("operator status"))
     assert "in service" in run("operator status heart")
     run("operator download")
+    assert "personalised against own" in run("silo compare", "north")
     assert rescind("predict", "model", "heart.csv", "--out", "predicted.csv").exit_code == 0
     assert digest in run("silo review", "north")
     assert "taken in" in run("silo accept-extract", "north")
@@ -141,6 +142,7 @@ def day_to_day(reader, digest):
     for action in ("restrict", "lift", "erase"):
         assert "Filed: 1" in run(f"silo {action}", "north")
     assert "differential privacy" in " ".join(run("silo receipt", "north", patient=True).split())
+    assert "Request " in run("silo membership", "north")
     for action in ("restrict", "seal"):
         run(f"operator propose heart {action}")
         reader.sign_proposals()

@@ -20,11 +20,6 @@ FALSE_ALARMS = 0.05
 """The most often that it flags persons whom the model never saw, in both directions together."""
 
 _PERMUTATIONS = 1999
-_LEAST_EFFECT = 0.1
-"""One person's score must be this far from the holdout's mean, and that of n persons 1/√n of it.
-
-Where both models are nearly sure of everyone, an outlier's score is the most extreme by a hair.
-"""
 
 Fit = Literal["too good", "too bad", "ordinary"]
 Verdict = Literal["passed", "failed", "inconclusive"]
@@ -36,33 +31,50 @@ class Finding(Document):
     weights: Hex32
     fit: Fit
     p_value: float
-    """Two-sided, and rounded up to three decimals."""
+    """Two-sided, and rounded up to three decimals. A flag also needs `least_effect`."""
 
 
 class MembershipTest:
-    def __init__(self, reference: OwnModel, tested: Cohort, holdout: Cohort) -> None:
-        self._objective, self._cohorts = reference.objective, (tested, holdout)
-        self._usual = [
-            self._likelihoods(reference.answers(cohort.through(reference.features.of)), cohort)
-            for cohort in self._cohorts
-        ]
+    def __init__(self, reference: OwnModel, holdout: Cohort) -> None:
+        self._reference, self._objective, self._holdout = reference, reference.objective, holdout
+        problem = reference.problem
+        outputs = reference.stack.outputs([one.out_of_fold for one in reference.learners])
+        usual_losses = self._objective.losses(outputs, problem.targets[problem.validated])
+        self._dispersion = self._objective.dispersion(usual_losses)
+        self._usual = self._under_the_reference(holdout)
+        self._holdout_scores: dict[str, Matrix] = {}  # By the weights' digest.
 
-    def run(self, model: Answers, weights: str) -> Finding:
-        tested, holdout = (
-            self._likelihoods(cohort.through(model), cohort) - usual
-            for cohort, usual in zip(self._cohorts, self._usual, strict=True)
-        )
-        fit, p_value = compare_scores(tested, holdout)
+    def run(self, tested: Cohort, model: Answers, weights: str) -> Finding:
+        if weights not in self._holdout_scores:
+            found = self._likelihoods(self._holdout.through(model), self._holdout)
+            self._holdout_scores[weights] = found - self._usual
+        usual = self._under_the_reference(tested)
+        scores = self._likelihoods(tested.through(model), tested) - usual
+        fit, p_value = compare_scores(scores, self._holdout_scores[weights], least_effect(usual))
         return Finding(weights=weights, fit=fit, p_value=math.ceil(1000 * p_value) / 1000)
+
+    def _under_the_reference(self, cohort: Cohort) -> Matrix:
+        reference = self._reference
+        return self._likelihoods(reference.answers(cohort.through(reference.features.of)), cohort)
 
     def _likelihoods(self, answers: Matrix, cohort: Cohort) -> Matrix:
         """Return each person's mean likelihood. A row on which the model fails has none."""
         objective = self._objective
         losses = objective.losses(objective.outputs_of(answers), objective.targets(cohort.labels))
-        return cohort.person_means(np.nan_to_num(np.exp(-losses)))
+        return cohort.person_means(np.nan_to_num(np.exp(-losses / self._dispersion)))
 
 
-def compare_scores(tested: Matrix, holdout: Matrix) -> tuple[Fit, float]:
+def least_effect(likelihoods: Matrix) -> float:
+    """Return how far the mean score must be from the holdout's, given the reference's likelihoods.
+
+    An unusual person can have the most extreme score under a model that never saw them: by a hair
+    where both models are sure, and widely where the reference is in doubt.
+    """
+    allowances = 0.1 + np.sqrt(np.maximum(0, likelihoods * (1 - likelihoods)))
+    return float(np.linalg.norm(allowances)) / len(allowances)
+
+
+def compare_scores(tested: Matrix, holdout: Matrix, least: float) -> tuple[Fit, float]:
     """Return whether some persons' scores are unlike the holdout's, and the two-sided p-value."""
     pooled, count = np.append(tested, holdout), len(tested)
     if count == 1:
@@ -75,7 +87,7 @@ def compare_scores(tested: Matrix, holdout: Matrix) -> tuple[Fit, float]:
     as_extreme = min((beyond >= -1e-12).sum(), (beyond <= 1e-12).sum())
     p_value = min(1.0, float(2 * (1 + as_extreme) / (1 + len(others))))
     effect = tested.mean() - holdout.mean()
-    if p_value > FALSE_ALARMS or abs(effect) < _LEAST_EFFECT / math.sqrt(count):
+    if p_value > FALSE_ALARMS or abs(effect) < least:
         return "ordinary", p_value
     return "too good" if effect > 0 else "too bad", p_value
 

@@ -44,6 +44,10 @@ class Objective(ABC):
     def answers(self, outputs: Matrix) -> Matrix:
         return self.label.answers(outputs, np)
 
+    def dispersion(self, losses: Matrix) -> float:
+        """Return what to divide losses by, to get log-likelihoods. `losses` are usual ones."""
+        return 1.0
+
 
 def objective_for(data: Data, labels: Labels) -> Objective:
     """Return the objective for a job's label, given the site's training labels."""
@@ -108,6 +112,10 @@ class _SquaredError(Objective):
 
     def answers(self, outputs: Matrix) -> Matrix:
         return super().answers(self._centre + self._spread * outputs)
+
+    def dispersion(self, losses: Matrix) -> float:
+        """Return the residuals' variance."""
+        return max(2 * float(losses.mean()), 1e-4)
 
 
 class _Hazards(Objective):

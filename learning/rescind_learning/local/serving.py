@@ -12,7 +12,7 @@ from rescind_learning.local.site_models import Personalised
 
 MARK_COLUMN = "personalised_model"
 NOT_PRIVATE = (
-    "the personalised model is not private. It has learnt from this site's rows without noise, so "
+    "The personalised model is not private. It has learnt from this site's rows without noise, so "
     "keep its predictions at the site."
 )
 

@@ -24,6 +24,8 @@ _MOST_ROWS, _MOST_VALUES = 200_000, 2**26  # The second bounds the features' mem
 _VALUES_FOR_ALL_TURNS = 2_000_000
 _MOST_EPSILON = 10
 _CHOOSING_SHARE = 1 / 3  # Of the holdout.
+_ROWS_FOR_HALF = 3000
+"""With so many training rows, the stack's prior weighs the site and the federation alike."""
 
 Answers = Callable[[NDArray[np.float32]], Matrix]
 """From a model's inputs to what `Bundle.outputs` gives."""
@@ -134,7 +136,8 @@ def personalise(
 ) -> Personalised:
     """Stack the federated model, whose digest is `weights`, with a new model of the site's own."""
     own = OwnModel(spec.data, features, everyone.between(spec.data.holdout, 1))
-    objective, prior = own.objective, np.append(0.5, own.stack.weights / 2)
+    share = _ROWS_FOR_HALF / (_ROWS_FOR_HALF + len(own.training))
+    objective, prior = own.objective, np.append(share, (1 - share) * own.stack.weights)
     if may_memorise(spec):
         rows = everyone.between(0, choosing_end(spec)).at_most(len(own.training))
         members = own.members(rows.through(features.of)) if len(rows) else []

@@ -13,7 +13,8 @@ from scipy import optimize
 from rescind_learning.local.cohort import Matrix
 from rescind_learning.local.objective import Objective
 
-_WEIGHT_SPREAD, _INTERCEPT_SPREAD = 0.25, 1.0  # The prior's standard deviations.
+_SPREADS, _INTERCEPT_SPREAD = (0.1, 1.0), 1.0  # The standard deviations of the priors.
+_CLEAR_GAIN = 6.0  # In log-likelihood. Chance gives it to three weights once in about 140 fits.
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,18 @@ class Stack:
 
 
 def fit(objective: Objective, members: Sequence[Matrix], targets: Matrix, prior: Matrix) -> Stack:
+    """Return weights close to `prior`, unless the rows speak clearly against it."""
+    near, far = (_solve(objective, members, targets, prior, spread) for spread in _SPREADS)
+    held, free = (objective.losses(one.outputs(members), targets) for one in (near, far))
+    return far if (held - free).sum() > _CLEAR_GAIN * objective.dispersion(free) else near
+
+
+def _solve(
+    objective: Objective, members: Sequence[Matrix], targets: Matrix, prior: Matrix, spread: float
+) -> Stack:
     count, outputs = len(prior), len(objective.constant)
     centre = np.append(prior, np.zeros(outputs))
-    precision = np.repeat([_WEIGHT_SPREAD**-2, _INTERCEPT_SPREAD**-2], [count, outputs])
+    precision = np.repeat([spread**-2, _INTERCEPT_SPREAD**-2], [count, outputs])
 
     def loss(values: Matrix) -> tuple[float, Matrix]:
         mixed = Stack(objective, values[:count], values[count:]).outputs(members)

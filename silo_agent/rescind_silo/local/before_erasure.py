@@ -54,7 +54,7 @@ class BeforeErasure:
 
         membership_findings.destroy_expired(self._state_dir)
         with self._state_dir.journal.open() as ledger:
-            batches = membership.batches(ledger, job)
-        tester = membership.Tester(self._state_dir, job)
-        for batch in (one for one in batches if one.requests[0] in new):
+            batches = [one for one in membership.batches(ledger, job) if one.requests[0] in new]
+        tester = membership.Tester(self._state_dir, job, batches)
+        for batch in batches:
             tester.record_before(batch, held, self._intakes[job])

@@ -5,11 +5,11 @@ tested once the request is on its way. Only the finding is stored. The agent tak
 nothing that it does or sends depends on whom a request is for.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 from rescind_core.errors import InputError, RescindError
@@ -94,7 +94,7 @@ def results(state_dir: StateDir, job_digest: str, served: Callable[[], HeldModel
         except RescindError:  # No weights from before a seal survive it, so those held will do.
             if (current := held) is None:
                 raise
-    tester = Tester(state_dir, job_digest)
+    tester = Tester(state_dir, job_digest, recent)
     for batch in recent:
         if held and is_original and not batch.is_sealed and not tester.has_before(batch):
             tester.record_before(batch, held, intakes)
@@ -104,16 +104,18 @@ def results(state_dir: StateDir, job_digest: str, served: Callable[[], HeldModel
 class Tester:
     """Tests a job's batches on the present extract."""
 
-    def __init__(self, state_dir: StateDir, job_digest: str) -> None:
+    def __init__(self, state_dir: StateDir, job_digest: str, batches: Sequence[Batch]) -> None:
         self._state_dir, self._digest, self._job = state_dir, job_digest, state_dir.job(job_digest)
-        data = self._job.spec.data
-        self._most_rows = _MOST_ROWS["table" if data.features else "other"]
+        self._batches = batches
+        self._most_rows = _MOST_ROWS["table" if self._job.spec.data.features else "other"]
+        self._holdout = cache(self._read_holdout)
+        self._test = cache(lambda intakes: MembershipTest(self._reference, self._holdout(intakes)))
 
     def record_before(self, batch: Batch, model: HeldModel, intakes: Intakes | None) -> None:
         """Test the model that learnt from a batch, and store the finding if the test can run."""
-        tested, holdout = self._cohorts(batch, intakes)
+        tested, holdout = self._erased(batch, intakes), self._holdout(intakes)
         if not self._obstacle(tested, holdout):
-            finding = self._run(model, tested, holdout)
+            finding = self._test(intakes).run(tested, model.bundle.outputs, model.digest)
             before = _Before(finding=finding, persons=tested.persons, intakes=intakes)
             text = before.model_dump_json().encode()
             findings.write(self._state_dir, self._digest, batch.requests[0], text)
@@ -124,14 +126,15 @@ class Tester:
     def result(self, batch: Batch, model: HeldModel | None) -> Result:
         """Return a batch's result. `model` is the current one, which a sealed batch needs."""
         before, after = self._before(batch), None
-        tested, holdout = self._cohorts(batch, before.intakes if before else None)
+        intakes = before.intakes if before else None
+        tested, holdout = self._erased(batch, intakes), self._holdout(intakes)
         outcome: tuple[Verdict | Literal["pending"], str]
         if obstacle := self._obstacle(tested, holdout):
             outcome = "inconclusive", obstacle
         elif model is None or not batch.is_sealed:
             outcome = "pending", "The erasure is not sealed yet. Keep the rows, and test it again."
         else:
-            after = self._run(model, tested, holdout)
+            after = self._test(intakes).run(tested, model.bundle.outputs, model.digest)
             outcome = verdict(before.finding.fit if before else None, after.fit)
             if before and before.persons != tested.persons and outcome[0] == "passed":
                 outcome = "inconclusive", "The extract lacks some of the persons tested before."
@@ -153,14 +156,14 @@ class Tester:
                 return _Before.model_validate_json(stored)
         return None
 
-    def _cohorts(self, batch: Batch, intakes: Intakes | None) -> tuple[Cohort, Cohort]:
-        """Return the batch's persons who were trained on, and the holdout of the same intakes."""
-        job, requests = self._job, set(batch.requests)
-        listed = self._state_dir.settings().suppressed.get(job.dataset, {})
-        erased = self._rows.erased([tag for tag, id in listed.items() if id in requests], intakes)
-        end, most = job.spec.data.holdout, self._most_rows
-        holdout = self._rows.in_use(intakes).between(0, end)
-        return erased.between(end, 1).at_most(most), holdout.at_most(most)
+    def _erased(self, batch: Batch, intakes: Intakes | None) -> Cohort:
+        """Return those of a batch's persons who were trained on."""
+        erased = self._rows.erased(batch.requests, intakes)
+        return erased.between(self._job.spec.data.holdout, 1).at_most(self._most_rows)
+
+    def _read_holdout(self, intakes: Intakes | None) -> Cohort:
+        holdout = self._rows.in_use(intakes).between(0, self._job.spec.data.holdout)
+        return holdout.at_most(self._most_rows)
 
     def _obstacle(self, tested: Cohort, holdout: Cohort) -> str | None:
         if not self._job.spec.data.holdout:
@@ -176,13 +179,12 @@ class Tester:
             return "The site has too few persons to train the test's reference model."
         return None
 
-    def _run(self, model: HeldModel, tested: Cohort, holdout: Cohort) -> Finding:
-        test = MembershipTest(self._reference, tested, holdout)
-        return test.run(model.bundle.outputs, model.digest)
-
     @cached_property
     def _rows(self) -> SiteRows:
-        return SiteRows(self._state_dir, self._digest)
+        rows = SiteRows(self._state_dir, self._digest)
+        # Opening further rows parses the extract again, so all batches are opened at once.
+        rows.erased([request for batch in self._batches for request in batch.requests])
+        return rows
 
     @cached_property
     def _training(self) -> Cohort:

@@ -31,14 +31,16 @@ class SiteRows:
     def __init__(self, state_dir: StateDir, job_digest: str) -> None:
         self.access = current_access(state_dir, job_digest)
         self._dataset = Loader(state_dir).dataset(job_digest, self.access)
+        self._erased = state_dir.settings().suppressed.get(state_dir.job(job_digest).dataset, {})
 
     def in_use(self, intakes: Intakes | None = None) -> Cohort:
         """Return the persons who are neither erased nor restricted."""
         return self._dataset.cohort(replace(self.access, intakes=intakes))
 
-    def erased(self, tags: Collection[str], intakes: Intakes | None = None) -> Cohort:
-        """Return these suppressed persons, for the check of their own erasure."""
-        own = frozenset(tags)
+    def erased(self, requests: Collection[str], intakes: Intakes | None = None) -> Cohort:
+        """Return the persons of these requests, for the check of their own erasure."""
+        wanted = set(requests)
+        own = frozenset(tag for tag, request in self._erased.items() if request in wanted)
         return self._dataset.cohort(
             replace(self.access, forgotten_persons=own, only_forgotten=True, intakes=intakes)
         )

@@ -69,7 +69,9 @@ async def test_the_personalised_model_follows_every_request_and_is_never_stored(
         served = content_digest(files[tmp_path / "copy" / "weights.safetensors"])
         assert first["models"]["federated"]["weights"] == served
         digest = first["models"]["personalised"]["weights"]
-        assert {row["personalised_model"] for row in predictions} == {f"{digest[:12]} (not private)"}
+        assert {row["personalised_model"] for row in predictions} == {
+            f"{digest[:12]} (not private)"
+        }
         assert [row["prediction"] for row in predictions[:3]] == ["red", "green", "blue"]
 
         await federation.file(["bern"], "restrict_person", held_out[0])
@@ -82,7 +84,10 @@ async def test_the_personalised_model_follows_every_request_and_is_never_stored(
 
         monkeypatch.setattr(personalising, "personalise", interrupted)
         later = await site.json("compare")
-        assert (later["persons"], later["training_persons"]) == (len(held_out) - 1, len(trained) - 1)
+        assert (later["persons"], later["training_persons"]) == (
+            len(held_out) - 1,
+            len(trained) - 1,
+        )
         assert later["models"]["own"]["weights"] != first["models"]["own"]["weights"]
 
 

@@ -43,7 +43,9 @@ def test_intervals_cover_the_truth_where_a_persons_rows_are_alike():
     truth, covered, as_if_by_row, no_difference = 0.7602, [], [], []  # It is Φ(1 / √2).
     for _ in range(300):
         labels = (random.random(120) < 0.25).astype(int)[owners]
-        noise = 0.95 * random.normal(size=(2, 120))[:, owners] + 0.312 * random.normal(size=(2, 600))
+        noise = 0.95 * random.normal(size=(2, 120))[:, owners] + 0.312 * random.normal(
+            size=(2, 600)
+        )
         first, second = (
             quality.estimate(BINARY, chances(labels + one), cohort_of(labels, owners=owners))
             for one in noise

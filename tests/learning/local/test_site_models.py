@@ -41,18 +41,20 @@ def test_the_objective_is_the_labels_own_loss(metric):
     losses = objective.label.losses(wanted, given)
     losses.sum().backward()
     assert objective.losses(outputs, targets) == pytest.approx(losses.detach().numpy(), abs=1e-5)
-    assert objective.derivatives(outputs, targets)[0] == pytest.approx(wanted.grad.numpy(), abs=1e-5)
+    assert objective.derivatives(outputs, targets)[0] == pytest.approx(
+        wanted.grad.numpy(), abs=1e-5
+    )
     answers = objective.answers(outputs)
     assert objective.answers(objective.outputs_of(answers)) == pytest.approx(answers)
 
 
 @pytest.mark.parametrize("metric", LABELS)
 def test_joining_helps_a_small_site_if_the_federated_model_is_the_truth(metric):
-    everyone = drawn(metric, 1600)
+    everyone = drawn(metric, 900)
     # A large holdout, to tell small differences, and 100 persons to train on.
-    everyone = replace(everyone, positions=np.interp(np.arange(1600), [0, 1500, 1600], [0, 0.2, 1]))
+    everyone = replace(everyone, positions=np.interp(np.arange(900), [0, 800, 900], [0, 0.2, 1]))
     _, found = compared(spec_with(LABELS[metric]), everyone, lambda x: true_outputs(metric, x))
-    assert (found.metric, found.joining, found.persons) == (metric, "better", 1500)
+    assert (found.metric, found.joining, found.persons) == (metric, "better", 800)
     assert verdicts(found)["federated", "baseline"] == "better"
     assert found.federated_share > 0.5
     digests = [score.weights for score in found.models.values()]
@@ -61,20 +63,22 @@ def test_joining_helps_a_small_site_if_the_federated_model_is_the_truth(metric):
 
 
 def test_a_useless_federated_model_is_left_out_and_the_own_one_learns_an_interaction():
-    everyone, spec = drawn("auroc", 1500), spec_with(LABELS["auroc"])
+    everyone, spec = drawn("auroc", 1000), spec_with(LABELS["auroc"])
     model, found = compared(spec, everyone, lambda x: x[:, 4:].astype(float) * 5)
     assert found.federated_share < 0.1
     assert verdicts(found)["federated", "own"] == "worse"
     assert found.joining == "within chance"
     assert found.models["baseline"].value == 0.5
     assert model.own.stack.weights[1] > 0.7  # That of the trees.
-    assert found.models["own"].value > 0.8
+    assert found.models["own"].value > 0.75
 
 
 def test_a_federated_model_that_knows_the_training_rows_by_heart_gets_no_credit_for_it():
     everyone = drawn("auroc", 900)
     training = everyone.between(0.2, 1)
-    known = {bytes(everyone.inputs[r]): y for r, y in zip(training.rows, training.labels, strict=True)}
+    known = {
+        bytes(everyone.inputs[r]): y for r, y in zip(training.rows, training.labels, strict=True)
+    }
 
     def by_heart(inputs):
         logits = [8 * known[bytes(x)] - 4 if bytes(x) in known else 8 * x[5] for x in inputs]

@@ -98,7 +98,7 @@ def _say(found: "Comparison", job: str, silo: str) -> None:
         f"The site's own model is {found.own_model}, trained on {found.training_persons:,} "
         f"persons. The personalised one gives the federated model {found.federated_share:.0%} of "
         f"its weight.{choosing}",
-        f"These figures are exact, so they are not for sharing. And {NOT_PRIVATE}",
+        f"These figures have no privacy noise, so keep them at the site. {NOT_PRIVATE}",
     ):
         say()
         say_paragraph(text)

@@ -90,13 +90,21 @@ def _say(result: "Result") -> None:
             _row("after", result.after),
         )
     if result.after:
-        say(
-            f"  Persons: {result.tested_persons:,} tested, {result.holdout_persons:,} held out."
+        left_out = (
+            " The others were never trained on, have no rows in the extract, or are beyond the "
+            "sample of a large batch."
+        ) * (result.tested_persons < result.requests)
+        say_paragraph(
+            f"Persons tested: {result.tested_persons:,}, against {result.holdout_persons:,} of the "
+            f"holdout.{left_out}"
         )
     say()
 
 
 def _row(name: str, finding: "Finding | None") -> tuple[str, str, str, str]:
+    from rescind_learning.local.membership import FALSE_ALARMS
+
     if finding is None:
         return name, "not tested", "", ""
-    return name, _FITS[finding.fit], f"{finding.p_value:.3f}", finding.weights[:12]
+    slight = ": too slight" * (finding.fit == "ordinary" and finding.p_value <= FALSE_ALARMS)
+    return name, _FITS[finding.fit] + slight, f"{finding.p_value:.3f}", finding.weights[:12]

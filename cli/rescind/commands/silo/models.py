@@ -113,7 +113,7 @@ def _personalised(
     require_no_reasons(reasons)
     file.stat()  # So that a mistyped path is told before the training.
     bundle = personalising.personalised(state_dir, digest, lambda: served(state_dir, digest, job))
-    note(f"Note: {NOT_PRIVATE}")
+    note(NOT_PRIVATE)
     return bundle
 
 
