@@ -66,7 +66,7 @@ def write_files(folder):
     )
     (folder / "heart-2.yaml").write_text(job.replace("heart", "heart-2"))
     (folder / "new.csv").write_text("patient_id,u,v\nP-9001,0.5,-0.5\n")
-    rows = [(f"P-{1000 + n}", *row[1:]) for n, row in enumerate(table_rows("any", 90))]
+    rows = [(f"P-{1000 + n}", *row[1:]) for n, row in enumerate(table_rows("any", 300))]
     lines = [("patient_id", "u", "v", "colour"), *rows]
     (folder / "heart.csv").write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rescind.commands.silo.membership import testing_the_old_models
+from rescind.old_models import testing_the_old_models
 from rescind.output.terminal import ShowProgress, live_progress, note
 from rescind.simulation import checks, outputs, parties
 from rescind.simulation.erasures import Administrators

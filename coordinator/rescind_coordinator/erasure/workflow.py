@@ -45,7 +45,7 @@ async def erase(job: JobContext) -> None:
             return
         await _replace_model(job, run)
     await sealing.seal(job, run)
-    if run.refresh or run.method == "retrain":
+    if run.refresh:
         await fedavg.leave_the_model_at_the_silos(job)
 
 

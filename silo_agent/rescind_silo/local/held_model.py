@@ -9,6 +9,7 @@ from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle.files import FROZEN, WEIGHTS, Contents, Encoding, read_model
 from rescind_learning.bundle.model import Bundle
 from rescind_learning.job.job import Job
+from rescind_learning.local.features import Features, features_for
 from rescind_silo.storage.model_copies import ModelCopies
 from rescind_silo.storage.state_dir import StateDir
 
@@ -29,10 +30,9 @@ class HeldModel:
     @cached_property
     def bundle(self) -> Bundle:
         job, spec = self.job, self.job.spec
-        files = self.state_dir.models.files(job)
         if self.signed:
-            return Bundle(self.signed, files.code)
-        frozen = None
+            return Bundle(self.signed, self.state_dir.models.plugins.code_for(spec.model))
+        files, frozen = self.state_dir.models.files(job), None
         if files.start:
             from rescind_learning.models import factory, initial_weights  # They import torch.
 
@@ -48,6 +48,18 @@ class HeldModel:
         )
         own = {WEIGHTS: self.weights} | ({FROZEN: frozen} if frozen else {})
         return Bundle(Contents(encoding, own, None, self.state_dir.folder), files.code)
+
+
+def own_features(state_dir: StateDir, job: Job) -> Features:
+    """Return what the site's own model reads. A pretrained encoder is in the initial weights."""
+    has_encoder = job.spec.model.kind == "pretrained"
+    start = state_dir.models.starts.get(job.start or "") if has_encoder else None
+    if has_encoder and start is None:
+        raise RescindError(
+            "This silo lacks the job's pretrained encoder, as it has not trained with it yet.",
+            "Run the command again after the job's next refresh.",
+        )
+    return features_for(job.spec.model, job.spec.data, start)
 
 
 def signed_copy(state_dir: StateDir, job_digest: str, contents: Contents) -> HeldModel:

@@ -15,12 +15,11 @@ from typing import Literal
 from rescind_core.errors import InputError, RescindError
 from rescind_core.schema import Document
 from rescind_learning.local.cohort import Cohort
-from rescind_learning.local.features import features_for
 from rescind_learning.local.membership import Finding, MembershipTest, Verdict, can_flag, verdict
 from rescind_learning.local.site_models import LEAST_PERSONS, OwnModel
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import Intakes
-from rescind_silo.local.held_model import HeldModel, before_repairs
+from rescind_silo.local.held_model import HeldModel, before_repairs, own_features
 from rescind_silo.local.rows import SiteRows
 from rescind_silo.storage import membership_findings as findings
 from rescind_silo.storage.state_dir import StateDir
@@ -192,6 +191,5 @@ class Tester:
 
     @cached_property
     def _reference(self) -> OwnModel:
-        spec, start = self._job.spec, self._state_dir.models.files(self._job).start
-        features = features_for(spec.model, spec.data, start)
-        return OwnModel(spec.data, features, self._training, quickly=True)
+        features = own_features(self._state_dir, self._job)
+        return OwnModel(self._job.spec.data, features, self._training, quickly=True)

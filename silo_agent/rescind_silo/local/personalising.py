@@ -10,10 +10,9 @@ from typing import TypeVar
 from rescind_learning.local import comparison
 from rescind_learning.local.cohort import Cohort
 from rescind_learning.local.comparison import Comparison
-from rescind_learning.local.features import features_for
 from rescind_learning.local.serving import PersonalisedBundle
 from rescind_learning.local.site_models import Personalised, personalise
-from rescind_silo.local.held_model import HeldModel
+from rescind_silo.local.held_model import HeldModel, own_features
 from rescind_silo.local.rows import SiteRows, current_access
 from rescind_silo.storage.state_dir import StateDir
 
@@ -47,7 +46,7 @@ def _personalise(held: HeldModel, rows: SiteRows, everyone: Cohort) -> Personali
     job, spec = held.job, held.job.spec
     return personalise(
         spec,
-        features_for(spec.model, spec.data, held.state_dir.models.files(job).start),
+        own_features(held.state_dir, job),
         everyone,
         federated=held.bundle.outputs,
         weights=held.digest,

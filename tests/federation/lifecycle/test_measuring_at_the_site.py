@@ -4,6 +4,8 @@ import asyncio
 import csv
 import json
 
+import pytest
+
 from rescind_crypto.hashing import content_digest
 from rescind_silo.admin.backup import back_up
 from rescind_silo.local import personalising
@@ -14,6 +16,11 @@ from tests.support.erasure import refreshing
 from tests.support.federation import Federation
 
 DAY = 86_400
+
+
+@pytest.fixture(autouse=True)
+def few_trees(monkeypatch):
+    monkeypatch.setattr("rescind_learning.local.boosting._MOST_TREES", 5)
 
 
 class Site:

@@ -29,8 +29,8 @@ _JOINING = {
     "chance.",
     "worse": "Joining does not help here: what this site gets alone beats the personalised model, "
     "by more than chance.",
-    "within chance": "This holdout cannot tell whether joining helps: the difference between the "
-    "personalised model and what this site gets alone is within chance.",
+    "within chance": "This holdout shows no gain from joining, and no loss: the difference between "
+    "the personalised model and what this site gets alone is within chance.",
 }
 
 

@@ -1,8 +1,5 @@
-"""`rescind silo membership`, and the half of that test which goes with filing an erasure."""
+"""`rescind silo membership`: does a model still give away the persons who were erased?"""
 
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import typer
@@ -13,7 +10,6 @@ from rescind.commands.silo.jobs import JobArgument
 from rescind.output.terminal import (
     JsonOption,
     errors_explained,
-    note,
     say,
     say_json,
     say_paragraph,
@@ -23,7 +19,6 @@ from rescind.output.terminal import (
 if TYPE_CHECKING:
     from rescind_learning.local.membership import Finding
     from rescind_silo.local.membership import Result
-    from rescind_silo.storage.state_dir import StateDir
 
 _FITS = {"too good": "flagged: too good", "too bad": "flagged: too bad", "ordinary": "not flagged"}
 
@@ -64,19 +59,6 @@ def membership(
         say(f"{state_dir.name} has erased no person from {job} in the last {KEPT_FOR.days} days.")
     if any(result.verdict == "failed" for result in results):
         raise typer.Exit(1)
-
-
-@contextmanager
-def testing_the_old_models(state_dirs: "Iterable[StateDir]", dataset: str) -> Iterator[None]:
-    """Read the models before the block files erasures, and test them once it has."""
-    from rescind_silo.local.before_erasure import BeforeErasure
-
-    held = [BeforeErasure(state_dir, dataset) for state_dir in state_dirs]
-    yield
-    sys.stdout.flush()
-    for one in held:
-        for text in one.test_new_requests():
-            note(text)
 
 
 def _say(result: "Result") -> None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from rescind.commands.options import METHOD_NAMES, SILO_DIR, StateOption, YesOption, confirm
-from rescind.commands.silo import local_state, membership
+from rescind.commands.silo import local_state
+from rescind.old_models import testing_the_old_models
 from rescind.output.terminal import errors_explained, note, say
 from rescind_core.errors import InputError, RescindError
 
@@ -100,20 +101,9 @@ def erase(
         chosen, admin = read_method(method), local_state.administrator(folder)
         dataset = local_state.chosen_dataset(admin.state_dir, dataset)
         if silo is None:
-            with membership.testing_the_old_models(
-                [admin.state_dir] if persons and not untested else [], dataset
-            ):
-                _file(
-                    admin,
-                    dataset,
-                    "erase",
-                    persons,
-                    label,
-                    job,
-                    chosen,
-                    yes=yes,
-                    checked=not absent,
-                )
+            tested, known = [admin.state_dir] if persons and not untested else [], not absent
+            with testing_the_old_models(tested, dataset):
+                _file(admin, dataset, "erase", persons, label, job, chosen, yes=yes, checked=known)
             return
         _say_what_follows(admin, dataset, "silo", restricts=False)
         confirm(f"{_FINAL} {silo} leaves every job on {dataset} for good.", yes=yes)
