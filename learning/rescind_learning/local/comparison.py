@@ -7,7 +7,7 @@ import numpy as np
 from rescind_core.errors import InputError
 from rescind_core.schema import Document
 from rescind_learning.local import quality
-from rescind_learning.local.cohort import Cohort
+from rescind_learning.local.cohort import Cohort, Matrix
 from rescind_learning.local.quality import Estimate, Interval, Metric
 from rescind_learning.local.site_models import Answers, Personalised, choosing_end
 from rescind_learning.spec.job_file import Spec
@@ -74,18 +74,18 @@ def compare(
     data, own, metric = spec.data, model.own, quality.metric_of(spec.data)
     holdout = scored_holdout(spec, everyone)
     served = holdout.through(federated)
-    scored = np.isfinite(served).all(axis=1)  # A plug-in may fail on a row.
+    scored = np.asarray(np.isfinite(served).all(axis=1))  # A plug-in may fail on a row.
     holdout, served = holdout.only(scored), served[scored]
     informative = _require_enough(metric, holdout)
     features = holdout.through(own.features.of)
-    found: dict[Name, tuple[str | None, Estimate]] = {}
-    for name, digest, answers in (
-        ("baseline", None, quality.trivial_answers(data, own.training.labels, len(holdout))),
-        ("federated", weights, served),
-        ("own", own.digest, own.answers(features)),
-        ("personalised", model.digest, model.answers(served, features)),
-    ):
-        found[name] = digest, quality.estimate(data, answers, holdout)
+    answers: dict[Name, Matrix] = {
+        "baseline": quality.trivial_answers(data, own.training.labels, len(holdout)),
+        "federated": served,
+        "own": own.answers(features),
+        "personalised": model.answers(served, features),
+    }
+    found = {name: quality.estimate(data, given, holdout) for name, given in answers.items()}
+    digests = {"federated": weights, "own": own.digest, "personalised": model.digest}
 
     def score(digest: str | None, estimate: Estimate) -> Score:
         is_exact = digest is None and metric != "accuracy"  # A constant ranks exactly half right.
@@ -96,7 +96,7 @@ def compare(
         return Score(**dict(interval) | {"low": max(0, interval.low)}, weights=digest)
 
     def difference(first: Name, second: Name) -> Difference:
-        interval = (found[first][1] - found[second][1]).interval()
+        interval = (found[first] - found[second]).interval()
         verdict: Verdict = "within chance"
         if interval.low > 0 or interval.high < 0:
             verdict = "better" if (interval.value < 0) == (metric == "error") else "worse"
@@ -111,7 +111,7 @@ def compare(
         training_persons=own.training.persons,
         own_model=own.description,
         federated_share=model.federated_share,
-        models={name: score(*one) for name, one in found.items()},
+        models={name: score(digests.get(name), one) for name, one in found.items()},
         differences=differences,
         joining=differences[0].verdict,
     )

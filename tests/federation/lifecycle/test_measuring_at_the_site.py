@@ -83,19 +83,21 @@ async def test_the_personalised_model_follows_every_request_and_is_never_stored(
 
         await federation.file(["bern"], "restrict_person", held_out[0])
         await federation.finish()
-        filing, train = federation.silos["bern"].requests("colours"), personalising.personalise
 
-        def interrupted(*arguments, **options):
-            filing.erase_person(trained[0])
-            return train(*arguments, **options)
+    # With the coordinator away, no seal can take the fetched model while the command runs.
+    filing, train = federation.silos["bern"].requests("colours"), personalising.personalise
 
-        monkeypatch.setattr(personalising, "personalise", interrupted)
-        later = await site.json("compare")
-        assert (later["persons"], later["training_persons"]) == (
-            len(held_out) - 1,
-            len(trained) - 1,
-        )
-        assert later["models"]["own"]["weights"] != first["models"]["own"]["weights"]
+    def interrupted(*arguments, **options):
+        filing.erase_person(trained[0])
+        return train(*arguments, **options)
+
+    monkeypatch.setattr(personalising, "personalise", interrupted)
+    later = await site.json("compare")
+    assert (later["persons"], later["training_persons"]) == (
+        len(held_out) - 1,
+        len(trained) - 1,
+    )
+    assert later["models"]["own"]["weights"] != first["models"]["own"]["weights"]
 
 
 async def test_a_memorised_person_fails_under_fused_and_passes_after_retraining(tmp_path, clock):
