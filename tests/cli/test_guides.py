@@ -66,7 +66,7 @@ def write_files(folder):
     )
     (folder / "heart-2.yaml").write_text(job.replace("heart", "heart-2"))
     (folder / "new.csv").write_text("patient_id,u,v\nP-9001,0.5,-0.5\n")
-    rows = [(f"P-{1000 + n}", *row[1:]) for n, row in enumerate(table_rows("any", 90))]
+    rows = [(f"P-{1000 + n}", *row[1:]) for n, row in enumerate(table_rows("any", 300))]
     lines = [("patient_id", "u", "v", "colour"), *rows]
     (folder / "heart.csv").write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
 
@@ -134,6 +134,7 @@ def day_to_day(reader, digest):
     assert re.search(r"alice +administrator", run("operator status"))
     assert "in service" in run("operator status heart")
     run("operator download")
+    assert "personalised against own" in run("silo compare", "north")
     assert rescind("predict", "model", "heart.csv", "--out", "predicted.csv").exit_code == 0
     assert digest in run("silo review", "north")
     assert "taken in" in run("silo accept-extract", "north")
@@ -141,6 +142,7 @@ def day_to_day(reader, digest):
     for action in ("restrict", "lift", "erase"):
         assert "Filed: 1" in run(f"silo {action}", "north")
     assert "differential privacy" in " ".join(run("silo receipt", "north", patient=True).split())
+    assert "Request " in run("silo membership", "north")
     for action in ("restrict", "seal"):
         run(f"operator propose heart {action}")
         reader.sign_proposals()
