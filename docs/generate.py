@@ -169,8 +169,9 @@ def job_keys(model: type[BaseModel] = Spec, prefix: str = "") -> Iterator[Key]:
         default = "Required" if field.is_required() else _default(field.default, described)
         yield Key(prefix + name, _type(schemas[name]), default, meaning)
         for part in (field.annotation, *get_args(field.annotation)):
-            # Users write nothing inside `backbone`.
-            if inspect.isclass(part) and issubclass(part, BaseModel) and name != "backbone":
+            # Users write nothing inside `backbone`, and an attribute has the keys of a feature.
+            listed = name not in ("backbone", "attributes")
+            if inspect.isclass(part) and issubclass(part, BaseModel) and listed:
                 by_name = "NAME." * (get_origin(field.annotation) is dict)
                 yield from job_keys(part, f"{prefix}{name}.{by_name}")
 
@@ -230,6 +231,8 @@ def _type(schema: Schema) -> str:
             return "list"
         case {"type": "array", "items": item, "minItems": fewest, "maxItems": most}:
             return f"list of {fewest} to {most}, each a {_type(item)}"
+        case {"type": "array", "items": {"type": "number"}}:
+            return "list of numbers"
         case {"type": "object", "additionalProperties": value}:
             return f"for each name, a {_type(value)}"
     raise ValueError(f"_type in docs/generate.py has no words for {schema}")

@@ -155,7 +155,7 @@ class Operations:
         if not job.approved.retrains_on_demand:
             raise InputError(
                 f"The job {job.row.name!r} cannot be trained again outside its plan.",
-                certificate_text.remedy(refreshes=bool(job.approved.spec.refresh), private=True),
+                certificate_text.remedy(refreshes=bool(job.approved.spec.refresh), on_demand=False),
             )
         if not (runner.is_done and job.row.stage == "serving") or job.requests.open_run():
             raise InputError(

@@ -123,6 +123,12 @@ class Decision(Document):
     unmet: bool = False
     """Whether the job wants a recall or a precision for which no threshold could be found."""
 
+    @property
+    def cut(self) -> float:
+        """The uncalibrated log-odds from which the second class is predicted."""
+        inside = min(max(self.threshold, 1e-15), 1 - 1e-15)
+        return (math.log(inside / (1 - inside)) - self.intercept) / self.slope
+
 
 def rounded(value: float) -> float:
     return float(f"{value:.4g}")

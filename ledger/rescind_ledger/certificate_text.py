@@ -46,16 +46,16 @@ def guarantee(one: Certificate) -> str:
     return one.guarantee + bound
 
 
-def remedy(*, refreshes: bool, private: bool) -> str:
+def remedy(*, refreshes: bool, on_demand: bool) -> str:
     """Return how to have a job's flagged erasures made exact."""
     if refreshes:
         return "A flag brings the next refresh forward, and so does `rescind operator refresh`."
-    if private:
-        return (
-            "Its ε pays for no second training. Submit a successor with `rescind operator submit "
-            "--replaces`, which retires this model."
-        )
-    return "Train it again without the erased data, with `rescind operator retrain`."
+    if on_demand:
+        return "Train it again without the erased data, with `rescind operator retrain`."
+    return (
+        "The job has no second training. Submit a successor with `rescind operator submit "
+        "--replaces`, which retires this model."
+    )
 
 
 def explanations(one: Certificate) -> Iterator[str]:

@@ -79,7 +79,7 @@ async def secure_sum(
             spent |= dict.fromkeys(
                 late & job.roster.exhausted(), "has no person with a training left"
             )
-        if not TASKS[purpose].for_erasure:
+        if not (TASKS[purpose].for_erasure and getattr(query, purpose).requests):
             withdrawn = dict.fromkeys(job.roster.closed("withdrawn"), "has withdrawn from the job")
             spent, out = spent | withdrawn, out | withdrawn
         if purpose is Purpose.TRAINING:

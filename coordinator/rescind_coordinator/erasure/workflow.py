@@ -15,6 +15,7 @@ from rescind_coordinator.storage.store import Change
 from rescind_coordinator.training import fedavg, intakes
 from rescind_core.kinds.methods import METHODS
 from rescind_core.kinds.tasks import Purpose
+from rescind_crypto.hashing import content_digest
 from rescind_learning.unlearning.closing import close_outputs
 from rescind_ledger.entries.certificate import Check
 from rescind_ledger.entries.coordinator import ModelMade
@@ -42,7 +43,8 @@ async def erase(job: JobContext) -> None:
     if run.stage == "repairing":
         await probes.score(job, run.model_before)
         run = await _repair(job, run)
-        if run.method is None and not run.requests:  # Retraining is given up, and the model stays.
+        if not run.requests and (run.method is None or await _repeats_the_model(job, run)):
+            # Retraining is given up, and the model stays.
             await job.checkpoints.tidy(apart_from=run)  # First, so that a crash leaves no weights.
             job.store.save(advance_run(run, "dropped"))
             return
@@ -51,6 +53,15 @@ async def erase(job: JobContext) -> None:
     await sealing.seal(job, run)
     if run.refresh or not run.requests:
         await fedavg.leave_the_model_at_the_silos(job)
+
+
+async def _repeats_the_model(job: JobContext, run: ErasureRun) -> bool:
+    """Return whether a retraining on demand gave the same weights, as it does with one class."""
+    if run.refresh:
+        return False
+    layout, closed = job.model.layout, runs.closed_outputs(job, run)
+    weights = close_outputs(layout, await job.checkpoints.weights(layout, run.start), closed)
+    return content_digest(layout.serialise(weights)) == run.model_before
 
 
 def _ready(job: JobContext) -> list[str]:

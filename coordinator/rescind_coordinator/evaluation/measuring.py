@@ -46,7 +46,9 @@ async def measure(
         total := await secure_sum(job, query, layout.length, optional=optional), Shortfall
     ):
         return total
-    decision = earlier.decision if earlier else None
+    is_the_base = purpose is not Purpose.MONITORING and model == job.row.model
+    fits = run or (is_the_base and (earlier is None or measured.has_trained_on))
+    decision = None if fits else job.model.served_with(measured.decision)
     result = await asyncio.to_thread(layout.result, total.vector, total.noise, decision)
     evaluated = Evaluated(
         **dict(result.figures),

@@ -1,5 +1,6 @@
 """The evaluations that the operator asks for: on the holdout again, or on new persons."""
 
+import math
 from typing import cast
 
 from rescind_coordinator.aggregation.secure_sum import Shortfall
@@ -79,10 +80,15 @@ async def _close_intakes(job: JobContext) -> str | None:
     job.report("collecting noised sizes")
     failed = await job.catch_up_silos()
     silos = job.pool.connections.keys() & job.roster.sizes.keys() & set(job.roster.still_training())
+    approvals, sizes = job.statements.approvals(job.approved, job.digest), []
+    for silo in silos:
+        if math.isinf(
+            job.statements.intakes[silo].first_unseen(cast(Approved, approvals[silo].entry))
+        ):
+            failed[silo] = "has lost its record of who came when"
     failed |= await intakes.close_intakes(job, silos - failed.keys(), for_monitoring=True)
     if len(silos := silos - failed.keys()) < job.roster.current().threshold:
         return " ".join(["Too few silos could count their new persons.", *explained(failed)])
-    approvals, sizes = job.statements.approvals(job.approved, job.digest), []
     for silo in silos:
         history = job.statements.intakes[silo]
         unseen = history.to_monitor(cast(Approved, approvals[silo].entry))

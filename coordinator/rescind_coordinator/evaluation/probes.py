@@ -5,8 +5,9 @@ import logging
 import math
 
 from rescind_coordinator.jobs.context import JobContext
+from rescind_coordinator.jobs.model import JobModel
 from rescind_core.errors import InputError
-from rescind_core.quality import rounded
+from rescind_core.quality import Decision, rounded
 from rescind_learning.bundle.probes import Probe
 from rescind_ledger.entries.measurements import Probed, ProbeScore, ProbeSupplied
 
@@ -44,7 +45,7 @@ async def score(job: JobContext, model: str | None) -> None:
         return
     try:
         weights = await job.checkpoints.load(model)
-        scores = await asyncio.to_thread(_scores, job, weights, due)
+        scores = await asyncio.to_thread(_scores, job.model, weights, measured.decision, due)
     except Exception:  # A probe must never hold up an erasure.
         log.exception("the model of %s could not be scored on its probes", job.row.name)
         return
@@ -52,10 +53,12 @@ async def score(job: JobContext, model: str | None) -> None:
         job.store.save(Probed(job_digest=job.digest, model=model, scores=tuple(scores)))
 
 
-def _scores(job: JobContext, weights: bytes, due: list[tuple[str, str]]) -> list[ProbeScore]:
-    bundle, scores = job.model.bundle(weights, job.log.measurements.decision), []
+def _scores(
+    model: JobModel, weights: bytes, decision: Decision | None, due: list[tuple[str, str]]
+) -> list[ProbeScore]:
+    bundle, scores = model.bundle(weights, decision), []
     for name, digest in due:
-        probe = Probe.parse(job.model.probes.get(digest) or b"", bundle.data)
+        probe = Probe.parse(model.probes.get(digest) or b"", bundle.data)
         if math.isfinite(value := probe.score(bundle)):
             scores.append(
                 ProbeScore(

@@ -43,7 +43,9 @@ def download_refusal(job: JobContext) -> RescindError | None:
         )
     if error := recovery.conflict(job):
         return error
-    if job.row.stage == "training":
+    if job.row.stage == "training" or (
+        job.row.stage == "evaluating" and job.approved.spec.is_calibrated
+    ):
         return RescindError(
             "The model is not trained yet.",
             "Wait for the job to finish, with `rescind operator follow`.",

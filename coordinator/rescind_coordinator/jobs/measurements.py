@@ -24,6 +24,8 @@ class Measurements:
     Its bins, calibration and threshold hold until the next such time, so that a repair or a later
     evaluation moves nobody's score.
     """
+    has_trained_on: bool = False
+    """Whether further rounds have run since. The next evaluation then calibrates anew."""
     repeats: int = 0
     """How often the holdout was measured on demand, from the latest training's budget."""
     requested: EvaluationRequested | None = None
@@ -53,13 +55,19 @@ class Measurements:
         match entry := record.entry:
             case ModelMade(method=method) if method and METHODS[method].exact:
                 self.calibrating, self._of_runs = self._of_runs.get(entry.run), {}
+                self.has_trained_on = False
+                self._scores.pop(entry.model, None)  # They were under the old calibration.
+            case ModelMade(run=None, requests=(), parent=str()):
+                self.has_trained_on = True
             case RefreshBegun():
                 self.repeats = 0
             case Evaluated(run=str()):
                 self._of_runs[entry.run] = entry
             case Evaluated():
                 self.repeats += bool(self.requested) and entry.on == "holdout"
-                self.calibrating = self.calibrating or entry
+                is_first = not (self.calibrating or entry.decision)
+                if entry.on == "holdout" and (entry.is_fitted or is_first):
+                    self.calibrating, self.has_trained_on = entry, False
                 self.answered = record if self.requested else self.answered
                 self.requested = None
             case EvaluationRequested():

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from rescind_core.kinds.methods import METHODS
 from rescind_core.quality import MAIN_FIGURES, Estimate
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import Entry
@@ -27,12 +28,20 @@ def measurements(entries: Sequence[Entry]) -> list[Measured]:
     """
     found: dict[str, Measured] = {}
     evaluated: dict[str, Measured] = {}  # A refresh's model is evaluated before it is in service.
+    calibrated: dict[str, str | None] = {}  # By model: the run whose evaluation calibrated it.
     erasures, latest, served = 0, None, None
     for entry in entries:
         match entry:
             case ModelMade():
                 latest = served = entry.model
                 erasures += bool(entry.requests)
+                if (
+                    entry.method
+                    and METHODS[entry.method].exact
+                    and calibrated.get(latest, entry.run) != entry.run
+                ):
+                    evaluated.pop(latest, None)  # The weights stay, and their calibration does not.
+                    found.pop(latest, None)
                 if entry.refresh or not entry.requests:
                     found = {latest: evaluated[latest]} if latest in evaluated else {}
             case Restricted():
@@ -40,6 +49,8 @@ def measurements(entries: Sequence[Entry]) -> list[Measured]:
             case Evaluated(model=model, on="holdout"):
                 known = {key: getattr(entry, key) for key in MAIN_FIGURES}
                 own = _measured(model, found[model].erasure if model in found else 0, known)
+                if entry.is_fitted:
+                    calibrated[model], evaluated[model] = entry.run, own
                 evaluated.setdefault(model, own)
                 if model in (latest, served) and not (model in found and not found[model].erasure):
                     found[model] = own

@@ -102,8 +102,11 @@ class FederationService(rpc.FederationServicer):
             if job.control.ending or job.row.stage == "withdrawn":
                 return pb.ServedModel()
             refusal = model.download_refusal(job)
+            decision = job.model.served_with(job.log.measurements.decision)
             return pb.ServedModel(
-                digest=job.log.served or "", obstacle=refusal.cause if refusal else ""
+                digest=job.log.served or "",
+                obstacle=refusal.cause if refusal else "",
+                decision=decision.model_dump_json() if decision else "",
             )
 
     async def FetchModel(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Chunk]:

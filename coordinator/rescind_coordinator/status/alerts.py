@@ -73,6 +73,14 @@ def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
     if job.state in ("stalled", "waiting", "awaiting approval", "paused", "awaiting choice"):
         yield alert("jobs", job.why or "", urgent=job.state in ("stalled", "awaiting choice"))
     yield from (alert("jobs", text, urgent=urgent) for text, urgent in _of_refreshes(job, now))
+    if job.lacks_calibration:
+        remedy = "Run `rescind operator evaluate`."
+        yield alert(
+            "jobs",
+            "Its model could not be evaluated, so it is served with no calibration, and with no "
+            f"threshold chosen for it. {remedy * (job.evaluations_left != 0)}".strip(),
+            urgent=job.evaluations_left != 0,
+        )
     if job.runs_left == 0 and not (job.refresh and job.refresh.left != 0):
         yield alert(
             "jobs",

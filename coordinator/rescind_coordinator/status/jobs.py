@@ -69,6 +69,10 @@ def job_view(runner: Runner, label: str) -> JobView:
         results=Results.of(label, approved.spec.data.label_signature, entries),
         evaluations_left=None if math.isinf(repeats) else int(repeats),
         monitors=Purpose.MONITORING in approved.plan.allowances,
+        can_retrain=approved.retrains_on_demand,
+        lacks_calibration=job.row.stage == "serving"
+        and approved.spec.is_calibrated
+        and not measured.calibrating,
         evaluating=measured.requested is not None,
         not_evaluated=measured.stopped.reason if measured.stopped else None,
         versions=models.versions(job, held_back=refusal is not None),

@@ -230,6 +230,9 @@ class JobView(Document):
     """How often the holdout can still be measured on demand. None if there is no limit."""
     monitors: bool
     """Whether it has a budget for measuring new persons."""
+    can_retrain: bool
+    lacks_calibration: bool
+    """Whether its model has two classes, and no evaluation has calibrated it."""
     evaluating: bool
     not_evaluated: str | None
     """Why the evaluation that was last asked for gave no figures, if it did not."""
@@ -253,7 +256,7 @@ class JobView(Document):
     def flags(self) -> list[str]:
         """Return a sentence on each flagged unlearning run, and what to do about it."""
         certificates = (one.certificate for one in self.requests if one.certificate)
-        remedy = certificate_text.remedy(refreshes=bool(self.refresh), private=bool(self.bound))
+        remedy = certificate_text.remedy(refreshes=bool(self.refresh), on_demand=self.can_retrain)
         return [
             f"The erasure of {wording.subject_of_all(group)} is {wording.flag(group[0])} {remedy}"
             for group in wording.by_run(one for one in certificates if one.is_flagged)

@@ -146,7 +146,7 @@ class Encoder:
             self.blanks[name] = reading.missing
         if axis:
             self._check_numbers(name, reading, axis)
-        elif self._data.sequence:
+        elif self._data.sequence and name == self._data.sequence.column:
             self._check_tokens(name, reading)
         else:
             self._check_categories(name, reading)

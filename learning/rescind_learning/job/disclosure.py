@@ -47,6 +47,12 @@ def disclosures(job: Job) -> Iterator[Disclosure]:
             "It follows from the file's date, and not from its rows",
             "The coordinator",
         )
+    if job.retrains_on_demand:
+        yield Disclosure(
+            "Updates from retraining, and its check, also whenever the operator asks",
+            f"No noise; {hidden}",
+            f"{scheme.readers}, in a sum over at least {job.threshold} silos",
+        )
     if job.keeps_totals:
         yield Disclosure(
             TASKS[Purpose.SUBTRACTION].release,

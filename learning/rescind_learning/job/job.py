@@ -329,7 +329,8 @@ class Job(Document):
     @property
     def retrains_on_demand(self) -> bool:
         """Whether it can be trained again without a request or a refresh, as that costs nothing."""
-        return self.plan.bound is None and not self.spec.refresh
+        spec = self.spec
+        return self.format >= 3 and not (self.plan.bound or spec.refresh or spec.erasure.sharded)
 
     @property
     def keeps_totals(self) -> bool:

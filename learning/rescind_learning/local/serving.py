@@ -45,8 +45,8 @@ class PersonalisedBundle(Bundle):
             raise
         if options.get("threshold") is None and self.decision and self.decision.threshold != 0.5:
             note = (
-                f"the threshold of {self.decision.threshold:.3g} is the federated model's. With the "
-                "personalised one, its recall and precision differ."
+                f"the threshold of {self.decision.threshold:.3g} is the federated model's. With "
+                "the personalised one, its recall and precision differ."
             )
             return replace(found, notes=[*found.notes, note])
         return found

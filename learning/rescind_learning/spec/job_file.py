@@ -343,6 +343,12 @@ class Spec(Document):
         return self.statistics is None or self.statistics.share < 1
 
     @property
+    def is_calibrated(self) -> bool:
+        """Whether an evaluation changes what the served model predicts."""
+        wanted = self.evaluation.calibrate or self.evaluation.recall or self.evaluation.precision
+        return bool(wanted and self.data.holdout) and len(self.data.label.classes) == 2
+
+    @property
     def is_a_sum_of_updates(self) -> bool:
         """Whether the model is the plain sum of updates that each carry the full noise."""
         plain = self.training.strategy in ("fedavg", "fedprox")

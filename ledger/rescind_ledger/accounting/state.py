@@ -350,7 +350,10 @@ class LedgerState:
     def may_release_a_size(self, approval: Approved) -> bool:
         if approval.first_intake is None:
             return approval.dataset not in self.sizes
-        again = approval.trainings or Purpose.MONITORING in approval.allowances
+        monitors = Purpose.MONITORING in approval.allowances
+        again = approval.trainings or (
+            monitors and math.isfinite(self.intakes.first_unseen(approval))
+        )
         return bool(again) or self.intakes.latest(approval.job_digest) is None
 
 

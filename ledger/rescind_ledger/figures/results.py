@@ -57,7 +57,14 @@ class Results(Document):
                 case ModelMade():
                     served = entry.model
                     trains = entry.refresh or not entry.requests
-                    if trains or (entry.method and METHODS[entry.method].exact):
+                    if is_exact := entry.method and METHODS[entry.method].exact:
+                        # It may have kept the weights, but has discarded their calibration.
+                        evaluations = [
+                            one
+                            for one in evaluations
+                            if one.run == entry.run or one.model != served or not one.decision
+                        ]
+                    if trains or is_exact:
                         since.clear()
                     trained = served if trains else trained
                     since.add(served)
@@ -98,7 +105,7 @@ class Results(Document):
         for one in filter(None, [self.evaluation, self.on_new_persons]):
             first, *others = evaluation.summary(one)
             if one.model != self.served:
-                note = "These are not the weights in service."
+                note = "These are not the weights in service: those have changed since."
                 first = replace(first, notes=[note, *first.notes])
             yield from (first, *others)
             yield from evaluation.details(one) if in_detail else ()
@@ -131,7 +138,7 @@ class Results(Document):
 def _best(evaluations: Sequence[Evaluated], model: str | None) -> Evaluated | None:
     """Return the holdout's evaluation of some weights with the least noise, or of equals the last.
 
-    A person's exact erasure can leave the weights, and replace their calibration.
+    Only those with the latest calibration count.
     """
     own = [one for one in reversed(evaluations) if one.model == model and one.on == "holdout"]
     own = [one for one in own if one.decision == own[0].decision]

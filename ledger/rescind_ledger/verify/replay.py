@@ -2,6 +2,7 @@
 
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger.accounting.state import LedgerState
+from rescind_ledger.entries.batch import RequestBatch
 from rescind_ledger.entries.chain import Entry
 from rescind_ledger.entries.silo import Amended, Approved, Registered, Request, Spend, TrainingBegun
 
@@ -54,6 +55,9 @@ def _of_its_intakes(ledger: LedgerState, approval: Approved, charge: Spend) -> s
 
 def _of_a_charge(ledger: LedgerState, approval: Approved, charge: Spend) -> str | None:
     purpose, mechanism, secondary = charge.purpose, charge.mechanism, charge.secondary
+    serves_no_request = charge.run and charge.run.requests == RequestBatch.of([], b"").digest
+    if serves_no_request and not ledger.serves(charge.job_digest, Purpose.TRAINING):
+        return "the silo had ended its part in that job"
     if ledger.affords(approval, purpose, mechanism, charge.intakes, secondary=secondary):
         return None
     if not ledger.is_approved(approval, purpose, mechanism, secondary=secondary):

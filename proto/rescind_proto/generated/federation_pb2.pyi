@@ -210,19 +210,23 @@ class ServedModel(_message.Message):
 
     DIGEST_FIELD_NUMBER: _builtins.int
     OBSTACLE_FIELD_NUMBER: _builtins.int
+    DECISION_FIELD_NUMBER: _builtins.int
     digest: _builtins.str
     """Empty if the job has no model, or none yet."""
     obstacle: _builtins.str
     """Why it cannot be fetched now, as when it owes an erasure."""
+    decision: _builtins.str
+    """The calibration and threshold, as in the model's encoding.json. They can change by themselves."""
     def __init__(
         self,
         *,
         digest: _builtins.str = ...,
         obstacle: _builtins.str = ...,
+        decision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "obstacle", b"obstacle"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "digest", b"digest", "obstacle", b"obstacle"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -445,6 +449,7 @@ class Task(_message.Message):
     CONTROL_FIELD_NUMBER: _builtins.int
     SCALING_BINS_FIELD_NUMBER: _builtins.int
     BINNING_FIELD_NUMBER: _builtins.int
+    CUT_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
     TRAINING_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
@@ -478,6 +483,8 @@ class Task(_message.Message):
     """If set, a training's first round sums the statistics for the model's scaling, in place of
     updates. It is the number of bins in a number's histogram.
     """
+    cut: _builtins.float
+    """For a check on two classes: the log-odds from which the served model predicts the second."""
     @_builtins.property
     def coordinator_head(self) -> Global___Head: ...
     @_builtins.property
@@ -539,6 +546,7 @@ class Task(_message.Message):
         control: Global___Control | None = ...,
         scaling_bins: _builtins.int = ...,
         binning: Global___Binning | None = ...,
+        cut: _builtins.float = ...,
         size: Global___Intake | None = ...,
         training: Global___Erasure | None = ...,
         scores: Global___Empty | None = ...,
@@ -554,7 +562,7 @@ class Task(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["binning", b"binning", "check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "evaluation", b"evaluation", "monitoring", b"monitoring", "query", b"query", "ranking", b"ranking", "reevaluation", b"reevaluation", "repair", b"repair", "retraining", b"retraining", "scores", b"scores", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendment", b"amendment", "binning", b"binning", "check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "departures", b"departures", "evaluation", b"evaluation", "loss", b"loss", "model", b"model", "monitoring", b"monitoring", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "reevaluation", b"reevaluation", "repair", b"repair", "retraining", b"retraining", "round", b"round", "sample", b"sample", "scaling_bins", b"scaling_bins", "scores", b"scores", "shard", b"shard", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "total_size", b"total_size", "training", b"training", "training_number", b"training_number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendment", b"amendment", "binning", b"binning", "check", b"check", "control", b"control", "coordinator_head", b"coordinator_head", "cut", b"cut", "departures", b"departures", "evaluation", b"evaluation", "loss", b"loss", "model", b"model", "monitoring", b"monitoring", "nonce", b"nonce", "query", b"query", "ranking", b"ranking", "reevaluation", b"reevaluation", "repair", b"repair", "retraining", b"retraining", "round", b"round", "sample", b"sample", "scaling_bins", b"scaling_bins", "scores", b"scores", "shard", b"shard", "size", b"size", "statistics", b"statistics", "subtraction", b"subtraction", "total_size", b"total_size", "training", b"training", "training_number", b"training_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_query: _TypeAlias = _typing.Literal["size", "training", "scores", "evaluation", "reevaluation", "monitoring", "ranking", "repair", "check", "retraining", "subtraction", "statistics"]  # noqa: Y015
     _WhichOneofArgType_query: _TypeAlias = _typing.Literal["query", b"query"]  # noqa: Y015

@@ -43,7 +43,7 @@ async def update(
             with state_dir.journal.open():
                 copies.destroy()
             return served
-        files = await _files(state_dir, stub, copies, job_digest, served.digest)
+        files = await _files(state_dir, stub, copies, job_digest, served)
         with state_dir.journal.open() as ledger:
             if len(ledger.seals[job_digest]) != seals or not ledger.has_model(job_digest):
                 continue  # An erasure was sealed meanwhile.
@@ -51,7 +51,7 @@ async def update(
             make_private_folder(copies.own)
             if wanted:
                 copies.add(wanted)
-            for folder in copies.behind(served.digest):
+            for folder in copies.behind(served.digest, served.decision):
                 try:
                     copies.write(folder, files)
                 except OSError:
@@ -71,17 +71,21 @@ async def keep_current(state_dir: StateDir, stub: rpc.FederationStub) -> None:
         copies = ModelCopies(state_dir, job)
         if copies.own.exists() or copies.listed:
             served = await find(stub, job)
-            behind = await asyncio.to_thread(copies.behind, served.digest)
+            behind = await asyncio.to_thread(copies.behind, served.digest, served.decision)
             if behind and not served.obstacle:
                 await update(state_dir, stub, job)
 
 
 async def _files(
-    state_dir: StateDir, stub: rpc.FederationStub, copies: ModelCopies, job: str, model: str
+    state_dir: StateDir,
+    stub: rpc.FederationStub,
+    copies: ModelCopies,
+    job: str,
+    served: pb.ServedModel,
 ) -> dict[str, bytes]:
     """Return the model's files: from the silo's own copy if that is whole and current."""
     with state_dir.journal.open(), suppress(RescindError, OSError):
-        if copies.weights_in(copies.own) == model:
+        if copies.holds(copies.own, served.digest, served.decision):
             return dict(read_model(copies.own).files)
     with state_dir.journal.open():
         if copies.own.exists():

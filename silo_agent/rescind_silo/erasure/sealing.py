@@ -51,7 +51,7 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
             if same and model in (earlier.model, None):
                 return record  # The first confirmation was lost on the way.
         signed_requests.require_unused(batch, approval, ledger)
-        if model and afresh:
+        if model and (afresh or not ids):
             trainings.require_new_weights(model, job_digest, run, state_dir, ledger)
         merged = slices = None
         if model is None or not state_dir.models.plugins.can_build(job.spec.model):
@@ -64,7 +64,9 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
                 merged = _merge(state_dir, job, job_digest, order, closed)
             if job.spec.erasure.sharded and not afresh:
                 slices = _slices_held(state_dir, job, job_digest, order, ledger, closed)
-        ModelCopies(state_dir, job_digest).destroy(apart_from=model)
+        # SISA can keep the weights, and still replace a calibration that rests on the erased rows.
+        recalibrated = job.spec.erasure.sharded and job.spec.is_calibrated
+        ModelCopies(state_dir, job_digest).destroy(apart_from=None if recalibrated else model)
         destroyed = state_dir.checkpoints(job_digest).keep_only([model])
         if model and order.history == pb.Seal.HISTORY_UNCHANGED:
             destroyed = []  # The model stays, so a restriction's adapter may be fetched again.

@@ -293,7 +293,9 @@ def _evaluation(task: ModelTask) -> Query:
 
 def _check(task: ModelTask) -> Query:
     binning = task.assignment.binning
-    layout = CheckLayout(task.params.job.spec, binning, noised=task.is_noised)
+    layout = CheckLayout(
+        task.params.job.spec, binning, noised=task.is_noised, cut=task.assignment.task.cut
+    )
 
     def tally(batch: Examples) -> Vector:
         return layout.tally(

@@ -1,5 +1,6 @@
 """Checking a task against the approved job, the policy and the budget. It reads no data."""
 
+import math
 from dataclasses import dataclass, replace
 
 from rescind_core.errors import ProtocolError
@@ -147,6 +148,10 @@ def _require_fitting_parts(assignment: Assignment, params: TaskParams) -> None:
         params.purpose in binned
     ):
         raise ProtocolError("an evaluation has bins, and no other task but a check")
+    if not math.isfinite(cut := assignment.task.cut) or (
+        cut and params.purpose is not Purpose.CHECK
+    ):
+        raise ProtocolError("only a check has a threshold, and that is a number")
     if assignment.task.control.mean and not params.has_controls:
         raise ProtocolError("the task names weights that it has no use for")
     if (erasure.base and params.purpose is not Purpose.CHECK) or (
@@ -182,6 +187,8 @@ def _roster_and_batch(
         batch = signed_requests.batch_of(
             erasure, requests, ledger, may_be_empty=assignment.is_a_refresh or on_demand
         )
+        if not (batch.ids or ledger.serves(approval.job_digest, Purpose.TRAINING)):
+            raise RefusalError(pb.WITHDRAWN)  # It serves no erasure.
         signed_requests.require_unused(batch, approval, ledger)
         if len(erasure.seed) > SEED_BYTES:
             raise ProtocolError("the run's seed is malformed")

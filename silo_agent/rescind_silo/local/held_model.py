@@ -6,13 +6,18 @@ from functools import cached_property
 
 from rescind_core.errors import RescindError
 from rescind_crypto.hashing import content_digest
-from rescind_learning.bundle.files import FROZEN, WEIGHTS, Contents, Encoding, read_model
+from rescind_learning.bundle.files import (
+    FROZEN,
+    WEIGHTS,
+    Contents,
+    encoding_of,
+    read_model,
+)
 from rescind_learning.bundle.model import Bundle
 from rescind_learning.job.job import Job
 from rescind_learning.local.features import Features, features_for
 from rescind_silo.storage.model_copies import ModelCopies
 from rescind_silo.storage.state_dir import StateDir
-from rescind_learning.bundle.files import encoding_of
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rescind_core.private_files import make_private_folder, shred, write_weights
 from rescind_crypto.hashing import content_digest
-from rescind_learning.bundle.files import FILES, LINEAGE, WEIGHTS
+from rescind_learning.bundle.files import ENCODING, FILES, LINEAGE, WEIGHTS, Encoding
 from rescind_silo.storage.state_dir import StateDir
 
 # The lineage names the job. It is written first and destroyed last, so that a folder is still
@@ -45,10 +45,19 @@ class ModelCopies:
                 return content_digest((folder / WEIGHTS).read_bytes())
         return None
 
-    def behind(self, model: str) -> list[Path]:
+    def holds(self, folder: Path, model: str, decision: str | None = None) -> bool:
+        """Return whether a folder has these weights and, if it is given, this decision's JSON."""
+        if self.weights_in(folder) != model:
+            return False
+        with suppress(OSError, ValueError):
+            own = Encoding.model_validate_json((folder / ENCODING).read_bytes()).decision
+            return decision in (None, own.model_dump_json() if own else "")
+        return decision is None
+
+    def behind(self, model: str, decision: str | None = None) -> list[Path]:
         """Return the folders that should hold this model, and do not."""
         kept = (folder for folder in (self.own, *self.listed) if self.is_ours(folder))
-        return [folder for folder in kept if self.weights_in(folder) != model]
+        return [folder for folder in kept if not self.holds(folder, model, decision)]
 
     def is_ours(self, folder: Path) -> bool:
         """Return whether a folder is there, and holds this job's model or no model at all."""

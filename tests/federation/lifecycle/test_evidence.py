@@ -10,11 +10,15 @@ import pytest
 from rescind_coordinator.erasure import runs
 from rescind_coordinator.erasure.methods import WORKFLOWS
 from rescind_core.errors import InputError
+from rescind_learning.bundle.files import read_model
 from rescind_ledger.entries.coordinator import RefreshBegun
 from rescind_ledger.entries.measurements import Evaluated
+from rescind_silo.client import served_model
+from rescind_silo.client.rpc import announce, calling
+from rescind_silo.storage.model_copies import ModelCopies
 from tests.support.command import rescind
 from tests.support.console import console_of
-from tests.support.data import TRIO, person_id, table_spec
+from tests.support.data import TRIO, person_id, table_spec, write_tables
 from tests.support.federation import Federation, charges, logged
 
 DATA = {
@@ -83,7 +87,8 @@ async def test_a_private_model_is_measured_calibrated_and_monitored(tmp_path):
         (certificate,) = await federation.certificates()
         assert again["evaluation"]["model"] == certificate.model_after != first.model
         assert (await federation.model()).decision == model.decision
-        assert certificate.check.auroc_after and not certificate.is_flagged
+        assert certificate.check.retained_after.value == pytest.approx(right.mean(), abs=0.1)
+        assert certificate.check.cost and not certificate.is_flagged
         spent = await operator(federation, "evaluate", "colours")
         assert (spent.exit_code, "no budget left" in spent.stderr) == (2, True)
 
@@ -148,3 +153,47 @@ async def test_a_flagged_repair_brings_the_refresh_forward(tmp_path, monkeypatch
         audit = await federation.audit()
     assert [begun.cause for begun in logged(audit, RefreshBegun)] == ["regression"]
     assert [one.guarantee for one in audit.certificates.values()] == ["exact"]
+
+
+async def test_an_exact_erasure_that_keeps_the_weights_replaces_their_calibration(tmp_path):
+    changes = {"privacy": "none", "erasure": {"shards": 2, "slices": 1}, "training": {"rounds": 1}}
+    federation = federation_of(tmp_path, 200, **changes)
+    state_dir = federation.silos["bern"].state_dir
+    position = state_dir.pseudonyms("colours").position
+    held_out = [id for n in range(200) if position(id := person_id("bern", n)) < 0.2]
+    async with federation.running(), calling(state_dir, federation.address) as stub:
+        await federation.train()
+        await served_model.update(state_dir, stub, federation.job)
+        own = ModelCopies(state_dir, federation.job).own
+        before = read_model(own).encoding
+        await federation.file(["bern"], "erase_persons", held_out)
+        await federation.finish()
+        await served_model.update(state_dir, stub, federation.job)
+        after, results = read_model(own).encoding, (await federation.view()).results
+    assert after.weights == before.weights
+    assert before.decision != after.decision == results.evaluation.decision
+
+
+async def test_retraining_on_demand_leaves_out_a_withdrawn_silo_and_keeps_a_constant_model(
+    tmp_path,
+):
+    spec = table_spec(privacy="none", training={"rounds": 1}, erasure={"rounds": 1})
+    async with Federation(
+        tmp_path, spec, write_tables(tmp_path, persons=30)
+    ).running() as federation:
+        await federation.train()
+        async with federation.operator.holding_erasures(federation.job):
+            await federation.file_class("red")
+            await federation.file_class("green")
+        await federation.finish()
+        (bern := federation.silos["bern"]).leave(federation.job, "withdrawn")
+        await announce(bern.state_dir, federation.address)
+        await federation.finish()
+        spent, before = charges(bern), await federation.view()
+        await federation.operator.retrain(federation.job)
+        await federation.finish()
+        after = await federation.view()
+        await federation.audit()
+    assert charges(bern) == spent
+    assert charges(federation.silos["chur"], "retraining")
+    assert (after.state, after.versions) == ("in service", before.versions)

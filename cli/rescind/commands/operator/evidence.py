@@ -136,7 +136,7 @@ def retrain(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
         after = wait_for(folder, job)
         if after.versions == before.versions:
             raise RescindError(
-                f"{job} keeps its model, as it could not be trained again.",
+                f"{job} keeps its model, as training it again stopped short or changed nothing.",
                 "`rescind operator status` shows which silos are connected. Ask again later.",
             )
     say(f"{job} is trained again. `rescind operator status {job}` shows its new certificates.")

@@ -25,6 +25,10 @@ With one joint count, the two accuracies share much of their noise, so their dif
 _SHARE_OF_THE_JOINT = 0.2
 
 
+RANKING_NOISE = math.sqrt(4 / (1 - _SHARE_OF_THE_JOINT))
+"""How much noisier a change in AUROC is than one AUROC from a sum with the same budget."""
+
+
 class Checked(NamedTuple):
     figures: dict[str, Estimate]
     """Those that apply and are not lost in the noise, by their names in a certificate."""
@@ -38,8 +42,12 @@ class CheckLayout:
     It does that if it is given a binning, and the label has two classes or is a time to an event.
     """
 
-    def __init__(self, spec: Spec, binning: Binning | None, *, noised: bool) -> None:
+    def __init__(
+        self, spec: Spec, binning: Binning | None, *, noised: bool, cut: float = 0
+    ) -> None:
+        """Of two classes, the second counts as predicted from the log-odds `cut` on."""
         self._label = label_kind(spec.data)
+        self._cuts = np.array([0, cut] if len(spec.data.label.classes) == 2 else 0)
         layout = binning and EvaluationLayout(spec, binning, noised=noised, groups=False)
         ranks = layout and isinstance(layout.metrics, TwoClasses | TimeToEvent)
         self._ranking = layout if ranks else None
@@ -53,7 +61,10 @@ class CheckLayout:
         """Return a batch's vector. A regression's row is partly wrong, by the size of its error."""
         rows, parts = batch.firsts, [np.zeros(_JOINT.size)]
         if isinstance(label := self._label, Classification | Regression):
-            wrong = (label.wrongness(one[rows], batch.labels[rows]) for one in (before, after))
+            wrong = (
+                label.wrongness(one[rows] - self._cuts, batch.labels[rows])
+                for one in (before, after)
+            )
             answers = (np.column_stack([1 - one, one]) for one in wrong)
             forgotten = np.eye(2)[batch.forget[rows].astype(np.intp)]
             parts[0] += self._of_the_joint * np.einsum("rf,rb,ra->fba", forgotten, *answers).ravel()

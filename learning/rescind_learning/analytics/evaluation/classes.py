@@ -15,7 +15,6 @@ from rescind_learning.analytics.evaluation.histogram import (
 from rescind_learning.analytics.evaluation.metrics import (
     Metrics,
     calibration,
-    logit,
     sigmoid,
     with_the_lost,
 )
@@ -40,7 +39,7 @@ class TwoClasses(Metrics):
 
     def figures(self, histograms: Sequence[Histogram], decision: Decision) -> Figures:
         (counts,) = histograms
-        cut = float(logit(decision.threshold) - decision.intercept) / decision.slope
+        cut = decision.cut
         flagged, everyone = self.above(cut), counts.sum()
         right = counts.of(1, flagged) + counts.of(0, 1 - flagged)
         commoner = max(counts.of(0).value, counts.of(1).value) / max(everyone.value, 1)
