@@ -243,6 +243,7 @@ def _limits(schema: Schema) -> str:
         "minimum": " from {}",
         "exclusiveMinimum": " above {}, up",
         "maximum": " to {}",
+        "exclusiveMaximum": " to just under {}",
         "multipleOf": ", a multiple of {}",
     }
     return "".join(text.format(_number(schema[k])) for k, text in words.items() if k in schema)

@@ -170,6 +170,8 @@ class Runner:
         await sealing.catch_up(job)
         while True:
             await probes.score(job, job.row.model)
+            if job.row.model and not (job.requests.owed() or restriction.is_behind(job)):
+                await probes.score(job, job.log.served, lambda: restriction.served_weights(job))
             erases = workflow.has_work(job)
             if erases or (restriction.is_behind(job) and not job.requests.owed()):
                 if not self._may_begin():

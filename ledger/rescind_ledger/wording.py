@@ -231,6 +231,11 @@ def best_guess(bound: Bound, unit: Unit = "person") -> str:
     """
     odds = math.exp(min(bound.epsilon, 50))
     right = math.ceil(1000 * (odds + bound.delta) / (odds + 1)) / 10
+    if right >= 100:
+        return (
+            f"At so large an ε, a guess at even odds whether a given {unit}'s data was used could "
+            "be right over 99.9% of the time."
+        )
     return (
         f"Someone who must guess at even odds whether a given {unit}'s data was used can be right "
         f"at most {right:g}% of the time, where a coin is right 50% of the time."

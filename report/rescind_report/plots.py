@@ -36,17 +36,16 @@ def _bars(title: str, bars: list[tuple[str, Estimate]]) -> str:
 def _curves(title: str, curves: Curves) -> str:
     lines = list(curves.lines.items())[: len(COLOURS)]
     points = [point for _, line in lines for point in line]
-    end, top = max(1e-9, *(x for x, _ in points)), 1.0
+    last = max(x for x, _ in points)
+    end, top = (1.0 if 0.75 < last <= 1 else svg.round_up(last)), 1.0
     parts = []
     if curves.kind == "calibration":
-        end = top = min(1, svg.round_up(max(end, *(y.value for _, y in points))))
+        end = top = min(1, max(end, svg.round_up(max(y.value for _, y in points))))
         parts.append(svg.line(LEFT, BOTTOM, RIGHT, svg.TOP, INK, ' stroke-dasharray="5 4"'))
     parts += svg.frame(top)
     parts += (
-        svg.text(
-            svg.across(n / 4), BOTTOM + 16, f"{end * n / 4:.4g}", "end" if n == 4 else "middle"
-        )
-        for n in range(5)
+        svg.text(svg.across(n / 5), BOTTOM + 16, f"{end * n / 5:g}", "end" if n == 5 else "middle")
+        for n in range(6)
     )
     parts.append(svg.text(svg.across(0.5), BOTTOM + 32, curves.across))
     for place, (colour, (name, line)) in enumerate(zip(COLOURS, lines, strict=False)):

@@ -42,11 +42,11 @@ def section(
 
 def _blocks(table: Table) -> Iterator[Block]:
     yield Block(kind="caption", text=table.title)
+    if plot := plots.of(table):
+        yield Block(kind="chart", text=plot, alt=table.title)
     rows = [table.header, *table.rows]
     for start in range(1, len(table.header), _MOST_ACROSS):  # A wide table goes on below.
         part = [(row[0], *row[start : start + _MOST_ACROSS]) for row in rows]
         yield Block(kind="figures", rows=part)
-    if plot := plots.of(table):
-        yield Block(kind="chart", text=plot, alt=table.title)
     if table.notes:
         yield Block(kind="text", text=" ".join(table.notes))

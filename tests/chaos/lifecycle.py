@@ -22,7 +22,7 @@ def describe(story, kill):
 def together(kills):
     """Return the kills for the next trial: one of each party in each step.
 
-    The evaluation is one sum and is paid for once, so it takes one kill in all.
+    The evaluation is paid for once, so it takes one kill in all.
     """
     slots = {(k.step, k.step != "the evaluation" and k.role): k for k in reversed(kills)}
     return list(slots.values())

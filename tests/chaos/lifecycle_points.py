@@ -73,7 +73,8 @@ class _Points:
         """Return the name of a command, or None for one inside a secure sum."""
         order = command.WhichOneof("order")
         if order == "begin":
-            self._step = "the evaluation" if command.begin.HasField("evaluation") else "a round"
+            evaluates = command.begin.WhichOneof("query") in ("scores", "evaluation")
+            self._step = "the evaluation" if evaluates else "a round"
         self._step = _STEP_OF_COMMAND.get(order, self._step)
         return order if order in _STEP_OF_COMMAND else None
 

@@ -22,6 +22,7 @@ from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle.files import WEIGHTS, read_model
 from rescind_ledger.entries import coordinator as log
 from rescind_ledger.entries import silo as ledger
+from rescind_ledger.entries.measurements import Evaluated
 from rescind_ledger.verify.verifier import verify
 from tests.chaos import lifecycle_points
 from tests.chaos.daemons import Daemons
@@ -220,7 +221,7 @@ class LifecycleTrial(Daemons):
         assert {silo for one in rounds for silo in one.charges} == set(members)
         if len(rounds) < SPEC.training.rounds:
             self.notes.add("shortened")
-        if len(logged(audit, log.Evaluated)) < 2:
+        if len(logged(audit, Evaluated)) < 2:
             assert logged(audit, log.RefreshHeld), "a model that was not evaluated did not wait"
             self.notes.add("not evaluated")
         assert _entries(audit, FOUNDER, ledger.TrainingBegun)[-1].intakes == (0, 1)

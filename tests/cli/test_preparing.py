@@ -6,6 +6,7 @@ import socket
 import pytest
 import yaml
 
+from rescind_core.kinds.tasks import TASKS
 from rescind_learning.spec.loader import read_job_file
 from rescind_ledger.entries.coordinator import Summed
 from tests.support.command import JOB, rescind, silo_options
@@ -80,7 +81,11 @@ async def test_the_plan_is_what_then_runs(tmp_path):
         audit = await federation.audit()
     parts = {part["purpose"]: part for part in plan["split"]}
     for charge in charges(federation.silos["bern"]):
-        assert charge.noise_multiplier == parts[charge.purpose]["noise_multiplier"]
+        more = 5 if charge.purpose == "scores" else 1  # It has a 25th of the evaluation's budget.
+        planned = parts[TASKS[charge.purpose].budget_line]["noise_multiplier"]
+        assert charge.noise_multiplier == (
+            pytest.approx(more * planned, rel=1e-3) if more > 1 else planned
+        )
     for cohort in ("training", "holdout"):
         shares = (
             part["share"] for part in parts.values() if part["cohort"] in (cohort, "everyone")

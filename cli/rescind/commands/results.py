@@ -17,6 +17,10 @@ def results(
             metavar="DIR...", help="A simulation's folder, or an export's folder or ZIP file."
         ),
     ],
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--job", metavar="NAME", help="Show only this job. Repeat it for several."),
+    ] = None,
     thresholds: ThresholdsOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -33,7 +37,7 @@ def results(
     from rescind_report.results import results_of
 
     with errors_explained(as_json=as_json):
-        found = []
+        found, known = [], set[str]()
         for folder in folders:
             is_a_simulation = (folder / "coordinator").is_dir()
             evidence = verify(read_export(folder / "audit" if is_a_simulation else folder)).evidence
@@ -45,6 +49,14 @@ def results(
             jobs = {digest: Job.model_validate_json(one) for digest, one in evidence.jobs.items()}
             labels = job_labels({digest: job.spec.name for digest, job in jobs.items()})
             for digest, job in jobs.items():
-                label = labels[digest] + f" in {folder}" * (len(folders) > 1)
-                found.append(results_of(evidence, digest, job, label))
+                label = labels[digest]
+                if len(folders) > 1:
+                    label = f"{folder}: {label}" if len(jobs) > 1 else str(folder)
+                known.add(job.spec.name)
+                if not names or job.spec.name in names:
+                    found.append(results_of(evidence, digest, job, label))
+        if unknown := set(names or ()) - known:
+            raise InputError(
+                f"No job is named {min(unknown)!r}.", f"Choose from {', '.join(sorted(known))}."
+            )
         report(found, thresholds or (), as_json=as_json)

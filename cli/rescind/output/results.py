@@ -12,7 +12,7 @@ from rescind_ledger.figures.results import Results
 
 
 def evaluation_json(one: Evaluated | None) -> dict[str, Any] | None:
-    internal = {"kind", "job_digest", "binning", "run"}
+    internal = {"kind", "job_digest", "binning", "run", "order", "classes"}
     return one.model_dump(mode="json", exclude=internal) if one else None
 
 
@@ -25,12 +25,17 @@ def report(jobs: Sequence[Results], thresholds: Sequence[float], *, as_json: boo
         differences = [one.model_dump() for one in comparison.differences(jobs)]
         say_json({"jobs": [_json(one, thresholds) for one in jobs], "differences": differences})
         return
-    shown = [comparison.table(jobs)] if len(jobs) > 1 else list(jobs[0].tables())
-    if thresholds:
-        shown += (evaluation.at_thresholds(j.evaluation, thresholds) for j in jobs if j.evaluation)
     if len(jobs) == 1:
-        say(jobs[0].label + ": its current model has not been evaluated" * (not jobs[0].is_current))
-    tables.show(shown)
+        (one,) = jobs
+        state = "its current model has not been evaluated on the holdout"
+        state = "" if one.is_current else state if one.served else "it has no model in service"
+        say(": ".join(filter(None, [one.label, state])))
+    tables.show(
+        evaluation.at_thresholds(one.evaluation, thresholds, one.label)
+        for one in jobs
+        if one.evaluation and thresholds
+    )
+    tables.show([comparison.table(jobs)] if len(jobs) > 1 else jobs[0].tables())
 
 
 def _json(one: Results, thresholds: Sequence[float]) -> dict[str, Any]:
@@ -43,6 +48,7 @@ def _json(one: Results, thresholds: Sequence[float]) -> dict[str, Any]:
             evaluation.at_threshold(measured, at).model_dump() for at in thresholds if measured
         ],
         "on_new_persons": evaluation_json(one.on_new_persons),
+        "monitoring": [own.model_dump() for own in one.monitoring],
         "statistics": statistics.as_json(one.statistics),
         "kaplan_meier": statistics.survival_json(one.statistics),
         "probes": [{"model": own.model, **own.score.model_dump()} for own in one.probes],

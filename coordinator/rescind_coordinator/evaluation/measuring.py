@@ -13,6 +13,9 @@ from rescind_learning.analytics.evaluation.layout import EvaluationLayout
 from rescind_ledger.entries.measurements import Evaluated
 from rescind_proto import pb
 
+_ROWS = 3
+"""The rows of a person that count in full, if the sum that would tell could not run."""
+
 
 async def evaluate_first_model(job: JobContext) -> None:
     """Measure the first model, and put it in service."""
@@ -35,10 +38,11 @@ async def measure(
     job.report("evaluating")
     optional = purpose is not Purpose.EVALUATION  # No erasure is to wait behind it.
     is_noised, earlier = plan.bound is not None, None if run else measured.calibrating
-    binning = earlier and earlier.binning
+    binning = earlier.binning if earlier else None
     if not (binning and is_noised):
         binning = await _survey(job, model, purpose, optional=optional) or binning
-    binning = binning or DEFAULT_BINNING
+    if binning is None:  # Counting persons would miscalibrate a model for rows.
+        binning = DEFAULT_BINNING.model_copy(update={"rows_each": _ROWS if spec.data.person else 1})
     layout = EvaluationLayout(spec, binning, noised=is_noised)
     query = pb.Task(model=model, binning=as_message(binning))
     getattr(query, purpose).SetInParent()
@@ -58,6 +62,8 @@ async def measure(
         silos=tuple(sorted(total.entry.charges)),
         unit=layout.unit,
         groups=result.groups,
+        classes=tuple(spec.data.label.classes),
+        order={column: tuple(groups) for column, groups in result.groups.items()},
         binning=binning,
         decision=result.decision,
         is_fitted=result.decision is not None and decision is None,

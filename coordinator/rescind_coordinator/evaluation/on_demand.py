@@ -95,7 +95,7 @@ async def _close_intakes(job: JobContext) -> str | None:
         sizes += history.sizes_of(job.approved.dataset, unseen)
     if not persons_in(sizes):
         return (
-            "Too few new persons have come to stand out of the noise. Those who have are kept for "
+            "Too few new persons have come to show in the noised sizes. Any who have are kept for "
             "the next time."
         )
     return None

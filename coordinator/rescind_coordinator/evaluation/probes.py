@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+from collections.abc import Awaitable, Callable
 
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.model import JobModel
@@ -37,14 +38,16 @@ async def supply(job: JobContext, name: str, stored: bytes, *, by: str) -> None:
     job.model.probes.keep_only(job.log.measurements.probes.values())
 
 
-async def score(job: JobContext, model: str | None) -> None:
-    """Score stored weights on each probe that they have no score for yet."""
+async def score(
+    job: JobContext, model: str | None, load: Callable[[], Awaitable[bytes]] | None = None
+) -> None:
+    """Score weights on each probe that they have no score for. `load` is for ones not stored."""
     measured = job.log.measurements
     done = {(one.name, one.digest) for one in measured.scores_of(model)}
     if model is None or not (due := [one for one in measured.probes.items() if one not in done]):
         return
     try:
-        weights = await job.checkpoints.load(model)
+        weights = await (load() if load else job.checkpoints.load(model))
         scores = await asyncio.to_thread(_scores, job.model, weights, measured.decision, due)
     except Exception:  # A probe must never hold up an erasure.
         log.exception("the model of %s could not be scored on its probes", job.row.name)
@@ -65,9 +68,7 @@ def _scores(
                     name=name,
                     digest=digest,
                     rows=len(probe.inputs),
-                    what="mean prediction"
-                    if probe.labels is None
-                    else "share predicted as labelled",
+                    what=probe.meaning(bundle.data),
                     value=rounded(value),
                 )
             )

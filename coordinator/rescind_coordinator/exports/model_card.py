@@ -45,7 +45,7 @@ def model_card(
         "Inputs": _inputs(job.spec.data),
         **({"Curves": _curves(job.spec.data)} if job.spec.model.kind == "additive" else {}),
         **(
-            {"Decision": _decision(job, calibrating)}
+            {"Decision": _decision(job, calibrating, entries)}
             if len(job.spec.data.label.classes) == 2
             else {}
         ),
@@ -146,7 +146,13 @@ def _curves(data: Data) -> Iterator[str]:
     yield "A curve has privacy noise, most of all where few persons are, and shows no cause."
 
 
-def _decision(job: Job, calibrating: Evaluated | None) -> Iterator[str]:
+def _decision(job: Job, calibrating: Evaluated | None, entries: Sequence[Entry]) -> Iterator[str]:
+    latest = next((one for one in reversed(entries) if isinstance(one, Restricted)), None)
+    if any(isinstance(one, Certificate) and one.erased_class for one in entries) or (
+        latest and any(one.restricted_class for one in latest.restrictions)
+    ):
+        yield "One of its two classes is erased or restricted, so it always predicts the other."
+        return
     decision = (calibrating and calibrating.decision) or as_trained(job.spec)
     if calibrating and (decision.slope, decision.intercept) != (1, 0):
         yield (

@@ -37,7 +37,13 @@ class Probe:
                 else "Leave --label out: for this model, a probe gives the mean prediction.",
             )
         from_the_file = bool(classes) and label is None
-        encoder = Encoder(read_source(path, data, data.label_columns * from_the_file), data)
+        source = read_source(path, data)
+        if from_the_file:
+            try:
+                source = read_source(path, data, data.label_columns)
+            except InputError as error:
+                raise InputError(error.cause, "Add that column, or give --label CLASS.") from None
+        encoder = Encoder(source, data)
         inputs, labels = encoder.inputs(), None
         if from_the_file:
             present = encoder.label.is_present(labels := encoder.labels())
@@ -62,6 +68,12 @@ class Probe:
                 "Give the job's file as it was submitted.",
             )
         return cls(inputs, labels)
+
+    def meaning(self, data: Data) -> str:
+        if self.labels is None:
+            return "mean prediction"
+        first, *others = np.unique(self.labels)
+        return f"share predicted as {'labelled' if others else list(data.label.classes)[first]}"
 
     def score(self, model: Bundle) -> float:
         """Return the share of the rows that are predicted as labelled, or the mean prediction."""

@@ -218,7 +218,7 @@ class Encoder:
                 f"{self.source.place(name, cell)}: neither {cell!r} nor any "
                 f"other value is among the categories {', '.join(categories)}.",
                 "Map its values under `codes` in a site file (docs/reference/data.md), or correct "
-                "its categories under data.features in the job.",
+                "its categories in the job.",
             )
         what = f"in no listed category (such as {cell!r}), and read as missing"
         self._note(name, reading.unknown, what)

@@ -66,10 +66,6 @@ class Evaluation(Document):
             raise ValueError(
                 f"evaluation.{needs_a_holdout[0]} needs a holdout; set data.holdout above 0"
             )
-        if unused := data.attributes.keys() - set(self.groups):
-            raise ValueError(
-                f"the attribute {min(unused)!r} is unused; add it to evaluation.groups, or drop it"
-            )
         for name in self.groups:
             if name not in data.declared:
                 raise ValueError(
@@ -81,6 +77,10 @@ class Evaluation(Document):
                     f"evaluation.groups: {name!r} has over {_MOST_GROUPS} values, and the noise "
                     "would drown each; choose a column with fewer"
                 )
+        if unused := data.attributes.keys() - set(self.groups):
+            raise ValueError(
+                f"the attribute {min(unused)!r} is unused; add it to evaluation.groups, or drop it"
+            )
         for name, cuts in self.bands.items():
             span = data.declared[name].range if name in self.groups else None
             if not (span and cuts and span[0] < cuts[0] and cuts[-1] <= span[1]) or any(

@@ -33,6 +33,9 @@ class Evaluated(Figures):
     unit: Counted = "persons"
     groups: dict[str, dict[str, Figures]] = {}
     """By column, and by its category or band."""
+    classes: tuple[str, ...] = ()
+    order: dict[str, tuple[str, ...]] = {}
+    """Each column's groups as the job lists them, since a signed line has its keys sorted."""
     binning: Binning | None = None
     decision: Decision | None = None
     """For two classes: the calibration and the threshold that the figures are for."""
@@ -57,7 +60,8 @@ class ProbeScore(Document):
     name: str
     digest: Hex32
     rows: int
-    what: Literal["share predicted as labelled", "mean prediction"]
+    what: str
+    """What the value is, such as "share predicted as yes"."""
     value: float
 
 

@@ -58,16 +58,16 @@ def summary(one: Evaluated) -> Iterator[Table]:
         title=f"Quality of {subject(one)}",
         header=("figure", "model", "baseline"),
         rows=[(name, figure(measure), _baseline(name, measure)) for name, measure in own.items()],
-        notes=[_method(one), *_decision(one), *_drowned(own, one)],
+        notes=[
+            _method(one),
+            *_decision(one),
+            *_drowned({n: _noise((n, m)) for n, m in own.items()}, one),
+        ],
     )
-    for column, groups in one.groups.items():
+    for column, groups in _groups(one).items():
         by_group = {group: named(figures) for group, figures in groups.items()}
         names = [name for name in own if any(name in figures for figures in by_group.values())]
-        cells = {
-            f"{name} for {group}": figures[name]
-            for group, figures in by_group.items()
-            for name in names[:1]
-        }
+        worst = {group: max(map(_noise, own.items()), default=0) for group, own in by_group.items()}
         yield Table(
             title=f"By {column}, for {subject(one)}",
             header=(column, one.unit, *names),
@@ -75,8 +75,15 @@ def summary(one: Evaluated) -> Iterator[Table]:
                 (group, count(groups[group].count), *(_cell(figures, name) for name in names))
                 for group, figures in by_group.items()
             ],
-            notes=list(_drowned(cells, one)),
+            notes=list(_drowned(worst, one, "some figures for ")),
         )
+
+
+def _groups(one: Evaluated) -> dict[str, dict[str, Figures]]:
+    return {
+        column: {name: groups[name] for name in one.order.get(column, groups) if name in groups}
+        for column, groups in one.groups.items()
+    }
 
 
 def details(one: Evaluated) -> Iterator[Table]:
@@ -109,19 +116,20 @@ def details(one: Evaluated) -> Iterator[Table]:
     if one.recall:
         by_group = {
             f"{column} {group}": figures.recall
-            for column, groups in one.groups.items()
+            for column, groups in _groups(one).items()
             for group, figures in groups.items()
         }
-        columns = {"recall": one.recall, **by_group}
+        columns, classes = {"recall": one.recall, **by_group}, one.classes or list(one.recall)
+        noise = {name: _noise(("recall", one.recall.get(name))) for name in classes}
         yield Table(
             title=f"Recall by class of {subject(one)}",
             header=("class", *columns),
-            rows=[(name, *(_cell(own, name) for own in columns.values())) for name in one.recall],
+            rows=[(name, *(_cell(own, name) for own in columns.values())) for name in classes],
             notes=[
-                f"Guessing gives {1 / len(one.recall):.3f}. An erased class has no rows.",
-                *_drowned({f"the recall of {name}": own for name, own in one.recall.items()}, one),
+                f"Guessing gives {1 / len(one.recall):.3f}.",
+                *_drowned(noise, one, "the recall of "),
             ],
-            bars=list(one.recall.values()),
+            bars=[one.recall.get(name) for name in classes],
         )
 
 
@@ -145,16 +153,16 @@ def at_threshold(figures: Figures, threshold: float) -> OperatingPoint:
     )
 
 
-def at_thresholds(one: Evaluated, thresholds: Sequence[float]) -> Table:
+def at_thresholds(one: Evaluated, thresholds: Sequence[float], job: str) -> Table:
     parts: dict[str, Figures] = {"all": one}
-    for column, groups in one.groups.items():
+    for column, groups in _groups(one).items():
         parts |= {f"{column} {group}": figures for group, figures in groups.items()}
     note = "Only a model of two classes has thresholds, and only if the noise leaves any."
     if points := one.thresholds:
         note = f"The counts cover thresholds from {points[0].threshold:.3g} to "
         note += f"{points[-1].threshold:.3g}. Few rows score outside them."
     return Table(
-        title=f"At the thresholds that you gave, for {subject(one)}",
+        title=f"{job} at the thresholds that you gave, for {subject(one)}",
         header=(one.unit, "threshold", "recall", "precision"),
         rows=[
             (name, *_point(at_threshold(figures, threshold)))
@@ -171,7 +179,7 @@ def _point(point: OperatingPoint) -> tuple[str, ...]:
 
 
 def _cell(figures: Mapping[str, Measure | None], name: str) -> str:
-    return figure(measure) if (measure := figures.get(name)) else "not known"
+    return figure(measure) if (measure := figures.get(name)) else "too few rows"
 
 
 def _baseline(name: str, measure: Measure | None) -> str:
@@ -197,28 +205,36 @@ def _method(one: Evaluated) -> str:
 
 def _decision(one: Evaluated) -> Iterator[str]:
     if decision := one.decision:
-        yield f"The second class is predicted from a probability of {decision.threshold:.3g} on."
+        positive = repr(one.classes[1]) if one.classes else "the second class"
+        yield f"It predicts {positive} from a probability of {decision.threshold:.3g} on."
         if decision.unmet:
             yield "No threshold was found that gives the recall or precision that the job wants."
 
 
-def _drowned(figures: Mapping[str, Measure | None], one: Evaluated) -> Iterator[str]:
-    """Yield which figures are too noisy to use, and what would help."""
-    margins = {
-        name: own.noise / (max(own.value, 1e-9) if "error" in name else 1) if own else math.inf
-        for name, own in figures.items()
-    }
+def _noise(figure: tuple[str, Measure | None]) -> float:
+    """Return a figure's margin from the noise: relative for an error or a ratio."""
+    name, own = figure
+    if own is None:
+        return math.inf
+    is_relative = name in (_NAMES["error"], _NAMES["calibration"])
+    return own.noise / (max(own.value, 1e-9) if is_relative else 1)
+
+
+def _drowned(margins: Mapping[str, float], one: Evaluated, of: str = "") -> Iterator[str]:
+    """Yield which figures are too noisy to rely on, and what would help."""
     drowned = [name for name, margin in margins.items() if margin > _DROWNED]
     if not drowned:
         return
-    listed = ", ".join(drowned[:_MOST_NAMED]) + " and more" * (len(drowned) > _MOST_NAMED)
+    listed = of + ", ".join(drowned[:_MOST_NAMED]) + " and more" * (len(drowned) > _MOST_NAMED)
+    known = [margins[name] for name in drowned if margins[name] < math.inf]
     if one.count and not one.count.margin:
         yield f"There are no rows to measure {listed} on."
         return
-    known = [margins[name] for name in drowned if margins[name] < math.inf]
     times = f"About {math.ceil(min(known) / _USEFUL):,} times as many" if known else "More"
     where = "held-out persons (data.holdout)" if one.on == "holdout" else "new persons"
-    fewer = "fewer groups, repeats or refreshes" if one.groups else "fewer repeats or refreshes"
+    other = "fewer groups" if one.groups else "evaluation.repeats: 0"
     if one.on != "holdout":
-        fewer = "a larger evaluation.monitoring"
-    yield f"The noise drowns {listed}. {times} {where} would help, as would a larger ε or {fewer}."
+        other = "a larger evaluation.monitoring"
+    yield f"The noise drowns {listed}. {times} {where} would help, as would a larger ε or {other}."
+    if len(known) < len(drowned) and one.classes:
+        yield "Nothing helps for a class that is erased or restricted, as it has no rows."

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Self
 
 from rescind_core.kinds.methods import METHODS
+from rescind_core.quality import Estimate, Measure
 from rescind_core.schema import Document
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import Entry
@@ -18,14 +19,21 @@ from rescind_ledger.entries.measurements import (
     ProbeSupplied,
 )
 from rescind_ledger.figures import evaluation, statistics
-from rescind_ledger.figures.table import Table
+from rescind_ledger.figures.table import Table, count
+from rescind_ledger.wording import figure
 
-_MOST_MODELS = 12
+_MOST_MODELS, _MOST_MONITORED = 12, 36
 
 
 class ProbedModel(Document):
     model: str
     score: ProbeScore
+
+
+class Monitored(Document):
+    model: str
+    count: Estimate | None
+    figures: dict[str, Measure | None]
 
 
 class Results(Document):
@@ -37,20 +45,22 @@ class Results(Document):
     evaluation: Evaluated | None
     """The holdout's most precise figures of those weights.
 
-    Failing that, it has those of the model as it was trained, if only erasures and restrictions
-    have changed it since.
+    Failing that, it has those of the last weights that were measured, if only erasures and
+    restrictions have changed the model since.
     """
     latest: Evaluated | None
     """The latest evaluation of any kind."""
     on_new_persons: Evaluated | None
     """The latest, if it is of that training or of a model since."""
+    monitoring: list[Monitored]
+    """The evaluations on new persons, of all the job's models, the oldest first."""
     statistics: Described | None
     probes: list[ProbedModel]
 
     @classmethod
     def of(cls, label: str, predicts: str, entries: Iterable[Entry]) -> Self:
         """`entries` are the job's own."""
-        served, trained, described = None, None, None
+        served, described, lineage = None, None, list[str]()
         evaluations, probes, since = list[Evaluated](), list[ProbedModel](), set[str]()
         for entry in entries:
             match entry:
@@ -66,10 +76,11 @@ class Results(Document):
                         ]
                     if trains or is_exact:
                         since.clear()
-                    trained = served if trains else trained
+                    lineage = [*([] if trains else lineage), served]
                     since.add(served)
                 case Restricted():
                     since.add(served := entry.model)
+                    lineage.append(served)
                 case Certificate(model_after=None):
                     served = None
                 case Steered() if entry.action in ENDINGS:
@@ -90,7 +101,12 @@ class Results(Document):
             label=label,
             predicts=predicts,
             served=served,
-            evaluation=_best(evaluations, served) or _best(evaluations, trained),
+            evaluation=next(filter(None, (_best(evaluations, one) for one in lineage[::-1])), None),
+            monitoring=[
+                Monitored(model=one.model, count=one.count, figures=evaluation.named(one))
+                for one in evaluations
+                if one.on != "holdout"
+            ][-_MOST_MONITORED:],
             latest=evaluations[-1] if evaluations else None,
             on_new_persons=next((one for one in on_new if one.model in since), None),
             statistics=described,
@@ -109,6 +125,18 @@ class Results(Document):
                 first = replace(first, notes=[note, *first.notes])
             yield from (first, *others)
             yield from evaluation.details(one) if in_detail else ()
+        again, best = self.latest, self.evaluation
+        if (
+            in_detail
+            and again
+            and best
+            and again != best
+            and (again.model, again.on) == (best.model, best.on)
+        ):
+            first = next(evaluation.summary(again))
+            yield replace(first, title=f"{first.title}, measured again")
+        if in_detail and len(self.monitoring) > bool(self.on_new_persons):
+            yield self._drift()
         if self.probes:
             yield self.probe_table()
 
@@ -116,6 +144,17 @@ class Results(Document):
         yield from self.quality(in_detail=True)
         if self.statistics:
             yield from statistics.tables(self.statistics, most_columns=most_columns)
+
+    def _drift(self) -> Table:
+        names = list(dict.fromkeys(name for one in self.monitoring for name in one.figures))
+        return Table(
+            title="Each evaluation on new persons, the oldest first",
+            header=("weights", "count", *names),
+            rows=[
+                (one.model[:12], count(one.count), *(figure(one.figures.get(n)) for n in names))
+                for one in self.monitoring
+            ],
+        )
 
     def probe_table(self) -> Table:
         models = list(dict.fromkeys(one.model for one in self.probes))[-_MOST_MODELS:]

@@ -29,7 +29,7 @@ def tables(described: Described, *, most_columns: int | None = None) -> Iterator
         times = sorted({time for points in curves.values() for time in points})
         notes = [_NOTE]
         if drowned := [name for name, points in curves.items() if not points]:
-            notes.append(f"Too few persons for the noise: {', '.join(drowned)}.")
+            notes.append(f"The noise drowns the curve of {', '.join(map(repr, drowned))}.")
         yield Table(
             title="Survival (Kaplan-Meier), " + (f"by {column}" if column else "all persons"),
             header=("until", *curves),

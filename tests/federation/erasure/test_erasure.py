@@ -346,6 +346,7 @@ async def test_both_schemes_give_the_same_model_through_every_kind_of_task(tmp_p
             audit, (certificate,) = await federation.audit(), await federation.certificates()
         assert {entry.purpose for entry in logged(audit, Summed)} == {
             "training",
+            "scores",
             "evaluation",
             "ranking",
             "repair",

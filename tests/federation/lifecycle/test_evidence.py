@@ -161,7 +161,7 @@ async def test_an_exact_erasure_that_keeps_the_weights_replaces_their_calibratio
     state_dir = federation.silos["bern"].state_dir
     position = state_dir.pseudonyms("colours").position
     held_out = [id for n in range(200) if position(id := person_id("bern", n)) < 0.2]
-    async with federation.running(), calling(state_dir, federation.address) as stub:
+    async with federation.running(), calling(state_dir.connection(), federation.address) as stub:
         await federation.train()
         await served_model.update(state_dir, stub, federation.job)
         own = ModelCopies(state_dir, federation.job).own

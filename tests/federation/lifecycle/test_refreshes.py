@@ -396,11 +396,11 @@ async def test_a_model_that_erased_classes_have_made_constant_is_refreshed_too(t
 
 
 async def test_a_model_whose_evaluation_was_lost_waits_for_the_operator(tmp_path, monkeypatch):
-    async def lost(job, model):
-        return []
+    async def lost(*_, **__):
+        return None
 
     federation = refreshing(tmp_path)
     async with federation.running():
         await federation.train()
-        monkeypatch.setattr("rescind_coordinator.training.fedavg.score", lost)
+        monkeypatch.setattr("rescind_coordinator.evaluation.measuring.measure", lost)
         assert "could not be evaluated" in (await federation.refresh(even_if_unchanged=True)).worse

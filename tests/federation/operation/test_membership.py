@@ -88,7 +88,7 @@ async def test_certificates_renew_during_a_job_and_outlive_the_first_ones(tmp_pa
         assert (
             await fault_of(state_dir) is None
         )  # A new channel, with new certificates at both ends.
-        assert [len(s.charges) for s in logged(await site.audit(), Summed)] == [3] * 16
+        assert [len(s.charges) for s in logged(await site.audit(), Summed)] == [3] * 17
         await site.stop_agent("bern")
         state_dir.set_connection(first)
         assert await fault_of(state_dir) == "expired"

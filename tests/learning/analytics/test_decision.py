@@ -40,7 +40,9 @@ def test_a_job_gets_the_recall_or_the_precision_that_it_wants(key, wanted):
 
 
 def test_a_wish_that_cannot_be_met_is_said_to_be_unmet():
-    assert decided(evaluation={"precision": 0.99})[0].unmet
+    decision, risks = decided(evaluation={"precision": 0.99})
+    assert decision.unmet
+    assert np.mean(risks >= decision.threshold) < 0.02
     assert decided(persons=20, noise=20, evaluation={"recall": 0.8})[0].unmet
 
 

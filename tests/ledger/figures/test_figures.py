@@ -36,7 +36,7 @@ def test_the_noise_is_said_to_drown_a_figure_with_what_would_help():
     assert "AUROC" not in " ".join(clear.notes)
     assert "The noise drowns AUROC" in drowned.notes[-1]
     assert "times as many held-out persons" in drowned.notes[-1]
-    assert "AUROC for f, AUROC for m" in by_sex.notes[0]
+    assert "some figures for f, m" in by_sex.notes[0]
 
 
 def test_recall_and_precision_are_given_at_any_threshold_that_the_counts_cover():
@@ -98,7 +98,7 @@ def test_statistics_are_drawn_and_a_name_stays_text(capsys):
     tables.show(both)
     printed = capsys.readouterr().out
     assert "#" * 30 in printed
-    assert "Too few persons for the noise: m." in " ".join(printed.split())
+    assert "The noise drowns the curve of 'm'." in " ".join(printed.split())
     assert "\x1b" not in printed
 
 

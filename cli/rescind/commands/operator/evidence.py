@@ -45,12 +45,16 @@ def evaluate(
         if found.evaluating or found.not_evaluated or not (latest := found.results.latest):
             raise RescindError(
                 f"{job} was not evaluated. {found.not_evaluated or found.why or ''}".strip(),
-                "`rescind operator status` shows which silos are connected. Ask again later.",
+                "Ask again once that has changed.",
             )
     if as_json:
         say_json({"ok": True, "evaluation": evaluation_json(latest)})
     else:
-        say(f"{job} is evaluated.")
+        left = found.evaluations_left
+        say(
+            f"{job} is evaluated."
+            + f" Evaluations left for the holdout: {left}." * (left is not None)
+        )
         tables.show([*evaluation.summary(latest), *evaluation.details(latest)])
 
 

@@ -30,7 +30,7 @@ async def results(visit: AsAuditor, digest: str, threshold: float | None = None)
     job = await visit.job(digest)
     tables = list(job.results.tables(most_columns=MOST_COLUMNS))
     if threshold is not None and 0 <= threshold <= 1 and job.results.evaluation:
-        tables.insert(0, evaluation.at_thresholds(job.results.evaluation, [threshold]))
+        tables.insert(0, evaluation.at_thresholds(job.results.evaluation, [threshold], job.label))
     return visit.page("results", job=job, tables=_with_plots(tables))
 
 

@@ -82,15 +82,17 @@ def _score_for_recall(metrics: TwoClasses, counts: Histogram, wanted: float) -> 
 def _score_for_precision(
     metrics: TwoClasses, counts: Histogram, wanted: float
 ) -> tuple[float | None, bool]:
-    """Return the lowest score with enough precision, or else the best one and that it is unmet."""
-    best: tuple[float, float | None] = (-math.inf, None)
+    """Return the lowest score with enough precision, and whether that wish is unmet.
+
+    If it is, the score is the highest whose precision is known, which flags the fewest rows.
+    """
+    highest = None
     for score in _candidates(metrics).tolist():
         if precision := metrics.operating_point(counts, score, Decision()).precision:
-            if precision.value >= wanted:
+            if precision.value - precision.margin > wanted / 2 and precision.value >= wanted:
                 return score, False
-            if precision.value - precision.margin > best[0]:
-                best = precision.value - precision.margin, score
-    return best[1], True
+            highest = score
+    return highest, True
 
 
 def _candidates(metrics: TwoClasses) -> Vector:

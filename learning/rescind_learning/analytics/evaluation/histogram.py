@@ -156,10 +156,11 @@ class Histogram:
         *,
         within: tuple[float, float] = (0, 1),
         doubt: float = 0,
+        least_sampling: float = 0,
     ) -> Measure:
         """Return a statistic with its margins. `doubt` is a further margin due to the noise."""
         noise, squares = self.noise(statistic) + (doubt / _DEVIATIONS) ** 2, statistic.slopes**2
-        sampling = self.design_effect * max(0.0, float(np.sum(self.counts * squares)))
+        sampling = self.design_effect * max(least_sampling, float(np.sum(self.counts * squares)))
         if self.grid.outcomes > 1:
             sampling += _UNSEEN_ROWS * float(squares.max())
         return Measure(

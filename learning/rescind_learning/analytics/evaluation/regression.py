@@ -1,5 +1,6 @@
 """The figures for a label that is a number: the model's error, and that of the best constant."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from rescind_learning.labels.base import Labels
 from rescind_learning.labels.regression import Regression
 
 _BINS = 128
+_NORMAL = math.pi / 2 - 1  # The variance of an absolute normal error, if its mean is 1.
 
 
 class Errors(Metrics):
@@ -43,5 +45,9 @@ class Errors(Metrics):
                 distances = np.abs(np.subtract.outer(middles, middles))
                 constant = float(np.min(distances @ labels.counts[0, 0])) / everyone.value
             mean = errors.sum(middles) / errors.sum()
-            error = errors.measure(mean, constant, within=(0, self._label.width))
+            # Noise can hide how the errors vary. They seldom vary less than normal ones.
+            least = _NORMAL * mean.value**2 / errors.sum().value * bool(errors.variance)
+            error = errors.measure(
+                mean, constant, within=(0, self._label.width), least_sampling=least
+            )
         return with_the_lost(count=errors.count(), error=error)
