@@ -31,9 +31,9 @@ from rescind_learning.spec.loader import read_job_file
 from rescind_ledger.entries.measurements import Evaluated
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-TRIALS, RUNS = int(os.environ.get("TRIALS", 300)), int(os.environ.get("RUNS", 4))
-HOLDOUTS = ((10_000, 6.5), (1000, 6.5), (300, 0))
-"""The persons in a holdout, and the noise in its sum. Five silos at ε = 2 have about 6.5."""
+TRIALS, RUNS = int(os.environ.get("TRIALS", 200)), int(os.environ.get("RUNS", 4))
+HOLDOUTS = ((10_000, 6.3), (1000, 6.3), (300, 0))
+"""The persons in a holdout, and the noise in its sum. Five silos at ε = 2 have about 6.3."""
 
 
 def coverage(kind: str, persons: int, noise: float) -> dict[str, float]:

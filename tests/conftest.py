@@ -17,6 +17,7 @@ from tests.support.postgresql import running_server
 from tests.support.seeding import SEED, seed_everything
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # A worker has one core, on which more threads only spin.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each subprocess compiles Rescind again.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

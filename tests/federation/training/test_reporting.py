@@ -39,7 +39,8 @@ async def card(federation):
 async def test_a_figure_stands_only_beside_the_weights_that_it_measured(tmp_path):
     async def shown():
         view = await federation.view()
-        assert ("Accuracy:" in await card(federation)) == bool(view.quality)
+        text = await card(federation)
+        assert ("Accuracy:" in text or "| accuracy |" in text) == bool(view.quality)
         return [one.label for one in view.quality]
 
     async with federation_of(tmp_path).running() as federation:

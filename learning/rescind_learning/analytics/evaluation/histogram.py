@@ -7,8 +7,8 @@ the same, but a smooth figure such as AUROC gets hardly more noise from thirty b
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,6 +26,25 @@ Without them, ten right answers out of ten would have no margin.
 """
 
 
+class _Axis(NamedTuple):
+    likeness: Vector
+    vectors: Vector
+    """A unit vector for each place, whose inner products are `likeness`."""
+    inverse: Vector
+    covariance: Vector
+
+
+@lru_cache(maxsize=16)
+def _axis(length: int, reach: float) -> _Axis:
+    if not reach:
+        return _Axis(*[np.eye(length)] * 4)
+    apart = np.abs(np.subtract.outer(np.arange(length), np.arange(length)))
+    likeness = np.exp(-apart / (reach * length))
+    vectors = np.linalg.cholesky(likeness).astype(np.float64)
+    inverse = np.linalg.inv(vectors).astype(np.float64)
+    return _Axis(likeness, vectors, inverse, inverse.T @ inverse)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Grid:
     """The cells of one histogram: by outcome, by step of time and by bin."""
@@ -33,7 +52,7 @@ class Grid:
     outcomes: int = 1
     steps: int = 1
     bins: int = 1
-    reach: float = 1 / 3
+    reach: float = 0.25
     """The part of an axis over which two rows' vectors stay alike. With 0, it is plain counts."""
     share: float = 1
     """Its share of the sum's budget."""
@@ -50,21 +69,15 @@ class Grid:
         places = tuple(np.asarray(axis, np.intp) for axis in (outcomes, steps, bins))
         return np.asarray(np.ravel_multi_index(places, self.shape))
 
-    @cached_property
+    @property
     def likeness(self) -> tuple[Vector, Vector]:
         """The inner products of two rows' vectors, by their steps and by their bins."""
+        return _axis(self.steps, self.reach).likeness, _axis(self.bins, self.reach).likeness
 
-        def along(length: int) -> Vector:
-            apart = np.abs(np.subtract.outer(np.arange(length), np.arange(length)))
-            return np.exp(-apart / (self.reach * length)) if self.reach else np.eye(length)
-
-        return along(self.steps), along(self.bins)
-
-    @cached_property
+    @property
     def covariance(self) -> tuple[Vector, Vector]:
         """That of unit noise once it is decoded, between steps and between bins."""
-        by_step, by_bin = (np.linalg.inv(one).astype(np.float64) for one in self.likeness)
-        return by_step, by_bin
+        return _axis(self.steps, self.reach).covariance, _axis(self.bins, self.reach).covariance
 
     def inner_products(self, cells: Cells) -> Vector:
         """Return those of each pair of cells along the last axis."""
@@ -79,14 +92,14 @@ class Grid:
         """Return the sum of the counted rows' vectors. `counts` may hold several histograms."""
         if not self.reach:
             return counts.ravel()
-        by_step, by_bin = map(np.linalg.cholesky, self.likeness)
+        by_step, by_bin = (_axis(length, self.reach).vectors for length in self.shape[1:])
         return np.ravel(by_step.T @ counts.reshape(-1, *self.shape) @ by_bin)
 
     def decode(self, encoded: Vector) -> Vector:
         """Undo `encode`. The histograms lie along the first axis."""
         if not self.reach:
             return encoded.reshape(-1, *self.shape)
-        by_step, by_bin = (np.linalg.inv(np.linalg.cholesky(one)) for one in self.likeness)
+        by_step, by_bin = (_axis(length, self.reach).inverse for length in self.shape[1:])
         return np.asarray(by_step.T @ encoded.reshape(-1, *self.shape) @ by_bin)
 
 
