@@ -1,9 +1,9 @@
 """The `rescind` command, and `rescind.load` for using a trained model from Python.
 
 `main` assembles the command from `commands/`, and `output/` prints its results. `simulation/` runs
-a whole federation on one machine for `simulate` and `demo`; no other command imports it. `targets`
-parses what to erase, `backups` is the backup file's format, and `daemon` and `metrics` serve both
-the coordinator and a silo's agent.
+a whole federation on one machine for `simulate`, `demo` and `audit/`; no other command imports it.
+`targets` parses what to erase, `backups` is the backup file's format, and `daemon` and `metrics`
+serve both the coordinator and a silo's agent.
 """
 
 import os

@@ -3,8 +3,9 @@
 `daemon` holds the running state, and has one `runner` for each job. A runner calls:
 
 - `training/` for the rounds of federated averaging;
+- `evaluation/` for measuring a model;
 - `erasure/` for unlearning, with FUSED and the other methods in `erasure/methods/`;
-- `aggregation/`, through both, for secure aggregation by masking or CKKS.
+- `aggregation/`, through those, for secure aggregation by masking or CKKS.
 
 These build on `jobs/` (a job's roster, requests and stages), `replicas/` (copies of the silos'
 ledgers), `connections/`, `storage/`, `formats/` and `auth/`.

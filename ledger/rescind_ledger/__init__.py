@@ -6,5 +6,5 @@ Each silo keeps a ledger, and the coordinator keeps a log. Both are signed hash 
 - `accounting/`: privacy accounting from a ledger's entries.
 - `export/`, `verify/`: the audit export, and the verifier that checks it.
 - `formats/`: what differs in the records of earlier releases.
-- `wording`, `certificate_text`: the text in which users see these records.
+- `wording`, `certificate_text`, `figures/`: the text and tables in which users see these records.
 """

@@ -1,8 +1,9 @@
 """The PDF report for a data protection officer, which completes every audit export.
 
-`contents` assembles it from the sections `jobs`, `datasets`, `erasures` and `articles` (the GDPR),
-and `pdf` typesets it. `refreshes` and `runs` make the tables of a job's refreshes and erasures.
-The console shares `charts`, and the model card `early_end`.
+`contents` assembles it from the sections `jobs`, `results`, `datasets`, `erasures` and `articles`
+(the GDPR), and `pdf` typesets it.
+`refreshes` and `runs` make the tables of a job's refreshes and erasures.
+The console shares `charts` and `plots`, which draw with `svg`, and the model card `early_end`.
 """
 
 from collections.abc import Mapping

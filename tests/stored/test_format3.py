@@ -1,8 +1,8 @@
 """Exports of format 3, and its state and backups. Once it is released, never remake these files.
 
 Three silos trained an additive model with `times: 3`, and erased a person. A refresh made that
-exact, and took in a fourth silo and new persons. A second erasure waits for the next. Another job
-was retired.
+exact, and took in a fourth silo and new persons. A second erasure waits for the next.
+The model has a probe, and was evaluated again. Another job was retired.
 """
 
 import json
@@ -40,6 +40,20 @@ def test_its_exports_verify(export):
     independent = oracle_epsilon((STORED / export / "ledgers" / "bern.jsonl").read_text(), 1e-5)
     assert result["silos"]["bern"]["epsilon"] == pytest.approx(independent, rel=1e-3)
     assert sorted(one["guarantee"] for one in result["erasures"]) == ["certified", "exact"]
+
+
+def test_its_results_are_shown():
+    (job,) = json.loads(rescind("results", STORED / "audit", "--job", "colours", "--json").stdout)[
+        "jobs"
+    ]
+    assert job["evaluation"]["model"] == job["model"] == job["probes"][-1]["model"]
+    assert list(job["evaluation"]["recall"]) == ["blue", "green", "red"]
+
+
+@pytest.mark.parametrize("format", ["format1", "format2"])
+def test_results_of_earlier_formats_are_shown(format):
+    shown = rescind("results", STORED.with_name(format) / "audit").stdout
+    assert "accuracy" in shown
 
 
 def test_its_model_predicts():

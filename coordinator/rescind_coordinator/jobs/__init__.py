@@ -3,6 +3,6 @@
 `context` ties together its `roster`, `requests`, `model`, `job_log` and `control` (pauses and
 barred silos). `amendments` adds silos to the roster.
 `lifecycle` has every change of stage. `deadline` limits how long an erasure waits, `cancellation`
-ends a job, and `recovery` checks it after a restore. `lineage` and `quality` read its rounds and
-its scores from the log.
+ends a job, and `recovery` checks it after a restore. `lineage`, `quality` and `measurements` read
+its rounds, its scores and its calibration from the log.
 """

@@ -1,7 +1,7 @@
 """The signed hash chain, and every kind of entry that a silo or the coordinator writes to it.
 
 - `chain`, `head`: signing and reading the lines.
-- `opening`, `silo`, `coordinator`, `certificate`, `amendment`: the entries.
+- `opening`, `silo`, `coordinator`, `measurements`, `certificate`, `amendment`: the entries.
 - `batch`, `binding`, `dates`, `departures`, `repairs`: rules about erasure requests that the
   parties and the verifier must apply alike.
 
