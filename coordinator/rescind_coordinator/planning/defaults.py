@@ -19,6 +19,10 @@ class Defaults(NamedTuple):
     steady_rate: float = 0.5
     momentum: float = 0.8
     averaged: float = 0.5
+    recovery: StepSize | None = None
+    """The step after a subtraction. Without it, that derives from the step for a class."""
+    density: float | None = None
+    """The adapter's share of the weights, if it is not the usual one."""
 
 
 def defaults_for(spec: Spec) -> Defaults:
@@ -48,6 +52,12 @@ def defaults_for(spec: Spec) -> Defaults:
             steps=20,
             training=StepSize(learning_rate=4.0 if private else 0.3, drift=0.12),
         )
+    if spec.data.image and (model.is_dense or model.kind == "cnn"):
+        recovery = StepSize(learning_rate=30.0 if private else 3.0, drift=0.4)
+        defaults = defaults._replace(recovery=recovery)
+    elif model.kind == "scattering":  # It has no other layer that could make up for a weight.
+        recovery = StepSize(learning_rate=40.0)
+        defaults = defaults._replace(density=0.3, recovery=None if private else recovery)
     if spec.noise == "central":  # Its steps have no noise, and clip the batch as a whole.
         rate = min(defaults.training.learning_rate, 2.0) / 4
         return defaults._replace(

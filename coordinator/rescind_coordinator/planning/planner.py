@@ -89,7 +89,7 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
     _require_within_limits(spec, layout, shards)
     rounds, repair_rounds = spec.rounds, erasure.rounds or _REPAIR_ROUNDS
     runs = erasure.runs or (1 if erasure.retrains else 3)
-    layers = len(layout.layers)
+    layers, density = len(layout.layers), erasure.density or defaults.density
     adapter_layers = min(layers, erasure.layers or (2 if layers <= 3 else 3))
     holdout = spec.data.holdout
     cohorts: dict[Cohort | None, tuple[float, float]] = {
@@ -171,8 +171,9 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
         repair_rounds=repair_rounds,
         person_repair_step=_step(erasure.learning_rate, defaults.person_repair),
         class_repair_step=_step(erasure.learning_rate, defaults.class_repair),
+        recovery_step=None if erasure.learning_rate else defaults.recovery,
         adapter_layers=adapter_layers,
-        adapter_weights=max(adapter_layers, _adapter_weights(layout.trained, erasure.density)),
+        adapter_weights=max(adapter_layers, _adapter_weights(layout.trained, density)),
     )
     require_delta_within_reach(planned, layout.trained, spec.trainings)
     return planned

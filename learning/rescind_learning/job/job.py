@@ -101,6 +101,8 @@ class Plan(Document):
     person_repair_step: StepSize
     """The step for FUSED on a whole silo. That for single persons is derived from training's."""
     class_repair_step: StepSize
+    recovery_step: StepSize | None = None
+    """If set, a subtraction is followed by a strong recovery, which begins with this step."""
     adapter_layers: Count
     adapter_weights: int = Field(ge=1)
     shards: int = Field(default=1, ge=1, le=64)
@@ -296,7 +298,13 @@ class Job(Document):
         A method that first degrades the model, and must then recover, takes twice as many.
         """
         one_run = loss in (Loss.RETAIN, Loss.OVERWRITE, Loss.RULE_OUT)
+        if self.recovers_strongly(loss) and not self.plan.bound:  # Its rounds cost no budget.
+            return 4 * self.plan.repair_rounds
         return self.plan.repair_rounds * (1 if one_run else 2)
+
+    def recovers_strongly(self, loss: Loss) -> bool:
+        """Return whether this loss has the plan's `recovery_step`, and all that goes with it."""
+        return loss is Loss.AFTER_SUBTRACTION and self.plan.recovery_step is not None
 
     def adapter(
         self, network: Layout, layers: Sequence[str], seed: bytes, *, dense: bool

@@ -21,7 +21,7 @@ def local_training(params: TaskParams, network: Network, size: int, length: int)
         clips_as_training=params.is_person_unlearning,
         sample_weights=spec.sample_weights,
         rows_each=params.rows_each,
-        momentum=params.job.plan.momentum if trains else 0.0,
+        momentum=params.momentum,
         calibration=params.calibration,
         share=params.share(length),
         proximal=spec.training.pull if trains else 0.0,

@@ -30,6 +30,10 @@ _LARGEST_TOTAL = 1024.0  # The most that one silo may have moved a weight, over 
 # The learning rate in an erasure run's last round, as a fraction of that in its first.
 _FINAL_RATE = 0.1
 _FINAL_RATE_OF_PRIVATE_RECOVERY = 0.4  # It has far to go, in clipped steps.
+_FINAL_RATE_OF_STRONG_RECOVERY = 0.2
+# A subtraction can leave a whole class predicted wrongly. Its gradients are then the longest, and
+# so lose most by clipping.
+_RECOVERY_CLIPPING, _RECOVERY_MOMENTUM = 3, 0.5
 # How far all of a job's runs for persons move the model together, in steps of training.
 _TOTAL_STEP_FOR_PERSONS = 0.01
 _FURTHER_RATE = 0.25  # The learning rate after the planned rounds, as a fraction of the first.
@@ -120,6 +124,8 @@ class TaskParams:
         plan = self.job.plan
         if self.is_person_unlearning:  # With central noise, training clips no single person.
             return self._training.clip_norm * (_LOOSE_CLIPPING if plan.unnoised_steps else 1)
+        if self._recovers_strongly and plan.bound:
+            return plan.clip_norm * _RECOVERY_CLIPPING
         given = self.job.spec.erasure.learning_rate and not self.trains_a_shard
         if plan.widest_clip_norm is None or _forgets(self.loss) or given:
             return plan.clip_norm
@@ -129,6 +135,16 @@ class TaskParams:
     @property
     def learning_rate(self) -> float:
         return self._first_rate * (self.weight_in_the_average if self.trains_a_shard else 1)
+
+    @property
+    def momentum(self) -> float:
+        if self._recovers_strongly:
+            return _RECOVERY_MOMENTUM
+        return self.job.plan.momentum if self.trains_a_shard else 0.0
+
+    @property
+    def _recovers_strongly(self) -> bool:
+        return not self.trains_a_shard and self.job.recovers_strongly(self.loss)
 
     @property
     def weight_in_the_average(self) -> float:
@@ -256,8 +272,11 @@ class TaskParams:
         if self.trains_a_shard or self.job.spec.erasure.learning_rate:
             return rate
         # An erasure run has few rounds, so its learning rate starts high and decays.
-        private_recovery = self.loss is Loss.AFTER_SUBTRACTION and self.job.plan.bound
-        last = _FINAL_RATE_OF_PRIVATE_RECOVERY if private_recovery else _FINAL_RATE
+        last = _FINAL_RATE
+        if self._recovers_strongly:
+            last = _FINAL_RATE_OF_STRONG_RECOVERY
+        elif self.loss is Loss.AFTER_SUBTRACTION and self.job.plan.bound:
+            last = _FINAL_RATE_OF_PRIVATE_RECOVERY
         return rate * math.pow(last, min(1, self.round / max(1, rounds - 1)))
 
     @property
@@ -346,7 +365,7 @@ def _step_size(plan: Plan, loss: Loss) -> StepSize:
         case Loss.OVERWRITE:
             return plan.person_repair_step
         case Loss.AFTER_SUBTRACTION:  # Clipping each person shortens a private step.
-            return plan.class_repair_step.faster(3 if plan.bound else 1)
+            return plan.recovery_step or plan.class_repair_step.faster(3 if plan.bound else 1)
         case Loss.FEDQUIT:
             return plan.training_step.faster(2)
         case Loss.SCRUB:

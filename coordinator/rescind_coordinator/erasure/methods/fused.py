@@ -48,7 +48,9 @@ async def _choose_layers(job: JobContext, run: ErasureRun, loss: Loss) -> None:
     # If no ranking can be summed, take the layers nearest the output.
     layers, wanted = list(reversed(job.model.layout.layers)), job.approved.plan.adapter_layers
     entries = []
-    if wanted < len(layers):
+    # The ranking favours a CNN's first layer, but a class that a subtraction has pushed out comes
+    # back only through the last ones.
+    if wanted < len(layers) and not job.approved.recovers_strongly(loss):
         job.report("ranking layers")
         query = pb.Task(model=run.start, loss=loss, ranking=runs.describe(job, run))
         if isinstance(
