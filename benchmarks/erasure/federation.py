@@ -4,25 +4,27 @@ import asyncio
 import dataclasses
 import math
 import shutil
-import time
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from unittest import mock
 
+from benchmarks.erasure import timing
 from benchmarks.erasure.fashion import Images
 from rescind.simulation import checks, outputs, parties
 from rescind.simulation.erasures import Administrators
 from rescind.targets import Orders
 from rescind_coordinator.connections.pool import Timeouts
+from rescind_coordinator.erasure import runs
 from rescind_coordinator.planning import planner
 from rescind_coordinator.rpc.client import Operator
 from rescind_coordinator.rpc.server import serve
 from rescind_crypto.hashing import content_digest
 from rescind_learning.bundle.model import Bundle
 from rescind_learning.job.job import Job
+from rescind_learning.models.layout import Weights
 from rescind_learning.spec.job_file import Spec
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.coordinator import ModelMade, Summed
@@ -30,9 +32,7 @@ from rescind_ledger.verify.verifier import verify
 from rescind_proto.channel import dial
 from rescind_silo.agent.daemon import Agent
 from rescind_silo.client.rpc import announce
-from rescind_silo.data.dataset import Dataset
 from rescind_silo.data.inspection import describe_file
-from rescind_silo.data.loading import Loader
 from rescind_silo.storage.state_dir import StateDir
 
 
@@ -40,7 +40,7 @@ from rescind_silo.storage.state_dir import StateDir
 class Outcome:
     model: Bundle
     seconds: float
-    """CPU time of all parties, except for reading the data, which a running agent has in memory."""
+    """CPU time of all parties, except for preparing the inputs."""
     upload: int
     """One silo's bytes, in all sums."""
     epsilon: float | None
@@ -48,6 +48,8 @@ class Outcome:
     certificate: Certificate | None
     seed: bytes
     """The seed of the model's initial weights."""
+    unclosed: Weights | None = None
+    """After an erasure: the repaired weights, before any class's output was closed."""
 
 
 class Federation:
@@ -64,6 +66,9 @@ class Federation:
         fork._logged = self._logged
         return fork
 
+    def remove(self) -> None:
+        shutil.rmtree(self.folder)
+
     def person_of_a_first_slice(self, silo: str, rows: Images) -> str:
         state_dir = StateDir(self.folder / "state" / "silos" / silo)
         (folder,), pseudonyms = (
@@ -76,16 +81,15 @@ class Federation:
     def run(
         self, orders: Orders, *, public: Images | None = None, absent: Collection[str] = ()
     ) -> Outcome:
-        reading, load = [], Loader._load
+        merged, merge = [], runs.merged
 
-        def timed(*arguments: object) -> Dataset:
-            start, dataset = time.thread_time(), load(*arguments)
-            reading.append(time.thread_time() - start)
-            return dataset
+        async def recorded(*arguments: Any) -> Weights:
+            merged.append(await merge(*arguments))
+            return merged[-1]
 
-        with mock.patch.object(Loader, "_load", timed):
+        with mock.patch.object(runs, "merged", recorded):
             outcome = asyncio.run(self._run(orders, public, absent))
-        return dataclasses.replace(outcome, seconds=outcome.seconds - sum(reading))
+        return dataclasses.replace(outcome, unclosed=merged[-1]) if orders.erase else outcome
 
     async def _run(self, orders: Orders, public: Images | None, absent: Collection[str]) -> Outcome:
         spec, state = self.spec, self.folder / "state"
@@ -110,14 +114,18 @@ class Federation:
                 await operator.supply_public_data(job, public.inputs())
             async with operator.holding_erasures(job):
                 Administrators(spec, everyone.silos).file(orders)
-                start = time.process_time()
+                start = timing.seconds()
                 for state_dir in state_dirs.values():
                     await announce(state_dir, address)
             if orders.train_to:
                 await operator.train_further(job, orders.train_to)
-            async for _ in operator.follow(job):
-                pass
-            seconds = time.process_time() - start
+            if orders.refresh:
+                await operator.refresh(job)
+            await _follow(operator, job)
+            if orders.refresh and (await operator.look()).jobs[0].refresh.worse:
+                await operator.choose_model(job, "new")
+                await _follow(operator, job)
+            seconds = timing.seconds() - start
             outputs.write_model(state, await operator.download_model(job))
 
             audit = verify(await operator.export_audit())
@@ -134,6 +142,11 @@ class Federation:
             certificate=next((entry for entry in entries if isinstance(entry, Certificate)), None),
             seed=bytes.fromhex(seeds[-1]),
         )
+
+
+async def _follow(operator: Operator, job: str) -> None:
+    async for _ in operator.follow(job):
+        pass
 
 
 @asynccontextmanager

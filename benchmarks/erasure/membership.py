@@ -41,11 +41,12 @@ def persons(shadow: int) -> Scenario:
     remaining = deal(load("train")[:IMAGES], np.random.default_rng(0))
     own = {silo: planted[members(shadow) & (state_dirs == silo)] for silo in remaining}
     return Scenario(
+        name="persons",
         silos={silo: remaining[silo] + own[silo] for silo in remaining},
         remaining=remaining,
         targets=[Person(silo=silo, id=str(id)) for silo in own for id in own[silo].person],
         retained=load("t10k"),
-        forgotten=planted[members(shadow)],
+        probes={"canaries": planted[members(shadow)]},
         public=planted[:0],
     )
 

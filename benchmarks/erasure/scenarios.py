@@ -1,6 +1,5 @@
-"""What is erased in each scenario, and the figure that shows how much of it is left."""
+"""What is erased in each scenario, and the figures that show how much of it is left."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,25 +15,28 @@ _BACKDOOR_LABEL = 0
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
+    name: str
     silos: dict[str, Images]
     remaining: dict[str, Images]
     targets: list[Target]
     retained: Images
     """Test images that the model should still get right."""
-    forgotten: Images
-    """Images whose labels it should predict no more often than a retrained model does."""
+    probes: dict[str, Images]
+    """Images whose labels it should predict about as often as a retrained model does."""
     public: Images
 
-    def figures(self, model: Bundle) -> tuple[float, float]:
-        return accuracy(model, self.retained), accuracy(model, self.forgotten)
+    def figures(self, model: Bundle) -> dict[str, float]:
+        sets = {"retained": self.retained, **self.probes}
+        return {name: accuracy(model, images) for name, images in sets.items()}
 
     def halved(self) -> "Scenario":
         return Scenario(
-            silos={name: rows.halved() for name, rows in self.silos.items()},
-            remaining={name: rows.halved() for name, rows in self.remaining.items()},
+            name=self.name,
+            silos=_halved(self.silos),
+            remaining=_halved(self.remaining),
             targets=self.targets,
             retained=self.retained.halved(),
-            forgotten=self.forgotten.halved(),
+            probes=_halved(self.probes),
             public=self.public.halved(),
         )
 
@@ -43,45 +45,36 @@ def accuracy(model: Bundle, images: Images) -> float:
     return float((model.outputs(images.inputs()).argmax(axis=1) == images.y).mean())
 
 
-def a_class(seed: int) -> Scenario:
-    (silos, public), test, label = _dealt(seed), load("t10k"), _label(seed)
-    return Scenario(
+def class_and_silo(seed: int) -> list[Scenario]:
+    """Return two scenarios with the same silos, so that one training serves both.
+
+    One silo has 70% of a class, and half of its other images have a backdoor: a white square in a
+    corner, and one label. The first scenario erases that class, and the second that silo.
+    """
+    test, label = load("t10k"), (3, 7, 4)[seed % 3]  # Dresses, sneakers or coats.
+    silos, public = _dealt(seed, **{LEAVER: (label, 0.7)})
+    own = silos[LEAVER]
+    poisoned = (own.y != label) & (np.arange(len(own.y)) % 2 == 0)
+    silos[LEAVER] = _triggered(own[poisoned]) + own[~poisoned]
+    of_the_class = {"class": test[test.y == label]}
+    a_class = Scenario(
+        name="class",
         silos=silos,
         remaining={name: rows[rows.y != label] for name, rows in silos.items()},
         targets=[Class(str(label))],
         retained=test[test.y != label],
-        forgotten=test[test.y == label],
+        probes=of_the_class,
         public=public,
     )
-
-
-def backdoor(seed: int) -> Scenario:
-    """Erase a silo in which half of the images have a white square in a corner, and one label."""
-    (silos, public), test = _dealt(seed), load("t10k")
-    half = len(silos[LEAVER].y) // 2
-    silos[LEAVER] = _triggered(silos[LEAVER][:half]) + silos[LEAVER][half:]
-    return _departure(silos, public, _triggered(test[test.y != _BACKDOOR_LABEL]))
+    backdoor = _triggered(test[test.y != _BACKDOOR_LABEL])
+    return [a_class, _departure("silo", silos, public, of_the_class | {"backdoor": backdoor})]
 
 
 def shifted_labels(seed: int) -> Scenario:
     """Erase a silo that gives each class the label of the next class."""
     silos, public = _dealt(seed)
     silos[LEAVER] = _shifted(silos[LEAVER])
-    return _departure(silos, public, _shifted(load("t10k")))
-
-
-def shared_class(seed: int) -> Scenario:
-    """Erase a silo that has 70% of one class. What was learnt from the other 30% should stay."""
-    test, label = load("t10k"), _label(seed)
-    return _departure(*_dealt(seed, **{LEAVER: (label, 0.7)}), test[test.y == label])
-
-
-SCENARIOS: dict[str, Callable[[int], Scenario]] = {
-    "class": a_class,
-    "backdoor": backdoor,
-    "shifted labels": shifted_labels,
-    "shared class": shared_class,
-}
+    return _departure("shifted labels", silos, public, {"shifted": _shifted(load("t10k"))})
 
 
 def _dealt(seed: int, **tilt: tuple[int, float]) -> tuple[dict[str, Images], Images]:
@@ -90,20 +83,22 @@ def _dealt(seed: int, **tilt: tuple[int, float]) -> tuple[dict[str, Images], Ima
     return deal(images[:IMAGES], random, **tilt), images[IMAGES : IMAGES + PUBLIC]
 
 
-def _label(seed: int) -> int:
-    """Return the class that this seed uses: dresses, sneakers or coats."""
-    return (3, 7, 4)[seed % 3]
-
-
-def _departure(silos: dict[str, Images], public: Images, forgotten: Images) -> Scenario:
+def _departure(
+    name: str, silos: dict[str, Images], public: Images, probes: dict[str, Images]
+) -> Scenario:
     return Scenario(
+        name=name,
         silos=silos,
-        remaining={name: rows for name, rows in silos.items() if name != LEAVER},
+        remaining={silo: rows for silo, rows in silos.items() if silo != LEAVER},
         targets=[Silo(LEAVER)],
         retained=load("t10k"),
-        forgotten=forgotten,
+        probes=probes,
         public=public,
     )
+
+
+def _halved(sets: dict[str, Images]) -> dict[str, Images]:
+    return {name: images.halved() for name, images in sets.items()}
 
 
 def _triggered(images: Images) -> Images:

@@ -1,40 +1,33 @@
-"""Train one model, and try each control and each method on a copy of it."""
+"""Try each control and each method on a copy of one trained federation."""
 
-import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from benchmarks.erasure.federation import Federation, Outcome
 from benchmarks.erasure.scenarios import Scenario
 from rescind.targets import Orders
 from rescind_learning.spec.job_file import Spec
 
-MORE_ROUNDS = 5
+ROUNDS, MORE_ROUNDS = 20, 5
 NOTHING, FURTHER, RETRAINING = CONTROLS = ("nothing", "further training", "retraining")
-DISTILLED = "subtract, distil"
-MODELS = {
-    "mlp": {"kind": "mlp", "hidden": [64]},
-    "cnn": {"kind": "cnn"},
-    "logistic": {"kind": "logistic"},
-}
+DISTILLED, REFRESHED = "subtract, distil", "auto, then refresh"
+_GOING_ON = (RETRAINING, "auto", "subtract")
+"""After these, a backdoor is measured again after more rounds, as it might come back."""
 
 
 @dataclass(frozen=True)
 class Trial:
     method: str
     outcome: Outcome
-    later: Outcome | None
+    later: Outcome | None = None
     """The outcome after five more ordinary rounds, without the erased data."""
 
 
 def job(
-    model: str, *, private: bool, holdout: float = 0.2, rounds: int = 20, **erasure: object
+    model: str, *, private: bool, holdout: float = 0.2, refresh: bool = False, **erasure: object
 ) -> Spec:
     side = 14 if model == "logistic" else 28  # So that its Hessian is within the limit.
-    spare = {} if erasure else {"spare_rounds": 2 * MORE_ROUNDS}
-    # Without privacy, the default step makes the MLP's accuracy swing from round to round.
-    step = {"learning_rate": 0.4} if model == "mlp" and not private else {}
+    spare = {} if erasure or refresh else {"spare_rounds": MORE_ROUNDS}
     return Spec(
         name="fashion",
         data={
@@ -43,38 +36,34 @@ def job(
             "label": {"classes": list(range(10))},
             "holdout": holdout,
         },
-        model=MODELS[model],
-        training={"rounds": rounds, **spare, **step},
+        model={"kind": model} | ({"hidden": [64]} if model == "mlp" else {}),
+        training={"rounds": ROUNDS, **spare},
         privacy={"epsilon": 4} if private else "none",
         erasure=erasure,
+        **({"refresh": {}} if refresh else {}),
     )
 
 
-def trials(spec: Spec, scenario: Scenario, methods: Collection[str]) -> Iterator[Trial]:
-    def more(federation: Federation, times: int = 1, **options: object) -> Outcome | None:
-        if spec.erasure.sharded:
-            return None
-        return federation.run(
-            Orders(train_to=spec.training.rounds + times * MORE_ROUNDS), **options
-        )
-
-    with tempfile.TemporaryDirectory() as scratch:
-        original = Federation(Path(scratch, "original"), spec, scenario.silos)
-        trained = original.run(Orders())
-        if NOTHING in methods:
-            # The rows are deleted, or the erased silo switches off, and training goes on.
-            absent = scenario.silos.keys() - scenario.remaining.keys()
-            going_on = original.fork(FURTHER, scenario.silos | scenario.remaining)
-            further = more(going_on, absent=absent)
-            yield Trial(NOTHING, trained, further)
-            yield Trial(FURTHER, further, more(going_on, 2, absent=absent))
-            anew = Federation(Path(scratch, "anew"), spec, scenario.remaining)
-            yield Trial(RETRAINING, anew.run(Orders()), more(anew))
-        for method in (method for method in methods if method not in CONTROLS):
-            fork = original.fork(method, scenario.silos)
-            named = None if method in ("auto", DISTILLED) else method
+def trials(original: Federation, scenario: Scenario, methods: Sequence[str]) -> Iterator[Trial]:
+    """Yield the trial of each of these methods and controls. `original` has been trained."""
+    spec, more = original.spec, Orders(train_to=ROUNDS + MORE_ROUNDS)
+    for method in methods:
+        name = f"{scenario.name}, {method}"
+        if method == FURTHER:  # The rows are deleted, or the erased silo switches off.
+            federation = original.fork(name, scenario.silos | scenario.remaining)
+            outcome = federation.run(more, absent=scenario.silos.keys() - scenario.remaining.keys())
+        elif method == RETRAINING:
+            federation = Federation(original.folder / name, spec, scenario.remaining)
+            outcome = federation.run(Orders())
+        else:
+            federation = original.fork(name, scenario.silos)
+            named = {"auto": None, DISTILLED: "subtract"}.get(method, method)
             public = scenario.public if method == DISTILLED else None
-            outcome = fork.run(Orders(erase=scenario.targets, method=named), public=public)
+            outcome = federation.run(Orders(erase=scenario.targets, method=named), public=public)
             if named and outcome.certificate.method != named:
-                raise SystemExit(f"{outcome.certificate.method} ran in the place of {named}.")
-            yield Trial(method, outcome, more(fork))
+                raise RuntimeError(f"{outcome.certificate.method} ran in the place of {named}.")
+        goes_on = method in _GOING_ON and "backdoor" in scenario.probes and not spec.refresh
+        yield Trial(method, outcome, federation.run(more) if goes_on else None)
+        if method == "auto" and spec.refresh:
+            yield Trial(REFRESHED, federation.run(Orders(refresh=True)))
+        federation.remove()
