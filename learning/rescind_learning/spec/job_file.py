@@ -180,7 +180,8 @@ class Erasure(Document):
     """
     density: Share | None = None
     """The adapter's size, as a fraction of all trained weights.
-    Default: 0.075, but at least 512 weights, or three quarters of a smaller model.
+    Default: 0.075, but at least 512 weights, or three quarters of a smaller model; 0.3 for
+    `scattering`.
     """
     shards: int | None = Field(default=None, ge=2, le=64)
     """Train this many separate models for SISA, each on its own persons, and average their
