@@ -45,7 +45,8 @@ def cells() -> list[Cell]:
     """Return every cell, the most important first."""
     grid = [
         *(("mlp", "class-and-silo", seed) for seed in range(SEEDS)),
-        *((model, "class-and-silo", 0) for model in ("cnn", "scattering")),
+        *(("cnn", "class-and-silo", seed) for seed in range(2)),
+        ("scattering", "class-and-silo", 0),
         *(("mlp", "refresh", seed) for seed in range(SEEDS)),
         *(
             (m, "persons", shadow)
