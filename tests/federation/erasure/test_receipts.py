@@ -122,9 +122,11 @@ async def test_receipts_and_verify_name_the_unit_the_dataset_and_what_was_done(t
     assert result["silos"]["bern"]["epsilon"] == result["datasets"][0]["epsilon"] < 4
 
 
-@pytest.mark.parametrize(("epsilon", "most"), [(0.1, "52.5%"), (1, "73.2%"), (1000, "100%")])
-def test_epsilon_in_figures_is_never_rounded_down(epsilon, most):
-    assert f"at most {most} of" in wording.best_guess(Bound(epsilon=epsilon, delta=1e-5, order=2))
+@pytest.mark.parametrize(
+    ("epsilon", "right"), [(0.1, "at most 52.5%"), (1, "at most 73.2%"), (1000, "over 99.9%")]
+)
+def test_epsilon_in_figures_is_never_rounded_down(epsilon, right):
+    assert f"right {right} of" in wording.best_guess(Bound(epsilon=epsilon, delta=1e-5, order=2))
 
 
 @pytest.mark.parametrize(
