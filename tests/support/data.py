@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rescind_learning.spec.job_file import Spec, Training
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.spec.training_spec import Training
 
 SILOS = ("bern", "chur", "genf", "zug")
 TRIO = SILOS[:3]  # The fewest that a job can have. A fourth is for tests that lose one.

@@ -6,7 +6,7 @@ from rescind.output.terminal import say, say_paragraph, say_table
 from rescind_ledger.figures.table import Curves, Table
 
 _BAR, _WIDTH, _HEIGHT = 30, 60, 10
-_MARKS = "o+x*#@"
+_MARKS, _SHARED = "o+x*#@", "="
 
 
 def show(tables: Iterable[Table]) -> None:
@@ -28,13 +28,19 @@ def _plot(curves: Curves) -> Iterator[str]:
     points = [(mark, x, y.value) for mark, (_, line) in lines for x, y in line]
     end, top = max(1e-9, *(x for _, x, _ in points)), 1.0
     legend = [f"{mark} {name}" for mark, (name, _) in lines]
+    cells = [[" "] * (_WIDTH + 1) for _ in range(_HEIGHT + 1)]
     if curves.kind == "calibration":
         end = top = max(end, *(y for *_, y in points))
-        points[:0] = [(".", end * n / _HEIGHT, top * n / _HEIGHT) for n in range(_HEIGHT + 1)]
+        for number, row in enumerate(cells):
+            row[round(_WIDTH * (1 - number / _HEIGHT))] = "."
         legend.append(". if calibrated")
-    cells = [[" "] * (_WIDTH + 1) for _ in range(_HEIGHT + 1)]
     for mark, x, y in points:
-        cells[round(_HEIGHT * (1 - y / top))][round(_WIDTH * x / end)] = mark
+        row, place = cells[round(_HEIGHT * (1 - y / top))], round(_WIDTH * x / end)
+        row[place] = mark if row[place] in (" ", ".", mark) else _SHARED
+    if any(_SHARED in row for row in cells):
+        legend.append(f"{_SHARED} several")
+    if more := len(curves.lines) - len(lines):
+        legend.append(f"({more} more in the table)")
     for number, row in enumerate(cells):
         height = f"{top * (1 - number / _HEIGHT):.2f}" if number % 5 == 0 else ""
         yield f"  {height:>5} |{''.join(row)}".rstrip()

@@ -4,110 +4,22 @@
 Where a field's default is worked out later, its docstring ends with "Default: ...".
 """
 
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from rescind_core.kinds.methods import Method
 from rescind_core.kinds.noise import NOISE_MODES, NoiseMode
 from rescind_core.kinds.schemes import SCHEMES, Scheme
 from rescind_core.schema import Document
 from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
+from rescind_learning.spec.erasure_spec import Erasure
 from rescind_learning.spec.evaluation_spec import Evaluation
-from rescind_learning.spec.fields import Count, Magnitude, Prose, Share, Text, require_distinct
+from rescind_learning.spec.fields import Count, Prose, Text, require_distinct
 from rescind_learning.spec.model_spec import Model
-
-Strategy = Literal["fedavg", "fedprox", "scaffold", "fedavgm", "fedadam", "fedyogi"]
-
-_SERVER_OPTIMISERS = ("fedavgm", "fedadam", "fedyogi")
-
+from rescind_learning.spec.training_spec import Training
 
 _USUAL_TRAININGS, UNLIMITED_TRAININGS = 12, 10**9
-
-
-class Training(Document):
-    """The `training` section. The planner chooses a value for each key that is left out."""
-
-    rounds: Count | None = None
-    """The number of rounds of federated averaging.
-    Default: 20; 200 with distributed noise; 10 with central noise.
-    """
-    spare_rounds: Count | None = None
-    """Extra rounds that a private job pays for in advance, so that the model can be trained further
-    later on. They raise the noise of every round, even if they are never used.
-    """
-    local_steps: Count | None = None
-    """The number of SGD steps that each silo takes in a round. With distributed noise it must be 1.
-    Default: depends on the model.
-    """
-    sample_rate: Share | None = None
-    """Each person's probability of being in one step's batch (Poisson sampling). If it is set, the
-    rounds of unlearning use it too.
-    Default: depends on the model.
-    """
-    learning_rate: Magnitude | None = None
-    """The learning rate of each silo's SGD at the start. It falls as the last rounds are averaged.
-    Default: chosen from the noise and the number of persons; `rescind plan` shows it.
-    """
-    clip_norm: Magnitude | None = None
-    """The limit on the L2 norm of one person's gradient. Where the silo adds no noise, it limits
-    the batch's mean gradient instead.
-    Default: depends on the model and the noise; `rescind plan` shows it.
-    """
-    update_norm: Magnitude | None = None
-    """The limit on the L2 norm of a silo's whole update in a round. Only with central noise.
-    Default: 0.5.
-    """
-    class_weights: dict[Text, Magnitude] = {}
-    """A weight for each class, such as `{yes: 5}`, to make a rare class count for more. After
-    clipping, each row's gradient is multiplied by its class's weight divided by the largest weight.
-    Default: 1 for each class.
-    """
-    silo_share: Share | None = None
-    """The fraction of the silos that take part in each round. A round never has fewer than three,
-    if the job has three.
-    Default: all silos.
-    """
-    strategy: Strategy = "fedavg"
-    """How the silos' updates become the next model. None of them costs privacy budget. `scaffold`
-    needs every silo in every round, and local noise.
-    """
-    proximal: Magnitude | None = None
-    """FedProx's μ: how strongly each local step is pulled back towards the round's model. Only with
-    `fedprox`.
-    Default: 0.01.
-    """
-    server_learning_rate: Magnitude | None = None
-    """The learning rate of the coordinator's optimiser. Only with `fedavgm`, `fedadam` or
-    `fedyogi`.
-    Default: 1 − `momentum` with `fedavgm`; otherwise it depends on the model.
-    """
-    momentum: float | None = Field(default=None, ge=0, le=0.999)
-    """The momentum of the coordinator's optimiser. Only with `fedavgm`, `fedadam` or `fedyogi`.
-    Default: 0.7 with `fedavgm`; otherwise 0.9.
-    """
-
-    @property
-    def pull(self) -> float:
-        """FedProx's μ (Li et al., MLSys 2020), and zero for every other strategy."""
-        return (self.proximal or 0.01) if self.strategy == "fedprox" else 0.0
-
-    @model_validator(mode="after")
-    def _keys_fit_the_strategy(self) -> Self:
-        if self.silo_share and self.strategy == "scaffold":
-            raise ValueError(
-                "scaffold needs every silo in every round; remove silo_share, or change strategy"
-            )
-        if self.proximal and self.strategy != "fedprox":
-            raise ValueError("proximal is for FedProx only; set strategy: fedprox, or remove it")
-        for key in ("server_learning_rate", "momentum"):
-            if getattr(self, key) is not None and self.strategy not in _SERVER_OPTIMISERS:
-                raise ValueError(
-                    f"{key} is for an optimiser at the coordinator; set strategy to fedavgm, "
-                    "fedadam or fedyogi, or remove it"
-                )
-        return self
 
 
 class Privacy(Document):
@@ -151,79 +63,6 @@ class Statistics(Document):
     """
     bins: int = Field(default=10, ge=1, le=1000)
     """The number of bins in the histogram of a numeric column."""
-
-
-class Erasure(Document):
-    """The `erasure` section. The planner chooses a value for each key that is left out."""
-
-    method: Literal["auto", Method] = "auto"
-    """The unlearning method for requests that name none. Where it does not fit a request, `auto`
-    applies.
-    """
-    reserve: float | None = Field(default=None, ge=0.001, le=0.9)
-    """The share of the training persons' budget that is kept back for unlearning. Default: 0.25."""
-    runs: Count | None = None
-    """How many unlearning runs the reserve pays for: this many for classes and silos, and as many
-    again for persons and restrictions. Requests that wait together can share one run. With
-    refreshes, each training has a reserve of its own.
-    Default: 3; 1 with `retrain` or shards.
-    """
-    max_loss: float = Field(default=0.03, ge=0, le=10)
-    """How much quality one unlearning run may cost before it is flagged: of AUROC for two classes,
-    of accuracy for more, and of the C-index for survival. For regression, it is a share of the
-    error.
-    """
-    rounds: Count | None = None
-    """The number of rounds in one unlearning run. Each has five steps. Default: 2."""
-    learning_rate: Magnitude | None = None
-    """A fixed learning rate for all rounds of unlearning. It does not apply to FUSED for a person,
-    whose steps follow from those of training.
-    Default: chosen from the noise, and lowered from round to round.
-    """
-    layers: Count | None = None
-    """How many of the top-ranked layers FUSED's adapter is spread over.
-    Default: 2; 3 if the model has more than 3 layers.
-    """
-    density: Share | None = None
-    """The adapter's size, as a fraction of all trained weights.
-    Default: 0.075, but at least 512 weights, or three quarters of a smaller model; 0.3 for
-    `scattering`.
-    """
-    shards: int | None = Field(default=None, ge=2, le=64)
-    """Train this many separate models for SISA, each on its own persons, and average their
-    predictions. A job with shards cannot be trained further.
-    Default: no shards; 5 with `sisa`.
-    """
-    slices: int | None = Field(default=None, ge=1, le=16)
-    """In how many stages a shard takes in its persons. An erasure replays the shard from the
-    checkpoint before the person's slice. Only with shards.
-    Default: 4, or the number of rounds if that is less.
-    """
-
-    @property
-    def sharded(self) -> bool:
-        return self.method == "sisa" or self.shards is not None
-
-    @property
-    def retrains(self) -> bool:
-        """Whether the reserve pays for retraining, and not for approximate unlearning."""
-        return self.sharded or self.method == "retrain"
-
-    @model_validator(mode="after")
-    def _settings_fit_the_method(self) -> Self:
-        if self.sharded and self.method not in ("auto", "sisa"):
-            raise ValueError(
-                "shards are for SISA only; set method to sisa or auto, or remove shards"
-            )
-        if self.slices and not self.sharded:
-            raise ValueError("slices are for SISA only; set method: sisa, or remove slices")
-        for_repairs = ("reserve", "rounds", "learning_rate", "layers", "density")
-        if self.retrains and (given := [key for key in for_repairs if getattr(self, key)]):
-            raise ValueError(
-                f"{given[0]} has no effect in a job that erases by retraining; remove it, or "
-                "choose another method and no shards"
-            )
-        return self
 
 
 class Refresh(Document):

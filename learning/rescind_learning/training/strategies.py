@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescind_learning.models.layout import Weights
-from rescind_learning.spec.job_file import Spec, Strategy
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.spec.training_spec import Strategy
 from rescind_learning.weights import tensors
 
 # The adaptive strategies' constants, as in Reddi et al. (ICLR 2021).

@@ -7,6 +7,8 @@ federated model of that moment, so no erasure has anything of it to destroy.
 from collections.abc import Callable
 from typing import TypeVar
 
+from rescind_core.errors import InputError
+from rescind_learning.job.job import Job
 from rescind_learning.local import comparison
 from rescind_learning.local.cohort import Cohort
 from rescind_learning.local.comparison import Comparison
@@ -33,6 +35,7 @@ def personalised(
 def compare(state_dir: StateDir, job_digest: str, served: Callable[[], HeldModel]) -> Comparison:
     def make(held: HeldModel, rows: SiteRows) -> Comparison:
         spec, everyone = held.job.spec, rows.in_use()
+        _require_two_classes(held.job, rows)
         comparison.scored_holdout(spec, everyone)  # To refuse before the training, not after it.
         model = _personalise(held, rows, everyone)
         return comparison.compare(
@@ -40,6 +43,16 @@ def compare(state_dir: StateDir, job_digest: str, served: Callable[[], HeldModel
         )
 
     return _with_no_erasure_between(state_dir, job_digest, served, make)
+
+
+def _require_two_classes(job: Job, rows: SiteRows) -> None:
+    closed = job.outputs_of(rows.access.classes)
+    if closed and len(job.spec.data.label.classes) - len(closed) < 2:
+        raise InputError(
+            "Fewer than two classes are neither erased nor restricted, so all models give the "
+            "same answer.",
+            "`rescind silo status` lists the requests. Compare again if a restriction is lifted.",
+        )
 
 
 def _personalise(held: HeldModel, rows: SiteRows, everyone: Cohort) -> Personalised:

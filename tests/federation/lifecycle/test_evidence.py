@@ -18,8 +18,9 @@ from rescind_silo.client.rpc import announce, calling
 from rescind_silo.storage.model_copies import ModelCopies
 from tests.support.command import rescind
 from tests.support.console import console_of
-from tests.support.data import TRIO, person_id, table_spec, write_tables
+from tests.support.data import CENTRES, TRIO, person_id, table_spec, write_tables
 from tests.support.federation import Federation, charges, logged
+from tests.support.trained import trained
 
 DATA = {
     "label": {"column": "sick", "classes": ["no", "yes"]},
@@ -138,6 +139,23 @@ async def test_a_costly_repair_is_flagged_until_the_model_is_retrained(tmp_path,
     assert [one.value for one in exact.probes_after] == [1]
     assert view.results.is_current
     assert after.decision == view.results.evaluation.decision != before.decision
+
+
+async def test_probes_follow_a_restriction_and_its_lifting(tmp_path):
+    (probe := tmp_path / "red.csv").write_text("u,v\n" + "{},{}\n".format(*CENTRES["red"]))
+    async with (await trained(tmp_path)).running() as federation:
+
+        async def score_in_service():
+            await federation.finish()
+            results = (await federation.view()).results
+            return {one.score.value for one in results.probes if one.model == results.served}
+
+        await operator(federation, "probe", "colours", probe, "--label", "red")
+        assert await score_in_service() == {1}
+        await federation.file(federation.silos, "restrict_class", federation.spec.data, "red")
+        assert await score_in_service() == {0}
+        await federation.file(federation.silos, "lift_class", federation.spec.data, "red")
+        assert await score_in_service() == {1}
 
 
 async def test_a_flagged_repair_brings_the_refresh_forward(tmp_path, monkeypatch):

@@ -99,6 +99,11 @@ async def test_the_personalised_model_follows_every_request_and_is_never_stored(
     )
     assert later["models"]["own"]["weights"] != first["models"]["own"]["weights"]
 
+    for name in ("red", "green"):
+        filing.restrict_class(federation.spec.data, name)
+    refused = await site.run("compare", "colours")
+    assert (refused.exit_code, "Fewer than two classes" in refused.stderr) == (2, True)
+
 
 async def test_a_memorised_person_fails_under_fused_and_passes_after_retraining(tmp_path, clock):
     """Only the outlier has a value in `w`, so no retained row contradicts what was learnt of it."""

@@ -102,6 +102,15 @@ def test_statistics_are_drawn_and_a_name_stays_text(capsys):
     assert "\x1b" not in printed
 
 
+def test_no_curve_hides_behind_another_in_the_terminal(capsys):
+    point = ((1, Estimate(value=0.5, margin=0.1)),)
+    curves = [SurvivalCurve(column="ward", group=name, points=point) for name in "abcdefgh"]
+    tables.show(statistics.tables(Described(job_digest=JOB, columns=(), survival=curves)))
+    printed = capsys.readouterr().out
+    assert f"0.50 |{'=':>61}" in printed
+    assert "= several   (2 more in the table)" in printed
+
+
 @pytest.mark.parametrize(
     ("cost", "margin", "verdict"),
     [
