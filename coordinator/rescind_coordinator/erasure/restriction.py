@@ -22,9 +22,10 @@ from rescind_proto.channel import LARGEST_BATCH
 def is_behind(job: JobContext) -> bool:
     """Return whether the restrictions that the log shows as applied differ from those in force."""
     last, applied, wanted = job.log.restricted, job.log.restrictions, job.requests.restrictions()
-    moved = bool(
-        last and wanted and (last.base != job.row.model or format2.closed_outputs_otherwise(last))
+    is_outdated = job.log.is_made_since_restricted or (
+        last and format2.closed_outputs_otherwise(last)
     )
+    moved = bool(last and wanted and is_outdated)
     return job.row.model is not None and (applied != wanted.keys() or moved)
 
 

@@ -199,7 +199,7 @@ async def _replace_model(job: JobContext, run: ErasureRun) -> None:
 
 async def _calibrate_anew(job: JobContext, model: str, run: str) -> None:
     """Evaluate a model of two classes, since its old calibration may rest on the erased data."""
-    two_classes = len(job.approved.spec.data.label.classes) == 2
+    two_classes = len(job.approved.spec.data.label.classes) == 2 and not job.has_one_class_left
     has_budget = measuring.uses_left(job, Purpose.REEVALUATION) >= 1
     if two_classes and has_budget and not job.log.measurements.of_run(run):
         await measuring.measure(job, model, Purpose.REEVALUATION, run=run)

@@ -50,9 +50,10 @@ async def measure(
         total := await secure_sum(job, query, layout.length, optional=optional), Shortfall
     ):
         return total
-    is_the_base = purpose is not Purpose.MONITORING and model == job.row.model
-    fits = run or (is_the_base and (earlier is None or measured.has_trained_on))
-    decision = None if fits else job.model.served_with(measured.decision)
+    is_due = run or measured.lacks_a_decision or measured.has_trained_on
+    has_one_class = job.has_one_class_left
+    fits = is_due and purpose is not Purpose.MONITORING and not has_one_class
+    decision = None if fits else job.model.served_with(earlier.decision if earlier else None)
     result = await asyncio.to_thread(layout.result, total.vector, total.noise, decision)
     evaluated = Evaluated(
         **dict(result.figures),
@@ -65,7 +66,7 @@ async def measure(
         classes=tuple(spec.data.label.classes),
         order={column: tuple(groups) for column, groups in result.groups.items()},
         binning=binning,
-        decision=result.decision,
+        decision=None if has_one_class else result.decision,
         is_fitted=result.decision is not None and decision is None,
         run=run,
     )

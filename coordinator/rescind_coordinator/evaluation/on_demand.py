@@ -14,6 +14,8 @@ from rescind_ledger.accounting.intakes import persons_in
 from rescind_ledger.entries.measurements import EvaluationStopped
 from rescind_ledger.entries.silo import Approved
 
+_ONE_CLASS = "All its classes but one are erased or restricted, so there is nothing to measure."
+
 
 def repeats_left(job: JobContext) -> float:
     """Return how often the holdout can still be measured. Exact erasures keep their own share."""
@@ -28,6 +30,11 @@ def require_possible(job: JobContext, *, new_persons: bool) -> None:
         raise InputError(
             f"The job {name!r} has no model in service just now, or is replacing it.",
             "`rescind operator status JOB` shows its state. Ask again once it is in service.",
+        )
+    if job.has_one_class_left:
+        raise InputError(
+            f"The job {name!r} cannot be evaluated. {_ONE_CLASS}",
+            "Ask again if a restriction is lifted.",
         )
     if new_persons and Purpose.MONITORING not in job.approved.plan.allowances:
         raise InputError(
@@ -55,6 +62,7 @@ async def serve(job: JobContext, weights: bytes | None) -> None:
     new_persons = bool(request and request.new_persons)
     await job.gather(at_least=0)
     reason = "The job has no model." if weights is None else too_few_silos(job)
+    reason, is_last = _ONE_CLASS if job.has_one_class_left else reason, False
     if new_persons and not reason:
         reason = await _close_intakes(job)
     if weights is not None and not reason:
@@ -63,9 +71,10 @@ async def serve(job: JobContext, weights: bytes | None) -> None:
             done = await measuring.measure(job, await job.checkpoints.put(weights), purpose)
         finally:
             await job.checkpoints.tidy()
-        reason = done.reason if isinstance(done, Shortfall) else None
+        if isinstance(done, Shortfall):
+            reason, is_last = done.reason, done.final and not new_persons
     if reason:
-        job.store.save(EvaluationStopped(job_digest=job.digest, reason=reason))
+        job.store.save(EvaluationStopped(job_digest=job.digest, reason=reason, is_last=is_last))
 
 
 def too_few_silos(job: JobContext) -> str | None:
@@ -93,9 +102,12 @@ async def _close_intakes(job: JobContext) -> str | None:
         history = job.statements.intakes[silo]
         unseen = history.to_monitor(cast(Approved, approvals[silo].entry))
         sizes += history.sizes_of(job.approved.dataset, unseen)
-    if not persons_in(sizes):
-        return (
-            "Too few new persons have come to show in the noised sizes. Any who have are kept for "
-            "the next time."
-        )
-    return None
+    if persons_in(sizes):
+        return None
+    paid = filter(None, (job.statements.intakes[silo].monitoring.get(job.digest) for silo in silos))
+    if any(one.coordinator_head.seq >= job.log.measurements.requested_in for one in paid):
+        return "The sum was cut off after its persons had paid for it, and each pays only once."
+    return (
+        "Too few new persons have come to show in the noised sizes. Any who have are kept for the "
+        "next time."
+    )

@@ -108,6 +108,14 @@ class JobContext:
             raise HaltedError
 
     @property
+    def has_one_class_left(self) -> bool:
+        """Whether erasures and restrictions leave the model only one answer."""
+        named = [one.entry.erased_class for one in self.requests.erasures().values()]
+        named += (one.entry.erased_class for one in self.requests.restrictions().values())
+        closed = self.approved.outputs_of(filter(None, named))
+        return bool(closed) and len(self.approved.spec.data.label.classes) - len(closed) < 2
+
+    @property
     def must_halt(self) -> bool:
         """Whether the job must stop: for a shutdown, a cancellation, a retirement or a pause.
 

@@ -47,6 +47,8 @@ class JobFacts:
     """All that were ever in service."""
     served: str | None = None
     restricted: entries.Restricted | None = None
+    is_made_since_restricted: bool = False
+    """Whether a model was logged after that entry. SISA may log the same weights again."""
     measurements: Measurements = field(default_factory=Measurements)
     evaluation: Evaluated | None = None
     """The latest that a model got on going into service, to compare a refresh's with."""
@@ -90,6 +92,7 @@ class JobFacts:
                 self._add_model(record, entry)
             case entries.Restricted():
                 self.served, self.restricted = entry.model, entry
+                self.is_made_since_restricted = False
             case entries.Summed():
                 self.sums.append(entry)
                 if entry.weight:
@@ -103,6 +106,7 @@ class JobFacts:
         if made.model not in self.models or not self.restrictions:
             self.served = made.model
         self.models.add(made.model)
+        self.is_made_since_restricted = True
         self.refreshes.since = self.refreshes.since or record
         if made.refresh:
             self.refreshes.held, self.refreshes.is_owed = None, False

@@ -1,5 +1,6 @@
 """What the log says of a job's evaluations and probes at present."""
 
+import math
 from dataclasses import dataclass, field
 
 from rescind_core.kinds.methods import METHODS
@@ -26,9 +27,11 @@ class Measurements:
     """
     has_trained_on: bool = False
     """Whether further rounds have run since. The next evaluation then calibrates anew."""
-    repeats: int = 0
+    repeats: float = 0
     """How often the holdout was measured on demand, from the latest training's budget."""
     requested: EvaluationRequested | None = None
+    requested_in: int = 0
+    """The line of the latest request."""
     stopped: EvaluationStopped | None = None
     """Set if the latest request ended without figures."""
     answered: Record | None = None
@@ -41,6 +44,12 @@ class Measurements:
     @property
     def decision(self) -> Decision | None:
         return self.calibrating.decision if self.calibrating else None
+
+    @property
+    def lacks_a_decision(self) -> bool:
+        """For two classes: whether the evaluation that was to fit one failed, or saw one class."""
+        one = self.calibrating
+        return one is None or (one.binning is not None and one.decision is None)
 
     def of_run(self, run: str) -> Evaluated | None:
         """Return the evaluation of the model that a run has yet to put in service, if any."""
@@ -56,7 +65,9 @@ class Measurements:
             case ModelMade(method=method) if method and METHODS[method].exact:
                 self.calibrating, self._of_runs = self._of_runs.get(entry.run), {}
                 self.has_trained_on = False
-                self._scores.pop(entry.model, None)  # They were under the old calibration.
+                # The certificate needs the old model's. Others would be under the old calibration.
+                kept = self._scores.keys() & {entry.parent} - {entry.model}
+                self._scores = {model: self._scores[model] for model in kept}
             case ModelMade(run=None, requests=(), parent=str()):
                 self.has_trained_on = True
             case RefreshBegun():
@@ -68,11 +79,13 @@ class Measurements:
                 is_first = not (self.calibrating or entry.decision)
                 if entry.on == "holdout" and (entry.is_fitted or is_first):
                     self.calibrating, self.has_trained_on = entry, False
+                    self._scores.clear()
                 self.answered = record if self.requested else self.answered
                 self.requested = None
             case EvaluationRequested():
-                self.requested, self.stopped = entry, None
+                self.requested, self.requested_in, self.stopped = entry, record.head.seq, None
             case EvaluationStopped():
+                self.repeats = math.inf if entry.is_last else self.repeats
                 self.requested, self.stopped, self.answered = None, entry, record
             case ProbeSupplied(digest=str(digest)):
                 self.probes[entry.name] = digest

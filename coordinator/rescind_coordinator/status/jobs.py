@@ -72,8 +72,9 @@ def job_view(runner: Runner, label: str) -> JobView:
         can_retrain=approved.retrains_on_demand,
         lacks_calibration=job.row.stage == "serving"
         and approved.spec.is_calibrated
-        and not measured.calibrating,
-        evaluating=measured.requested is not None,
+        and measured.lacks_a_decision
+        and not job.has_one_class_left,
+        evaluating=measured.requested is not None and not job.control.ending,
         not_evaluated=measured.stopped.reason if measured.stopped else None,
         versions=models.versions(job, held_back=refusal is not None),
         downloads=[

@@ -30,6 +30,8 @@ class IntakeHistory:
         """By job: its latest training, to which all its tasks belong."""
         self.unused: dict[str, Record] = {}
         """By job: the size that it has released since its latest training began, if any."""
+        self.monitoring: dict[str, Spend] = {}
+        """By job: the charge for its latest evaluation on new persons."""
         self._times: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self._times_of_all: Counter[str] = Counter()
         self._monitored: dict[str, float] = {}
@@ -42,7 +44,7 @@ class IntakeHistory:
                     self.sizes[entry.dataset].append(entry)
                     self.unused[entry.job_digest] = record
             case Spend(purpose=Purpose.MONITORING, intakes=(_, last)):
-                self._monitored[entry.job_digest] = last
+                self.monitoring[entry.job_digest], self._monitored[entry.job_digest] = entry, last
                 self.unused.pop(entry.job_digest, None)
             case TrainingBegun():
                 self.trainings[entry.job_digest] = entry, record

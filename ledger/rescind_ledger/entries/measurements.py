@@ -19,6 +19,8 @@ class EvaluationStopped(Document):
     kind: Literal["evaluation-stop"] = "evaluation-stop"
     job_digest: Hex32
     reason: str
+    is_last: bool = False
+    """Whether the silos can pay for no more evaluations on the holdout until the next training."""
 
 
 class Evaluated(Figures):

@@ -60,19 +60,20 @@ class Results(Document):
     @classmethod
     def of(cls, label: str, predicts: str, entries: Iterable[Entry]) -> Self:
         """`entries` are the job's own."""
-        served, described, lineage = None, None, list[str]()
-        evaluations, probes, since = list[Evaluated](), list[ProbedModel](), set[str]()
+        served, described, lineage = None, None, list[str | None]()
+        evaluations, probes, since = list[Evaluated](), list[ProbedModel](), set[str | None]()
         for entry in entries:
             match entry:
                 case ModelMade():
-                    served = entry.model
                     trains = entry.refresh or not entry.requests
-                    if is_exact := entry.method and METHODS[entry.method].exact:
-                        # It may have kept the weights, but has discarded their calibration.
+                    is_exact = entry.method and METHODS[entry.method].exact
+                    if entry.model != entry.parent:
+                        served = entry.model
+                    elif is_exact:  # It has kept the weights, but not their calibration.
                         evaluations = [
                             one
                             for one in evaluations
-                            if one.run == entry.run or one.model != served or not one.decision
+                            if one.run == entry.run or one.model not in lineage or not one.decision
                         ]
                     if trains or is_exact:
                         since.clear()

@@ -37,6 +37,8 @@ class Lineage:
     """A job's state after the entries that have been added so far, in the log's order."""
 
     submitted: Submitted
+    classes: int
+    """How many its label has, if any."""
     model: str | None = None
     served: str | None = None
     """The model with any restrictions applied: the only weights that may be downloaded."""
@@ -94,7 +96,8 @@ class Lineage:
             case Restricted():
                 if entry.base != self.model or self._is_gone(entry.model):
                     return "it restricts weights that are not the job's model"
-                self._versions.add(entry.model)
+                if not self._leaves_one_class(entry):
+                    self._versions.add(entry.model)
                 self.served = entry.model
             case Downloaded():
                 if entry.model != self.served:
@@ -129,6 +132,13 @@ class Lineage:
             self.destroyed |= self._versions - {made.model}  # It may be a sealed restriction.
         self._versions.add(made.model)
         self.model = self.served = made.model
+
+    def _leaves_one_class(self, restricted: Restricted) -> bool:
+        """Return whether its weights may be constant, and so come again after an erasure."""
+        if not (closed := {one.restricted_class for one in restricted.restrictions} - {None}):
+            return False
+        closed |= {one.erased_class for one in self.first_issues.values()} - {None}
+        return self.classes - len(closed) < 2
 
     def _end(self) -> None:
         self.ended, self.model, self.served = True, None, None

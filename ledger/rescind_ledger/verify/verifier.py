@@ -194,7 +194,7 @@ def _check_lineages(
     for record, entry in evidence.logged(object):
         if isinstance(entry, Submitted):
             log.require(entry.job_digest not in jobs, record.head, "it submits a job again")
-            lineage = Lineage(entry)
+            lineage = Lineage(entry, _classes(evidence.jobs, entry.job_digest))
             checks = CertificateChecks(log, lineage, evidence.ledgers, state, dates)
             jobs[entry.job_digest] = lineage, checks
         elif (job := getattr(entry, "job_digest", None)) in jobs:
@@ -207,6 +207,13 @@ def _check_lineages(
         else:  # A restored coordinator cancels the jobs that it has lost.
             known = job is None or isinstance(entry, Steered)
             log.require(known, record.head, "it is about a job that was never submitted")
+
+
+def _classes(jobs: Mapping[str, bytes], digest: str) -> int:
+    try:
+        return len(json.loads(jobs[digest])["spec"]["data"]["label"].get("classes") or ())
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise VerificationError(layout.job_file(digest), "it is not a job") from None
 
 
 def ended_jobs(evidence: Evidence) -> dict[str, Ending]:

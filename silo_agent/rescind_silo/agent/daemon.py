@@ -59,10 +59,12 @@ class Agent:
         with locked(self._state_dir.folder, wait=False):
             keep_private(self._state_dir.folder)
             beating = asyncio.create_task(self._beat())
+            expiring = asyncio.create_task(self._expire())
             try:
                 await self._stay_connected()
             finally:
                 beating.cancel()
+                expiring.cancel()
                 Heartbeat.stop(self._state_dir.folder)
 
     async def drain(self, seconds: float) -> None:
@@ -104,6 +106,15 @@ class Agent:
                 written = heartbeat
             await asyncio.sleep(0.5)
 
+    async def _expire(self) -> NoReturn:
+        """Shred old findings of the membership test, whether or not the coordinator is there."""
+        while True:
+            try:
+                await asyncio.to_thread(membership_findings.destroy_expired, self._state_dir)
+            except (RescindError, ProtocolError, OSError) as error:
+                log.warning("cannot shred the old findings of membership tests: %s", error)
+            await clock.sleep(_TEND_EVERY_S)
+
     async def _serve(self) -> None:
         replies: asyncio.Queue[pb.Reply] = asyncio.Queue()
 
@@ -143,7 +154,7 @@ class Agent:
                 self._sent += len(new.lines)
 
     async def _maintain(self, stub: rpc.FederationStub) -> NoReturn:
-        """Regularly renew the certificate, sync the ledger, and replace or destroy what is old.
+        """Regularly renew the certificate, sync the ledger, and replace old copies of models.
 
         Even with no new entry, a sync gives the coordinator a recent signature on the ledger's end.
         """
@@ -153,7 +164,6 @@ class Agent:
                     log.info("renewed the certificate")
                 await sync_ledger(self._state_dir, stub)
                 await served_model.keep_current(self._state_dir, stub)
-                await asyncio.to_thread(membership_findings.destroy_expired, self._state_dir)
             except LedgerBehindError as error:
                 self._report(str(error))
             except (

@@ -19,6 +19,7 @@ from rescind_proto import pb
 from rescind_silo.erasure import receipts
 from rescind_silo.refusal import RefusalError
 from rescind_silo.rules import signed_requests, trainings
+from rescind_silo.storage import membership_findings
 from rescind_silo.storage.model_copies import ModelCopies
 from rescind_silo.storage.state_dir import StateDir
 
@@ -51,6 +52,8 @@ def seal(state_dir: StateDir, job_digest: str, order: pb.Seal) -> Record:
             if same and model in (earlier.model, None):
                 return record  # The first confirmation was lost on the way.
         signed_requests.require_unused(batch, approval, ledger)
+        if model and not ids and any(earlier.run == run for earlier, _ in ledger.seals[job_digest]):
+            raise RefusalError(pb.OLD_WEIGHTS)  # The next check passes over that run's own seal.
         if model and (afresh or not ids):
             trainings.require_new_weights(model, job_digest, run, state_dir, ledger)
         merged = slices = None
@@ -93,6 +96,7 @@ def close(state_dir: StateDir, job_digest: str, line: str) -> None:
             state_dir.journal.append(Closed(job_digest=job_digest, reason=reason))
         erasures = ledger.requests_binding(job_digest) & ledger.requests.keys()
         receipts.write_all(state_dir, [ledger.requests[id] for id in erasures], ledger)
+    membership_findings.destroy_expired(state_dir)
 
 
 def _ending(line: str, job: Job, job_digest: str) -> Ending:

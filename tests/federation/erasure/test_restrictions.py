@@ -133,6 +133,20 @@ async def test_a_class_is_restricted_and_lifted_only_by_every_silo(tmp_path):
         assert 0 not in predictions(await federation.model())
 
 
+async def test_a_model_with_one_class_left_may_come_again_after_an_erasure(tmp_path):
+    """Its weights are constant, so they are the same before and after."""
+    async with (await trained(tmp_path)).running() as federation:
+        for name in ("red", "green"):
+            await federation.file(SILOS, "restrict_class", federation.spec.data, name)
+        await federation.finish()
+        before = bits(await federation.model())
+        await federation.file_person("bern", person_id("bern", 7))
+        await federation.finish()
+        assert bits(await federation.model()) == before
+        (certificate,) = await federation.certificates()
+    assert certificate.model_before != certificate.model_after
+
+
 async def test_a_lifted_adapter_is_no_part_of_a_later_subtraction(tmp_path):
     async with federation_of(
         tmp_path, training={"rounds": 3, "spare_rounds": 1}

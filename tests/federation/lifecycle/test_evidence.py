@@ -1,57 +1,23 @@
-"""Evaluations, calibration, probes and the regression gate, through a model's life."""
+"""Evaluations, probes and the regression gate, through a model's life."""
 
 import asyncio
 import html
 import json
 
-import numpy as np
 import pytest
 
 from rescind_coordinator.erasure import runs
 from rescind_coordinator.erasure.methods import WORKFLOWS
+from rescind_coordinator.evaluation import measuring
 from rescind_core.errors import InputError
-from rescind_learning.bundle.files import read_model
 from rescind_ledger.entries.coordinator import RefreshBegun
 from rescind_ledger.entries.measurements import Evaluated
-from rescind_silo.client import served_model
-from rescind_silo.client.rpc import announce, calling
-from rescind_silo.storage.model_copies import ModelCopies
-from tests.support.command import rescind
+from rescind_silo.client.rpc import announce
 from tests.support.console import console_of
-from tests.support.data import CENTRES, TRIO, person_id, table_spec, write_tables
+from tests.support.data import CENTRES, person_id, table_spec, write_tables
 from tests.support.federation import Federation, charges, logged
+from tests.support.risk_job import EVALUATION, federation_of, operator, write_extracts
 from tests.support.trained import trained
-
-DATA = {
-    "label": {"column": "sick", "classes": ["no", "yes"]},
-    "attributes": {"sex": {"categories": ["f", "m"]}},
-}
-EVALUATION = {"groups": ["sex"], "recall": 0.8}
-
-
-def write_extracts(folder, persons, *, reversed_from=10**9):
-    """The risk rises with u. From some person on, it falls."""
-    files = {}
-    for silo in TRIO:
-        u, v, chance = np.random.default_rng(list(silo.encode())).uniform(-1, 1, (persons, 3)).T
-        risk = np.tanh(2 * u - 1) * np.where(np.arange(persons) < reversed_from, 1, -1)
-        lines = (
-            f"{person_id(silo, n)},{u[n]:.3f},{v[n]:.3f},{'fm'[n % 2]},{'yes' if sick else 'no'}\n"
-            for n, sick in enumerate(chance < risk)
-        )
-        files[silo] = folder / f"{silo}.csv"
-        files[silo].write_text("id,u,v,sex,sick\n" + "".join(lines))
-    return files
-
-
-def federation_of(folder, persons=1000, **changes):
-    spec = table_spec(**{"data": DATA, "evaluation": EVALUATION} | changes)
-    return Federation(folder, spec, write_extracts(folder, persons))
-
-
-async def operator(federation, *arguments):
-    folder = federation.folder / "coordinator"
-    return await asyncio.to_thread(rescind, "operator", *arguments, "--dir", folder)
 
 
 def spoil_repairs(monkeypatch):
@@ -173,25 +139,6 @@ async def test_a_flagged_repair_brings_the_refresh_forward(tmp_path, monkeypatch
     assert [one.guarantee for one in audit.certificates.values()] == ["exact"]
 
 
-async def test_an_exact_erasure_that_keeps_the_weights_replaces_their_calibration(tmp_path):
-    changes = {"privacy": "none", "erasure": {"shards": 2, "slices": 1}, "training": {"rounds": 1}}
-    federation = federation_of(tmp_path, 200, **changes)
-    state_dir = federation.silos["bern"].state_dir
-    position = state_dir.pseudonyms("colours").position
-    held_out = [id for n in range(200) if position(id := person_id("bern", n)) < 0.2]
-    async with federation.running(), calling(state_dir.connection(), federation.address) as stub:
-        await federation.train()
-        await served_model.update(state_dir, stub, federation.job)
-        own = ModelCopies(state_dir, federation.job).own
-        before = read_model(own).encoding
-        await federation.file(["bern"], "erase_persons", held_out)
-        await federation.finish()
-        await served_model.update(state_dir, stub, federation.job)
-        after, results = read_model(own).encoding, (await federation.view()).results
-    assert after.weights == before.weights
-    assert before.decision != after.decision == results.evaluation.decision
-
-
 async def test_retraining_on_demand_leaves_out_a_withdrawn_silo_and_keeps_a_constant_model(
     tmp_path,
 ):
@@ -215,3 +162,35 @@ async def test_retraining_on_demand_leaves_out_a_withdrawn_silo_and_keeps_a_cons
     assert charges(bern) == spent
     assert charges(federation.silos["chur"], "retraining")
     assert (after.state, after.versions) == ("in service", before.versions)
+
+
+async def test_an_evaluation_that_a_restart_cuts_off_is_said_to_be_spent(tmp_path, monkeypatch):
+    changes = {"evaluation": EVALUATION | {"monitoring": 0.2}, "training": {"rounds": 1}}
+    federation = federation_of(tmp_path, 200, privacy={"epsilon": 8}, **changes)
+    secure_sum = measuring.secure_sum
+
+    async def pay_for_an_evaluation(**options):
+        paid = asyncio.Event()
+
+        async def hanging(*arguments, **options):
+            await secure_sum(*arguments, **options)
+            paid.set()
+            await asyncio.Event().wait()
+
+        with monkeypatch.context() as patch:
+            patch.setattr(measuring, "secure_sum", hanging)
+            await federation.operator.evaluate(federation.job, **options)
+            await paid.wait()
+
+    async with federation.running():
+        await federation.train()
+        write_extracts(tmp_path, 400)
+        await pay_for_an_evaluation(new_persons=True)
+    async with federation.running():
+        await federation.finish()
+        assert "cut off" in (await federation.view()).not_evaluated
+        assert len(charges(federation.silos["bern"], "monitoring")) == 1
+        await pay_for_an_evaluation()
+    async with federation.running():
+        await federation.finish()
+        assert (await federation.view()).evaluations_left == 0

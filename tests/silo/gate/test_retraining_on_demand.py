@@ -31,15 +31,17 @@ def test_a_silo_that_has_withdrawn_takes_no_part(tmp_path):
     assert refusal(desk, check=NO_REQUEST) == "WITHDRAWN"
 
 
-def test_its_seal_cannot_bring_erased_weights_back(tmp_path):
+@pytest.mark.parametrize("reuses_the_seed", [False, True])
+def test_its_seal_cannot_bring_erased_weights_back(tmp_path, reuses_the_seed):
     desk = desk_of(tmp_path, privacy="none")
     state_dir = desk.silo.state_dir
     old = state_dir.checkpoints(desk.digest).put(desk.network.serialise(desk.weights))
     desk.silo.requests("colours").erase_person("somebody")
     repaired = pb.Seal(erasure=desk.erasure(), model="1" * 64, history=pb.Seal.WITH_THE_RUN)
     sealing.seal(state_dir, desk.digest, repaired)
+    erasure = pb.Erasure(seed=repaired.erasure.seed) if reuses_the_seed else NO_REQUEST
     for model in (old, repaired.model):
-        order = pb.Seal(erasure=NO_REQUEST, model=model, history=pb.Seal.THE_RUN_ALONE)
+        order = pb.Seal(erasure=erasure, model=model, history=pb.Seal.THE_RUN_ALONE)
         with pytest.raises(RefusalError) as raised:
             sealing.seal(state_dir, desk.digest, order)
         assert raised.value.code == pb.OLD_WEIGHTS
