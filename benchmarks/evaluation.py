@@ -1,6 +1,7 @@
 """How well an evaluation's figures and intervals hold. `PARTS=coverage` runs only that part.
 
 - `coverage` repeats the two sums on fresh samples of made-up populations, with fresh noise.
+- `rows` does so on Diabetes 130, whose patients have several rows, with a trained model's scores.
 - `federations` runs whole simulations with the default holdout, and compares what they report with
   the served model's figures on a separate fifth of the data.
 """
@@ -21,7 +22,7 @@ from sklearn import metrics
 import rescind
 from benchmarks.accuracy import splits
 from benchmarks.accuracy.baselines import score
-from benchmarks.harness.evaluation import population, single_figures, spec_for
+from benchmarks.harness.evaluation import Population, population, single_figures, spec_for
 from rescind.simulation.run import run
 from rescind.targets import Orders
 from rescind_core.quality import Decision
@@ -36,9 +37,9 @@ HOLDOUTS = ((10_000, 6.3), (1000, 6.3), (300, 0))
 """The persons in a holdout, and the noise in its sum. Five silos at ε = 2 have about 6.3."""
 
 
-def coverage(kind: str, persons: int, noise: float) -> dict[str, float]:
+def coverage(kind: str, rows: Population, persons: int, noise: float) -> dict[str, float]:
     """Return for each figure how often its interval held the population's own value."""
-    rows, spec, random = population(kind), spec_for(kind), np.random.default_rng()
+    spec, random = spec_for(kind), np.random.default_rng()
     decision = Decision(threshold=0.15)
     true = single_figures(rows.evaluate(spec, random, decision=decision).figures)
     held = defaultdict[str, list[bool]](list)
@@ -47,6 +48,17 @@ def coverage(kind: str, persons: int, noise: float) -> dict[str, float]:
         for name, one in single_figures(found.figures).items():
             held[name].append(abs(one.value - true[name].value) <= one.margin)
     return {name: round(float(np.mean(own)), 3) for name, own in held.items()}
+
+
+def diabetes_stays(folder: Path) -> Population:
+    """Return the test set's rows with their patients, as a simulation's model scores them."""
+    federation("diabetes", 0, folder)
+    model, path = rescind.load(folder / "run/model"), folder / "test.csv"
+    lines = path.read_text().splitlines()[1:]
+    test = Encoder(read_source(path, model.data, model.data.label_columns), model.data)
+    return Population(
+        np.log(model.outputs(test.inputs())), test.labels(), splits.diabetes_patients(lines)[1]
+    )
 
 
 def federation(name: str, seed: int, folder: Path) -> dict[str, float]:
@@ -86,13 +98,18 @@ def federations(name: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    parts, results = os.environ.get("PARTS", "coverage,federations"), dict[str, Any]()
+    parts, results = os.environ.get("PARTS", "coverage,rows,federations"), dict[str, Any]()
     if "coverage" in parts:
         results["coverage"] = {
-            f"{kind}, {persons} persons, noise {noise}": coverage(kind, persons, noise)
+            f"{kind}, {persons} persons, noise {noise}": coverage(
+                kind, population(kind), persons, noise
+            )
             for kind in ("two", "several", "number", "survival")
             for persons, noise in HOLDOUTS
         }
+    if "rows" in parts:
+        with tempfile.TemporaryDirectory() as folder:
+            results["rows"] = coverage("two", diabetes_stays(Path(folder)), 11_400, 6.3)
     if "federations" in parts:
         results |= {name: federations(name) for name in ("diabetes", "bank", "flchain")}
     print(json.dumps(results))

@@ -101,6 +101,8 @@ class Binning(Document):
     """
     design_effect: float = 1
     """At most how much the variance of sampling grows because one person's rows are alike."""
+    left_out: float = 0
+    """Roughly what share of the rows that scaling takes away."""
 
     @property
     def rows_read(self) -> int:

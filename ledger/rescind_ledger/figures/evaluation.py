@@ -196,6 +196,7 @@ def _method(one: Evaluated) -> str:
     each = ", one random row of each" * (one.unit == "persons")
     if one.binning.rows_each > 1 and one.count.margin:
         each = f". If a person has over {one.binning.rows_each} rows, they may count for less"
+        each += ", which widens each ±" * bool(one.binning.left_out)
     noise = "the privacy noise and " * bool(one.count.margin)
     return (
         f"It counts {count(one.count)} {one.unit} at {counted(len(one.silos), 'silo')}{each}. "

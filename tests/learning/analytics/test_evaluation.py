@@ -101,6 +101,19 @@ def test_the_intervals_allow_for_rows_of_one_person_being_alike(random):
     assert fourfold.auroc.margin == pytest.approx(single.auroc.margin, rel=0.05)
 
 
+def test_the_intervals_allow_for_persons_whose_many_rows_count_for_less(random):
+    """The 3% with the highest scores have eight rows, and the others one or two."""
+    persons, spec = population("two", size=20_000), spec_for("two")
+    scores, numbers = persons.outputs[:, 1], np.arange(20_000)
+    owners = numbers.repeat(np.where(scores > np.quantile(scores, 0.97), 8, 1 + (numbers % 4 == 0)))
+    rows = Population(persons.outputs[owners], persons.labels[owners], owners)
+    true, found = (
+        rows.evaluate(spec, random, noise=noise, decision=AT_A_FIFTH).figures.accuracy
+        for noise in (0, 12)
+    )
+    assert 2 * found.noise_margin < abs(found.value - true.value) < found.margin < 0.12
+
+
 def test_each_group_has_its_own_figures_and_together_they_are_the_whole(random):
     rows, spec = population("two", size=20_000, centre=0), spec_for("two", evaluation=GROUPS)
     women = rows.groups["sex"] == 0

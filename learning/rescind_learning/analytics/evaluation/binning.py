@@ -55,7 +55,7 @@ class ScoreSurvey:
             return DEFAULT_BINNING
         # Sampling errs by about the root of the persons. Noise that is far less does no harm.
         affordable = math.sqrt(persons) / (6 * later_deviation) if self._noised else math.inf
-        rows_each, design_effect = _rows(
+        rows_each, design_effect, left_out = _rows(
             total[split:] / of_rows, deviation / of_rows, persons, affordable
         )
         # Both classes get equally many bins, so a rare one's high scores are told apart.
@@ -82,6 +82,7 @@ class ScoreSurvey:
             centres=tuple(centres.round(4).tolist()),
             rows_each=rows_each,
             design_effect=round(design_effect, 3),
+            left_out=round(left_out, 4),
         )
 
     def _density(self, encoded: Vector, deviation: float) -> Vector:
@@ -104,8 +105,10 @@ def _mixed(*densities: Vector) -> Vector:
     return np.asarray(np.mean([one / max(one.sum(), 1e-300) for one in densities], axis=0))
 
 
-def _rows(counts: Vector, deviation: float, persons: float, affordable: float) -> tuple[int, float]:
-    """Return how many rows of a person to count in full, and the design effect (Kish, 1965)."""
+def _rows(
+    counts: Vector, deviation: float, persons: float, affordable: float
+) -> tuple[int, float, float]:
+    """Return `rows_each`, `design_effect` (Kish, 1965) and `left_out`, as a `Binning` has them."""
     sizes = np.arange(1, MOST_ROWS + 1)
     # A count next to a clear one needs less to be believed.
     clear = counts > 3.5 * deviation + 0.5
@@ -114,4 +117,7 @@ def _rows(counts: Vector, deviation: float, persons: float, affordable: float) -
     needed, most = (sizes[with_more <= few][0] for few in (_WITH_MORE_ROWS * persons, 0.5))
     each = int(max(needed, min(most, affordable)))
     counted = np.minimum(sizes, each)
-    return each, float(max(1, seen @ np.square(counted) / max(1, seen @ counted)))
+    # The noise hides a thin tail. If it is geometric, it loses over twice its first count.
+    lost = float(max(seen @ (sizes - counted), 2 * counts[each : each + 1].sum())) * (each > 1)
+    rows = max(1, float(seen @ counted))
+    return each, float(max(1, seen @ np.square(counted) / rows)), lost / (rows + lost)

@@ -7,7 +7,7 @@ the same, but a smooth figure such as AUROC gets hardly more noise from thirty b
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from rescind_learning.histograms import Vector
 Cells = NDArray[np.intp]
 _DEVIATIONS = 2
 _CLEAR = 3  # A denominator must be this many deviations of its noise above zero.
+_ENDS = (0.05, 0.2)  # The shares of the rows that count as scoring lowest, or highest.
 _UNSEEN_ROWS = 2
 """Rows that are assumed where they would change a figure most, as in Agresti and Coull (1998).
 
@@ -136,6 +137,7 @@ class Histogram:
     variance: float
     """That of the noise in each encoded value."""
     design_effect: float = 1
+    left_out: float = 0
 
     def sum(self, weights: ArrayLike = 1) -> Statistic:
         slopes = np.broadcast_to(np.asarray(weights, np.float64), self.grid.shape)
@@ -178,9 +180,31 @@ class Histogram:
             sampling += _UNSEEN_ROWS * float(squares.max())
         return Measure(
             value=rounded(np.clip(statistic.value, *within)),
-            margin=rounded(_DEVIATIONS * math.sqrt(noise + sampling)),
+            margin=rounded(
+                math.hypot(_DEVIATIONS * math.sqrt(noise + sampling), self._lean(statistic))
+            ),
             noise_margin=rounded(_DEVIATIONS * math.sqrt(noise)),
             baseline=None if baseline is None else rounded(np.clip(baseline, *within)),
+        )
+
+    def _lean(self, statistic: Statistic) -> float:
+        """Return the most that the rows which were left out would move a statistic.
+
+        That is if they are like the rows with the lowest or the highest scores, as those of persons
+        with many rows often are.
+        """
+        if not self.left_out:
+            return 0
+        by_bin = np.sum(self.counts * statistic.slopes, axis=(0, 1))
+        return self.left_out * float(np.abs(self._ends @ by_bin).max())
+
+    @cached_property
+    def _ends(self) -> Vector:
+        """For each end of the scores: weights on the bins, which scale that end up to all rows."""
+        rows = self.counts.sum(axis=(0, 1)).clip(0) + 1e-9
+        beyond = np.array([rows.cumsum(), rows[::-1].cumsum()[::-1]]) - rows
+        return np.concatenate(
+            [((end * rows.sum() - beyond) / rows).clip(0, 1) / end for end in _ENDS]
         )
 
     def share(

@@ -157,6 +157,7 @@ class EvaluationLayout:
                             counts=counts,
                             variance=(noise * self.sensitivity / factor) ** 2,
                             design_effect=self._binning.design_effect,
+                            left_out=self._binning.left_out,
                         )
                         for counts in grid.decode(own / factor)
                     ]
