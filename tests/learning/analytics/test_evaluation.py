@@ -114,6 +114,13 @@ def test_the_intervals_allow_for_persons_whose_many_rows_count_for_less(random):
     assert 2 * found.noise_margin < abs(found.value - true.value) < found.margin < 0.12
 
 
+def test_noise_seldom_passes_for_second_rows(random):
+    rows, survey = population("two", size=7000), ScoreSurvey(spec_for("two").data, noised=True)
+    total = survey.tally(rows.outputs, np.ones(7000))
+    noised = total + 28 * random.normal(size=(40, survey.length))
+    assert sum(survey.binning(one, 28, 5.6).rows_each > 1 for one in noised) <= 1
+
+
 def test_each_group_has_its_own_figures_and_together_they_are_the_whole(random):
     rows, spec = population("two", size=20_000, centre=0), spec_for("two", evaluation=GROUPS)
     women = rows.groups["sex"] == 0

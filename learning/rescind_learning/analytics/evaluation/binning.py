@@ -110,11 +110,12 @@ def _rows(
 ) -> tuple[int, float, float]:
     """Return `rows_each`, `design_effect` (Kish, 1965) and `left_out`, as a `Binning` has them."""
     sizes = np.arange(1, MOST_ROWS + 1)
-    # A count next to a clear one needs less to be believed.
+    # A count next to a clear one needs less to be believed. But a second row doubles the noise.
     clear = counts > 3.5 * deviation + 0.5
-    seen = np.where(clear | (np.roll(clear, 1) & (counts > deviation + 0.5)), counts, 0)
-    with_more = seen.sum() - seen.cumsum()
-    needed, most = (sizes[with_more <= few][0] for few in (_WITH_MORE_ROWS * persons, 0.5))
+    likely = np.roll(clear, 1) & (counts > np.where(sizes == 2, 2.5, 1) * deviation + 0.5)
+    seen = np.where(clear | likely, counts, 0)
+    needed = sizes[seen.sum() - seen.cumsum() <= _WITH_MORE_ROWS * persons][0]
+    most = sizes[clear].max(initial=1)
     each = int(max(needed, min(most, affordable)))
     counted = np.minimum(sizes, each)
     # The noise hides a thin tail. If it is geometric, it loses over twice its first count.
