@@ -12,11 +12,10 @@ data:
       categories: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23,
         24, 25, 26, 27, 28, 29, 30]
     diabetesMed: {categories: [No, Yes]}
-    # A range's middle is the input 0. With usual values near it, less of a gradient is clipped.
-    time_in_hospital: {range: [-4, 12]}
-    number_emergency: {range: [-2, 2]}
-    number_inpatient: {range: [-1, 4]}
-    number_diagnoses: {range: [3, 11]}
+    time_in_hospital: {range: [1, 14]}
+    number_emergency: {range: [0, 80], scale: log}
+    number_inpatient: {range: [0, 30], scale: log}
+    number_diagnoses: {range: [1, 16]}
   holdout: 0.1
 model: {kind: logistic}
 privacy: {epsilon: 4, delta: 1e-5}
