@@ -62,7 +62,9 @@ async def serve(job: JobContext, weights: bytes | None) -> None:
     new_persons = bool(request and request.new_persons)
     await job.gather(at_least=0)
     reason = "The job has no model." if weights is None else too_few_silos(job)
-    reason, is_last = _ONE_CLASS if job.has_one_class_left else reason, False
+    if job.has_one_class_left:
+        reason = _ONE_CLASS
+    is_last = False
     if new_persons and not reason:
         reason = await _close_intakes(job)
     if weights is not None and not reason:
