@@ -112,8 +112,7 @@ class JobContext:
         """Whether erasures and restrictions leave the model only one answer."""
         named = [one.entry.erased_class for one in self.requests.erasures().values()]
         named += (one.entry.erased_class for one in self.requests.restrictions().values())
-        closed = self.approved.outputs_of(filter(None, named))
-        return bool(closed) and len(self.approved.spec.data.label.classes) - len(closed) < 2
+        return self.approved.has_one_class_without(filter(None, named))
 
     @property
     def must_halt(self) -> bool:

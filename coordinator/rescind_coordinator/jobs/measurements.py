@@ -28,7 +28,10 @@ class Measurements:
     has_trained_on: bool = False
     """Whether further rounds have run since. The next evaluation then calibrates anew."""
     repeats: float = 0
-    """How often the holdout was measured on demand, from the latest training's budget."""
+    """How often the holdout was measured on demand, from the latest training's budget.
+
+    It is infinite once the silos can pay for no more.
+    """
     requested: EvaluationRequested | None = None
     requested_in: int = 0
     """The line of the latest request."""

@@ -219,6 +219,11 @@ class Job(Document):
         names = {one.name for one in erased if fold(one.column) == fold(data.label_column)}
         return [output for output, name in enumerate(data.label.classes) if name in names]
 
+    def has_one_class_without(self, erased: Iterable[NamedClass]) -> bool:
+        """Return whether closing these classes leaves the model only one answer."""
+        closed = self.outputs_of(erased)
+        return bool(closed) and len(self.spec.data.label.classes) - len(closed) < 2
+
     def mechanism(self, purpose: Purpose) -> Mechanism:
         return self.plan.allowances[purpose].mechanism
 

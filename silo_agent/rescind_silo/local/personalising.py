@@ -46,8 +46,7 @@ def compare(state_dir: StateDir, job_digest: str, served: Callable[[], HeldModel
 
 
 def _require_two_classes(job: Job, rows: SiteRows) -> None:
-    closed = job.outputs_of(rows.access.classes)
-    if closed and len(job.spec.data.label.classes) - len(closed) < 2:
+    if job.has_one_class_without(rows.access.classes):
         raise InputError(
             "Fewer than two classes are neither erased nor restricted, so all models give the "
             "same answer.",
