@@ -5,11 +5,12 @@ from statistics import fmean
 from typing import Any
 
 from rescind.output import statistics, tables
+from rescind.output.certificate import show_certificate
 from rescind.output.results import evaluation_json
 from rescind.output.terminal import say, say_paragraph, say_section, say_table
 from rescind_core.kinds.noise import FROM_STORED
 from rescind_core.kinds.tasks import Purpose
-from rescind_ledger import certificate_text, wording
+from rescind_ledger import wording
 from rescind_ledger.accounting.budget import Budget
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.coordinator import ModelMade, Restricted, Restricting, Submitted, Summed
@@ -98,20 +99,6 @@ def show(audit: Verified, *, with_superseded: bool = False) -> None:
         say()
         show_certificate(*group, upload=upload, trained=rounds > 0)
     show_restrictions(audit)
-
-
-def show_certificate(
-    certificate: Certificate, *others: Certificate, upload: int = 0, trained: bool = True
-) -> None:
-    """Print a certificate, or a group from `wording.by_run`.
-
-    `upload` is the bytes that a silo sends in a round of training, to compare the erasure's with.
-    """
-    say(f"Erasure of {wording.subject_of_all([certificate, *others])}: {certificate.state}")
-    say_table(*certificate_text.facts(certificate, *others, training_upload=upload))
-    no_model = ["There was no model to take it out of.", *filter(None, [certificate.assumption])]
-    for text in certificate_text.explanations(certificate) if trained else no_model:
-        say_paragraph(text)
 
 
 def show_budgets(budgets: Sequence[tuple[Sequence[str], Budget]]) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from typing import Literal
+from typing import Literal, get_args
 
 from cryptography.exceptions import InvalidKey
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
@@ -17,6 +17,11 @@ _SHORTEST, _LONGEST = 12, 1024
 
 UserRole = Literal["auditor", "operator", "administrator"]
 """Each may do all that the one before may."""
+
+
+def includes(role: UserRole, needed: UserRole) -> bool:
+    roles = get_args(UserRole)
+    return roles.index(role) >= roles.index(needed)
 
 
 def normal_name(name: str) -> str:

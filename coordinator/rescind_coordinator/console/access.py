@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Annotated, get_args
+from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import Depends, Request
@@ -11,7 +11,7 @@ from starlette.datastructures import FormData
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from rescind_coordinator.auth.rate_limit import RateLimit
-from rescind_coordinator.auth.users import UserRole
+from rescind_coordinator.auth.users import UserRole, includes
 from rescind_coordinator.console import pages
 from rescind_coordinator.console.sessions import Session, Sessions
 from rescind_coordinator.daemon import Coordinator
@@ -20,7 +20,8 @@ from rescind_coordinator.status.views import JobView, Status
 from rescind_core import clock
 from rescind_core.errors import InputError, RescindError
 
-LARGEST_FORM = 4 << 20
+LARGEST_FORM, LARGEST_UPLOAD = 4 << 20, 1 << 30
+"""The second is for a path that ends in /upload. Its body is read only after the role's check."""
 
 
 class RefusedError(RescindError):
@@ -99,7 +100,7 @@ class Visit:
     operations: Operations
 
     def may(self, role: UserRole) -> bool:
-        return _may(self.session, role)
+        return includes(self.session.user.role, role)
 
     def text(self, name: str) -> str:
         return value if isinstance(value := self.form.get(name), str) else ""
@@ -151,11 +152,6 @@ def attachment(name: str, data: bytes) -> Response:
     return Response(data, 200, {"Content-Disposition": disposition}, "application/octet-stream")
 
 
-def _may(session: Session, role: UserRole) -> bool:
-    roles = get_args(UserRole)
-    return roles.index(session.user.role) >= roles.index(role)
-
-
 def _is_a_poll(request: Request) -> bool:
     return "x-poll" in request.headers
 
@@ -166,16 +162,11 @@ def _needing(role: UserRole) -> Callable[[Request], Awaitable[Visit]]:
         session = site.sessions.find(request.cookies.get(site.cookie("session"), ""))
         if session is None:
             raise SignInFirstError
-        operations = Operations(site.coordinator, session.user.name)
+        operations = Operations(site.coordinator, session.user.name, session.user.role)
         request.state.visit = Visit(request, session, FormData(), operations)  # For error pages.
         if not site.throttle.admits(session.user.name):
             raise RefusedError(429, "There are too many requests.", "Wait a few seconds.")
-        if not _may(session, role):
-            raise RefusedError(
-                403,
-                f"This needs the role {role}.",
-                "An administrator can change your role on the Users page.",
-            )
+        operations.require(role)
         if not _is_a_poll(request):  # A page that is left open does not keep its session alive.
             session.active = clock.time()
         form = FormData() if request.method == "GET" else await read_form(request, session.csrf)

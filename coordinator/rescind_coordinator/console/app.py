@@ -18,6 +18,7 @@ from starlette.responses import RedirectResponse, Response
 from rescind_coordinator.console import pages, signing_in
 from rescind_coordinator.console.access import (
     LARGEST_FORM,
+    LARGEST_UPLOAD,
     RefusedError,
     SignInFirstError,
     Site,
@@ -126,11 +127,14 @@ def _listening(bind: Address) -> socket.socket:
 
 async def _guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
     site, length = site_of(request), request.headers.get("content-length", "")
+    most = LARGEST_UPLOAD if request.url.path.endswith("/upload") else LARGEST_FORM
     if request.headers.get("host", "").lower() != urlsplit(site.origin).netloc:
         # Against DNS rebinding: another host name may be an attacker's, pointed at this address.
         response: Response = RedirectResponse(site.origin, 303)
-    elif "transfer-encoding" in request.headers or int(length or 0) > LARGEST_FORM:
-        too_large = RefusedError(413, "The form is larger than 4 MiB.", "Send a smaller file.")
+    elif "transfer-encoding" in request.headers or int(length or 0) > most:
+        too_large = RefusedError(
+            413, f"The form is larger than {most >> 20:,} MiB.", "Send a smaller file."
+        )
         response = await _explain(request, too_large)
     else:
         try:

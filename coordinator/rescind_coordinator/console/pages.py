@@ -12,9 +12,10 @@ from starlette.responses import HTMLResponse
 from rescind_ledger import certificate_text, wording
 
 # Both are inlined in each page, so that sign-in is the only route open to strangers.
+_FILES = sorted(resources.files(__package__).joinpath("templates").iterdir(), key=str)
 _STYLE, _SCRIPT = (
-    resources.files(__package__).joinpath(f"templates/console.{kind}").read_text("utf-8")
-    for kind in ("css", "js")
+    "".join(file.read_text("utf-8") for file in _FILES if file.name.endswith(kind))
+    for kind in (".css", ".js")
 )
 
 

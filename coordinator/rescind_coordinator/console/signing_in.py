@@ -112,7 +112,7 @@ def router(provider: Provider | None) -> APIRouter:
 
 def _admit(request: Request, user: UserRow, how: str) -> Response:
     site = site_of(request)
-    Operations(site.coordinator, user.name).note("sign-in", how)
+    Operations(site.coordinator, user.name, user.role).note("sign-in", how)
     response = RedirectResponse("/", 303)
     site.set_cookie(response, "session", site.sessions.begin(user), LONGEST_S)
     return response

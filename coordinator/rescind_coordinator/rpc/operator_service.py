@@ -174,7 +174,7 @@ class OperatorService(rpc.OperatorServicer):
     async def _operator(self, context: Context) -> AsyncIterator[Operations]:
         async with self._callers.admit(context, Role.OPERATOR) as operator:
             try:
-                yield Operations(self._coordinator, operator.name)
+                yield Operations(self._coordinator, operator.name, "administrator")
             except ValidationError as error:
                 problem = error.errors()[0]
                 raise InputError(

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from rescind_coordinator.status.views import Alert, JobView, SiloView
+from rescind_coordinator.status.member_views import SiloView
+from rescind_coordinator.status.views import Alert, JobView
 from rescind_core import clock
 from rescind_ledger.wording import counted
 

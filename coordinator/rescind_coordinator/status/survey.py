@@ -9,7 +9,8 @@ from rescind_coordinator.replicas.budgets import Account
 from rescind_coordinator.status.activity import activity
 from rescind_coordinator.status.alerts import alerts
 from rescind_coordinator.status.jobs import job_view
-from rescind_coordinator.status.views import SiloView, Status, UserView
+from rescind_coordinator.status.member_views import SiloView, UserView
+from rescind_coordinator.status.views import Status
 from rescind_coordinator.storage.tables import InvitationRow, SiloRow, UserRow
 from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.entries.coordinator import Submitted

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from rescind_coordinator.auth.users import UserRole
+from rescind_coordinator.status.member_views import SiloView, UserView
 from rescind_coordinator.storage.stages import RequestState
 from rescind_core.errors import InputError
 from rescind_core.kinds.methods import Scope
@@ -14,7 +14,6 @@ from rescind_core.quality import Estimate
 from rescind_core.schema import Document
 from rescind_crypto.mechanism import Bound
 from rescind_ledger import certificate_text, wording
-from rescind_ledger.accounting.budget import Budget
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.coordinator import Proposing, RefreshCause, RefreshOutcome, Steering
 from rescind_ledger.figures.results import Results
@@ -44,26 +43,6 @@ _CAUSES: Mapping[RefreshCause, str] = {
     "erasure": "for an erasure",
     "regression": "as a repair was flagged",
 }
-
-
-class SiloView(Document):
-    name: str
-    state: Literal["connected", "offline", "revoked", "invited"]
-    fingerprint: str | None = None
-    last_seen: AwareDatetime | None = None
-    valid_until: AwareDatetime | None = None
-    """When its certificate or its invitation expires."""
-    budgets: list[Budget] = []
-    frozen: bool = False
-    """Its ledger lacks entries, so it releases nothing."""
-    contested: bool = False
-    """Its connection keeps being replaced while still open, as when two agents run as one silo."""
-    version_problem: str | None = None
-    """How its version differs, if its latest call was turned away for that."""
-    ledger_lines: int = 0
-    ledger_problem: str | None = None
-    left: list[str] = []
-    """The datasets from whose jobs it was erased. A new job on one leaves it out by default."""
 
 
 class Quality(Document):
@@ -287,12 +266,6 @@ class Alert(Document):
     topic: Literal["silos", "jobs", "erasures", "compliance"]
     job: str | None = None
     text: str
-
-
-class UserView(Document):
-    name: str
-    role: UserRole
-    single_sign_on: bool
 
 
 class Activity(Document):

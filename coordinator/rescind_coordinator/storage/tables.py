@@ -83,6 +83,19 @@ class UserRow(Row):
     """An Argon2id hash, or None for a user of single sign-on."""
 
 
+class CredentialRow(Row):
+    """A personal credential that is in force. Revoking it removes the row."""
+
+    __tablename__ = "credentials"
+
+    certificate: Mapped[str] = mapped_column(primary_key=True)
+    """The digest of its certificate."""
+    user: Mapped[str]
+    issued: Mapped[float]
+    expires: Mapped[float]
+    """Both in seconds since 1970."""
+
+
 class LedgerRow(Row):
     """A line of the coordinator's copy of a silo's ledger."""
 

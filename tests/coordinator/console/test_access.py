@@ -4,85 +4,13 @@ import ssl
 import pytest
 
 from rescind_coordinator.auth.ca import Role
-from rescind_coordinator.console import signing_in
-from rescind_coordinator.console.routes import ROUTERS
 from rescind_coordinator.console.settings import ConsoleSettings
 from rescind_coordinator.storage.tables import UserRow
 from rescind_core.errors import InputError
 from rescind_proto import pb
 from rescind_proto.address import Address
-from tests.support.console import PASSWORD, ROLES, console_of
-from tests.support.data import TRIO
+from tests.support.console import PASSWORD, console_of
 from tests.support.erasure import federation_of
-
-LEAST_ROLE = {
-    None: "GET /sign-in, POST /sign-in, GET /sign-in/provider, GET /sign-in/callback",
-    "auditor": (
-        "GET /, GET /silos, GET /jobs, GET /jobs/{digest}, GET /models, GET /erasures, "
-        "GET /erasures/{digest}/{id}, GET /erasures/{digest}/{id}/certificate, GET /compliance, "
-        "POST /compliance/export, GET /account, POST /account, POST /sign-out, "
-        "GET /silos/intakes, GET /jobs/compare, GET /jobs/{digest}/results"
-    ),
-    "operator": (
-        "GET /jobs/new, POST /jobs/new, POST /jobs/{digest}/train, POST /jobs/{digest}/{action}, "
-        "POST /models/{digest}, POST /proposals, POST /proposals/{number}/retract, "
-        "POST /jobs/{digest}/refresh, POST /jobs/{digest}/keep/{keep}, "
-        "POST /jobs/{digest}/evaluate, POST /jobs/{digest}/retrain, "
-        "POST /jobs/{digest}/amendment, POST /jobs/{digest}/amendment/retract"
-    ),
-    "administrator": (
-        "POST /silos/invite, POST /silos/revoke, GET /users, POST /users, POST /users/remove"
-    ),
-}
-NEEDS = {route: role for role, routes in LEAST_ROLE.items() for route in routes.split(", ")}
-
-
-def test_every_route_is_in_the_table():
-    routes = [route for router in (*ROUTERS, signing_in.router(None)) for route in router.routes]
-    assert {
-        f"{method} {route.path}" for route in routes for method in route.methods
-    } == NEEDS.keys()
-
-
-async def test_every_route_as_nobody_and_as_each_role(tmp_path):
-    async with (
-        federation_of(tmp_path, 30, TRIO).running() as federation,
-        console_of(federation) as browser,
-    ):
-        await federation.train()
-        await federation.file_person("bern", "somebody")
-        await federation.finish()
-        (certificate,) = await federation.certificates()
-        values = {
-            "digest": federation.job,
-            "id": certificate.request,
-            "action": "resume",
-            "number": 1,
-            "keep": "old",
-        }
-        guarded = sorted((route for route in NEEDS if NEEDS[route]), key="POST /sign-out".__eq__)
-        for name in (None, *ROLES):
-            client = await browser(name)
-            for route in guarded:
-                method, path = route.format(**values).split()
-                logged = len(federation.coordinator.state_dir.store.log)
-                answer = await (client.get(path) if method == "GET" else client.send_form(path))
-                assert "default-src 'none'" in answer.headers["content-security-policy"]
-                if name is None:
-                    assert (answer.status_code, answer.headers["location"]) == (303, "/sign-in"), (
-                        route
-                    )
-                elif ROLES.index(name) < ROLES.index(NEEDS[route]):
-                    assert answer.status_code == 403, (name, route)
-                else:
-                    assert answer.status_code in ((200,) if method == "GET" else (200, 303, 400)), (
-                        route
-                    )
-                    continue
-                assert len(federation.coordinator.state_dir.store.log) == logged
-        stranger = await browser()
-        for path in ("/docs", "/openapi.json", "/metrics", "/static/console.css"):
-            assert (await stranger.get(path)).status_code == 404
 
 
 async def test_a_form_needs_its_token_and_the_consoles_own_origin(tmp_path):

@@ -1,26 +1,12 @@
 """The main flows in headless Chromium, on the federation of `rescind demo --console`."""
 
 import json
-import shutil
 import signal
 import zipfile
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support.command import rescind, start
-
-QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
-
-
-@pytest.fixture
-def page():
-    if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
-        pytest.skip("Chromium is not installed")
-    arguments = [*(f"--disable-{feature}" for feature in QUIET), "--no-first-run"]
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=arguments).new_page()
 
 
 def test_from_signing_in_to_a_verified_export(page, tmp_path):

@@ -50,7 +50,7 @@ def certificate(
 
     The signed original is in the compliance export, which `rescind operator export` writes.
     """
-    from rescind.output import summary
+    from rescind.output.certificate import show_certificate
 
     with errors_explained():
         requests = find_job(fetch_status(folder), job).requests
@@ -59,7 +59,7 @@ def certificate(
                 f"{job} has no certificate for {request}.",
                 f"`rescind operator status {job}` lists its requests.",
             )
-    summary.show_certificate(found[0])
+    show_certificate(found[0])
 
 
 def export(

@@ -2,17 +2,18 @@
 
 from rescind_coordinator.console.routes import (
     compliance,
+    credentials,
     erasures,
     jobs,
     models,
+    new_job,
     refreshes,
     results,
     silos,
+    uploads,
     users,
 )
 
-# `refreshes` and `results` come before `jobs`, whose routes take any word as a digest or action.
-ROUTERS = tuple(
-    module.router
-    for module in (silos, refreshes, results, jobs, models, erasures, compliance, users)
-)
+# `jobs` comes last, as its routes take any word as a digest or an action.
+_MODULES = (silos, models, erasures, compliance, users, credentials)
+ROUTERS = tuple(one.router for one in (*_MODULES, new_job, uploads, refreshes, results, jobs))

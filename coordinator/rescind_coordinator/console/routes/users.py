@@ -57,7 +57,7 @@ async def change_password(visit: AsAuditor) -> Response:
     if not await asyncio.to_thread(users.is_password, visit.text("current"), user.password):
         raise InputError("The current password is wrong.", "Go back, and type it again.")
     site.guesses.refund(user.name)
-    await visit.operations.set_user(user.name, None, visit.text("new"), single_sign_on=False)
+    await visit.operations.set_own_password(visit.text("new"))
     return RedirectResponse("/sign-in", 303)
 
 

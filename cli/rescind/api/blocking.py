@@ -1,0 +1,30 @@
+"""Waiting for a coroutine from ordinary code, also where an event loop runs, as in a notebook."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+"""By process id, since a forked child has no thread to run its parent's."""
+_starting = threading.Lock()
+
+
+def wait(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` on Rescind's own loop, and return its result. Ctrl-C cancels it."""
+    future = asyncio.run_coroutine_threadsafe(work, _loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    """Return the one loop of this process. gRPC misbehaves when several share its poller."""
+    with _starting:
+        if os.getpid() not in _loops:
+            _loops[os.getpid()] = loop = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="rescind", daemon=True).start()
+        return _loops[os.getpid()]

@@ -1,0 +1,5 @@
+"""Issuing and revoking personal credentials."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

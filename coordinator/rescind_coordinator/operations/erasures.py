@@ -1,0 +1,32 @@
+"""Proposing erasures and restrictions to the silos."""
+
+from rescind_coordinator.erasure import proposals
+from rescind_coordinator.jobs.job_log import RETRACT
+from rescind_coordinator.operations.acting import Acting, needs
+from rescind_core.errors import InputError
+
+
+class ErasureOperations(Acting):
+    @needs("operator")
+    async def preview_proposal(self, form: proposals.ProposalForm) -> list[str]:
+        coordinator, accounts = self._coordinator, await self._coordinator.budgets.accounts()
+        jobs = (runner.job for runner in coordinator.runners.values())
+        return proposals.consequences(coordinator.runner(form.job).job, form, jobs, accounts)
+
+    @needs("operator")
+    def propose(self, form: proposals.ProposalForm) -> None:
+        job = self._coordinator.runner(form.job).job
+        self._store.save(proposals.draft(job, form, by=self._user))
+
+    @needs("operator")
+    def retract(self, number: int) -> None:
+        """Retract a proposal or an amendment. Requests that silos have signed stay in force."""
+        jobs = [runner.job for runner in self._coordinator.runners.values()]
+        records = [record for job in jobs for record, _ in proposals.open_proposals(job)]
+        records += (job.log.proposed[0] for job in jobs if job.log.proposed)
+        if number not in (record.head.seq for record in records):
+            raise InputError(
+                f"No open proposal has the number {number}.",
+                "`rescind operator status JOB` lists the open proposals with their numbers.",
+            )
+        self.note(RETRACT, str(number))
