@@ -3,6 +3,7 @@
 from rescind.output.terminal import say, say_paragraph, say_table
 from rescind_ledger import certificate_text, wording
 from rescind_ledger.entries.certificate import Certificate
+from rescind_ledger.figures.table import Table
 
 
 def show_certificate(
@@ -17,3 +18,13 @@ def show_certificate(
     no_model = ["There was no model to take it out of.", *filter(None, [certificate.assumption])]
     for text in certificate_text.explanations(certificate) if trained else no_model:
         say_paragraph(text)
+
+
+def certificate_table(certificate: Certificate, *others: Certificate) -> Table:
+    """Return a certificate, or a group from `wording.by_run`, as a table for a notebook."""
+    return Table(
+        title=f"Erasure of {wording.subject_of_all([certificate, *others])}: {certificate.state}",
+        header=("", ""),
+        rows=list(certificate_text.facts(certificate, *others)),
+        notes=list(certificate_text.explanations(certificate)),
+    )

@@ -4,4 +4,5 @@
 - `evidence`, `exported_chain`: its signed content, parsed.
 - `tables`: the CSV and JSON files that are derived from that.
 - `reader`: reading it from a folder or a ZIP file.
+- `naming`: what it is called.
 """
