@@ -81,80 +81,21 @@ def bound_of(spec: Spec) -> Bound | None:
 
 
 def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = math.inf) -> Plan:
-    """Split the job's ε among its purposes, and calibrate the noise of each.
+    """Choose every setting that the job file leaves open, and the noise that fits its ε.
 
     `released_size_noise` is the lowest noise with which any silo has already released its size.
     """
     training, erasure, defaults = spec.training, spec.erasure, defaults_for(spec)
-    shards = (erasure.shards or _SHARDS) if erasure.sharded else 1
+    shards, runs, repair_rounds = _erasure_counts(spec)
     layout = outline(spec.model, spec.data, files=ModelFiles(code=code))
     _require_within_limits(spec, layout, shards)
-    rounds, repair_rounds = spec.rounds, erasure.rounds or _REPAIR_ROUNDS
-    runs = erasure.runs or (1 if erasure.retrains else 3)
-    layers, density = len(layout.layers), erasure.density or defaults.density
-    adapter_layers = min(layers, erasure.layers or (2 if layers <= 3 else 3))
-    holdout = spec.data.holdout
-    cohorts: dict[Cohort | None, tuple[float, float]] = {
-        "everyone": (0, 1),
-        "training": (holdout, 1),
-        "holdout": (0, holdout),
-    }
-    rate, steps = (
-        training.sample_rate or defaults.sample_rate,
-        training.local_steps or defaults.steps,
-    )
-    repair_rate = training.sample_rate or defaults.repair_sample_rate
-    training_rounds = spec.paid_rounds
-
-    # No person is in both cohorts, so the shares of each cohort add up to one.
-    reserve = erasure.reserve or _RESERVE
-    if erasure.retrains:  # Every round gets the same noise, so a replay is as good as the original.
-        reserve = 2 * runs * rounds / (2 * runs * rounds + training_rounds)
-    only_refreshes = spec.refresh is not None and erasure.method == "retrain"
-    if only_refreshes and spec.privacy:  # Each of its erasures is served by one of the trainings.
-        reserve = 0
-    a_round = {"local": (rate, steps), "distributed": (rate, 1), "central": (1.0, 1)}[spec.noise]
-    uses = {
-        Purpose.TRAINING: _Use(1 - reserve, training_rounds, *a_round, spec.noise, spec.colluders)
-    }
-    if not (erasure.sharded or (erasure.retrains and spec.privacy)):
-        ranking = _RANKING_SHARE * reserve if adapter_layers < layers else 0.0
-        uses[Purpose.REPAIR] = _Use(
-            reserve - ranking, runs * repair_rounds, repair_rate, _REPAIR_STEPS
-        )
-        if ranking:
-            uses[Purpose.RANKING] = _Use(ranking, runs, repair_rate)
-    if holdout:
-        uses |= _evaluations(spec, 1 - _CHECK_SHARE * bool(reserve), runs, shards)
-        if reserve:
-            uses[Purpose.CHECK] = _Use(_CHECK_SHARE, runs * shards)
-    for purpose in uses.keys() & {Purpose.REPAIR, Purpose.RANKING, Purpose.CHECK}:
-        uses[purpose] = uses[purpose]._replace(secondary=_SECONDARY_SHARE)
-    if statistics := spec.statistics:  # They read both cohorts, and so come off the top.
-        rest = 1 - statistics.share
-        uses = {p: use._replace(share=rest * use.share) for p, use in uses.items() if rest}
-        uses[Purpose.STATISTICS] = _Use(statistics.share, 1)
-
-    bound, central = bound_of(spec), spec.noise == "central"
-    size, budget = _size_and_rest(bound, released_size_noise)
-    monitoring = _monitoring_share(spec)
-    of_a_training = budget * (1 - monitoring) / (spec.trainings or 1)
-    allowances = {
-        purpose: use.allowance(bound, of_a_training, cohorts[TASKS[purpose].cohort])
-        for purpose, use in uses.items()
-    }
-    if monitoring:
-        allowances[Purpose.MONITORING] = _Use(monitoring, 1).allowance(bound, budget, (0, 1))
-    if spec.trains and (erasure.sharded if spec.refresh else erasure.retrains or not bound):
-        times = runs * rounds if bound else None
-        mechanism = allowances[Purpose.TRAINING].mechanism
-        secondary = Allowance(mechanism=mechanism, times=times) if bound else None
-        allowances[Purpose.RETRAINING] = Allowance(
-            mechanism=mechanism, times=times, secondary=secondary
-        )
+    rounds, central = spec.rounds, spec.noise == "central"
+    rate, steps = _local_training(spec)
+    adapter_layers = _adapter_layers(spec, len(layout.layers))
+    density = erasure.density or defaults.density
     planned = Plan(
-        bound=bound,
-        allowances={Purpose.SIZE: Allowance(mechanism=size, times=1), **allowances},
+        bound=bound_of(spec),
+        allowances=allowances_of(spec, len(layout.layers), released_size_noise),
         shards=shards,
         slices=(erasure.slices or min(_SLICES, rounds)) if erasure.sharded else 1,
         clip_norm=training.clip_norm or defaults.clip_norm,
@@ -180,6 +121,92 @@ def plan(spec: Spec, code: bytes | None = None, *, released_size_noise: float = 
     )
     require_delta_within_reach(planned, layout.trained, spec.trainings)
     return planned
+
+
+def allowances_of(
+    spec: Spec, layers: int | None, released_size_noise: float
+) -> dict[Purpose, Allowance]:
+    """Split the job's ε among its purposes, and calibrate the noise of each.
+
+    `layers` is how many the model has. With None, it is taken to have enough to rank them.
+    """
+    training, erasure, defaults = spec.training, spec.erasure, defaults_for(spec)
+    shards, runs, repair_rounds = _erasure_counts(spec)
+    rounds, ranks = spec.rounds, layers is None or _adapter_layers(spec, layers) < layers
+    holdout = spec.data.holdout
+    cohorts: dict[Cohort | None, tuple[float, float]] = {
+        "everyone": (0, 1),
+        "training": (holdout, 1),
+        "holdout": (0, holdout),
+    }
+    rate, steps = _local_training(spec)
+    repair_rate = training.sample_rate or defaults.repair_sample_rate
+    training_rounds = spec.paid_rounds
+
+    # No person is in both cohorts, so the shares of each cohort add up to one.
+    reserve = erasure.reserve or _RESERVE
+    if erasure.retrains:  # Every round gets the same noise, so a replay is as good as the original.
+        reserve = 2 * runs * rounds / (2 * runs * rounds + training_rounds)
+    only_refreshes = spec.refresh is not None and erasure.method == "retrain"
+    if only_refreshes and spec.privacy:  # Each of its erasures is served by one of the trainings.
+        reserve = 0
+    a_round = {"local": (rate, steps), "distributed": (rate, 1), "central": (1.0, 1)}[spec.noise]
+    uses = {
+        Purpose.TRAINING: _Use(1 - reserve, training_rounds, *a_round, spec.noise, spec.colluders)
+    }
+    if not (erasure.sharded or (erasure.retrains and spec.privacy)):
+        ranking = _RANKING_SHARE * reserve if ranks else 0.0
+        uses[Purpose.REPAIR] = _Use(
+            reserve - ranking, runs * repair_rounds, repair_rate, _REPAIR_STEPS
+        )
+        if ranking:
+            uses[Purpose.RANKING] = _Use(ranking, runs, repair_rate)
+    if holdout:
+        uses |= _evaluations(spec, 1 - _CHECK_SHARE * bool(reserve), runs, shards)
+        if reserve:
+            uses[Purpose.CHECK] = _Use(_CHECK_SHARE, runs * shards)
+    for purpose in uses.keys() & {Purpose.REPAIR, Purpose.RANKING, Purpose.CHECK}:
+        uses[purpose] = uses[purpose]._replace(secondary=_SECONDARY_SHARE)
+    if statistics := spec.statistics:  # They read both cohorts, and so come off the top.
+        rest = 1 - statistics.share
+        uses = {p: use._replace(share=rest * use.share) for p, use in uses.items() if rest}
+        uses[Purpose.STATISTICS] = _Use(statistics.share, 1)
+
+    bound = bound_of(spec)
+    size, budget = _size_and_rest(bound, released_size_noise)
+    monitoring = _monitoring_share(spec)
+    of_a_training = budget * (1 - monitoring) / (spec.trainings or 1)
+    allowances = {
+        purpose: use.allowance(bound, of_a_training, cohorts[TASKS[purpose].cohort])
+        for purpose, use in uses.items()
+    }
+    if monitoring:
+        allowances[Purpose.MONITORING] = _Use(monitoring, 1).allowance(bound, budget, (0, 1))
+    if spec.trains and (erasure.sharded if spec.refresh else erasure.retrains or not bound):
+        times = runs * rounds if bound else None
+        mechanism = allowances[Purpose.TRAINING].mechanism
+        secondary = Allowance(mechanism=mechanism, times=times) if bound else None
+        allowances[Purpose.RETRAINING] = Allowance(
+            mechanism=mechanism, times=times, secondary=secondary
+        )
+    return {Purpose.SIZE: Allowance(mechanism=size, times=1), **allowances}
+
+
+def _erasure_counts(spec: Spec) -> tuple[int, int, int]:
+    """Return the number of shards, of unlearning runs, and of rounds in each run."""
+    erasure = spec.erasure
+    shards = (erasure.shards or _SHARDS) if erasure.sharded else 1
+    return shards, erasure.runs or (1 if erasure.retrains else 3), erasure.rounds or _REPAIR_ROUNDS
+
+
+def _local_training(spec: Spec) -> tuple[float, int]:
+    """Return the sampling rate and the number of a silo's steps in a round."""
+    training, defaults = spec.training, defaults_for(spec)
+    return training.sample_rate or defaults.sample_rate, training.local_steps or defaults.steps
+
+
+def _adapter_layers(spec: Spec, layers: int) -> int:
+    return min(layers, spec.erasure.layers or (2 if layers <= 3 else 3))
 
 
 def _evaluations(spec: Spec, share: float, runs: int, shards: int) -> dict[Purpose, _Use]:

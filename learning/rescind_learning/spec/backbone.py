@@ -4,9 +4,11 @@ A library builds the model from this at each silo. Some of the libraries' own se
 fetch and run code, so a job can hold only the names and numbers that are listed here.
 """
 
+import json
+from contextlib import suppress
 from typing import Annotated, Literal
 
-from pydantic import Field, StrictBool, StrictFloat, StrictInt
+from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt
 
 from rescind_core.schema import Document
 
@@ -23,9 +25,20 @@ _Word = Annotated[str, Field(pattern=r"^[a-z0-9_]{1,100}$")]
 _Channels = tuple[float, ...]
 
 
+def _typed(value: object) -> object:
+    """Read a number or a truth value from text, which is how a job file gives every value."""
+    if isinstance(value, str) and len(value) <= 100:
+        with suppress(ValueError):
+            return json.loads(value)
+    return value
+
+
+_Setting = Annotated[StrictBool | StrictInt | StrictFloat | _Word, BeforeValidator(_typed)]
+
+
 class TextBackbone(Document):
     architecture: TextArchitecture
-    settings: dict[TextSetting, StrictBool | StrictInt | StrictFloat | _Word]
+    settings: dict[TextSetting, _Setting]
     pooling: Literal["mean", "first"]
     """How the tokens' vectors become the text's."""
     tokeniser_bytes: int = Field(ge=1, le=2**26)
