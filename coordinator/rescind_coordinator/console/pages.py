@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from datetime import datetime
 from importlib import resources
 
@@ -37,6 +38,15 @@ def _day(time: datetime) -> str:
     return f"{time.day} {time:%b %Y}"
 
 
+def _labelled(cells: Markup, headings: Sequence[str]) -> Markup:
+    """Give each cell of a row its column's heading, which a narrow screen shows above it."""
+    before, *each = cells.split(Markup("<td"))
+    start = Markup('<td data-label="{}"')
+    return before + Markup().join(
+        start.format(heading) + cell for heading, cell in zip(headings, each, strict=False)
+    )
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
@@ -46,6 +56,7 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters |= {"moment": _moment, "day": _day, "capitalised": wording.capitalised}
+_TEMPLATES.filters["labelled"] = _labelled
 _TEMPLATES.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "wording": wording}  # noqa: S704
 _TEMPLATES.globals["certificate_text"] = certificate_text
 
