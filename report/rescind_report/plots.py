@@ -1,13 +1,13 @@
 """A table's figures as an SVG plot: bars or curves, each with its margin."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rescind_core.quality import Estimate
-from rescind_ledger.figures.table import Curves, Table
+from rescind_ledger.figures.table import Curves, Series, Table
 from rescind_report import svg
-from rescind_report.svg import BOTTOM, COLOURS, INK, LEFT, RIGHT
+from rescind_report.svg import BELOW, BOTTOM, COLOURS, GAP, INK, LINE, RIGHT, WIDTH, Frame, Label
 
-_MOST_BARS, _BAR, _NAMES, _MOST_LETTERS = 40, 16, 150, 22
+_MOST_BARS, _BAR, _SWATCH = 40, "#9cc6d6", 14
 
 
 def of(table: Table) -> str | None:
@@ -17,61 +17,65 @@ def of(table: Table) -> str | None:
     return _bars(table.title, bars) if 0 < len(bars) <= _MOST_BARS else None
 
 
-def _bars(title: str, bars: list[tuple[str, Estimate]]) -> str:
-    scale = (RIGHT - _NAMES) / max(1e-9, *(bar.value + bar.margin for _, bar in bars))
-    parts = []
-    for place, (name, bar) in enumerate(bars):
-        y = _BAR * (place + 0.8)
+def _bars(title: str, bars: Sequence[tuple[str, Estimate]]) -> str:
+    names = [svg.shortened(name, WIDTH / 2) for name, _ in bars]
+    left = GAP + max(map(svg.width_of, names))
+    highest = max(bar.value + bar.margin for _, bar in bars)
+    end, bottom = 1.0 if 0.75 < highest <= 1 else svg.round_up(highest), LINE * len(bars) + 4
+    ticks = [(left + (RIGHT - left) * share, svg.number(end * share)) for share in (0, 0.5, 1)]
+    parts = [svg.line(x, 0, x, bottom, svg.GRID) for x, _ in ticks]
+    for place, (name, (_, bar)) in enumerate(zip(names, bars, strict=True)):
+        y = LINE * (place + 0.6)
         low, middle, high = (
-            _NAMES + scale * max(0, bar.value + way * bar.margin) for way in (-1, 0, 1)
+            left + (RIGHT - left) * max(0, bar.value + way * bar.margin) / end for way in (-1, 0, 1)
         )
         parts += [
-            svg.text(_NAMES - 6, y + 4, _short(name), "end"),
-            svg.line(_NAMES, y, middle, y, "#9cc6d6", f' stroke-width="{_BAR - 4}"'),
+            svg.text(left - GAP, y + 4, name, "end"),
+            svg.line(left, y, middle, y, _BAR, f' stroke-width="{LINE - 5}"'),
             svg.line(low, y, high, y, INK),
         ]
-    return svg.document(title, parts, _BAR * (len(bars) + 0.6))
+    parts += svg.spaced([Label(x, bottom + LINE - 3, words) for x, words in ticks])
+    return svg.document(title, parts, bottom + LINE - 3)
 
 
 def _curves(title: str, curves: Curves) -> str:
     lines = list(curves.lines.items())[: len(COLOURS)]
     points = [point for _, line in lines for point in line]
     last = max(x for x, _ in points)
-    end, top = (1.0 if 0.75 < last <= 1 else svg.round_up(last)), 1.0
-    parts = []
+    end, frame, parts = (1.0 if 0.75 < last <= 1 else svg.round_up(last)), Frame(1.0), []
     if curves.kind == "calibration":
-        end = top = min(1, max(end, svg.round_up(max(y.value for _, y in points))))
-        parts.append(svg.line(LEFT, BOTTOM, RIGHT, svg.TOP, INK, ' stroke-dasharray="5 4"'))
-    parts += svg.frame(top)
-    parts += (
-        svg.text(svg.across(n / 5), BOTTOM + 16, f"{end * n / 5:g}", "end" if n == 5 else "middle")
-        for n in range(6)
-    )
-    parts.append(svg.text(svg.across(0.5), BOTTOM + 32, curves.across))
-    for place, (colour, (name, line)) in enumerate(zip(COLOURS, lines, strict=False)):
-        start = [(0.0, Estimate(value=1, margin=0))] * (curves.kind == "survival")
-        parts += _line(
-            [(x / end, y.value / top, y.margin / top) for x, y in [*start, *line]], colour
-        )
-        row, column = divmod(place, 3)
-        parts.append(
-            svg.text(
-                LEFT + 155 * column, BOTTOM + 50 + 15 * row, f"— {_short(name)}", "start", colour
-            )
-        )
+        frame = Frame(end := min(1, max(end, svg.round_up(max(y.value for _, y in points)))))
+        parts.append(svg.line(frame.left, BOTTOM, RIGHT, svg.TOP, INK, svg.DASHED))
+    parts += frame.grid()
+    parts += frame.axis(((n / 5, svg.number(end * n / 5)) for n in range(6)), curves.across)
+    start = [(0.0, Estimate(value=1, margin=0))] * (curves.kind == "survival")
+    for colour, (_, line) in zip(COLOURS, lines, strict=False):
+        parts += _line(frame, [(x / end, y) for x, y in [*start, *line]], colour)
+    legend, y = _legend([name for name, _ in lines], BELOW + 2 * LINE + 2)
     if more := len(curves.lines) - len(lines):
-        parts.append(svg.text(RIGHT, BOTTOM + 32, f"{more} more are in the table", "end"))
-    return svg.document(title, parts, BOTTOM + 57 + 15 * (len(lines) > 3))
+        legend.append(svg.text(1, y := y + LINE, f"{more} more are in the table", "start"))
+    return svg.document(title, [*parts, *legend], y)
 
 
-def _line(points: list[tuple[float, float, float]], colour: str) -> Iterator[str]:
-    def edge(way: int) -> list[str]:
-        return [f"{svg.across(x):.1f},{svg.down(y + way * margin):.1f}" for x, y, margin in points]
+def _line(frame: Frame, line: Series, colour: str) -> Iterator[str]:
+    def edge(way: int) -> list[tuple[float, float]]:
+        return [(frame.across(x), frame.down(y.value + way * y.margin)) for x, y in line]
 
-    band = " ".join([*edge(1), *reversed(edge(-1))])
+    band = svg.points([*edge(1), *reversed(edge(-1))])
     yield f'<polygon points="{band}" fill="{colour}" opacity="0.15"/>'
-    yield f'<polyline points="{" ".join(edge(0))}" fill="none" stroke="{colour}" stroke-width="2"/>'
+    yield svg.polyline(edge(0), colour)
 
 
-def _short(name: str) -> str:
-    return name if len(name) <= _MOST_LETTERS else name[: _MOST_LETTERS - 1] + "…"
+def _legend(names: Sequence[str], y: float) -> tuple[list[str], float]:
+    """Return the names beside their colours, in rows from `y` on, and the height of the last."""
+    parts, x, indent = [], 0.0, _SWATCH + GAP
+    for colour, name in zip(COLOURS, names, strict=False):
+        words = svg.shortened(name, WIDTH - indent)
+        if x + (needed := indent + svg.width_of(words)) > WIDTH:
+            x, y = 0, y + LINE
+        parts += [
+            svg.line(x, y - 4, x + _SWATCH, y - 4, colour, ' stroke-width="3"'),
+            svg.text(x + indent, y, words, "start"),
+        ]
+        x += needed + 2 * GAP
+    return parts, y

@@ -66,6 +66,6 @@
       ..b.rows.slice(1).flatten(),
     )
   } else if b.kind == "chart" {
-    image(bytes(b.text), format: "svg", width: 50%, alt: b.at("alt", default: "A chart"))
+    image(bytes(b.text), format: "svg", width: 208pt, alt: b.at("alt", default: "A chart"))
   }
 }

@@ -1,0 +1,1 @@
+from tests.support.chromium import page  # noqa: F401
