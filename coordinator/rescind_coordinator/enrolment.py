@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from rescind_coordinator.auth.ca import Holder, Role, digest_of
 from rescind_coordinator.storage.state_dir import StateDir
-from rescind_coordinator.storage.store import Removal
+from rescind_coordinator.storage.store import Removal, Store
 from rescind_coordinator.storage.tables import InvitationRow, Row, SiloRow
 from rescind_core import clock
 from rescind_core.errors import InputError, ProtocolError
@@ -39,6 +39,12 @@ def invite(state_dir: StateDir, silo: str, hours: int, address: str, *, by: str)
         coordinator=state_dir.identity.public.key,
         **{name: pem.decode() for name, pem in vars(credentials).items()},
     )
+
+
+def open_invitations(store: Store) -> dict[str, InvitationRow]:
+    """Return the invitations that could still be used, by silo."""
+    unused = store.rows(InvitationRow, used_by=None)
+    return {one.silo: one for one in unused if one.expires >= clock.time()}
 
 
 def join(state_dir: StateDir, invitee: Holder, request: pb.CertificateRequest) -> bytes:

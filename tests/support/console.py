@@ -1,6 +1,7 @@
 """The real console on loopback, and a client that fills in its forms."""
 
 import functools
+import html
 import re
 from contextlib import asynccontextmanager
 
@@ -11,10 +12,16 @@ from rescind_coordinator.console.app import serving_console
 from rescind_coordinator.console.settings import ConsoleSettings
 from rescind_coordinator.storage.tables import UserRow
 from rescind_proto.address import Address
+from tests.support.site import Site
 
 PASSWORD = "correct horse battery"
 ROLES = ("auditor", "operator", "administrator")
 _hashed = functools.cache(users.hash_password)
+
+
+def hidden_fields(page):
+    found = re.findall(r'<input type="hidden" name="(.*?)" value="(.*?)"', page)
+    return {name: html.unescape(value) for name, value in found}
 
 
 class Browser(httpx2.AsyncClient):
@@ -23,9 +30,9 @@ class Browser(httpx2.AsyncClient):
     async def send_form(self, path, **fields):
         return await self.post(path, data={"csrf": self.csrf} | fields)
 
-    async def sign_in(self, name, password=PASSWORD):
-        await self.take_token("/sign-in")
-        answer = await self.send_form("/sign-in", name=name, password=password)
+    async def sign_in(self, name, password=PASSWORD, at="/sign-in"):
+        fields = hidden_fields((await self.get(at)).text)
+        answer = await self.send_form("/sign-in", name=name, password=password, **fields)
         if answer.status_code == 303:
             await self.take_token("/account")
         return answer
@@ -44,7 +51,7 @@ async def console_of(federation, verify=True, **settings):
     """Give a function that opens a browser, as nobody or as the user who is named for a role."""
     store = federation.coordinator.state_dir.store
     store.save(*(UserRow(name=role, role=role, password=_hashed(PASSWORD)) for role in ROLES))
-    settings = ConsoleSettings(bind=Address("127.0.0.1", 0), **settings)
+    settings = ConsoleSettings(**{"bind": Address("127.0.0.1", 0)} | settings)
     async with serving_console(federation.coordinator, settings) as url:
         opened = []
 
@@ -54,8 +61,16 @@ async def console_of(federation, verify=True, **settings):
                 assert (await opened[-1].sign_in(name)).status_code == 303
             return opened[-1]
 
+        browser.url = url
         try:
             yield browser
         finally:
             for one in opened:
                 await one.aclose()
+
+
+@asynccontextmanager
+async def empty_console(folder, verify=True, **settings):
+    """Give a federation that no silo has joined yet, and its `console_of`."""
+    async with Site(folder).running() as site, console_of(site, verify, **settings) as browser:
+        yield site, browser

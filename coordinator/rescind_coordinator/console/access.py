@@ -13,7 +13,9 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from rescind_coordinator.auth.rate_limit import RateLimit
 from rescind_coordinator.auth.users import UserRole, includes
 from rescind_coordinator.console import pages
+from rescind_coordinator.console.guesses import Guesses
 from rescind_coordinator.console.sessions import Session, Sessions
+from rescind_coordinator.console.settings import ConsoleSettings
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.operations import Operations
 from rescind_coordinator.status.views import JobView, Status
@@ -41,11 +43,11 @@ class Site:
     """What all requests to the console share."""
 
     coordinator: Coordinator
+    settings: ConsoleSettings
     origin: str
     sessions: Sessions
+    guesses: Guesses
     throttle: RateLimit = field(default_factory=lambda: RateLimit(burst=200, per_second=20))
-    guesses: RateLimit = field(default_factory=lambda: RateLimit(burst=5, per_second=1 / 180))
-    """The limit on password attempts, by the user's name."""
 
     @property
     def is_secure(self) -> bool:
@@ -55,6 +57,9 @@ class Site:
         """Return a cookie's name. It has the port, or two consoles on a host would share it."""
         port = self.origin.rpartition(":")[2]
         return f"{'__Host-' * self.is_secure}rescind-{purpose}{f'-{port}' * port.isdigit()}"
+
+    def session_of(self, request: Request) -> Session | None:
+        return self.sessions.find(request.cookies.get(self.cookie("session"), ""))
 
     def set_cookie(self, response: Response, purpose: str, value: str, seconds: int) -> None:
         response.set_cookie(
@@ -74,10 +79,16 @@ def site_of(request: Request) -> Site:
 
 async def read_form(request: Request, token: str | None) -> FormData:
     """Return the form, unless its origin or its CSRF token shows that another site sent it."""
-    same_origin = request.headers.get("origin") in (None, site_of(request).origin)
+    if request.headers.get("origin") not in (None, origin := site_of(request).origin):
+        raise RefusedError(
+            403,
+            f"This form came from another site than {origin}.",
+            "Open the console there. If it is behind a proxy, start the coordinator with "
+            "--console-url and the address that browsers open.",
+        )
     form = await request.form(max_files=1, max_fields=200, max_part_size=LARGEST_FORM)
     given = form.get("csrf")
-    if not (same_origin and token and isinstance(given, str) and is_same(given, token)):
+    if not (token and isinstance(given, str) and is_same(given, token)):
         raise RefusedError(
             403,
             "This form has expired, or came from another site.",
@@ -130,11 +141,18 @@ class Visit:
         self.session.notice = notice
         return RedirectResponse(then, 303)
 
-    def ask_first(self, question: str, warning: str, button: str, back: str) -> Response | None:
-        """Return a confirmation page, or None if this request is the confirmation."""
-        if self.text("confirmed"):
+    def ask_first(
+        self, question: str, warning: str, button: str, back: str, *, about: str = ""
+    ) -> Response | None:
+        """Return a confirmation page, or None if this request is the confirmation.
+
+        If `about` has changed since the user was asked, they are asked again.
+        """
+        if self.text("confirmed") and self.text("asked_about") == about:
             return None
-        fields = [(n, v) for n, v in self.form.multi_items() if n != "csrf" and isinstance(v, str)]
+        own, sent = {"asked_about": about, "asked_on": back}, self.form.multi_items()
+        fields = [(n, v) for n, v in sent if n not in ("csrf", *own) and isinstance(v, str)]
+        fields += own.items()
         return self.page(
             "confirm", question=question, warning=warning, button=button, back=back, fields=fields
         )
@@ -159,8 +177,7 @@ def _is_a_poll(request: Request) -> bool:
 def _needing(role: UserRole) -> Callable[[Request], Awaitable[Visit]]:
     async def visit(request: Request) -> Visit:
         site = site_of(request)
-        session = site.sessions.find(request.cookies.get(site.cookie("session"), ""))
-        if session is None:
+        if (session := site.session_of(request)) is None:
             raise SignInFirstError
         operations = Operations(site.coordinator, session.user.name, session.user.role)
         request.state.visit = Visit(request, session, FormData(), operations)  # For error pages.

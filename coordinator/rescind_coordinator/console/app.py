@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -24,9 +25,12 @@ from rescind_coordinator.console.access import (
     Site,
     site_of,
 )
+from rescind_coordinator.console.guesses import Guesses
+from rescind_coordinator.console.oidc import SingleSignOn
 from rescind_coordinator.console.routes import ROUTERS
 from rescind_coordinator.console.sessions import Sessions
-from rescind_coordinator.console.settings import ConsoleSettings, Provider
+from rescind_coordinator.console.settings import ConsoleSettings
+from rescind_coordinator.console.way_back import page_of, sign_in_first
 from rescind_coordinator.daemon import Coordinator
 from rescind_core.errors import InputError, RescindError
 from rescind_proto.address import Address
@@ -42,7 +46,7 @@ _HEADERS = {
 log = logging.getLogger(__name__)
 
 
-def make_app(coordinator: Coordinator, origin: str, provider: Provider | None) -> FastAPI:
+def make_app(coordinator: Coordinator, settings: ConsoleSettings, origin: str) -> FastAPI:
     app = FastAPI(
         openapi_url=None,
         redirect_slashes=False,
@@ -54,8 +58,14 @@ def make_app(coordinator: Coordinator, origin: str, provider: Provider | None) -
             "auto_configure": False,
         },
     )
-    app.state.site = Site(coordinator, origin, Sessions(coordinator.state_dir.store))
-    for router in (signing_in.router(provider), *ROUTERS):
+    sessions, guesses = (
+        Sessions(coordinator.state_dir.store),
+        Guesses(coordinator.state_dir.identity),
+    )
+    app.state.site = Site(coordinator, settings, origin, sessions, guesses)
+    provider, callback = settings.provider, f"{origin}/sign-in/callback"
+    single_sign_on = SingleSignOn(provider, callback) if provider else None
+    for router in (signing_in.router(single_sign_on), *ROUTERS):
         app.include_router(router)
     for kind in (
         RescindError,
@@ -78,7 +88,7 @@ async def serving_console(
         origin = settings.origin(listener.getsockname()[1])
         certificate, key = settings.tls or (None, None)
         config = uvicorn.Config(
-            make_app(coordinator, origin, settings.provider),
+            make_app(coordinator, settings, origin),
             ssl_certfile=certificate,
             ssl_keyfile=key,
             lifespan="off",
@@ -128,9 +138,8 @@ def _listening(bind: Address) -> socket.socket:
 async def _guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
     site, length = site_of(request), request.headers.get("content-length", "")
     most = LARGEST_UPLOAD if request.url.path.endswith("/upload") else LARGEST_FORM
-    if request.headers.get("host", "").lower() != urlsplit(site.origin).netloc:
-        # Against DNS rebinding: another host name may be an attacker's, pointed at this address.
-        response: Response = RedirectResponse(site.origin, 303)
+    if not _is_own_name(site, request.headers.get("host", "").lower()):
+        response = await _misdirected(request)
     elif "transfer-encoding" in request.headers or int(length or 0) > most:
         too_large = RefusedError(
             413, f"The form is larger than {most >> 20:,} MiB.", "Send a smaller file."
@@ -149,9 +158,36 @@ async def _guard(request: Request, answer: Callable[[Request], Awaitable[Respons
     return response
 
 
+def _is_own_name(site: Site, host: str) -> bool:
+    """Return whether to answer under this Host. Another may be an attacker's, in DNS rebinding.
+
+    A proxy may send the address that it connects to, or the console's name without its port.
+    Nobody can rebind an IP address or `localhost`. If a proxy hides a rebound name, the browser
+    still sends it no cookie, and gives it as the origin of each form, which `read_form` refuses.
+    """
+    own = urlsplit(site.origin)
+    if not site.settings.url:
+        return host == own.netloc
+    name = Address(re.sub(r":\d+$", "", host).strip("[]"), 0)
+    return bool(name.ip) or name.host in (own.hostname, site.settings.bind.host, "localhost")
+
+
+async def _misdirected(request: Request) -> Response:
+    site = site_of(request)
+    if not site.settings.url:
+        return RedirectResponse(site.origin + page_of(request), 303)
+    # A redirect would come back through the same proxy, under the same name, for ever.
+    refusal = RefusedError(
+        421,
+        "The console does not answer under this name.",
+        f"Open {site.origin}. If you did, have the proxy pass on the browser's Host header.",
+    )
+    return await _explain(request, refusal)
+
+
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, SignInFirstError):
-        return RedirectResponse("/sign-in", 303)
+        return RedirectResponse(await sign_in_first(request, site_of(request).origin, ROUTERS), 303)
     if isinstance(error, HTTPException) and error.status_code != 400:
         error = RefusedError(error.status_code, "There is no such page.", "Go to the overview.")
     elif not isinstance(error, RescindError):

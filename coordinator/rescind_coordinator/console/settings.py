@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from rescind_coordinator.auth.urls import require_secure
 from rescind_core.errors import InputError
 from rescind_proto.address import Address
 
@@ -17,7 +18,7 @@ class Provider:
     client_secret: str = field(repr=False)
 
     def __post_init__(self) -> None:
-        _require_secure(self.issuer, "--oidc-issuer")
+        require_secure(self.issuer, "--oidc-issuer")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +42,7 @@ class ConsoleSettings:
                 "Give --console-url https://NAME:PORT.",
             )
         if self.url:
-            _require_secure(self.url, "--console-url")
+            require_secure(self.url, "--console-url")
             if urlsplit(self.url).path.strip("/"):
                 raise InputError(
                     "--console-url has a path.",
@@ -53,17 +54,3 @@ class ConsoleSettings:
         url = urlsplit(self.url or f"http{'s' * bool(self.tls)}://{self.bind._replace(port=port)}")
         usual = ":443" if url.scheme == "https" else ":80"
         return f"{url.scheme}://{url.netloc.lower().removesuffix(usual)}"
-
-
-def _require_secure(url: str, option: str) -> None:
-    try:
-        parts = urlsplit(url)
-        local = parts.scheme == "http" and Address(parts.hostname or "", 0).is_loopback
-        secure = local or (parts.scheme == "https" and parts.hostname)
-    except ValueError:
-        secure = False
-    if not secure:
-        raise InputError(
-            f"{option} is not an https:// address.",
-            f"Begin {option} with https://. Only a loopback address may go without TLS.",
-        )

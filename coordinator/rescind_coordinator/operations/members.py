@@ -6,8 +6,10 @@ from rescind_coordinator import enrolment
 from rescind_coordinator.auth import users
 from rescind_coordinator.auth.users import UserRole
 from rescind_coordinator.operations.acting import Acting, needs
+from rescind_coordinator.status import survey
+from rescind_coordinator.status.member_views import UserView
 from rescind_coordinator.storage.store import Removal
-from rescind_coordinator.storage.tables import CredentialRow, UserRow
+from rescind_coordinator.storage.tables import CredentialRow, InvitationRow, UserRow
 from rescind_core.errors import InputError
 from rescind_proto import pb
 
@@ -15,25 +17,67 @@ from rescind_proto import pb
 class MemberOperations(Acting):
     @needs("administrator")
     def invite(self, silo: str, hours: int) -> pb.Invitation:
+        """Issue an invitation. It voids the silo's `open_invitation`, if there is one."""
         return enrolment.invite(
             self._state_dir, silo, hours, self._coordinator.address, by=self._user
         )
 
     @needs("administrator")
+    def open_invitation(self, silo: str) -> InvitationRow | None:
+        return enrolment.open_invitations(self._store).get(silo)
+
+    @needs("administrator")
+    def revoke_invitation(self, silo: str) -> None:
+        """Void a silo's invitation, and leave any certificate that it has in force."""
+        if (invitation := self.open_invitation(silo)) is None:
+            raise InputError(
+                f"{silo} has no open invitation.",
+                "It may just have been used. If the wrong party did so, revoke the silo.",
+            )
+        self._store.save(Removal(invitation), self._acted("revoke-invitation", silo))
+
+    @needs("administrator")
     def revoke(self, silo: str) -> None:
         enrolment.revoke(self._state_dir, silo, by=self._user)
-        self._coordinator.pool.hang_up(silo)
+        if connection := self._coordinator.pool.connections.get(silo):
+            self._coordinator.disconnect(silo, connection)
         self._coordinator.wake_jobs_of(silo)
+
+    @needs("auditor")
+    def users(self) -> list[UserView]:
+        return survey.users(self._store)
+
+    @needs("administrator")
+    async def add_user(self, name: str, role: UserRole, password: str | None) -> None:
+        """Add a user under a name that is free. Without a password, they use single sign-on."""
+        name, hashed = users.require_name(name), await _hashed(password)
+        if self._store.rows(UserRow, name=name):
+            raise InputError(
+                f"The user {name} exists already.",
+                "Choose another name. To change that user, choose Change on the Users page.",
+            )
+        self._save_user(name, role, hashed, _how(hashed))
+
+    @needs("administrator")
+    def change_role(self, name: str, role: UserRole) -> None:
+        user = self._user_named(name)
+        self._save_user(user.name, role, user.password, "")
+
+    @needs("administrator")
+    async def reset_password(self, name: str, password: str | None) -> None:
+        """Give a user a new password, or with None, single sign-on in its place."""
+        await self._replace_password(name, password)
+
+    @needs("auditor")
+    async def set_own_password(self, password: str) -> None:
+        await self._replace_password(self._user, password)
 
     @needs("administrator")
     async def set_user(
         self, name: str, role: UserRole | None, password: str | None, *, single_sign_on: bool
     ) -> None:
         """Add a console user, or change the role or the way of signing in of an existing one."""
-        name = users.require_name(name)
-        hashed = (
-            None if password is None else await asyncio.to_thread(users.hash_password, password)
-        )
+        name, hashed = users.require_name(name), await _hashed(password)
         known = next(iter(self._store.rows(UserRow, name=name)), None)
         role = role or (known.role if known else None)
         if role is None or not (known or hashed or single_sign_on) or (hashed and single_sign_on):
@@ -42,24 +86,37 @@ class MemberOperations(Acting):
                 "Give --role, and either a password or --sso.",
             )
         if known and not (hashed or single_sign_on):
-            hashed = known.password
-        how = ", with a new password" if password else ", by single sign-on" * single_sign_on
-        acted = self._acted("change-user" if known else "add-user", f"{name}, as {role}{how}")
-        self._store.save(UserRow(name=name, role=role, password=hashed), acted)
-
-    @needs("auditor")
-    async def set_own_password(self, password: str) -> None:
-        hashed = await asyncio.to_thread(users.hash_password, password)
-        for user in self._store.rows(UserRow, name=self._user):
-            user.password = hashed
-            how = f"{user.name}, as {user.role}, with a new password"
-            self._store.save(user, self._acted("change-user", how))
+            self.change_role(name, role)
+        else:
+            self._save_user(name, role, hashed, _how(hashed))
 
     @needs("administrator")
     def remove_user(self, name: str) -> None:
-        if not (found := self._store.rows(UserRow, name=users.normal_name(name))):
-            raise InputError(f"No user is named {name!r}.", "The console's Users page lists them.")
-        credentials = self._store.rows(CredentialRow, user=found[0].name)
-        self._store.save(
-            *map(Removal, [*credentials, *found]), self._acted("remove-user", found[0].name)
-        )
+        user = self._user_named(name)
+        credentials = self._store.rows(CredentialRow, user=user.name)
+        self._store.save(*map(Removal, [*credentials, user]), self._acted("remove-user", user.name))
+
+    async def _replace_password(self, name: str, password: str | None) -> None:
+        hashed = await _hashed(password)
+        user = self._user_named(name)  # Only now, as they may have been changed meanwhile.
+        self._save_user(user.name, user.role, hashed, _how(hashed))
+
+    def _save_user(self, name: str, role: UserRole, hashed: str | None, how: str) -> None:
+        """Save a new row, whose new stamp ends the user's sessions."""
+        action = "change-user" if self._store.rows(UserRow, name=name) else "add-user"
+        acted = self._acted(action, f"{name}, as {role}{how}")
+        self._store.save(UserRow(name=name, role=role, password=hashed), acted)
+
+    def _user_named(self, name: str) -> UserRow:
+        for user in self._store.rows(UserRow):
+            if user.name == users.normal_name(name):
+                return user
+        raise InputError(f"No user is named {name!r}.", "The console's Users page lists them.")
+
+
+async def _hashed(password: str | None) -> str | None:
+    return None if password is None else await asyncio.to_thread(users.hash_password, password)
+
+
+def _how(hashed: str | None) -> str:
+    return ", with a new password" if hashed else ", by single sign-on"

@@ -16,6 +16,8 @@ class SiloView(Document):
     last_seen: AwareDatetime | None = None
     valid_until: AwareDatetime | None = None
     """When its certificate or its invitation expires."""
+    invited_until: AwareDatetime | None = None
+    """When its open invitation expires. An enrolled or revoked silo can have one too."""
     budgets: list[Budget] = []
     frozen: bool = False
     """Its ledger lacks entries, so it releases nothing."""

@@ -5,12 +5,14 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from rescind_coordinator.daemon import Coordinator
+from rescind_coordinator.enrolment import open_invitations
 from rescind_coordinator.replicas.budgets import Account
 from rescind_coordinator.status.activity import activity
 from rescind_coordinator.status.alerts import alerts
 from rescind_coordinator.status.jobs import job_view
 from rescind_coordinator.status.member_views import SiloView, UserView
 from rescind_coordinator.status.views import Status
+from rescind_coordinator.storage.store import Store
 from rescind_coordinator.storage.tables import InvitationRow, SiloRow, UserRow
 from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.entries.coordinator import Submitted
@@ -32,16 +34,21 @@ async def status(coordinator: Coordinator) -> Status:
         silos=silos,
         jobs=jobs,
         activity=list(islice(activity(state_dir.store, labels), 50)),
-        users=[
-            UserView(name=user.name, role=user.role, single_sign_on=user.password is None)
-            for user in state_dir.store.rows(UserRow)
-        ],
+        users=users(state_dir.store),
     )
+
+
+def users(store: Store) -> list[UserView]:
+    return [
+        UserView(name=user.name, role=user.role, single_sign_on=user.password is None)
+        for user in store.rows(UserRow)
+    ]
 
 
 def _silos(coordinator: Coordinator, accounts: Mapping[str, Account]) -> Iterator[SiloView]:
     store = coordinator.state_dir.store
     enrolled, jobs = store.rows(SiloRow), [runner.job for runner in coordinator.runners.values()]
+    invited = {silo: _time(one.expires) for silo, one in open_invitations(store).items()}
     for silo in enrolled:
         connected, account = silo.name in coordinator.pool.connections, accounts.get(silo.name)
         yield SiloView(
@@ -50,6 +57,7 @@ def _silos(coordinator: Coordinator, accounts: Mapping[str, Account]) -> Iterato
             fingerprint=PublicIdentity(silo.key).fingerprint,
             last_seen=None if connected else _time(silo.last_seen),
             valid_until=None if silo.revoked else _time(silo.certified_until),
+            invited_until=invited.get(silo.name),
             frozen=connected and coordinator.pool.connections[silo.name].frozen,
             contested=coordinator.pool.is_contested(silo.name),
             version_problem=None if silo.revoked else coordinator.other_versions.get(silo.name),
@@ -62,8 +70,12 @@ def _silos(coordinator: Coordinator, accounts: Mapping[str, Account]) -> Iterato
         )
     for invitation in store.rows(InvitationRow, used_by=None):
         if all(silo.name != invitation.silo for silo in enrolled):
-            until = _time(invitation.expires)
-            yield SiloView(name=invitation.silo, state="invited", valid_until=until)
+            yield SiloView(
+                name=invitation.silo,
+                state="invited",
+                valid_until=_time(invitation.expires),
+                invited_until=invited.get(invitation.silo),
+            )
 
 
 def _time(seconds: float | None) -> datetime | None:

@@ -1,5 +1,6 @@
 """The database's tables. None holds weights, since a database cannot be made to destroy them."""
 
+import secrets
 from collections.abc import Iterator
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -81,6 +82,8 @@ class UserRow(Row):
     role: Mapped[UserRole] = mapped_column(String)
     password: Mapped[str | None]
     """An Argon2id hash, or None for a user of single sign-on."""
+    stamp: Mapped[str] = mapped_column(default_factory=lambda: secrets.token_hex(16))
+    """New at each change, so that an ended session stays ended if the user is later as before."""
 
 
 class CredentialRow(Row):

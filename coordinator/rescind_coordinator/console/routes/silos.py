@@ -31,8 +31,34 @@ async def intakes(visit: AsAuditor, silo: str = "") -> Response:
 
 @router.post("/silos/invite")
 async def invite(visit: AsAdministrator) -> Response:
-    invitation = visit.operations.invite(visit.text("silo").strip(), visit.number("hours"))
+    silo, hours = visit.text("silo").strip(), visit.number("hours")
+    if earlier := visit.operations.open_invitation(silo):
+        warning = (
+            f"{silo} has an invitation that has not been used yet. That file stops working when "
+            "you download a new one, so the silo will need the new file."
+        )
+        # The page stays open after its download, so a second click must ask again.
+        if question := visit.ask_first(
+            f"Replace the invitation of {silo}?",
+            warning,
+            "Download a new invitation",
+            "/silos",
+            about=earlier.certificate,
+        ):
+            return question
+    invitation = visit.operations.invite(silo, hours)
     return attachment(f"{invitation.silo}.invitation", MessageToJson(invitation).encode())
+
+
+@router.post("/silos/invitation/revoke")
+async def revoke_invitation(visit: AsAdministrator) -> Response:
+    silo, warning = visit.text("silo"), "Its file stops working. Nothing else changes for the silo."
+    if question := visit.ask_first(
+        f"Revoke the invitation of {silo}?", warning, "Revoke", "/silos"
+    ):
+        return question
+    visit.operations.revoke_invitation(silo)
+    return visit.done(f"The invitation of {silo} is revoked.", "/silos")
 
 
 @router.post("/silos/revoke")
