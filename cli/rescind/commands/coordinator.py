@@ -5,11 +5,12 @@ import logging
 import threading
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from rescind import backups, daemon
+from rescind.commands import coordinator_settings as settings
 from rescind.commands.options import (
     COORDINATOR_DIR,
     MetricsOption,
@@ -21,125 +22,31 @@ from rescind.commands.options import (
 from rescind.output.terminal import errors_explained, say
 from rescind_core.errors import InputError, RescindError
 
-if TYPE_CHECKING:
-    from rescind_coordinator.console.settings import ConsoleSettings
-
 app = group("Run, back up and restore the coordinator.")
 log = logging.getLogger(__name__)
-
-
-def _setting(name: str, metavar: str, help: str) -> typer.models.OptionInfo:
-    variable = "RESCIND_" + name.upper().replace("-", "_")
-    option: typer.models.OptionInfo = typer.Option(
-        f"--{name}", metavar=metavar, envvar=variable, help=help
-    )
-    return option
-
-
-Database = Annotated[
-    str | None,
-    _setting(
-        "database",
-        "URL",
-        "A PostgreSQL database to use in place of SQLite, as postgresql://USER@HOST/NAME. Give "
-        "it on every run.",
-    ),
-]
 
 
 @app.command()
 def run(
     folder: StateOption = COORDINATOR_DIR,
-    address: Annotated[
-        str,
-        _setting(
-            "address",
-            "HOST:PORT",
-            "The address at which silos reach the coordinator. It goes into invitations and the "
-            "TLS certificate.",
-        ),
-    ] = "127.0.0.1:7443",
-    listen: Annotated[
-        str | None,
-        _setting(
-            "listen",
-            "HOST:PORT",
-            "The address to listen on. By default, the port of --address on every interface, or "
-            "on loopback alone if --address is loopback.",
-        ),
-    ] = None,
-    database: Database = None,
-    ca: Annotated[
-        Path | None,
-        _setting(
-            "ca",
-            "FILE",
-            "The PEM certificate of your own issuing CA, in place of one that Rescind creates. "
-            "Only the first run uses it.",
-        ),
-    ] = None,
-    ca_key: Annotated[
-        Path | None, _setting("ca-key", "FILE", "The private key for --ca, in PEM.")
-    ] = None,
-    console: Annotated[
-        str,
-        _setting(
-            "console",
-            "HOST:PORT",
-            "The address that the web console listens on, or `off` for no console.",
-        ),
-    ] = "127.0.0.1:8443",
-    console_url: Annotated[
-        str | None,
-        _setting(
-            "console-url",
-            "URL",
-            "The console's https:// address as browsers open it, if that differs from --console.",
-        ),
-    ] = None,
-    certificate: Annotated[
-        Path | None,
-        _setting(
-            "console-certificate",
-            "FILE",
-            "The console's TLS certificate, in PEM. It is required unless the console listens on "
-            "loopback.",
-        ),
-    ] = None,
-    key: Annotated[
-        Path | None,
-        _setting("console-key", "FILE", "The private key for --console-certificate, in PEM."),
-    ] = None,
-    issuer: Annotated[
-        str | None,
-        _setting(
-            "oidc-issuer", "URL", "The OpenID Connect provider, for single sign-on to the console."
-        ),
-    ] = None,
-    client_id: Annotated[
-        str | None, _setting("oidc-client-id", "ID", "The console's client id at that provider.")
-    ] = None,
-    secret_file: Annotated[
-        Path | None,
-        _setting("oidc-secret-file", "FILE", "A file that holds the console's client secret."),
-    ] = None,
+    address: settings.PublicAddress = "127.0.0.1:7443",
+    listen: settings.Listen = None,
+    database: settings.Database = None,
+    ca: settings.Ca = None,
+    ca_key: settings.CaKey = None,
+    console: settings.Console = "127.0.0.1:8443",
+    console_url: settings.ConsoleUrl = None,
+    certificate: settings.ConsoleCertificate = None,
+    key: settings.ConsoleKey = None,
+    issuer: settings.OidcIssuer = None,
+    client_id: settings.OidcClientId = None,
+    secret_file: settings.OidcSecretFile = None,
+    webhook_url: settings.WebhookUrl = None,
+    webhook_url_file: settings.WebhookUrlFile = None,
+    webhook_secret_file: settings.WebhookSecretFile = None,
     metrics: MetricsOption = None,
-    absence: Annotated[
-        int,
-        _setting(
-            "wait-for-absent",
-            "SECONDS",
-            "How long to wait for a disconnected silo before a round goes on without it.",
-        ),
-    ] = 30,
-    answer: Annotated[
-        int,
-        _setting(
-            "wait-for-answer",
-            "SECONDS",
-            "How long a connected silo may take over one step of a round, its training included.",
-        ),
-    ] = 3600,
+    absence: settings.WaitForAbsent = 30,
+    answer: settings.WaitForAnswer = 3600,
 ) -> None:
     """Run the coordinator and its web console.
 
@@ -148,10 +55,10 @@ def run(
     """
     daemon.end_quietly_until_started()
     from rescind import metrics as prometheus
-    from rescind_coordinator.auth.ca import OwnAuthority
     from rescind_coordinator.connections.pool import Timeouts
     from rescind_coordinator.console.app import serving_console
     from rescind_coordinator.rpc.server import serving
+    from rescind_coordinator.status.webhook import calling_webhook
     from rescind_coordinator.storage.engine import SupersededError
     from rescind_coordinator.storage.state_dir import StateDir
 
@@ -172,9 +79,12 @@ def run(
             stack.enter_context(
                 prometheus.serving(scraped, lambda: prometheus.of_the_coordinator(coordinator))
             )
+            url = None
             if pages:
                 url = await stack.enter_async_context(serving_console(coordinator, pages))
                 log.info("the console is at %s", url)
+            if webhook:
+                await stack.enter_async_context(calling_webhook(coordinator, webhook, url))
             log.info(
                 "listening on %s, as %s", coordinator.address, state_dir.identity.public.fingerprint
             )
@@ -198,9 +108,10 @@ def run(
                 "Give --wait-for-absent at least 0 seconds, and --wait-for-answer at least 1.",
             )
         scraped = address_of("--metrics", metrics) if metrics else None
-        _require_together({"--ca": ca, "--ca-key": ca_key})
-        authority = OwnAuthority(_read(ca), _read(ca_key)) if ca and ca_key else None
-        pages = _console(console, console_url, certificate, key, issuer, client_id, secret_file)
+        authority = settings.authority(ca, ca_key)
+        provider = settings.provider(issuer, client_id, secret_file)
+        pages = settings.console(console, console_url, certificate, key, provider)
+        webhook = settings.webhook(webhook_url, webhook_url_file, webhook_secret_file)
         daemon.run_until_signalled(main)
 
 
@@ -235,7 +146,7 @@ def health(folder: StateOption = COORDINATOR_DIR) -> None:
 def backup(
     out: Annotated[Path, typer.Argument(metavar="FILE.zip", help="The new file to write.")],
     folder: StateOption = COORDINATOR_DIR,
-    database: Database = None,
+    database: settings.Database = None,
 ) -> None:
     """Write the coordinator's whole state to one file.
 
@@ -267,7 +178,7 @@ def restore(
         Path, typer.Argument(metavar="FILE.zip", help="A file from `rescind coordinator backup`.")
     ],
     folder: StateOption = COORDINATOR_DIR,
-    database: Database = None,
+    database: settings.Database = None,
 ) -> None:
     """Create a new state folder from a backup.
 
@@ -283,44 +194,3 @@ def restore(
         put_back(backups.read_backup(file, "coordinator"), folder, database, by=shell_user())
     say(f"Restored {folder}. A job's model can be downloaded once that job's silos have connected.")
     say("Repeat any revocation and any change to users that came after the backup.")
-
-
-def _console(
-    bind: str,
-    url: str | None,
-    certificate: Path | None,
-    key: Path | None,
-    issuer: str | None,
-    client_id: str | None,
-    secret_file: Path | None,
-) -> "ConsoleSettings | None":
-    from rescind_coordinator.console.settings import ConsoleSettings, Provider
-
-    _require_together({"--console-certificate": certificate, "--console-key": key})
-    _require_together(
-        {"--oidc-issuer": issuer, "--oidc-client-id": client_id, "--oidc-secret-file": secret_file}
-    )
-    provider = None
-    if issuer and client_id and secret_file:
-        secret = _read(secret_file).decode("utf-8-sig", "replace").strip()
-        provider = Provider(issuer=issuer, client_id=client_id, client_secret=secret)
-    if bind == "off":
-        return None
-    tls = (certificate, key) if certificate and key else None
-    return ConsoleSettings(bind=address_of("--console", bind), url=url, tls=tls, provider=provider)
-
-
-def _require_together(options: dict[str, object]) -> None:
-    missing = [name for name, value in options.items() if not value]
-    if missing and any(options.values()):
-        raise InputError(
-            f"{', '.join(options)} go together, and only some of them are set.",
-            f"Add {' and '.join(missing)}, or set none of these options.",
-        )
-
-
-def _read(path: Path) -> bytes:
-    from rescind_core.file_errors import explained
-
-    with explained(path):
-        return path.read_bytes()

@@ -1,5 +1,6 @@
 """Building the status of the whole federation."""
 
+import asyncio
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import islice
@@ -11,7 +12,7 @@ from rescind_coordinator.status.activity import activity
 from rescind_coordinator.status.alerts import alerts
 from rescind_coordinator.status.jobs import job_view
 from rescind_coordinator.status.member_views import SiloView, UserView
-from rescind_coordinator.status.views import Status
+from rescind_coordinator.status.views import Alert, Status
 from rescind_coordinator.storage.store import Store
 from rescind_coordinator.storage.tables import InvitationRow, SiloRow, UserRow
 from rescind_crypto.identity import PublicIdentity
@@ -22,8 +23,7 @@ from rescind_ledger.wording import job_labels
 async def status(coordinator: Coordinator) -> Status:
     state_dir = coordinator.state_dir
     silos = list(_silos(coordinator, await coordinator.budgets.accounts()))
-    runners = coordinator.runners
-    labels = job_labels({digest: runner.job.row.name for digest, runner in runners.items()})
+    runners, labels = coordinator.runners, _labels(coordinator)
     submitted = [entry.job_digest for _, entry in state_dir.store.entries(Submitted)]
     jobs = [job_view(runners[job], labels[job]) for job in reversed(submitted) if job in runners]
     return Status(
@@ -38,11 +38,24 @@ async def status(coordinator: Coordinator) -> Status:
     )
 
 
+async def concerns(coordinator: Coordinator) -> list[Alert]:
+    """Return only the status's alerts. Other work goes on between one job and the next."""
+    silos, jobs = list(_silos(coordinator, await coordinator.budgets.accounts())), []
+    for digest, label in _labels(coordinator).items():
+        await asyncio.sleep(0)
+        jobs.append(job_view(coordinator.runners[digest], label))
+    return alerts(silos, jobs, coordinator.state_dir.authority.expires)
+
+
 def users(store: Store) -> list[UserView]:
     return [
         UserView(name=user.name, role=user.role, single_sign_on=user.password is None)
         for user in store.rows(UserRow)
     ]
+
+
+def _labels(coordinator: Coordinator) -> dict[str, str]:
+    return job_labels({digest: one.job.row.name for digest, one in coordinator.runners.items()})
 
 
 def _silos(coordinator: Coordinator, accounts: Mapping[str, Account]) -> Iterator[SiloView]:

@@ -6,9 +6,9 @@ serviceType: LoadBalancer
 state: {size: 10Gi, storageClass: ""}
 resources:
   requests: {cpu: "1", memory: 2Gi}
-# A secret whose keys become variables, such as RESCIND_DATABASE and PGPASSWORD.
+# A secret whose keys become variables, such as RESCIND_DATABASE, PGPASSWORD and RESCIND_WEBHOOK_URL.
 environmentSecret: ""
-# A secret whose keys become files in /etc/rescind, for RESCIND_CA or RESCIND_OIDC_SECRET_FILE.
+# A secret whose keys become files in /etc/rescind, for RESCIND_CA, RESCIND_OIDC_SECRET_FILE or RESCIND_WEBHOOK_SECRET_FILE.
 filesSecret: ""
 console:
   # Without both, the console stays on the pod's loopback, for `kubectl port-forward POD 8443`.
@@ -19,5 +19,5 @@ network:
   silos: [{ipBlock: {cidr: 0.0.0.0/0}}]
   console: []
   metrics: []
-  # Add rules here for PostgreSQL, or for the provider of single sign-on.
+  # Add rules here for PostgreSQL, the provider of single sign-on, and the webhook.
   egress: []
