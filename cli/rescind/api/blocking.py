@@ -3,7 +3,8 @@
 import asyncio
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -19,6 +20,29 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
         return future.result()
     finally:
         future.cancel()
+
+
+Wait = Callable[[Coroutine[Any, Any, Any]], Any]
+
+
+def each(items: AsyncIterator[T], wait: Wait = wait) -> Iterator[T]:
+    """Yield the items in the caller's thread, which is where a notebook expects its output."""
+    end = object()
+    while (item := wait(_awaited(anext(items, end)))) is not end:
+        yield item
+
+
+@contextmanager
+def entered(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
+    value = wait(manager.__aenter__())
+    try:
+        yield value
+    finally:
+        wait(manager.__aexit__(None, None, None))
+
+
+async def _awaited(work: Awaitable[T]) -> T:
+    return await work
 
 
 def _loop() -> asyncio.AbstractEventLoop:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from rescind.output.terminal import say, say_paragraph, say_table
+from rescind.output.terminal import aligned, paragraph, say
 from rescind_ledger.figures.table import Curves, Table
 
 _BAR, _WIDTH, _HEIGHT = 30, 60, 10
@@ -10,17 +10,23 @@ _MARKS, _SHARED = "o+x*#@", "="
 
 
 def show(tables: Iterable[Table]) -> None:
+    for line in lines(tables):
+        say(line)
+
+
+def lines(tables: Iterable[Table]) -> Iterator[str]:
+    """Yield the tables as text. Each begins with an empty line."""
     for table in tables:
-        say(f"\n{table.title}")
+        yield from ("", table.title)
         header, rows = table.header, table.rows
         if longest := max((bar.value for bar in table.bars if bar), default=0):
             bars = ("#" * round(_BAR * bar.value / longest) if bar else "" for bar in table.bars)
             header, rows = (*header, ""), [(*row, bar) for row, bar in zip(rows, bars, strict=True)]
-        say_table(header, *rows)
+        yield from aligned([header, *rows] if table.header else rows)
         if table.curves and any(table.curves.lines.values()):
-            say("\n".join(["", *_plot(table.curves)]))
+            yield from ("", *_plot(table.curves))
         if table.notes:
-            say_paragraph(" ".join(table.notes))
+            yield paragraph(" ".join(table.notes))
 
 
 def _plot(curves: Curves) -> Iterator[str]:

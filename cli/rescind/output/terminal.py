@@ -4,7 +4,7 @@ import json
 import sys
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Annotated
 
 import typer
@@ -18,19 +18,21 @@ ShowProgress = Callable[[str, int, int], None]
 
 
 def say(text: str = "") -> None:
-    print(_plain(text))
+    print(plain(text))
 
 
 def say_paragraph(text: str) -> None:
-    say(
-        textwrap.fill(
-            text,
-            88,
-            initial_indent="  ",
-            subsequent_indent="  ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+    say(paragraph(text))
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(
+        text,
+        88,
+        initial_indent="  ",
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
     )
 
 
@@ -39,10 +41,14 @@ def say_json(result: Mapping[str, object]) -> None:
 
 
 def say_table(*rows: Sequence[str]) -> None:
-    rows = tuple([_plain(cell) for cell in row] for row in rows)
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        say("  " + "   ".join(map(set_cell_size, row, widths)).rstrip())
+    for line in aligned(rows):
+        say(line)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return ["  " + "   ".join(map(set_cell_size, row, widths)).rstrip() for row in cells]
 
 
 def say_section(title: str, rows: Sequence[Sequence[str]]) -> None:
@@ -53,7 +59,7 @@ def say_section(title: str, rows: Sequence[Sequence[str]]) -> None:
 
 
 def note(text: str) -> None:
-    print(_plain(text), file=sys.stderr)
+    print(plain(text), file=sys.stderr)
 
 
 @contextmanager
@@ -78,38 +84,14 @@ def errors_explained(*, as_json: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def live_progress() -> Iterator[ShowProgress]:
-    """Draw bars on a terminal, and write a line for each step anywhere else."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskID, TextColumn
+def live_progress(*, shown: bool = True) -> Iterator[ShowProgress]:
+    """Draw bars in a terminal or a notebook, and write a line for each step anywhere else."""
+    from rescind.output import progress
 
-    console = Console(stderr=True)
-    columns = (TextColumn("  {task.description}"), BarColumn(), TextColumn("{task.fields[count]}"))
-    bars = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    tasks: dict[str, TaskID] = {}
-    last = ""
-
-    def show(stage: str, done: int, total: int) -> None:
-        nonlocal last
-        count = f"{done}/{total}" if total else ""
-        line = f"  {stage} {count}".rstrip()
-        if console.is_terminal:
-            if stage not in tasks:
-                for earlier in tasks.values():
-                    bars.update(earlier, total=1, completed=1, count="")
-                tasks[stage] = bars.add_task(stage, total=None, count=count)
-            bars.update(tasks[stage], completed=done, total=total or None, count=count)
-        elif line != last:
-            note(line)
-        last = line
-
-    if console.is_terminal:
-        with bars:
-            yield show
-    else:
+    with progress.drawn() if shown else nullcontext(lambda *_: None) as show:
         yield show
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Escape control characters, so that a cell quoted in a message cannot drive the terminal."""
     return "".join(c if c.isprintable() or c in "\n\u200c\u200d" else ascii(c)[1:-1] for c in text)

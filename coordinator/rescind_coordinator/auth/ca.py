@@ -37,6 +37,9 @@ class Role(StrEnum):
     SILO = "silo"
     INVITEE = "invitee"
     OPERATOR = "operator"
+    """Whoever can read the coordinator's folder, and so its keys."""
+    USER = "user"
+    """The holder of a personal credential."""
 
 
 class Holder(NamedTuple):
@@ -108,7 +111,7 @@ class CertificateAuthority:
         life: timedelta | None = None,
         addresses: Collection[Address] = (),
     ) -> Credentials:
-        """Make a key and its certificate: for the coordinator's own site, or for an invitation."""
+        """Make a key and its certificate: for the coordinator's site, an invitee or a user."""
         key = tls_keys.generate()
         certificate = self._issue(key.public_key(), role, name, life or CERTIFICATE_LIFE, addresses)
         return Credentials(

@@ -10,7 +10,10 @@ import grpc
 from rescind_coordinator.auth.ca import Holder, Role
 from rescind_coordinator.auth.rate_limit import RateLimit
 from rescind_coordinator.storage.state_dir import StateDir
-from rescind_coordinator.storage.tables import SiloRow
+from rescind_coordinator.storage.tables import CredentialRow, SiloRow, UserRow
+from rescind_core import clock
+from rescind_coordinator.auth.users import UserRole
+from rescind_coordinator.auth.credential_file import ASK_FOR_ANOTHER
 from rescind_core.errors import InputError, ProtocolError, RescindError
 from rescind_core.version import VersionError, require_same_release
 from rescind_proto.channel import REMEDY, VERSION_MISMATCH, callers_version
@@ -30,18 +33,18 @@ class Callers:
         self._throttle = RateLimit(burst=500, per_second=200)
 
     @asynccontextmanager
-    async def admit(self, context: Context, role: Role) -> AsyncIterator[Holder]:
-        """Abort the call unless the caller has the role and a compatible version.
+    async def admit(self, context: Context, *roles: Role) -> AsyncIterator[Holder]:
+        """Abort the call unless the caller has one of the roles and a compatible version.
 
         An error that the block raises is sent to the caller with its remedy.
         """
         (certificate,) = context.auth_context()["x509_pem_cert"]
         holder = self._state_dir.authority.holder(certificate)
-        if holder is None or holder.role is not role:
-            await context.abort(_DENIED, f"this call is for the role {role}")
-        if not self._throttle.admits((role, holder.name)):
+        if holder is None or holder.role not in roles:
+            await context.abort(_DENIED, f"this call is for the role {roles[0]}")
+        if not self._throttle.admits((holder.role, holder.name)):
             await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many calls a second")
-        if role is Role.SILO:
+        if holder.role is Role.SILO:
             if not (found := self._state_dir.store.rows(SiloRow, name=holder.name)):
                 await context.abort(_DENIED, "this silo is not enrolled")
             if found[0].revoked or found[0].generation > holder.generation:
@@ -60,8 +63,23 @@ class Callers:
             # gRPC drops trailers above 8 KB, and the cause with them.
             await context.abort(code, _cut(error.cause), ((REMEDY, error.remedy.encode()),))
 
+    def user_of(self, holder: Holder) -> tuple[str, UserRole]:
+        """Return the name and the role that an operator's call has now."""
+        if holder.role is Role.OPERATOR:
+            return holder.name, "administrator"
+        store = self._state_dir.store
+        # TLS checks the dates only when a connection opens, and one can stay open for weeks.
+        for credential in store.rows(CredentialRow, certificate=holder.certificate):
+            for user in store.rows(UserRow, name=credential.user):
+                if credential.expires > clock.time():
+                    return user.name, user.role
+        raise RescindError(
+            "This credential was revoked or has expired, or the coordinator was restored since.",
+            ASK_FOR_ANOTHER,
+        )
+
     def _require_same_release(self, caller: Holder, version: str | None) -> None:
-        if caller.role is Role.OPERATOR:
+        if caller.role in (Role.OPERATOR, Role.USER):
             return require_same_release(version, they="this command", we="the coordinator")
         try:
             require_same_release(version, they=f"the silo {caller.name}", we="the coordinator")

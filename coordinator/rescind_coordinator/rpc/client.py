@@ -1,4 +1,4 @@
-"""The command line's side of the calls in operator_service.py."""
+"""The caller's side of the calls in operator_service.py."""
 
 import math
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Collection, Iterator
@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import grpc
 
+from rescind_coordinator.auth.credential_file import CredentialFile
+from rescind_coordinator.status.credential_views import CredentialList, CredentialView
 from rescind_coordinator.status.views import Status
 from rescind_core.errors import InputError, RescindError
 from rescind_ledger.entries.amendment import Amendment
@@ -123,6 +125,26 @@ class Operator:
     async def remove_user(self, name: str) -> None:
         await _answer(self._stub.RemoveUser(pb.User(name=name)))
 
+    async def install_plugin(self, code: bytes) -> None:
+        await _answer(self._stub.InstallPlugin(chunks.frame_folder({"plugin": code})))
+
+    async def has_plugin(self, sha256: str) -> bool:
+        return (await _answer(self._stub.FindPlugin(pb.PluginRef(sha256=sha256)))).found
+
+    async def offer_weights(self, weights: bytes) -> None:
+        await _answer(self._stub.OfferWeights(chunks.frame_folder({"weights": weights})))
+
+    async def issue_credential(self, user: str, days: int) -> CredentialFile:
+        answer = await _answer(self._stub.IssueCredential(pb.NewCredential(user=user, days=days)))
+        return CredentialFile.model_validate_json(answer.text)
+
+    async def credentials(self) -> list[CredentialView]:
+        answer = await _answer(self._stub.ListCredentials(pb.Empty()))
+        return CredentialList.model_validate_json(answer.text).credentials
+
+    async def revoke_credential(self, id: str) -> None:
+        await _answer(self._stub.RevokeCredential(pb.CredentialRef(id=id)))
+
     async def download_model(self, job: str) -> dict[str, bytes]:
         """Return the model's files: none if it is withdrawn."""
         return await _folder(self._stub.DownloadModel(pb.JobRef(job=job)))
@@ -152,7 +174,8 @@ def _explained() -> Iterator[None]:
         if not isinstance(remedy, bytes):
             raise RescindError(
                 f"The call to the coordinator failed: {error.details()}",
-                "`rescind coordinator health` shows whether it runs, and its log may say more. "
+                "On its machine, `rescind coordinator health` shows whether it runs, and its log "
+                "may say more. From another, check that this one can reach its address. "
                 "Every job goes on once `rescind coordinator run` has started it again.",
             ) from None
         kind = InputError if error.code() is grpc.StatusCode.INVALID_ARGUMENT else RescindError

@@ -1,4 +1,4 @@
-"""How a command on the coordinator's machine connects. Whoever can read its folder may do so."""
+"""How an operator connects: with the coordinator's own folder, or with a personal credential."""
 
 import getpass
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 import grpc
 
 from rescind_coordinator.auth.ca import CertificateAuthority, Role
+from rescind_coordinator.auth.credential_file import CredentialFile
 from rescind_coordinator.auth.users import SHELL
 from rescind_core.errors import InputError, RescindError
 from rescind_core.version import require_same_release
@@ -36,6 +37,19 @@ def require_coordinator(folder: Path) -> None:
             f"{folder} is no coordinator's folder.",
             "Name it with --dir or RESCIND_DIR. `rescind coordinator run` makes one.",
         )
+
+
+def dial_with(path: Path) -> grpc.aio.Channel:
+    if path.is_dir():
+        return dial_own(path)
+    if not path.exists():
+        raise InputError(
+            f"{path} is no coordinator's folder, and no personal credential.",
+            "On the coordinator's machine, name its folder with --dir or RESCIND_DIR. Elsewhere, "
+            "name your credential's file with --credential or RESCIND_CREDENTIAL.",
+        )
+    credential = CredentialFile.read(path)
+    return dial(credential.address, credential.tls)
 
 
 def dial_own(folder: Path) -> grpc.aio.Channel:

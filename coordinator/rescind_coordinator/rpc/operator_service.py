@@ -1,4 +1,4 @@
-"""The calls that the command line makes. Each is one of `Operations`."""
+"""The calls that Python and the command line make. Each is one of `Operations`."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -13,12 +13,13 @@ from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.erasure.proposals import ProposalForm
 from rescind_coordinator.operations import Operations
 from rescind_coordinator.rpc.callers import Callers, Context
-from rescind_core.errors import InputError
+from rescind_core.errors import InputError, RescindError
+from rescind_coordinator.status.credential_views import CredentialList
 from rescind_learning.spec.job_file import Spec
 from rescind_ledger.entries.coordinator import Choice, Selection, Steering
 from rescind_proto import chunks, pb, rpc
 
-_LARGEST_PUBLIC_DATA = 1 << 30
+_LARGEST_PLUGIN, _LARGEST_ROWS, _LARGEST_WEIGHTS = 1 << 24, 1 << 30, 1 << 33
 
 
 class OperatorService(rpc.OperatorServicer):
@@ -59,7 +60,7 @@ class OperatorService(rpc.OperatorServicer):
         return pb.Empty()
 
     async def HoldErasures(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Empty]:
-        async with self._operator(context):
+        async with self._operator(context, only_here=True):
             release = self._coordinator.runner(request.job).hold_erasures()
         # The hold ends with the call, so an operator who crashes cannot block erasures.
         context.add_done_callback(lambda _: release())  # type: ignore[arg-type]
@@ -90,18 +91,56 @@ class OperatorService(rpc.OperatorServicer):
     async def SupplyPublicData(
         self, request_iterator: AsyncIterator[pb.Chunk], context: Context
     ) -> pb.Empty:
+        files = await self._upload(request_iterator, context, "operator", _LARGEST_ROWS)
         async with self._operator(context) as operations:
-            for job, inputs in (await _files(request_iterator)).items():
+            for job, inputs in files.items():
                 await operations.supply_public_data(job, inputs)
         return pb.Empty()
 
     async def SupplyProbe(
         self, request_iterator: AsyncIterator[pb.Chunk], context: Context
     ) -> pb.Empty:
+        files = await self._upload(request_iterator, context, "operator", _LARGEST_ROWS)
         async with self._operator(context) as operations:
-            for path, rows in (await _files(request_iterator)).items():
+            for path, rows in files.items():
                 job, _, name = path.partition("/")
                 await operations.supply_probe(job, name, rows)
+        return pb.Empty()
+
+    async def InstallPlugin(
+        self, request_iterator: AsyncIterator[pb.Chunk], context: Context
+    ) -> pb.Empty:
+        files = await self._upload(request_iterator, context, "administrator", _LARGEST_PLUGIN)
+        async with self._operator(context) as operations:
+            for code in files.values():
+                operations.install_plugin(code)
+        return pb.Empty()
+
+    async def FindPlugin(self, request: pb.PluginRef, context: Context) -> pb.Found:
+        async with self._operator(context):
+            return pb.Found(found=request.sha256 in self._coordinator.state_dir.plugins.installed())
+
+    async def OfferWeights(
+        self, request_iterator: AsyncIterator[pb.Chunk], context: Context
+    ) -> pb.Empty:
+        files = await self._upload(request_iterator, context, "operator", _LARGEST_WEIGHTS)
+        async with self._operator(context) as operations:
+            for weights in files.values():
+                await operations.offer_weights(weights)
+        return pb.Empty()
+
+    async def IssueCredential(self, request: pb.NewCredential, context: Context) -> pb.Json:
+        async with self._operator(context) as operations:
+            return pb.Json(text=operations.issue_credential(request.user, request.days).serialise())
+
+    async def ListCredentials(self, request: pb.Empty, context: Context) -> pb.Json:
+        async with self._operator(context) as operations:
+            found = CredentialList(credentials=operations.credentials())
+        return pb.Json(text=found.model_dump_json().encode())
+
+    async def RevokeCredential(self, request: pb.CredentialRef, context: Context) -> pb.Empty:
+        async with self._operator(context) as operations:
+            operations.revoke_credential(request.id)
         return pb.Empty()
 
     async def Retrain(self, request: pb.JobRef, context: Context) -> pb.Empty:
@@ -115,8 +154,10 @@ class OperatorService(rpc.OperatorServicer):
         return pb.Empty()
 
     async def Follow(self, request: pb.JobRef, context: Context) -> AsyncIterator[pb.Progress]:
-        async with self._operator(context):
+        async with self._callers.admit(context, Role.OPERATOR, Role.USER) as caller:
+            self._callers.user_of(caller)
             async for progress in self._coordinator.runner(request.job).follow():
+                self._callers.user_of(caller)  # This call can outlast a revocation.
                 yield progress
 
     async def PreviewProposal(self, request: pb.Proposal, context: Context) -> pb.Consequences:
@@ -165,16 +206,38 @@ class OperatorService(rpc.OperatorServicer):
             yield chunk
 
     async def BackUp(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
-        async with self._operator(context) as operations:
+        async with self._operator(context, only_here=True) as operations:
             files = await operations.back_up()
         for chunk in chunks.frame_folder(files):
             yield chunk
 
-    @asynccontextmanager
-    async def _operator(self, context: Context) -> AsyncIterator[Operations]:
-        async with self._callers.admit(context, Role.OPERATOR) as operator:
+    async def _upload(
+        self, stream: AsyncIterator[pb.Chunk], context: Context, role: UserRole, limit: int
+    ) -> dict[str, bytes]:
+        """Receive files from a user who has the role. That can outlast it, so admit them again."""
+        async with self._operator(context) as operations:
+            operations.require(role)
             try:
-                yield Operations(self._coordinator, operator.name, "administrator")
+                return await chunks.join_folder(aiter(stream), limit=limit)
+            except chunks.TransferError as error:
+                raise InputError(
+                    f"The file did not arrive: {error}.", f"Send at most {limit >> 20:,} MiB."
+                ) from None
+
+    @asynccontextmanager
+    async def _operator(
+        self, context: Context, *, only_here: bool = False
+    ) -> AsyncIterator[Operations]:
+        """Admit a call. `only_here` is for one that no role of the console may make."""
+        async with self._callers.admit(context, Role.OPERATOR, Role.USER) as caller:
+            user, role = self._callers.user_of(caller)
+            if only_here and caller.role is not Role.OPERATOR:
+                raise RescindError(
+                    "No personal credential allows this.",
+                    "Do it on the coordinator's machine, with its state folder.",
+                )
+            try:
+                yield Operations(self._coordinator, user, role)
             except ValidationError as error:
                 problem = error.errors()[0]
                 raise InputError(
@@ -182,12 +245,3 @@ class OperatorService(rpc.OperatorServicer):
                     f"{problem['msg']}.",
                     "The command's --help lists what it takes.",
                 ) from None
-
-
-async def _files(stream: AsyncIterator[pb.Chunk]) -> dict[str, bytes]:
-    try:
-        return await chunks.join_folder(aiter(stream), limit=_LARGEST_PUBLIC_DATA)
-    except chunks.TransferError as error:
-        raise InputError(
-            f"The rows did not arrive: {error}.", "Supply at most 1 GiB of inputs."
-        ) from None

@@ -1,6 +1,6 @@
 """Plug-ins: models from a Python file that each party installs itself.
 
-The code never travels in a message. A job names it by its SHA-256.
+A job names the code by its SHA-256, and no silo ever takes it from the coordinator.
 """
 
 from collections.abc import Collection
@@ -23,6 +23,9 @@ class Plugins:
         make_private_folder(self._folder)
         write_private(self._folder / f"{content_digest(code)}.py", code)
 
+    def installed(self) -> list[str]:
+        return sorted(path.stem for path in self._folder.glob("*.py"))
+
     def keep_only(self, digests: Collection[str]) -> None:
         for path in self._folder.glob("*.py"):
             if path.stem not in digests:
@@ -38,7 +41,8 @@ class Plugins:
             raise InputError(
                 f"The plug-in {model.plugin.name!r} is not installed with the job's digest.",
                 "Get its file from its authors, and read it. A silo installs it with `rescind silo "
-                "policy --allow-plugin NAME=FILE.py`, and the operator with --plugin FILE.py.",
+                "policy --allow-plugin NAME=FILE.py`. At the coordinator, an administrator does, "
+                "with `rescind operator install-plugin FILE.py` or in the console.",
             )
         return read_code(model, self._folder / f"{model.plugin.sha256}.py")
 

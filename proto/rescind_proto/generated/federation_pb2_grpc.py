@@ -682,6 +682,36 @@ class OperatorStub:
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.ProposalRef.SerializeToString,
                 response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
                 _registered_method=True)
+        self.InstallPlugin = channel.stream_unary(
+                '/rescind.v1.Operator/InstallPlugin',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
+        self.OfferWeights = channel.stream_unary(
+                '/rescind.v1.Operator/OfferWeights',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
+        self.FindPlugin = channel.unary_unary(
+                '/rescind.v1.Operator/FindPlugin',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.PluginRef.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Found.FromString,
+                _registered_method=True)
+        self.IssueCredential = channel.unary_unary(
+                '/rescind.v1.Operator/IssueCredential',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.NewCredential.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Json.FromString,
+                _registered_method=True)
+        self.ListCredentials = channel.unary_unary(
+                '/rescind.v1.Operator/ListCredentials',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Json.FromString,
+                _registered_method=True)
+        self.RevokeCredential = channel.unary_unary(
+                '/rescind.v1.Operator/RevokeCredential',
+                request_serializer=rescind__proto_dot_generated_dot_federation__pb2.CredentialRef.SerializeToString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                _registered_method=True)
         self.SetUser = channel.unary_unary(
                 '/rescind.v1.Operator/SetUser',
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.User.SerializeToString,
@@ -831,6 +861,45 @@ class OperatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def InstallPlugin(self, request_iterator, context):
+        """Each takes a Folder with one file: a plug-in's code, or pretrained weights for the next job.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OfferWeights(self, request_iterator, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindPlugin(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def IssueCredential(self, request, context):
+        """Returns a `rescind_coordinator.auth.credential_file.CredentialFile`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCredentials(self, request, context):
+        """Returns a `rescind_coordinator.status.credential_views.CredentialList`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeCredential(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SetUser(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -953,6 +1022,36 @@ def add_OperatorServicer_to_server(servicer, server):
             'Retract': grpc.unary_unary_rpc_method_handler(
                     servicer.Retract,
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.ProposalRef.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'InstallPlugin': grpc.stream_unary_rpc_method_handler(
+                    servicer.InstallPlugin,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'OfferWeights': grpc.stream_unary_rpc_method_handler(
+                    servicer.OfferWeights,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Chunk.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            ),
+            'FindPlugin': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindPlugin,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.PluginRef.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Found.SerializeToString,
+            ),
+            'IssueCredential': grpc.unary_unary_rpc_method_handler(
+                    servicer.IssueCredential,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.NewCredential.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Json.SerializeToString,
+            ),
+            'ListCredentials': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCredentials,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Json.SerializeToString,
+            ),
+            'RevokeCredential': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeCredential,
+                    request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.CredentialRef.FromString,
                     response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
             ),
             'SetUser': grpc.unary_unary_rpc_method_handler(
@@ -1467,6 +1566,168 @@ class Operator:
             target,
             '/rescind.v1.Operator/Retract',
             rescind__proto_dot_generated_dot_federation__pb2.ProposalRef.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def InstallPlugin(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/rescind.v1.Operator/InstallPlugin',
+            rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OfferWeights(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/rescind.v1.Operator/OfferWeights',
+            rescind__proto_dot_generated_dot_federation__pb2.Chunk.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindPlugin(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/FindPlugin',
+            rescind__proto_dot_generated_dot_federation__pb2.PluginRef.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Found.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def IssueCredential(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/IssueCredential',
+            rescind__proto_dot_generated_dot_federation__pb2.NewCredential.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Json.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCredentials(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/ListCredentials',
+            rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+            rescind__proto_dot_generated_dot_federation__pb2.Json.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeCredential(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rescind.v1.Operator/RevokeCredential',
+            rescind__proto_dot_generated_dot_federation__pb2.CredentialRef.SerializeToString,
             rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
             options,
             channel_credentials,

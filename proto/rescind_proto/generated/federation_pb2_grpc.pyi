@@ -171,6 +171,15 @@ class OperatorStub:
     """Says what a proposal would do to each job, and changes nothing."""
     Propose: _aio.UnaryUnaryMultiCallable[_federation_pb2.Proposal, _federation_pb2.Empty]
     Retract: _aio.UnaryUnaryMultiCallable[_federation_pb2.ProposalRef, _federation_pb2.Empty]
+    InstallPlugin: _aio.StreamUnaryMultiCallable[_federation_pb2.Chunk, _federation_pb2.Empty]
+    """Each takes a Folder with one file: a plug-in's code, or pretrained weights for the next job."""
+    OfferWeights: _aio.StreamUnaryMultiCallable[_federation_pb2.Chunk, _federation_pb2.Empty]
+    FindPlugin: _aio.UnaryUnaryMultiCallable[_federation_pb2.PluginRef, _federation_pb2.Found]
+    IssueCredential: _aio.UnaryUnaryMultiCallable[_federation_pb2.NewCredential, _federation_pb2.Json]
+    """Returns a `rescind_coordinator.auth.credential_file.CredentialFile`."""
+    ListCredentials: _aio.UnaryUnaryMultiCallable[_federation_pb2.Empty, _federation_pb2.Json]
+    """Returns a `rescind_coordinator.status.credential_views.CredentialList`."""
+    RevokeCredential: _aio.UnaryUnaryMultiCallable[_federation_pb2.CredentialRef, _federation_pb2.Empty]
     SetUser: _aio.UnaryUnaryMultiCallable[_federation_pb2.User, _federation_pb2.Empty]
     RemoveUser: _aio.UnaryUnaryMultiCallable[_federation_pb2.User, _federation_pb2.Empty]
     DownloadModel: _aio.UnaryStreamMultiCallable[_federation_pb2.JobRef, _federation_pb2.Chunk]
@@ -316,6 +325,51 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _federation_pb2.ProposalRef,
         context: _aio.ServicerContext[_federation_pb2.ProposalRef, _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
+
+    @_abc_1.abstractmethod
+    def InstallPlugin(
+        self,
+        request_iterator: _abc.AsyncIterator[_federation_pb2.Chunk],
+        context: _aio.ServicerContext[_abc.AsyncIterator[_federation_pb2.Chunk], _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]:
+        """Each takes a Folder with one file: a plug-in's code, or pretrained weights for the next job."""
+
+    @_abc_1.abstractmethod
+    def OfferWeights(
+        self,
+        request_iterator: _abc.AsyncIterator[_federation_pb2.Chunk],
+        context: _aio.ServicerContext[_abc.AsyncIterator[_federation_pb2.Chunk], _abc.Awaitable[_federation_pb2.Empty]],
+    ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
+
+    @_abc_1.abstractmethod
+    def FindPlugin(
+        self,
+        request: _federation_pb2.PluginRef,
+        context: _aio.ServicerContext[_federation_pb2.PluginRef, _abc.Awaitable[_federation_pb2.Found]],
+    ) -> _abc.Awaitable[_federation_pb2.Found]: ...
+
+    @_abc_1.abstractmethod
+    def IssueCredential(
+        self,
+        request: _federation_pb2.NewCredential,
+        context: _aio.ServicerContext[_federation_pb2.NewCredential, _abc.Awaitable[_federation_pb2.Json]],
+    ) -> _abc.Awaitable[_federation_pb2.Json]:
+        """Returns a `rescind_coordinator.auth.credential_file.CredentialFile`."""
+
+    @_abc_1.abstractmethod
+    def ListCredentials(
+        self,
+        request: _federation_pb2.Empty,
+        context: _aio.ServicerContext[_federation_pb2.Empty, _abc.Awaitable[_federation_pb2.Json]],
+    ) -> _abc.Awaitable[_federation_pb2.Json]:
+        """Returns a `rescind_coordinator.status.credential_views.CredentialList`."""
+
+    @_abc_1.abstractmethod
+    def RevokeCredential(
+        self,
+        request: _federation_pb2.CredentialRef,
+        context: _aio.ServicerContext[_federation_pb2.CredentialRef, _abc.Awaitable[_federation_pb2.Empty]],
     ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
 
     @_abc_1.abstractmethod
