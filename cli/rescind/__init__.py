@@ -1,21 +1,40 @@
-"""The `rescind` command, and `rescind.load` for using a trained model from Python.
+"""Federated learning that can be taken back. docs/reference/python.md describes these names.
 
-`main` assembles the command from `commands/`, and `output/` prints its results. `simulation/` runs
-a whole federation on one machine for `simulate`, `demo` and `audit/`; no other command imports it.
-`targets` parses what to erase, `backups` is the backup file's format, and `daemon` and `metrics`
-serve both the coordinator and a silo's agent.
+`api/` has the Python API. `main` assembles the `rescind` command from `commands/`, which are a thin
+layer over it, and `output/` prints their results. `simulation/` runs a whole federation on one
+machine for `simulate`, `demo` and `audit/`; nothing else imports it. `targets` parses what to
+erase, `backups` is the backup file's format, and `daemon` and `metrics` serve both the coordinator
+and a silo's agent.
 """
 
+import importlib
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rescind_core.errors import RescindError
+from rescind_core.errors import InputError, RescindError
 
 if TYPE_CHECKING:
+    from rescind.api.operator import Operator
+    from rescind.api.planning import plan
+    from rescind.api.silo import Silo
+    from rescind.api.simulation import simulate
     from rescind_learning.bundle.model import Bundle
 
-__all__ = ["RescindError", "load"]
+__all__ = ["InputError", "Operator", "RescindError", "Silo", "load", "plan", "simulate"]
+_MODULES = {"Operator": "operator", "Silo": "silo", "plan": "planning", "simulate": "simulation"}
+
+if not TYPE_CHECKING:  # Or a type checker would take any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        """Import a name when it is first used, so that a command starts quickly."""
+        if name not in _MODULES:
+            raise AttributeError(f"module 'rescind' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"rescind.api.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def load(

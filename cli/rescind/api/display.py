@@ -1,8 +1,8 @@
 """How a result shows itself: as tables, in a notebook and at Python's prompt."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
 from base64 import b64encode
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
 from rescind.output.tables import lines
@@ -38,7 +38,7 @@ def _html(table: Table) -> Iterator[str]:
     if plot := plots.of(table):
         # As an image, since a notebook that is opened again may strip SVG elements.
         source = f"data:image/svg+xml;base64,{b64encode(plot.encode()).decode()}"
-        yield f'<img width="420" style="background:#fff" alt="{escape(table.title)}" src="{source}">'
+        yield f'<img width="420" style="background:#fff" alt="Its plot" src="{source}">'
     yield from (f"<p><small>{escape(note)}</small></p>" for note in table.notes)
 
 

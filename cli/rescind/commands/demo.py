@@ -57,6 +57,7 @@ def demo(
     Rescind. It downloads nothing.
     """
     note(_INTRODUCTION)
+    launcher.collect_less_garbage()
     launcher.warm_up()
     from rescind.output import summary
     from rescind.simulation import hospitals

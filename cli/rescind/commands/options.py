@@ -2,17 +2,17 @@
 
 import os
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
+from rescind.output.files import require_new as require_new
+from rescind.output.files import write_out as write_out
 from rescind.output.terminal import note, say
-from rescind_core.archive import zipped
 from rescind_core.errors import InputError, RescindError
 from rescind_core.kinds.methods import Method
-from rescind_core.private_files import make_folder, write_files, write_private
+from rescind_core.private_files import make_folder
 from rescind_core.version import VERSION
 
 if TYPE_CHECKING:
@@ -108,23 +108,6 @@ def confirm(question: str, *, yes: bool, option: str = "--yes") -> None:
     note(question)
     if not typer.confirm("Go on?", err=True):
         raise RescindError("Nothing was done.", "To go on, run the command again and answer y.")
-
-
-def require_new(out: Path) -> None:
-    """Raise unless `out` is new or an empty folder, and create its parent folder."""
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise InputError(
-            f"{out} exists already.", "Give a new name, so that nothing is overwritten."
-        )
-    make_folder(out.parent)
-
-
-def write_out(out: Path, files: Mapping[str, bytes]) -> None:
-    """Write a folder, or a ZIP file if the name says so."""
-    if out.suffix.lower() == ".zip":
-        write_private(out, zipped(files))
-    else:
-        write_files(out, files)
 
 
 def by_silo(arguments: list[str], what: str, example: str) -> dict[str, str]:

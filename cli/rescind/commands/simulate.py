@@ -9,7 +9,6 @@ from rescind.commands.local_options import DeviceOption, SiloFilesOption, files_
 from rescind.commands.options import METHOD_NAMES, PluginOption
 from rescind.output.terminal import JsonOption, errors_explained, say, say_json
 from rescind.simulation import launcher
-from rescind.simulation.model_options import ModelOptions
 
 
 def simulate(
@@ -117,37 +116,33 @@ def simulate(
     --erase class:malignant       one class of the label, at every silo
     --erase silo:west             all that the silo west contributed
     """
-    from rescind.targets import Orders, read_method, read_target
-    from rescind_learning.job.pretrained import read_pretrained
-    from rescind_learning.spec.loader import read_job_file
+    from rescind.api import simulation
+    from rescind.output import summary
 
+    launcher.collect_less_garbage()
     with errors_explained(as_json=as_json):
-        chosen, (spec, pretrained) = read_method(method), read_pretrained(read_job_file(job), job)
-        files = files_by_silo(silos)
-        orders = Orders(
-            erase=[read_target("--erase", text, spec, files) for text in erase or ()],
-            restrict=[read_target("--restrict", text, spec, files) for text in restrict or ()],
-            lift=[read_target("--lift", text, spec, files) for text in lift or ()],
-            method=chosen,
+        run = simulation.simulate(
+            job,
+            files_by_silo(silos),
+            folder,
+            erase=erase or (),
+            method=method,
+            restrict=restrict or (),
+            lift=lift or (),
             public_data=public_data,
             train_to=train_to,
             refresh=refresh,
-            if_worse="old" if keep_old else "new",
-            accept_extracts=accept_extract or (),
+            keep_old_if_worse=keep_old,
+            accept_extract=accept_extract or (),
+            plugin=plugin,
+            device=device,
+            processes=processes,
         )
-        launcher.warm_up()
-        from rescind.output import summary
-        from rescind.simulation.run import run
-        from rescind_learning.models.plugins import read_code
-
-        code = read_code(spec.model, plugin)
-        options = ModelOptions(code=code, pretrained=pretrained, device=device, processes=processes)
-        audit = run(spec, files, folder, orders, options)
-
+    audit = run.audit
     if as_json:
         say_json(summary.as_json(audit))
         return
     summary.show(audit)
     model = "withdrawn" if summary.is_withdrawn(audit) else folder / "model"
-    say(f"\nModel: {model if spec.trains else 'none, as the job is for statistics only'}")
+    say(f"\nModel: {model if run.spec.trains else 'none, as the job is for statistics only'}")
     say(f"Audit: {folder / 'audit'}")

@@ -1,6 +1,6 @@
 """The summary of an export, as text and as JSON. Every figure comes from a verified entry."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -17,8 +17,10 @@ from rescind_ledger.entries.coordinator import ModelMade, Restricted, Restrictin
 from rescind_ledger.entries.silo import Ending
 from rescind_ledger.figures.results import Results
 from rescind_ledger.figures.statistics import tables as statistics_tables
+from rescind_ledger.figures.table import Table
 from rescind_ledger.verify.verifier import Verified, ended_jobs
 
+_RESTRICTED = "Restricted, which is no erasure: the old model is kept, so that this can be lifted"
 _ABOUT_BUDGETS = (
     "The percentages are parts of the budget as Rényi DP counts it, and ε is not proportional to "
     "them. What is reserved is set aside for approved jobs and their erasures."
@@ -27,7 +29,7 @@ _ABOUT_BUDGETS = (
 
 def as_json(audit: Verified) -> dict[str, Any]:
     rounds, upload = _training(audit)
-    measured = _results(audit)
+    measured = results_of(audit)
     return {
         "silos": spending_json(audit),
         "training": {"rounds": rounds, "upload_bytes_per_round": upload},
@@ -75,7 +77,7 @@ def spending_json(audit: Verified) -> dict[str, Any]:
 def show(audit: Verified, *, with_superseded: bool = False) -> None:
     """Print the summary. `with_superseded` also prints what a refresh has replaced."""
     rounds, upload = _training(audit)
-    if described := (measured := _results(audit)).statistics:
+    if described := (measured := results_of(audit)).statistics:
         tables.show(statistics_tables(described))
         say()
     trained = _last_trained(audit)
@@ -101,6 +103,29 @@ def show(audit: Verified, *, with_superseded: bool = False) -> None:
     show_restrictions(audit)
 
 
+def tables_of(audit: Verified, title: str) -> Iterator[Table]:
+    """Yield the summary for a notebook, where `show` would be too long."""
+    measured, trained = results_of(audit), _last_trained(audit)
+    after = f", in refresh {trained.refresh}" if trained and trained.refresh else ""
+    yield Table(
+        title=f"{title}: {wording.counted(_training(audit)[0], 'round')}{after}",
+        header=(),
+        rows=(),
+        notes=["The model is withdrawn."] * is_withdrawn(audit),
+    )
+    yield from statistics_tables(measured.statistics) if measured.statistics else ()
+    yield from measured.quality(in_detail=False)
+    yield Table(title="Privacy spent so far", header=(), rows=_spending(audit))
+    erased = [
+        (wording.subject_of_all([one, *others]), one.method, one.guarantee, wording.flag(one) or "")
+        for one, *others in wording.by_run(audit.certificates.values())
+    ]
+    if erased:
+        yield Table(title="Erasures", header=("of", "method", "guarantee", ""), rows=erased)
+    if restricted := _restricted(audit):
+        yield Table(title=_RESTRICTED, header=(), rows=restricted)
+
+
 def show_budgets(budgets: Sequence[tuple[Sequence[str], Budget]]) -> None:
     """Print each dataset's budget, after the cells that are given with it."""
     say_section("Privacy budgets", [(*cells, _budget_line(one)) for cells, one in budgets])
@@ -117,17 +142,17 @@ def _budget_line(budget: Budget) -> str:
 
 
 def show_restrictions(audit: Verified) -> None:
-    if in_force := restrictions(audit):
-        say("\nRestricted, which is no erasure: the old model is kept, so that this can be lifted")
-        say_table(
-            *(
-                (
-                    f"the class {one.restricted_class!r}" if one.restricted_class else "a person",
-                    "under an adapter" if one.repaired else "with no adapter",
-                )
-                for one in in_force
-            )
+    say_section(_RESTRICTED, _restricted(audit))
+
+
+def _restricted(audit: Verified) -> list[tuple[str, str]]:
+    return [
+        (
+            f"the class {one.restricted_class!r}" if one.restricted_class else "a person",
+            "under an adapter" if one.repaired else "with no adapter",
         )
+        for one in restrictions(audit)
+    ]
 
 
 def restrictions(audit: Verified) -> tuple[Restricting, ...]:
@@ -148,20 +173,22 @@ def is_withdrawn(audit: Verified) -> bool:
 
 
 def show_spending(audit: Verified) -> None:
-    say_table(
-        *(
-            (
-                silo,
-                one.dataset,
-                f"ε = {one.epsilon:.2f} at δ = {one.cap.delta:g}" if one.cap else "unbounded",
-                f"for each {one.unit}" if one.cap else "",
-                f"(the worst of {len(one.intakes)} intakes)" * (len(one.intakes) > 1),
-                ", ".join(f"with {FROM_STORED[party]} noise" for party in one.trusts),
-            )
-            for silo, budgets in audit.budgets.items()
-            for one in budgets
+    say_table(*_spending(audit))
+
+
+def _spending(audit: Verified) -> list[tuple[str, ...]]:
+    return [
+        (
+            silo,
+            one.dataset,
+            f"ε = {one.epsilon:.2f} at δ = {one.cap.delta:g}" if one.cap else "unbounded",
+            f"for each {one.unit}" if one.cap else "",
+            f"(the worst of {len(one.intakes)} intakes)" * (len(one.intakes) > 1),
+            ", ".join(f"with {FROM_STORED[party]} noise" for party in one.trusts),
         )
-    )
+        for silo, budgets in audit.budgets.items()
+        for one in budgets
+    ]
 
 
 def _training(audit: Verified) -> tuple[int, int]:
@@ -181,7 +208,7 @@ def _last_trained(audit: Verified) -> ModelMade | None:
     return next((one for one in reversed(made) if one.refresh or not one.is_of_a_run), None)
 
 
-def _results(audit: Verified) -> Results:
+def results_of(audit: Verified) -> Results:
     """Return the results of a simulation's job. After a refresh, only of weights in service."""
     jobs = [one.job_digest for _, one in audit.evidence.logged(Submitted)]
     own = (r.entry for r in audit.log if getattr(r.entry, "job_digest", None) in jobs[-1:])

@@ -16,6 +16,7 @@ from rescind_silo.admin import inbox
 from rescind_silo.admin.actions import Administrator
 from rescind_silo.data.extracts import UnknownIds
 from rescind_silo.erasure.requests import Filing
+from rescind_silo.storage.state_dir import StateDir
 
 _T = TypeVar("_T")
 _RESPELT = "it is filed for the person who has that id in another case, format or padding."
@@ -186,3 +187,14 @@ def require_a_class_to_remain(spec: Spec, orders: Orders, earlier: Collection[Cl
     targets = (*orders.erase, *orders.restrict, *earlier)
     closed = [target.name for target in targets if isinstance(target, Class)]
     methods.require_a_class_to_remain(spec.data.label, closed)
+
+
+def requests_of(folder: Path, dataset: str, persons: Collection[Person]) -> dict[Person, str]:
+    """Return the id of each erased person's request, once it has a receipt."""
+    found: dict[Person, str] = {}
+    for silo in {person.silo for person in persons}:
+        own = [person for person in persons if person.silo == silo]
+        filing = Filing(StateDir(folder / "silos" / silo), dataset)
+        paths = filing.receipts([person.id for person in own])
+        found |= {person: path.stem for person, path in zip(own, paths, strict=True) if path}
+    return found

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rescind.simulation import daemons, launcher
 from rescind_core.errors import RescindError
@@ -63,7 +63,7 @@ class Processes:
                     daemons.run_under_torchrun, folder / "agent.log", address, threads, each
                 )
 
-    async def watch_over(self, work: Coroutine[None, None, T]) -> T:
+    async def watch_over(self, work: Coroutine[Any, Any, T]) -> T:
         """Await the work. Raise if a daemon dies first, as the work would then wait for ever."""
         loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
         dead: list[_Daemon] = []
@@ -96,7 +96,7 @@ class Processes:
         ours, theirs = launcher.context.Pipe()
         with theirs:
             process = launcher.context.Process(target=main, args=(log, theirs, *arguments))
-            process.start()
+            launcher.start(process)
         self._daemons.append(_Daemon(process, ours, log))
         return self._daemons[-1]
 

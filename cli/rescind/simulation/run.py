@@ -1,14 +1,15 @@
 """A simulation from start to end."""
 
-import asyncio
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import AsyncIterator, Coroutine, Mapping
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rescind.api import blocking
 from rescind.old_models import testing_the_old_models
 from rescind.output.terminal import ShowProgress, live_progress, note
 from rescind.simulation import checks, outputs, parties
@@ -30,10 +31,12 @@ from rescind_learning.models.devices import require_device
 from rescind_learning.spec.job_file import Spec
 from rescind_ledger.export.layout import require_silo_names
 from rescind_ledger.verify.verifier import Verified, verify
-from rescind_proto.channel import dial
+from rescind_proto.channel import Credentials, dial
 from rescind_silo.admin import amendments, inbox
 from rescind_silo.client.rpc import announce
 from rescind_silo.data.inspection import check_file, describe_file
+
+T = TypeVar("T")
 
 
 def run(
@@ -42,6 +45,8 @@ def run(
     folder: Path,
     orders: Orders,
     options: ModelOptions = DEFAULT_OPTIONS,
+    *,
+    progress: bool = True,
 ) -> Verified:
     """Train or resume the job, carry out the new requests, and return the verified export."""
     require_silo_names(files)
@@ -66,7 +71,11 @@ def run(
         note(f"Note: {text}")
 
     outputs.claim(folder)
-    with locked(folder, wait=False), closing(Processes()) as processes, live_progress() as show:
+    with (
+        locked(folder, wait=False),
+        closing(Processes()) as processes,
+        live_progress(shown=progress) as show,
+    ):
         show("starting", 0, 0)
         everyone = parties.set_up(
             folder,
@@ -102,91 +111,102 @@ def run(
             address,
             options.processes,
         )
-        simulation = _Simulation(spec, folder, everyone, administrators, address, show)
-        return asyncio.run(processes.watch_over(simulation.play(orders, public)))
+        with blocking.entered(_connected(address, everyone.operator)) as operator:
+            people = _People(spec, everyone, administrators, operator, address, processes, show)
+            return people.play(folder, orders, public)
+
+
+@asynccontextmanager
+async def _connected(address: str, credentials: Credentials) -> AsyncIterator[Operator]:
+    async with dial(address, credentials) as channel:
+        yield Operator(channel)
 
 
 @dataclass(frozen=True)
-class _Simulation:
+class _People:
+    """What the operator and the silos' administrators do, once the daemons run."""
+
     spec: Spec
-    folder: Path
     everyone: parties.Parties
     administrators: Administrators
+    operator: Operator
     address: str
+    processes: Processes
     show: ShowProgress
 
-    async def play(self, orders: Orders, public: NDArray[np.float32] | None) -> Verified:
-        async with dial(self.address, self.everyone.operator) as channel:
-            operator = Operator(channel)
-            document = await operator.submit(self.spec, self.everyone.founders, self.spec.name)
-            job = content_digest(document)
-            await operator.steer(job, "resume")  # Retry a job that stalled in an earlier run.
-            silos = self.everyone.silos
-            founders = (silos[name] for name in self.everyone.founders if name in silos)
-            new = [silo.approve(document, digest=job) for silo in founders]
-            # A new job trains on all its data before anything is erased. A resumed one erases at
-            # once.
-            if any(new):
-                await self._announce()
-                await self._follow(operator, job)
-            if public is not None:
-                await operator.supply_public_data(job, public)
-            with testing_the_old_models(self.everyone.state_dirs.values(), self.spec.name):
-                async with operator.holding_erasures(job):
-                    if self.administrators.file(orders):
-                        outputs.destroy_model(self.folder)
-                    await self._announce()
-            if orders.train_to:
-                try:
-                    await operator.train_further(job, orders.train_to)
-                # Repeating an earlier command must still resume the rest.
-                except InputError as error:
-                    note(f"Note: --train-to changes nothing. {error.cause}")
-            await self._follow(operator, job)
-            if self.spec.refresh:
-                await self._refresh(operator, job, orders)
-            model, export = await operator.download_model(job), await operator.export_audit()
+    def play(self, folder: Path, orders: Orders, public: NDArray[np.float32] | None) -> Verified:
+        operator, wait, silos = self.operator, self._wait, self.everyone.silos
+        document = wait(operator.submit(self.spec, self.everyone.founders, self.spec.name))
+        job = content_digest(document)
+        wait(operator.steer(job, "resume"))  # Retry a job that stalled in an earlier run.
+        founders = (silos[name] for name in self.everyone.founders if name in silos)
+        new = [silo.approve(document, digest=job) for silo in founders]
+        # A new job trains on all its data before anything is erased. A resumed one erases at once.
+        if any(new):
+            self._announce()
+            self._follow(job)
+        if public is not None:
+            wait(operator.supply_public_data(job, public))
+        with (
+            testing_the_old_models(self.everyone.state_dirs.values(), self.spec.name),
+            blocking.entered(operator.holding_erasures(job)),
+        ):
+            if self.administrators.file(orders):
+                outputs.destroy_model(folder)
+            self._announce()
+        if orders.train_to:
+            try:
+                wait(operator.train_further(job, orders.train_to))
+            except InputError as error:  # Repeating an earlier command must still resume the rest.
+                note(f"Note: --train-to changes nothing. {error.cause}")
+        self._follow(job)
+        if self.spec.refresh:
+            self._refresh(job, orders)
+        model, export = wait(operator.download_model(job)), wait(operator.export_audit())
         audit = verify(export)
-        outputs.write_model(self.folder, model)
-        outputs.write_audit(self.folder, export)
+        outputs.write_model(folder, model)
+        outputs.write_audit(folder, export)
         for text in warnings_for(Job.model_validate_json(document), audit, orders):
             note(f"Note: {text}")
         for position, path in self.administrators.receipts(orders):
             note(f"The receipt for --erase number {position}: {path}")
         return audit
 
-    async def _refresh(self, operator: Operator, job: str, orders: Orders) -> None:
+    def _refresh(self, job: str, orders: Orders) -> None:
         """Take in the new silos and refresh, if that is asked for. Say what came of it."""
-        await self._choose(operator, job, orders)
-        if orders.refresh and (await self._view(operator, job)).due:
+        self._choose(job, orders)
+        if orders.refresh and self._view(job).due:
             if self.everyone.joining:
-                amendment = await operator.amend(job, self.everyone.joining)
+                amendment = self._wait(self.operator.amend(job, self.everyone.joining))
                 for silo in map(self.everyone.silos.__getitem__, amendment.members):
-                    offer = await inbox.offer(silo.state_dir, job, self.address)
+                    offer = self._wait(inbox.offer(silo.state_dir, job, self.address))
                     amendments.approve(silo, amendment, offer, digest=amendment.digest)
-                await self._announce()
-            await operator.refresh(job)
-            await self._follow(operator, job)
-            await self._choose(operator, job, orders)
-        for text in about_refreshes(await self._view(operator, job), asked=orders.refresh):
+                self._announce()
+            self._wait(self.operator.refresh(job))
+            self._follow(job)
+            self._choose(job, orders)
+        for text in about_refreshes(self._view(job), asked=orders.refresh):
             note(f"Note: {text}")
 
-    async def _choose(self, operator: Operator, job: str, orders: Orders) -> None:
-        if worse := (await self._view(operator, job)).worse:
+    def _choose(self, job: str, orders: Orders) -> None:
+        if worse := self._view(job).worse:
             kept = {"new": "It is taken all the same: see", "old": "The old one is kept, by"}
             note(f"Note: {worse} {kept[orders.if_worse]} --keep-old-if-worse.")
-            await operator.choose_model(job, orders.if_worse)
-            await self._follow(operator, job)
+            self._wait(self.operator.choose_model(job, orders.if_worse))
+            self._follow(job)
 
-    async def _view(self, operator: Operator, job: str) -> RefreshView:
-        views = (one.refresh for one in (await operator.look()).jobs if one.digest == job)
-        return next(filter(None, views))
+    def _view(self, job: str) -> RefreshView:
+        jobs = self._wait(self.operator.look()).jobs
+        return next(filter(None, (one.refresh for one in jobs if one.digest == job)))
 
-    async def _announce(self) -> None:
+    def _announce(self) -> None:
         for silo in self.everyone.silos.values():
-            await announce(silo.state_dir, self.address)
+            self._wait(announce(silo.state_dir, self.address))
 
-    async def _follow(self, operator: Operator, job: str) -> None:
-        async for progress in operator.follow(job):
+    def _follow(self, job: str) -> None:
+        for progress in blocking.each(self.operator.follow(job), self._wait):
             if progress.stage:
                 self.show(progress.stage, progress.done, progress.total)
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        return blocking.wait(self.processes.watch_over(work))

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Self
 
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import Field
 
 from rescind_core import clock
@@ -38,8 +39,9 @@ class CredentialFile(Document):
         try:
             found = cls.model_validate(json.loads(stored))
             Address.parse(found.address)
+            load_pem_private_key(found.key.encode(), password=None)
             _, expires = tls_keys.validity(found.certificate.encode())
-        except (ValueError, RecursionError):
+        except (ValueError, TypeError, RecursionError):
             raise InputError(
                 f"{path} is no personal credential, or has been changed.", ASK_FOR_ANOTHER
             ) from None

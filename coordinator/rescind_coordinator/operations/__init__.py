@@ -12,6 +12,11 @@ from rescind_coordinator.operations.submitting import SubmittingOperations
 
 
 class Operations(
-    SubmittingOperations, JobOperations, ErasureOperations, RecordOperations, MemberOperations, CredentialOperations
+    SubmittingOperations,
+    JobOperations,
+    ErasureOperations,
+    RecordOperations,
+    MemberOperations,
+    CredentialOperations,
 ):
     """One user's actions. Each is logged under that user's name, together with what it changes."""

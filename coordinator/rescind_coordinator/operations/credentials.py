@@ -63,7 +63,7 @@ class CredentialOperations(Acting):
         if not found:
             raise InputError(
                 "No credential that you may revoke has that id.",
-                "The console's Credentials page lists them, as does `rescind operator credentials`.",
+                "`rescind operator credentials` and the console's Credentials page list them.",
             )
         (row,) = found
         subject = f"{_view(row).id}, of {row.user}"

@@ -8,12 +8,12 @@ from typing import Any
 import grpc
 
 from rescind_coordinator.auth.ca import Holder, Role
+from rescind_coordinator.auth.credential_file import ASK_FOR_ANOTHER
 from rescind_coordinator.auth.rate_limit import RateLimit
+from rescind_coordinator.auth.users import UserRole
 from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import CredentialRow, SiloRow, UserRow
 from rescind_core import clock
-from rescind_coordinator.auth.users import UserRole
-from rescind_coordinator.auth.credential_file import ASK_FOR_ANOTHER
 from rescind_core.errors import InputError, ProtocolError, RescindError
 from rescind_core.version import VersionError, require_same_release
 from rescind_proto.channel import REMEDY, VERSION_MISMATCH, callers_version

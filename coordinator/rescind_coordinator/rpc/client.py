@@ -45,10 +45,17 @@ class Operator:
         self, spec: "Spec", silos: Collection[str], dataset: str, replaces: str | None = None
     ) -> bytes:
         """Submit a job, and return its document for the silos to approve."""
+        return (await self.submit_and_check(spec, silos, dataset, replaces))[0]
+
+    async def submit_and_check(
+        self, spec: "Spec", silos: Collection[str], dataset: str, replaces: str | None
+    ) -> tuple[bytes, list[str]]:
+        """Submit a job. Return its document, and why any silo cannot approve it as things stand."""
         request = pb.Submission(
             spec=spec.model_dump_json(), silos=silos, dataset=dataset, replaces=replaces
         )
-        return (await _answer(self._stub.Submit(request))).document
+        answer = await _answer(self._stub.Submit(request))
+        return answer.document, list(answer.obstacles)
 
     async def job(self, job: str) -> "Job":
         from rescind_learning.job.job import Job

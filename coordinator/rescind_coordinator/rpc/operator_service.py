@@ -12,9 +12,10 @@ from rescind_coordinator.auth.users import UserRole
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.erasure.proposals import ProposalForm
 from rescind_coordinator.operations import Operations
+from rescind_coordinator.planning import readiness
 from rescind_coordinator.rpc.callers import Callers, Context
-from rescind_core.errors import InputError, RescindError
 from rescind_coordinator.status.credential_views import CredentialList
+from rescind_core.errors import InputError, RescindError
 from rescind_learning.spec.job_file import Spec
 from rescind_ledger.entries.coordinator import Choice, Selection, Steering
 from rescind_proto import chunks, pb, rpc
@@ -48,7 +49,9 @@ class OperatorService(rpc.OperatorServicer):
             document = operations.submit(
                 spec, request.silos, request.dataset, request.replaces or None
             )
-        return pb.JobDocument(document=document)
+            accounts = await self._coordinator.budgets.accounts()
+        found = readiness.obstacles(spec, request.dataset, request.silos, accounts)
+        return pb.JobDocument(document=document, obstacles=found)
 
     async def ShowJob(self, request: pb.JobRef, context: Context) -> pb.JobDocument:
         async with self._operator(context):

@@ -244,13 +244,7 @@ class Bundle:
             )
         from rescind_learning.data.sources.arrow import read_objects
 
-        try:
-            source = read_objects(rows, Wanted(names=self.data.input_columns, kept=keep))
-        except (TypeError, ValueError, AttributeError) as error:
-            raise InputError(
-                f"The rows are not a table: {error}",
-                "Pass a path, a data frame or a list of dictionaries, with one type in a column.",
-            ) from None
+        source = read_objects(rows, Wanted(names=self.data.input_columns, kept=keep))
         return replace(source, kept={name: source.columns[name] for name in keep})
 
 

@@ -1851,21 +1851,27 @@ class JobDocument(_message.Message):
 
     DOCUMENT_FIELD_NUMBER: _builtins.int
     CLASS_REQUESTS_FIELD_NUMBER: _builtins.int
+    OBSTACLES_FIELD_NUMBER: _builtins.int
     document: _builtins.bytes
     """The bytes whose digest each silo approves."""
     @_builtins.property
     def class_requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___Relayed]:
         """From GetJob, for a silo that joins: the requests for classes that it must file too."""
 
+    @_builtins.property
+    def obstacles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """From Submit: why some of the silos cannot approve it as things stand."""
+
     def __init__(
         self,
         *,
         document: _builtins.bytes = ...,
         class_requests: _abc.Iterable[Global___Relayed] | None = ...,
+        obstacles: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_requests", b"class_requests", "document", b"document"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_requests", b"class_requests", "document", b"document", "obstacles", b"obstacles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,17 +1,21 @@
-"""`rescind operator`: all that the console does, from a shell on the coordinator's machine.
+"""`rescind operator`: all that the console does, as commands over `rescind.Operator`."""
 
-The commands are in `status`, `members` (silos and users), `jobs`, `refreshes`, `evidence`,
-`erasures` and
-`records` (models, certificates and exports). Each reaches the coordinator through `calling`.
-"""
-
-from rescind.commands.operator import erasures, evidence, jobs, members, records, refreshes, status
+from rescind.commands.operator import (
+    credentials,
+    erasures,
+    evidence,
+    jobs,
+    members,
+    records,
+    refreshes,
+    status,
+)
 from rescind.commands.options import group
 
 app = group(
     "Manage silos, jobs and erasures at the coordinator.\n\nThese commands do what the web "
-    "console does. They need the coordinator to be running on this machine, and read access to "
-    "its state folder."
+    "console does. The coordinator must be running. On its machine they need read access to "
+    "its state folder, and anywhere else a personal credential."
 )
 for command in (
     *(status.status, members.invite, members.revoke),
@@ -19,6 +23,7 @@ for command in (
     *(evidence.results, evidence.evaluate, evidence.probe, evidence.retrain),
     *(refreshes.refresh, refreshes.amend, jobs.retire),
     *(records.download, erasures.propose, erasures.retract, records.certificate, records.export),
-    *(members.set_user, members.remove_user),
+    *(members.set_user, members.remove_user, jobs.install_plugin),
+    *(credentials.issue_credential, credentials.credentials, credentials.revoke_credential),
 ):
     app.command()(command)

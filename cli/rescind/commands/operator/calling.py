@@ -1,57 +1,34 @@
-"""Calling the coordinator that runs on this machine, with the credentials in its state folder."""
+"""What the operator's commands share: their arguments, and their way to the Python API."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rescind.output.terminal import live_progress
-from rescind_core.errors import InputError
-
 if TYPE_CHECKING:
-    from rescind_coordinator.rpc.client import Operator
-    from rescind_coordinator.status.views import JobView, Status
+    from rescind.api.operator import Operator
 
-T = TypeVar("T")
 JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="The job's name or digest.")]
+AccessOption = Annotated[
+    Path,
+    typer.Option(
+        "--dir",
+        "--credential",
+        metavar="PATH",
+        envvar=["RESCIND_CREDENTIAL", "RESCIND_DIR"],
+        help="The coordinator's state folder, or the file of your personal credential.",
+    ),
+]
 
 
-def call(folder: Path, action: "Callable[[Operator], Awaitable[T]]") -> T:
-    from rescind_coordinator.rpc.client import Operator
-    from rescind_coordinator.rpc.local_access import dial_own
+def operator_at(access: Path) -> "Operator":
+    from rescind.api.operator import Operator  # Only the command that runs waits for gRPC.
 
-    async def connected() -> T:
-        async with dial_own(folder) as channel:
-            return await action(Operator(channel))
-
-    return asyncio.run(connected())
+    return Operator(access)
 
 
-def fetch_status(folder: Path) -> "Status":
-    return call(folder, lambda operator: operator.look())
+def call(folder: Path, action: "Callable[[Any], Awaitable[dict[str, bytes]]]") -> dict[str, bytes]:
+    from rescind.api import connection
 
-
-def find_job(status: "Status", name: str) -> "JobView":
-    for job in status.jobs:
-        if name in (job.name, job.digest):
-            return job
-    known = ", ".join(job.name for job in status.jobs)
-    raise InputError(
-        f"No job is named {name!r}.",
-        f"Choose from {known}." if known else "Submit one with `rescind operator submit`.",
-    )
-
-
-def wait_for(folder: Path, job: str) -> "JobView":
-    """Show a job's progress until it has nothing left to do, and return it as it then is."""
-
-    async def watch(operator: "Operator") -> None:
-        with live_progress() as show:
-            async for progress in operator.follow(job):
-                if progress.stage:
-                    show(progress.stage, progress.done, progress.total)
-
-    call(folder, watch)
-    return find_job(fetch_status(folder), job)
+    return connection.call(folder, action)

@@ -4,12 +4,9 @@ from typing import Annotated
 
 import typer
 
-from rescind.commands.operator.calling import JobArgument, call
-from rescind.commands.options import COORDINATOR_DIR, METHOD_NAMES, StateOption, YesOption, confirm
+from rescind.commands.operator.calling import AccessOption, JobArgument, operator_at
+from rescind.commands.options import COORDINATOR_DIR, METHOD_NAMES, YesOption, confirm
 from rescind.output.terminal import errors_explained, note, say
-from rescind_core.errors import InputError
-
-_SCOPES = {"class": "class", "silo": "silo", "restriction": "person"}
 
 
 def propose(
@@ -38,7 +35,7 @@ def propose(
         ),
     ] = None,
     yes: YesOption = False,
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
 ) -> None:
     """Propose an erasure or a restriction to the silos.
 
@@ -47,27 +44,13 @@ def propose(
 
     Example: rescind operator propose heart erase class:present
     """
-    from rescind_proto import pb
-
     with errors_explained():
-        kind, _, subject = target.partition(":")
-        if kind not in _SCOPES or not subject:
-            raise InputError(
-                "TARGET is not class:LABEL, silo:NAME or restriction:ID.",
-                "A request for a person starts at their silo, with `rescind silo erase`.",
-            )
-        action, named = (
-            "erase" if action == "seal" else action,
-            None if method == "auto" else method,
-        )
-        form = pb.Proposal(
-            job=job, action=action, scope=_SCOPES[kind], subject=subject, method=named
-        )
-        for sentence in call(folder, lambda operator: operator.preview_proposal(form)):
+        operator, chosen = operator_at(access), method or "auto"
+        for sentence in operator.consequences(job, action, target, method=chosen):
             note(sentence)
-        if action == "erase":
+        if action in ("erase", "seal"):
             confirm("Once the silos have signed it, an erasure cannot be undone.", yes=yes)
-        call(folder, lambda operator: operator.propose(form))
+        operator.propose(job, action, target, method=chosen)
     say(
         "It is proposed. Each silo sees it in `rescind silo status`, and signs it with `rescind "
         "silo accept`."
@@ -83,12 +66,12 @@ def retract(
             help="The proposal's number, as `rescind operator status JOB` shows it.",
         ),
     ],
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
 ) -> None:
     """Take back a proposal.
 
     A request that a silo has already signed stays in force.
     """
     with errors_explained():
-        call(folder, lambda operator: operator.retract(number))
+        operator_at(access).retract(number)
     say("The proposal is retracted.")

@@ -5,16 +5,10 @@ from typing import Annotated
 
 import typer
 
-from rescind.commands.operator.calling import (
-    JobArgument,
-    call,
-    fetch_status,
-    find_job,
-    wait_for,
-)
-from rescind.commands.options import COORDINATOR_DIR, StateOption, ThresholdsOption
-from rescind.output.terminal import JsonOption, errors_explained, note, say, say_json
-from rescind_core.errors import InputError, RescindError
+from rescind.commands.operator.calling import AccessOption, JobArgument, operator_at
+from rescind.commands.options import COORDINATOR_DIR, ThresholdsOption
+from rescind.output.terminal import JsonOption, errors_explained, say, say_json
+from rescind_core.errors import InputError
 
 
 def evaluate(
@@ -27,7 +21,7 @@ def evaluate(
             "holdout. Each is used for this once.",
         ),
     ] = False,
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
     as_json: JsonOption = False,
 ) -> None:
     """Measure the model in service again, and show the figures.
@@ -37,31 +31,22 @@ def evaluate(
     """
     from rescind.output import tables
     from rescind.output.results import evaluation_json
-    from rescind_ledger.figures import evaluation
 
     with errors_explained(as_json=as_json):
-        call(folder, lambda operator: operator.evaluate(job, new_persons=new_persons))
-        found = wait_for(folder, job)
-        if found.evaluating or found.not_evaluated or not (latest := found.results.latest):
-            raise RescindError(
-                f"{job} was not evaluated. {found.not_evaluated or found.why or ''}".strip(),
-                "Ask again once that has changed.",
-            )
-    if as_json:
-        say_json({"ok": True, "evaluation": evaluation_json(latest)})
-    else:
-        left = found.evaluations_left
-        say(
-            f"{job} is evaluated."
-            + f" Evaluations left for the holdout: {left}." * (left is not None)
-        )
-        tables.show([*evaluation.summary(latest), *evaluation.details(latest)])
+        operator = operator_at(access)
+        measured = operator.evaluate(job, new_persons=new_persons)
+        if as_json:
+            say_json({"ok": True, "evaluation": evaluation_json(measured)})
+            return
+        left = operator.job(job).evaluations_left
+    say(f"{job} is evaluated." + f" Evaluations left for the holdout: {left}." * (left is not None))
+    tables.show(measured.tables())
 
 
 def results(
     jobs: Annotated[list[str], typer.Argument(metavar="JOB...", help="Names or digests of jobs.")],
     thresholds: ThresholdsOption = None,
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
     as_json: JsonOption = False,
 ) -> None:
     """Show a job's quality and statistics, or compare several jobs.
@@ -72,8 +57,7 @@ def results(
     from rescind.output.results import report
 
     with errors_explained(as_json=as_json):
-        status = fetch_status(folder)
-        report([find_job(status, job).results for job in jobs], thresholds or (), as_json=as_json)
+        report(operator_at(access).compare(*jobs).jobs, thresholds or (), as_json=as_json)
 
 
 def probe(
@@ -96,7 +80,7 @@ def probe(
     remove: Annotated[
         bool, typer.Option("--remove", help="Destroy the probe that --name names.")
     ] = False,
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
 ) -> None:
     """Have a job's models scored on rows of your own, such as a suspected trigger.
 
@@ -106,7 +90,6 @@ def probe(
     ones.
     """
     from rescind.output import tables
-    from rescind_learning.bundle.probes import Probe
 
     with errors_explained():
         if remove == bool(file) or (remove and not name):
@@ -114,33 +97,20 @@ def probe(
                 "It needs either a FILE, or --remove with --name.",
                 "For example: rescind operator probe JOB trigger.csv --label fraud",
             )
-        found, rows = find_job(fetch_status(folder), job), b""
-        chosen = name or (file.stem if file else "")
+        operator, chosen = operator_at(access), name or (file.stem if file else "")
         if file:
-            data = call(folder, lambda operator: operator.job(found.digest)).spec.data
-            read, notes = Probe.read(data, file, label)
-            rows = read.serialise()
-            for text in notes:
-                note(f"Note: {text}")
-        call(folder, lambda operator: operator.supply_probe(found.digest, chosen, rows))
-        if found.state == "in service":
-            found = wait_for(folder, job)
+            found = operator.probe(job, file, name=chosen, label=label)
+        else:
+            found = operator.remove_probe(job, chosen)
     say(f"The probe {chosen!r} of {job} is {'removed' if remove else 'stored'}.")
-    tables.show([found.results.probe_table()] * bool(found.results.probes))
+    tables.show([found.probe_table()] * bool(found.probes))
 
 
-def retrain(job: JobArgument, folder: StateOption = COORDINATOR_DIR) -> None:
+def retrain(job: JobArgument, access: AccessOption = COORDINATOR_DIR) -> None:
     """Train a job without privacy again from the start, which makes every erasure exact.
 
     It mends a flagged erasure. A job with refreshes uses `rescind operator refresh` instead.
     """
     with errors_explained():
-        before = find_job(fetch_status(folder), job)
-        call(folder, lambda operator: operator.retrain(job))
-        after = wait_for(folder, job)
-        if after.versions == before.versions:
-            raise RescindError(
-                f"{job} keeps its model, as training it again stopped short or changed nothing.",
-                "`rescind operator status` shows which silos are connected. Ask again later.",
-            )
+        operator_at(access).retrain(job)
     say(f"{job} is trained again. `rescind operator status {job}` shows its new certificates.")

@@ -1,16 +1,14 @@
 """Inviting and revoking silos, and managing the console's users."""
 
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rescind.commands.operator.calling import call
-from rescind.commands.options import COORDINATOR_DIR, StateOption, YesOption, confirm
+from rescind.commands.operator.calling import AccessOption, operator_at
+from rescind.commands.options import COORDINATOR_DIR, YesOption, confirm
 from rescind.output.terminal import errors_explained, say
-from rescind_core.private_files import make_folder, write_private
 
 
 def invite(
@@ -24,30 +22,24 @@ def invite(
     hours: Annotated[
         int, typer.Option(min=1, help="For how many hours an invitation is valid.")
     ] = 72,
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
 ) -> None:
     """Write an invitation file for each new silo.
 
     The silo's administrator uses it with `rescind silo join`. It works once, for whoever holds it,
     so pass it on privately. A new invitation for a silo makes its previous one invalid.
     """
-    from google.protobuf.json_format import MessageToJson
-
-    from rescind_coordinator.rpc.client import Operator
-
     with errors_explained():
-        make_folder(out)
         for silo in dict.fromkeys(silos):
-            invitation = call(folder, partial(Operator.invite, silo=silo, hours=hours))
-            write_private(path := out / f"{silo}.invitation", MessageToJson(invitation).encode())
-            say(f"Wrote {path}, with which {silo} can join at {invitation.address}.")
+            made = operator_at(access).invite(silo, out, hours=hours)
+            say(f"Wrote {made.path}, with which {silo} can join at {made.address}.")
     say("Each works once, for whoever holds it, so pass it on privately.")
 
 
 def revoke(
     silo: Annotated[str, typer.Argument(metavar="NAME", help="The silo's name.")],
     yes: YesOption = False,
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
 ) -> None:
     """Revoke a silo's access to the coordinator, at once.
 
@@ -56,7 +48,7 @@ def revoke(
     """
     with errors_explained():
         confirm(f"{silo} will need a new invitation to return.", yes=yes)
-        call(folder, lambda operator: operator.revoke(silo))
+        operator_at(access).revoke(silo)
     say(f"{silo} is revoked.")
 
 
@@ -82,19 +74,16 @@ def set_user(
             "--keep-password", help="Change only the role, and do not ask for a password."
         ),
     ] = False,
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
 ) -> None:
     """Add or change a user of the web console.
 
     It asks for the password. Without a terminal, it reads the password from the first line of
     standard input.
     """
-    from rescind_proto import pb
-
     with errors_explained():
         password = None if sso or keep_password else _password()
-        user = pb.User(name=name, role=role, password=password, single_sign_on=sso)
-        call(folder, lambda operator: operator.set_user(user))
+        operator_at(access).set_user(name, role, password=password, sso=sso)
     say(f"{name} is saved.")
 
 
@@ -102,11 +91,11 @@ def remove_user(
     name: Annotated[
         str, typer.Argument(metavar="NAME", help="The name with which the user signs in.")
     ],
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
 ) -> None:
-    """Remove a user of the web console, and sign them out."""
+    """Remove a user, sign them out, and revoke their credentials."""
     with errors_explained():
-        call(folder, lambda operator: operator.remove_user(name))
+        operator_at(access).remove_user(name)
     say(f"{name} is removed.")
 
 

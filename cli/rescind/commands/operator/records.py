@@ -1,14 +1,14 @@
 """Downloading a model, showing a certificate, and writing the compliance export."""
 
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rescind.commands.operator.calling import JobArgument, call, fetch_status, find_job
-from rescind.commands.options import COORDINATOR_DIR, OutOption, StateOption, require_new, write_out
+from rescind.commands.operator.calling import AccessOption, JobArgument, operator_at
+from rescind.commands.options import COORDINATOR_DIR, OutOption
 from rescind.output.terminal import errors_explained, say
-from rescind_core.errors import InputError, RescindError
 
 
 def _day(help: str) -> typer.models.OptionInfo:
@@ -18,20 +18,14 @@ def _day(help: str) -> typer.models.OptionInfo:
     return option
 
 
-def download(job: JobArgument, out: OutOption, folder: StateOption = COORDINATOR_DIR) -> None:
+def download(job: JobArgument, out: OutOption, access: AccessOption = COORDINATOR_DIR) -> None:
     """Download a job's current model.
 
     A later erasure does not change your copy. So the coordinator logs the download, and later
     erasure certificates list it under your name.
     """
     with errors_explained():
-        require_new(out)
-        if not (files := call(folder, lambda operator: operator.download_model(job))):
-            raise RescindError(
-                f"{job} has no model: it is withdrawn, or trained none.",
-                "To get a model, submit a new job with `rescind operator submit`.",
-            )
-        write_out(out, files)
+        operator_at(access).download(job, out)
     say(f"Wrote {out}. Later erasures do not change this copy.")
 
 
@@ -44,7 +38,7 @@ def certificate(
             help="The erasure request's id, as `rescind operator status JOB` shows it.",
         ),
     ],
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
 ) -> None:
     """Show the certificate of one erasure.
 
@@ -53,34 +47,30 @@ def certificate(
     from rescind.output.certificate import show_certificate
 
     with errors_explained():
-        requests = find_job(fetch_status(folder), job).requests
-        if not (found := [r.certificate for r in requests if r.id == request and r.certificate]):
-            raise InputError(
-                f"{job} has no certificate for {request}.",
-                f"`rescind operator status {job}` lists its requests.",
-            )
-    show_certificate(found[0])
+        show_certificate(operator_at(access).certificate(job, request))
 
 
 def export(
-    out: OutOption,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Where to write: a new folder, or a new file whose name ends in .zip. By default, "
+            "a ZIP file that is named for the job and the period.",
+        ),
+    ] = None,
     job: Annotated[
         str | None, typer.Option(metavar="NAME", help="Export only this job. By default, all jobs.")
     ] = None,
     since: Annotated[datetime | None, _day("The first day of the period, in UTC.")] = None,
     until: Annotated[datetime | None, _day("The last day of the period, in UTC.")] = None,
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
 ) -> None:
     """Write the compliance export, for an auditor.
 
     It holds the silos' ledgers, the coordinator's log, the erasure certificates and a PDF report.
     `rescind verify` checks it.
     """
-    from rescind_proto import pb
-
-    first, last = (day.date().isoformat() if day else None for day in (since, until))
     with errors_explained():
-        require_new(out)
-        selection = pb.Selection(job_digest=job, since=first, until=last)
-        write_out(out, call(folder, lambda operator: operator.export_audit(selection)))
-    say(f"Wrote {out}. Its report is report.pdf, and `rescind verify` checks it all.")
+        path = operator_at(access).export(out, job=job, since=since, until=until)
+    say(f"Wrote {path}. Its report is report.pdf, and `rescind verify` checks it all.")

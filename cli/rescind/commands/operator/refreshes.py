@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from rescind.commands.operator.calling import JobArgument, call, fetch_status, find_job
-from rescind.commands.options import COORDINATOR_DIR, StateOption
+from rescind.commands.operator.calling import AccessOption, JobArgument, operator_at
+from rescind.commands.options import COORDINATOR_DIR
 from rescind.output.terminal import JsonOption, errors_explained, say, say_json
 
 
@@ -32,7 +32,7 @@ def refresh(
             "the waiting erasures do not become exact.",
         ),
     ] = None,
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
 ) -> None:
     """Train a job's model again now, without waiting for its schedule.
 
@@ -43,11 +43,10 @@ def refresh(
 
     with errors_explained():
         if keep:
-            call(folder, lambda operator: operator.choose_model(job, keep))
+            operator_at(access).keep(job, keep.value)
             say(f"{job} keeps the {keep} model.")
             return
-        call(folder, lambda operator: operator.refresh(job, even_if_unchanged=even_if_unchanged))
-        view = find_job(fetch_status(folder), job).refresh
+        view = operator_at(access).refresh(job, even_if_unchanged=even_if_unchanged).refresh
     say(f"A refresh of {job} is asked for. `rescind operator follow {job}` shows how it ends.")
     if view and (delay := view.delay(clock.now())):
         say(delay)
@@ -70,7 +69,7 @@ def amend(
             min=2, help="The new threshold. By default, the usual one for the new number of silos."
         ),
     ] = None,
-    folder: StateOption = COORDINATOR_DIR,
+    access: AccessOption = COORDINATOR_DIR,
     as_json: JsonOption = False,
 ) -> None:
     """Propose new members for a job with refreshes.
@@ -79,9 +78,7 @@ def amend(
     approve JOB`. The new ones take part from the next refresh.
     """
     with errors_explained(as_json=as_json):
-        status = fetch_status(folder)
-        others = status.newcomers(find_job(status, job))
-        made = call(folder, lambda operator: operator.amend(job, silos or others, threshold))
+        made = operator_at(access).amend(job, silos or (), threshold=threshold)
     if as_json:
         say_json(
             {

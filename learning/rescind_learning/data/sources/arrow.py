@@ -32,12 +32,37 @@ def read_parquet(path: Path, wanted: Wanted) -> Source:
     return Source(path=path, columns=columns, lines=range(1, rows + 1), header=header)
 
 
+def as_table(rows: Any) -> Any:
+    """Return a list of dictionaries, a dictionary of columns, or a data frame as an Arrow table."""
+    try:
+        if isinstance(rows, list):
+            names = dict.fromkeys(name for row in rows for name in row)
+            rows = {name: [row.get(name) for row in rows] for name in names}
+        try:
+            return pa.table(rows)
+        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+            rows = rows.reset_index() if hasattr(rows, "reset_index") else rows  # It may be the id.
+            return pa.table({str(name): _typed_or_text(cells) for name, cells in rows.items()})
+    except (pa.ArrowException, TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"The rows are not a table: {error}",
+            "Pass a path, a data frame, a list of dictionaries or a dictionary of columns.",
+        ) from None
+
+
+def _typed_or_text(cells: Any) -> Any:
+    """Return a column. One of mixed types, as 7 beside "<5", holds what a CSV file would."""
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        plain = (
+            one if type(one) is int else pa.scalar(one, from_pandas=True).as_py() for one in cells
+        )
+        return pa.array(map(cell_text, plain), pa.string())
+
+
 def read_objects(rows: Any, wanted: Wanted) -> Source:
-    """Read a list of dictionaries, a dictionary of columns, or a data frame."""
-    if isinstance(rows, list):
-        names = dict.fromkeys(name for row in rows for name in row)
-        rows = {name: [row.get(name) for row in rows] for name in names}
-    table = pa.table(rows)
+    table = as_table(rows)
     places = wanted.places_in(_IN_MEMORY, table.column_names)
     columns = {name: _column(table.column(place)) for name, place in places.items()}
     return Source(path=_IN_MEMORY, columns=columns, lines=range(1, len(table) + 1))
