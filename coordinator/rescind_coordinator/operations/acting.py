@@ -28,8 +28,11 @@ class Acting:
         self._state_dir, self._store = coordinator.state_dir, coordinator.state_dir.store
         self._user, self._role = user, role
 
+    def may(self, role: UserRole) -> bool:
+        return includes(self._role, role)
+
     def require(self, role: UserRole) -> None:
-        if not includes(self._role, role):
+        if not self.may(role):
             raise NotAllowedError(role)
 
     def note(self, action: str, subject: str | None = None) -> None:

@@ -70,7 +70,7 @@ class CredentialOperations(Acting):
         self._store.save(Removal(row), self._acted("revoke-credential", subject))
 
     def _within_reach(self) -> list[CredentialRow]:
-        own = {} if self._role == "administrator" else {"user": self._user}
+        own = {} if self.may("administrator") else {"user": self._user}
         return self._store.rows(CredentialRow, **own)
 
 

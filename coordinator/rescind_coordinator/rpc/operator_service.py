@@ -31,6 +31,8 @@ class OperatorService(rpc.OperatorServicer):
     async def Look(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.Chunk]:
         async with self._operator(context) as operations:
             status = await operations.look()
+        if not operations.may("administrator"):  # As in the console.
+            status = status.model_copy(update={"users": []})
         for chunk in chunks.frame(chunks.cut(status.model_dump_json().encode())):
             yield chunk
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
@@ -20,8 +21,8 @@ from tests.support.trained import trained
 PLUGIN = """
 import torch
 
-def build(inputs, outputs):
-    return torch.nn.Linear(2, 3)
+def build(shape, outputs):
+    return torch.nn.Linear(shape[0], outputs)
 """
 
 
@@ -78,8 +79,8 @@ async def test_weights_travel_with_a_job_and_only_an_administrator_brings_code(t
         assert federation.coordinator.state_dir.plugins.installed() == []
         rescind.Operator(credential_for(federation, "administrator")).install_plugin(code)
 
-        frame = pd.DataFrame(0.25, range(3), range(2), dtype="float32").to_numpy().copy()
-        safetensors.numpy.save_file({"weight": frame, "bias": frame[:, 0].copy()}, tmp_path / "w")
+        weights = {"weight": np.full((3, 4), 0.25, np.float32), "bias": np.zeros(3, np.float32)}
+        safetensors.numpy.save_file(weights, tmp_path / "w")
         job["model"]["pretrained"] = {"file": tmp_path / "w"}
         first, again = operator.submit(job, plugin=code), operator.submit(job)
         assert (first.is_new, again.is_new, again.digest) == (True, False, first.digest)

@@ -14,11 +14,11 @@ from rescind_coordinator.storage.tables import UserRow
 from rescind_core.errors import InputError, RescindError
 from rescind_proto import chunks, pb, rpc
 from rescind_proto.channel import dial
+from tests.support.clock import DAY
 from tests.support.console import ROLES, console_of
 from tests.support.data import TRIO, table_spec
 from tests.support.erasure import federation_of
 
-DAY = 86_400
 LEAST_ROLE = {
     "auditor": "Look ShowJob Follow ExportAudit FindPlugin ListCredentials RevokeCredential",
     "operator": (
@@ -66,7 +66,7 @@ def test_every_call_and_every_operation_states_its_role():
     assert NEEDS.keys() == set(METHODS)
     public = {name for name in dir(Operations) if not name.startswith("_")}
     unguarded = {name for name in public if not hasattr(getattr(Operations, name), "__wrapped__")}
-    assert unguarded == {"note", "require"}
+    assert unguarded == {"may", "note", "require"}
 
 
 async def test_every_call_as_each_role_and_once_revoked(tmp_path):
@@ -107,9 +107,9 @@ async def test_a_call_has_the_name_and_the_role_that_its_user_has_now(tmp_path, 
             with pytest.raises(InputError, match="No credential that you may revoke"):
                 await me.revoke_credential(theirs.id)
             with pytest.raises(grpc.aio.AioRpcError, match="for the role silo"):
-                await rpc.FederationStub(channel).GetInbox(pb.Empty())
+                await rpc.FederationStub(channel).ListInbox(pb.Empty())
 
-            clock.wrong_by(3 * DAY)  # The connection is still open.
+            clock.advance(3 * DAY)  # The connection is still open.
             with pytest.raises(RescindError, match="has expired"):
                 await me.look()
 
@@ -153,7 +153,7 @@ async def test_the_console_issues_and_revokes_and_the_file_survives_an_editor(tm
         assert id in await auditor.read("/credentials")
         await auditor.send_form("/credentials/revoke", id=id, confirmed="yes")
         assert await federation.operator.credentials() == []
-    clock.wrong_by(6 * DAY)
+    clock.advance(6 * DAY)
     with pytest.raises(InputError, match="has expired"):
         CredentialFile.read(path)
     for damaged in (text[:500], "[]", text.replace("BEGIN PRIVATE", "BEGIN")):
