@@ -44,6 +44,15 @@ def listed(given: str | Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
+def by_silo(silos: Any, example: str) -> dict[str, Any]:
+    """Return a dictionary or a pandas Series as a dictionary by the silos' names."""
+    if not hasattr(silos, "items"):
+        raise InputError(
+            "`silos` has no names.", f'Give a dictionary, as in {{"north": {example}, ...}}.'
+        )
+    return {str(name): one for name, one in silos.items()}
+
+
 def read_job(job: JobLike) -> JobFiles:
     """Read a job and its pretrained weights. A dictionary's paths are from the working folder."""
     if not isinstance(job, Mapping):

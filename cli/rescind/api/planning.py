@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 
 from rescind.api.display import Displayed
-from rescind.api.inputs import JobLike, PathLike, read_job
+from rescind.api.inputs import JobLike, PathLike, by_silo, read_job
 from rescind.output.plan import plan_tables
 from rescind_coordinator.planning.estimate import Forecast, forecast
 from rescind_core.errors import InputError
@@ -30,7 +30,7 @@ def plan(job: JobLike, silos: Mapping[str, int], *, plugin: PathLike | None = No
     `job` is a job file's path, or the same keys in a dictionary. `plugin` is the file with the
     model's code, if the job names one. That code is run.
     """
-    files, sizes = read_job(job), {name: _size(name, one) for name, one in dict(silos).items()}
+    files, sizes = read_job(job), {name: _size(name, one) for name, one in by_silo(silos, "1200").items()}
     found = forecast(files.spec, sizes, code=files.code(plugin), pretrained=files.pretrained)
     shown = Plan.model_construct(**dict(found))
     shown._spec, shown._silos = files.spec, len(sizes)

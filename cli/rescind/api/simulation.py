@@ -15,6 +15,7 @@ from rescind.api.inputs import (
     Rows,
     as_file,
     as_parquet,
+    by_silo,
     is_path,
     listed,
     path_of,
@@ -187,7 +188,7 @@ class Simulation(Displayed):
         return self._run({**self._data, **_data_of(silos or {})}, orders)
 
     def tables(self) -> Iterator[Table]:
-        return summary.tables_of(self.audit, f"{self.spec.name}, in {self.dir.name}")
+        return summary.tables_of(self.audit, self.spec.name)
 
     def _run(self, data: Mapping[str, Path | bytes], orders: Orders) -> Self:
         launcher.warm_up()
@@ -244,6 +245,6 @@ def _is_an_id(person: object) -> bool:
 def _data_of(silos: Mapping[str, Rows]) -> dict[str, Path | bytes]:
     """Return each silo's file, or its rows as they are now: later edits to a frame do not count."""
     return {
-        str(name): path_of(rows).absolute() if is_path(rows) else as_parquet(rows)
-        for name, rows in dict(silos).items()
+        name: path_of(rows).absolute() if is_path(rows) else as_parquet(rows)
+        for name, rows in by_silo(silos, "frame").items()
     }

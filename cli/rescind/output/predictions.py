@@ -8,7 +8,8 @@ from pathlib import Path
 
 from rescind_core.errors import InputError
 from rescind_core.spreadsheets import escape_formulas
-from rescind_learning.bundle.model import Bundle, Predictions
+from rescind_learning.bundle.model import Bundle
+from rescind_learning.bundle.predictions import Predictions, own_columns
 from rescind_learning.spec.cells import fold, number
 
 _ROWS_AT_ONCE = 4096
@@ -17,7 +18,7 @@ _LINE = re.compile(r"[^\r\n]+")
 
 def require_free_names(keep: Iterable[str], bundle: Bundle, reasons: int) -> None:
     """Raise if a column to keep has the name of a column of the predictions."""
-    taken = set(map(fold, _own_columns(bundle.data.label.classes, bundle.times, reasons)))
+    taken = set(map(fold, own_columns(bundle.data.label.classes, bundle.times, reasons)))
     if clashes := [name for name in keep if fold(name) in taken]:
         raise InputError(
             f"Cannot keep the column {clashes[0]!r}: the output has its own column of that name.",
@@ -31,20 +32,11 @@ def write_predictions(out: Path, predictions: Predictions) -> None:
     with out.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream)
         reasons = predictions.reasons.names.shape[1] if predictions.reasons else 0
-        own = _own_columns(predictions.classes, predictions.times, reasons)
+        own = own_columns(predictions.classes, predictions.times, reasons)
         writer.writerow(_texts([*predictions.kept, *own]))
         for start in range(0, len(predictions.values), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             writer.writerows(zip(*_columns(predictions, rows), strict=True))
-
-
-def _own_columns(classes: Iterable[str], times: Sequence[float], reasons: int) -> list[str]:
-    return [
-        "risk" if times else "prediction",
-        *(f"p_{name}" for name in classes),
-        *(f"survival_{time:g}" for time in times),
-        *(f"{part}_{rank + 1}" for rank in range(reasons) for part in ("reason", "effect")),
-    ]
 
 
 def _columns(predictions: Predictions, rows: slice) -> list[Sequence[str]]:

@@ -1,5 +1,6 @@
 """Showing progress: in a terminal, in a notebook, or as lines of a log."""
 
+import importlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -8,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
 _Show = Callable[[str, int, int], None]
-_BAR, _LINE = 24, 72
+_BAR = 24
 
 
 def drawn() -> AbstractContextManager[_Show]:
@@ -38,19 +39,17 @@ def _bars(console: Console) -> Iterator[_Show]:
 @contextmanager
 def _in_a_notebook() -> Iterator[_Show]:
     """Redraw one line. Rich's bars would need the ipywidgets package there."""
-
-    def draw(line: str) -> None:
-        print(f"\r{line:<{_LINE}}", end="", flush=True)
+    notebook = importlib.import_module("IPython.display")  # Every kernel has it.
+    line = notebook.display({"text/plain": ""}, raw=True, display_id=True)
 
     def show(stage: str, done: int, total: int) -> None:
         bar = ("█" * (_BAR * min(done, total) // total)).ljust(_BAR, "░") if total else ""
-        draw(f"{stage} {bar} {_count(done, total)}")
+        line.update({"text/plain": f"{stage} {bar} {_count(done, total)}"}, raw=True)
 
     try:
         yield show
     finally:
-        draw("")
-        print("\r", end="", flush=True)
+        line.update({"text/plain": ""}, raw=True)
 
 
 @contextmanager

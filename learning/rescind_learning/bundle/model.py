@@ -1,8 +1,8 @@
 """A trained model, loaded from its folder or ZIP file. It needs no federation."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescind_core.errors import InputError, ProtocolError, RescindError
-from rescind_learning.bundle.effects import Effects, Reasons
+from rescind_learning.bundle.effects import Effects
 from rescind_learning.bundle.files import FROZEN, WEIGHTS, Contents, damaged, read_model
+from rescind_learning.bundle.predictions import Predictions
 from rescind_learning.data.encoding import Encoder
 from rescind_learning.data.persons import in_parts
 from rescind_learning.data.sources import read_source
@@ -33,24 +34,6 @@ if TYPE_CHECKING:
     from rescind_learning.models.network import Network
 
 _MOST_NAMED = 20
-
-
-@dataclass(frozen=True, kw_only=True)
-class Predictions:
-    values: list[str] | list[float]
-    """For each row: its likeliest class, the one that the threshold picks, its value or risk."""
-    classes: list[str]
-    probabilities: NDArray[np.float64]
-    """A column for each class, and so none for regression."""
-    notes: Sequence[str]
-    """What was tolerated in the rows, but may be a mistake."""
-    kept: Mapping[str, list[str]]
-    """The cells of each column that was to be kept, as text, by the name that it was asked by."""
-    times: list[float]
-    survival: NDArray[np.float64]
-    """For survival: a column for each of `times`, with the chance of no event until then."""
-    reasons: Reasons | None
-    """Each row's main reasons, if they were asked for."""
 
 
 class UnscoredError(RescindError):
@@ -84,6 +67,12 @@ class Bundle:
         layout = outline(model, self.data, shards) if dense else self.network
         self.weights = layout.parse(contents.files[WEIGHTS])
         self._dense = DenseModel(model, self.data, self.weights) if dense else None
+
+    def __repr__(self) -> str:
+        classes = ", ".join(self.data.label.classes)
+        return (
+            f"<Rescind model: {self._encoding.model.kind}, for {classes or self.data.label.kind}>"
+        )
 
     @cached_property
     def network(self) -> "Network":

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescind_core.errors import InputError
-from rescind_learning.bundle.model import Bundle, Predictions, UnscoredError
+from rescind_learning.bundle.model import Bundle, UnscoredError
+from rescind_learning.bundle.predictions import Predictions
 from rescind_learning.local.site_models import Personalised
 
 MARK_COLUMN = "personalised_model"

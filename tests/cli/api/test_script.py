@@ -13,7 +13,8 @@ run = rescind.simulate("job.yaml", silos, "run", progress=False)
 first, ids = run.model, [{person_id(TRIO[0], 1)!r}, {person_id(TRIO[0], 2)!r}]
 print(len({{one.request for one in run.erase_persons(pandas.Series(ids), silo={TRIO[0]!r})}}))
 print(run.erase(label="RED").erased_class, run.model is first)
-print("red" in run.model.predict(silos[{TRIO[0]!r}]).values, "PYTHONSAFEPATH" in os.environ)
+found = pandas.DataFrame(run.model.predict(silos[{TRIO[0]!r}], keep="id", reasons=1).columns())
+print(*found.columns, found.p_red.max(), "PYTHONSAFEPATH" in os.environ)
 """
 
 
@@ -24,5 +25,6 @@ def test_a_script_needs_no_main_guard(tmp_path):
     done = subprocess.run(
         [sys.executable, "train.py"], cwd=tmp_path, capture_output=True, text=True, timeout=170
     )
-    assert done.stdout.splitlines() == ["begun", "2", "red False", "False False"], done.stderr
+    predicted = "id prediction p_red p_green p_blue reason_1 effect_1 0.0 False"
+    assert done.stdout.splitlines() == ["begun", "2", "red False", predicted], done.stderr
     assert "training 1/3" not in done.stderr
