@@ -30,7 +30,10 @@ def plan(job: JobLike, silos: Mapping[str, int], *, plugin: PathLike | None = No
     `job` is a job file's path, or the same keys in a dictionary. `plugin` is the file with the
     model's code, if the job names one. That code is run.
     """
-    files, sizes = read_job(job), {name: _size(name, one) for name, one in by_silo(silos, "1200").items()}
+    files, sizes = (
+        read_job(job),
+        {name: _size(name, one) for name, one in by_silo(silos, "1200").items()},
+    )
     found = forecast(files.spec, sizes, code=files.code(plugin), pretrained=files.pretrained)
     shown = Plan.model_construct(**dict(found))
     shown._spec, shown._silos = files.spec, len(sizes)
