@@ -1,5 +1,7 @@
 """A job file's `data` section: what a row is, and what its cells may hold."""
 
+from collections import Counter
+from collections.abc import Iterable
 from datetime import date
 from typing import Literal, Self
 
@@ -8,7 +10,15 @@ from pydantic import Field, field_validator, model_validator
 from rescind_core.schema import Document
 from rescind_learning.spec.axis import Axis
 from rescind_learning.spec.cells import fold
-from rescind_learning.spec.fields import Count, Range, Text, Values, require_distinct
+from rescind_learning.spec.fields import (
+    Count,
+    Place,
+    Range,
+    Text,
+    ValueErrorAt,
+    Values,
+    require_distinct,
+)
 
 OTHER_CODES = "(other codes)"
 BYTES_FOR_A_TOKEN = 16
@@ -293,27 +303,51 @@ class Data(Document):
         """How many inputs follow those of the values, each to mark one feature as blank."""
         return len(self.features) if self.blanks == "learn" else 0
 
+    def _place_of(self, column: str) -> Place:
+        """Return where this section names a column: as an input if it does, or else otherwise."""
+        label, time = self.label, self.label.time
+        named: list[tuple[Place, Iterable[str | None]]] = [
+            *((("features", name), [name, *self.columns_of(name)]) for name in self.features),
+            *((("attributes", name), [name, *self.columns_of(name)]) for name in self.attributes),
+            (("sequence" if self.sequence else "text", "column"), self.input_names),
+            (("label", "time"), [time.column, *(time.days_between or ())] if time else []),
+            (("label", "event" if label.event else "column"), [self.label_column]),
+            (("person",), [self.person]),
+        ]
+        wanted = fold(column)
+        return next((at for at, names in named if wanted in map(fold, filter(None, names))), ())
+
     @model_validator(mode="after")
     def _has_one_kind_of_input(self) -> Self:
         if sum(map(bool, (self.features, self.image, self.sequence, self.text))) != 1:
             raise ValueError("give either features (for a table), image, sequence or text")
         if self.image and self.columns:
-            raise ValueError(
-                "columns is for tables without a header, and not for images; remove it"
+            raise ValueErrorAt(
+                ("columns",),
+                "columns is for tables without a header, and not for images; remove it",
             )
         if not (self.label.column or self.label.time or self.image):
-            raise ValueError("the column to predict is not named; add label.column")
+            raise ValueErrorAt(("label",), "the column to predict is not named; add label.column")
         person, time = [*filter(None, [self.person])], self.label.time
         names = [*person, *([time.column] if time else []), self.label_column, *self.input_names]
         names += self.attributes
-        require_distinct(map(fold, names), "among person, label and features, the column")
+        twice = next((name for name, times in Counter(map(fold, names)).items() if times > 1), "")
+        what = "among person, label and features, the column"
+        require_distinct(map(fold, names), what, self._place_of(twice))
         used = [*person, *self.columns_for_scoring, *self.input_columns]
         # A follow-up's first date is known beforehand. Any other column of the label is its answer.
         answers = self.label_columns[bool(time and time.days_between) :]
         if given := {*map(fold, [*person, *answers])} & {*map(fold, self.input_columns)}:
-            raise ValueError(f"a feature reads {min(given)!r}, which is the id or the label")
+            raise ValueErrorAt(
+                self._place_of(min(given)),
+                f"a feature reads {min(given)!r}, which is the id or the label",
+            )
         if self.columns:
-            require_distinct(map(fold, self.columns), "in columns, the name")
+            require_distinct(map(fold, self.columns), "in columns, the name", ("columns",))
             if absent := [name for name in used if fold(name) not in map(fold, self.columns)]:
-                raise ValueError(f"columns lacks {', '.join(absent)}; list every column in order")
+                raise ValueErrorAt(
+                    self._place_of(absent[0]),
+                    f"columns lacks {', '.join(absent)}; correct the name, or list every column in "
+                    "order",
+                )
         return self

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from rescind_core.schema import Document
 from rescind_learning.spec.data_spec import Data
-from rescind_learning.spec.fields import Text, require_distinct
+from rescind_learning.spec.fields import Text, ValueErrorAt, require_distinct
 
 _MOST_GROUPS = 50
 Probability = Annotated[float, Field(gt=0, lt=1)]
@@ -50,7 +50,7 @@ class Evaluation(Document):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        require_distinct(self.groups, "in groups, the name")
+        require_distinct(self.groups, "in groups, the name", ("groups",))
         if len(self.decides) > 1:
             raise ValueError(f"{' and '.join(self.decides)} each set the threshold; keep one")
         return self
@@ -58,35 +58,41 @@ class Evaluation(Document):
     def require_to_fit(self, data: Data) -> None:
         """Raise `ValueError` unless the section suits the job's data."""
         if self.decides and len(data.label.classes) != 2:
-            raise ValueError(
-                f"evaluation.{self.decides[0]} needs a label of two classes; remove it"
+            raise ValueErrorAt(
+                ("evaluation", self.decides[0]),
+                f"evaluation.{self.decides[0]} needs a label of two classes; remove it",
             )
         needs_a_holdout = [key for key in ("groups", "recall", "precision") if getattr(self, key)]
         if needs_a_holdout and not data.holdout:
-            raise ValueError(
-                f"evaluation.{needs_a_holdout[0]} needs a holdout; set data.holdout above 0"
+            raise ValueErrorAt(
+                ("evaluation", needs_a_holdout[0]),
+                f"evaluation.{needs_a_holdout[0]} needs a holdout; set data.holdout above 0",
             )
         for name in self.groups:
             if name not in data.declared:
-                raise ValueError(
+                raise ValueErrorAt(
+                    ("evaluation", "groups", name),
                     f"evaluation.groups: {name!r} is not a feature; use a name in data.features, "
-                    "or declare it under data.attributes to keep it out of the model"
+                    "or declare it under data.attributes to keep it out of the model",
                 )
             if max(len(data.declared[name].levels), len(self.bands.get(name, ()))) > _MOST_GROUPS:
-                raise ValueError(
+                raise ValueErrorAt(
+                    ("evaluation", "groups", name),
                     f"evaluation.groups: {name!r} has over {_MOST_GROUPS} values, and the noise "
-                    "would drown each; choose a column with fewer"
+                    "would drown each; choose a column with fewer",
                 )
         if unused := data.attributes.keys() - set(self.groups):
-            raise ValueError(
-                f"the attribute {min(unused)!r} is unused; add it to evaluation.groups, or drop it"
+            raise ValueErrorAt(
+                ("data", "attributes", min(unused)),
+                f"the attribute {min(unused)!r} is unused; add it to evaluation.groups, or drop it",
             )
         for name, cuts in self.bands.items():
             span = data.declared[name].range if name in self.groups else None
             if not (span and cuts and span[0] < cuts[0] and cuts[-1] <= span[1]) or any(
                 low >= high for low, high in pairwise(cuts)
             ):
-                raise ValueError(
+                raise ValueErrorAt(
+                    ("evaluation", "bands", name),
                     f"evaluation.bands: name a number that is in evaluation.groups, and give "
-                    f"rising values inside its range; {name!r} does not fit"
+                    f"rising values inside its range; {name!r} does not fit",
                 )

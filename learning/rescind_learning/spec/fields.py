@@ -6,6 +6,17 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+Place = tuple[str | int, ...]
+"""The keys that lead to a part of a file. In a list, an item's position or its text will do."""
+
+
+class ValueErrorAt(ValueError):
+    """A mistake that a section's validator finds, with its place within that section."""
+
+    def __init__(self, place: Place, message: str) -> None:
+        super().__init__(message)
+        self.place = place
+
 
 def _printable(text: str) -> str:
     # Persian and the scripts of India need the two joiners to spell their words.
@@ -24,9 +35,9 @@ def is_dataset_name(name: str) -> bool:
     return bool(name.strip()) and name.isprintable() and len(name) <= 100
 
 
-def require_distinct(values: Iterable[str], what: str) -> None:
+def require_distinct(values: Iterable[str], what: str, place: Place = ()) -> None:
     if repeated := [value for value, times in Counter(values).items() if times > 1]:
-        raise ValueError(f"{what} {repeated[0]!r} stands twice; keep it in one place")
+        raise ValueErrorAt(place, f"{what} {repeated[0]!r} stands twice; keep it in one place")
 
 
 Text = Annotated[str, AfterValidator(_printable)]

@@ -15,7 +15,7 @@ from rescind_learning.spec.cells import fold
 from rescind_learning.spec.data_spec import Data
 from rescind_learning.spec.erasure_spec import Erasure
 from rescind_learning.spec.evaluation_spec import Evaluation
-from rescind_learning.spec.fields import Count, Prose, Text, require_distinct
+from rescind_learning.spec.fields import Count, Prose, Text, ValueErrorAt, require_distinct
 from rescind_learning.spec.model_spec import Model
 from rescind_learning.spec.training_spec import Training
 
@@ -207,50 +207,63 @@ class Spec(Document):
     def _model_fits_the_data(self) -> Self:
         kind, data = self.model.kind, self.data
         if kind in ("cnn", "scattering", "resnet18") and not data.image:
-            raise ValueError(f"model.kind {kind} needs data.image; for a table use additive or mlp")
-        if kind == "additive" and not data.features:
-            raise ValueError("model.kind additive needs data.features; for images use scattering")
-        if (kind == "pretrained") != bool(data.text) and not data.image:
-            raise ValueError(
-                "data.text needs model.kind pretrained, and that needs data.text or data.image; "
-                "change one of the two"
+            raise ValueErrorAt(
+                ("model", "kind"),
+                f"model.kind {kind} needs data.image; for a table use additive or mlp",
             )
-        for pair in self.model.pairs or ():
+        if kind == "additive" and not data.features:
+            raise ValueErrorAt(
+                ("model", "kind"),
+                "model.kind additive needs data.features; for images use scattering",
+            )
+        if (kind == "pretrained") != bool(data.text) and not data.image:
+            raise ValueErrorAt(
+                ("model", "kind"),
+                "data.text needs model.kind pretrained, and that needs data.text or data.image; "
+                "change one of the two",
+            )
+        for number, pair in enumerate(self.model.pairs or ()):
             if unknown := set(pair) - data.features.keys():
-                raise ValueError(
+                raise ValueErrorAt(
+                    ("model", "pairs", number, min(unknown)),
                     f"model.pairs: there is no feature {min(unknown)!r}; use the names in "
-                    "data.features"
+                    "data.features",
                 )
-            require_distinct(pair, "in a pair, the feature")
-        require_distinct((" and ".join(sorted(p)) for p in self.model.pairs or ()), "the pair")
+            require_distinct(pair, "in a pair, the feature", ("model", "pairs"))
+        pairs = (" and ".join(sorted(pair)) for pair in self.model.pairs or ())
+        require_distinct(pairs, "the pair", ("model", "pairs"))
         if kind != "plugin" and (kind == "transformer") != bool(data.sequence):
-            raise ValueError(
+            raise ValueErrorAt(
+                ("model", "kind"),
                 "data.sequence needs model.kind transformer or plugin, and a transformer needs "
-                "data.sequence; change one of the two"
+                "data.sequence; change one of the two",
             )
         if unknown := self.training.class_weights.keys() - data.label.classes.keys():
-            raise ValueError(
+            raise ValueErrorAt(
+                ("training", "class_weights", min(unknown)),
                 f"training.class_weights: there is no class {min(unknown)!r}; use the names "
-                "in data.label.classes"
+                "in data.label.classes",
             )
         return self
 
     @model_validator(mode="after")
     def _statistics_name_known_columns(self) -> Self:
         named = (self.statistics and self.statistics.columns) or ()
-        require_distinct(named, "in statistics.columns, the name")
+        require_distinct(named, "in statistics.columns, the name", ("statistics", "columns"))
         features, time = self.data.features, self.data.label.time
         groups = (self.statistics and self.statistics.groups) or ()
-        require_distinct(groups, "in statistics.groups, the name")
+        require_distinct(groups, "in statistics.groups, the name", ("statistics", "groups"))
         if groups and not (time and all(g in features and features[g].levels for g in groups)):
-            raise ValueError(
+            raise ValueErrorAt(
+                ("statistics", "groups"),
                 "statistics.groups is for Kaplan-Meier curves; it needs a label with time and "
-                "event, and the names of features that have categories"
+                "event, and the names of features that have categories",
             )
         if unknown := set(named) - {*features, self.data.label_column, time and time.column}:
-            raise ValueError(
+            raise ValueErrorAt(
+                ("statistics", "columns", min(unknown)),
                 f"statistics.columns: {min(unknown)!r} is not a column of the job; use the names "
-                "in data.features and data.label.column"
+                "in data.features and data.label.column",
             )
         return self
 
@@ -263,36 +276,43 @@ class Spec(Document):
     def _training_fits_the_noise(self) -> Self:
         training = self.training
         if training.update_norm and self.noise != "central":
-            raise ValueError(
+            raise ValueErrorAt(
+                ("training", "update_norm"),
                 "training.update_norm is for central noise only; set privacy.noise: central, "
-                "or remove it"
+                "or remove it",
             )
         if training.strategy == "scaffold" and self.noise != "local":
-            raise ValueError(
+            raise ValueErrorAt(
+                ("training", "strategy"),
                 "scaffold needs each silo to add the full noise; set privacy.noise: local, or "
-                "change training.strategy"
+                "change training.strategy",
             )
         if self.noise != "local" and not SCHEMES[self.aggregation].allows_partial_noise:
-            raise ValueError(
+            raise ValueErrorAt(
+                ("aggregation",),
                 "with CKKS, silos could read updates or sums that lack the full noise; "
-                "set aggregation: masking, or privacy.noise: local"
+                "set aggregation: masking, or privacy.noise: local",
             )
         if self.noise != "distributed":
             return self
         if (training.local_steps or 1) > 1 or training.strategy == "fedprox":
-            raise ValueError(
+            raise ValueErrorAt(
+                ("training", "local_steps"),
                 "with distributed noise a round is one step; remove any training.local_steps or "
-                "strategy: fedprox, and raise training.rounds for more steps"
+                "strategy: fedprox, and raise training.rounds for more steps",
             )
         return self
 
     @model_validator(mode="after")
     def _refreshes_fit_the_job(self) -> Self:
         if self.refresh and not self.trains:
-            raise ValueError("a job for statistics alone has no model to refresh; remove refresh")
+            raise ValueErrorAt(
+                ("refresh",), "a job for statistics alone has no model to refresh; remove refresh"
+            )
         if self.refresh and self.training.spare_rounds:
-            raise ValueError(
-                "a job with refreshes is not trained further; remove training.spare_rounds"
+            raise ValueErrorAt(
+                ("training", "spare_rounds"),
+                "a job with refreshes is not trained further; remove training.spare_rounds",
             )
         return self
 
@@ -300,20 +320,24 @@ class Spec(Document):
     def _erasure_fits_the_job(self) -> Self:
         erasure, training = self.erasure, self.training
         if erasure.method == "newton" and not self.model.is_linear:
-            raise ValueError(
-                "erasure.method newton needs model.kind logistic; change one of the two"
+            raise ValueErrorAt(
+                ("erasure", "method"),
+                "erasure.method newton needs model.kind logistic; change one of the two",
             )
         if erasure.sharded and training.spare_rounds:
-            raise ValueError(
-                "a job with shards cannot be trained further; remove training.spare_rounds"
+            raise ValueErrorAt(
+                ("training", "spare_rounds"),
+                "a job with shards cannot be trained further; remove training.spare_rounds",
             )
         if erasure.sharded and (training.silo_share or training.strategy == "scaffold"):
-            raise ValueError(
+            raise ValueErrorAt(
+                ("training", "silo_share" if training.silo_share else "strategy"),
                 "a job with shards can use neither training.silo_share nor training.strategy: "
-                "scaffold; remove it"
+                "scaffold; remove it",
             )
         if (erasure.slices or 1) > self.rounds:
-            raise ValueError(
-                "each slice needs a round; lower erasure.slices, or raise training.rounds"
+            raise ValueErrorAt(
+                ("erasure", "slices"),
+                "each slice needs a round; lower erasure.slices, or raise training.rounds",
             )
         return self

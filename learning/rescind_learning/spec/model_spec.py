@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from rescind_core.schema import Document, Hex32
 from rescind_learning.spec.backbone import Backbone
 from rescind_learning.spec.data_spec import Data
-from rescind_learning.spec.fields import Count, Text
+from rescind_learning.spec.fields import Count, Text, ValueErrorAt
 
 HEADS = 4
 """The number of attention heads in each of the transformer's blocks."""
@@ -166,7 +166,9 @@ class Model(Document):
         }
         for key, kind in kinds.items():
             if getattr(self, key) and self.kind != kind:
-                raise ValueError(f"{key} is for kind: {kind} only; change kind, or remove {key}")
+                raise ValueErrorAt(
+                    (key,), f"{key} is for kind: {kind} only; change kind, or remove {key}"
+                )
         if self.kind == "plugin" and not self.plugin:
             raise ValueError(
                 "kind: plugin names no file; add plugin: {name: NAME, sha256: DIGEST}, with the "
@@ -182,5 +184,7 @@ class Model(Document):
         ):
             raise ValueError(f"kind: {self.kind} takes neither pretrained nor frozen; remove it")
         if self.frozen and not (self.pretrained or self.plugin):
-            raise ValueError("frozen layers would stay random; add pretrained, or remove frozen")
+            raise ValueErrorAt(
+                ("frozen",), "frozen layers would stay random; add pretrained, or remove frozen"
+            )
         return self

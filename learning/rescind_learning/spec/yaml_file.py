@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 from rescind_core.errors import InputError
 from rescind_core.file_errors import explained
 from rescind_core.schema import Document
+from rescind_learning.spec.fields import Place, ValueErrorAt
 
 T = TypeVar("T", bound=Document)
 LARGEST_FILE = 1_000_000
@@ -72,7 +73,7 @@ def parse_yaml(text: str, name: str, kind: type[T], what: str, manual: str) -> T
     try:
         return kind.model_validate(content)
     except ValidationError as error:
-        problems = [(_line(root, one["loc"]), _describe(one)) for one in error.errors()[:100]]
+        problems = [(_line(root, _place(one)), _describe(one)) for one in error.errors()[:100]]
         listed = "".join(f"\n  {problem} (line {line})" for line, problem in problems)
         raise InvalidFileError(
             f"{name} is not a valid {what}:{listed}",
@@ -92,15 +93,30 @@ def _size(node: yaml.Node, known: dict[int, int]) -> int:
     return known[id(node)]
 
 
-def _line(node: yaml.Node | None, keys: tuple[int | str, ...]) -> int:
-    """Return the line of the innermost of these keys that the file has."""
+def line_of(text: str, place: Place) -> int:
+    """Return the line of a place in a file that has been parsed before."""
+    return _line(yaml.compose(text, _TextLoader), place)
+
+
+def _line(node: yaml.Node | None, place: Place) -> int:
+    """Return the line of the innermost part of this place that the file has."""
     line = 0
-    for key in keys:
-        pairs = node.value if isinstance(node, yaml.MappingNode) else ()
-        if (found := next((pair for pair in pairs if pair[0].value == key), None)) is None:
+    for key in place:
+        if isinstance(node, yaml.MappingNode):
+            found = [(name, value) for name, value in node.value if name.value == key]
+        elif isinstance(node, yaml.SequenceNode):
+            found = [(item, item) for n, item in enumerate(node.value) if key in (n, item.value)]
+        else:
             break
-        line, node = found[0].start_mark.line, found[1]
+        if not found:
+            break
+        line, node = found[0][0].start_mark.line, found[0][1]
     return line + 1
+
+
+def _place(problem: ErrorDetails) -> Place:
+    error = problem.get("ctx", {}).get("error")
+    return (*problem["loc"], *(error.place if isinstance(error, ValueErrorAt) else ()))
 
 
 def _describe(problem: ErrorDetails) -> str:
@@ -118,7 +134,7 @@ def _describe(problem: ErrorDetails) -> str:
             return f"{place}: should list at least {problem['ctx']['min_length']}"
         case "too_long":
             return f"{place}: should list at most {problem['ctx']['max_length']}"
-        case "value_error":
-            return f"{place}: {problem['ctx']['error']}"
+        case "value_error":  # A message about the whole file names its keys itself.
+            return f"{place}: " * bool(problem["loc"]) + str(problem["ctx"]["error"])
     found = f", not {problem['input']!r}" if isinstance(problem["input"], str) else ""
     return f"{place}: {problem['msg'].removeprefix('Input ')}{found}"
