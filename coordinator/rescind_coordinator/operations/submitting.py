@@ -1,34 +1,70 @@
-"""Previewing and submitting jobs, with the files that they need."""
+"""Previewing and submitting jobs."""
 
 import asyncio
 from collections.abc import Collection
 
-from rescind_coordinator.evaluation import probes
-from rescind_coordinator.operations.acting import Acting, needs
-from rescind_coordinator.planning import pretrained, submission
+from rescind_coordinator.operations.acting import needs
+from rescind_coordinator.operations.job_files import JobFileOperations
+from rescind_coordinator.planning import readiness, submission
 from rescind_coordinator.planning.estimate import Forecast, forecast
 from rescind_coordinator.status.jobs import ways_to_steer
 from rescind_core.errors import InputError
-from rescind_core.private_files import make_private_folder, write_private
-from rescind_crypto.hashing import content_digest
-from rescind_learning.data.public_inputs import parse_inputs
 from rescind_learning.spec.job_file import Spec
+from rescind_ledger.accounting.budget import Budget
 
 
-class SubmittingOperations(Acting):
+class SubmittingOperations(JobFileOperations):
+    @needs("operator")
+    async def datasets(self, silos: Collection[str]) -> dict[str, list[Budget]]:
+        """Return, by a dataset's name, its budget at each of these silos that has it."""
+        accounts, found = await self._coordinator.budgets.accounts(), dict[str, list[Budget]]()
+        for account in (accounts[silo] for silo in silos if silo in accounts):
+            for budget in account.budgets:
+                if budget.dataset in readiness.datasets_of(account.ledger):
+                    found.setdefault(budget.dataset, []).append(budget)
+        return dict(sorted(found.items()))
+
+    @needs("operator")
+    async def obstacles(
+        self, spec: Spec, silos: Collection[str], dataset: str
+    ) -> list[readiness.Obstacle]:
+        """Return why silos could not approve the job as things stand.
+
+        `submit` refuses none of them, since silos may register their data afterwards.
+        """
+        accounts = await self._coordinator.budgets.accounts()
+        return readiness.find_obstacles(spec, dataset, silos, accounts)
+
     @needs("operator")
     async def preview(
-        self, spec: Spec, silos: Collection[str], dataset: str, *, guess: int
+        self,
+        spec: Spec,
+        silos: Collection[str],
+        dataset: str,
+        *,
+        guess: int,
+        replaces: str | None = None,
     ) -> Forecast:
-        """Estimate a job's cost, and store nothing. `guess` stands for each unreleased size."""
-        released = self._coordinator.statements.sizes(silos, dataset)
+        """Check a job as `submit` does, and estimate its cost. It stores nothing.
+
+        `guess` stands for each size that is not released yet.
+        """
+        state_dir, statements = self._state_dir, self._coordinator.statements
+        replaces = self._predecessor(replaces)
+        submission.submitted_before(state_dir, spec, silos, dataset, replaces)
+        candidate = submission.Submission(
+            state_dir, statements, spec, silos, dataset, replaces, self._offers
+        )
+        built = await asyncio.to_thread(candidate.build)
+        candidate.check(built)
         return await asyncio.to_thread(
             forecast,
             spec,
-            dict.fromkeys(silos, guess) | released,
-            code=self._state_dir.plugins.code_for(spec.model),
-            pretrained=pretrained.weights_for(self._state_dir, spec),
-            released_size_noise=self._coordinator.statements.least_size_noise(silos, dataset),
+            dict.fromkeys(silos, guess) | statements.sizes(silos, dataset),
+            code=built.files.code,
+            pretrained=candidate.weights,
+            released_size_noise=candidate.size_noise,
+            files=built.files,
         )
 
     @needs("operator")
@@ -37,52 +73,31 @@ class SubmittingOperations(Acting):
     ) -> bytes:
         """Submit a job, and return its document for the silos to approve.
 
-        `replaces` names the job to retire once this one is in service.
+        `replaces` names the job to retire once this one is in service. Weights that the user has
+        offered for the job are gone afterwards, whether it is accepted or not.
         """
-        if replaces:
-            old = self._coordinator.runner(replaces)
-            if "retire" not in ways_to_steer(old):
-                raise InputError(
-                    f"The job {old.job.row.name!r} has no model in service to be replaced.",
-                    "Leave --replaces out. End a job that is still training with `rescind operator "
-                    "cancel`.",
-                )
-            replaces = old.job.digest
-        statements = self._coordinator.statements
-        row = submission.submit(
-            self._state_dir, statements, spec, silos, dataset, self._user, replaces
-        )
+        state_dir, statements = self._state_dir, self._coordinator.statements
+        try:
+            old = self._predecessor(replaces)
+            row = submission.submit(
+                state_dir, statements, spec, silos, dataset, self._user, old, self._offers
+            )
+        finally:
+            if digest := spec.model.brought_weights:
+                self._offers.discard(digest)
         if row.digest not in self._coordinator.runners:
             self._coordinator.start(row)
         return row.document
 
-    @needs("administrator")
-    def install_plugin(self, code: bytes) -> str:
-        """Install a plug-in, and return its digest.
-
-        The coordinator runs that code beside its keys, so an operator may use it but not bring it.
-        """
-        self._state_dir.plugins.install(code)
-        self.note("install-plugin", digest := content_digest(code))
-        return digest
-
-    @needs("operator")
-    async def offer_weights(self, weights: bytes) -> str:
-        """Keep pretrained weights for a job that is about to name them, and return their digest."""
-        pretrained.require_foreign(self._state_dir, weights)
-        return await asyncio.to_thread(self._state_dir.offered.put, weights)
-
-    @needs("operator")
-    async def supply_public_data(self, name: str, inputs: bytes) -> None:
-        """Store public inputs, so that distillation and not FUSED follows a silo's subtraction."""
-        job = self._coordinator.runner(name).job
-        await asyncio.to_thread(parse_inputs, inputs, job.approved.spec.data)
-        make_private_folder(job.model.public_inputs.parent)
-        await asyncio.to_thread(write_private, job.model.public_inputs, inputs)
-        self.note("supply-public-data", job.row.name)
-
-    @needs("operator")
-    async def supply_probe(self, name: str, probe: str, rows: bytes) -> None:
-        runner = self._coordinator.runner(name)
-        await probes.supply(runner.job, probe, rows, by=self._user)
-        runner.wake()
+    def _predecessor(self, replaces: str | None) -> str | None:
+        """Return the digest of the job that is to be replaced, if any."""
+        if not replaces:
+            return None
+        old = self._coordinator.runner(replaces)
+        if "retire" not in ways_to_steer(old):
+            raise InputError(
+                f"The job {old.job.row.name!r} has no model in service to be replaced.",
+                "Submit the new job without a predecessor, and so without --replaces. End a job "
+                "that is still training on its page, or with `rescind operator cancel`.",
+            )
+        return old.job.digest

@@ -145,12 +145,14 @@ def forecast(
     code: bytes | None,
     pretrained: bytes | None,
     released_size_noise: float = math.inf,
+    files: ModelFiles | None = None,
 ) -> Forecast:
+    """Estimate a job for silos of these sizes. `files` saves making the model's files again."""
     threshold = choose_threshold(spec, len(sizes))
     plan = planner.plan(spec, code, released_size_noise=released_size_noise)
     # Only weights or code that a user brings can be at fault, and checking those needs torch.
     brought = spec.model.plugin or spec.model.pretrained or spec.model.name
-    files = make_model_files(spec, code, pretrained) if brought else NO_FILES
+    files = (files or make_model_files(spec, code, pretrained)) if brought else NO_FILES
     job = Job(
         spec=spec,
         dataset=spec.name,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rescind_coordinator.planning.offers import Offers
 from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import JobRow
 from rescind_core.errors import InputError
@@ -10,23 +11,34 @@ from rescind_learning.job import lineage
 from rescind_learning.job.job import Job
 from rescind_learning.job.lineage import Lineage
 from rescind_learning.spec.job_file import Spec
+from rescind_learning.spec.model_spec import Model
 from rescind_ledger.entries.coordinator import ModelMade, Restricted
 
 
-def weights_for(state_dir: StateDir, spec: Spec) -> bytes | None:
+def weights_for(state_dir: StateDir, spec: Spec, offers: Offers | None = None) -> bytes | None:
     """Return the pretrained weights that a job names, if they are here. Shred refused ones."""
     if not (digest := spec.model.brought_weights):
         return None
-    if (weights := state_dir.offered.get(digest) or state_dir.starts.get(digest)) is None:
+    if (weights := (offers and offers.get(digest)) or state_dir.starts.get(digest)) is None:
         return None
     try:
         require_foreign(state_dir, weights)
     except InputError:
-        state_dir.offered.discard(digest)
+        if offers:
+            offers.discard(digest)
         if not any(digest in _files_of(job) for job in _jobs(state_dir).values()):
             state_dir.starts.discard(digest)  # Somebody put it there by hand.
         raise
     return weights
+
+
+def is_known(state_dir: StateDir, model: Model) -> bool:
+    """Return whether an earlier job has pinned a model of this name, digest and architecture."""
+    pinned = {"name", "sha256", "backbone"}
+    return bool(model.sha256 and state_dir.starts.path(model.sha256)) and any(
+        job.spec.model.model_dump(include=pinned) == model.model_dump(include=pinned)
+        for job in _jobs(state_dir).values()
+    )
 
 
 def take_in(state_dir: StateDir, weights: bytes) -> None:
@@ -42,8 +54,8 @@ def require_foreign(state_dir: StateDir, weights: bytes) -> None:
         raise InputError(
             f"The job's initial weights come from a model of this federation's job {source!r}. An "
             "erasure there could not reach them here.",
-            "Name public weights in model.pretrained, or none. To go on with that model, use "
-            "`rescind operator train`.",
+            "Name public weights in model.pretrained, or none. To go on with that model, train it "
+            "further on its job's page, or with `rescind operator train`.",
         )
 
 

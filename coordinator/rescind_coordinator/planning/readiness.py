@@ -3,23 +3,19 @@
 It is advice: each silo decides by its own ledger, and only the silo can check its file's columns.
 """
 
-import functools
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from rescind_coordinator.planning import planner
+from rescind_coordinator.planning.cost import Cost
 from rescind_coordinator.replicas.budgets import Account
 from rescind_core.errors import InputError
 from rescind_core.kinds.risks import RISKS
 from rescind_crypto.secagg.threshold import default_threshold
 from rescind_learning.job.disclosure import risks_of
-from rescind_learning.models.outline import outline
 from rescind_learning.spec.job_file import Spec
 from rescind_ledger.accounting import reservations
 from rescind_ledger.accounting.state import LedgerState
-from rescind_ledger.entries.silo import Approved
 
 
 class Obstacle(NamedTuple):
@@ -38,7 +34,10 @@ class _Finding(NamedTuple):
     problem: str
     remedy: str
     of_the_data: bool = False
-    """Whether the job does not fit the dataset. A policy, in contrast, is often set for a job."""
+    """Whether the job does not fit the dataset as it is registered.
+
+    In contrast, a policy is often set for a job, and other jobs free their budget when they end.
+    """
     is_final: bool = False
     """Whether nothing that the silo does can lift it."""
 
@@ -58,20 +57,21 @@ def find_obstacles(
 ) -> list[Obstacle]:
     """Return the obstacles. Those to the data rule the job out if every silo has one."""
     ledgers = {silo: accounts.get(silo, Account()).ledger for silo in sorted(silos)}
+    waiting = {silo: one for silo, one in ledgers.items() if not _has_approved(one, spec, dataset)}
     threshold = spec.threshold or default_threshold(max(2, len(silos)))
     try:
-        approval = _approval(spec, dataset, ledgers)
+        cost = Cost(spec, dataset, waiting.values())
     except InputError as error:
         return [Obstacle(error.cause, error.remedy, rules_out=True)]
     found: defaultdict[_Finding, list[str]] = defaultdict(list)
-    for silo, ledger in ledgers.items():
-        if not _has_approved(ledger, spec, dataset):
-            for finding in (
-                *_of_the_dataset(spec, dataset, ledger, approval),
-                *_of_the_roster(dataset, silos, ledger),
-                *_of_the_policy(spec, threshold, ledger),
-            ):
-                found[finding].append(silo)
+    for silo, ledger in waiting.items():
+        for finding in (
+            *_of_the_dataset(spec, dataset, ledger),
+            *_of_the_budget(spec, dataset, ledger, cost),
+            *_of_the_roster(dataset, silos, ledger),
+            *_of_the_policy(spec, threshold, ledger),
+        ):
+            found[finding].append(silo)
     unfit = {silo for finding, where in found.items() if finding.of_the_data for silo in where}
     return [
         Obstacle(
@@ -96,54 +96,60 @@ def _has_approved(ledger: LedgerState, spec: Spec, dataset: str) -> bool:
     )
 
 
-def _of_the_dataset(
-    spec: Spec, dataset: str, ledger: LedgerState, approval: Approved
-) -> Iterator[_Finding]:
-    unfit = functools.partial(_Finding, of_the_data=True)
+def _unfit(problem: str, remedy: str) -> _Finding:
+    return _Finding(problem, remedy, of_the_data=True)
+
+
+def _of_the_dataset(spec: Spec, dataset: str, ledger: LedgerState) -> Iterator[_Finding]:
     if dataset not in datasets_of(ledger):
-        yield unfit(
+        yield _unfit(
             f"no dataset {dataset!r} is registered",
-            "Give the job a dataset that the silos have, or have this one registered with "
-            "`rescind silo register`.",
+            "Give the job a dataset that its silos have. Or have this one registered with `rescind "
+            "silo register`, which shows here once the silo's agent is connected.",
         )
         return
     registered, data = ledger.datasets[dataset], spec.data
     if registered.unit == "row" and data.person:
-        yield unfit(
+        yield _unfit(
             f"{dataset!r} has no id column, and the job names {data.person!r}",
             "Remove data.person from the job.",
         )
     elif registered.unit == "person" and not (data.person or data.image):
-        yield unfit(
+        yield _unfit(
             f"{dataset!r} has an id column, and the job names none",
             "Name that column in data.person.",
         )
-    if not (cap := registered.cap):
+
+
+def _of_the_budget(spec: Spec, dataset: str, ledger: LedgerState, cost: Cost) -> Iterator[_Finding]:
+    if dataset not in datasets_of(ledger) or not (cap := ledger.datasets[dataset].cap):
         return
     if spec.privacy is None:
-        yield unfit(
+        yield _unfit(
             f"{dataset!r} has a budget of ε = {cap.epsilon:g}, and the job has no privacy",
             "Set privacy.epsilon in the job, or give it a dataset without a budget.",
         )
-    elif not reservations.fits_dataset_budget(ledger, approval):
+    elif not reservations.fits_dataset_budget(ledger, cost.approval):
         asked = f"the job's ε = {spec.privacy.epsilon:g}"
         budget = f"the budget of {dataset!r}, which is ε = {cap.epsilon:g}"
         if spec.privacy.delta != cap.delta:
             asked += f" at δ = {spec.privacy.delta:g}"
             budget += f" at δ = {cap.delta:g}"
+        raised = "the budget raised with `rescind silo register --epsilon`."
         remedy = (
-            "Lower privacy.epsilon, or have the budget raised with `rescind silo register "
-            "--epsilon`."
+            f"Lower privacy.epsilon to {fits:g}, which every silo has room for, or have {raised}"
+            if (fits := cost.affordable_epsilon)
+            else f"Cancel or retire a job that has reserved it, or have {raised}"
         )
-        if reservations.first_intake_with_room(ledger, approval) is not None:
+        if reservations.first_intake_with_room(ledger, cost.approval) is not None:
             yield _Finding(
                 f"only the newer persons have room for {asked} in {budget}",
                 f"{remedy} Or the silo approves it for them alone, with --newer-persons.",
             )
-        elif reservations.promised(LedgerState(), dataset, approval).fit(cap):
-            yield unfit(f"other jobs leave too little room for {asked} in {budget}", remedy)
+        elif reservations.promised(LedgerState(), dataset, cost.approval).fit(cap):
+            yield _Finding(f"other jobs leave too little room for {asked} in {budget}", remedy)
         else:
-            yield unfit(f"{asked} does not fit {budget}", remedy)
+            yield _unfit(f"{asked} does not fit {budget}", remedy)
 
 
 def _of_the_roster(dataset: str, silos: Collection[str], ledger: LedgerState) -> Iterator[_Finding]:
@@ -177,27 +183,6 @@ def _of_the_policy(spec: Spec, threshold: int, ledger: LedgerState) -> Iterator[
             "Raise refresh.every_days, or have `rescind silo policy --days-between-refreshes` "
             "lowered.",
         )
-
-
-def _approval(spec: Spec, dataset: str, ledgers: Mapping[str, LedgerState]) -> Approved:
-    """Return what a silo would write in approving the job.
-
-    Counting the layers of a plug-in or a pretrained model needs torch. They decide only whether a
-    small part of the reserve goes to ranking, and not the total.
-    """
-    model = spec.model
-    layers = None if model.has_frozen_layers else len(outline(model, spec.data).layers)
-    sizes = (size for ledger in ledgers.values() for size in ledger.intakes.sizes[dataset])
-    noise = min((size.noise_multiplier for size in sizes), default=math.inf)
-    return Approved(
-        dataset=dataset,
-        job=spec.name,
-        job_digest="0" * 64,
-        bound=planner.bound_of(spec),
-        allowances=planner.allowances_of(spec, layers, noise),
-        first_intake=0,
-        trainings=spec.trainings,
-    )
 
 
 def _listed(names: list[str]) -> str:

@@ -11,8 +11,8 @@ def choose_threshold(spec: Spec, silos: int) -> int:
     if not 2 <= silos <= threshold.LARGEST_ROSTER:
         raise InputError(
             f"A job needs 2 to {threshold.LARGEST_ROSTER} silos, and this one has {silos}.",
-            "Name them with --silo. Three or more are best, since a sum hides an update only among "
-            "others.",
+            "Tick them in the console, or name them with --silo. Three or more are best, since a "
+            "sum hides an update only among others.",
         )
     chosen = threshold.default_threshold(silos) if spec.threshold is None else spec.threshold
     if not threshold.is_safe(silos, chosen):
@@ -37,8 +37,8 @@ def make_model_files(spec: Spec, code: bytes | None, weights: bytes | None) -> M
     if (named := model.pretrained.file if model.pretrained else model.name) and weights is None:
         raise InputError(
             f"The coordinator does not have the pretrained weights {named}.",
-            "Submit the job with `rescind operator submit`, which passes on the weights that "
-            "the job file names.",
+            "In the console, upload them under the job's form. `rescind operator submit` passes "
+            "on those that the job file names. Unused weights are kept for an hour.",
         )
     if not model.has_initial_weights_file:
         return NO_FILES

@@ -1,77 +1,94 @@
 """Previewing and submitting a job."""
 
 import asyncio
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 from fastapi import APIRouter
-from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from rescind_coordinator.console.access import AsOperator, Visit, job_in
-from rescind_coordinator.status.views import Status
+from rescind_coordinator.console.job_form import JobForm
+from rescind_coordinator.console.uploaded import uploaded
+from rescind_coordinator.planning.estimate import Forecast
+from rescind_coordinator.planning.readiness import Obstacle
+from rescind_coordinator.planning.submission import name_is_used
+from rescind_coordinator.status.views import JobView, Status
 from rescind_core.errors import InputError
 from rescind_crypto.hashing import content_digest
-from rescind_learning.spec.loader import parse_job
+from rescind_learning.spec.job_file import Spec
+from rescind_learning.spec.loader import as_yaml, parse_job
 
 router = APIRouter()
 _SUBMITTED = "The job is submitted. Each silo must now approve it."
 
 
+class _Preview(NamedTuple):
+    spec: Spec
+    roster: list[str]
+    dataset: str
+    old: JobView | None
+    plan: Forecast
+
+    @property
+    def digest(self) -> str:
+        """The submit button carries it, so that only the job whose plan was shown is submitted."""
+        terms = (self.spec, self.roster, self.dataset, self.old and self.old.digest)
+        return content_digest(repr(terms).encode())
+
+
 @router.get("/jobs/new")
-async def new(visit: AsOperator) -> Response:
-    replaces = visit.request.query_params.get("replaces", "")
-    return _form(visit, await visit.operations.look(), "", replaces)
+async def new(visit: AsOperator, copy: str = "", replaces: str = "") -> Response:
+    if not (copy or replaces):
+        return await JobForm().page(visit)
+    view = await visit.job(copy or replaces)
+    job = visit.operations.job_as_submitted(view.digest)
+    members = tuple(silo for silo, state in view.approvals.items() if state != "erased")
+    form = JobForm(as_yaml(job.spec), members, job.dataset, replaces)
+    rename = " Give it a name of its own." * (view.state not in ("cancelled", "retired"))
+    return await form.page(visit, said=f"This is a copy of {view.label}.{rename}")
 
 
 @router.post("/jobs/new")
 async def preview_or_submit(visit: AsOperator) -> Response:
-    text, replaces = visit.text("job"), visit.text("replaces")
-    federation = await visit.operations.look()
-    old = job_in(federation, replaces) if replaces else None
+    form, federation = JobForm.sent_with(visit), await visit.operations.look()
+    old = job_in(federation, form.replaces) if form.replaces else None
+    obstacles: list[Obstacle] = []
     try:
-        text = await _uploaded(visit) or text
-        spec = await asyncio.to_thread(parse_job, text)
-        dataset = visit.text("dataset").strip() or (old.dataset if old else spec.name)
-        ticked = {str(silo) for silo in visit.form.getlist("silo")}
-        roster = sorted(ticked or federation.default_roster(dataset))
-        plan = await visit.operations.preview(spec, roster, dataset, guess=visit.number("persons"))
-        # Only the very job whose plan was shown can be submitted.
-        shown = content_digest(repr((spec, roster, dataset, replaces)).encode())
-        if visit.text("submit") != shown:
-            terms = {"roster": roster, "dataset": dataset, "old": old, "spec": spec}
-            return _form(visit, federation, text, replaces, plan=plan, shown=shown, **terms)
-        known = {job.digest: job for job in (await visit.operations.look()).jobs}
-        digest = content_digest(visit.operations.submit(spec, roster, dataset, replaces or None))
-        notice = known[digest].on_resubmission() if digest in known else _SUBMITTED
+        form = replace(form, text=await _uploaded_text(visit) or form.text)
+        spec = await asyncio.to_thread(parse_job, form.text)
+        dataset = form.dataset or (old.dataset if old else spec.name)
+        roster = list(form.silos or sorted(federation.default_roster(dataset)))
+        obstacles = await visit.operations.obstacles(spec, roster, dataset)
+        form, spec = await form.with_weights(visit, spec)
+        plan = await visit.operations.preview(
+            spec, roster, dataset, guess=visit.number("persons"), replaces=form.replaces or None
+        )
+        preview = _Preview(spec, roster, dataset, old, plan)
+        is_wanted = visit.text("submit") == preview.digest
+        if twin := _job_named(federation, spec.name):  # The preview has found it to be this job.
+            if is_wanted:  # The button was pressed twice.
+                return visit.done(twin.on_resubmission(), f"/jobs/{twin.digest}")
+            raise name_is_used(spec)
+        if any(obstacle.rules_out for obstacle in obstacles):
+            return await form.page(visit, obstacles=obstacles)
+        if not is_wanted:
+            return await form.page(visit, obstacles=obstacles, preview=preview)
+        document = visit.operations.submit(spec, roster, dataset, form.replaces or None)
     except InputError as error:
-        return _form(visit, federation, text, replaces, 400, error=error)
-    return visit.done(notice, f"/jobs/{digest}")
+        return await form.page(visit, error, obstacles=obstacles)
+    return visit.done(_SUBMITTED, f"/jobs/{content_digest(document)}")
 
 
-async def _uploaded(visit: Visit) -> str | None:
-    if not isinstance(file := visit.form.get("file"), UploadFile):
+def _job_named(federation: Status, name: str) -> JobView | None:
+    in_use = (job for job in federation.jobs if job.state not in ("cancelled", "retired"))
+    return next((job for job in in_use if job.name == name), None)
+
+
+async def _uploaded_text(visit: Visit) -> str | None:
+    if (file := await uploaded(visit)) is None:
         return None
     try:
-        return (await file.read()).decode("utf-8-sig")
+        return file.content.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError("The file is not UTF-8 text.", "Save it as UTF-8.") from None
-
-
-def _form(
-    visit: Visit, federation: Status, text: str, replaces: str, status: int = 200, /, **found: Any
-) -> Response:
-    lines = text.splitlines()
-    problems = [
-        (number, lines[number - 1][:200] if number <= len(lines) else "", problem)
-        for number, problem in getattr(found.get("error"), "problems", ())
-    ]
-    return visit.page(
-        "new_job",
-        status,
-        text=text,
-        silos=[silo.name for silo in federation.silos if silo.state in ("connected", "offline")],
-        replaceable=[job for job in federation.jobs if "retire" in job.can],
-        replaces=replaces,
-        problems=problems,
-        **{"plan": None, "error": None} | found,
-    )
+        raise InputError(f"{file.name} is not UTF-8 text.", "Save it as UTF-8.") from None
