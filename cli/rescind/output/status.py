@@ -1,10 +1,11 @@
 """The status of the federation and of one job, as tables for the terminal and for notebooks."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from rescind.output import tables
-from rescind.output.terminal import say, say_paragraph, say_section
-from rescind_coordinator.status.views import JobView, Status
+from rescind.output.terminal import say
+from rescind_coordinator.status.views import JobView, RequestView, Status
 from rescind_ledger.accounting.budget import Budget
 from rescind_ledger.figures.table import Table
 from rescind_ledger.wording import counted, figure, holder
@@ -47,12 +48,14 @@ def federation_tables(status: Status) -> Iterator[Table]:
     )
     yield from _table(
         "Jobs",
-        ("job", "state", "training"),
+        ("job", "dataset", "state", "training", "quality"),
         [
             (
                 job.label,
-                job.state + ", with a flagged erasure" * bool(job.flags()),
+                job.dataset,
+                ", ".join(job.states) + ", with a flagged erasure" * bool(job.flags()),
                 counted(job.rounds, "round") + ", ended early" * bool(job.ended_early),
+                str(job.main_figure or "not measured" * job.has_model),
             )
             for job in status.jobs
         ],
@@ -73,51 +76,86 @@ def job_tables(job: JobView) -> Iterator[Table]:
     progress = f", {job.stage} {job.done}/{job.total}" if job.total else ""
     notes = [job.step and f"Protocol step: {job.step}", job.why, job.ended_early, *job.flags()]
     yield Table(
-        title=f"{job.label}: {job.state}{progress}",
+        title=f"{job.label}: {', '.join(job.states)}{progress}",
         header=(),
         rows=[("dataset", job.dataset), ("digest", job.digest)],
         notes=[note for note in notes if note],
     )
     yield from _table("Refreshes", (), list(job.refresh.facts()) if job.refresh else [])
+    yield from _table(
+        "Past refreshes",
+        ("ended", "refresh", "outcome", "reason"),
+        [
+            (f"{one.time:%Y-%m-%d}", one.title, one.outcome, one.reason or "")
+            for one in (job.refresh.past if job.refresh else [])
+        ],
+    )
     yield from _table("Amendment", (), list(job.amendment.facts()) if job.amendment else [])
     yield from _table(
-        "Approvals",
-        ("silo", "answer", "rounds it was in"),
-        [(silo, answer, str(job.rounds_of[silo])) for silo, answer in job.approvals.items()],
+        "Silos",
+        ("silo", "answer", "rounds it was in", "ε that this job has spent"),
+        [
+            (
+                silo,
+                answer + ", and revoked" * (silo in job.revoked),
+                str(job.rounds_of[silo]),
+                f"{job.spent.get(silo, 0):.2f} of {job.bound.epsilon:g}"
+                if job.bound
+                else "unbounded",
+            )
+            for silo, answer in job.approvals.items()
+        ],
     )
     yield from _quality(job)
     yield from _table(
         "Models",
-        ("weights", "made by", "state"),
-        [(one.model[:12], one.made_by, one.state) for one in job.versions],
+        ("weights", "made by", "state", "quality"),
+        [(one.model[:12], one.made_by, one.state, str(one.quality or "")) for one in job.versions],
+        notes=[job.no_further_rounds] if job.no_further_rounds else [],
     )
     yield from _table(
         "Downloads",
         ("weights", "by", "when"),
         [(one.model[:12], holder(one.by), f"{one.time:%Y-%m-%d %H:%M}") for one in job.downloads],
     )
+    yield from _requests(job)
+
+
+def _requests(job: JobView) -> Iterator[Table]:
     yield from _table(
         "Requests",
-        ("id", "request", "state", "deadline", "guarantee"),
+        ("id", "request", "state", "deadline", "outcome"),
         [
             (
                 one.id,
-                f"{'restrict' if one.restricts else 'erase'} {one.subject}",
-                one.state + f", from {', '.join(one.awaited)}" * bool(one.awaited),
-                f"{one.deadline:%Y-%m-%d}",
-                one.guarantee_so_far(),
+                one.title,
+                one.standing + f", from {job.names(one.awaited)}" * bool(one.awaited),
+                f"{one.deadline:%Y-%m-%d}" * one.is_open,
+                one.guarantee_so_far() or _outcome(one),
             )
             for one in job.requests
         ],
     )
+    checked = defaultdict[tuple[tuple[str, str], ...], list[str]](list)
+    for one in job.requests:
+        if one.state == "in force" and one.effect:
+            checked[tuple(one.effect.facts())].append(one.id)
+    for facts, (id, *others) in checked.items():
+        more = f", and of {counted(len(others), 'other')}" * bool(others)
+        yield from _table(f"Check of the restriction {id}{more}", (), facts)
     yield from _table(
         "Proposals",
-        ("number", "proposal", "yet to sign"),
-        [
-            (str(one.number), f"{one.action} {one.subject}", ", ".join(one.awaited))
-            for one in job.proposals
-        ],
+        ("number", "proposal", "request", "yet to sign"),
+        [(str(p.number), p.title, p.request, job.names(p.awaited)) for p in job.proposals],
     )
+
+
+def _outcome(request: RequestView) -> str:
+    if request.ending == "retracted":
+        return f"in force only at {', '.join(request.signed)}"
+    if request.ending or not (effect := request.effect):
+        return ""
+    return ("adapter" if effect.has_adapter else "NO ADAPTER") + ", FLAGGED" * effect.is_flagged
 
 
 def _quality(job: JobView) -> Iterator[Table]:
@@ -157,11 +195,4 @@ def _show(found: Iterable[Table]) -> None:
         say(note)
     for name, text in first.rows:
         say(f"{name.capitalize()}: {text}")
-    for table in others:
-        if table.header:
-            tables.show([table])
-        elif table.rows:
-            say_section(table.title, table.rows)
-        else:
-            say(f"\n{table.title}")
-            say_paragraph(" ".join(table.notes))
+    tables.show(others)

@@ -6,6 +6,7 @@ from functools import partial
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.jobs.job_log import RETRACT
 from rescind_coordinator.replicas.budgets import Account
+from rescind_coordinator.replicas.index import Signed
 from rescind_core.errors import InputError
 from rescind_core.kinds.methods import Method, Scope
 from rescind_core.kinds.tasks import Purpose
@@ -14,7 +15,7 @@ from rescind_learning.job import reserve
 from rescind_learning.unlearning import methods
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import Acted, Proposed, Proposing
-from rescind_ledger.entries.silo import ErasedClass, departure_id
+from rescind_ledger.entries.silo import ErasedClass, Requested, Restriction, departure_id
 
 _FILED_AS = {"erase": "erasure-request", "restrict": "restriction-request", "lift": "lift"}
 
@@ -109,11 +110,35 @@ def _times_left(
 
 def open_proposals(job: JobContext) -> Iterator[tuple[Record, Proposed]]:
     made = [] if job.control.ending else list(job.store.entries(Proposed, job.digest))
-    acts = job.store.entries(Acted) if made else ()
-    retracted = {act.subject for _, act in acts if act.action == RETRACT}
+    retracted = _retractions(job) if made else {}
     for record, proposal in made:
         if str(record.head.seq) not in retracted and awaited(job, proposal):
             yield record, proposal
+
+
+def is_retracted(
+    job: JobContext, action: Proposing, request: Signed[Requested] | Signed[Restriction]
+) -> bool:
+    """Return whether silos signed a request only when asked to, and are no longer asked.
+
+    One that a silo signed before it was proposed, or after the retraction, is that silo's own. A
+    request covers every job of its dataset, so a proposal for any of them counts.
+    """
+    wanted, retractions = (action, request.entry.request), _retractions(job)
+    made = [r for r, one in job.store.entries(Proposed) if (one.action, one.request) == wanted]
+    spans = [(record, retractions.get(str(record.head.seq))) for record in made]
+    closed = [(start, end) for start, end in spans if end]
+    arrivals = (job.statements.arrival(*signature) for signature in request.signed.items())
+    return len(closed) == len(spans) and all(
+        any(came.is_after(start) and not came.is_after(end) for start, end in closed)
+        for came in arrivals
+    )
+
+
+def _retractions(job: JobContext) -> dict[str | None, Record]:
+    """Return the entry that retracted each proposal, by the proposal's number."""
+    acts = job.store.entries(Acted)
+    return {act.subject: record for record, act in acts if act.action == RETRACT}
 
 
 def awaited(job: JobContext, proposal: Proposed) -> list[str]:
@@ -143,10 +168,19 @@ def _of_a_class(job: JobContext, form: ProposalForm) -> tuple[str, list[str]]:
             else "Its label has no classes, so only a person or a silo can be erased.",
         )
     erased, dataset = _erased_class(job, form.subject), job.approved.dataset
-    filed = [*job.requests.erasures().values(), *job.requests.restrictions().values()]
-    closed = {c.name for request in filed if (c := request.entry.erased_class)}  # type: ignore[attr-defined]
+    erasure = job.statements.filed(Requested, job.approved, job.digest).get(
+        erased.request_id(dataset)
+    )
+    if erasure and form.action != "erase":
+        raise InputError(
+            f"The erasure of the class {form.subject!r} is signed by {', '.join(erasure.signed)}, "
+            "and cannot be taken back.",
+            "If any silo has yet to sign it, propose to erase the class.",
+        )
     if form.action != "lift":
-        methods.require_a_class_to_remain(job.approved.spec.data.label, closed | {form.subject})
+        for closed in _closed_classes(job).values():
+            label = job.approved.spec.data.label
+            methods.require_a_class_to_remain(label, closed | {form.subject})
     if form.action == "erase":
         return erased.request_id(dataset), roster
     request = erased.restriction_id(
@@ -160,6 +194,18 @@ def _of_a_class(job: JobContext, form: ProposalForm) -> tuple[str, list[str]]:
                 "`rescind operator status JOB` lists the restrictions in force.",
             )
     return request, roster
+
+
+def _closed_classes(job: JobContext) -> dict[str, set[str]]:
+    """Return the classes that each silo has erased or restricted, even if no other silo has."""
+    closed: dict[str, set[str]] = {silo: set() for silo in job.roster.current().roster}
+    erasures = job.statements.filed(Requested, job.approved, job.digest)
+    for filed in (erasures, job.requests.restrictions_ever_filed()):
+        for id, request in filed.items():
+            if (name := request.entry.class_name) is not None:
+                for silo in closed.keys() & request.signed:
+                    closed[silo] |= set() if job.statements.has_lifted(silo, id) else {name}
+    return closed
 
 
 def _of_a_silo(job: JobContext, form: ProposalForm) -> tuple[str, list[str]]:

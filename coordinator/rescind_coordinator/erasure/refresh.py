@@ -51,9 +51,12 @@ async def start(job: JobContext) -> bool:
     patient = clock.now() < due.time + timedelta(seconds=pool.timeouts.refresh)
     present = [silo for silo in silos if silo in pool.connections]
     needed = min(len(silos), job.roster.current().quorum(Purpose.TRAINING))
-    if len(present) < (len(set(silos) - pool.timeouts.gone) if patient else needed):
+    expected = set(silos) - pool.timeouts.gone
+    if len(able := expected - job.revoked()) >= needed:
+        expected = able
+    if len(present) < (len(expected) if patient else needed):
         job.report("waiting for silos", len(present), len(silos))
-        job.waits_for_silos = True
+        job.waits_for_silos = needed
         return False
     if not await _is_anything_new(job, patient=patient):
         _stop(job, "skipped", "No request, extract or member is new.")
@@ -104,7 +107,7 @@ async def _is_anything_new(job: JobContext, *, patient: bool) -> bool:
         )
     if news:
         return True
-    settled = silos.refusals.keys() | job.pool.timeouts.gone
+    settled = silos.refusals.keys() | job.gone()
     if patient and (unheard := {s: why for s, why in silos.dropped.items() if s not in settled}):
         raise failure("Not every silo has said whether it has a new extract", unheard)
     return False
@@ -124,7 +127,7 @@ async def _prepare(job: JobContext, *, patient: bool) -> bool:
     failed = {silo: why for silo, why in failed.items() if silo in silos}
     needed = job.roster.current().quorum(Purpose.TRAINING)
     too_many = len(silos) - len(failed) < needed <= len(silos) and job.seconds_to_deadline > 0
-    if too_many or (patient and failed.keys() - job.pool.timeouts.gone):
+    if too_many or (patient and failed.keys() - job.gone()):
         raise failure("The refresh cannot begin yet", failed)
     if reason := schedule.obstacle(job, silos - failed.keys()):
         _stop(job, "impossible", reason)

@@ -24,18 +24,26 @@ def repeats_left(job: JobContext) -> float:
     return max(0, min(left, asked)) if job.approved.plan.bound else left
 
 
-def require_possible(job: JobContext, *, new_persons: bool) -> None:
-    name, spec = job.row.name, job.approved.spec
+def refusal(job: JobContext) -> InputError | None:
+    """Return why the job has nothing to measure now, or None if it has."""
+    name = job.row.name
     if job.control.ending or job.row.stage != "serving" or job.requests.open_run():
-        raise InputError(
+        return InputError(
             f"The job {name!r} has no model in service just now, or is replacing it.",
             "`rescind operator status JOB` shows its state. Ask again once it is in service.",
         )
     if job.has_one_class_left:
-        raise InputError(
+        return InputError(
             f"The job {name!r} cannot be evaluated. {_ONE_CLASS}",
             "Ask again if a restriction is lifted.",
         )
+    return None
+
+
+def require_possible(job: JobContext, *, new_persons: bool) -> None:
+    name, spec = job.row.name, job.approved.spec
+    if error := refusal(job):
+        raise error
     if new_persons and Purpose.MONITORING not in job.approved.plan.allowances:
         raise InputError(
             f"The job {name!r} has no budget for measuring new persons.",

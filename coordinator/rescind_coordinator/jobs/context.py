@@ -55,7 +55,8 @@ class JobContext:
         """Whether the coordinator is shutting down, so that no new sum may begin."""
         self.progress = pb.Progress()
         self.changed = Notifier()
-        self.waits_for_silos = False
+        self.waits_for_silos: int | None = None
+        """While it waits for silos to connect: how many it cannot go on without."""
         self.returning: frozenset[str] = frozenset()
         """Departed silos that are in the sum under way, to have their own rows forgotten."""
 
@@ -73,7 +74,7 @@ class JobContext:
 
     def report(self, stage: str, done: int = 0, total: int = 0) -> None:
         self.progress = pb.Progress(stage=stage, done=done, total=total)
-        self.waits_for_silos = False
+        self.waits_for_silos = None
         self.changed.notify()
 
     async def gather(
@@ -91,7 +92,11 @@ class JobContext:
 
         def waiting(present: int) -> None:
             self.report("waiting for silos", present, len(roster))
-            self.waits_for_silos = True
+            self.waits_for_silos = at_least
+
+        def nobody_will_come() -> bool:
+            absent = roster.keys() - self.pool.connections.keys()
+            return len(roster) - len(absent) >= at_least and absent <= self.gone()
 
         await self.pool.gather(
             roster,
@@ -100,12 +105,20 @@ class JobContext:
             give_up=lambda: (
                 self.must_halt
                 or unless()
+                or nobody_will_come()
                 or self.roster.current(including=including).roster != roster
             ),
         )
         self.report(before.stage, before.done, before.total)
         if self.must_halt:
             raise HaltedError
+
+    def revoked(self) -> set[str]:
+        return {silo.name for silo in self.store.rows(SiloRow, revoked=True)}
+
+    def gone(self) -> set[str]:
+        """Return the silos that are known not to come. Work that can do without them does."""
+        return self.revoked() | self.pool.timeouts.gone
 
     @property
     def has_one_class_left(self) -> bool:

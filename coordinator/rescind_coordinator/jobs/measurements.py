@@ -36,7 +36,7 @@ class Measurements:
     requested_in: int = 0
     """The line of the latest request."""
     stopped: EvaluationStopped | None = None
-    """Set if the latest request ended without figures."""
+    """Set if the latest request ended without figures, and nothing has been evaluated since."""
     answered: Record | None = None
     """The entry that ended the latest request."""
     probes: dict[str, str] = field(default_factory=dict)
@@ -64,6 +64,8 @@ class Measurements:
         return tuple(one for one in scores if self.probes.get(one.name) == one.digest)
 
     def add(self, record: Record) -> None:
+        if isinstance(record.entry, Evaluated):
+            self.stopped = None
         match entry := record.entry:
             case ModelMade(method=method) if method and METHODS[method].exact:
                 self.calibrating, self._of_runs = self._of_runs.get(entry.run), {}

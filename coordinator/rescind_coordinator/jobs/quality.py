@@ -26,6 +26,24 @@ def measurements(entries: Sequence[Entry]) -> list[Measured]:
 
     If the current model was not measured, return none, since they would be taken for its own.
     """
+    _, found, served = _follow(entries)
+    measured = [one for one in found.values() if one.figures]
+    if not any(one.model == served for one in measured):
+        return []
+    return sorted(measured, key=lambda one: one.model == served)
+
+
+def all_measured(entries: Sequence[Entry]) -> list[Measured]:
+    """Return the figures of every model that was measured, those of earlier trainings too."""
+    earlier, found, _ = _follow(entries)
+    return [one for one in (earlier | found).values() if one.figures]
+
+
+def _follow(
+    entries: Sequence[Entry],
+) -> tuple[dict[str, Measured], dict[str, Measured], str | None]:
+    """Return the figures by model, before and since the last training, and the current model."""
+    earlier: dict[str, Measured] = {}
     found: dict[str, Measured] = {}
     evaluated: dict[str, Measured] = {}  # A refresh's model is evaluated before it is in service.
     calibrated: dict[str, str | None] = {}  # By model: the run whose evaluation calibrated it.
@@ -42,7 +60,9 @@ def measurements(entries: Sequence[Entry]) -> list[Measured]:
                 ):
                     evaluated.pop(latest, None)  # The weights stay, and their calibration does not.
                     found.pop(latest, None)
+                    earlier.pop(latest, None)
                 if entry.refresh or not entry.requests:
+                    earlier |= found
                     found = {latest: evaluated[latest]} if latest in evaluated else {}
             case Restricted():
                 served = entry.model
@@ -59,10 +79,7 @@ def measurements(entries: Sequence[Entry]) -> list[Measured]:
                 known["accuracy"] = check.retained_after
                 after = evaluated.get(model) or _measured(model, 0, known)
                 found.setdefault(model, after._replace(erasure=erasures))
-    measured = [one for one in found.values() if one.figures]
-    if not any(one.model == served for one in measured):
-        return []
-    return sorted(measured, key=lambda one: one.model == served)
+    return earlier, found, served
 
 
 def _measured(model: str, erasure: int, known: Mapping[str, Estimate | None]) -> Measured:

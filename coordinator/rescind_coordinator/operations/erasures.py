@@ -1,12 +1,17 @@
 """Proposing erasures and restrictions to the silos."""
 
 from rescind_coordinator.erasure import proposals
+from rescind_coordinator.erasure.choices import Choices, choices
 from rescind_coordinator.jobs.job_log import RETRACT
 from rescind_coordinator.operations.acting import Acting, needs
 from rescind_core.errors import InputError
 
 
 class ErasureOperations(Acting):
+    @needs("operator")
+    def possible_proposals(self, name: str) -> list[Choices]:
+        return list(choices(self._coordinator.runner(name).job))
+
     @needs("operator")
     async def preview_proposal(self, form: proposals.ProposalForm) -> list[str]:
         coordinator, accounts = self._coordinator, await self._coordinator.budgets.accounts()

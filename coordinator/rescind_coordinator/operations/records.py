@@ -4,7 +4,7 @@ import asyncio
 
 from rescind_coordinator.exports import audit, model
 from rescind_coordinator.operations.acting import Acting, needs
-from rescind_coordinator.status import survey
+from rescind_coordinator.status import federation
 from rescind_coordinator.status.views import Status
 from rescind_coordinator.storage import backup
 from rescind_ledger.entries.coordinator import (
@@ -16,7 +16,7 @@ class RecordOperations(Acting):
     @needs("auditor")
     async def look(self) -> Status:
         """Return the status of the whole federation."""
-        return await survey.status(self._coordinator)
+        return await federation.status(self._coordinator)
 
     @needs("operator")
     async def download_model(self, name: str) -> dict[str, bytes]:

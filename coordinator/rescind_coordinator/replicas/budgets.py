@@ -1,19 +1,25 @@
 """Each silo's budgets, worked out on demand from the copy of its ledger."""
 
 import asyncio
+import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TypeVar
 
 from rescind_coordinator.replicas.ledgers import Ledgers
 from rescind_coordinator.storage.state_dir import StateDir
 from rescind_coordinator.storage.tables import SiloRow
 from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.accounting.budget import Budget, budget_of, spending_curve
+from rescind_ledger.accounting.debts import Debts
 from rescind_ledger.accounting.state import LedgerState
-from rescind_ledger.entries.chain import read_record
+from rescind_ledger.entries.chain import Entry, read_record
+from rescind_ledger.entries.silo import IntakesLost, Spend
 from rescind_ledger.verify import replay
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -22,13 +28,34 @@ class Account:
     problem: str | None = None
     """What is wrong with the first entry that the verifier would refuse."""
     budgets: list[Budget] = field(default_factory=list)
+    spent: dict[str, float] = field(default_factory=dict)
+    """By private job: the ε of its own charges, for the intake that has spent most."""
+    _debts: defaultdict[str, Debts] = field(default_factory=lambda: defaultdict(Debts))
 
     def add(self, lines: Iterable[str], signer: PublicIdentity) -> None:
+        charged = set()
         for record in (read_record(line, signer) for line in lines):
             if not self.problem and (problem := replay.problem_with(self.ledger, record.entry)):
                 self.problem = f"Line {record.head.seq}: {problem}."
             self.ledger.add(record)
+            charged |= self._charge(record.entry)
         self.budgets = [budget_of(self.ledger, dataset) for dataset in self.ledger.datasets]
+        bounds = {job: one.bound for job, one in self.ledger.approvals.items() if job in charged}
+        now = {job: self._debts[job].epsilon(one.delta) for job, one in bounds.items() if one}
+        self.spent = self.spent | {job: one for job, one in now.items() if math.isfinite(one)}
+
+    def _charge(self, entry: Entry) -> set[str]:
+        """Do to each job's debts what the entry did to its dataset's. Return the jobs concerned."""
+        if isinstance(entry, Spend):
+            _, _, intakes = self.ledger.history[entry.dataset][-1]
+            self._debts[entry.job_digest].add(entry.mechanism, intakes)
+            return {entry.job_digest}
+        if not isinstance(entry, IntakesLost):
+            return set()
+        jobs = {job for job, one in self.ledger.approvals.items() if one.dataset == entry.dataset}
+        for job in jobs:
+            self._debts[job].pool()
+        return jobs
 
 
 class Budgets:
@@ -46,8 +73,12 @@ class Budgets:
         return await asyncio.shield(self._catch_up())
 
     async def curve(self, silo: str, dataset: str) -> list[tuple[int, datetime, float]]:
+        return await self.read(lambda accounts: spending_curve(accounts[silo].ledger, dataset))
+
+    async def read(self, reader: Callable[[Mapping[str, Account]], T]) -> T:
+        """Work something out from the accounts, in a thread, while no line is added to them."""
         async with self._turn:
-            return await asyncio.to_thread(spending_curve, self._accounts[silo].ledger, dataset)
+            return await asyncio.to_thread(reader, dict(self._accounts))
 
     async def _catch_up(self) -> dict[str, Account]:
         async with self._turn:

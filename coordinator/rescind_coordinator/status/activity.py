@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from rescind_coordinator.jobs.job_log import RETRACT
 from rescind_coordinator.status.views import Activity
 from rescind_coordinator.storage.store import Store
 from rescind_ledger.entries import coordinator as entries
@@ -14,8 +15,19 @@ def activity(store: Store, jobs: Mapping[str, str]) -> Iterator[Activity]:
     """Yield what users did, the newest first. `jobs` has each job's name, by its digest."""
     for record in reversed(store.log):
         if by := getattr(record.entry, "by", None):
-            job = jobs.get(getattr(record.entry, "job_digest", ""), "")
-            yield Activity(time=record.time, by=by, what=_what(record.entry, job))
+            taken_back = _retracted(store, record.entry)
+            entry = taken_back or record.entry
+            what = _what(entry, jobs.get(getattr(entry, "job_digest", ""), ""))
+            if taken_back:
+                what = f"retract the proposal{what.removeprefix('propose')}"
+            yield Activity(time=record.time, by=by, what=what)
+
+
+def _retracted(store: Store, entry: Entry) -> Entry | None:
+    """Return the proposal or amendment that an entry retracts, if it does."""
+    if isinstance(entry, entries.Acted) and entry.action == RETRACT and entry.subject:
+        return store.log[int(entry.subject) - 1].entry
+    return None
 
 
 def _what(entry: Entry, job: str) -> str:
@@ -36,5 +48,5 @@ def _what(entry: Entry, job: str) -> str:
             return f"propose to add {', '.join(entry.amendment.joining)}: {job}"
         case entries.Proposed():
             named = subject(entry.erased_class, entry.erased_silo, entry.silos)
-            return f"propose to {entry.action}: {named}, in {job}"
+            return f"propose to {entry.action}: {named} (request {entry.request}), in {job}"
     return ": ".join(filter(None, [entry.kind, job]))

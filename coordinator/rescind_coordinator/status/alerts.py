@@ -1,16 +1,16 @@
 """What needs the operator's attention now."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from rescind_coordinator.status.member_views import SiloView
-from rescind_coordinator.status.views import Alert, JobView
+from rescind_coordinator.status.views import Alert, JobView, RequestView
 from rescind_core import clock
-from rescind_ledger.wording import counted
 
 _LOW = 0.1
 _FEW_REFRESHES = 2
+_MOST_IDS = 2
 _NEAR_A_DEADLINE = timedelta(days=14)
 _NEAR_EXPIRY = timedelta(days=10)  # An agent that runs renews with 20 days left.
 _NEAR_THE_AUTHORITYS_END = timedelta(days=90)
@@ -91,35 +91,42 @@ def _of_a_job(job: JobView, now: datetime) -> Iterator[Alert]:
     yield from (alert("erasures", text, urgent=urgent) for text, urgent in _of_requests(job, now))
     yield from (alert("erasures", text, urgent=True) for text in job.flags())
     for proposal in job.proposals:
-        awaited = ", ".join(proposal.awaited)
-        yield alert("erasures", f"The proposal on {proposal.subject} awaits {awaited}.")
+        text = f"The proposal to {proposal.title} (request {proposal.request})"
+        yield alert("erasures", f"{text} awaits {job.names(proposal.awaited)}.")
 
 
 def _of_requests(job: JobView, now: datetime) -> Iterator[tuple[str, bool]]:
-    """Yield each alert on a job's requests, with whether it is urgent. Like ones are counted."""
-    unconfirmed, open_ = defaultdict[str, list[str]](list), Counter[tuple[str, bool]]()
+    """Yield each alert on a job's requests, with whether it is urgent. Like ones are one alert."""
+    alike = defaultdict[tuple[str, bool], list[str]](list)
     for request in job.requests:
-        if request.certificate and request.certificate.pending:
-            unconfirmed[", ".join(request.certificate.pending)].append(request.subject)
-        elif request.state in ("awaiting signatures", "queued", "under way"):
-            near = request.deadline - now < _NEAR_A_DEADLINE
-            what = "restriction" if request.restricts else "erasure"
-            due = "was due on" if request.deadline < now else "is due by"
-            text = f"The {what} of {request.subject} {due} {request.deadline:%d %B %Y}"
-            waits = f", and awaits {', '.join(request.awaited)}" if request.awaited else ""
-            if near or waits:
-                open_[f"{text}{waits}.", near] += 1
-    for silos, (subject, *others) in unconfirmed.items():
-        more = f", and {counted(len(others), 'other')}" * bool(others)
-        yield f"{silos} must still confirm the erasure of {subject}{more}.", False
-    for (text, urgent), count in open_.items():
-        yield text + f" There are {count:,} such requests." * (count > 1), urgent
+        if found := _of_a_request(job, request, now):
+            alike[found].append(request.id)
+    for (text, urgent), ids in alike.items():
+        more = f" and {len(ids) - _MOST_IDS:,} more" * (len(ids) > _MOST_IDS)
+        yield f"{text} Request{'s' * (len(ids) > 1)} {', '.join(ids[:_MOST_IDS])}{more}.", urgent
+
+
+def _of_a_request(job: JobView, request: RequestView, now: datetime) -> tuple[str, bool] | None:
+    subject, effect = request.subject, request.effect
+    if request.certificate and (pending := request.certificate.pending):
+        return f"{job.names(pending)} must still confirm the erasure of {subject}.", False
+    if request.state == "in force" and effect and not effect.has_adapter:
+        return f"The restriction of {subject} has no adapter, so nothing unlearns its data.", False
+    if request.state == "in force" and effect and effect.is_flagged:
+        return f"The adapter for the restriction of {subject} has failed its check.", False
+    near = request.deadline - now < _NEAR_A_DEADLINE
+    if not (request.is_open and (near or request.awaited)):
+        return None
+    what = "restriction" if request.restricts else "erasure"
+    due = "was due on" if request.deadline < now else "is due by"
+    waits = f", and awaits {job.names(request.awaited)}" * bool(request.awaited)
+    return f"The {what} of {subject} {due} {request.deadline:%d %B %Y}{waits}.", near
 
 
 def _of_refreshes(job: JobView, now: datetime) -> Iterator[tuple[str, bool]]:
     """Yield each alert on a job's refreshes and its amendment, with whether it is urgent."""
     if (amendment := job.amendment) and (amendment.outdated or amendment.awaited):
-        what = f"awaits {', '.join(amendment.awaited)}"
+        what = f"awaits {job.names(amendment.awaited)}"
         if amendment.outdated:
             what = "is out of date, as a silo has left. Propose it again"
         yield f"The amendment that adds {', '.join(amendment.joining)} {what}.", False

@@ -1,67 +1,87 @@
 """The view of one job: its state, the reason for it, and what the operator can do."""
 
+import functools
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping, Sequence
 
-from rescind_coordinator.aggregation.schemes import AGGREGATORS
 from rescind_coordinator.erasure import refresh, runs, schedule
 from rescind_coordinator.evaluation import on_demand
 from rescind_coordinator.exports import model
 from rescind_coordinator.jobs import recovery
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.runner import Runner
-from rescind_coordinator.status import erasures, models, refreshes
-from rescind_coordinator.status.views import Approval, Download, JobState, JobView
+from rescind_coordinator.status import erasures, models, refreshes, waiting
+from rescind_coordinator.status.model_views import Download
+from rescind_coordinator.status.views import Approval, JobState, JobView
 from rescind_core.kinds.tasks import Purpose
-from rescind_ledger.entries.coordinator import Downloaded, Steering, Submitted
+from rescind_learning.job.job import Job
+from rescind_learning.spec.loader import as_yaml
+from rescind_ledger.entries.coordinator import (
+    AmendmentAdopted,
+    Downloaded,
+    Steered,
+    Steering,
+    Submitted,
+)
 from rescind_ledger.figures.results import Results
 from rescind_report.early_end import early_end
 
-_COMMANDS = {
-    "count": "releasing noised sizes",
-    "resend": "sending the vectors again",
-    "keep_model": "fetching the model",
-    "seal": "destroying the old weights",
-    "certify": "delivering certificates",
-    "close": "closing the job",
-    "ask_for_news": "asking for new extracts",
-    "open_training": "beginning the training",
-    "amend": "taking in new members",
-}
-_MOST_ROUNDS = 100_000
 
-
-def job_view(runner: Runner, label: str) -> JobView:
+def job_view(
+    runner: Runner,
+    label: str,
+    spent: Mapping[str, float] | None = None,
+    obstacles: Sequence[str] = (),
+) -> JobView:
+    """`spent` and `obstacles` come from the silos' ledgers. The latter keep it from approval."""
     job = runner.job
     approved, (record, submitted) = job.approved, next(job.store.entries(Submitted, job.digest))
     approvals = _approvals(job)
     state, why = state_of(runner)
+    if state == "awaiting approval" and obstacles:
+        why = "\n".join([why or "", *obstacles])
     rounds = [summed for summed in job.log.sums if summed.purpose is Purpose.TRAINING]
     refusal = model.download_refusal(job)
     entries = [record.entry for record, _ in job.store.entries(object, job.digest)]
     metric, quality = models.quality(job, entries)
     measured, repeats = job.log.measurements, on_demand.repeats_left(job)
+    versions = models.versions(job, entries, held_back=refusal is not None)
+    further_rounds, no_further_rounds = models.further_rounds(job)
+    steered = [record for record, _ in job.store.entries(Steered, job.digest)]
     return JobView(
         name=job.row.name,
         label=label,
         digest=job.digest,
         dataset=approved.dataset,
+        file=_file(job.row.document),
         submitted_at=record.time,
         submitted_by=submitted.by,
+        ended_at=steered[-1].time if job.control.ending else None,
         state=state,
+        in_service=bool(versions) and versions[-1].state == "current",
         why=why,
         stage=job.progress.stage,
         done=job.progress.done,
         total=job.progress.total,
-        step=_step(job),
+        step=waiting.step(job),
         rounds=job.row.rounds,
         ended_early=None if _trains_further(job) else early_end(approved, entries),
-        further_rounds=_further_rounds(job),
+        further_rounds=further_rounds,
+        no_further_rounds=no_further_rounds,
+        training_to=job.row.wanted_rounds if _trains_further(job) else None,
         bound=approved.plan.bound,
+        spent=dict(spent or {}),
         threshold=job.roster.current().threshold,
         classes=list(approved.spec.data.label.classes),
         approvals=approvals,
         rounds_of={silo: sum(silo in one.charges for one in rounds) for silo in approved.roster},
+        intakes_of={silo: one.intakes for silo, one in job.roster.trainings().items()},
+        joined={
+            silo: record.time
+            for record, adopted in job.store.entries(AmendmentAdopted, job.digest)
+            for silo in adopted.amendment.joining
+        },
+        revoked=sorted(job.revoked().intersection(approved.roster)),
         can=sorted(ways_to_steer(runner)),
         runs_left=_runs_left(job),
         metric=metric,
@@ -74,9 +94,10 @@ def job_view(runner: Runner, label: str) -> JobView:
         and approved.spec.is_calibrated
         and measured.lacks_a_decision
         and not job.has_one_class_left,
+        can_evaluate=not (measured.requested or on_demand.refusal(job)),
         evaluating=measured.requested is not None and not job.control.ending,
-        not_evaluated=measured.stopped.reason if measured.stopped else None,
-        versions=models.versions(job, held_back=refusal is not None),
+        not_evaluated=measured.stopped.reason if measured.stopped and job.row.model else None,
+        versions=versions,
         downloads=[
             Download(time=record.time, model=download.model, by=download.by)
             for record, download in job.store.entries(Downloaded, job.digest)
@@ -114,7 +135,7 @@ def state_of(runner: Runner) -> tuple[JobState, str | None]:
         return "cancelled", f"{last.by} cancelled it." if last.by else restored
     if last and last.action == "retire":
         unconfirmed = sorted(job.roster.approving() - job.roster.closed("retired"))
-        waits = f" Yet to confirm that they hold no copy: {_names(unconfirmed)}." * bool(
+        waits = f" Yet to confirm that they hold no copy: {waiting.names(unconfirmed)}." * bool(
             unconfirmed
         )
         return "retired", f"{last.by} retired it.{waits}"
@@ -124,19 +145,18 @@ def state_of(runner: Runner) -> tuple[JobState, str | None]:
     if refusing := [silo for silo, answer in approvals.items() if answer == "refused"]:
         return (
             "stalled",
-            f"{_names(refusing)} refused it.\nCancel it with `rescind operator cancel`, and submit "
-            "another.",
+            f"{waiting.names(refusing)} refused it.\nCancel it with `rescind operator cancel`, "
+            "and submit another.",
         )
     if awaited := [silo for silo, answer in approvals.items() if answer == "awaited"]:
-        return (
-            "awaiting approval",
-            f"{_names(awaited)} must approve it. Nothing is spent until then.",
-        )
+        is_stuck = not job.revoked().isdisjoint(awaited)
+        return "stalled" if is_stuck else "awaiting approval", waiting.for_approval(job, awaited)
     if last and job.control.paused and (job.row.stage == "training" or not job.requests.owed()):
-        return "paused", f"{last.by} paused it. A round that has begun still ends."
-    if job.waits_for_silos:
-        absent = [silo for silo in job.roster.current().roster if silo not in job.pool.connections]
-        return "waiting", f"It waits for {_names(absent)} to connect, and spends nothing meanwhile."
+        ends = " The round that has begun still ends." * bool(waiting.step(job))
+        return "paused", f"{last.by} paused it.{ends}"
+    if job.waits_for_silos is not None:
+        why, is_stuck = waiting.for_silos(job, job.waits_for_silos)
+        return "stalled" if is_stuck else "waiting", why
     notes = "\n".join(_notes(job)) or None
     if job.row.stage in ("training", "evaluating"):
         return "training", notes
@@ -164,6 +184,11 @@ def state_of(runner: Runner) -> tuple[JobState, str | None]:
     return "training" if _trains_further(job) else "in service", notes
 
 
+@functools.lru_cache(maxsize=256)
+def _file(document: bytes) -> str:
+    return as_yaml(Job.model_validate_json(document).spec)
+
+
 def _runs_left(job: JobContext) -> int | None:
     plan = job.approved.plan
     has_no_reserve = plan.allowances.keys().isdisjoint([Purpose.REPAIR, Purpose.RETRAINING])
@@ -171,11 +196,13 @@ def _runs_left(job: JobContext) -> int | None:
 
 
 def _trains_further(job: JobContext) -> bool:
-    return job.row.stage == "serving" and job.row.rounds < job.row.wanted_rounds
+    is_serving = job.row.stage == "serving" and not job.control.ending
+    return is_serving and job.row.rounds < job.row.wanted_rounds
 
 
 def _notes(job: JobContext) -> Iterator[str]:
-    yield from (f"{silo} {why}." for silo, why in job.control.barred.items())
+    roster = job.roster.current().roster
+    yield from (f"{silo} {why}." for silo, why in job.control.barred.items() if silo in roster)
     session = job.pool.session
     if job.progress.stage and session and session.job != job.digest:
         yield "It takes turns with another job, as a silo does one thing at a time."
@@ -193,29 +220,3 @@ def _approvals(job: JobContext) -> dict[str, Approval]:
         silo: next((answer for answer, silos in answers.items() if silo in silos), "awaited")
         for silo in approved.roster
     }
-
-
-def _step(job: JobContext) -> str | None:
-    """Describe the command that the job's silos are answering now."""
-    of_a_sum = {"begin": "exchanging keys", **AGGREGATORS[job.approved.spec.aggregation].steps}
-    steps = _COMMANDS | {
-        command: f"{number} of {len(of_a_sum)}, {text}"
-        for number, (command, text) in enumerate(of_a_sum.items(), start=1)
-    }
-    session = job.pool.session
-    if session is None or session.job != job.digest or session.step not in steps:
-        return None
-    awaited = f"; waiting for {_names(sorted(session.awaited))}" if session.awaited else ""
-    return steps[session.step] + awaited
-
-
-def _further_rounds(job: JobContext) -> int | None:
-    spec = job.approved.spec
-    most = spec.paid_rounds if spec.privacy else _MOST_ROUNDS
-    possible = job.row.stage == "serving" and job.row.rounds < most
-    possible &= not (spec.erasure.sharded or spec.refresh)
-    return most if possible and (spec.training.spare_rounds or not spec.privacy) else None
-
-
-def _names(silos: list[str]) -> str:
-    return ", ".join(silos[:8]) + (f" and {len(silos) - 8} more" if len(silos) > 8 else "")

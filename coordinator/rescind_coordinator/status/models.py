@@ -1,14 +1,18 @@
 """A job's model versions: how each was made, and its scores on the holdout."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 from rescind_coordinator.jobs.context import JobContext
-from rescind_coordinator.jobs.quality import measurements
-from rescind_coordinator.status.views import Quality, Version
+from rescind_coordinator.jobs.quality import Measured, all_measured, measurements
+from rescind_coordinator.status.model_views import MainFigure, Quality, Version
 from rescind_core.quality import MAIN_FIGURES
 from rescind_ledger.entries.chain import Entry
-from rescind_ledger.entries.coordinator import ModelMade, Restricted
+from rescind_ledger.entries.coordinator import Downloaded, ModelMade, Restricted
 from rescind_ledger.wording import TITLES, capitalised, counted
+
+_MOST_ROUNDS = 100_000
 
 
 def quality(job: JobContext, entries: Sequence[Entry]) -> tuple[str, list[Quality]]:
@@ -27,24 +31,97 @@ def quality(job: JobContext, entries: Sequence[Entry]) -> tuple[str, list[Qualit
     ]
 
 
-def versions(job: JobContext, *, held_back: bool) -> list[Version]:
+def versions(job: JobContext, entries: Sequence[Entry], *, held_back: bool) -> list[Version]:
     """Return the job's models, the oldest first. An erasure or a refresh withdraws all earlier."""
-    found: list[Version] = []
-    destroyed = 0
-    for record, entry in job.store.entries(object, job.digest):
-        if isinstance(entry, ModelMade) and entry.is_of_a_run:
-            destroyed = len(found)
-        if isinstance(entry, ModelMade | Restricted):
-            made = Version(
-                time=record.time, model=entry.model, made_by=_how(entry), state="replaced"
-            )
-            found.append(made)
+    figures = {one.model: _main_figure(one) for one in all_measured(entries)}
+    taken = {download.model for _, download in job.store.entries(Downloaded, job.digest)}
+    steps = _lineage(job, used=taken | figures.keys())
+    destroyed = max((place for place, step in enumerate(steps) if step.destroys), default=0)
     if not job.row.model or job.control.ending:
-        destroyed = len(found)
-    elif found:
-        found[-1] = found[-1].model_copy(update={"state": "held back" if held_back else "current"})
-    found[:destroyed] = [one.model_copy(update={"state": "withdrawn"}) for one in found[:destroyed]]
-    return found
+        destroyed = len(steps)
+
+    def state(place: int) -> Literal["current", "held back", "replaced", "withdrawn"]:
+        if place < destroyed:
+            return "withdrawn"
+        return "replaced" if place + 1 < len(steps) else "held back" if held_back else "current"
+
+    return [
+        Version(
+            time=step.time,
+            model=step.model,
+            made_by=step.how,
+            state=state(place),
+            quality=figures.get(step.model),
+        )
+        for place, step in enumerate(steps)
+    ]
+
+
+def further_rounds(job: JobContext) -> tuple[int | None, str | None]:
+    """Return the most rounds that a model in service can be trained to, or else why no more."""
+    spec = job.approved.spec
+    if job.row.stage != "serving" or job.control.ending:
+        return None, None
+    if spec.refresh:
+        return None, "A job with refreshes is not trained further. Each refresh trains it anew."
+    if spec.erasure.sharded:
+        return None, "A job in shards is not trained further, or no later erasure would be exact."
+    if not spec.privacy:
+        return _MOST_ROUNDS, None
+    if not spec.training.spare_rounds:
+        return None, (
+            "Its ε pays for no further round, as its file has no training.spare_rounds. That is "
+            "fixed at approval, so more rounds take a new job."
+        )
+    if max(job.row.rounds, job.row.wanted_rounds) >= spec.paid_rounds:
+        return None, f"Its ε pays for {spec.paid_rounds} rounds, and none of them is spare now."
+    return spec.paid_rounds, None
+
+
+class _Step(NamedTuple):
+    time: datetime
+    model: str
+    how: str
+    destroys: bool = False
+    """Whether all earlier weights were destroyed for it."""
+    further: int | None = None
+    """In further training: how many rounds it stands for."""
+
+
+def _lineage(job: JobContext, used: Container[str]) -> list[_Step]:
+    """Return the job's models. Of further rounds, only the last and those in `used` are kept.
+
+    Restrictions are applied again after each such round, which is a part of the same step.
+    """
+    steps: list[_Step] = []
+    restrictions: set[str] = set()
+    for record, entry in job.store.entries(object, job.digest):
+        if not isinstance(entry, ModelMade | Restricted):
+            continue
+        before = steps[-1].further if steps else None
+        if isinstance(entry, ModelMade):
+            rounds = entry.rounds if entry.parent and not entry.is_of_a_run else None
+        else:
+            now = {one.request for one in entry.restrictions}
+            rounds, restrictions = 0 if before is not None and now == restrictions else None, now
+            if steps and steps[-1].model == entry.model:  # No adapter was added or taken away.
+                continue
+        if rounds is None:
+            destroys = isinstance(entry, ModelMade) and entry.is_of_a_run
+            steps.append(_Step(record.time, entry.model, _how(entry), destroys))
+            continue
+        if before is not None and steps[-1].model not in used:
+            rounds += steps.pop().further or 0
+        how = counted(rounds, "further round") if rounds else _how(entry)
+        if rounds and isinstance(entry, Restricted):
+            how += f", under {counted(len(restrictions), 'restriction')}"
+        steps.append(_Step(record.time, entry.model, how, further=rounds))
+    return steps
+
+
+def _main_figure(measured: Measured) -> MainFigure:
+    key = next(key for key in MAIN_FIGURES if key in measured.figures)
+    return MainFigure(metric=capitalised(MAIN_FIGURES[key]), figure=measured.figures[key])
 
 
 def _how(entry: ModelMade | Restricted) -> str:
@@ -57,4 +134,4 @@ def _how(entry: ModelMade | Restricted) -> str:
         return f"{counted(len(entry.requests), 'erasure')}, by {TITLES[entry.method or 'fused']}"
     if entry.run:
         return f"Retraining, in {counted(entry.rounds, 'round')}"
-    return "A further round" if entry.parent else f"Training, in {counted(entry.rounds, 'round')}"
+    return f"Training, in {counted(entry.rounds, 'round')}"

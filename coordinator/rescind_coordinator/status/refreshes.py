@@ -1,10 +1,13 @@
 """The view of a job's refreshes, and of its open amendment."""
 
+from collections.abc import Iterator
+
 from rescind_coordinator.erasure import refresh, schedule
 from rescind_coordinator.jobs import amendments
 from rescind_coordinator.jobs.context import JobContext
-from rescind_coordinator.status.views import AmendmentView, RefreshView
+from rescind_coordinator.status.refresh_views import AmendmentView, PastRefresh, RefreshView
 from rescind_learning.spec.job_file import UNLIMITED_TRAININGS
+from rescind_ledger.entries import coordinator as entries
 
 
 def refresh_view(job: JobContext) -> RefreshView | None:
@@ -27,7 +30,31 @@ def refresh_view(job: JobContext) -> RefreshView | None:
         reason=stopped.reason if stopped else None,
         worse=held.reason if held else None,
         choose_by=refresh.last_time_to_choose(job) if held else None,
+        past=list(_past(job)),
     )
+
+
+def _past(job: JobContext) -> Iterator[PastRefresh]:
+    begun, notes = None, list[str]()
+    for record, entry in job.store.entries(object, job.digest):
+        match entry:
+            case entries.RefreshBegun():
+                begun, notes = entry, []
+            case entries.RefreshHeld():
+                notes.append(entry.reason)
+            case entries.RefreshChosen(keep="new"):
+                notes.append(f"{entry.by} chose it." if entry.by else "Nobody chose in time.")
+            case entries.RefreshStopped() | entries.ModelMade(refresh=int()):
+                stop = entry if isinstance(entry, entries.RefreshStopped) else None
+                yield PastRefresh(
+                    time=record.time,
+                    number=begun.number if begun else None,
+                    cause=begun.cause if begun else None,
+                    outcome=stop.outcome if stop else "done",
+                    model=getattr(entry, "model", None),
+                    reason=stop.reason if stop else " ".join(notes) or None,
+                )
+                begun, notes = None, []
 
 
 def amendment_view(job: JobContext) -> AmendmentView | None:

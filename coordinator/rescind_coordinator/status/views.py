@@ -1,22 +1,33 @@
 """The documents of the federation's status, as the console and the command line show them."""
 
-from collections.abc import Iterator, Mapping
-from datetime import datetime
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import AwareDatetime
 
 from rescind_coordinator.status.member_views import SiloView, UserView
-from rescind_coordinator.storage.stages import RequestState
+from rescind_coordinator.status.model_views import Download, MainFigure, Quality, Version
+from rescind_coordinator.status.refresh_views import AmendmentView, RefreshView
+from rescind_coordinator.status.request_views import ProposalView, RequestView
 from rescind_core.errors import InputError
-from rescind_core.kinds.methods import Scope
-from rescind_core.quality import Estimate
 from rescind_core.schema import Document
 from rescind_crypto.mechanism import Bound
 from rescind_ledger import certificate_text, wording
-from rescind_ledger.entries.certificate import Certificate
-from rescind_ledger.entries.coordinator import Proposing, RefreshCause, RefreshOutcome, Steering
+from rescind_ledger.entries.coordinator import Steering
 from rescind_ledger.figures.results import Results
+
+__all__ = [
+    "Activity",
+    "Alert",
+    "AmendmentView",
+    "Approval",
+    "JobState",
+    "JobView",
+    "ProposalView",
+    "RefreshView",
+    "RequestView",
+    "Status",
+]
 
 JobState = Literal[
     "awaiting approval",
@@ -36,150 +47,21 @@ JobState = Literal[
 Approval = Literal["approved", "awaited", "refused", "withdrawn", "erased"]
 
 
-_CAUSES: Mapping[RefreshCause, str] = {
-    "schedule": "by the schedule",
-    "deadline": "to meet an erasure's deadline",
-    "operator": "as the operator has asked",
-    "erasure": "for an erasure",
-    "regression": "as a repair was flagged",
-}
-
-
-class Quality(Document):
-    label: str
-    model: str
-    """The weights that were measured."""
-    figure: Estimate
-
-
-class Version(Document):
-    """A step in a model's lineage."""
-
-    time: AwareDatetime
-    model: str
-    made_by: str
-    state: Literal["current", "held back", "replaced", "withdrawn"]
-
-
-class Download(Document):
-    time: AwareDatetime
-    model: str
-    by: str
-
-
-class RequestView(Document):
-    id: str
-    restricts: bool
-    scope: Scope
-    name: str | None
-    """The name of the class or the silo. None for a person."""
-    subject: str
-    state: RequestState
-    signed: list[str]
-    awaited: list[str]
-    filed_at: AwareDatetime
-    deadline: AwareDatetime
-    certificate: Certificate | None
-
-    def guarantee_so_far(self) -> str:
-        if (one := self.certificate) is None:
-            return ""
-        return (
-            one.guarantee
-            + ", FLAGGED" * one.is_flagged
-            + (f", due to be exact by {one.exact_by:%Y-%m-%d}" if one.exact_by else "")
-        )
-
-
-class ProposalView(Document):
-    number: int
-    time: AwareDatetime
-    by: str
-    action: Proposing
-    subject: str
-    awaited: list[str]
-
-
-class RefreshView(Document):
-    times: int | None
-    """The most trainings that a person may be in. None if there is no limit."""
-    every_days: float
-    number: int
-    """That of the latest refresh that has begun, or 0."""
-    due: AwareDatetime | None
-    cause: RefreshCause | None
-    persons: int
-    """The noised number of persons in the latest training."""
-    left: int | None
-    """How many more can run if no new person comes. None if there is no limit."""
-    waiting: int
-    """How many erasures the next one is to make exact."""
-    stopped: RefreshOutcome | None
-    stopped_at: AwareDatetime | None
-    reason: str | None
-    """Why the last one did not replace the model, if it did not."""
-    worse: str | None
-    """How the refreshed model is worse, while that awaits the operator's choice."""
-    choose_by: AwareDatetime | None
-    """When the new model is taken if nobody has chosen."""
-
-    def delay(self, now: datetime) -> str | None:
-        """Return a sentence on why the refresh that the operator has asked for must wait."""
-        if self.due and self.cause == "operator" and self.due > now:
-            return f"A silo's policy allows none before {self.due:%Y-%m-%d %H:%M} UTC."
-        return None
-
-    def facts(self) -> Iterator[tuple[str, str]]:
-        limit = f", with each person in at most {self.times} trainings" * bool(self.times)
-        yield "schedule", f"every {self.every_days:g} days{limit}"
-        latest = f"refresh {self.number}" if self.number else "the first"
-        yield "latest training", f"{latest}, on about {self.persons:,} persons"
-        if self.reason:
-            yield (
-                f"the last was {self.stopped}" if self.stopped != "failed" else "the last failed",
-                self.reason,
-            )
-        if self.choose_by:
-            yield "choose by", f"{self.choose_by:%Y-%m-%d %H:%M} UTC, or the new model is taken"
-        if self.due and self.cause:
-            yield "next", f"{self.due:%Y-%m-%d %H:%M} UTC, {_CAUSES[self.cause]}"
-            yield "erasures that wait for it", f"{self.waiting:,}"
-        if self.left is not None:
-            yield "refreshes left", f"{self.left}, if no new person comes"
-
-
-class AmendmentView(Document):
-    number: int
-    digest: str
-    joining: list[str]
-    threshold: int
-    awaited: list[str]
-    outdated: bool
-    """A silo has left since, so it must be proposed again."""
-
-    def facts(self) -> Iterator[tuple[str, str]]:
-        yield (
-            f"number {self.number}",
-            f"adds {', '.join(self.joining)}, at a threshold of {self.threshold}",
-        )
-        state = (
-            f"awaits {', '.join(self.awaited)}"
-            if self.awaited
-            else "in force from the next refresh"
-        )
-        yield "state", "out of date, as a silo has left" if self.outdated else state
-        yield "digest", self.digest
-
-
 class JobView(Document):
     name: str
     label: str
     """Its name, with the start of its digest if another job has that name too."""
     digest: str
     dataset: str
+    file: str
+    """A job file that gives the same job, as YAML."""
     submitted_at: AwareDatetime
     submitted_by: str | None
+    ended_at: AwareDatetime | None
+    """When it was cancelled or retired."""
     state: JobState
+    in_service: bool
+    """Whether its model can be downloaded. That also holds while it trains further or refreshes."""
     why: str | None
     """What it waits for or has stalled on, and what to do."""
     stage: str
@@ -192,12 +74,24 @@ class JobView(Document):
     """Why training stopped short of the rounds that were asked for, if it did."""
     further_rounds: int | None
     """The most rounds in total that it can be trained to. None if it cannot train further."""
+    no_further_rounds: str | None
+    """Why it cannot train further, if it has a model and cannot."""
+    training_to: int | None
+    """The number of rounds that it is training further to, if it is."""
     bound: Bound | None
+    spent: dict[str, float]
+    """By silo: the ε of this job's own charges, for the intake that has spent most."""
     threshold: int
     classes: list[str]
     approvals: dict[str, Approval]
     rounds_of: dict[str, int]
     """How many rounds of the latest training each silo was in."""
+    intakes_of: dict[str, tuple[int, int]]
+    """The first and the last intake that each silo's latest training has read."""
+    joined: dict[str, AwareDatetime]
+    """When each silo that came by an amendment became a member."""
+    revoked: list[str]
+    """Its silos that are revoked, and so can neither connect nor sign."""
     can: list[Steering]
     runs_left: int | None
     """How many unlearning runs for classes and silos the reserve can pay for. None if unlimited."""
@@ -212,6 +106,8 @@ class JobView(Document):
     can_retrain: bool
     lacks_calibration: bool
     """Whether its model has two classes, and no evaluation has calibrated it."""
+    can_evaluate: bool
+    """Whether an evaluation can be asked for now, if there is budget for it."""
     evaluating: bool
     not_evaluated: str | None
     """Why the evaluation that was last asked for gave no figures, if it did not."""
@@ -231,6 +127,24 @@ class JobView(Document):
     def has_model(self) -> bool:
         """Whether it has a model in service, also if that cannot be downloaded just now."""
         return bool(self.versions) and self.versions[-1].state != "withdrawn"
+
+    @property
+    def states(self) -> list[str]:
+        """Its state, after "in service" if that holds too."""
+        state = "training further" if self.training_to and self.state == "training" else self.state
+        return list(dict.fromkeys(["in service"] * self.in_service + [state]))
+
+    @property
+    def main_figure(self) -> MainFigure | None:
+        """The figure of its current model, if that was measured."""
+        return self.versions[-1].quality if self.has_model else None
+
+    def figure_of(self, model: str) -> MainFigure | None:
+        return next((one.quality for one in self.versions if one.model == model), None)
+
+    def names(self, silos: Sequence[str]) -> str:
+        """Return a list of silos that it waits for, with a mark on those that cannot answer."""
+        return ", ".join(silo + " (revoked)" * (silo in self.revoked) for silo in silos)
 
     def flags(self) -> list[str]:
         """Return a sentence on each flagged unlearning run, and what to do about it."""
