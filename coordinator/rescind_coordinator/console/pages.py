@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from importlib import resources
@@ -38,6 +39,14 @@ def _day(time: datetime) -> str:
     return f"{time.day} {time:%b %Y}"
 
 
+def _commands(text: str) -> Markup:
+    """Set as code what a message has between backticks."""
+    parts = enumerate(re.split(r"`([^`\n]+)`", text))
+    return Markup().join(
+        Markup("<code>{}</code>").format(one) if n % 2 else one for n, one in parts
+    )
+
+
 def _labelled(cells: Markup, headings: Sequence[str]) -> Markup:
     """Give each cell of a row its column's heading, which a narrow screen shows above it."""
     before, *each = cells.split(Markup("<td"))
@@ -56,7 +65,7 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters |= {"moment": _moment, "day": _day, "capitalised": wording.capitalised}
-_TEMPLATES.filters["labelled"] = _labelled
+_TEMPLATES.filters |= {"commands": _commands, "labelled": _labelled}
 _TEMPLATES.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "wording": wording}  # noqa: S704
 _TEMPLATES.globals["certificate_text"] = certificate_text
 

@@ -90,7 +90,7 @@ async def succeed_and_retire(federation, client, job):
     assert "Retire colours?" in (await client.send_form(f"{job}/retire")).text
     assert (await federation.view()).state == "in service"
     await client.send_form(f"{job}/retire", confirmed="yes")
-    assert "colours is retired" in await client.read(job)
+    assert "You have retired colours" in await client.read(job)
     _, namesake = await submit(job=JOB)
     page = await client.read("/jobs")
     assert all(f"colours ({digest[:8]})" in page for digest in (federation.job, namesake.digest))

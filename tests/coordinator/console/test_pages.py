@@ -45,6 +45,7 @@ async def test_users_text_stays_text_and_no_page_knows_a_person(tmp_path):
         "file",
         "dataset",
         "persons",
+        "request",
         "since",
         "until",
         "name",

@@ -6,18 +6,26 @@ from fastapi import APIRouter
 from markupsafe import Markup
 from starlette.responses import Response
 
-from rescind_coordinator.console.access import AsAuditor, AsOperator, Visit, job_in, site_of
+from rescind_coordinator.console.access import (
+    AsAuditor,
+    AsOperator,
+    Visit,
+    attachment,
+    job_in,
+    site_of,
+)
 from rescind_coordinator.status.views import JobView
 from rescind_ledger.entries.coordinator import Steering
+from rescind_ledger.wording import counted
 from rescind_report import charts
 from rescind_report.svg import COLOURS
 
 router = APIRouter()
 _DONE: dict[Steering, str] = {
-    "pause": "is paused",
-    "resume": "goes on",
-    "cancel": "is cancelled",
-    "retire": "is retired. Each silo destroys its copies now, or on its return",
+    "pause": "You have paused {}.",
+    "resume": "You have resumed {}.",
+    "cancel": "You have cancelled {}.",
+    "retire": "You have retired {}. Each silo destroys its copies now, or on its return.",
 }
 _WARNINGS: dict[Steering, str] = {
     "cancel": (
@@ -48,17 +56,27 @@ async def job(visit: AsAuditor, digest: str) -> Response:
     )
 
 
+@router.get("/jobs/{digest}/file")
+async def job_file(visit: AsAuditor, digest: str) -> Response:
+    return visit.page("job_file", job=await visit.job(digest))
+
+
+@router.get("/jobs/{digest}/file/download")
+async def download_job_file(visit: AsAuditor, digest: str) -> Response:
+    found = await visit.job(digest)
+    return attachment(f"{found.name}.yaml", found.file.encode())
+
+
 @router.post("/jobs/{digest}/train")
 async def train_further(visit: AsOperator, digest: str) -> Response:
-    digest, rounds = (await visit.job(digest)).digest, visit.number("rounds")
-    warning = "The budget that these rounds spend cannot be recovered."
-    if question := visit.ask_first(
-        f"Train on to {rounds} rounds?", warning, "Train", f"/jobs/{digest}"
-    ):
+    found, rounds, back = await visit.job(digest), visit.number("rounds"), f"/jobs/{digest}"
+    warning = "The model stays in service, and changes with each round. "
+    warning += "The budget that these rounds spend cannot be recovered." * bool(found.bound)
+    if question := visit.ask_first(f"Train on to {rounds} rounds?", warning, "Train", back):
         return question
     visit.operations.train_further(digest, rounds)
-    notice = (await visit.job(digest)).on_training_to(rounds)
-    return visit.done(notice, f"/jobs/{digest}")
+    when = " It begins once the job is resumed." * (found.state == "paused")
+    return visit.done(f"You have asked for {counted(rounds, 'round')} in all.{when}", back)
 
 
 @router.post("/jobs/{digest}/{action}")
@@ -72,7 +90,7 @@ async def steer(visit: AsOperator, digest: str, action: Steering) -> Response:
     ):
         return question
     visit.operations.steer(digest, action)
-    return visit.done(f"{found.label} {_DONE[action]}.", back)
+    return visit.done(_DONE[action].format(found.label), back)
 
 
 async def _spending(visit: Visit, job: JobView) -> dict[str, Any]:

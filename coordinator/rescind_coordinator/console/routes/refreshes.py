@@ -38,7 +38,7 @@ async def refresh(visit: AsOperator, digest: str) -> Response:
     if question := visit.ask_first(f"Refresh {job.label}?", warning, "Refresh", back):
         return question
     visit.operations.refresh(digest, even_if_unchanged=forced)
-    notice, view = "A refresh is asked for.", (await visit.job(digest)).refresh
+    notice, view = "You have asked for a refresh.", (await visit.job(digest)).refresh
     if view and (delay := view.delay(clock.now())):
         notice += f" {delay}"
     return visit.done(notice, back)
@@ -66,7 +66,7 @@ async def amend(visit: AsOperator, digest: str) -> Response:
         raise InputError("No silo is chosen to join.", "Go back, and tick at least one.")
     threshold = visit.number("threshold") if visit.text("threshold").strip() else None
     made = visit.operations.amend(job.digest, silos, threshold)
-    notice = f"The amendment is proposed. Each of {', '.join(made.members)} must now approve it."
+    notice = f"You have proposed the amendment to {', '.join(made.members)}."
     return visit.done(notice, f"/jobs/{digest}")
 
 

@@ -31,7 +31,7 @@ async def results(visit: AsAuditor, digest: str, threshold: float | None = None)
     tables = list(job.results.tables(most_columns=MOST_COLUMNS))
     if threshold is not None and 0 <= threshold <= 1 and job.results.evaluation:
         tables.insert(0, evaluation.at_thresholds(job.results.evaluation, [threshold], job.label))
-    return visit.page("results", job=job, tables=_with_plots(tables))
+    return visit.page("results", job=job, tables=_with_plots(tables), threshold=threshold)
 
 
 @router.post("/jobs/{digest}/evaluate")
@@ -46,7 +46,7 @@ async def evaluate(visit: AsOperator, digest: str) -> Response:
     ):
         return question
     visit.operations.evaluate(digest, new_persons=new_persons)
-    return visit.done("An evaluation is asked for.", back)
+    return visit.done("You have asked for an evaluation.", back)
 
 
 @router.post("/jobs/{digest}/retrain")
@@ -56,7 +56,7 @@ async def retrain(visit: AsOperator, digest: str) -> Response:
     if question := visit.ask_first(f"Train {job.label} again?", warning, "Retrain", back):
         return question
     visit.operations.retrain(digest)
-    return visit.done(f"{job.label} is being trained again.", back)
+    return visit.done(f"You have asked for {job.label} to be trained again.", back)
 
 
 def _with_plots(tables: Iterable[Table]) -> list[tuple[Table, Markup | None]]:
