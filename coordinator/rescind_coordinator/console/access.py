@@ -14,6 +14,7 @@ from rescind_coordinator.auth.rate_limit import RateLimit
 from rescind_coordinator.auth.users import UserRole, includes
 from rescind_coordinator.console import pages
 from rescind_coordinator.console.guesses import Guesses
+from rescind_coordinator.console.pieces import MOST_FILES
 from rescind_coordinator.console.sessions import Session, Sessions
 from rescind_coordinator.console.settings import ConsoleSettings
 from rescind_coordinator.daemon import Coordinator
@@ -77,6 +78,10 @@ def site_of(request: Request) -> Site:
     return site
 
 
+def largest_body(request: Request) -> int:
+    return LARGEST_UPLOAD if request.url.path.endswith("/upload") else LARGEST_FORM
+
+
 async def read_form(request: Request, token: str | None) -> FormData:
     """Return the form, unless its origin or its CSRF token shows that another site sent it."""
     if request.headers.get("origin") not in (None, origin := site_of(request).origin):
@@ -86,7 +91,7 @@ async def read_form(request: Request, token: str | None) -> FormData:
             "Open the console there. If it is behind a proxy, start the coordinator with "
             "--console-url and the address that browsers open.",
         )
-    form = await request.form(max_files=1, max_fields=200, max_part_size=LARGEST_FORM)
+    form = await request.form(max_files=MOST_FILES, max_fields=200, max_part_size=LARGEST_FORM)
     given = form.get("csrf")
     if not (token and isinstance(given, str) and is_same(given, token)):
         raise RefusedError(
@@ -187,6 +192,7 @@ def _needing(role: UserRole) -> Callable[[Request], Awaitable[Visit]]:
         if not _is_a_poll(request):  # A page that is left open does not keep its session alive.
             session.active = clock.time()
         form = FormData() if request.method == "GET" else await read_form(request, session.csrf)
+        form = await session.pieces.completing(form, largest_body(request))
         return Visit(request, session, form, operations)
 
     return visit

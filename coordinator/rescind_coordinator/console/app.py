@@ -18,15 +18,15 @@ from starlette.responses import RedirectResponse, Response
 
 from rescind_coordinator.console import pages, signing_in
 from rescind_coordinator.console.access import (
-    LARGEST_FORM,
-    LARGEST_UPLOAD,
     RefusedError,
     SignInFirstError,
     Site,
+    largest_body,
     site_of,
 )
 from rescind_coordinator.console.guesses import Guesses
 from rescind_coordinator.console.oidc import SingleSignOn
+from rescind_coordinator.console.pieces import TooLargeError
 from rescind_coordinator.console.routes import ROUTERS
 from rescind_coordinator.console.sessions import Sessions
 from rescind_coordinator.console.settings import ConsoleSettings
@@ -137,14 +137,11 @@ def _listening(bind: Address) -> socket.socket:
 
 async def _guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
     site, length = site_of(request), request.headers.get("content-length", "")
-    most = LARGEST_UPLOAD if request.url.path.endswith("/upload") else LARGEST_FORM
+    most = largest_body(request)
     if not _is_own_name(site, request.headers.get("host", "").lower()):
         response = await _misdirected(request)
     elif "transfer-encoding" in request.headers or int(length or 0) > most:
-        too_large = RefusedError(
-            413, f"The form is larger than {most >> 20:,} MiB.", "Send a smaller file."
-        )
-        response = await _explain(request, too_large)
+        response = await _explain(request, TooLargeError(most))
     else:
         try:
             response = await answer(request)

@@ -3,6 +3,7 @@
 import secrets
 from dataclasses import dataclass, field
 
+from rescind_coordinator.console.pieces import Pieces
 from rescind_coordinator.storage.store import Store
 from rescind_coordinator.storage.tables import UserRow
 from rescind_core import clock
@@ -18,6 +19,7 @@ class Session:
     active: float = field(default_factory=clock.time)
     notice: str | None = None
     """A message for the next page to show."""
+    pieces: Pieces = field(default_factory=Pieces)
 
     @property
     def has_expired(self) -> bool:

@@ -7,6 +7,7 @@ from rescind_coordinator.console.routes import (
     jobs,
     models,
     new_job,
+    pieces,
     refreshes,
     results,
     silos,
@@ -15,5 +16,5 @@ from rescind_coordinator.console.routes import (
 )
 
 # `jobs` comes last, as its routes take any word as a digest or an action.
-_MODULES = (silos, models, erasures, compliance, users, credentials)
+_MODULES = (silos, models, erasures, compliance, users, credentials, pieces)
 ROUTERS = tuple(one.router for one in (*_MODULES, new_job, uploads, refreshes, results, jobs))
