@@ -103,7 +103,7 @@ def coordinator(folder, **settings):
         log += (json.loads(line)["message"] for line in daemon.stderr if line.startswith("{"))
 
 
-def test_single_sign_on_in_chromium(page, tmp_path):
+def test_single_sign_on_and_a_large_file_in_chromium(page, tmp_path):
     page, port = page.context.browser.new_page(ignore_https_errors=True), free_port()
     (tmp_path / "secret").write_text("secret\n")
     with (
@@ -129,4 +129,10 @@ def test_single_sign_on_in_chromium(page, tmp_path):
         page.get_by_role("button", name="Continue").click()
         expect(page.get_by_role("link", name=ANN)).to_be_visible()
         assert page.url == link
+
+        # nginx would refuse this file in one piece. Only its last byte is wrong.
+        (file := tmp_path / "job.yaml").write_bytes(b"#" * 2_500_000 + b"\xff")
+        page.locator("input[name=file]").set_input_files(file)
+        page.get_by_role("button", name="Preview the plan").click()
+        expect(page.get_by_text("The file is not UTF-8 text")).to_be_visible()
     assert any("single sign-on failed" in line and "access_denied" in line for line in log)
