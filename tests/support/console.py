@@ -1,13 +1,13 @@
 """The real console on loopback, and a client that fills in its forms."""
 
-import functools
 import html
+import os
 import re
 from contextlib import asynccontextmanager
 
 import httpx2
+from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
-from rescind_coordinator.auth import users
 from rescind_coordinator.console.app import serving_console
 from rescind_coordinator.console.settings import ConsoleSettings
 from rescind_coordinator.storage.tables import UserRow
@@ -16,7 +16,12 @@ from tests.support.site import Site
 
 PASSWORD = "correct horse battery"
 ROLES = ("auditor", "operator", "administrator")
-_hashed = functools.cache(users.hash_password)
+
+
+def quick_hash(password):
+    """Return a hash that takes no time to check, as it states its own cost."""
+    argon2 = Argon2id(salt=os.urandom(16), length=32, iterations=1, lanes=1, memory_cost=8)
+    return argon2.derive_phc_encoded(password.encode())
 
 
 def hidden_fields(page):
@@ -50,7 +55,7 @@ class Browser(httpx2.AsyncClient):
 async def console_of(federation, verify=True, **settings):
     """Give a function that opens a browser, as nobody or as the user who is named for a role."""
     store = federation.coordinator.state_dir.store
-    store.save(*(UserRow(name=role, role=role, password=_hashed(PASSWORD)) for role in ROLES))
+    store.save(*(UserRow(name=role, role=role, password=quick_hash(PASSWORD)) for role in ROLES))
     settings = ConsoleSettings(**{"bind": Address("127.0.0.1", 0)} | settings)
     async with serving_console(federation.coordinator, settings) as url:
         opened = []

@@ -77,8 +77,11 @@ class Webhook:
             saved = _Told.model_validate_json(self._path.read_bytes())
             self._told = saved if saved.receiver == self._told.receiver else self._told
         self._last_look = set(self._told.alerts)
-        # A proxy from the environment would see a call that has no TLS.
-        self.client = httpx2.AsyncClient(timeout=None, trust_env=not is_local(self._url))
+        self.client = httpx2.AsyncClient(
+            timeout=_TIME_LIMIT_S,
+            verify=httpx2.create_ssl_context(),
+            trust_env=not is_local(self._url),  # A call to loopback must not go to a proxy.
+        )
 
     async def keep_telling(self) -> NoReturn:
         silos = self._coordinator.state_dir.store.rows(SiloRow, revoked=False)
@@ -137,7 +140,7 @@ class Webhook:
                 self.client.stream("POST", self._url, content=body, headers=headers) as answer,
             ):
                 return None if answer.is_success else f"it answered {answer.status_code}"
-        except TimeoutError:
+        except (TimeoutError, httpx2.TimeoutException):
             return f"it did not answer within {_TIME_LIMIT_S} seconds"
         except httpx2.ConnectError as error:  # This one is raised before the path is sent.
             return f"it cannot be reached: {error}"

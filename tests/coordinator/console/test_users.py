@@ -1,11 +1,18 @@
 import html
 import re
 
+import pytest
+
 from rescind_coordinator.storage.tables import CredentialRow, UserRow
 from rescind_proto import pb
-from tests.support.console import PASSWORD, empty_console
+from tests.support.console import PASSWORD, empty_console, quick_hash
 
 NEW = "another long password"
+
+
+@pytest.fixture(autouse=True)
+def quick_hashes(monkeypatch):
+    monkeypatch.setattr("rescind_coordinator.auth.users.hash_password", quick_hash)
 
 
 async def roles(site):
