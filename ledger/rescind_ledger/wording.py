@@ -85,6 +85,13 @@ def days(times: Iterable[datetime]) -> str:
     return " to ".join(map(str, sorted({min(dates), max(dates)})))
 
 
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    """Return the first few of some names, such as "bern, chur, genf and 97 more"."""
+    if len(names) <= most + 1:  # The last name is no longer than "and 1 more".
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+
+
 def holder(by: str) -> str:
     """Return who took a download: a user, or a silo."""
     return f"the silo {by.removeprefix(SITE)}" if by.startswith(SITE) else by

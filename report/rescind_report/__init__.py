@@ -1,8 +1,11 @@
 """The PDF report for a data protection officer, which completes every audit export.
 
-`contents` assembles it from the sections `jobs`, `results`, `datasets`, `erasures` and `articles`
-(the GDPR), and `pdf` typesets it.
-`refreshes` and `runs` make the tables of a job's refreshes and erasures.
+`contents` assembles it, and `pdf` typesets it. Every section reads the export through `period`.
+
+- `findings/`: the first page.
+- `jobs`, with `parties` and `refreshes`; `erasures`, with the open `requests`; `restrictions`;
+  `datasets`; `results`; `access`; and `articles`, on the GDPR: the other sections.
+
 The console shares `charts` and `plots`, which draw with `svg`, and the model card `early_end`.
 """
 

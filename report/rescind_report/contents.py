@@ -1,18 +1,19 @@
 """What the report says. Every figure in it comes from the export's signed files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 
-from rescind_learning.job.job import Job
 from rescind_ledger import wording
-from rescind_ledger.entries.coordinator import Restored, Submitted
-from rescind_ledger.export import layout
+from rescind_ledger.entries.coordinator import Restored
 from rescind_ledger.export.evidence import Evidence
 from rescind_ledger.export.exported_chain import VerificationError
+from rescind_ledger.export.naming import last_day
 from rescind_ledger.verify.verifier import check_chains
-from rescind_report import datasets, erasures, jobs, results
+from rescind_report import access, datasets, erasures, jobs, restrictions, results
 from rescind_report.articles import ARTICLES
+from rescind_report.findings.page import Findings
 from rescind_report.pdf import Block
+from rescind_report.period import RULE, Period
 
 _PURPOSE = (
     "This report gives evidence. It does not declare anyone compliant with any law. It is made "
@@ -23,70 +24,75 @@ _PURPOSE = (
 
 
 def contents(evidence: Evidence, time: datetime) -> Iterator[Block]:
-    later = {
-        job.job_digest
-        for record, job in evidence.logged(Submitted)
-        if evidence.selection.until and record.time.date() > evidence.selection.until
-    }
-    parsed = {d: Job.model_validate_json(j) for d, j in evidence.jobs.items() if d not in later}
-    names = {digest: job.spec.name for digest, job in parsed.items()}
-    if evidence.log:  # It also has the jobs that are not selected, such as a successor.
-        names = {job.job_digest: job.job for _, job in evidence.log.entries(Submitted)}
-    labels = wording.job_labels(names)
-    yield Block(kind="title", text="Privacy report")
-    yield Block(kind="facts", rows=_scope(evidence, [labels[job] for job in parsed], time))
-    yield Block(kind="text", text=_PURPOSE)
+    period = Period(evidence, time, evidence.selection.until)
+    yield from _title(period)
     try:
         states, orphans = check_chains(evidence)
     except VerificationError as error:
         yield Block(kind="warning", text=f"{error.cause} So no more is reported here.")
         return
-    yield from (Block(kind="warning", text=text) for text in _gaps(evidence, parsed, orphans))
-    yield Block(kind="section", text="Parties")
+    findings = Findings.of(period)
+    yield from findings.page()
+    if gaps := " ".join(_gaps(period, orphans)):
+        yield Block(kind="warning", text=gaps)
+    yield Block(kind="section", text="Signers")
+    yield Block(kind="text", text=_PURPOSE)
     yield Block(
         kind="text", text="Confirm each fingerprint with its party, and not with the operator."
     )
-    yield Block(kind="facts", rows=list(_signers(evidence)))
-    yield from jobs.section(evidence, parsed, labels)
-    yield from results.section(evidence, parsed, labels)
-    yield from datasets.section(evidence, states, parsed)
-    yield from erasures.section(evidence, parsed, labels, time)
+    yield Block(kind="facts", rows=list(_signers(period)))
+    yield from jobs.section(period)
+    yield from erasures.section(period)
+    yield from restrictions.section(period)
+    yield from datasets.section(period, states)
+    yield from results.section(period)
+    yield from access.section(period)
     yield Block(kind="section", text="Where this bears on the GDPR")
     yield Block(kind="table", rows=ARTICLES, widths=(1, 2.2, 1.8))
+    yield from findings.in_full()
 
 
-def _scope(evidence: Evidence, names: Sequence[str], time: datetime) -> Sequence[Sequence[str]]:
-    selection, exported = evidence.selection, evidence.exported
-    maker = (
-        f"{exported.by}, at the coordinator" if exported else f"the silo {min(evidence.ledgers)}"
-    )
-    return (
-        ("Made", f"{time:%d %B %Y, %H:%M} UTC, by {maker}"),
-        ("Jobs", ", ".join(names) or "None"),
-        ("Period", f"From {selection.since or 'the start'} to {selection.until or 'the export'}"),
-    )
+def _title(period: Period) -> Iterator[Block]:
+    whole, time = period.whole, period.exported
+    selection, maker = whole.selection, f"the silo {min(whole.ledgers, default='')}"
+    jobs = f"all jobs of {maker}"
+    if whole.exported:
+        maker, job = f"{whole.exported.by}, at the coordinator", selection.job_digest
+        jobs = f"the job {period.label(job)}" if job else "all jobs"
+    last = last_day(selection, time.date())
+    days = f"{selection.since} to {last}" if selection.since else f"until {last}"
+    yield Block(kind="title", text=f"Privacy report on {jobs}, {days}")
+    if selection.since:
+        yield Block(kind="since", text=str(selection.since))
+    rule = RULE + " Of later events, it says only what they have settled." * period.is_past
+    rule += " A date with † is before the period." * bool(selection.since)
+    yield Block(kind="text", text=f"Made on {time:%d %B %Y, %H:%M} UTC, by {maker}. {rule}")
 
 
-def _gaps(evidence: Evidence, parsed: Mapping[str, Job], orphans: int) -> Iterator[str]:
-    if evidence.exported is None:
+def _gaps(period: Period, orphans: int) -> Iterator[str]:
+    """Yield what the export may lack. A restore after the period can have lost entries in it."""
+    whole = period.whole
+    if whole.exported is None:
         yield "This is one silo's own export. It lacks the coordinator's log and the other ledgers."
         return
-    if absent := evidence.exported.absent:
+    if absent := whole.exported.absent:
         yield (
-            "These silos gave no recent signature, so their ledgers may have later entries: "
-            f"{', '.join(absent)}."
+            "These silos gave no recent signature, so their ledgers may have more entries, and "
+            f"requests among them: {wording.some_of(absent, 10)}."
         )
-    rosters = layout.rosters([record for record, _ in evidence.logged(object)])
-    if missing := {silo for job in parsed for silo in rosters[job]} - evidence.ledgers.keys():
-        yield f"These silos have no ledger in this export: {', '.join(sorted(missing))}."
-    if restores := [record.time for record, _ in evidence.logged(Restored)]:
+    silos = {silo for job in period.described for silo in period.roster(job)}
+    if missing := sorted(silos - whole.ledgers.keys()):
+        yield f"These silos have no ledger in this export: {wording.some_of(missing, 10)}."
+    if any(whole.logged(Restored)):
         yield (
-            f"The coordinator was restored from a backup, last on {restores[-1]:%d %B %Y}. Its log "
-            f"may lack entries, downloads among them. Charges for rounds that it lost: {orphans}."
+            "The coordinator has been restored from a backup. Its log may lack entries, downloads "
+            f"among them. Charges for rounds that it lost: {orphans}."
         )
 
 
-def _signers(evidence: Evidence) -> Iterator[tuple[str, str]]:
-    if evidence.log:
-        yield "The coordinator", evidence.log.signer.fingerprint
-    yield from ((silo, ledger.signer.fingerprint) for silo, ledger in evidence.ledgers.items())
+def _signers(period: Period) -> Iterator[tuple[str, str]]:
+    whole = period.whole
+    if whole.log:
+        yield "The coordinator", whole.log.signer.fingerprint
+    for silo, ledger in whole.ledgers.items():
+        yield silo, ledger.signer.fingerprint

@@ -1,21 +1,18 @@
 """The report on each dataset, with what NIST SP 800-226 asks a guarantee to state."""
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
 
 from rescind_core.kinds.noise import FROM_STORED, NOISE_MODES
 from rescind_core.kinds.risks import RISKS
-from rescind_learning.job.job import Job
 from rescind_ledger import wording
 from rescind_ledger.accounting.budget import Budget, budget_of, spending_curve
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.silo import IntakesLost, NewPersons, Registered, Unregistered
-from rescind_ledger.export.evidence import Evidence
 from rescind_report import charts
 from rescind_report.pdf import Block
+from rescind_report.period import Period
 
 _METHOD = (
     (
@@ -58,45 +55,43 @@ _LOSSES = {
 _MOST_ROWS = 12
 
 
-def section(
-    evidence: Evidence, states: Mapping[str, LedgerState], jobs: Mapping[str, Job]
-) -> Iterator[Block]:
+def section(period: Period, states: Mapping[str, LedgerState]) -> Iterator[Block]:
+    """`states` are those of the whole ledgers."""
     yield Block(kind="section", text="Privacy of each dataset")
     yield Block(
         kind="text", text="These are the parameters that NIST SP 800-226 asks a guarantee to state."
     )
     yield Block(kind="facts", rows=_METHOD)
-    selection, used = evidence.selection, {job.dataset for job in jobs.values()}
-    for silo in states:
-        records, own = evidence.ledgers[silo].records, states[silo]
-        if selection.until:
-            records, own = _until(selection.until, records)
-        for dataset in own.datasets.keys() & used if selection.job_digest else own.datasets:
+    used = {job.dataset for job in period.jobs.values()}
+    for silo, ledger in period.evidence.ledgers.items():
+        records = ledger.records
+        own = _replayed(records) if period.is_past else states[silo]
+        for dataset in own.datasets:
+            if period.whole.selection.job_digest and dataset not in used:
+                continue
             budget = budget_of(own, dataset)
             history = [time for time, mechanism, _ in own.history[dataset] if mechanism]
-            charges = sum(selection.has_time(time) for time in history)
-            counts = ("Charges", f"{len(history):,}, of which {charges:,} are in the period")
+            during = f", of which {sum(map(period.has, history)):,} in the period"
+            counts = ("Charges, by all jobs", f"{len(history):,}" + during * bool(period.since))
             yield Block(kind="subsection", text=f"{dataset}, at {silo}")
             facts = _facts(budget, own.widest_caps.get(dataset, 0))
             yield Block(kind="facts", rows=[*facts, counts, *_events(records, dataset)])
+            header = ("Intakes", "Persons, with noise", "Running ε", "Spent", "Reserved")
             if budget.cap and history:
                 curve = [(number, epsilon) for number, _, epsilon in spending_curve(own, dataset)]
                 yield Block(
                     kind="chart",
                     alt="The running ε against the dataset's budget",
                     text=charts.spending([curve], budget.cap.epsilon),
+                    rows=[header, *_intakes(budget)] if len(budget.intakes) > 1 else [],
                 )
-            if len(budget.intakes) > 1:
-                header = ("Intakes", "Persons, with noise", "Running ε", "Spent", "Reserved")
-                yield Block(kind="table", rows=[header, *_intakes(budget)], widths=(1,) * 5)
 
 
-def _until(day: date, records: Sequence[Record]) -> tuple[list[Record], LedgerState]:
-    earlier = list(itertools.takewhile(lambda record: record.time.date() <= day, records))
+def _replayed(records: Sequence[Record]) -> LedgerState:
     state = LedgerState()
-    for record in earlier:
+    for record in records:
         state.add(record)
-    return earlier, state
+    return state
 
 
 def _events(records: Sequence[Record], dataset: str) -> Iterator[tuple[str, str]]:

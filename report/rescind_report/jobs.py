@@ -1,31 +1,20 @@
 """The report on each job: who, why, and what leaves a silo."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
-from rescind_core.kinds.tasks import Purpose
 from rescind_learning.job.disclosure import caveats, disclosures
 from rescind_learning.job.job import Job
-from rescind_learning.spec.job_file import UNLIMITED_TRAININGS, Party
+from rescind_learning.spec.job_file import UNLIMITED_TRAININGS
 from rescind_ledger import wording
-from rescind_ledger.entries.amendment import Amendment
-from rescind_ledger.entries.certificate import Certificate, assumption_of
-from rescind_ledger.entries.chain import Record
-from rescind_ledger.entries.coordinator import (
-    ENDINGS,
-    AmendmentAdopted,
-    Downloaded,
-    Steered,
-    Submitted,
-    Summed,
-)
-from rescind_ledger.entries.silo import Amended, AmendmentApproved, Approved, Closed
-from rescind_ledger.export import layout
-from rescind_ledger.export.evidence import Evidence
-from rescind_report import refreshes
+from rescind_ledger.entries.certificate import assumption_of
+from rescind_ledger.entries.coordinator import ENDINGS, ModelMade, Steered, Submitted
+from rescind_ledger.entries.silo import Requested
+from rescind_report import parties, refreshes, restrictions
 from rescind_report.early_end import early_end
+from rescind_report.parties import UNSTATED
 from rescind_report.pdf import Block
+from rescind_report.period import Period
 
-_UNSTATED = "Not stated"
 _MOST_COLUMNS = 60
 _AS_SUBMITTED = (
     "These numbers of silos are those of the job as it was submitted. An amendment sets a new "
@@ -33,44 +22,47 @@ _AS_SUBMITTED = (
 )
 
 
-def section(
-    evidence: Evidence, jobs: Mapping[str, Job], labels: Mapping[str, str]
-) -> Iterator[Block]:
-    """`labels` has each job's name, by its digest."""
+def section(period: Period) -> Iterator[Block]:
     yield Block(kind="section", text="Jobs")
-    if not jobs:
+    if not period.described:
         yield Block(kind="text", text="There is none in this period.")
-    described: dict[object, str] = {}
-    for digest, job in jobs.items():
-        log = [r for r, e in evidence.logged(object) if getattr(e, "job_digest", "") == digest]
-        amendments = list(_amendments(evidence, digest, log))
-        yield Block(kind="subsection", text=labels[digest])
-        facts = [*_facts(job), *_history(evidence, digest, job, log, labels)]
-        facts += (("Amendment", _amendment(*one)) for one in amendments)
-        yield Block(kind="facts", rows=[*facts, ("Digest", digest)])
-        header = ("Party", "Organisation", "Declared role", "Its part")
-        parties = _parties(evidence, digest, job, log, amendments)
-        yield Block(kind="table", rows=[header, *parties], widths=(1, 1.3, 1, 2.2))
+    if ended := [period.label(job) for job in period.jobs if job not in period.described]:
+        left_out = f"These had ended before the period, and are left out: {', '.join(ended)}."
+        yield Block(kind="text", text=left_out)
+    first_with: dict[object, str] = {}
+    restricted = [one for one in restrictions.held(period) if one.is_applied]
+    for digest, job in period.described.items():
+        yield Block(kind="subsection", text=period.label(digest))
+        facts = [
+            *_facts(job),
+            *_history(period, digest),
+            *_closed_outputs(period, digest, restricted),
+            *parties.amendment_facts(period, digest),
+            ("Digest", digest),
+        ]
+        yield Block(kind="facts", rows=facts)
+        yield parties.table(period, digest)
         released = tuple(disclosures(job))
-        assumption = assumption_of(job.plan.allowances, job.start)
-        risks = " ".join([*caveats(job), assumption or ""])
-        if (like := described.setdefault((released, risks), digest)) == digest:
-            header_ = ("What leaves a silo", "Protection", "Who can read it")
-            yield Block(kind="table", rows=[header_, *released], widths=(1, 1, 1))
+        risks = " ".join([*caveats(job), assumption_of(job.plan.allowances, job.start) or ""])
+        if (like := first_with.setdefault((released, risks), digest)) == digest:
+            header = ("What leaves a silo", "Protection", "Who can read it")
+            yield Block(kind="table", rows=[header, *released], widths=(1, 1, 1))
             yield Block(kind="text", text=risks)
         else:
-            same = f"What leaves a silo, and who can read it, is as in the job {labels[like]}."
+            same = (
+                f"What leaves a silo, and who can read it, is as in the job {period.label(like)}."
+            )
             yield Block(kind="text", text=same)
-        if amendments or any(isinstance(r.entry, Certificate) and r.entry.erased_silo for r in log):
+        if parties.amendments(period, digest) or period.members(digest) != period.roster(digest):
             yield Block(kind="text", text=_AS_SUBMITTED)
-        yield from refreshes.table(log, evidence.selection)
+        yield from refreshes.table(period, digest)
 
 
 def _facts(job: Job) -> Iterator[tuple[str, str]]:
     spec, bound, declared = job.spec, job.plan.bound, job.spec.governance
-    yield "Purpose", declared.purpose or _UNSTATED
-    yield "Legal basis", declared.legal_basis or _UNSTATED
-    yield "Contact", declared.contact or _UNSTATED
+    yield "Purpose", declared.purpose or UNSTATED
+    yield "Legal basis", declared.legal_basis or UNSTATED
+    yield "Contact", declared.contact or UNSTATED
     columns, outcome = spec.data.input_columns, ", ".join(spec.data.label_columns)
     more = f", and {len(columns) - _MOST_COLUMNS} more" if len(columns) > _MOST_COLUMNS else ""
     inputs = ", ".join(columns[:_MOST_COLUMNS]) + more or "images"
@@ -92,84 +84,63 @@ def _facts(job: Job) -> Iterator[tuple[str, str]]:
         yield "Refreshes", text
 
 
-def _history(
-    evidence: Evidence, digest: str, job: Job, log: Sequence[Record], labels: Mapping[str, str]
-) -> Iterator[tuple[str, str]]:
+def _history(period: Period, digest: str) -> Iterator[tuple[str, str]]:
+    job, log, whole_log = period.jobs[digest], period.log(digest), period.evidence.log
     if job.replaces:
-        name = labels.get(job.replaces, job.replaces)
-        yield "Succeeds", f"{name}, which is retired once this job is in service"
-    if evidence.log is None:
-        return
-    submitted = (one for _, one in evidence.log.entries(Submitted))
-    if successors := [labels[one.job_digest] for one in submitted if one.replaces == digest]:
-        yield "Submitted to succeed it", ", ".join(successors)
+        yield "Succeeds", f"{period.label(job.replaces)}, which retires once this job is in service"
     for record in log:
-        if isinstance(entry := record.entry, Steered) and entry.action in ENDINGS:
-            by = f", by {entry.by}" if entry.by else ""
-            ended = f"{record.time:%Y-%m-%d}{by}. That destroys the model."
-            yield ENDINGS[entry.action].capitalize(), ended
+        match entry := record.entry:
+            case Submitted():
+                yield "Submitted", f"{record.time:%Y-%m-%d}" + f", by {entry.by}" * bool(entry.by)
+            case Steered() if entry.action in ENDINGS:
+                by = f", by {entry.by}" * bool(entry.by)
+                yield ENDINGS[entry.action].capitalize(), f"{record.time:%Y-%m-%d}{by}"
+    if model := _model(period, digest):
+        yield "Model", model
+    if whole_log is None:
+        return
+    submitted = (one for _, one in whole_log.entries(Submitted))
+    if successors := [period.label(one.job_digest) for one in submitted if one.replaces == digest]:
+        yield "Submitted to succeed it", ", ".join(successors)
     if early := early_end(job, [record.entry for record in log]):
         yield "Training", early
-    taken = (
-        (record.entry.by, record.time)
-        for record in log
-        if isinstance(record.entry, Downloaded) and evidence.selection.has_time(record.time)
-    )
-    yield "Model downloaded by", wording.downloads(taken) or "Nobody"
+    taken = period.downloads(digest)
+    during = wording.downloads(one for one in taken if period.has(one[1]))
+    if before := wording.downloads(one for one in taken if not period.has(one[1])):
+        during = f"In the period: {during or 'nobody'}. Before it: {before}."
+    yield "Model downloaded by", during or "Nobody"
 
 
-def _amendments(
-    evidence: Evidence, digest: str, log: Sequence[Record]
-) -> Iterator[tuple[Record, Amendment]]:
-    """Yield each amendment that came into force. A silo's own export has them in its ledger."""
-    if evidence.log:
-        yield from ((r, r.entry.amendment) for r in log if isinstance(r.entry, AmendmentAdopted))
-        return
-    for silo in evidence.ledgers:
-        approved = (entry.amendment for _, entry in evidence.recorded(silo, AmendmentApproved))
-        known = {amendment.digest: amendment for amendment in approved}
-        for record, amended in evidence.recorded(silo, Amended):
-            if amended.job_digest == digest:
-                yield record, known[amended.amendment]
+def _model(period: Period, digest: str) -> str | None:
+    """Return what had become of a job's model by the end, or None if the export cannot tell."""
+    if not period.jobs[digest].spec.trains:
+        return "None: the job only releases statistics."
+    if one := period.withdrawals.get(digest):
+        subject = wording.subject_of(one)
+        return f"Destroyed on {one.sealed_at:%Y-%m-%d}, as no repair could erase {subject}."
+    if digest in period.endings:
+        ending, time = period.endings[digest]
+        return f"None since {time:%Y-%m-%d}: the job was {ending}, which destroys its weights."
+    if made := [record for record in period.log(digest) if isinstance(record.entry, ModelMade)]:
+        return (
+            f"First made on {made[0].time:%Y-%m-%d}, and last changed on {made[-1].time:%Y-%m-%d}."
+        )
+    return "None yet." if period.evidence.log else None
 
 
-def _amendment(record: Record, amendment: Amendment) -> str:
-    return (
-        f"{', '.join(amendment.joining)} joined on {record.time:%Y-%m-%d}, with the approval of "
-        f"all {len(amendment.members)} members. The threshold became {amendment.threshold}. Its "
-        f"digest: {amendment.digest}"
-    )
-
-
-def _parties(
-    evidence: Evidence,
-    digest: str,
-    job: Job,
-    log: Sequence[Record],
-    amendments: Sequence[tuple[Record, Amendment]],
-) -> Iterator[tuple[str, ...]]:
-    declared, entries = job.spec.governance, [record.entry for record in log]
-
-    def row(name: str, party: Party, answer: str) -> tuple[str, ...]:
-        return name, party.name or _UNSTATED, party.role or _UNSTATED, answer
-
-    rounds = [e for e in entries if isinstance(e, Summed) and e.purpose is Purpose.TRAINING]
-    of_all = " of all trainings" * any(one.run for one in rounds)
-    certificates = (entry for entry in entries if isinstance(entry, Certificate))
-    erased = {c.erased_silo: c.first_sealed_at or c.sealed_at for c in certificates}
-    joined = {silo: record.time for record, one in amendments for silo in one.joining}
-    yield row("The coordinator", declared.coordinator, "")
-    for silo in layout.rosters(log).get(digest) or [*job.roster, *joined]:
-        answers = ["Not in this export"]
-        if silo in evidence.ledgers:
-            answers = [
-                f"{getattr(entry, 'reason', 'approved').capitalize()} on {record.time:%Y-%m-%d}"
-                for record, entry in evidence.recorded(silo, object)
-                if isinstance(entry, Approved | Closed) and entry.job_digest == digest
-            ]
-        answers += [f"Joined on {joined[silo]:%Y-%m-%d}"] if silo in joined else []
-        if rounds:
-            own = sum(silo in one.charges for one in rounds)
-            answers.append(f"In {own:,} of {len(rounds):,} rounds{of_all}")
-        answers += [f"Erased on {erased[silo]:%Y-%m-%d}"] if silo in erased else []
-        yield row(silo, declared.silos.get(silo, Party()), ". ".join(answers) or "None yet")
+def _closed_outputs(
+    period: Period, digest: str, restricted: list[restrictions.Held]
+) -> Iterator[tuple[str, str]]:
+    """Yield the classes that the model is barred from predicting, and why."""
+    job, evidence = period.jobs[digest], period.evidence
+    closed = {
+        one.erased_class: f"erased on {sealed.first_sealed_at or sealed.sealed_at:%Y-%m-%d}"
+        for silo in evidence.ledgers
+        for _, one in evidence.recorded(silo, Requested)
+        if (sealed := period.certificates.get((digest, one.request)))
+    }
+    for held in (one for one in restricted if one.job == digest):
+        closed[held.entry.erased_class] = f"restricted on {held.filed:%Y-%m-%d}"
+    told = [f"{one.name!r} ({why})" for one, why in closed.items() if one and job.outputs_of([one])]
+    if told and job.spec.trains and not period.is_destroyed(digest):
+        yield "Closed outputs", f"The model never predicts {', '.join(told)}."

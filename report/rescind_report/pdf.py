@@ -20,6 +20,10 @@ class Block(TypedDict, total=False):
 
     kind: Literal[
         "title",
+        "since",
+        "verdict",
+        "findings",
+        "notes",
         "section",
         "subsection",
         "text",
@@ -34,8 +38,9 @@ class Block(TypedDict, total=False):
     alt: str
     """What a chart shows, in words."""
     rows: Sequence[Sequence[str]]
+    """A chart may have some too, as a narrow table to set beside it."""
     widths: Sequence[float]
-    """A table's row may have one cell more than this: a note, which is set beneath the row."""
+    """A table's row may have more cells than this: notes, which are set beneath the row."""
 
 
 def typeset(blocks: Iterable[Block], time: datetime) -> bytes:

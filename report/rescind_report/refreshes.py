@@ -17,12 +17,12 @@ from rescind_ledger.entries.coordinator import (
     RefreshChosen,
     RefreshHeld,
     RefreshStopped,
-    Selection,
     Steered,
     Summed,
 )
 from rescind_ledger.entries.measurements import Evaluated
 from rescind_report.pdf import Block
+from rescind_report.period import Period
 
 _HEADER = ("Refresh", "Date", "Cause", "Outcome", "Its model on the holdout")
 _CAUSES: Mapping[RefreshCause, str] = {
@@ -44,12 +44,15 @@ class _Refresh:
     """Only for a model that went into service, and as that model was when it did."""
     notes: list[str] = field(default_factory=list)
     silos: set[str] = field(default_factory=set)
+    ended: datetime | None = None
 
 
-def table(records: Sequence[Record], selection: Selection) -> Iterator[Block]:
-    """Yield the table, if there was any refresh. `records` are the job's own, from the log."""
+def table(period: Period, digest: str) -> Iterator[Block]:
+    """Yield the table, if any refresh was under way in the period."""
     rows: list[Sequence[str]] = []
-    shown = (one for one in _refreshes(records) if selection.has_time(one.time))
+    shown = (
+        one for one in _refreshes(period.log(digest)) if not one.ended or period.has(one.ended)
+    )
     for _, alike in itertools.groupby(shown, lambda one: (one.begun, one.outcome, one.notes)):
         one, *others = group = list(alike)
         rows.append(
@@ -63,7 +66,7 @@ def table(records: Sequence[Record], selection: Selection) -> Iterator[Block]:
             )
         )
     if rows:
-        yield Block(kind="table", rows=[_HEADER, *rows], widths=(0.6, 1, 1.15, 2.9, 2.1))
+        yield Block(kind="table", rows=[_HEADER, *rows], widths=(0.7, 1.1, 1.15, 2.8, 2.1))
 
 
 def _refreshes(records: Sequence[Record]) -> list[_Refresh]:
@@ -71,7 +74,7 @@ def _refreshes(records: Sequence[Record]) -> list[_Refresh]:
     evaluations: dict[str, Evaluated] = {}
     current: _Refresh | None = None
     for record in records:
-        day = f"{record.time:%Y-%m-%d}"
+        day, unended = f"{record.time:%Y-%m-%d}", len(found) - bool(current)
         match entry := record.entry:
             case Evaluated():
                 evaluations.setdefault(entry.model, entry)
@@ -114,6 +117,8 @@ def _refreshes(records: Sequence[Record]) -> list[_Refresh]:
                 current.outcome, current = "Given up", None
             case Steered() if entry.action in ENDINGS:
                 current.outcome, current = f"Given up, as the job was {ENDINGS[entry.action]}", None
+        for one in found[unended:]:
+            one.ended = None if one is current else record.time
     return found
 
 

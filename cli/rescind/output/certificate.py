@@ -1,7 +1,8 @@
-"""An erasure's certificate in the terminal."""
+"""An erasure's certificate in the terminal, and as a table for a notebook."""
 
 from rescind.output.terminal import say, say_paragraph, say_table
-from rescind_ledger import certificate_text, wording
+from rescind_ledger import certificate_text
+from rescind_ledger.certificate_text import CertificateView
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.figures.table import Table
 
@@ -13,18 +14,23 @@ def show_certificate(
 
     `upload` is the bytes that a silo sends in a round of training, to compare the erasure's with.
     """
-    say(f"Erasure of {wording.subject_of_all([certificate, *others])}: {certificate.state}")
-    say_table(*certificate_text.facts(certificate, *others, training_upload=upload))
-    no_model = ["There was no model to take it out of.", *filter(None, [certificate.assumption])]
-    for text in certificate_text.explanations(certificate) if trained else no_model:
+    view = certificate_text.view(certificate, *others, trained=trained, training_upload=upload)
+    table = _table(view)
+    say(table.title)
+    say_table(*table.rows)
+    for text in table.notes:
         say_paragraph(text)
 
 
 def certificate_table(certificate: Certificate, *others: Certificate) -> Table:
-    """Return a certificate, or a group from `wording.by_run`, as a table for a notebook."""
+    """Return a certificate, or a group from `wording.by_run`, as a table."""
+    return _table(certificate_text.view(certificate, *others))
+
+
+def _table(view: CertificateView) -> Table:
     return Table(
-        title=f"Erasure of {wording.subject_of_all([certificate, *others])}: {certificate.state}",
+        title=f"{view.title}: {view.state}",
         header=("", ""),
-        rows=list(certificate_text.facts(certificate, *others)),
-        notes=list(certificate_text.explanations(certificate)),
+        rows=[(one.name, one.text) for one in view.facts],
+        notes=[one.text for one in (*view.warnings, *view.explanations)],
     )

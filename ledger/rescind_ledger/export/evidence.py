@@ -1,12 +1,13 @@
 """The signed part of an export. Its tables and its report are made from this alone."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Self, TypeVar
 
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.chain import Record
-from rescind_ledger.entries.coordinator import Exported, Selection
+from rescind_ledger.entries.coordinator import Exported, Selection, Submitted
 from rescind_ledger.export.exported_chain import ExportedChain
 
 E = TypeVar("E")
@@ -30,6 +31,18 @@ class Evidence:
     @property
     def selection(self) -> Selection:
         return self.exported.selection if self.exported else Selection()
+
+    def until(self, day: date) -> Self:
+        """Return what had been signed by the end of a day, with the export's own last entry."""
+        if self.log is None:
+            return self
+        log = self.log.until(day)
+        if self.log.records[-1] not in log.records[-1:]:
+            log.records.append(self.log.records[-1])
+        ledgers = {silo: ledger.until(day) for silo, ledger in self.ledgers.items()}
+        submitted = {job.job_digest for _, job in log.entries(Submitted)}
+        jobs = {digest: job for digest, job in self.jobs.items() if digest in submitted}
+        return replace(self, log=log, ledgers=ledgers, jobs=jobs)
 
     def logged(self, kind: type[E]) -> Iterator[tuple[Record, E]]:
         """Yield the coordinator's entries on the selected jobs, from any time."""

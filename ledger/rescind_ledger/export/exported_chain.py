@@ -1,7 +1,10 @@
 """One chain of an export, as the verifier reads it. Each failure names its file and line."""
 
+import copy
+import itertools
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
+from datetime import date
+from typing import Self, TypeVar
 
 from rescind_core.errors import ProtocolError, RescindError
 from rescind_crypto.identity import PublicIdentity
@@ -34,6 +37,17 @@ class ExportedChain:
 
     def entries(self, kind: type[E]) -> Iterator[tuple[Head, E]]:
         return ((r.head, r.entry) for r in self.records if isinstance(r.entry, kind))
+
+    def until(self, day: date) -> Self:
+        """Return the chain as it was at the end of a day.
+
+        A clock can be wrong for a while, so it is cut where the fewest entries' dates disagree.
+        """
+        steps = (1 if record.time.date() <= day else -1 for record in self.records)
+        agreeing = list(itertools.accumulate(steps, initial=0))
+        earlier = copy.copy(self)
+        earlier.records = self.records[: len(self.records) - agreeing[::-1].index(max(agreeing))]
+        return earlier
 
     def holds(self, head: Head) -> bool:
         return head.seq <= len(self.records) and self.records[head.seq - 1].head == head

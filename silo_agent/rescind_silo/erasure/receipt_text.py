@@ -5,35 +5,22 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from rescind_core.kinds.methods import METHODS
 from rescind_core.kinds.tasks import Purpose
-from rescind_ledger import certificate_text, wording
+from rescind_ledger import certificate_text
 from rescind_ledger.accounting.state import LedgerState
-from rescind_ledger.entries.certificate import Certificate, Guarantee, assumption_of, guarantee_for
-from rescind_ledger.entries.silo import Approved, Requested, Unit
+from rescind_ledger.entries.certificate import Certificate, assumption_of, guarantee_for
+from rescind_ledger.entries.silo import Approved, Ending, Requested, Unit
 
-_READ_AGAIN = "For that, the data was read again."
-_DONE_FOR_A_CLASS = (
-    "Small corrections were added to some of the model's weights. They were trained to keep the "
-    f"other classes and to rule this one out. {_READ_AGAIN}"
-)
 _UNSEEN = (
     "The coordinator says that it set back the part of the model that had learned from the data. "
     "{silo} could not check that, so this receipt does not rely on it."
 )
-_GUARANTEED: Mapping[Guarantee, str] = {
-    "exact": (
-        "The model comes from training that never used the data, if the coordinator added up "
-        "honestly. A rough count of all {unit}s, made earlier, still includes it."
-    ),
-    "certified": (
-        "The model was trained with differential privacy (ε = {epsilon:g}, δ = {delta:g}). That "
-        "limits how much anyone can learn from it about any one {unit}, but not to nothing."
-    ),
-    "approximate": "Nothing is proved. The model was repaired, but traces of the data may remain.",
-    "withdrawn": "The model could not be repaired, so it was taken out of service and destroyed.",
+_HEADINGS = {
+    "meaning": "What is guaranteed",
+    "due to be exact by": "What comes next",
+    "assumption": "What that assumes",
 }
-_RETIRED = "The model was retired and destroyed, and with it all that it had learned from the data."
+"""The statements of a certificate's view that get a paragraph of their own."""
 _ROWS = (
     "This dataset has no id column, so the request, and all that follows here, is about a single "
     "row. Any other row about the same person stays in use."
@@ -85,14 +72,13 @@ def _paragraphs(
         yield _ROWS
     models: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
     for approval in ledger.jobs_bound_by(request.request):
+        ending = _ending(ledger, approval.job_digest)
         if approval.job_digest in issued:
-            said = _of_one_model(silo, *issued[approval.job_digest], approval, unit)
+            said = _of_one_model(silo, *issued[approval.job_digest], approval, unit, ending)
             models[tuple(said)].append(repr(approval.job))
-        elif ledger.has_ended(approval.job_digest):
-            yield (
-                f"The job {approval.job!r} was {ledger.closed[approval.job_digest].reason}, and "
-                f"{silo} has destroyed its copies of it."
-            )
+        elif ending:
+            destroyed = f"{silo} has destroyed its copies of it"
+            yield f"The job {approval.job!r} was {ending}, and {destroyed}."
         else:
             yield f"The model {approval.job!r}: the erasure is not finished yet."
     for (first, *rest), names in models.items():  # What holds of several is said once.
@@ -101,52 +87,44 @@ def _paragraphs(
     yield "What this does not cover: " + _NOT_COVERED.format(silo=silo)
 
 
+def _ending(ledger: LedgerState, job: str) -> Ending | None:
+    return certificate_text.ending_in(ledger.closed[job].reason) if job in ledger.closed else None
+
+
 def _of_one_model(
-    silo: str, certificate: Certificate, seen: bool, approval: Approved, unit: Unit
+    silo: str,
+    certificate: Certificate,
+    seen: bool,
+    approval: Approved,
+    unit: Unit,
+    ending: Ending | None,
 ) -> Iterator[str]:
     """Yield the paragraphs on one model. The first follows its name."""
-    if Purpose.TRAINING not in approval.allowances:
-        yield ": its job trained no model, and only released statistics. They stay as they are."
-        return
-    guarantee, bound = certificate.guarantee, approval.bound
-    done = " ".join(_what_was_done(certificate))
+    view = certificate_text.view(
+        _as_the_ledger_shows(certificate, seen, approval, unit),
+        trained=Purpose.TRAINING in approval.allowances,
+        ending=ending,
+    )
+    said = {one.name: one.plain for one in view.statements if one.plain}
     if not seen:
-        done = _UNSEEN.format(silo=silo)
-        guarantee = guarantee_for("person", "fused", private=bound is not None, withdrawn=False)
+        said["method"] = _UNSEEN.format(silo=silo)
+    done = " ".join(text for name, text in said.items() if name not in _HEADINGS)
     yield f", on {certificate.sealed_at:%d %B %Y} (UTC): {done}"
-    promise = _GUARANTEED[guarantee].format(unit=unit, **dict(bound or {}))
-    if guarantee == "certified" and bound:
-        promise += f" {wording.best_guess(bound, unit)}"
-    yield f"What is guaranteed: {_RETIRED if certificate.retired else promise}"
-    if certificate.exact_by:
-        yield (
-            f"What comes next: by {certificate.exact_by:%d %B %Y}, the model is due to be trained "
-            "again from the start, without the data. This receipt is then issued again."
-        )
-    if assumption := assumption_of(approval.allowances, approval.start):
-        yield f"What that assumes: {assumption}"
+    yield from (f"{heading}: {said[name]}" for name, heading in _HEADINGS.items() if name in said)
 
 
-def _what_was_done(certificate: Certificate) -> Iterator[str]:
-    repair = certificate.repair
-    if certificate.model_after is None:
-        yield "The model was destroyed."
-    elif (certificate.method, certificate.scope) == ("fused", "class"):
-        yield _DONE_FOR_A_CLASS
-    elif certificate.method == "none":
-        yield "The model was not changed."
-    else:
-        yield METHODS[certificate.method].receipt
-        if METHODS[certificate.method].rereads_with:
-            yield _READ_AGAIN
-    if certificate.first_sealed_at:
-        yield f"This replaces the receipt of {certificate.first_sealed_at:%d %B %Y}."
-    if repair and repair.followed_by:
-        yield "It was then trained a little further, without the data."
-    if certificate.model_after not in (None, certificate.model_before):
-        yield "The version before it was destroyed."
-    if certificate.pending:
-        yield f"Yet to confirm that they hold no old copy: {', '.join(certificate.pending)}."
-    yield from certificate_text.caveats(certificate)
-    if recipients := len({download.by for download in certificate.earlier_downloads}):
-        yield f"Recipients who downloaded an earlier version of the model: {recipients}."
+def _as_the_ledger_shows(
+    certificate: Certificate, seen: bool, approval: Approved, unit: Unit
+) -> Certificate:
+    """Put what the silo approved and saw in place of the coordinator's word, as it vouches here."""
+    guarantee = certificate.guarantee
+    if not seen:
+        private = approval.bound is not None
+        guarantee = guarantee_for("person", "fused", private=private, withdrawn=False)
+    own = {
+        "guarantee": guarantee,
+        "bound": approval.bound if guarantee == "certified" else None,
+        "assumption": assumption_of(approval.allowances, approval.start),
+        "unit": unit,
+    }
+    return certificate.model_copy(update=own)

@@ -175,7 +175,9 @@ async def test_the_card_and_the_report_follow_refreshes_and_members(tmp_path, mo
     assert [one.label for one in view.quality] == ["Refresh 2"]
 
     blocks = list(contents(audit.evidence, audit.time))
-    tables = {block["rows"][0][0]: block["rows"][1:] for block in blocks if "widths" in block}
+    tables = {
+        b["rows"][0][0]: b["rows"][1:] for b in blocks if b["kind"] != "facts" and b.get("rows")
+    }
     declined, served, skipped = tables["Refresh"]
     assert "Declined" in declined[3]
     assert declined[4] == ""
@@ -185,9 +187,14 @@ async def test_the_card_and_the_report_follow_refreshes_and_members(tmp_path, mo
     assert skipped[3] == "Skipped, 2 times"
     assert re.search("Joined on .* In 2 of 3 rounds of all trainings", tables["Party"][-1][3])
     assert [row[0] for row in tables["Intakes"]] == ["0", "1"]  # Those of zug, the last silo.
-    (erasure,) = tables["Erased"]
-    assert erasure[3] == "Refresh 2: exact"
-    assert re.search(r"approximate \(FUSED\).*The check after unlearning", erasure[5])
+    ((_, _, _, guarantee, _, _, note),) = tables["Certificate"]
+    assert guarantee == "exact"
+    assert re.search(r"refresh 2.*output: closed.*approximate \(FUSED\).*after unlearning", note)
+    findings = {row[0]: row[1:] for row in tables["What"]}
+    assert findings["Refresh did not replace the model"][0].startswith("declined")
+    assert findings["Model destroyed"][0] == "the job was retired"
+    assert findings["Model destroyed"][-1] == "Have their copies deleted: operator."
+    assert "Nothing is open" in str(blocks)
     facts = {
         row[0]: row[1] for block in blocks if block["kind"] == "facts" for row in block["rows"]
     }

@@ -6,8 +6,10 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from rescind_coordinator.console.access import AsAuditor, attachment
+from rescind_core import clock
 from rescind_core.archive import zipped
 from rescind_ledger.entries.coordinator import Selection
+from rescind_ledger.export.naming import export_name
 
 router = APIRouter()
 
@@ -21,5 +23,7 @@ async def compliance(visit: AsAuditor) -> Response:
 async def export(visit: AsAuditor) -> Response:
     """Download the audit export. An auditor may, since it changes nothing but the log."""
     selection = Selection.model_validate({n: visit.text(n) or None for n in Selection.model_fields})
+    job = (await visit.job(selection.job_digest)).label if selection.job_digest else None
     files = await visit.operations.export(selection)
-    return attachment("rescind-export.zip", await asyncio.to_thread(zipped, files))
+    name = export_name(selection, job, clock.now().date())
+    return attachment(f"{name}.zip", await asyncio.to_thread(zipped, files))
