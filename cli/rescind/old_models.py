@@ -1,7 +1,7 @@
 """The half of the membership test that goes with filing an erasure."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def testing_the_old_models(state_dirs: "Iterable[StateDir]", dataset: str) -> Iterator[None]:
+def testing_the_old_models(
+    state_dirs: "Iterable[StateDir]", dataset: str, note: Callable[[str], None] = note
+) -> Iterator[None]:
     """Read the models before the block files erasures, and test them once it has."""
     from rescind_silo.local.before_erasure import BeforeErasure
 

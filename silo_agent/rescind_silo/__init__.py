@@ -2,7 +2,8 @@
 
 All that derives from the data leaves through `Gate.release`, in `gate/gate.py`.
 
-- `agent/`: the daemon, which answers the coordinator's commands
+- `agent/`: the daemon, which answers the coordinator's commands, approves by a standing approval,
+  and tells the administrator what awaits them
 - `admin/`: the administrator's actions
 - `local/`: what the administrator measures at the site, which cannot be sent
 - `gate/`: checking a task, computing its noised answer, and charging the budget

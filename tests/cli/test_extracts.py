@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from rescind.commands.silo import local_state
-from rescind.output import review
+from rescind.api.silo import Silo, review
 from rescind_core.errors import RescindError
 from rescind_silo.admin import inbox
 from tests.support.command import JOB, rescind
@@ -21,7 +20,7 @@ def no_coordinator(monkeypatch):
         raise RescindError("It is away.", "Wait.")
 
     monkeypatch.setattr(inbox, "fetch", unreachable)
-    monkeypatch.setattr(local_state, "sync_ledger", lambda state_dir: None)
+    monkeypatch.setattr(Silo, "_sync", lambda silo: None)
 
 
 def approved(folder, spec=None):
@@ -86,7 +85,7 @@ def test_the_review_shows_the_whole_data_section(tmp_path, capsys):
     features = {"u": {"categories": ["A1"], "missing": ["B2\nC3"]}, "v": {"range": [-7, 9]}}
     desk = Desk(tmp_path, table_spec(data={"missing": ["D4"], "features": features}), ROWS)
     document = desk.submit()
-    review.show(desk.silo, desk.digest, document)
+    print(review.of_a_job(desk.silo, desk.digest, document))
     shown = capsys.readouterr().out
     assert [
         text for text in ("A1", r"B2\nC3", "D4", "-7", "green", "0.2") if text not in shown
@@ -97,5 +96,5 @@ def test_the_review_names_the_classes_that_the_job_will_not_see(tmp_path, capsys
     desk = Desk(tmp_path, table_spec(), ROWS)
     desk.silo.requests("colours").erase_class(desk.spec.data, "red")
     document = desk.submit()
-    review.show(desk.silo, desk.digest, document)
+    print(review.of_a_job(desk.silo, desk.digest, document))
     assert "erased or restricted classes: 'red'" in " ".join(capsys.readouterr().out.split())

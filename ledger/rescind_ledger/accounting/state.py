@@ -42,6 +42,7 @@ from rescind_ledger.entries.silo import (
     TrainingBegun,
     departure_id,
 )
+from rescind_ledger.entries.standing import StandingApproval, StandingEnded
 
 Interval = tuple[float, float]
 _Uses = defaultdict[tuple[Purpose, bool], Counter[Interval]]
@@ -55,6 +56,8 @@ class LedgerState:
         """By peer: the fingerprint that this silo trusts."""
         self.datasets: dict[str, Registered] = {}
         self.approvals: dict[str, Approved] = {}
+        self.standing: dict[str, StandingApproval] = {}
+        """By dataset: the standing approval that is in force."""
         self.closed: dict[str, Closed] = {}
         self.requests: dict[str, Requested] = {}
         self.restrictions: dict[str, Restriction] = {}
@@ -117,6 +120,10 @@ class LedgerState:
                 self.approvals[entry.job_digest] = entry
                 self.statements.append(record)
                 self._within_bound.clear()
+            case StandingApproval():
+                self.standing[entry.dataset] = entry
+            case StandingEnded():
+                self.standing.pop(entry.dataset, None)
             case AmendmentApproved():
                 self.approved_amendments[entry.amendment.digest] = entry.amendment
             case Amended() if amendment := self.approved_amendments.get(entry.amendment):

@@ -14,6 +14,7 @@ from rescind_crypto.hashing import bind
 from rescind_crypto.mechanism import Allowance, Bound, Mechanism
 from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.entries.head import Head
+from rescind_ledger.entries.standing import StandingApproval, StandingEnded
 
 RequestId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Index = Annotated[int, Field(ge=0)]
@@ -111,6 +112,8 @@ class Approved(Document):
     """With refreshes: how many trainings a person may be in. Each has all the allowances anew."""
     joins: bool = False
     """Whether the silo is not in the job's own roster, and joins it by an amendment."""
+    standing: bool = Field(default=False, exclude_if=lambda standing: not standing)
+    """Whether the agent approved it, by the dataset's latest `StandingApproval`."""
 
     def allowance(self, purpose: Purpose, *, secondary: bool) -> Allowance | None:
         allowance = self.allowances.get(purpose)
@@ -391,6 +394,8 @@ SiloEntry = (
     | NewPersons
     | IntakesLost
     | Approved
+    | StandingApproval
+    | StandingEnded
     | AmendmentApproved
     | Amended
     | TrainingBegun

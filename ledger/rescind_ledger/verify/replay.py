@@ -1,6 +1,7 @@
 """Replaying a ledger, with the checks that the silo had to make before it wrote each entry."""
 
 from rescind_core.kinds.tasks import Purpose
+from rescind_ledger.accounting import standing_budget
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.batch import RequestBatch
 from rescind_ledger.entries.chain import Entry
@@ -16,6 +17,8 @@ def problem_with(ledger: LedgerState, entry: Entry) -> str | None:
         return None if entry.unit == known.unit else "it names another unit than its dataset has"
     if isinstance(entry, Amended) and entry.amendment not in ledger.approved_amendments:
         return "it adopts an amendment that the silo did not approve"
+    if isinstance(entry, Approved) and entry.standing:
+        return standing_budget.obstacle(ledger, entry)
     if not isinstance(entry, Spend | TrainingBegun):
         return None
     approval = ledger.approvals.get(entry.job_digest)

@@ -27,11 +27,13 @@ from rescind_ledger.entries.silo import (
     Registered,
     Unregistered,
 )
+from rescind_ledger.entries.standing import StandingEnded
 from rescind_silo.data.dataset import Dataset, rows_of_class
 from rescind_silo.data.extracts import Extracts
 from rescind_silo.data.loading import Loader
 from rescind_silo.data.rows import read_rows
 from rescind_silo.erasure.requests import Filing
+from rescind_silo.rules import standing_terms
 from rescind_silo.rules.policy import policy_error, require_time_between_refreshes, unpinned
 from rescind_silo.rules.row_filter import suppressed
 from rescind_silo.storage.settings import Registration
@@ -114,6 +116,7 @@ class Administrator:
                         "Ask the operator to retire or cancel it. Or take this silo's data out of "
                         f"it, with `rescind silo erase --silo {self.state_dir.name}`.",
                     )
+            self._end_standing_approval(dataset, ledger)
             self._journal.append(Unregistered(dataset=dataset))
             self.state_dir.change_settings(
                 datasets={name: one for name, one in settings.datasets.items() if name != dataset},
@@ -128,12 +131,14 @@ class Administrator:
         pin: bool = False,
         newer_persons: bool = False,
         amendment: Amendment | None = None,
+        standing: bool = False,
     ) -> bool:
         """Approve the job with this digest, and return whether the approval is new.
 
         It reserves the job's budget and spends none. `pin` says that the other silos have confirmed
         the digest, and so the keys in its roster. `newer_persons` leaves out the intakes that have
-        too little budget left for it. `amendment` is that by which this silo joins.
+        too little budget left for it. `amendment` is that by which this silo joins. With
+        `standing`, nobody has reviewed the job, and the dataset's standing approval must cover it.
         """
         from rescind_silo.gate import trials  # It imports torch, which no other action needs.
 
@@ -145,8 +150,10 @@ class Administrator:
             if new := digest not in ledger.approvals:
                 approval = approval_of(
                     job, digest, ledger, newer_persons=newer_persons, joins=bool(amendment)
-                )
+                ).model_copy(update={"standing": standing})
                 self.require_acceptable(job, approval, ledger, peers)
+                if standing:
+                    self._check_as_reviewed(job, ledger)
                 dataset = self._read(job.dataset, job.spec.data, ledger)
                 dataset.check()
                 self._require_newer_persons(approval)
@@ -175,8 +182,15 @@ class Administrator:
                     "refuse` for one that is not.",
                 )
             if new := digest not in ledger.closed:
+                if approval and reason == "withdrawn":  # Or it could be submitted under a new name.
+                    self._end_standing_approval(approval.dataset, ledger)
                 self._journal.append(Closed(job_digest=digest, reason=reason))
         return new
+
+    def end_standing_approval(self, dataset: str) -> bool:
+        """End a dataset's standing approval, and return whether it had one."""
+        with self._journal.open() as ledger:
+            return self._end_standing_approval(dataset, ledger)
 
     def requests(self, dataset: str) -> Filing:
         return Filing(self.state_dir, dataset)
@@ -217,6 +231,8 @@ class Administrator:
                 "Ask the operator to cancel it, and submit it again.",
             )
         self.state_dir.registration(dataset)
+        if approval.standing:
+            standing_terms.require_covered(job, approval, self.state_dir, ledger)
         if refused := policy_error(job, self.state_dir, ledger, new_pins):
             raise refused
         require_time_between_refreshes(job, name, ledger.policy)
@@ -245,6 +261,21 @@ class Administrator:
                 "Submit a job with a smaller privacy.epsilon, or raise the budget at the silo "
                 f"with `rescind silo register --epsilon`.{newer}",
             )
+
+    def _end_standing_approval(self, dataset: str, ledger: LedgerState) -> bool:
+        if had := dataset in ledger.standing:
+            self._journal.append(StandingEnded(dataset=dataset))
+        return had
+
+    def _check_as_reviewed(self, job: Job, ledger: LedgerState) -> None:
+        """Check every column of the reviewed job, although this one may read fewer.
+
+        Otherwise a coordinator could leave out one column after another, and see from the approvals
+        which of them have a bad cell.
+        """
+        reviewed = self.state_dir.job(ledger.standing[job.dataset].like).spec.data
+        if reviewed != job.spec.data:
+            self._read(job.dataset, reviewed, ledger).check()
 
     def _require_newer_persons(self, approval: Approved) -> None:
         first = approval.first_intake

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import TypeVar, get_args
 
 from rescind_core.errors import InputError, RescindError
 from rescind_core.locks import locked
@@ -24,6 +24,7 @@ _FILES = (
     *("lineage/*", "starts/*.safetensors"),
     "persons/*.npy",
 )
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ def _reapply(state_dir: StateDir, lost: Sequence[Record]) -> None:
             copies=own.copies | anchored.copies,
             suppressed=_both(own.suppressed, anchored.suppressed),
             restricted=_both(own.restricted, anchored.restricted),
+            references=_both(own.references, anchored.references),
             placed_as_stored=tuple(sorted({*own.placed_as_stored, *anchored.placed_as_stored})),
             decimal_marks=own.decimal_marks | anchored.decimal_marks,
         )
@@ -109,6 +111,6 @@ def _reapply(state_dir: StateDir, lost: Sequence[Record]) -> None:
 
 
 def _both(
-    first: Mapping[str, dict[str, str]], second: Mapping[str, dict[str, str]]
-) -> dict[str, dict[str, str]]:
+    first: Mapping[str, dict[str, _T]], second: Mapping[str, dict[str, _T]]
+) -> dict[str, dict[str, _T]]:
     return {name: first.get(name, {}) | second.get(name, {}) for name in {*first, *second}}

@@ -11,7 +11,7 @@ from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.entries.coordinator import AmendmentProposed, Proposed, Submitted
 from rescind_proto import pb
 from rescind_silo.client import rpc
-from rescind_silo.erasure.requests import Filing
+from rescind_silo.erasure.requests import BeforeWriting, Filing
 from rescind_silo.storage.state_dir import StateDir
 
 
@@ -74,10 +74,13 @@ def describe(state_dir: StateDir, proposal: Proposed) -> str:
     return f"{action} {subject} in the dataset {state_dir.job(proposal.job_digest).dataset}{method}"
 
 
-def accept(state_dir: StateDir, proposal: Proposed) -> bool:
+def accept(
+    state_dir: StateDir, proposal: Proposed, before_writing: BeforeWriting = lambda _: None
+) -> bool:
     """File the request that a proposal asks for, as if the administrator had typed it."""
     job = state_dir.job(proposal.job_digest)
-    filing, data, name = Filing(state_dir, job.dataset), job.spec.data, proposal.erased_class
+    filing = Filing(state_dir, job.dataset, before_writing)
+    data, name = job.spec.data, proposal.erased_class
     match proposal.action:
         case "erase" if name in data.label.classes:
             return filing.erase_class(data, str(name), proposal.method)

@@ -6,7 +6,7 @@ import logging
 import secrets
 import traceback
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import NoReturn
 
@@ -22,8 +22,10 @@ from rescind_ledger.entries.silo import Refused
 from rescind_proto import pb, rpc
 from rescind_proto.channel import FROZEN
 from rescind_proto.chunks import TransferError
+from rescind_silo.agent.approver import Approver
 from rescind_silo.agent.handlers import CommandHandler
 from rescind_silo.agent.heartbeat import EVERY_S, Heartbeat
+from rescind_silo.agent.notifier import Notifier
 from rescind_silo.client import enrolment, served_model
 from rescind_silo.client.rpc import calling, lines_after, sync_ledger
 from rescind_silo.client.transfers import Transfers
@@ -58,13 +60,22 @@ class Agent:
     async def run(self) -> NoReturn:
         with locked(self._state_dir.folder, wait=False):
             keep_private(self._state_dir.folder)
-            beating = asyncio.create_task(self._beat())
-            expiring = asyncio.create_task(self._expire())
+            chores = [
+                asyncio.create_task(chore)
+                for chore in (
+                    self._beat(),
+                    self._expire(),
+                    self._regularly(
+                        Approver(self._state_dir, self._address).approve_what_is_covered
+                    ),
+                    self._regularly(Notifier(self._state_dir, self._address).tell_what_is_new),
+                )
+            ]
             try:
                 await self._stay_connected()
             finally:
-                beating.cancel()
-                expiring.cancel()
+                for chore in chores:
+                    chore.cancel()
                 Heartbeat.stop(self._state_dir.folder)
 
     async def drain(self, seconds: float) -> None:
@@ -113,6 +124,17 @@ class Agent:
                 await asyncio.to_thread(membership_findings.destroy_expired, self._state_dir)
             except (RescindError, ProtocolError, OSError) as error:
                 log.warning("cannot shred the old findings of membership tests: %s", error)
+            await clock.sleep(_TEND_EVERY_S)
+
+    async def _regularly(self, chore: Callable[[], Awaitable[None]]) -> NoReturn:
+        """Repeat a chore for the administrator. No failure ends it, or reaches the training."""
+        while True:
+            try:
+                await chore()
+            except (RescindError, OSError) as error:  # Mostly one that `problem` has already.
+                log.debug("%s in %s", type(error).__name__, chore.__name__)
+            except Exception as error:
+                _log_without_its_text(error, chore.__name__)
             await clock.sleep(_TEND_EVERY_S)
 
     async def _serve(self) -> None:
@@ -206,9 +228,7 @@ class Agent:
             log.warning("a transfer failed: %s", error.details())
             code = pb.TRANSFER_FAILED
         except Exception as error:
-            # An exception's text may quote data, so the log gets its type and place only.
-            place = "".join(traceback.format_tb(error.__traceback__))
-            log.error("%s in the command %s\n%s", type(error).__name__, order, place)
+            _log_without_its_text(error, f"the command {order}")
             full = isinstance(error, OSError) and error.errno in _NO_ROOM
             code = pb.CANNOT_WRITE if full else pb.INTERNAL_ERROR
         self._record(command.job, order, pb.Refusal.Name(code))
@@ -220,3 +240,9 @@ class Agent:
         with suppress(OSError, RescindError), self._state_dir.journal.open() as ledger:
             approved = job if job in ledger.approvals else None
             self._state_dir.journal.append(Refused(job_digest=approved, command=order, code=code))
+
+
+def _log_without_its_text(error: Exception, during: str) -> None:
+    """Log an exception's type and place only, as its text may quote data."""
+    place = "".join(traceback.format_tb(error.__traceback__))
+    log.error("%s in %s\n%s", type(error).__name__, during, place)

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from rescind_core import clock
 from rescind_core.errors import InputError
 from rescind_core.locks import locked
 from rescind_core.private_files import make_private_folder
@@ -16,7 +17,7 @@ from rescind_ledger.accounting.intakes import noise_in
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.silo import IntakesLost, NewPersons, Spend
 from rescind_silo.data.matching import Match, Matcher
-from rescind_silo.data.rows import IdColumn, read_ids
+from rescind_silo.data.rows import IdColumn, file_version, read_ids
 from rescind_silo.persons import ids
 from rescind_silo.persons.known_persons import KnownPersons, Owners, Person, as_array
 from rescind_silo.storage.state_dir import StateDir
@@ -38,6 +39,14 @@ class Found(NamedTuple):
     is_present: bool
     is_exact: bool
     """False where the person was recognised by a spelling that the data never had."""
+
+
+class Version(NamedTuple):
+    source: object
+    known_persons: int
+    suppressed: list[int]
+    hour: int
+    """Nothing shows a change in a database server, so its version changes by the hour."""
 
 
 class ExtractRefusedError(InputError):
@@ -63,6 +72,20 @@ class Extracts:
 
     def known(self) -> KnownPersons:
         return KnownPersons.read(self._copies)
+
+    def version(self) -> Version:
+        """Return a value that changes when the extract may read differently. It reads no row."""
+        file = None
+        with suppress(InputError):
+            file = file_version(self.registration)
+        settings, record = self._state_dir.settings(), self._copies[-1]
+        lists = settings.suppressed, settings.restricted
+        return Version(
+            source=(self.registration.model_dump_json(), file),
+            known_persons=record.exists() and record.stat().st_mtime_ns,
+            suppressed=[len(listed.get(self._dataset, ())) for listed in lists],
+            hour=int(clock.time() // 3600) if self.registration.site.database else 0,
+        )
 
     def start_over(self) -> None:
         """Forget all known persons. That is safe only for a dataset with no job and no request."""

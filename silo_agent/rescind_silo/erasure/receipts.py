@@ -52,18 +52,26 @@ def write(state_dir: StateDir, request: Requested, ledger: LedgerState) -> Path 
 def write_all(
     state_dir: StateDir, requests: Iterable[Requested], ledger: LedgerState
 ) -> list[Path]:
-    coordinator, texts = PublicIdentity(state_dir.settings().coordinator or ""), {}
+    folder = state_dir.folder / "receipts"
+    files = {folder / f"{id}.txt": text for id, text in texts(state_dir, requests, ledger).items()}
+    _write_files(state_dir, files)
+    return list(files)
+
+
+def texts(
+    state_dir: StateDir, requests: Iterable[Requested], ledger: LedgerState
+) -> dict[str, str]:
+    """Return the receipts that are ready, by request. One that applies to no job is at once."""
+    coordinator, found = PublicIdentity(state_dir.settings().coordinator or ""), {}
     for request in requests:
         jobs = [approval.job_digest for approval in ledger.jobs_bound_by(request.request)]
-        issued = dict(_issued_for(state_dir, request, jobs, coordinator))
-        if issued or any(map(ledger.has_ended, jobs)):
-            text = receipt_text.receipt(state_dir.name, request, issued, ledger)
-            texts[state_dir.folder / "receipts" / f"{request.request}.txt"] = text
-    _write_files(state_dir, texts)
-    return list(texts)
+        issued = dict(issued_for(state_dir, request, jobs, coordinator))
+        if issued or not jobs or any(map(ledger.has_ended, jobs)):
+            found[request.request] = receipt_text.receipt(state_dir.name, request, issued, ledger)
+    return found
 
 
-def _issued_for(
+def issued_for(
     state_dir: StateDir, request: Requested, jobs: Sequence[str], coordinator: PublicIdentity
 ) -> Iterator[tuple[str, tuple[Certificate, bool]]]:
     """Yield each job's certificate for a request, and whether this silo saw the unlearning.

@@ -1,7 +1,7 @@
 """The administrator's requests: erase, restrict and lift. Each can be repeated safely."""
 
 import secrets
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rescind_core.errors import InputError, RescindError
@@ -25,7 +25,7 @@ from rescind_ledger.formats.format2 import is_old_request
 from rescind_proto.channel import LARGEST_BATCH
 from rescind_silo.data.extracts import Extracts
 from rescind_silo.erasure import receipts
-from rescind_silo.erasure.suppression_list import SuppressionLists, listed_under
+from rescind_silo.erasure.suppression_list import ListName, SuppressionLists, listed_under
 from rescind_silo.formats import format2
 from rescind_silo.persons.ids import canonical
 from rescind_silo.persons.known_persons import Person, set_aside
@@ -34,6 +34,9 @@ from rescind_silo.storage.state_dir import StateDir
 
 _MOST_LIFTS = 1000
 
+BeforeWriting = Callable[[Sequence[str]], None]
+"""Is given an action's request ids, new or not, just before the ledger gets the new ones."""
+
 
 class Filing:
     """Files requests for one dataset.
@@ -41,7 +44,12 @@ class Filing:
     Each action takes the data out of use or frees it, and returns whether the request is new.
     """
 
-    def __init__(self, state_dir: StateDir, dataset: str) -> None:
+    def __init__(
+        self,
+        state_dir: StateDir,
+        dataset: str,
+        before_writing: BeforeWriting = lambda _: None,
+    ) -> None:
         if dataset not in state_dir.settings().datasets:
             raise InputError(
                 f"{state_dir.name} has no dataset {dataset!r}.",
@@ -49,6 +57,7 @@ class Filing:
             )
         self._state_dir = state_dir
         self._dataset = dataset
+        self._before_writing = before_writing
         self._journal = state_dir.journal
         self._lists = SuppressionLists(state_dir, dataset)
         self._hashes = state_dir.pseudonyms(dataset)
@@ -224,6 +233,7 @@ class Filing:
         with self._journal.open() as ledger:
             request = self._class_restriction(data, name, ledger).request
             if in_force := request in ledger.restrictions:
+                self._before_writing([request])
                 self._journal.append(Lifted(request=request))
             return in_force
 
@@ -242,14 +252,17 @@ class Filing:
         return self.receipts([person])[0]
 
     def receipts(self, ids: Sequence[str]) -> list[Path | None]:
-        persons = self._find(ids, remember=False)
+        erasures = self.requests_of(ids)
         with self._journal.open() as ledger:
-            suppressed = self._lists.read("suppressed")
-            tags = (listed_under(person.tags, suppressed) for person in persons)
-            requests = (ledger.requests.get(suppressed[tag]) if tag else None for tag in tags)
+            requests = (ledger.requests.get(id or "") for id in erasures)
             return [
                 receipts.write(self._state_dir, one, ledger) if one else None for one in requests
             ]
+
+    def requests_of(self, ids: Sequence[str], name: ListName = "suppressed") -> list[str | None]:
+        """Return the id of each person's erasure, or of their restriction, if they have one."""
+        persons, listed = self._find(ids, remember=False), self._lists.read(name)
+        return [listed.get(listed_under(person.tags, listed) or "") for person in persons]
 
     def _class_restriction(self, data: Data, name: str, ledger: LedgerState) -> Restriction:
         """Return the class's restriction that is in force, or else the one to file next."""
@@ -262,6 +275,7 @@ class Filing:
 
     def _file(self, request: Requested | Restriction, ledger: LedgerState) -> bool:
         filed = ledger.requests if isinstance(request, Requested) else ledger.restrictions
+        self._before_writing([request.request])
         if new := request.request not in filed:
             self._journal.append(request)
         return new
@@ -276,6 +290,7 @@ class Filing:
             earlier = len(batch)
             batch |= {entry.request: entry for entry in entries if entry.request not in filed}
             new.append(len(batch) > earlier)
+        self._before_writing(list(dict.fromkeys(e.request for own in by_person for e in own)))
         self._journal.append_batch(list(batch.values()))
         return new
 

@@ -34,6 +34,23 @@ class Registration(Document):
         return Extract(self.path, self.site)
 
 
+class Referenced(Document):
+    """What was filed under a caller's reference."""
+
+    action: Literal["erase", "restrict"]
+    content: Hex32
+    """A keyed hash of whom or what it was for, and of the method."""
+    requests: tuple[str, ...]
+
+
+class NotifyCommand(Document):
+    """The program that the agent runs when something awaits the administrator."""
+
+    arguments: tuple[str, ...] = Field(min_length=1)
+    """The program's absolute path, and its arguments."""
+    seconds: float
+
+
 class Settings(Document):
     format: Literal[3] = 3
     name: str
@@ -44,6 +61,8 @@ class Settings(Document):
     """By dataset: the keyed hash of each erased person, and the id of their request."""
     restricted: dict[str, dict[Hex32, str]] = {}
     """The same for restrictions, from which a lift takes a person off again."""
+    references: dict[str, dict[Hex32, Referenced]] = {}
+    """By dataset and a keyed hash of the reference, which a caller may have made from an id."""
     matched: dict[str, Hex32] = {}
     """By request: a hash that the administrator gave it after a restore, and may correct."""
     placed_as_stored: tuple[str, ...] = ()
@@ -59,6 +78,7 @@ class Settings(Document):
     copies: dict[Hex32, tuple[Path, ...]] = {}
     """By job: the folders that the administrator has fetched its model into."""
     device: str = "auto"
+    notify: NotifyCommand | None = None
     anchor: Path | None = None
     """A folder outside the backups, with a copy of the ledger and of these settings."""
 

@@ -1,22 +1,22 @@
-"""`rescind silo`: running the agent, and all that a silo's administrator decides.
+"""`rescind silo`: running the agent, and a thin layer over `rescind.Silo`.
 
-The commands are in `setup` (joining and policy), `datasets`, `agent`, `status`, `jobs`, `models`,
-`comparison`, `requests` (erasures and restrictions), `membership` and `records` (the ledger,
-exports and backups). `local_state` opens the silo for them.
+The commands are in `setup` (joining and policy), `datasets`, `agent`, `status`, `jobs`,
+`unattended` (standing approvals and notifying), `models`, `measuring`, `requests` (erasures and
+restrictions) and `records` (the ledger, exports and backups). `calling` has what they share.
 """
 
 from rescind.commands.options import group
 from rescind.commands.silo import (
     agent,
-    comparison,
     datasets,
     jobs,
-    membership,
+    measuring,
     models,
     records,
     requests,
     setup,
     status,
+    unattended,
 )
 
 app = group(
@@ -24,19 +24,13 @@ app = group(
     "and run, in that order, and then approve each job."
 )
 for command in (
-    *(
-        setup.join,
-        datasets.register,
-        datasets.unregister,
-        datasets.accept_extract,
-        setup.policy,
-        setup.pin,
-    ),
-    *(agent.run, agent.health, agent.doctor, status.status),
-    *(jobs.review, jobs.approve, jobs.refuse, jobs.withdraw, models.model, models.predict),
-    comparison.compare,
-    *(requests.erase, requests.restrict, requests.lift, requests.accept, requests.receipt),
-    membership.membership,
+    *(setup.join, datasets.register, datasets.unregister, datasets.accept_extract),
+    *(setup.policy, setup.pin),
+    *(agent.run, agent.health, agent.doctor, status.status, unattended.notify),
+    *(jobs.review, jobs.approve, unattended.standing_approval, jobs.refuse, jobs.withdraw),
+    *(models.model, models.predict, measuring.compare),
+    *(requests.erase, requests.restrict, requests.lift, requests.accept),
+    *(requests.request, requests.receipt, measuring.membership),
     *(records.ledger, records.export, records.backup, records.restore, records.reconcile),
 ):
     app.command()(command)

@@ -9,6 +9,7 @@ import typer
 from rescind import daemon
 from rescind.commands.options import SILO_DIR, MetricsOption, StateOption, address_of
 from rescind.commands.silo import setup
+from rescind.commands.silo.calling import opened
 from rescind.output.terminal import JsonOption, errors_explained, note, say, say_json
 from rescind_core.errors import RescindError
 
@@ -34,6 +35,7 @@ def run(
     """
     daemon.end_quietly_until_started()
     from rescind import metrics as prometheus
+    from rescind.api.silo.setup import enrol
     from rescind_silo.agent.daemon import Agent
     from rescind_silo.storage.state_dir import StateDir
 
@@ -49,7 +51,10 @@ def run(
             await asyncio.wait([running])
 
     if invitation and not (folder / "connection.json").exists():
-        setup.join(invitation, proxy, anchor, folder)
+        with errors_explained():
+            # On a loop that ends before the agent's begins: gRPC misbehaves with two at once.
+            asyncio.run(enrol(invitation, folder, proxy, anchor))
+            say(str(opened(folder).enrolment()))
     with errors_explained():
         scraped = address_of("--metrics", metrics) if metrics else None
         state_dir = StateDir.open(folder)
@@ -90,22 +95,14 @@ def doctor(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
     It checks the network, TLS, this silo's certificate, the versions, the clocks, the ledger and
     the data files, and stops at the first fault.
     """
-    from rescind_silo.client.doctor import Fault, examine
-    from rescind_silo.storage.state_dir import StateDir
-
-    async def go_through() -> None:
-        async for finding in examine(StateDir.open(folder)):
-            (note if as_json else say)(finding)
-
     with errors_explained(as_json=as_json):
-        try:
-            asyncio.run(go_through())
-        except Fault as fault:
-            if not as_json:
-                raise
-            say_json(
-                {"ok": False, "fault": fault.kind, "error": fault.cause, "remedy": fault.remedy}
-            )
-            raise typer.Exit(1) from None
+        found = opened(folder).doctor()
+        for finding in found.findings:
+            (note if as_json else say)(finding)
+        if found.fault and not as_json:
+            raise found.fault
+    if fault := found.fault:
+        say_json({"ok": False, "fault": fault.kind, "error": fault.cause, "remedy": fault.remedy})
+        raise typer.Exit(1)
     if as_json:
         say_json({"ok": True})

@@ -1,18 +1,13 @@
 """Registering a dataset with its budget, accepting a refused extract, and unregistering."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from rescind.commands.options import SILO_DIR, StateOption, YesOption, confirm
-from rescind.commands.silo import local_state
+from rescind.commands.options import SILO_DIR, StateOption, YesOption
+from rescind.commands.silo.calling import DatasetOption, asking, opened
 from rescind.output.terminal import errors_explained, note, say
-from rescind.output.units import ROW_UNIT
-from rescind_core.errors import InputError
-
-if TYPE_CHECKING:
-    from rescind_silo.data.extracts import UnknownIds
 
 
 def register(
@@ -78,79 +73,19 @@ def register(
 
     Example: rescind silo register heart heart.csv --person id --epsilon 8
     """
-    from rescind_crypto.randomness import LEAST_DELTA
-    from rescind_learning.spec.fields import is_dataset_name
-    from rescind_ledger.accounting import reservations
-    from rescind_ledger.accounting.rdp import bound_for
-    from rescind_silo.data.inspection import describe_without_a_job
-
     with errors_explained():
-        if bool(person) == rows:
-            raise InputError(
-                "It is not clear which rows belong to one person.",
-                "Give either --person COLUMN or --rows.",
-            )
-        if (epsilon is None) != unbounded or not 0 < (1 if epsilon is None else epsilon) <= 1000:
-            raise InputError(
-                "The dataset needs exactly one valid privacy budget.",
-                "Give either --epsilon, above 0 and up to 1000, or --unbounded.",
-            )
-        if delta is not None and not 0 < delta <= 0.01:
-            raise InputError(
-                f"δ cannot be {delta:g}.",
-                "Give --delta a value above 0 and up to 0.01, and well below one over the number "
-                "of persons.",
-            )
-        if not is_dataset_name(dataset):
-            raise InputError(
-                "That cannot be a dataset's name.",
-                "Give DATASET a name of up to 100 printable characters.",
-            )
-        silo = local_state.administrator(folder)
-        silo.state_dir.connection()
-        with silo.state_dir.journal.open() as ledger:
-            earlier = ledger.datasets[dataset].cap if dataset in ledger.datasets else None
-            promised = reservations.promised(ledger, dataset)
-        if delta is not None and delta < LEAST_DELTA and not earlier:  # A stored cap keeps its δ.
-            raise InputError(
-                f"The noise cannot honour δ = {delta:g}.",
-                f"Give --delta at least {LEAST_DELTA:g}. A job that trains many weights needs "
-                "more.",
-            )
-        cap = (
-            bound_for(epsilon=epsilon, delta=delta or (earlier.delta if earlier else 1e-5))
-            if epsilon
-            else None
+        registered = opened(folder).register(
+            dataset,
+            file,
+            person=person,
+            rows=rows,
+            epsilon=epsilon,
+            delta=delta,
+            unbounded=unbounded,
+            columns=columns.split(",") if columns else None,
+            confirm=asking(yes),
         )
-        if cap and earlier:  # The Rényi filter is valid only at the order that it began with.
-            cap = cap.model_copy(update={"order": earlier.order})
-            if cap.epsilon < earlier.epsilon and not promised.fit(cap):
-                confirm(
-                    "That budget is too small for the approved jobs. It stops their training, "
-                    "and the unlearning for their erasures too.",
-                    yes=yes,
-                )
-        header = tuple(map(str.strip, columns.split(","))) if columns else None
-        new, settings = describe_without_a_job(file, person, header), silo.state_dir.settings()
-        datasets = settings.unregistered | settings.datasets
-        same = [name for name, known in datasets.items() if known.extract == new.extract]
-        if same and dataset not in datasets:
-            confirm(
-                f"{file} is registered as {same[0]}. Under a second name, its persons get a "
-                "second cap on ε that adds to the first, and an erasure covers only one of the "
-                "names.",
-                yes=yes,
-            )
-        silo.register(dataset, new, cap=cap)
-        local_state.sync_ledger(silo.state_dir)
-        try:
-            silo.extracts(dataset).refresh()
-        except InputError as error:
-            note(f"Note: {error}")
-    limit = f"a budget of ε = {cap.epsilon:g} at δ = {cap.delta:g}" if cap else "no privacy budget"
-    say(f"{dataset} is registered, with {limit}. Nothing leaves it until you approve a job.")
-    if new.unit == "row":
-        say(ROW_UNIT)
+    say(str(registered))
 
 
 def unregister(
@@ -163,14 +98,12 @@ def unregister(
     its erasures, and both hold again if the dataset is registered under the same name.
     """
     with errors_explained():
-        silo = local_state.administrator(folder)
-        silo.unregister(dataset)
-        local_state.sync_ledger(silo.state_dir)
+        opened(folder).unregister(dataset)
     say(f"{dataset} is unregistered. Its spending and its erasures are kept.")
 
 
 def accept_extract(
-    dataset: local_state.DatasetOption = None,
+    dataset: DatasetOption = None,
     same_persons: Annotated[
         bool,
         typer.Option(
@@ -189,28 +122,9 @@ def accept_extract(
     ids, and everyone would get a fresh privacy budget. This command shows the reason, and asks you
     to confirm in the ledger that the unknown ids are new persons.
     """
-
-    def overrule(cause: str) -> "UnknownIds":
-        note(f"It was refused, with this error: {cause}")
-        budget = (
-            "Everyone, now and later, will owe the most that anyone has spent."
-            if same_persons
-            else "You confirm, in the ledger, that the unknown ids are new persons, who have spent "
-            "nothing. If any may be known persons under new ids, use --same-persons."
-        )
-        confirm(
-            "Once it is taken in, each id that is not recognised is a person of its own, even if "
-            f"that person was erased under another id. {budget}",
-            yes=yes,
-        )
-        return "same persons" if same_persons else "new persons"
-
     with errors_explained():
-        silo = local_state.administrator(folder)
-        dataset = local_state.chosen_dataset(silo.state_dir, dataset)
-        silo.extracts(dataset).refresh(overrule)
-        faults = silo.faults(dataset)
-        local_state.sync_ledger(silo.state_dir)
-    for fault in faults:
+        silo = opened(folder)
+        extract = silo.accept_extract(dataset, same_persons=same_persons, confirm=asking(yes))
+    for fault in extract.faults:
         note(f"Note: {fault}")
-    say(f"The present extract of {dataset} is taken in.")
+    say(f"The present extract of {extract.dataset} is taken in.")

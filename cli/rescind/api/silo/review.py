@@ -2,41 +2,103 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
-from rescind.output.terminal import say, say_paragraph, say_section, say_table
+from rescind.api.silo.base import Result, listing
 from rescind.output.units import ROW_UNIT
 from rescind_core.errors import InputError
 from rescind_learning.job.disclosure import caveats, disclosures
 from rescind_learning.job.job import Job
 from rescind_learning.spec.data_spec import Data
-from rescind_learning.spec.job_file import UNLIMITED_TRAININGS
+from rescind_learning.spec.job_file import UNLIMITED_TRAININGS, Spec
 from rescind_ledger.accounting import rdp, reservations
 from rescind_ledger.accounting.budget import budget_of
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.entries.certificate import assumption_of
 from rescind_ledger.entries.silo import Approved
+from rescind_ledger.figures.table import Table
 from rescind_proto import pb
 from rescind_silo.admin.actions import Administrator, approval_of, parse_job
 from rescind_silo.admin.amendments import amended_job, class_requests
 from rescind_silo.rules.policy import unpinned
 
 
-def show(
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Review(Result):
+    """It reads no data, so the approval itself may still fail."""
+
+    spec: Spec
+    digest: str
+    """The job's or the amendment's. Compare it with the other silos before you approve it."""
+    is_amendment: bool
+    fingerprints: Mapping[str, str]
+    """By silo."""
+    problem: InputError | None
+    """Why it cannot be approved as things stand."""
+    sections: tuple[Table, ...]
+
+    def tables(self) -> Iterator[Table]:
+        yield from self.sections
+        if self.problem:
+            yield listing(f"It cannot be approved as things stand. {self.problem}")
+
+
+def of_a_job(
+    silo: Administrator, digest: str, document: bytes, *, newer_persons: bool = False
+) -> Review:
+    job, sections, problem = _described(silo, digest, document, newer_persons, None)
+    return Review(
+        spec=job.spec,
+        digest=digest,
+        is_amendment=False,
+        fingerprints=_fingerprints(job),
+        problem=problem,
+        sections=(*sections, *_roster(silo, job, digest)),
+    )
+
+
+def of_an_amendment(
+    silo: Administrator, amendment: Amendment, offer: pb.JobDocument, *, newer_persons: bool = False
+) -> Review:
+    """Return an amendment's review. For a silo that joins, it begins with that of the job."""
+    job = amended_job(silo, amendment, offer.document)
+    members, sections, problem = job.without(amendment.departed), list[Table](), None
+    if joins := silo.state_dir.name in amendment.joining:
+        _, sections, problem = _described(
+            silo, amendment.job_digest, offer.document, newer_persons, amendment
+        )
+    rows = [
+        ("joining", f"{', '.join(amendment.joining)}, from the next refresh"),
+        ("threshold", f"{amendment.threshold} of {len(members.roster)} silos"),
+        *[("departed earlier", ", ".join(amendment.departed))] * bool(amendment.departed),
+    ]
+    note = "" if joins else " ".join(caveats(members))
+    if joins and (classes := [repr(r.class_name) for r in class_requests(job, amendment, offer)]):
+        note = (
+            "The job has erased or restricted these classes, so approving files the same here, for "
+            f"every job on {job.dataset!r}: {', '.join(classes)}."
+        )
+    sections.append(listing(f"An amendment to the job {job.spec.name}", rows, note))
+    return Review(
+        spec=job.spec,
+        digest=amendment.digest,
+        is_amendment=True,
+        fingerprints=_fingerprints(members),
+        problem=problem,
+        sections=(*sections, *_roster(silo, members, amendment.digest)),
+    )
+
+
+def _described(
     silo: Administrator,
     digest: str,
     document: bytes,
-    *,
-    newer_persons: bool = False,
-    amendment: Amendment | None = None,
-) -> InputError | None:
-    """Print the job's review, and return why it cannot be approved, if anything shows that.
-
-    It reads no data, so the approval itself may still fail. A silo that joins by an `amendment`
-    approves that one's digest, which is not printed here.
-    """
-    job, state_dir = parse_job(document, digest), silo.state_dir
-    problem = None
+    newer_persons: bool,
+    amendment: Amendment | None,
+) -> tuple[Job, list[Table], InputError | None]:
+    """Return the job with its present members, all that it does, and why it cannot be approved."""
+    job, state_dir, problem = parse_job(document, digest), silo.state_dir, None
     with state_dir.journal.open() as ledger:
         approval = approval_of(
             job, digest, ledger, newer_persons=newer_persons, joins=bool(amendment)
@@ -44,93 +106,56 @@ def show(
         if roster := amendment or ledger.amendments.get(digest):
             job = job.amended(roster).without(roster.departed)
         replaced = ledger.approvals.get(job.replaces or "")
-        cost, pins = list(_cost(job, approval, ledger)), dict(ledger.pins)
-        registered = ledger.datasets.get(job.dataset)
+        cost, registered = list(_cost(job, approval, ledger)), ledger.datasets.get(job.dataset)
         left_out = ", ".join(repr(one.name) for one in ledger.suppressed_classes(job.dataset))
         try:
             if digest not in ledger.approvals:
                 silo.require_acceptable(job, approval, ledger, unpinned(job, state_dir, ledger))
         except InputError as error:
             problem = error
-    pins[state_dir.name] = state_dir.identity.public.fingerprint
-    say(f"The job {job.spec.name}")
-    say_section("What it is for", list(_facts(job)))
-    if job.replaces:
-        say_paragraph(
-            f"Once in service it retires the job {replaced.job if replaced else job.replaces}."
-        )
-    say_section("How it reads the data", list(_data_section(job.spec.data)))
-    if registered and registered.unit == "row":
-        say_paragraph(ROW_UNIT)
-    if left_out:
-        say_paragraph(f"It gets no rows of these erased or restricted classes: {left_out}.")
-    say_section("What it costs this silo", cost)
-    say("\nWhat leaves this silo")
-    for one in disclosures(job):
-        say_paragraph(
-            f"- {one.what}. {one.protection}. Read by: {one.reader[0].lower()}{one.reader[1:]}."
-        )
-    say()
-    say_paragraph(" ".join([*caveats(job), assumption_of(job.plan.allowances, job.start) or ""]))
-    if amendment is None:
-        _show_roster(job, pins, digest)
-    return problem
+    retires = f"Once in service it retires the job {replaced.job if replaced else job.replaces}."
+    sections = [
+        listing(f"The job {job.spec.name}"),
+        listing("What it is for", list(_facts(job)), retires * bool(job.replaces)),
+        listing(
+            "How it reads the data",
+            list(_data_section(job.spec.data)),
+            ROW_UNIT * bool(registered and registered.unit == "row"),
+            f"It gets no rows of these erased or restricted classes: {left_out}." * bool(left_out),
+        ),
+        listing("What it costs this silo", cost),
+        listing(
+            "What leaves this silo",
+            (),
+            *(
+                f"- {what}. {protection}. Read by: {reader[0].lower()}{reader[1:]}."
+                for what, protection, reader in disclosures(job)
+            ),
+        ),
+        listing(
+            "", (), " ".join([*caveats(job), assumption_of(job.plan.allowances, job.start) or ""])
+        ),
+    ]
+    return job, sections, problem
 
 
-def show_amendment(
-    silo: Administrator, amendment: Amendment, offer: pb.JobDocument, *, newer_persons: bool = False
-) -> InputError | None:
-    """Print an amendment's review: for a silo that joins, after that of the job itself."""
-    job, state_dir, problem = amended_job(silo, amendment, offer.document), silo.state_dir, None
-    with state_dir.journal.open() as ledger:
-        pins = ledger.pins | {state_dir.name: state_dir.identity.public.fingerprint}
-    if joins := state_dir.name in amendment.joining:
-        problem = show(
-            silo,
-            amendment.job_digest,
-            offer.document,
-            newer_persons=newer_persons,
-            amendment=amendment,
-        )
-        say()
-    members = job.without(amendment.departed)
-    say(f"An amendment to the job {job.spec.name}")
-    say_table(
-        ("joining", f"{', '.join(amendment.joining)}, from the next refresh"),
-        ("threshold", f"{amendment.threshold} of {len(members.roster)} silos"),
-        *[("departed earlier", ", ".join(amendment.departed))] * bool(amendment.departed),
-    )
-    if not joins:
-        say_paragraph(" ".join(caveats(members)))
-    _show_roster(members, pins, amendment.digest)
-    if joins and (
-        classes := [repr(one.class_name) for one in class_requests(job, amendment, offer)]
-    ):
-        say()
-        say_paragraph(
-            "The job has erased or restricted these classes, so approving files the same here, for "
-            f"every job on {job.dataset!r}: {', '.join(classes)}."
-        )
-    return problem
+def _fingerprints(job: Job) -> dict[str, str]:
+    return {name: identity.fingerprint for name, identity in job.identities.items()}
 
 
-def _show_roster(job: Job, pins: Mapping[str, str], digest: str) -> None:
-    fingerprints = {name: identity.fingerprint for name, identity in job.identities.items()}
-    say_section(
-        "Who takes part",
-        [
-            (
-                name,
-                shown,
-                "new" if name not in pins else "known" if pins[name] == shown else "CHANGED",
-            )
-            for name, shown in fingerprints.items()
-        ],
-    )
-    say(f"\nDigest: {digest}")
-    say(
+def _roster(silo: Administrator, job: Job, digest: str) -> Iterator[Table]:
+    with silo.state_dir.journal.open() as ledger:
+        pins = ledger.pins | {silo.state_dir.name: silo.state_dir.identity.public.fingerprint}
+    rows = [
+        (name, shown, "new" if name not in pins else "known" if pins[name] == shown else "CHANGED")
+        for name, shown in _fingerprints(job).items()
+    ]
+    yield listing("Who takes part", rows)
+    yield listing(
+        f"Digest: {digest}",
+        (),
         "The digest covers all of the above. If every silo sees the same digest, nobody's key "
-        "was swapped."
+        "was swapped.",
     )
 
 

@@ -1,0 +1,188 @@
+"""A silo's status: its data, budgets, jobs and requests, and what awaits its administrator."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from typing import NamedTuple
+
+from rescind.api.blocking import wait
+from rescind.api.inputs import PathLike
+from rescind.api.silo.base import Result, as_path, explaining, listing
+from rescind.api.silo.datasets import Datasets, Extract
+from rescind.api.silo.unattended import NotifyCommand, StandingApproval, Unattended
+from rescind_core.errors import RescindError
+from rescind_crypto import tls_keys
+from rescind_ledger import wording
+from rescind_ledger.accounting.budget import Budget, budget_of
+from rescind_ledger.accounting.state import LedgerState
+from rescind_ledger.entries.silo import Requested
+from rescind_ledger.figures.table import Table
+from rescind_silo.admin import inbox, model_status, standing
+from rescind_silo.admin.model_status import CopyStatus
+from rescind_silo.agent.heartbeat import Heartbeat
+from rescind_silo.rules.row_filter import unmatched
+
+_LISTED = 20
+_COVERED = "The standing approval covers it. A running agent checks and approves it in seconds."
+
+
+class JobStatus(NamedTuple):
+    name: str
+    state: str
+    digest: str
+    standing: bool = False
+    """Whether a standing approval approved it."""
+    reason: str | None = None
+    """With a standing approval in force: why the job still waits."""
+
+
+class RequestStatus(NamedTuple):
+    id: str
+    what: str
+    state: str
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Status(Result):
+    silo: str
+    fingerprint: str
+    agent: str
+    """`connected`, `stopped`, or why it cannot answer the coordinator."""
+    coordinator: str
+    """Its address, or why it cannot be reached."""
+    certificate_until: date
+    datasets: tuple[Budget, ...]
+    extracts: tuple[Extract, ...]
+    """One for each dataset that is still registered."""
+    jobs: tuple[JobStatus, ...]
+    models: tuple[CopyStatus, ...]
+    requests: tuple[RequestStatus, ...]
+    proposals: Mapping[str, str]
+    """What the operator asks this silo to sign, by the id that `Silo.accept` takes."""
+    standing_approvals: tuple[StandingApproval, ...]
+    notify: NotifyCommand | None
+
+    def tables(self) -> Iterator[Table]:
+        yield from self.of_the_site()
+        if self.datasets:
+            header = ("Dataset", "ε so far", "Spent", "Reserved", "Left")
+            yield Table(title="Privacy budgets", header=header, rows=[*map(_row, self.datasets)])
+        yield from self.of_the_work()
+
+    def of_the_site(self) -> Iterator[Table]:
+        names = ("silo", "fingerprint", "agent", "coordinator", "certificate_until")
+        yield listing(
+            "", [(n.replace("_", " "), " ".join(str(getattr(self, n)).split())) for n in names]
+        )
+        for extract in self.extracts:
+            yield from extract.tables()
+
+    def of_the_work(self) -> Iterator[Table]:
+        jobs = [
+            (one.name, one.state + ", by the standing approval" * one.standing, one.digest)
+            for one in self.jobs
+        ]
+        sign = "The operator proposes these. Sign one with `rescind silo accept ID`"
+        sections = (
+            listing("Jobs", jobs, *(f"{j.name}: {j.reason}" for j in self.jobs if j.reason)),
+            listing("Copies of models", self.models),
+            listing("Requests", _grouped(self.requests)),
+            listing(sign, list(self.proposals.items())),
+        )
+        yield from (section for section in sections if section.rows)
+        for shown in (*self.standing_approvals, self.notify):
+            yield from shown.tables() if shown else ()
+        if not self.datasets:
+            yield listing("No dataset is registered yet: run `rescind silo register`.")
+
+
+class Reporting(Datasets, Unattended):
+    @explaining()
+    def status(self, *, model: PathLike | None = None) -> Status:
+        """Return this silo's status. Its counts are exact, so keep them at the site.
+
+        `model` is a folder or a ZIP file, to be told whether it is still the current one.
+        """
+        state_dir, heartbeat, unreachable = self._state_dir, Heartbeat.read(self.dir), None
+        try:
+            waiting = wait(inbox.fetch(state_dir))
+        except RescindError as error:
+            waiting, unreachable = inbox.Inbox({}, {}, {}), str(error)
+        reasons = wait(standing.obstacles(state_dir, waiting.jobs))
+        with state_dir.journal.open() as ledger:
+            budgets = tuple(budget_of(ledger, dataset) for dataset in ledger.datasets)
+            jobs, requests = list(self._jobs(ledger)), tuple(self._requests(ledger))
+            unanswered = [digest for digest in waiting.jobs if digest not in ledger.approvals]
+        for digest in unanswered:
+            name, reason = waiting.jobs[digest], (reasons[digest] or _COVERED) if reasons else None
+            jobs.append(JobStatus(name, "awaits your review", digest, reason=reason))
+        for name, amendment in waiting.amendments.items():
+            jobs.append(JobStatus(name, "has an amendment to review", amendment.digest))
+        connection, given = state_dir.connection(), as_path(model).resolve() if model else None
+        expires = datetime.fromtimestamp(tls_keys.validity(connection.certificate)[1], UTC)
+        return Status(
+            silo=self.name,
+            fingerprint=self.fingerprint,
+            agent="stopped" if heartbeat is None else heartbeat.problem or "connected",
+            coordinator=unreachable or connection.address or "",
+            certificate_until=expires.date(),
+            datasets=budgets,
+            extracts=tuple(map(self.extract, state_dir.settings().datasets)),
+            jobs=tuple(jobs),
+            models=tuple(wait(model_status.of_copies(state_dir, given))),
+            requests=requests,
+            proposals={id: inbox.describe(state_dir, p) for id, p in waiting.proposals.items()},
+            standing_approvals=self.standing_approvals(),
+            notify=self.notify_command(),
+        )
+
+    def _jobs(self, ledger: LedgerState) -> Iterator[JobStatus]:
+        for digest, approval in ledger.approvals.items():
+            if closed := ledger.closed.get(digest):
+                state: str = closed.reason
+            elif ledger.has_erased(approval.dataset, self.name):
+                state = "left"
+            elif approval.joins and digest not in ledger.amendments:
+                state = "joins at the next refresh"
+            elif self._state_dir.has_job(digest):
+                state = "approved"
+            else:
+                state = "lost in a restore: run `rescind silo reconcile`"
+            yield JobStatus(approval.job, state, digest, approval.standing)
+
+    def _requests(self, ledger: LedgerState) -> Iterator[RequestStatus]:
+        settings, folder = self._state_dir.settings(), self.dir / "receipts"
+        with_receipt = {path.stem for path in folder.glob("*.txt")}
+        for dataset, registered in ledger.datasets.items():
+            lost = set(unmatched(settings, ledger, dataset))
+            for request in ledger.in_force(dataset):
+                id, erases = request.request, isinstance(request, Requested)
+                if not erases and request.erasure in ledger.requests:
+                    continue
+                silo = getattr(request, "erased_silo", None)
+                what = wording.subject(request.class_name, silo, [self.name], registered.unit)
+                state = "in force"
+                if id in lost:
+                    state = (
+                        "lacks its person, so the dataset is frozen: see `rescind silo reconcile "
+                        "--help`"
+                    )
+                elif erases and id in with_receipt:
+                    state = f"has a receipt, in {folder}"
+                action = "erase" if erases else "restrict"
+                yield RequestStatus(id, f"{action} {what}, in {dataset}", state)
+
+
+def _row(budget: Budget) -> tuple[str, ...]:
+    if budget.cap is None:
+        return budget.dataset, "unbounded", "", "", ""
+    shares = (f"{share:.0%}" for share in (budget.spent, budget.reserved, budget.left))
+    return budget.dataset, f"{budget.epsilon:.2f} of {budget.cap.epsilon:g}", *shares
+
+
+def _grouped(requests: Sequence[RequestStatus]) -> list[tuple[str, str, str]]:
+    """Collapse many requests of one kind into one line."""
+    counts = Counter(request[1:] for request in requests)
+    few = [request for request in requests if counts[request[1:]] <= _LISTED]
+    return [*few, *((f"{n:,} requests", *kind) for kind, n in counts.items() if n > _LISTED)]

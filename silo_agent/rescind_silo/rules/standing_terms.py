@@ -1,0 +1,127 @@
+"""Which jobs a standing approval covers: the variants of one job that the administrator reviewed.
+
+Nobody reads a covered job, and the coordinator writes it. So it may differ from the reviewed job
+only where that gives the coordinator nothing but more of the stated budget. No rule reads a row.
+"""
+
+from collections.abc import Iterator
+
+from rescind_core.errors import InputError
+from rescind_core.kinds.schemes import SCHEMES
+from rescind_crypto.secagg.threshold import tolerated_colluders
+from rescind_learning.job.job import Job
+from rescind_learning.models.outline import outline
+from rescind_learning.spec.data_spec import Data
+from rescind_ledger.accounting import standing_budget
+from rescind_ledger.accounting.state import LedgerState
+from rescind_ledger.entries.silo import Approved
+from rescind_ledger.entries.standing import StandingApproval
+from rescind_silo.storage.state_dir import StateDir
+
+MOST_WEIGHTS = 20_000_000
+"""ResNet-18 has 11 million. Without a limit, a job could fill the silo's memory."""
+
+_MAY_DIFFER = frozenset({"training", "evaluation", "statistics"})
+_HAVE_A_RULE = frozenset(
+    {"name", "data", "model", "privacy", "aggregation", "threshold", "erasure", "refresh"}
+)
+"""Any key of the job file that is in neither set must be as in the reviewed job."""
+
+
+class NotCoveredError(InputError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"No standing approval covers it, as {reason}.",
+            "Review it with `rescind silo approve`.",
+        )
+
+
+def require_covered(job: Job, approval: Approved, state_dir: StateDir, ledger: LedgerState) -> None:
+    reason = standing_budget.obstacle(ledger, approval)
+    if reason := reason or next(_departures(job, state_dir, ledger), None):
+        raise NotCoveredError(reason)
+
+
+def reviewed_job(digest: str, state_dir: StateDir, ledger: LedgerState) -> Job:
+    """Return an approved job with the members that it has now."""
+    job = state_dir.job(digest).amended(ledger.amendments.get(digest))
+    return job.without(ledger.departed[digest])
+
+
+def _departures(job: Job, state_dir: StateDir, ledger: LedgerState) -> Iterator[str]:
+    """Yield each way in which a job goes beyond the terms. None quotes the job's own text."""
+    terms = ledger.standing[job.dataset]
+    like = reviewed_job(terms.like, state_dir, ledger)
+    spec, than = job.spec, f"than {like.spec.name!r}"
+    yield from _of_the_sums(job, like, terms)
+    yield from _of_the_model(job, like)
+    if not _reads_within(spec.data, like.spec.data):
+        yield f"it reads other columns, ranges or values {than}"
+    if spec.refresh not in (None, like.spec.refresh):
+        yield f"it has other refreshes {than}"
+    # The method decides whether erased rows are read again, and shards what a request reveals.
+    if spec.erasure.method not in ("auto", like.spec.erasure.method) or (
+        job.plan.shards > like.plan.shards
+    ):
+        yield f"it has another erasure method, or more shards, {than}"
+    for key in sorted(set(like.differences(spec)) - _MAY_DIFFER - _HAVE_A_RULE):
+        yield f"it has another `{key}` section {than}"
+    if not job.has_intakes:
+        yield "it is of an earlier format"
+    # `rescind silo predict NAME` takes the latest job of that name.
+    if any(one.job == spec.name and not ledger.has_ended(d) for d, one in ledger.approvals.items()):
+        yield "it has the name of an approved job"
+
+
+def _of_the_sums(job: Job, like: Job, terms: StandingApproval) -> Iterator[str]:
+    """Yield how a job would hide this silo's update less well than the reviewed one."""
+    name = repr(like.spec.name)
+    if job.roster != terms.roster:
+        yield "its silos or their keys are not those of the standing approval"
+    if like.roster != terms.roster:
+        yield f"the members of {name} have changed since the standing approval was set"
+    if job.threshold < terms.threshold:
+        yield f"its threshold is below {terms.threshold}"
+    if job.sample_threshold < like.sample_threshold or _colluders(job) < _colluders(like):
+        yield f"its rounds sum over fewer silos than those of {name}, or bear fewer colluders"
+    if SCHEMES[job.spec.aggregation].caveat and job.spec.aggregation != like.spec.aggregation:
+        yield f"it uses {job.spec.aggregation}, and {name} does not"
+    if job.spec.noise != "local" and (
+        job.spec.noise != like.spec.noise or job.spec.colluders < like.spec.colluders
+    ):
+        yield f"it relies more on the noise of others than {name} does"
+
+
+def _of_the_model(job: Job, like: Job) -> Iterator[str]:
+    model, known = job.spec.model, like.spec.model
+    weights = {"name", "sha256", "backbone", "pretrained"}
+    if model.plugin:
+        yield "it runs a plug-in"
+    elif model.model_dump(include=weights, exclude_none=True) not in (
+        {},
+        known.model_dump(include=weights, exclude_none=True),
+    ):
+        yield f"it starts from pretrained weights that {like.spec.name!r} does not have"
+    elif model.kind != "pretrained":  # That one's size is the reviewed job's.
+        whole = outline(model.model_copy(update={"frozen": None}), job.spec.data)
+        if whole.trained * job.plan.shards > MOST_WEIGHTS:
+            yield f"its model has over {MOST_WEIGHTS:,} weights"
+
+
+def _reads_within(data: Data, reviewed: Data) -> bool:
+    """Return whether a job reads the data as the reviewed one does, or leaves out some columns.
+
+    Whether a file passes a job's lists of values has no noise. A coordinator that could choose
+    those lists could ask the silo whether any one person is in its file.
+    """
+    columns = reviewed.features | reviewed.attributes
+    free = {"features", "attributes", "holdout", "blanks", "scaling"}
+    return (
+        data.model_dump(exclude=free) == reviewed.model_dump(exclude=free)
+        and all(reviewed.features.get(name) == one for name, one in data.features.items())
+        and all(columns.get(name) == one for name, one in data.attributes.items())
+    )
+
+
+def _colluders(job: Job) -> int:
+    return tolerated_colluders(job.sample_size, job.sample_threshold)
