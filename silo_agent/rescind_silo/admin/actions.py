@@ -10,6 +10,7 @@ from rescind_core.errors import InputError
 from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.mechanism import Bound
+from rescind_learning.data.encoding import Encoder
 from rescind_learning.job.job import Job
 from rescind_learning.job.smallest_delta import require_delta_within_reach
 from rescind_learning.models.devices import require_device
@@ -131,17 +132,13 @@ class Administrator:
         pin: bool = False,
         newer_persons: bool = False,
         amendment: Amendment | None = None,
-        standing: bool = False,
     ) -> bool:
         """Approve the job with this digest, and return whether the approval is new.
 
         It reserves the job's budget and spends none. `pin` says that the other silos have confirmed
         the digest, and so the keys in its roster. `newer_persons` leaves out the intakes that have
-        too little budget left for it. `amendment` is that by which this silo joins. With
-        `standing`, nobody has reviewed the job, and the dataset's standing approval must cover it.
+        too little budget left for it. `amendment` is that by which this silo joins.
         """
-        from rescind_silo.gate import trials  # It imports torch, which no other action needs.
-
         job = parse_job(document, digest)
         if amendment:
             job = job.amended(amendment).without(amendment.departed)
@@ -150,16 +147,12 @@ class Administrator:
             if new := digest not in ledger.approvals:
                 approval = approval_of(
                     job, digest, ledger, newer_persons=newer_persons, joins=bool(amendment)
-                ).model_copy(update={"standing": standing})
+                )
                 self.require_acceptable(job, approval, ledger, peers)
-                if standing:
-                    self._check_as_reviewed(job, ledger)
                 dataset = self._read(job.dataset, job.spec.data, ledger)
                 dataset.check()
                 self._require_newer_persons(approval)
-                weights = self.state_dir.models.layout(job).trained
-                require_delta_within_reach(job.plan, weights, job.spec.trainings)
-                trials.require_to_run(self.state_dir, job.spec, dataset.encoder)
+                self.require_to_run(job, dataset.encoder)
                 self.state_dir.keep_decimal_mark(digest, dataset.encoder.decimal)
             self.state_dir.store_job(document)
             if new:
@@ -167,6 +160,32 @@ class Administrator:
                     self._journal.append(Pinned(peer=peer, fingerprint=fingerprint))
                 self._journal.append(approval)
         return new
+
+    def approve_unreviewed(self, document: bytes, *, digest: str) -> bool:
+        """Approve a job that the standing approval covers, and return whether that is new.
+
+        No cell decides it, since the coordinator sees the outcome at once, and with no noise. The
+        job has the reviewed job's columns and decimal mark, and a bad cell counts as missing.
+        """
+        job = parse_job(document, digest)
+        with self._journal.open() as ledger:
+            if new := digest not in ledger.approvals:
+                approval = approval_of(job, digest, ledger).model_copy(update={"standing": True})
+                self.require_acceptable(job, approval, ledger, {})
+                self._require_the_same_rows(job.dataset, job.spec.data, ledger)
+                marks = self.state_dir.settings().decimal_marks
+                self.state_dir.keep_decimal_mark(digest, marks[ledger.standing[job.dataset].like])
+                self.state_dir.store_job(document)
+                self._journal.append(approval)
+        return new
+
+    def require_to_run(self, job: Job, rows: Encoder | None = None) -> None:
+        """Raise unless the noise can honour the job's δ, and its model runs on this silo."""
+        from rescind_silo.gate import trials  # It imports torch, which no other action needs.
+
+        weights = self.state_dir.models.layout(job).trained
+        require_delta_within_reach(job.plan, weights, job.spec.trainings)
+        trials.require_to_run(self.state_dir, job.spec, rows)
 
     def leave(self, digest: str, reason: Literal["refused", "withdrawn"]) -> bool:
         """Refuse a job or withdraw from it, for good, and return whether that is new."""
@@ -205,7 +224,12 @@ class Administrator:
             jobs = self._jobs_on(dataset, ledger)
         if not jobs:
             self.extracts(dataset).refresh()
-        found = (fault for job in jobs for fault in Loader(self.state_dir).faults(job, access))
+        marks, alike = self.state_dir.settings().decimal_marks, dict[tuple[str, str], str]()
+        for job in jobs:  # Variants of a job read the file alike, so one reading serves them all.
+            data = self.state_dir.job(job).spec.data
+            alike.setdefault((data.model_dump_json(), marks.get(job, job)), job)
+        loader = Loader(self.state_dir)
+        found = (fault for job in alike.values() for fault in loader.faults(job, access))
         return list(dict.fromkeys(found))
 
     def check(self, dataset: str, data: Data) -> list[str]:
@@ -267,16 +291,6 @@ class Administrator:
             self._journal.append(StandingEnded(dataset=dataset))
         return had
 
-    def _check_as_reviewed(self, job: Job, ledger: LedgerState) -> None:
-        """Check every column of the reviewed job, although this one may read fewer.
-
-        Otherwise a coordinator could leave out one column after another, and see from the approvals
-        which of them have a bad cell.
-        """
-        reviewed = self.state_dir.job(ledger.standing[job.dataset].like).spec.data
-        if reviewed != job.spec.data:
-            self._read(job.dataset, reviewed, ledger).check()
-
     def _require_newer_persons(self, approval: Approved) -> None:
         first = approval.first_intake
         if first and not self.extracts(approval.dataset).known().count_present(first):
@@ -296,16 +310,21 @@ class Administrator:
             self.extracts(dataset),
             suppressed(self.state_dir.settings(), ledger, dataset),
         )
-        registration = extracts.registration
-        source = read_rows(registration, data, access.columns)
+        source = read_rows(extracts.registration, data, access.columns)
+        self._require_the_same_rows(dataset, data, ledger)
+        return Dataset(source, data, extracts.take_in(source, ledger=ledger), access)
+
+    def _require_the_same_rows(self, dataset: str, data: Data, ledger: LedgerState) -> None:
+        """Where persons are known by row number, raise unless earlier jobs count rows alike."""
+        registration = self.state_dir.registration(dataset)
         for job in self._jobs_on(dataset, ledger)[:1] if registration.unit == "row" else ():
-            if read_rows(registration, self.state_dir.job(job).spec.data).lines != source.lines:
+            earlier = read_rows(registration, self.state_dir.job(job).spec.data)
+            if read_rows(registration, data).lines != earlier.lines:
                 raise InputError(
-                    f"The job finds its columns in another header of {source.path} than earlier "
+                    f"The job finds its columns in another header of {earlier.path} than earlier "
                     "jobs did, so it would number the rows differently.",
                     "Keep one table in a file, and register each as a dataset of its own.",
                 )
-        return Dataset(source, data, extracts.take_in(source, ledger=ledger), access)
 
 
 def approval_of(

@@ -50,12 +50,15 @@ def restore(
         enrolment.require_outside(anchor, folder)
         settings = settings.model_copy(update={"anchor": anchor.absolute()})
     held = anchor_file(settings, Identity(files["identity.key"]), "jsonl")
-    if held and not held.exists() and not anchor_lost:
+    is_anchored = not held or held.exists()
+    if not (is_anchored or anchor_lost):
         raise InputError(
             f"The anchor {held} is not there, so the silo cannot tell what happened after the "
             "backup.",
             "Name its folder with --anchor. If it is gone for good, pass --anchor-lost.",
         )
+    if not is_anchored:
+        settings = settings.model_copy(update={"standing_in_doubt": tuple(settings.datasets)})
     with new_private_folder(folder) as draft:
         write_files(draft, files)
         write_private(draft / "silo.json", settings.model_dump_json(indent=2).encode())
@@ -99,6 +102,8 @@ def _reapply(state_dir: StateDir, lost: Sequence[Record]) -> None:
             references=_both(own.references, anchored.references),
             placed_as_stored=tuple(sorted({*own.placed_as_stored, *anchored.placed_as_stored})),
             decimal_marks=own.decimal_marks | anchored.decimal_marks,
+            standing_in_doubt=anchored.standing_in_doubt,
+            notify=anchored.notify,
         )
     only_the_ledger = bool(lost) and lost[0].head.seq == 1  # It was damaged, and moved away.
     for entry in (record.entry for record in lost):

@@ -5,7 +5,8 @@ may quote a cell or count rows. A name that the coordinator chose stands in a fi
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
 from rescind_core.schema import Document
@@ -45,23 +46,21 @@ class Event(Document):
         return json.dumps(self.model_dump() | {"message": _MESSAGES[self.event].format(id=self.id)})
 
 
-def offers(state_dir: StateDir, waiting: Inbox) -> Iterator[Event]:
-    """Yield an event for each job, amendment and proposal in the inbox."""
-    silo = state_dir.name
+def offers(state_dir: StateDir, waiting: Inbox) -> list[Event]:
+    """Return an event for each job, amendment and proposal in the inbox."""
+    event, found = partial(Event, silo=state_dir.name), []
     for digest, name in waiting.jobs.items():
-        yield Event(event="job", id=digest, silo=silo, job=_printable(name))
+        found.append(event(event="job", id=digest, job=_printable(name)))
     for name, amendment in waiting.amendments.items():
-        yield Event(event="amendment", id=amendment.digest, silo=silo, job=_printable(name))
-    for id, proposal in waiting.proposals.items():
-        job = state_dir.job(proposal.job_digest)
-        yield Event(
-            event="proposal",
-            id=id,
-            silo=silo,
-            job=_printable(job.spec.name),
-            dataset=job.dataset,
-            action=proposal.action,
-        )
+        found.append(event(event="amendment", id=amendment.digest, job=_printable(name)))
+    with state_dir.journal.open() as ledger:
+        for id, proposal in waiting.proposals.items():
+            job = ledger.approvals[proposal.job_digest]
+            name, action = _printable(job.job), proposal.action
+            found.append(
+                event(event="proposal", id=id, job=name, dataset=job.dataset, action=action)
+            )
+    return found
 
 
 def _printable(name: str) -> str:

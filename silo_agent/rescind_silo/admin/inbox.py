@@ -1,5 +1,7 @@
 """What the coordinator has for a silo's administrator: jobs, amendments and proposals."""
 
+import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,6 +10,7 @@ from rescind_core.kinds.methods import Method, Scope
 from rescind_learning.job import reserve
 from rescind_ledger import wording
 from rescind_ledger.entries.amendment import Amendment
+from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import AmendmentProposed, Proposed, Submitted
 from rescind_proto import pb
 from rescind_silo.client import rpc
@@ -30,6 +33,10 @@ async def fetch(state_dir: StateDir, address: str | None = None) -> Inbox:
     async with rpc.calling(state_dir.connection(), address) as stub:
         await rpc.sync_ledger(state_dir, stub)
         records = await rpc.inbox(state_dir, stub)
+    return await asyncio.to_thread(_unanswered, state_dir, records)  # It may wait for the ledger.
+
+
+def _unanswered(state_dir: StateDir, records: Iterable[Record]) -> Inbox:
     with state_dir.journal.open() as ledger:
         approved, answered = set(ledger.approvals), {*ledger.approvals, *ledger.closed}
         closed = set(ledger.closed)

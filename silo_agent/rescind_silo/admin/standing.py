@@ -1,14 +1,13 @@
 """Setting a standing approval, and approving a job by it or saying why that cannot be."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from rescind_core.errors import InputError, RescindError
 from rescind_core.private_files import write_private
 from rescind_core.schema import Document, Hex32
-from rescind_crypto.hashing import content_digest
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.standing import StandingApproval
 from rescind_silo.admin import inbox
@@ -17,16 +16,14 @@ from rescind_silo.rules.standing_terms import reviewed_job
 from rescind_silo.storage.state_dir import StateDir
 
 _FAILED = (
-    "The standing approval covers it, but it failed the checks on this silo's data or device. "
+    "The standing approval covers it, but its model or its δ failed the checks at this silo. "
     "`rescind silo approve` says why."
 )
 
 
 class _Failures(Document):
-    """The covered jobs that failed the checks. It has no error's text, which may quote a cell."""
-
-    circumstances: dict[Hex32, Hex32] = {}
-    """By job: a digest of what the checks depended on. They are repeated when that changes."""
+    devices: dict[Hex32, str] = {}
+    """By covered job: the device on which it failed. It is tried again only on another."""
 
 
 def terms_like(state_dir: StateDir, digest: str, epsilon: float) -> StandingApproval:
@@ -41,6 +38,8 @@ def grant(state_dir: StateDir, terms: StandingApproval) -> None:
             raise InputError("The job's members have just changed.", "Run the command again.")
         if ledger.standing.get(terms.dataset) != terms:
             state_dir.journal.append(terms)
+        doubted = set(state_dir.settings().standing_in_doubt) - {terms.dataset}
+        state_dir.change_settings(standing_in_doubt=tuple(sorted(doubted)))
 
 
 def is_any_in_force(state_dir: StateDir) -> bool:
@@ -48,20 +47,29 @@ def is_any_in_force(state_dir: StateDir) -> bool:
         return bool(ledger.standing)
 
 
-async def obstacles(
+async def documents(
     state_dir: StateDir, jobs: Iterable[str], address: str | None = None
-) -> dict[str, str | None]:
-    """Return each waiting job's `obstacle`, by digest. Without a standing approval it is empty."""
-    found: dict[str, str | None] = {}
-    for digest in jobs if await asyncio.to_thread(is_any_in_force, state_dir) else ():
+) -> AsyncIterator[tuple[str, bytes]]:
+    """Yield each job's digest and document. One that cannot be fetched holds up no other."""
+    for digest in jobs:
         try:
             document = await inbox.document(state_dir, digest, address)
-        except RescindError as error:
-            found[digest] = error.cause
-        else:
-            silo = Administrator(state_dir)
-            found[digest] = await asyncio.to_thread(obstacle, silo, digest, document)
-    return found
+        except RescindError:
+            continue
+        yield digest, document
+
+
+async def obstacles(
+    state_dir: StateDir, jobs: Iterable[str], address: str | None = None
+) -> dict[str, str | None] | None:
+    """Return the `obstacle` of each job that can be fetched, or None with no standing approval."""
+    if not await asyncio.to_thread(is_any_in_force, state_dir):
+        return None
+    silo = Administrator(state_dir)
+    return {
+        digest: await asyncio.to_thread(obstacle, silo, digest, document)
+        async for digest, document in documents(state_dir, jobs, address)
+    }
 
 
 def obstacle(silo: Administrator, digest: str, document: bytes) -> str | None:
@@ -73,27 +81,24 @@ def obstacle(silo: Administrator, digest: str, document: bytes) -> str | None:
                 return None
             approval = approval_of(job, digest, ledger).model_copy(update={"standing": True})
             silo.require_acceptable(job, approval, ledger, {})
-        failed = _failures(silo.state_dir).get(digest)
-        return _FAILED if failed and failed == _circumstances(silo, job.dataset) else None
+        has_failed = _failures(silo.state_dir).get(digest) == silo.state_dir.settings().device
+        return _FAILED if has_failed else None
     except RescindError as error:
         return error.cause
 
 
 def approve_if_covered(silo: Administrator, digest: str, document: bytes) -> bool:
-    """Approve a job with all the checks of a manual approval, and return whether that is new."""
+    """Try a covered job's model, approve the job, and return whether that is new."""
     if obstacle(silo, digest, document):
         return False
-    dataset = parse_job(document, digest).dataset
-    source = silo.extracts(dataset).version().source
+    state_dir = silo.state_dir
     try:
-        return silo.approve(document, digest=digest, standing=True)
+        silo.require_to_run(parse_job(document, digest))
+        return silo.approve_unreviewed(document, digest=digest)
     except Exception:
-        # If the file or the terms have changed in between, it is simply tried again.
-        is_same_file = source == silo.extracts(dataset).version().source
-        if is_same_file and not obstacle(silo, digest, document):
-            failed = _failures(silo.state_dir) | {digest: _circumstances(silo, dataset)}
-            text = _Failures(circumstances=failed).model_dump_json()
-            write_private(_path(silo.state_dir), text.encode())
+        if not obstacle(silo, digest, document):  # Otherwise the terms have changed in between.
+            failed = _failures(state_dir) | {digest: state_dir.settings().device}
+            write_private(_path(state_dir), _Failures(devices=failed).model_dump_json().encode())
         raise
 
 
@@ -122,6 +127,11 @@ def _terms_like(
             f"{approval.job!r} has no differential privacy, so no budget could limit its like.",
             "Give --like a job with privacy.epsilon.",
         )
+    if digest not in state_dir.settings().decimal_marks:
+        raise InputError(
+            f"{approval.job!r} has not read its data since the upgrade.",
+            "Run `rescind silo status` once, and then this again.",
+        )
     return StandingApproval(
         dataset=approval.dataset,
         like=digest,
@@ -132,14 +142,9 @@ def _terms_like(
     )
 
 
-def _circumstances(silo: Administrator, dataset: str) -> str:
-    parts = silo.extracts(dataset).version(), silo.state_dir.settings().device
-    return content_digest(repr(parts).encode())
-
-
 def _failures(state_dir: StateDir) -> dict[str, str]:
     with suppress(FileNotFoundError, ValueError):
-        return _Failures.model_validate_json(_path(state_dir).read_bytes()).circumstances
+        return _Failures.model_validate_json(_path(state_dir).read_bytes()).devices
     return {}
 
 

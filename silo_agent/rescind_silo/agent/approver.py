@@ -21,8 +21,8 @@ class Approver:
         state_dir = self._silo.state_dir
         if not await asyncio.to_thread(standing.is_any_in_force, state_dir):
             return
-        for digest in (await inbox.fetch(state_dir, self._address)).jobs:
-            document = await inbox.document(state_dir, digest, self._address)
+        waiting = (await inbox.fetch(state_dir, self._address)).jobs
+        async for digest, document in standing.documents(state_dir, waiting, self._address):
             if await asyncio.to_thread(self._approve, digest, document):
                 log.info("approved the job %s by the standing approval", digest)
                 await rpc.announce(state_dir, self._address)
@@ -30,6 +30,6 @@ class Approver:
     def _approve(self, digest: str, document: bytes) -> bool:
         try:
             return standing.approve_if_covered(self._silo, digest, document)
-        except RescindError:  # Its text may quote a cell.
+        except RescindError:
             log.warning("the job %s fails a check: `rescind silo approve` says why", digest)
             return False

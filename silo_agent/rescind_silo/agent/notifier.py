@@ -15,6 +15,7 @@ from rescind_silo.admin.actions import Administrator
 from rescind_silo.admin.events import Event, Fault
 from rescind_silo.admin.notify_command import Told
 from rescind_silo.client.rpc import CallError
+from rescind_silo.data.extracts import Version
 from rescind_silo.rules.row_filter import unmatched
 from rescind_silo.storage.settings import NotifyCommand
 from rescind_silo.storage.state_dir import StateDir
@@ -39,7 +40,7 @@ class Notifier:
         self._state_dir, self._address = state_dir, address
         self._retries: dict[tuple[NotifyCommand, str], _Retry] = {}
         self._sources: dict[str, object] = {}
-        self._refused: dict[str, tuple[object, bool]] = {}
+        self._refused: dict[str, tuple[Version, bool]] = {}
         """By dataset: the version of the extract that was last read, and whether it is refused."""
 
     async def tell_what_is_new(self) -> None:
@@ -88,7 +89,7 @@ class Notifier:
         try:
             waiting = await inbox.fetch(state_dir, self._address)
             obstacles = await standing.obstacles(state_dir, waiting.jobs, self._address)
-            offers = list(events.offers(state_dir, waiting))
+            offers = await asyncio.to_thread(events.offers, state_dir, waiting)
         except RescindError as error:
             certificate = state_dir.connection().certificate
             expired = tls_keys.validity(certificate)[1] < clock.time()
@@ -96,8 +97,9 @@ class Notifier:
             if expired or denied or isinstance(error, VersionError):
                 return [], {"coordinator": self._fault("refused-by-coordinator", certificate)}
             return [], {}
-        covered = {digest for digest, obstacle in obstacles.items() if obstacle is None}
-        return [one for one in offers if one.id not in covered], {"coordinator": None}
+        if obstacles is not None:  # A job that could not be judged is left for the next look.
+            offers = [one for one in offers if one.event != "job" or obstacles.get(one.id)]
+        return offers, {"coordinator": None}
 
     def _own_faults(self) -> _Faults:
         state_dir = self._state_dir
@@ -124,7 +126,10 @@ class Notifier:
         earlier, self._sources[dataset] = self._sources.get(dataset), version.source
         if earlier != version.source:
             return {}
-        if self._refused.get(dataset, (None,))[0] != version:
+        judged, was_refused = self._refused.get(dataset, (None, False))
+        if judged and not was_refused:  # An erasure spoils no extract that was taken in.
+            judged = version._replace(source=judged.source, hour=judged.hour)
+        if judged != version:
             try:
                 silo.faults(dataset)
                 self._refused[dataset] = version, False

@@ -7,13 +7,13 @@ from datetime import datetime
 from typing import Literal
 
 from rescind_crypto.identity import PublicIdentity
-from rescind_ledger.entries.certificate import Guarantee, guarantee_for
+from rescind_ledger.entries.certificate import Guarantee
 from rescind_ledger.entries.silo import Approved, Requested
-from rescind_silo.erasure import receipts
+from rescind_silo.erasure import receipt_text, receipts
 from rescind_silo.storage.state_dir import StateDir
 
-State = Literal["not filed", "pending", "done", "in force", "lifted", "erased"]
-"""An erasure is `pending` or `done`. A restriction is `in force`, `lifted` or `erased`."""
+State = Literal["not filed", "pending", "done", "in force", "partly lifted", "lifted", "erased"]
+"""An erasure is `pending` or `done`. The states after those are a restriction's."""
 
 _WEAKEST_FIRST: tuple[Guarantee, ...] = ("approximate", "certified", "exact", "withdrawn")
 
@@ -32,12 +32,14 @@ class InJob:
 
 
 def of_restrictions(state_dir: StateDir, ids: Sequence[str]) -> State:
-    """Return `in force` while any of them is, and `erased` if each has become an erasure."""
+    """Return `in force` only while all their rows are out of use, and `erased` once all are."""
     with state_dir.journal.open() as ledger:
         if not all(id in ledger.restrictions for id in ids):
             return "not filed"
         left = [id for id in ids if ledger.restrictions[id].erasure not in ledger.requests]
-        return "erased" if not left else "lifted" if ledger.lifted >= set(left) else "in force"
+        if lifted := ledger.lifted.intersection(left):
+            return "lifted" if len(lifted) == len(ids) else "partly lifted"
+        return "in force" if left else "erased"
 
 
 def of_erasures(state_dir: StateDir, ids: Sequence[str]) -> tuple[State, list[InJob]]:
@@ -77,9 +79,7 @@ def _outcomes(
     for request in requests:
         if issued := dict(receipts.issued_for(state_dir, request, [job], coordinator)):
             certificate, seen = issued[job]
-            private = approval.bound is not None
-            unseen = guarantee_for("person", "fused", private=private, withdrawn=False)
-            yield certificate.guarantee if seen else unseen, certificate.exact_by
+            yield receipt_text.guarantee(certificate, seen, approval), certificate.exact_by
         elif is_gone:
             yield "withdrawn", None
         else:

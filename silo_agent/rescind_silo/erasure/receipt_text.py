@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger import certificate_text
 from rescind_ledger.accounting.state import LedgerState
-from rescind_ledger.entries.certificate import Certificate, assumption_of, guarantee_for
+from rescind_ledger.entries.certificate import Certificate, Guarantee, assumption_of, guarantee_for
 from rescind_ledger.entries.silo import Approved, Ending, Requested, Unit
 
 _UNSEEN = (
@@ -46,6 +46,13 @@ def receipt(
     return "\n\n".join([*map(_filled, _paragraphs(silo, request, issued, ledger)), ""])
 
 
+def guarantee(certificate: Certificate, seen: bool, approval: Approved) -> Guarantee:
+    """Return the certificate's guarantee, or what holds anyway if the unlearning was unseen."""
+    private = approval.bound is not None
+    without = guarantee_for("person", "fused", private=private, withdrawn=False)
+    return certificate.guarantee if seen else without
+
+
 def _paragraphs(
     silo: str,
     request: Requested,
@@ -71,7 +78,9 @@ def _paragraphs(
     if (request.scope, unit) == ("person", "row"):
         yield _ROWS
     models: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
-    for approval in ledger.jobs_bound_by(request.request):
+    if not (jobs := list(ledger.jobs_bound_by(request.request))):
+        yield f"At that time {silo} was in no job on that dataset, so there was no model to change."
+    for approval in jobs:
         ending = _ending(ledger, approval.job_digest)
         if approval.job_digest in issued:
             said = _of_one_model(silo, *issued[approval.job_digest], approval, unit, ending)
@@ -117,13 +126,10 @@ def _as_the_ledger_shows(
     certificate: Certificate, seen: bool, approval: Approved, unit: Unit
 ) -> Certificate:
     """Put what the silo approved and saw in place of the coordinator's word, as it vouches here."""
-    guarantee = certificate.guarantee
-    if not seen:
-        private = approval.bound is not None
-        guarantee = guarantee_for("person", "fused", private=private, withdrawn=False)
+    vouched = guarantee(certificate, seen, approval)
     own = {
-        "guarantee": guarantee,
-        "bound": approval.bound if guarantee == "certified" else None,
+        "guarantee": vouched,
+        "bound": approval.bound if vouched == "certified" else None,
         "assumption": assumption_of(approval.allowances, approval.start),
         "unit": unit,
     }

@@ -54,6 +54,7 @@ class Reference:
                 return None
             filed = ledger.requests if known.action == "erase" else ledger.restrictions
             is_whole = all(request in filed for request in known.requests)
+            is_lifted = known.action == "restrict" and not ledger.lifted.isdisjoint(known.requests)
         if (known.action, known.content) != (action, self._hash([self._key, *content])):
             earlier = "an erasure" if known.action == "erase" else "a restriction"
             other = " of something else, or by another method" * (known.action == action)
@@ -61,6 +62,12 @@ class Reference:
                 f"Nothing was filed: that reference belongs to {earlier}{other}.",
                 "Give this request a reference of its own. To repeat the earlier one, give the "
                 "same ids, class or silo as then.",
+            )
+        if is_lifted:  # It may be a late retry or a new wish, and silence would pass for either.
+            raise InputError(
+                "Nothing was filed: the restriction under that reference has been lifted since, at "
+                "least in part.",
+                "To restrict again, give this request a reference of its own.",
             )
         return known.requests if is_whole else None
 

@@ -30,8 +30,8 @@ _ROWS_FOR_A_PLUGIN, _ROWS_FOR_A_BUILT_IN = 16, 2
 log = logging.getLogger(__name__)
 
 
-def require_to_run(state_dir: StateDir, spec: Spec, encoder: Encoder) -> None:
-    """Try a job before it is approved: on made-up inputs, on the device, and on the silo's rows."""
+def require_to_run(state_dir: StateDir, spec: Spec, encoder: Encoder | None) -> None:
+    """Try a job before it is approved: on made-up inputs, on the device, and on any rows given."""
     files = ModelFiles(code=state_dir.models.plugins.code_for(spec.model))
     require_trainable(spec.model, spec.data, files)
     device = find_device(state_dir.settings().device)
@@ -46,7 +46,8 @@ def require_to_run(state_dir: StateDir, spec: Spec, encoder: Encoder) -> None:
             "Fix the driver or free some memory, or choose the device cpu with `rescind silo "
             "policy --device cpu`.",
         ) from None
-    if spec.model.plugin is None:  # Encoded rows are bounded, and every built-in layer takes them.
+    # Encoded rows are bounded, and every built-in layer takes them.
+    if spec.model.plugin is None or encoder is None:
         return
     labels, source = encoder.labels(), encoder.source
     labelled = encoder.label.is_present(labels).nonzero()[0]

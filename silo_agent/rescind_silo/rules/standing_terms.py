@@ -5,6 +5,7 @@ only where that gives the coordinator nothing but more of the stated budget. No 
 """
 
 from collections.abc import Iterator
+from operator import lt
 
 from rescind_core.errors import InputError
 from rescind_core.kinds.schemes import SCHEMES
@@ -22,9 +23,7 @@ MOST_WEIGHTS = 20_000_000
 """ResNet-18 has 11 million. Without a limit, a job could fill the silo's memory."""
 
 _MAY_DIFFER = frozenset({"training", "evaluation", "statistics"})
-_HAVE_A_RULE = frozenset(
-    {"name", "data", "model", "privacy", "aggregation", "threshold", "erasure", "refresh"}
-)
+_HAVE_A_RULE = frozenset({"name", "data", "model", "privacy", "aggregation", "threshold"})
 """Any key of the job file that is in neither set must be as in the reviewed job."""
 
 
@@ -53,23 +52,24 @@ def _departures(job: Job, state_dir: StateDir, ledger: LedgerState) -> Iterator[
     terms = ledger.standing[job.dataset]
     like = reviewed_job(terms.like, state_dir, ledger)
     spec, than = job.spec, f"than {like.spec.name!r}"
+    if job.dataset in state_dir.settings().standing_in_doubt:
+        yield "the silo was restored without its anchor, and it has not been set again since"
     yield from _of_the_sums(job, like, terms)
     yield from _of_the_model(job, like)
     if not _reads_within(spec.data, like.spec.data):
         yield f"it reads other columns, ranges or values {than}"
-    if spec.refresh not in (None, like.spec.refresh):
-        yield f"it has other refreshes {than}"
-    # The method decides whether erased rows are read again, and shards what a request reveals.
-    if spec.erasure.method not in ("auto", like.spec.erasure.method) or (
-        job.plan.shards > like.plan.shards
-    ):
-        yield f"it has another erasure method, or more shards, {than}"
     for key in sorted(set(like.differences(spec)) - _MAY_DIFFER - _HAVE_A_RULE):
         yield f"it has another `{key}` section {than}"
+    # A request tells the coordinator the person's shard and slice.
+    if job.plan.shards > 1 and _places(job) != _places(like):
+        yield f"it has other shards, slices or another holdout {than}"
+    if job.replaces:
+        yield "it would retire another job"
     if not job.has_intakes:
         yield "it is of an earlier format"
     # `rescind silo predict NAME` takes the latest job of that name.
-    if any(one.job == spec.name and not ledger.has_ended(d) for d, one in ledger.approvals.items()):
+    named = ((digest, one) for digest, one in ledger.approvals.items() if one.job == spec.name)
+    if any(not (one.standing and ledger.has_ended(digest)) for digest, one in named):
         yield "it has the name of an approved job"
 
 
@@ -82,8 +82,10 @@ def _of_the_sums(job: Job, like: Job, terms: StandingApproval) -> Iterator[str]:
         yield f"the members of {name} have changed since the standing approval was set"
     if job.threshold < terms.threshold:
         yield f"its threshold is below {terms.threshold}"
-    if job.sample_threshold < like.sample_threshold or _colluders(job) < _colluders(like):
-        yield f"its rounds sum over fewer silos than those of {name}, or bear fewer colluders"
+    for gone in (list(job.roster)[:count] for count in range(len(job.roster) - 1)):
+        if any(map(lt, _secrecy(job.without(gone)), _secrecy(like.without(gone)))):
+            when = " once silos have left" * bool(gone)
+            yield f"its rounds could sum over fewer silos than those of {name}{when}"
     if SCHEMES[job.spec.aggregation].caveat and job.spec.aggregation != like.spec.aggregation:
         yield f"it uses {job.spec.aggregation}, and {name} does not"
     if job.spec.noise != "local" and (
@@ -123,5 +125,11 @@ def _reads_within(data: Data, reviewed: Data) -> bool:
     )
 
 
-def _colluders(job: Job) -> int:
-    return tolerated_colluders(job.sample_size, job.sample_threshold)
+def _secrecy(job: Job) -> tuple[int, int, int]:
+    """Return the fewest silos in any sum and in a round's, and the colluders that a round bears."""
+    colluders = tolerated_colluders(job.sample_size, job.sample_threshold)
+    return job.threshold, job.sample_threshold, colluders
+
+
+def _places(job: Job) -> tuple[int, int, float]:
+    return job.plan.shards, job.plan.slices, job.spec.data.holdout

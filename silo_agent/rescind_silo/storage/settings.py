@@ -77,6 +77,8 @@ class Settings(Document):
     """By job: the last intake that it closed, and the `rows.delivery` of the extract then."""
     copies: dict[Hex32, tuple[Path, ...]] = {}
     """By job: the folders that the administrator has fetched its model into."""
+    standing_in_doubt: tuple[str, ...] = ()
+    """The datasets whose standing approval may have ended in the part of a ledger that was lost."""
     device: str = "auto"
     notify: NotifyCommand | None = None
     anchor: Path | None = None

@@ -10,7 +10,7 @@ from rescind_crypto.identity import Identity
 from rescind_ledger.accounting.rdp import bound_for
 from rescind_ledger.entries.silo import Approved
 from rescind_ledger.verify.replay import problem_with
-from rescind_silo.admin import standing
+from rescind_silo.admin import backup, standing
 from rescind_silo.admin.actions import Administrator, approval_of, parse_job
 from rescind_silo.storage.state_dir import StateDir
 from tests.support.data import SILOS, table_rows, table_spec, write_table
@@ -21,9 +21,9 @@ ROWS = table_rows("bern", 30)
 U = {"u": {"range": [-1, 1]}}
 
 
-def desk_with_terms(folder, epsilon=4):
+def desk_with_terms(folder, epsilon=4, silos=SILOS, **changes):
     cap = bound_for(epsilon=20, delta=1e-5)
-    desk = Desk(folder, table_spec(threshold=4), ROWS, cap, SILOS)
+    desk = Desk(folder, table_spec(threshold=len(silos), **changes), ROWS, cap, silos)
     desk.silo.approve(desk.submit(), digest=desk.digest)
     desk.like = desk.digest
     grant(desk, epsilon)
@@ -77,8 +77,8 @@ def shared(tmp_path_factory):
         ({"data": {"features": {"u": {"categories": ["0.1234"]}}}}, "other columns"),
         ({"data": {"missing": ["PERSON-bern-00007"]}}, "other columns"),
         ({"governance": {"purpose": "Marketing"}}, "another `governance` section"),
-        ({"refresh": {"times": 2}}, "other refreshes"),
-        ({"erasure": {"method": "retrain"}}, "another erasure method"),
+        ({"refresh": {"times": 2}}, "another `refresh` section"),
+        ({"erasure": {"method": "retrain"}}, "another `erasure` section"),
     ],
 )
 def test_the_terms(shared, request, changes, words):
@@ -101,6 +101,7 @@ def with_weights(**model):
         (lambda job: job.update(coordinator=STRANGER), "not enrolled with"),
         (lambda job: job.update(dataset="other"), "has no dataset"),
         (lambda job: job["spec"].update(name="colours"), "name of an approved job"),
+        (lambda job: job.update(replaces=SOME), "retire another job"),
         (lambda job: job["spec"].update(aggregation="ckks"), "it uses ckks"),
         (lambda job: job["spec"]["model"].update(kind="mlp", hidden=[9000, 9000]), "weights"),
         (with_weights(kind="plugin", plugin={"name": "x", "sha256": SOME}), "plug-in"),
@@ -112,7 +113,7 @@ def test_a_forged_job_is_not_approved(shared, edit, words):
     forged = edited(shared.plain, edit)
     assert words in obstacle(shared, forged)
     with pytest.raises(InputError, match=words):
-        shared.silo.approve(forged, digest=content_digest(forged), standing=True)
+        shared.silo.approve_unreviewed(forged, digest=content_digest(forged))
 
 
 def test_the_budget_is_counted_across_restarts_endings_and_new_terms(tmp_path):
@@ -137,15 +138,46 @@ def test_the_budget_is_counted_across_restarts_endings_and_new_terms(tmp_path):
         standing.terms_like(desk.silo.state_dir, digest, 9)
 
 
-def test_a_bad_cell_stops_every_variant_alike_until_it_is_mended(tmp_path):
+def test_a_lower_threshold_for_after_a_departure_is_not_covered(tmp_path):
+    desk = desk_with_terms(tmp_path, silos=[*SILOS, "uri", "wil", "sion"])
+    same = variant(desk, "later", threshold=7)
+    assert obstacle(desk, same) is None
+    for threshold in (4, None):
+        forged = edited(same, lambda job: job["spec"].update(threshold=threshold))  # noqa: B023
+        assert "once silos have left" in obstacle(desk, forged)
+
+
+def test_finer_slices_are_not_covered(tmp_path):
+    sharded = {"erasure": {"shards": 2}, "training": {"rounds": 8}}
+    desk = desk_with_terms(tmp_path, **sharded)
+    assert obstacle(desk, same := variant(desk, "finer", **sharded)) is None
+    assert "slices" in obstacle(desk, edited(same, lambda job: job["plan"].update(slices=8)))
+
+
+@pytest.mark.parametrize("cell", ["<0.1", "1.250"])
+def test_no_cell_decides_an_approval(tmp_path, cell):
     desk = desk_with_terms(tmp_path)
-    without_v = variant(desk, "narrow", data={"features": U})
-    write_table(desk.file, [(ROWS[0][0], 0, "SECRET", "red"), *ROWS[1:]])
-    with pytest.raises(InputError, match="column 'v'"):
-        approves(desk, without_v)
-    assert "failed the checks" in obstacle(desk, without_v)
-    assert not approves(desk, without_v)
-    files = (path for path in desk.silo.state_dir.folder.rglob("*") if path.is_file())
-    assert not any(b"SECRET" in path.read_bytes() for path in files)
-    write_table(desk.file, ROWS)
-    assert approves(desk, without_v)
+    narrow = variant(desk, "narrow", data={"features": U})
+    write_table(desk.file, [(row[0], cell if row is ROWS[0] else 0, *row[2:]) for row in ROWS])
+    assert approves(desk, narrow)
+    marks = desk.silo.state_dir.settings().decimal_marks
+    assert marks[content_digest(narrow)] == marks[desk.like] == "."
+
+
+def test_a_job_that_fails_its_trial_waits_and_is_not_tried_again(tmp_path, monkeypatch):
+    desk = desk_with_terms(tmp_path)
+    monkeypatch.setattr("rescind_silo.gate.trials.try_made_up_rows", lambda *_: 1 / 0)
+    with pytest.raises(InputError, match="does not run on the device"):
+        approves(desk, job := variant(desk, "failing"))
+    assert "failed the checks" in obstacle(desk, job)
+    assert not approves(desk, job)
+
+
+def test_a_restore_without_the_anchor_revives_no_standing_approval(tmp_path):
+    desk = desk_with_terms(tmp_path)
+    job, files = variant(desk, "later"), backup.back_up(desk.silo.state_dir)
+    restored = backup.restore(files, tmp_path / "restored", tmp_path / "empty", anchor_lost=True)
+    desk.silo = Administrator(restored)
+    assert "restored without its anchor" in obstacle(desk, job)
+    grant(desk, 4)
+    assert approves(desk, job)

@@ -36,6 +36,7 @@ def test_the_same_reference_files_once_even_after_the_rows_are_deleted(silo, tmp
     assert list(first.requests) == list(again.requests) == filed(silo)
     assert silo.request(TICKET).state == "done"  # No job was approved, so none has to unlearn.
     assert tuple(silo.receipt(TICKET).receipts) == first.requests
+    assert "no model to change" in " ".join(silo.receipt(TICKET).text.split())
     files = (path for path in tmp_path.rglob("*") if path.is_file())
     assert not any(TICKET.encode() in path.read_bytes() for path in files)
 
@@ -59,13 +60,24 @@ def test_a_repeated_restriction_does_not_undo_its_lift(silo):
     silo.restrict(9001, reference=1)
     assert silo.request(1).state == "in force"
     silo.lift(9001)
-    assert (silo.restrict(9001, reference=1).new, silo.request(1).state) == (0, "lifted")
+    with pytest.raises(InputError, match="has been lifted since"):
+        silo.restrict(9001, reference=1)
+    assert silo.request(1).state == "lifted"
     with pytest.raises(InputError, match="Only an erasure has a receipt"):
         silo.receipt(1)
     silo.restrict(9001, reference=2)
     silo.erase(9001)
     assert (silo.request(1).state, silo.request(2).state) == ("lifted", "erased")
     assert silo.receipt(2).text == silo.receipt(person=9001).text
+
+
+def test_a_batch_is_in_force_only_while_all_of_it_is_out_of_use(silo):
+    silo.restrict([9001, 9002, 9003], reference=TICKET)
+    silo.erase(9001)
+    assert silo.request(TICKET).state == "in force"
+    for person in (9002, 9003):
+        silo.lift(person)
+        assert silo.request(TICKET).state == "partly lifted"
 
 
 @pytest.mark.parametrize("action", ["erase", "restrict"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from rescind.api.blocking import wait
@@ -36,10 +37,15 @@ class _Offered(NamedTuple):
 
 
 class Jobs(Base):
+    @cached_property
+    def _reviewed(self) -> dict[str, pb.JobDocument]:
+        return {}
+
     @explaining()
     def review(self, job: str, *, newer_persons: bool = False) -> Review:
         """Return what a job, or its open amendment, would do. `job` is a name or a digest."""
         digest, offer, amendment = self._offered(job)
+        self._reviewed[digest] = offer
         if amendment:
             return review.of_an_amendment(
                 self._admin, amendment, offer, newer_persons=newer_persons
@@ -59,6 +65,12 @@ class Jobs(Base):
             raise InputError(
                 "--digest does not have the length of a digest.",
                 f"Give --digest all {len(found)} of its digits.",
+            )
+        # An amendment's digest does not cover the requests for classes that come with it.
+        if amendment and self._reviewed.get(found, offer) != offer:
+            raise InputError(
+                "The coordinator has changed this amendment's requests since your review.",
+                "Review it again.",
             )
         if amendment:
             is_new = amendments.approve(

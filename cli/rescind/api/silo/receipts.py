@@ -17,8 +17,9 @@ _SHOWN = 20
 _MEANINGS: Mapping[State, str] = {
     "not filed": "The filing was cut short. File it again, with the same reference.",
     "pending": "The rows are out of use here. Not every job has certified the erasure yet.",
-    "done": "Every job has certified the erasure, or has ended. The receipt is ready.",
+    "done": "No job has anything left to do for it. The receipt is ready.",
     "in force": "The rows are out of use here, until the restriction is lifted.",
+    "partly lifted": "The rows of some of these persons are in use again. Ask for each person.",
     "lifted": "The restriction was lifted, and the rows are in use again.",
     "erased": "The restriction has been turned into an erasure.",
 }

@@ -113,14 +113,18 @@ class Setup(Base):
         )
 
     @explaining()
-    def doctor(self) -> Diagnosis:
-        """Test the way to the coordinator step by step, up to the first fault."""
+    def doctor(self, on_finding: OnNote = lambda _: None) -> Diagnosis:
+        """Test the way to the coordinator step by step, up to the first fault.
+
+        `on_finding` is given each finding at once, as the next step may take long.
+        """
 
         async def examine() -> Diagnosis:
             findings = []
             try:
                 async for finding in doctor.examine(self._state_dir):
                     findings.append(finding)
+                    on_finding(finding)
             except doctor.Fault as fault:
                 return Diagnosis(findings=tuple(findings), fault=fault)
             return Diagnosis(findings=tuple(findings), fault=None)

@@ -96,9 +96,7 @@ def doctor(folder: StateOption = SILO_DIR, as_json: JsonOption = False) -> None:
     the data files, and stops at the first fault.
     """
     with errors_explained(as_json=as_json):
-        found = opened(folder).doctor()
-        for finding in found.findings:
-            (note if as_json else say)(finding)
+        found = opened(folder).doctor(note if as_json else say)
         if found.fault and not as_json:
             raise found.fault
     if fault := found.fault:

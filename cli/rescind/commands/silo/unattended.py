@@ -32,9 +32,9 @@ def standing_approval(
 ) -> None:
     """Let the agent approve variants of a job by itself.
 
-    A variant has the same silos and purpose, reads no other data, and has a built-in model. It must
-    pass every check of `rescind silo approve`. Any other job waits for you, and `rescind silo
-    status` says why. Without options, it shows the standing approvals.
+    A variant has the same silos, purpose, refreshes and erasure, reads no other data, and has a
+    built-in model. It must fit your budget and policy. Any other job waits for you, and `rescind
+    silo status` says why. Without options, it shows the standing approvals.
 
     Example: rescind silo standing-approval --like heart --epsilon 4
     """
