@@ -10,6 +10,7 @@
 These build on `jobs/` (a job's roster, requests and stages), `replicas/` (copies of the silos'
 ledgers), `connections/`, `storage/`, `formats/` and `auth/`.
 
-Users come in through `rpc/` and `console/`, which share `operations`. That calls `planning/` to
-submit a job, `enrolment` to admit a silo, `status/` to report, and `exports/` for downloads.
+Users come in through `rpc/` and `console/`, which share `operations/`. It checks each
+user's role, and calls `planning/` to submit a job, `enrolment` to admit a silo, `status/` to
+report, and `exports/` for downloads.
 """

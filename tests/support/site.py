@@ -1,6 +1,9 @@
 """A federation whose silos join by invitation, as they do in a deployment."""
 
+import shutil
+
 from rescind_coordinator.planning import planner
+from rescind_coordinator.storage import backup
 from rescind_silo.admin.actions import Administrator
 from rescind_silo.client import enrolment
 from rescind_silo.data.inspection import describe_file
@@ -35,3 +38,10 @@ class Site(Federation):
     def reopen(self, name):
         self.silos[name] = Administrator(StateDir(self.folder / "silos" / name))
         return self.silos[name].state_dir
+
+
+def put_back(federation, files, database=None):
+    """Replace the coordinator by one that is restored from these files."""
+    shutil.rmtree(federation.folder / "coordinator")
+    backup.restore(files, federation.folder / "coordinator", database, by="test")
+    federation.database = database

@@ -192,7 +192,9 @@ def _needing(role: UserRole) -> Callable[[Request], Awaitable[Visit]]:
         if not _is_a_poll(request):  # A page that is left open does not keep its session alive.
             session.active = clock.time()
         form = FormData() if request.method == "GET" else await read_form(request, session.csrf)
-        form = await session.pieces.completing(form, largest_body(request))
+        if site.session_of(request) is not session:  # A form can take any time to arrive.
+            raise SignInFirstError
+        form = session.pieces.completing(form, largest_body(request))
         return Visit(request, session, form, operations)
 
     return visit

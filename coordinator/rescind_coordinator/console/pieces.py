@@ -3,8 +3,8 @@
 `pieces.js` sends them. A route gets the form as if the files had come with it.
 """
 
-import tempfile
-from dataclasses import dataclass
+from io import BytesIO
+from typing import NamedTuple
 
 from starlette.datastructures import FormData, UploadFile
 
@@ -20,37 +20,40 @@ class TooLargeError(InputError):
         super().__init__(f"The form is larger than {most >> 20:,} MiB.", "Send a smaller file.")
 
 
-@dataclass
-class _File:
+class _File(NamedTuple):
     field: str
-    upload: UploadFile
+    name: str | None
+    content: BytesIO
 
     @property
     def size(self) -> int:
-        return self.upload.size or 0
+        return self.content.tell()
 
 
 class Pieces:
-    """One session's files. They lie in nameless temporary files, which go with the session."""
+    """One user's files, which go with their last session.
+
+    They stay in memory, as one may be a model of this federation, which no erasure would reach.
+    """
 
     def __init__(self) -> None:
         self._files: dict[str, _File] = {}
 
     async def add(self, file: str, field: str, offset: str, piece: UploadFile, most: int) -> None:
-        """Append a piece to a file. `most` is how many bytes the session may hold."""
+        """Append a piece to a file. `most` is how many bytes the user may hold."""
+        data = await piece.read()
         if offset == "0":
-            spool = tempfile.TemporaryFile()  # noqa: SIM115
-            self._files[file] = _File(field, UploadFile(spool, size=0, filename=piece.filename))
+            self._files[file] = _File(field, piece.filename, BytesIO())
         if (growing := self._files.get(file)) is None or str(growing.size) != offset:
             raise _incomplete()
-        await growing.upload.write(await piece.read())
+        growing.content.write(data)
         # The oldest go first, as they are of forms that were given up.
         while len(self._files) > MOST_FILES or sum(f.size for f in self._files.values()) > most:
-            await self._files.pop(next(iter(self._files))).upload.close()
+            del self._files[next(iter(self._files))]
         if file not in self._files:
             raise TooLargeError(most)
 
-    async def completing(self, form: FormData, most: int) -> FormData:
+    def completing(self, form: FormData, most: int) -> FormData:
         """Return the form with the files that it names as sent ahead. Each serves one form."""
         named = [self._files.pop(str(file), None) for file in form.getlist("sent_ahead")]
         files = [file for file in named if file]
@@ -58,10 +61,13 @@ class Pieces:
             raise _incomplete()
         if sum(file.size for file in files) > most:
             raise TooLargeError(most)
+        fields = [(name, value) for name, value in form.multi_items() if name != "sent_ahead"]
         for file in files:
-            await file.upload.seek(0)
-        others = [(name, value) for name, value in form.multi_items() if name != "sent_ahead"]
-        return FormData([*others, *((file.field, file.upload) for file in files)])
+            fields.append(
+                (file.field, UploadFile(file.content, size=file.size, filename=file.name))
+            )
+            file.content.seek(0)
+        return FormData(fields)
 
 
 def _incomplete() -> InputError:

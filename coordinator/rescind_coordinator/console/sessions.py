@@ -33,19 +33,23 @@ class Sessions:
 
     def begin(self, user: UserRow) -> str:
         """Start a session, and return the value of its cookie."""
-        self._open = {token: one for token, one in self._open.items() if not one.has_expired}
-        self._open[token := secrets.token_urlsafe(32)] = Session(user)
+        self._sweep()
+        others = (one.pieces for one in self._open.values() if one.user == user)
+        session = Session(user, pieces=next(others, Pieces()))
+        self._open[token := secrets.token_urlsafe(32)] = session
         return token
 
     def find(self, token: str) -> Session | None:
         """Return the session, unless it has expired or its user was changed or removed since."""
-        session = self._open.get(token)
-        if session and (
-            session.has_expired
-            or self._store.rows(UserRow, name=session.user.name) != [session.user]
-        ):
-            self.end(token)
+        if token in self._open:
+            self._sweep()
         return self._open.get(token)
 
     def end(self, token: str) -> None:
         self._open.pop(token, None)
+
+    def _sweep(self) -> None:
+        users = self._store.rows(UserRow)
+        for token, one in list(self._open.items()):
+            if one.has_expired or one.user not in users:
+                self.end(token)

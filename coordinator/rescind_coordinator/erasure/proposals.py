@@ -171,9 +171,10 @@ def _of_a_class(job: JobContext, form: ProposalForm) -> tuple[str, list[str]]:
     erasure = job.statements.filed(Requested, job.approved, job.digest).get(
         erased.request_id(dataset)
     )
-    if erasure and form.action != "erase":
+    signers = [silo for silo in roster if erasure and silo in erasure.signed]
+    if signers and form.action != "erase":
         raise InputError(
-            f"The erasure of the class {form.subject!r} is signed by {', '.join(erasure.signed)}, "
+            f"The erasure of the class {form.subject!r} is signed by {', '.join(signers)}, "
             "and cannot be taken back.",
             "If any silo has yet to sign it, propose to erase the class.",
         )

@@ -6,8 +6,8 @@ from rescind_coordinator import enrolment
 from rescind_coordinator.auth import users
 from rescind_coordinator.auth.users import UserRole
 from rescind_coordinator.operations.acting import Acting, needs
-from rescind_coordinator.status import survey
 from rescind_coordinator.status.member_views import UserView
+from rescind_coordinator.status.members import users as user_views
 from rescind_coordinator.storage.store import Removal
 from rescind_coordinator.storage.tables import CredentialRow, InvitationRow, UserRow
 from rescind_core.errors import InputError
@@ -45,7 +45,7 @@ class MemberOperations(Acting):
 
     @needs("auditor")
     def users(self) -> list[UserView]:
-        return survey.users(self._store)
+        return user_views(self._store)
 
     @needs("administrator")
     async def add_user(self, name: str, role: UserRole, password: str | None) -> None:
@@ -66,11 +66,17 @@ class MemberOperations(Acting):
     @needs("administrator")
     async def reset_password(self, name: str, password: str | None) -> None:
         """Give a user a new password, or with None, single sign-on in its place."""
-        await self._replace_password(name, password)
+        hashed = await _hashed(password)
+        user = self._user_named(name)  # Only now, as they may have been changed meanwhile.
+        self._save_user(user.name, user.role, hashed, _how(hashed))
 
     @needs("auditor")
-    async def set_own_password(self, password: str) -> None:
-        await self._replace_password(self._user, password)
+    async def set_own_password(self, password: str, checked: UserRow) -> None:
+        """`checked` is the user as they were when their present password was checked."""
+        hashed = await _hashed(password)
+        if self._user_named(self._user) != checked:
+            raise InputError("Your account has just been changed.", "Sign in again.")
+        self._save_user(checked.name, checked.role, hashed, _how(hashed))
 
     @needs("administrator")
     async def set_user(
@@ -95,11 +101,6 @@ class MemberOperations(Acting):
         user = self._user_named(name)
         credentials = self._store.rows(CredentialRow, user=user.name)
         self._store.save(*map(Removal, [*credentials, user]), self._acted("remove-user", user.name))
-
-    async def _replace_password(self, name: str, password: str | None) -> None:
-        hashed = await _hashed(password)
-        user = self._user_named(name)  # Only now, as they may have been changed meanwhile.
-        self._save_user(user.name, user.role, hashed, _how(hashed))
 
     def _save_user(self, name: str, role: UserRole, hashed: str | None, how: str) -> None:
         """Save a new row, whose new stamp ends the user's sessions."""

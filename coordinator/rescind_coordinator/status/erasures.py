@@ -76,7 +76,8 @@ def _restrictions(job: JobContext) -> Iterator[RequestView]:
             # One that is applied already stays in force while another is being applied.
             state = "under way" if is_behind and id not in job.log.restrictions else "in force"
         # Once a silo has signed the erasure, it refuses to lift the restriction.
-        asks = {"lift": id} if held.entry.erasure not in erasing else {}
+        erasure = erasing.get(held.entry.erasure)
+        asks = {} if erasure and erasure.signed.keys() & roster else {"lift": id}
         asks["erase"] = held.entry.erasure
         is_open = job.row.rounds and ending in (None, "retracted")
         yield _view(

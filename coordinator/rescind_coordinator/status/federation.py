@@ -9,7 +9,7 @@ from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.jobs.context import JobContext
 from rescind_coordinator.planning import readiness
 from rescind_coordinator.replicas.budgets import Account
-from rescind_coordinator.status import survey
+from rescind_coordinator.status import members
 from rescind_coordinator.status.activity import activity
 from rescind_coordinator.status.alerts import alerts
 from rescind_coordinator.status.jobs import job_view
@@ -21,7 +21,7 @@ from rescind_ledger.wording import job_labels
 async def status(coordinator: Coordinator) -> Status:
     state_dir, runners = coordinator.state_dir, coordinator.runners
     accounts, obstacles = await coordinator.budgets.accounts(), await _obstacles(coordinator)
-    silos = list(survey._silos(coordinator, accounts))
+    silos = list(members.silos(coordinator, accounts))
     labels = job_labels({digest: runner.job.row.name for digest, runner in runners.items()})
     submitted = [entry.job_digest for _, entry in state_dir.store.entries(Submitted)]
     jobs = []
@@ -38,7 +38,7 @@ async def status(coordinator: Coordinator) -> Status:
         silos=silos,
         jobs=jobs,
         activity=list(islice(activity(state_dir.store, labels), 50)),
-        users=survey.users(state_dir.store),
+        users=members.users(state_dir.store),
     )
 
 

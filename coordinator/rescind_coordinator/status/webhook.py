@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from rescind_coordinator.auth.urls import is_local, require_secure
 from rescind_coordinator.daemon import Coordinator
-from rescind_coordinator.status import survey
+from rescind_coordinator.status import federation
 from rescind_coordinator.status.views import Alert
 from rescind_coordinator.status.webhook_messages import (
     Message,
@@ -77,6 +77,7 @@ class Webhook:
             saved = _Told.model_validate_json(self._path.read_bytes())
             self._told = saved if saved.receiver == self._told.receiver else self._told
         self._last_look = set(self._told.alerts)
+        self._unsent: Message | None = None
         self.client = httpx2.AsyncClient(
             timeout=_TIME_LIMIT_S,
             verify=httpx2.create_ssl_context(),
@@ -91,7 +92,7 @@ class Webhook:
             try:
                 await self._coordinator.budgets.accounts()  # Its work is in a thread, and kept.
                 began = clock.monotonic()
-                alerts = await survey.concerns(self._coordinator)
+                alerts = (await federation.status(self._coordinator)).concerns
                 usual = max(_SHORTEST_PAUSE_S, _PAUSE_PER_WORK * (clock.monotonic() - began))
                 pause = usual if await self.tell(alerts) else max(usual, 2 * pause)
             except Exception:
@@ -106,14 +107,18 @@ class Webhook:
         """
         told, before, now = set(self._told.alerts), self._last_look, set(alerts)
         self._last_look = now
-        appeared, ended = (before & now) - told, told - (before | now)
-        if not (appeared or ended):
+        appeared, ended = urgent_first((before & now) - told), urgent_first(told - (before | now))
+        if self._unsent is None and (appeared or ended):
+            self._unsent = self._message(appeared, ended)
+        if (message := self._unsent) is None:
             return True
-        if problem := await self._send(self._message(urgent_first(appeared), urgent_first(ended))):
+        # A call that failed may still have arrived, so the same message goes again.
+        if problem := await self._send(message):
             log.warning("the webhook will be called again, as %s", problem)
             return False
+        appeared, ended, self._unsent = list(message.appeared), list(message.ended), None
         log.info("the webhook was told of %d new and %d ended alerts", len(appeared), len(ended))
-        standing = urgent_first((told | appeared) - ended)
+        standing = urgent_first(told.union(appeared).difference(ended))
         self._told = _Told(receiver=self._told.receiver, since=clock.time(), alerts=standing)
         await asyncio.to_thread(write_private, self._path, self._told.model_dump_json().encode())
         return True

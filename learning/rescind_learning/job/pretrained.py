@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import safetensors
@@ -9,7 +10,7 @@ import safetensors
 from rescind_core.errors import InputError
 from rescind_core.file_errors import explained
 from rescind_crypto.hashing import content_digest
-from rescind_learning.models.pretrained.libraries import library
+from rescind_learning.models.pretrained.libraries import Extra, library
 from rescind_learning.spec.backbone import Backbone
 from rescind_learning.spec.job_file import Spec
 
@@ -45,17 +46,18 @@ def fetch_pretrained(spec: Spec) -> tuple[Spec, bytes]:
             "no folder of its own for a job.",
             f"Give a name such as timm/resnet18.a1_in1k, or {_FROM_YOUR_MACHINE}.",
         )
-    hub = library("huggingface_hub", "text" if spec.data.text else "vision")
-    hub.utils.disable_progress_bars()
+    extra: Extra = "text" if spec.data.text else "vision"
+    download = partial(library("huggingface_hub", extra).snapshot_download, name, token=False)
+    library("huggingface_hub.utils", extra).disable_progress_bars()
     with tempfile.TemporaryDirectory() as folder:
-        options = {"token": False, "cache_dir": Path(folder, ".cache")}
+        options = {"allow_patterns": _HUB_FILES, "cache_dir": Path(folder, ".cache")}
         try:
-            url = hub.hf_hub_url(name, _HUB_FILES[0])
-            if (hub.get_hf_file_metadata(url, token=False).size or 0) > _LARGEST_DOWNLOAD:
+            files = download(dry_run=True, **options)
+            if sum(file.file_size for file in files) > _LARGEST_DOWNLOAD:
                 raise ValueError(f"it is larger than {_LARGEST_DOWNLOAD >> 30} GiB")
-            hub.snapshot_download(
-                name, allow_patterns=_HUB_FILES, local_dir=Path(folder, name), **options
-            )
+            if not any(file.filename == _HUB_FILES[0] for file in files):
+                raise ValueError(f"it has no {_HUB_FILES[0]}")
+            download(revision=files[0].commit_hash, local_dir=Path(folder, name), **options)
         except Exception as error:  # The library's errors have no common base.
             why = next(iter(str(error).strip().splitlines()), type(error).__name__)
             raise InputError(

@@ -67,6 +67,8 @@ def make_initial_weights(
     model: Model, data: Data, code: bytes | None, pretrained: bytes | None
 ) -> bytes:
     """Return the file of a job's initial weights: a fresh module's, with any pretrained ones."""
+    if pretrained is not None and model.name:
+        building.require_room(model, data, pretrained)
     module, head = _member(model, data, code)
     if pretrained is not None and model.name:
         building.take_weights(module, model, data, pretrained)

@@ -46,7 +46,7 @@ def steer_a_job(page, job):
     job = job.replace("name: breast-cancer", "name: second").replace("rounds: 10", "rounds: 2000")
     page.get_by_role("link", name="Jobs", exact=True).click()
     page.get_by_role("link", name="Submit a job").click()
-    page.get_by_label("Dataset").fill("breast-cancer")
+    page.get_by_label("Dataset").select_option("breast-cancer")
     page.get_by_label("Or its text").fill(job.replace("epsilon", "epsilom"))
     page.get_by_role("button", name="Preview the plan").click()
     expect(page.locator("#problems")).to_contain_text("privacy.epsilom: unknown key")
@@ -65,7 +65,7 @@ def steer_a_job(page, job):
 
 def erase_a_class(page):
     page.get_by_role("link", name="Erasures").click()
-    page.get_by_role("button", name="Propose to erase").click()
+    page.get_by_role("button", name="Propose to erase the class").click()
     expect(page.get_by_role("link", name="Go back")).to_be_focused()
     page.get_by_role("button", name="Propose the erasure").click()
     page.get_by_role("row").filter(has_text="benign").get_by_role("link", name="Certificate").click(

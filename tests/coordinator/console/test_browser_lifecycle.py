@@ -6,10 +6,14 @@ from contextlib import asynccontextmanager
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from rescind_coordinator.storage import backup
+from rescind_coordinator.storage.state_dir import StateDir
 from tests.support import risk_job
 from tests.support.chromium import QUIET
 from tests.support.console import PASSWORD, console_of
 from tests.support.data import person_id, table_spec
+from tests.support.postgresql import new_database
+from tests.support.site import put_back
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUICK = {"privacy": {"epsilon": 2, "delta": 1e-5}, "erasure": {"rounds": 1}}
@@ -63,8 +67,11 @@ async def operator_of(federation):
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
-async def test_from_further_training_to_a_refreshed_successor(tmp_path):
+async def test_from_further_training_to_a_refreshed_successor_on_postgresql(tmp_path, postgresql):
     federation = risk_job.federation_of(tmp_path, 300, training={"rounds": 1})
+    with StateDir.open_or_create(tmp_path / "coordinator") as state_dir:
+        files = backup.snapshot(state_dir, by="test")()
+    put_back(federation, files, new_database(postgresql))
     risk = {"data": risk_job.DATA, "evaluation": risk_job.EVALUATION} | QUICK
     async with federation.running(), operator_of(federation) as operator:
         await federation.train(table_spec(training={"rounds": 1, "spare_rounds": 2}, **risk))

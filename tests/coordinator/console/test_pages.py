@@ -43,7 +43,6 @@ async def test_users_text_stays_text_and_no_page_knows_a_person(tmp_path):
         "silo",
         "hours",
         "file",
-        "dataset",
         "persons",
         "request",
         "since",

@@ -21,12 +21,12 @@ async def test_a_form_gets_its_files_whole_and_once():
         await send(pieces, file, offset, data)
     with pytest.raises(InputError, match="did not arrive whole"):
         await send(pieces, "a", 3, b"45")
-    form = await pieces.completing(naming("a", "b"), 10)
+    form = pieces.completing(naming("a", "b"), 10)
     files = {file.filename: await file.read() for file in form.getlist("weights")}
     await form.close()
     assert (form["name"], files) == ("heart", {"a": b"12345", "b": b""})
     with pytest.raises(InputError, match="did not arrive whole"):
-        await pieces.completing(naming("a"), 10)
+        pieces.completing(naming("a"), 10)
 
 
 async def test_pieces_add_up_to_no_more_than_a_form_may_hold():
@@ -34,9 +34,9 @@ async def test_pieces_add_up_to_no_more_than_a_form_may_hold():
     for file in ("given up", "new"):
         await send(pieces, file, 0, b"123456")
     with pytest.raises(InputError, match="did not arrive whole"):
-        await pieces.completing(naming("given up"), 10)
+        pieces.completing(naming("given up"), 10)
     with pytest.raises(TooLargeError):
         await send(pieces, "new", 6, b"789ab")
     await send(pieces, "small", 0, b"123")
     with pytest.raises(TooLargeError):
-        await pieces.completing(naming("small"), 2)
+        pieces.completing(naming("small"), 2)

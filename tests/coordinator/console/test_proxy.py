@@ -132,7 +132,7 @@ def test_single_sign_on_and_a_large_file_in_chromium(page, tmp_path):
 
         # nginx would refuse this file in one piece. Only its last byte is wrong.
         (file := tmp_path / "job.yaml").write_bytes(b"#" * 2_500_000 + b"\xff")
-        page.locator("input[name=file]").set_input_files(file)
+        page.get_by_label("Job file").set_input_files(file)
         page.get_by_role("button", name="Preview the plan").click()
-        expect(page.get_by_text("The file is not UTF-8 text")).to_be_visible()
+        expect(page.get_by_text("job.yaml is not UTF-8 text")).to_be_visible()
     assert any("single sign-on failed" in line and "access_denied" in line for line in log)

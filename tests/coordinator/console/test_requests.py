@@ -133,3 +133,16 @@ async def test_the_forms_offer_only_what_the_silos_can_sign(tmp_path):
         refused = html.unescape((await client.send_form("/proposals", **fields)).text)
         assert "The erasure of the class 'green' is signed by bern" in refused
         assert not offered(await (await browser("auditor")).read("/erasures"))
+
+
+async def test_a_departed_silos_signature_blocks_no_restriction(tmp_path):
+    federation = await trained(tmp_path, 60, SILOS, **ONE_RUN)
+    async with federation.running(), console_of(federation) as browser:
+        client = await browser("operator")
+        form = {"job": federation.job, "action": "restrict", "subject": "class:red"}
+        await federation.file(["bern"], "erase_class", federation.spec.data, "red")
+        await federation.finish()
+        assert "cannot be taken back" in (await client.send_form("/proposals", **form)).text
+        await federation.file(["bern"], "erase_silo", "bern")
+        await federation.finish()
+        assert "Propose the restriction" in (await client.send_form("/proposals", **form)).text

@@ -1,7 +1,7 @@
 from rescind_coordinator.console import signing_in
 from rescind_coordinator.console.routes import ROUTERS
 from tests.support.console import ROLES, console_of
-from tests.support.data import TRIO
+from tests.support.data import TRIO, person_id
 from tests.support.erasure import federation_of
 
 LEAST_ROLE = {
@@ -10,17 +10,24 @@ LEAST_ROLE = {
         "GET /, GET /silos, GET /jobs, GET /jobs/{digest}, GET /models, GET /erasures, "
         "GET /erasures/{digest}/{id}, GET /erasures/{digest}/{id}/certificate, GET /compliance, "
         "POST /compliance/export, GET /account, POST /account, POST /sign-out, "
-        "GET /silos/intakes, GET /jobs/compare, GET /jobs/{digest}/results"
+        "GET /silos/intakes, GET /jobs/compare, GET /jobs/{digest}/results, "
+        "GET /jobs/{digest}/file, GET /jobs/{digest}/file/download, GET /jobs/{digest}/files, "
+        "GET /erasures/{digest}/{id}/restriction, GET /credentials, POST /credentials/revoke"
     ),
     "operator": (
         "GET /jobs/new, POST /jobs/new, POST /jobs/{digest}/train, POST /jobs/{digest}/{action}, "
         "POST /models/{digest}, POST /proposals, POST /proposals/{number}/retract, "
         "POST /jobs/{digest}/refresh, POST /jobs/{digest}/keep/{keep}, "
         "POST /jobs/{digest}/evaluate, POST /jobs/{digest}/retrain, "
-        "POST /jobs/{digest}/amendment, POST /jobs/{digest}/amendment/retract"
+        "POST /jobs/{digest}/amendment, POST /jobs/{digest}/amendment/retract, "
+        "POST /pieces, POST /jobs/new/weights/upload, POST /jobs/{digest}/probes/upload, "
+        "POST /jobs/{digest}/probes/remove, POST /jobs/{digest}/public-data/upload, "
+        "POST /jobs/{digest}/public-data/remove"
     ),
     "administrator": (
-        "POST /silos/invite, POST /silos/revoke, GET /users, POST /users, POST /users/remove"
+        "POST /silos/invite, POST /silos/revoke, GET /users, POST /users, POST /users/remove, "
+        "GET /users/change, POST /users/role, POST /users/reset, POST /credentials/issue, "
+        "POST /silos/invitation/revoke, POST /jobs/new/plugin/upload"
     ),
 }
 NEEDS = {route: role for role, routes in LEAST_ROLE.items() for route in routes.split(", ")}
@@ -40,7 +47,9 @@ async def test_every_route_as_nobody_and_as_each_role(tmp_path):
     ):
         await federation.train()
         await federation.file_person("bern", "somebody")
+        await federation.file(["chur"], "restrict_person", person_id("chur", 1))
         await federation.finish()
+        (restriction,) = federation.silos["chur"].requests("colours").in_force()
         (certificate,) = await federation.certificates()
         values = {
             "digest": federation.job,
@@ -53,14 +62,15 @@ async def test_every_route_as_nobody_and_as_each_role(tmp_path):
         for name in (None, *ROLES):
             client = await browser(name)
             for route in guarded:
-                method, path = route.format(**values).split()
+                own = {"id": restriction.request} if route.endswith("/restriction") else {}
+                method, path = route.format(**values | own).split()
+                path += "?name=auditor" * (path == "/users/change")
                 logged = len(federation.coordinator.state_dir.store.log)
                 answer = await (client.get(path) if method == "GET" else client.send_form(path))
                 assert "default-src 'none'" in answer.headers["content-security-policy"]
                 if name is None:
-                    assert (answer.status_code, answer.headers["location"]) == (303, "/sign-in"), (
-                        route
-                    )
+                    sent_to = answer.headers["location"].partition("?")[0]
+                    assert (answer.status_code, sent_to) == (303, "/sign-in"), route
                 elif ROLES.index(name) < ROLES.index(NEEDS[route]):
                     assert answer.status_code == 403, (name, route)
                 else:

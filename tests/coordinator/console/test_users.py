@@ -1,3 +1,4 @@
+import asyncio
 import html
 import re
 
@@ -5,7 +6,7 @@ import pytest
 
 from rescind_coordinator.storage.tables import CredentialRow, UserRow
 from rescind_proto import pb
-from tests.support.console import PASSWORD, empty_console, quick_hash
+from tests.support.console import PASSWORD, empty_console, hidden_fields, quick_hash
 
 NEW = "another long password"
 
@@ -94,3 +95,22 @@ async def test_a_stranger_at_the_users_own_address_cannot_keep_them_out(tmp_path
             (await link("operator"), NEW, 303),
         ):
             assert (await stranger.sign_in("operator", password, at)).status_code == status
+
+
+async def test_a_form_that_arrives_after_its_user_was_removed_does_nothing(tmp_path):
+    async with empty_console(tmp_path) as (site, browser):
+        client = await browser("administrator")
+        token = hidden_fields(await client.read("/users"))["csrf"]
+        body = f"csrf={token}&name=eve&role=administrator&single_sign_on=on".encode()
+
+        async def slowly():
+            yield body[:-9]
+            await asyncio.sleep(0.2)
+            await site.operator.remove_user("administrator")
+            yield body[-9:]
+
+        kind = "application/x-www-form-urlencoded"
+        headers = {"content-type": kind, "content-length": str(len(body))}
+        answer = await client.post("/users", content=slowly(), headers=headers)
+        assert answer.headers["location"].startswith("/sign-in")
+        assert "eve" not in await roles(site)

@@ -88,6 +88,13 @@ async def test_a_failed_call_is_repeated_and_logged_without_its_url(tmp_path, mo
     assert not any(b"opensesame" in data for data in site.files("coordinator").values())
 
 
+async def test_a_call_that_may_have_arrived_is_repeated_as_it_was(tmp_path):
+    async with Site(tmp_path).running() as site, receiving() as receiver:
+        receiver.answers = [502]
+        await look(site, receiver.url, [OFFLINE], [OFFLINE], [STALLED], [STALLED])
+    assert receiver.changes() == [([OFFLINE], []), ([OFFLINE], []), ([STALLED], [OFFLINE])]
+
+
 async def test_it_sends_what_overview_shows_signed_and_with_no_persons_id(tmp_path, monkeypatch):
     monkeypatch.setattr(webhook, "_SHORTEST_PAUSE_S", 0.01)
     monkeypatch.setattr(webhook, "_PAUSE_PER_WORK", 1)

@@ -3,7 +3,6 @@ import shutil
 import pytest
 
 from rescind.output import summary
-from rescind_coordinator.storage import backup
 from rescind_core.errors import InputError, RescindError
 from rescind_ledger.accounting.journal import LedgerBehindError
 from rescind_ledger.accounting.rdp import bound_for
@@ -15,7 +14,7 @@ from tests.support.data import SILOS, person_id, table_spec
 from tests.support.erasure import stored_models
 from tests.support.federation import charges
 from tests.support.postgresql import new_database
-from tests.support.site import Site
+from tests.support.site import Site, put_back
 
 THREE, PERSON = SILOS[:3], person_id("bern", 1)
 
@@ -23,12 +22,6 @@ THREE, PERSON = SILOS[:3], person_id("bern", 1)
 async def erase(site, person=PERSON):
     await site.file_person("bern", person)
     await site.finish()
-
-
-def put_back(site, files, database=None):
-    shutil.rmtree(site.folder / "coordinator")
-    backup.restore(files, site.folder / "coordinator", database, by="test")
-    site.database = database
 
 
 async def test_the_anchor_catches_an_old_copy_of_a_silo_with_no_help_from_the_coordinator(tmp_path):

@@ -137,12 +137,10 @@ async def test_submitting_a_file_again_says_that_nothing_was_submitted(tmp_path)
         result = await operator(federation, "submit", path)
         async with console_of(federation) as browser:
             user, form = await browser("operator"), {"job": text, "silo": SILOS[:3], "persons": 60}
-            preview = (await user.send_form("/jobs/new", **form)).text
-            shown = re.search(r'name="submit" value="(.*?)"', preview)[1]
-            answer = await user.send_form("/jobs/new", **form, submit=shown)
+            answer = await user.send_form("/jobs/new", **form)
     assert (result.exit_code, answer.status_code) == (2, 400)
-    for said in (result.stderr, answer.text):
-        assert re.search("Nothing was submitted.*has run", said)
+    assert re.search("Nothing was submitted.*has run", result.stderr)
+    assert "Another job is named" in answer.text and 'name="submit"' not in answer.text
 
 
 async def test_the_card_and_the_report_follow_refreshes_and_members(tmp_path, monkeypatch):

@@ -193,7 +193,7 @@ async def test_a_silo_restored_from_an_old_copy_releases_nothing(tmp_path):
 
 async def test_a_bad_submission_comes_back_with_its_remedy(tmp_path):
     async with Federation(tmp_path, table_spec(), write_tables(tmp_path)).running() as federation:
-        with pytest.raises(InputError, match=r"zürich: not enrolled\.\nEnrol"):
+        with pytest.raises(InputError, match=r"zürich: not enrolled\.\nInvite"):
             await federation.operator.submit(table_spec(), [*SILOS, "zürich"], "colours")
         await federation.operator.submit(table_spec(), SILOS, "colours")
         with pytest.raises(InputError, match="Another job is named"):

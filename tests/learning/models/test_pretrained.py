@@ -13,7 +13,7 @@ from pydantic import ValidationError
 import rescind
 from rescind_core.errors import InputError
 from rescind_learning.bundle.onnx_export import to_onnx
-from rescind_learning.job.pretrained import read_pretrained
+from rescind_learning.job.pretrained import fetch_pretrained, read_pretrained
 from rescind_learning.models.factory import build_network, make_initial_weights
 from rescind_learning.models.frozen_front import copy_of
 from rescind_learning.models.layout import ModelFiles
@@ -49,6 +49,15 @@ def tiny_resnet(folder):
     )
     safetensors.torch.save_model(model, folder / "model.safetensors")
     return folder
+
+
+def test_the_coordinator_fetches_the_same_model_unless_it_is_too_large(monkeypatch):
+    spec = job("sentence-transformers/all-MiniLM-L6-v2", TEXT)
+    pinned, _ = from_the_hub(spec)
+    assert fetch_pretrained(spec)[0] == pinned
+    monkeypatch.setattr("rescind_learning.job.pretrained._LARGEST_DOWNLOAD", 1 << 20)
+    with pytest.raises(InputError, match="it is larger than"):
+        fetch_pretrained(spec)
 
 
 def test_minilm_gives_the_features_that_transformers_does():
@@ -169,3 +178,13 @@ def test_a_tokeniser_that_could_blow_up_a_chosen_word_is_never_run(tmp_path, cha
     (tokeniser := Tokeniser(backbone, 8)).file.copy_(torch.tensor(list(file)))
     with pytest.raises(ValueError, match="its tokeniser"):
         tokeniser(torch.zeros(1, 4))
+
+
+def test_an_encoder_that_its_file_cannot_fill_is_refused_before_it_is_built(tmp_path):
+    spec, weights = read_pretrained(job(tiny_bert(tmp_path / "bert"), TEXT), tmp_path)
+    backbone = spec.model.backbone
+    huge = backbone.model_copy(update={"settings": backbone.settings | {"vocab_size": 10**11}})
+    with pytest.raises(InputError, match="too few weights"):
+        make_initial_weights(
+            spec.model.model_copy(update={"backbone": huge}), spec.data, None, weights
+        )

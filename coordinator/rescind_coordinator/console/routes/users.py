@@ -93,7 +93,7 @@ async def change_password(visit: AsAuditor) -> Response:
     if not await asyncio.to_thread(users.is_password, visit.text("current"), user.password):
         raise InputError("The current password is wrong.", "Go back, and type it again.")
     attempt.was_right()
-    await visit.operations.set_own_password(visit.text("new"))
+    await visit.operations.set_own_password(visit.text("new"), user)
     return RedirectResponse("/sign-in", 303)
 
 

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 
+import torch
 from torch import nn
 
 from rescind_core.errors import InputError
@@ -26,6 +27,17 @@ def build(model: Model, data: Data) -> nn.Module:
     for parameter in module.get_submodule("output").parameters():
         nn.init.zeros_(parameter)
     return module
+
+
+def require_room(model: Model, data: Data, published: bytes) -> None:
+    """Refuse an encoder that its file is too small to fill, before it takes any memory."""
+    with torch.device("meta"):
+        layers, _ = _encoder(model, data)
+    if sum(one.numel() for one in nn.Sequential(layers).state_dict().values()) > len(published):
+        raise InputError(
+            f"The files of {model.name} cannot be used: they hold too few weights.",
+            "Get the model's folder again, or name another model.",
+        )
 
 
 def take_weights(module: nn.Module, model: Model, data: Data, published: bytes) -> None:
