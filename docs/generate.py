@@ -123,7 +123,8 @@ def _usage(parameter: Any) -> str:
 def _parameter_row(parameter: Any) -> tuple[str, str, str]:
     meaning = _prose(parameter.help or "")
     if parameter.envvar:
-        meaning += f" Environment variable: `{parameter.envvar}`."
+        names = [parameter.envvar] if isinstance(parameter.envvar, str) else parameter.envvar
+        meaning += f" Environment variable: {' or '.join(f'`{name}`' for name in names)}."
     default = parameter.default
     if parameter.required:
         shown = "Required"

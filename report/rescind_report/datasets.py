@@ -10,6 +10,7 @@ from rescind_ledger.accounting.budget import Budget, budget_of, spending_curve
 from rescind_ledger.accounting.state import LedgerState
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.silo import IntakesLost, NewPersons, Registered, Unregistered
+from rescind_ledger.entries.standing import StandingApproval, StandingEnded
 from rescind_report import charts
 from rescind_report.pdf import Block
 from rescind_report.period import Period
@@ -75,7 +76,7 @@ def section(period: Period, states: Mapping[str, LedgerState]) -> Iterator[Block
             counts = ("Charges, by all jobs", f"{len(history):,}" + during * bool(period.since))
             yield Block(kind="subsection", text=f"{dataset}, at {silo}")
             facts = _facts(budget, own.widest_caps.get(dataset, 0))
-            yield Block(kind="facts", rows=[*facts, counts, *_events(records, dataset)])
+            yield Block(kind="facts", rows=[*facts, counts, *_events(period, records, dataset)])
             header = ("Intakes", "Persons, with noise", "Running ε", "Spent", "Reserved")
             if budget.cap and history:
                 curve = [(number, epsilon) for number, _, epsilon in spending_curve(own, dataset)]
@@ -94,8 +95,8 @@ def _replayed(records: Sequence[Record]) -> LedgerState:
     return state
 
 
-def _events(records: Sequence[Record], dataset: str) -> Iterator[tuple[str, str]]:
-    """Yield the statements and losses that bear on who owes what, and any unregistering."""
+def _events(period: Period, records: Sequence[Record], dataset: str) -> Iterator[tuple[str, str]]:
+    """Yield the statements and losses that bear on who owes what, and who approves jobs."""
     unregistered = False
     for record in (one for one in records if getattr(one.entry, "dataset", None) == dataset):
         day = f"On {record.time:%Y-%m-%d}"
@@ -109,6 +110,15 @@ def _events(records: Sequence[Record], dataset: str) -> Iterator[tuple[str, str]
                 )
             case IntakesLost():
                 yield day, f"{_LOSSES[entry.cause]}. So everyone owes the most that anyone did."
+            case StandingApproval():
+                yield (
+                    day,
+                    "The administrator gave a standing approval: the agent approves variants of "
+                    f"{period.label(entry.like)} with nobody asked, until their ε add up to "
+                    f"{entry.epsilon:g}.",
+                )
+            case StandingEnded():
+                yield day, "The standing approval ended."
             case Unregistered():
                 unregistered = True
                 yield day, "The dataset was unregistered. What it has spent stays spent."

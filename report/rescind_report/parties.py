@@ -87,6 +87,7 @@ def _answers(period: Period, digest: str, silo: str) -> Iterator[str]:
     for record in period.answers.get((digest, silo), ()):
         match entry := record.entry:
             case Approved():
-                yield f"Approved on {record.time:%Y-%m-%d}"
+                how = ", by a standing approval" * entry.standing
+                yield f"Approved on {record.time:%Y-%m-%d}{how}"
             case Closed():
                 yield f"{_CLOSINGS[entry.reason]} on {record.time:%Y-%m-%d}"

@@ -1,4 +1,4 @@
-"""Follows every `rescind` command in the two guides, with real daemons."""
+"""Follows every `rescind` command in the guides for operators and silos, with real daemons."""
 
 import json
 import re
@@ -17,15 +17,15 @@ SILOS = ("north", "east", "south")
 class Reader:
     def __init__(self, folder, stack):
         self.folder, self.stack = folder, stack
-        guides = "".join((DOCS / name).read_text() for name in ("operator.md", "silo.md"))
+        names = ("operator.md", "silo.md", "silo-automation.md")
+        guides = "".join((DOCS / name).read_text() for name in names)
         self.commands = re.findall(r"^rescind (.*)", guides, re.MULTILINE)
         self.followed = []
         self.address = f"127.0.0.1:{free_port()}"
 
     def line(self, start, party, replacing):
-        command = next(
-            command for command in self.commands if f"{command} ".startswith(f"{start} ")
-        )
+        matching = [command for command in self.commands if f"{command} ".startswith(f"{start} ")]
+        command = start if start in matching else matching[0]
         self.followed.append(command)
         command = command.replace("coordinator.example.org:7443", self.address).replace(
             "north.", f"{party}."
@@ -101,7 +101,9 @@ def test_the_guides(tmp_path, monkeypatch):
     reader.run("coordinator restore")
     assert set(reader.followed) == set(reader.commands)
     assert not any(
-        b"P-1042" in path.read_bytes() for path in tmp_path.glob("*/**/*") if path.is_file()
+        re.search(b"P-1042|TICKET-4711", path.read_bytes())
+        for path in tmp_path.glob("*/**/*")
+        if path.is_file()
     )
 
 
@@ -131,6 +133,8 @@ def refusals(folder):
 def day_to_day(reader, digest):
     run = reader.run
     run("operator set-user", input="a long enough password\n")
+    run("operator issue-credential")
+    assert re.search(r"alice +administrator", run("operator status --credential"))
     assert re.search(r"alice +administrator", run("operator status"))
     assert "in service" in run("operator status heart")
     run("operator download")
@@ -143,9 +147,22 @@ def day_to_day(reader, digest):
         assert "Filed: 1" in run(f"silo {action}", "north")
     assert "differential privacy" in " ".join(run("silo receipt", "north", patient=True).split())
     assert "Request " in run("silo membership", "north")
+    unattended(reader)
     for action in ("restrict", "seal"):
         run(f"operator propose heart {action}")
         reader.sign_proposals()
+
+
+def unattended(reader):
+    run = reader.run
+    assert "variants of heart" in run("silo standing-approval", "north")
+    program = {"/usr/local/bin/open-ticket": "true"}
+    assert "took the test event" in run("silo notify", "north", **program)
+    filed = json.loads(run("silo erase --person P-1042 --reference", "north"))
+    assert (filed["new"], filed["unchanged"]) == (0, 1)
+    assert json.loads(run("silo request", "north"))["state"] == "done"
+    receipts = json.loads(run("silo receipt --reference", "north"))["receipts"]
+    assert list(receipts) == filed["requests"]
 
 
 def refresh_with_a_new_member(reader):

@@ -6,7 +6,8 @@ import stat
 
 import pytest
 
-from rescind.commands.options import prepare_output, require_new
+from rescind.commands.options import prepare_output
+from rescind.output.files import require_new
 from rescind.simulation import outputs
 from rescind_core.private_files import make_private_folder, new_private_folder, write_private
 from rescind_learning.bundle.files import WEIGHTS

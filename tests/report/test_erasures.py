@@ -1,5 +1,6 @@
 from datetime import UTC, datetime, timedelta
 
+from rescind_crypto.mechanism import Bound
 from rescind_ledger.certificate_text import view
 from rescind_ledger.entries.certificate import Certificate, Check, Download, one_month_after
 from rescind_report import erasures, pdf
@@ -16,7 +17,8 @@ def certificate(filed, silo="bern", *, sealed=None, **changes):
         "job_digest": "job",
         "scope": "person",
         "unit": "person",
-        **dict.fromkeys(["erased_class", "bound", "repair"]),
+        **dict.fromkeys(["erased_class", "repair"]),
+        "bound": Bound(epsilon=4, delta=1e-5, order=6),
         "meaning": "",
         "signed_requests": {silo: None},
         "confirmations": {"bern": None},

@@ -11,14 +11,8 @@ import typer
 
 from rescind import backups, daemon
 from rescind.commands import coordinator_settings as settings
-from rescind.commands.options import (
-    COORDINATOR_DIR,
-    MetricsOption,
-    StateOption,
-    address_of,
-    group,
-    require_new,
-)
+from rescind.commands.options import COORDINATOR_DIR, MetricsOption, StateOption, address_of, group
+from rescind.output.files import require_new
 from rescind.output.terminal import errors_explained, say
 from rescind_core.errors import InputError, RescindError
 
@@ -154,7 +148,7 @@ def backup(
     models, and a later erasure does not change it. So back up after each erasure, and delete the
     older backups.
     """
-    from rescind.commands.operator.calling import call
+    from rescind.api.connection import call
     from rescind_coordinator.rpc.local_access import require_coordinator, shell_user
     from rescind_coordinator.storage.backup import snapshot
     from rescind_coordinator.storage.state_dir import StateDir
@@ -194,3 +188,4 @@ def restore(
         put_back(backups.read_backup(file, "coordinator"), folder, database, by=shell_user())
     say(f"Restored {folder}. A job's model can be downloaded once that job's silos have connected.")
     say("Repeat any revocation and any change to users that came after the backup.")
+    say("Unused invitations and all personal credentials are void: issue them again.")

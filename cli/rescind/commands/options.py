@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from rescind.output.files import require_new as require_new
-from rescind.output.files import write_out as write_out
 from rescind.output.terminal import note, say
 from rescind_core.errors import InputError, RescindError
 from rescind_core.kinds.methods import Method
@@ -39,6 +37,14 @@ OutOption = Annotated[
     typer.Option(
         metavar="FOLDER",
         help="Where to write: a new folder, or a new file whose name ends in .zip.",
+    ),
+]
+ExportOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FOLDER",
+        help="Where to write: a new folder, or a new file whose name ends in .zip. By default, a "
+        "ZIP file that is named for what it covers.",
     ),
 ]
 YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")]

@@ -4,17 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from rescind.output import tables
+from rescind.output.budgets import budget_table
 from rescind.output.terminal import say
 from rescind_coordinator.status.views import JobView, RequestView, Status
-from rescind_ledger.accounting.budget import Budget
 from rescind_ledger.figures.table import Table
 from rescind_ledger.wording import counted, figure, holder
 
 _LATEST_ACTIONS = 5
-_ABOUT_BUDGETS = (
-    "The percentages are parts of the budget as Rényi DP counts it, and ε is not proportional to "
-    "them. What is reserved is set aside for approved jobs and their erasures."
-)
 
 
 def show_federation(status: Status) -> None:
@@ -39,13 +35,8 @@ def federation_tables(status: Status) -> Iterator[Table]:
         ("silo", "state", "fingerprint"),
         [(silo.name, silo.state, silo.fingerprint or "") for silo in status.silos],
     )
-    budgets = [(silo.name, one) for silo in status.silos for one in silo.budgets]
-    yield from _table(
-        "Privacy budgets",
-        ("silo", "dataset", "ε", "spent", "reserved", "left"),
-        [(silo, one.dataset, *_budget(one)) for silo, one in budgets],
-        notes=[_ABOUT_BUDGETS] * any(one.cap for _, one in budgets),
-    )
+    budgets = [((silo.name, one.dataset), one) for silo in status.silos for one in silo.budgets]
+    yield from budget_table(("silo", "dataset"), budgets)
     yield from _table(
         "Jobs",
         ("job", "dataset", "state", "training", "quality"),
@@ -170,14 +161,6 @@ def _quality(job: JobView) -> Iterator[Table]:
             notes=notes,
         )
     yield from job.results.quality(in_detail=False)
-
-
-def _budget(one: Budget) -> tuple[str, ...]:
-    if one.cap is None:
-        return "unbounded", "", "", ""
-    worst = f", at worst over {len(one.intakes)} intakes" * (len(one.intakes) > 1)
-    shares = (f"{share:.0%}" for share in (one.spent, one.reserved, one.left))
-    return f"{one.epsilon:.2f} of {one.cap.epsilon:g}{worst}", *shares
 
 
 def _table(

@@ -1,17 +1,16 @@
 """The summary of an export, as text and as JSON. Every figure comes from a verified entry."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
 from rescind.output import statistics, tables
 from rescind.output.certificate import show_certificate
 from rescind.output.results import evaluation_json
-from rescind.output.terminal import say, say_paragraph, say_section, say_table
+from rescind.output.terminal import say, say_section, say_table
 from rescind_core.kinds.noise import FROM_STORED
 from rescind_core.kinds.tasks import Purpose
 from rescind_ledger import wording
-from rescind_ledger.accounting.budget import Budget
 from rescind_ledger.entries.certificate import Certificate
 from rescind_ledger.entries.coordinator import ModelMade, Restricted, Restricting, Submitted, Summed
 from rescind_ledger.entries.silo import Ending
@@ -21,10 +20,6 @@ from rescind_ledger.figures.table import Table
 from rescind_ledger.verify.verifier import Verified, ended_jobs
 
 _RESTRICTED = "Restricted, which is no erasure: the old model is kept, so that this can be lifted"
-_ABOUT_BUDGETS = (
-    "The percentages are parts of the budget as Rényi DP counts it, and ε is not proportional to "
-    "them. What is reserved is set aside for approved jobs and their erasures."
-)
 
 
 def as_json(audit: Verified) -> dict[str, Any]:
@@ -124,21 +119,6 @@ def tables_of(audit: Verified, title: str) -> Iterator[Table]:
         yield Table(title="Erasures", header=("of", "method", "guarantee", ""), rows=erased)
     if restricted := _restricted(audit):
         yield Table(title=_RESTRICTED, header=(), rows=restricted)
-
-
-def show_budgets(budgets: Sequence[tuple[Sequence[str], Budget]]) -> None:
-    """Print each dataset's budget, after the cells that are given with it."""
-    say_section("Privacy budgets", [(*cells, _budget_line(one)) for cells, one in budgets])
-    if any(one.cap for _, one in budgets):
-        say_paragraph(_ABOUT_BUDGETS)
-
-
-def _budget_line(budget: Budget) -> str:
-    if budget.cap is None:
-        return f"{budget.dataset}: unbounded"
-    shares = f"{budget.spent:.0%} spent, {budget.reserved:.0%} reserved, {budget.left:.0%} left"
-    worst = f", at worst over {len(budget.intakes)} intakes" * (len(budget.intakes) > 1)
-    return f"{budget.dataset}: ε = {budget.epsilon:.2f} of {budget.cap.epsilon:g}; {shares}{worst}"
 
 
 def show_restrictions(audit: Verified) -> None:

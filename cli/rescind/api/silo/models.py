@@ -11,7 +11,8 @@ from rescind.api.silo.base import Base, Result, as_path, explaining
 from rescind_core.errors import InputError, RescindError
 from rescind_crypto.identity import PublicIdentity
 from rescind_learning.bundle.files import Contents, paths_of, read_model
-from rescind_learning.bundle.model import Bundle, Predictions
+from rescind_learning.bundle.model import Bundle
+from rescind_learning.bundle.predictions import Predictions
 from rescind_ledger.figures.table import Table
 from rescind_proto import pb
 from rescind_silo.client import rpc, served_model

@@ -13,7 +13,9 @@ from rescind.output.files import require_new, write_out
 from rescind_core import clock
 from rescind_core.errors import InputError
 from rescind_ledger.entries.chain import Entry, Record, read_record
+from rescind_ledger.entries.coordinator import Selection
 from rescind_ledger.export import layout
+from rescind_ledger.export.naming import export_name
 from rescind_ledger.export.tables import certificate_files
 from rescind_ledger.figures.table import Table
 from rescind_silo.admin import backup
@@ -77,11 +79,15 @@ class Records(Base):
         return Ledger(records=tuple(read_record(line, signer) for line in lines))
 
     @explaining()
-    def export(self, out: PathLike) -> Path:
-        """Write this silo's own compliance export: a new folder, or a new ZIP file."""
+    def export(self, out: PathLike | None = None) -> Path:
+        """Write this silo's own compliance export to a new folder or ZIP file, and return its path.
+
+        By default that is a ZIP file in the working folder, named for the silo and the day.
+        """
         from rescind_report import completed
 
-        require_new(path := as_path(out))
+        name = export_name(Selection(), None, clock.now().date(), silo=self.name)
+        require_new(path := as_path(out or f"{name}.zip"))
         state_dir = self._state_dir
         with state_dir.journal.open() as ledger:
             files = {layout.ledger_file(self.name): state_dir.journal.text()}

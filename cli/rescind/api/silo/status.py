@@ -11,6 +11,7 @@ from rescind.api.inputs import PathLike
 from rescind.api.silo.base import Result, as_path, explaining, listing
 from rescind.api.silo.datasets import Datasets, Extract
 from rescind.api.silo.unattended import NotifyCommand, StandingApproval, Unattended
+from rescind.output.budgets import budget_table
 from rescind_core.errors import RescindError
 from rescind_crypto import tls_keys
 from rescind_ledger import wording
@@ -64,21 +65,18 @@ class Status(Result):
     notify: NotifyCommand | None
 
     def tables(self) -> Iterator[Table]:
-        yield from self.of_the_site()
-        if self.datasets:
-            header = ("Dataset", "ε so far", "Spent", "Reserved", "Left")
-            yield Table(title="Privacy budgets", header=header, rows=[*map(_row, self.datasets)])
-        yield from self.of_the_work()
-
-    def of_the_site(self) -> Iterator[Table]:
         names = ("silo", "fingerprint", "agent", "coordinator", "certificate_until")
         yield listing(
             "", [(n.replace("_", " "), " ".join(str(getattr(self, n)).split())) for n in names]
         )
         for extract in self.extracts:
             yield from extract.tables()
-
-    def of_the_work(self) -> Iterator[Table]:
+        registered = {extract.dataset for extract in self.extracts}
+        budgets = [
+            ([one.dataset + " (unregistered)" * (one.dataset not in registered)], one)
+            for one in self.datasets
+        ]
+        yield from budget_table(["dataset"], budgets)
         jobs = [
             (one.name, one.state + ", by the standing approval" * one.standing, one.digest)
             for one in self.jobs
@@ -109,14 +107,16 @@ class Reporting(Datasets, Unattended):
             waiting = wait(inbox.fetch(state_dir))
         except RescindError as error:
             waiting, unreachable = inbox.Inbox({}, {}, {}), str(error)
-        reasons = wait(standing.obstacles(state_dir, waiting.jobs))
+        reasons = wait(standing.obstacles(state_dir, waiting.jobs)) or {}
         with state_dir.journal.open() as ledger:
             budgets = tuple(budget_of(ledger, dataset) for dataset in ledger.datasets)
             jobs, requests = list(self._jobs(ledger)), tuple(self._requests(ledger))
             unanswered = [digest for digest in waiting.jobs if digest not in ledger.approvals]
         for digest in unanswered:
-            name, reason = waiting.jobs[digest], (reasons[digest] or _COVERED) if reasons else None
-            jobs.append(JobStatus(name, "awaits your review", digest, reason=reason))
+            reason = (reasons[digest] or _COVERED) if digest in reasons else None
+            jobs.append(
+                JobStatus(waiting.jobs[digest], "awaits your review", digest, reason=reason)
+            )
         for name, amendment in waiting.amendments.items():
             jobs.append(JobStatus(name, "has an amendment to review", amendment.digest))
         connection, given = state_dir.connection(), as_path(model).resolve() if model else None
@@ -172,13 +172,6 @@ class Reporting(Datasets, Unattended):
                     state = f"has a receipt, in {folder}"
                 action = "erase" if erases else "restrict"
                 yield RequestStatus(id, f"{action} {what}, in {dataset}", state)
-
-
-def _row(budget: Budget) -> tuple[str, ...]:
-    if budget.cap is None:
-        return budget.dataset, "unbounded", "", "", ""
-    shares = (f"{share:.0%}" for share in (budget.spent, budget.reserved, budget.left))
-    return budget.dataset, f"{budget.epsilon:.2f} of {budget.cap.epsilon:g}", *shares
 
 
 def _grouped(requests: Sequence[RequestStatus]) -> list[tuple[str, str, str]]:

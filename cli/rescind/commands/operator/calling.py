@@ -1,8 +1,7 @@
 """What the operator's commands share: their arguments, and their way to the Python API."""
 
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -26,9 +25,3 @@ def operator_at(access: Path) -> "Operator":
     from rescind.api.operator import Operator  # Only the command that runs waits for gRPC.
 
     return Operator(access)
-
-
-def call(folder: Path, action: "Callable[[Any], Awaitable[dict[str, bytes]]]") -> dict[str, bytes]:
-    from rescind.api import connection
-
-    return connection.call(folder, action)

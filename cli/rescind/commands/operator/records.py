@@ -1,13 +1,12 @@
 """Downloading a model, showing a certificate, and writing the compliance export."""
 
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rescind.commands.operator.calling import AccessOption, JobArgument, operator_at
-from rescind.commands.options import COORDINATOR_DIR, OutOption
+from rescind.commands.options import COORDINATOR_DIR, ExportOption, OutOption
 from rescind.output.terminal import errors_explained, say
 
 
@@ -51,14 +50,7 @@ def certificate(
 
 
 def export(
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FOLDER",
-            help="Where to write: a new folder, or a new file whose name ends in .zip. By default, "
-            "a ZIP file that is named for the job and the period.",
-        ),
-    ] = None,
+    out: ExportOption = None,
     job: Annotated[
         str | None, typer.Option(metavar="NAME", help="Export only this job. By default, all jobs.")
     ] = None,

@@ -5,11 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rescind.commands.options import (
-    SILO_DIR,
-    OutOption,
-    StateOption,
-)
+from rescind.commands.options import SILO_DIR, ExportOption, StateOption
 from rescind.commands.silo import requests
 from rescind.commands.silo.calling import opened
 from rescind.output.terminal import errors_explained, say
@@ -30,15 +26,15 @@ def ledger(
         say(str(opened(folder).ledger(last)))
 
 
-def export(out: OutOption, folder: StateOption = SILO_DIR) -> None:
+def export(out: ExportOption = None, folder: StateOption = SILO_DIR) -> None:
     """Write this silo's own compliance export.
 
     It holds the ledger, the approved jobs, the erasure certificates and a PDF report, and `rescind
     verify` checks it. It needs no coordinator.
     """
     with errors_explained():
-        opened(folder).export(out)
-    say(f"Wrote {out}. Its report is report.pdf, and `rescind verify` checks it all.")
+        path = opened(folder).export(out)
+    say(f"Wrote {path}. Its report is report.pdf, and `rescind verify` checks it all.")
 
 
 def backup(
@@ -91,7 +87,7 @@ def restore(
         say(
             "Only the coordinator vouches that the ledger is complete. Look in your own records "
             "for erasures after the backup, and file any that are missing with `rescind silo "
-            "erase`."
+            "erase`. A standing approval covers no job until you set it again."
         )
 
 

@@ -7,12 +7,7 @@ import typer
 
 from rescind.commands.options import SILO_DIR, StateOption
 from rescind.commands.silo.calling import as_dict, opened
-from rescind.output.terminal import (
-    JsonOption,
-    errors_explained,
-    say,
-    say_json,
-)
+from rescind.output.terminal import JsonOption, errors_explained, say, say_json
 
 
 def status(
@@ -32,18 +27,11 @@ def status(
     It also shows whether the agent is connected, and which jobs and proposals await your answer.
     Its counts of persons are exact, so keep them at this site.
     """
-    from rescind.api.silo.base import as_text
-    from rescind.output.summary import show_budgets
-
     with errors_explained(as_json=as_json):
         found = opened(folder).status(model=model)
     if as_json:
         say_json(
             as_dict(found) | {"datasets": [as_dict(b) | {"left": b.left} for b in found.datasets]}
         )
-        return
-    say(as_text(found.of_the_site()))
-    registered = {extract.dataset for extract in found.extracts}
-    show_budgets([(("unregistered",) * (b.dataset not in registered), b) for b in found.datasets])
-    if rest := as_text(found.of_the_work()):
-        say(f"\n{rest}")
+    else:
+        say(str(found))
