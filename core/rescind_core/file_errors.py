@@ -1,10 +1,10 @@
-"""Turning a failure to read a file into an error that a user can act on."""
+"""Turning a failure to use a file into an error that a user can act on."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rescind_core.errors import InputError
+from rescind_core.errors import InputError, RescindError
 
 
 @contextmanager
@@ -19,3 +19,15 @@ def explained(path: Path) -> Iterator[None]:
         ) from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    """Turn any `OSError` into a `RescindError`, where the file is not known beforehand."""
+    try:
+        yield
+    except OSError as error:
+        raise RescindError(
+            f"Cannot use {error.filename or 'a file'}: {error.strerror or error}.",
+            "Check the path, its permissions and the free space, and run the command again.",
+        ) from None

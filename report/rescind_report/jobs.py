@@ -71,7 +71,7 @@ def _facts(job: Job) -> Iterator[tuple[str, str]]:
         f"From the dataset {job.dataset}: {inputs}. The outcome: {outcome}.",
     )
     if groups := spec.evaluation.groups:
-        yield "Quality is measured by", ", ".join(groups)
+        yield "Groups that are compared", ", ".join(groups)
     yield "The job's budget", f"ε = {bound.epsilon:g}, δ = {bound.delta:g}" if bound else "None"
     if spec.refresh:
         text = (

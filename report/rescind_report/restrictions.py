@@ -1,7 +1,7 @@
 """The report on restrictions (GDPR Art. 18), each with the job whose model it changes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -32,6 +32,8 @@ class Held(NamedTuple):
     ended: datetime | None = None
     is_applied: bool = False
     """Whether the model in service has it."""
+    unsigned: Sequence[str] = ()
+    """The silos whose signature it still needs."""
 
 
 def section(period: Period) -> Iterator[Block]:
@@ -118,7 +120,7 @@ def _held(
         return one._replace(state=_in_force(period, job, entry, applied), is_applied=True)
     unsigned = [silo for silo in period.members(job) if silo not in signed and entry.erased_class]
     awaits = f": it awaits the signature of {wording.some_of(unsigned)}" * bool(unsigned)
-    return one._replace(state=f"Not yet applied to the model{awaits}")
+    return one._replace(state=f"Not yet applied to the model{awaits}", unsigned=unsigned)
 
 
 def _in_force(period: Period, job: str, entry: Restriction, applied: Restricting) -> str:

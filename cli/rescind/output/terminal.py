@@ -11,6 +11,7 @@ import typer
 from rich.cells import cell_len, set_cell_size
 
 from rescind_core.errors import InputError, RescindError
+from rescind_core.file_errors import explaining
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 ShowProgress = Callable[[str, int, int], None]
@@ -66,13 +67,8 @@ def note(text: str) -> None:
 def errors_explained(*, as_json: bool = False) -> Iterator[None]:
     """Turn an error into its cause, its remedy and an exit status, in place of a traceback."""
     try:
-        try:
+        with explaining():
             yield
-        except OSError as error:
-            raise RescindError(
-                f"Cannot use {error.filename or 'a file'}: {error.strerror or error}.",
-                "Check the path, its permissions and the free space, and run the command again.",
-            ) from None
     except KeyboardInterrupt:
         note("Stopped. The command may not have finished: run it again to complete it.")
         raise typer.Exit(130) from None

@@ -1,6 +1,6 @@
 """The findings on erasures and restrictions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from rescind_ledger import certificate_text, wording
@@ -13,15 +13,20 @@ from rescind_report.period import Period
 
 def findings(period: Period) -> Iterator[Finding]:
     for one in requests.unserved(period):
-        advice = f"Ask {wording.some_of(one.unsigned)} to sign it." if one.unsigned else None
-        due = one_month_after(one.filed)
+        due, advice = one_month_after(one.filed), _to_sign(one.unsigned)
         yield Finding(kinds.UNSERVED, one.job, one.subject, due, one.request, advice)
     for certificate in period.certificates.values():
         yield from _of_a_certificate(period, certificate)
     for held in restrictions.held(period):
         if held.ended is None:
-            id, state = held.entry.request, held.state
-            yield Finding(kinds.RESTRICTED, held.job, held.subject, held.filed, id, detail=state)
+            id, advice = held.entry.request, _to_sign(held.unsigned)
+            yield Finding(
+                kinds.RESTRICTED, held.job, held.subject, held.filed, id, advice, held.state
+            )
+
+
+def _to_sign(silos: Sequence[str]) -> str | None:
+    return f"Ask {wording.some_of(silos)} to sign it." if silos else None
 
 
 def holders(names: Iterable[str]) -> str:

@@ -1,8 +1,7 @@
 """What all of `Silo`'s methods share: the opened state, notes, confirmations and names."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from rescind.api.blocking import wait
@@ -10,6 +9,7 @@ from rescind.api.display import Displayed
 from rescind.api.inputs import PathLike, is_path, path_of
 from rescind.output.terminal import aligned, paragraph, plain
 from rescind_core.errors import InputError, RescindError
+from rescind_core.file_errors import explaining
 from rescind_ledger.figures.table import Table
 from rescind_silo.admin.actions import Administrator
 from rescind_silo.client import rpc
@@ -18,18 +18,6 @@ from rescind_silo.storage.state_dir import StateDir
 OnNote = Callable[[str], None]
 Confirm = bool | Callable[[str], bool]
 """Whether to go on, or a function that is told what is about to happen and returns that."""
-
-
-@contextmanager
-def explaining() -> Iterator[None]:
-    """Turn a failure of the file system into a `RescindError`."""
-    try:
-        yield
-    except OSError as error:
-        raise RescindError(
-            f"Cannot use {error.filename or 'a file'}: {error.strerror or error}.",
-            "Check the path, its permissions and the free space, and run the command again.",
-        ) from None
 
 
 def as_path(path: PathLike) -> Path:

@@ -10,12 +10,12 @@ from rescind.api.silo.base import (
     Confirm,
     Result,
     as_path,
-    explaining,
     listing,
     require_consent,
 )
 from rescind.output.units import ROW_UNIT
 from rescind_core.errors import InputError
+from rescind_core.file_errors import explaining
 from rescind_crypto.mechanism import Bound
 from rescind_crypto.randomness import LEAST_DELTA
 from rescind_learning.spec.fields import is_dataset_name

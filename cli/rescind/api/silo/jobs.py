@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from rescind.api.blocking import wait
 from rescind.api.silo import review
-from rescind.api.silo.base import Base, Confirm, Result, explaining, listing, require_consent
+from rescind.api.silo.base import Base, Confirm, Result, listing, require_consent
 from rescind.api.silo.review import Review
 from rescind_core.errors import InputError, RescindError
+from rescind_core.file_errors import explaining
 from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.figures.table import Table
 from rescind_proto import pb

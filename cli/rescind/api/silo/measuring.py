@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rescind.api.silo.base import Result, explaining, listing
+from rescind.api.silo.base import Result, listing
 from rescind.api.silo.models import Models
 from rescind.output.terminal import live_progress
+from rescind_core.file_errors import explaining
 from rescind_ledger.figures.table import Table
 from rescind_silo.storage.membership_findings import KEPT_FOR
 

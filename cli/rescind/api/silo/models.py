@@ -7,8 +7,9 @@ from typing import Any
 
 from rescind.api.blocking import wait
 from rescind.api.inputs import PathLike
-from rescind.api.silo.base import Base, Result, as_path, explaining
+from rescind.api.silo.base import Base, Result, as_path
 from rescind_core.errors import InputError, RescindError
+from rescind_core.file_errors import explaining
 from rescind_crypto.identity import PublicIdentity
 from rescind_learning.bundle.files import Contents, paths_of, read_model
 from rescind_learning.bundle.model import Bundle

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from rescind.api.silo.base import Base, Result, explaining, listing
+from rescind.api.silo.base import Base, Result, listing
 from rescind.api.silo.subjects import Ids, read_ids
 from rescind_core.errors import InputError, RescindError
+from rescind_core.file_errors import explaining
 from rescind_ledger.figures.table import Table
 from rescind_silo.erasure import progress, receipts
 from rescind_silo.erasure.progress import InJob, State

@@ -7,11 +7,12 @@ from pathlib import Path
 from rescind import backups
 from rescind.api.blocking import wait
 from rescind.api.inputs import PathLike
-from rescind.api.silo.base import Base, Result, as_path, explaining, listing
+from rescind.api.silo.base import Base, Result, as_path, listing
 from rescind.api.silo.subjects import Ids, read_ids, require_known
 from rescind.output.files import require_new, write_out
 from rescind_core import clock
 from rescind_core.errors import InputError
+from rescind_core.file_errors import explaining
 from rescind_ledger.entries.chain import Entry, Record, read_record
 from rescind_ledger.entries.coordinator import Selection
 from rescind_ledger.export import layout

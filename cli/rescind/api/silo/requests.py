@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rescind.api.blocking import wait
-from rescind.api.silo.base import Base, Confirm, Result, explaining, listing, require_consent
+from rescind.api.silo.base import Base, Confirm, Result, listing, require_consent
 from rescind.api.silo.subjects import Ids, find_class, read_ids, require_known
 from rescind.old_models import testing_the_old_models
 from rescind.targets import read_method
 from rescind_core.errors import InputError
+from rescind_core.file_errors import explaining
 from rescind_core.kinds.methods import Method, Scope
 from rescind_ledger.figures.table import Table
 from rescind_silo.admin import inbox

@@ -8,9 +8,9 @@ from typing import Self
 
 from rescind.api.blocking import wait
 from rescind.api.inputs import PathLike, listed
-from rescind.api.silo.base import Base, OnNote, Result, as_path, explaining, listing
+from rescind.api.silo.base import Base, OnNote, Result, as_path, listing
 from rescind_core.errors import InputError
-from rescind_core.file_errors import explained
+from rescind_core.file_errors import explained, explaining
 from rescind_core.kinds.risks import RISKS, Risk
 from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.figures.table import Table

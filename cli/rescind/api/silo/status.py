@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from rescind.api.blocking import wait
 from rescind.api.inputs import PathLike
-from rescind.api.silo.base import Result, as_path, explaining, listing
+from rescind.api.silo.base import Result, as_path, listing
 from rescind.api.silo.datasets import Datasets, Extract
 from rescind.api.silo.unattended import NotifyCommand, StandingApproval, Unattended
 from rescind.output.budgets import budget_table
 from rescind_core.errors import RescindError
+from rescind_core.file_errors import explaining
 from rescind_crypto import tls_keys
 from rescind_ledger import wording
 from rescind_ledger.accounting.budget import Budget, budget_of

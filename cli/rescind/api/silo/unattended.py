@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from rescind.api.blocking import wait
 from rescind.api.inputs import PathLike
-from rescind.api.silo.base import Base, Confirm, Result, explaining, listing, require_consent
+from rescind.api.silo.base import Base, Confirm, Result, listing, require_consent
 from rescind_core.errors import InputError
+from rescind_core.file_errors import explaining
 from rescind_crypto.identity import PublicIdentity
 from rescind_ledger.accounting import standing_budget
 from rescind_ledger.accounting.state import LedgerState

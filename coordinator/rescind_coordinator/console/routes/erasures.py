@@ -121,12 +121,13 @@ async def propose(visit: AsOperator) -> Response:
     form = ProposalForm.model_validate(
         fields | {"subject": subject, "method": visit.text("method") or None}
     )
-    cost = " ".join(await visit.operations.preview_proposal(form))
+    costs = await visit.operations.preview_proposal(form)
     # The preview has refused anything but a restriction's id, so that is safe to repeat.
-    what = f"the {scope} {'under the restriction ' * (scope == 'person')}{subject}"
+    named = {"person": f"under the restriction {subject}", "class": repr(subject)}
+    what = f"the {scope} {named.get(scope, subject)}"
     question, button, warning = _QUESTIONS[form.action]
     back = f"/erasures?job={(await visit.job(form.job)).digest}"
-    if asked := visit.ask_first(question.format(what), f"{warning} {cost}", button, back):
+    if asked := visit.ask_first(question.format(what), "\n".join([warning, *costs]), button, back):
         return asked
     visit.operations.propose(form)
     return visit.done("Your proposal has gone to the silos' administrators, to be signed.", back)
