@@ -42,6 +42,8 @@ class Orders:
     lift: Sequence[Target] = ()
     method: Method | None = None
     public_data: Path | None = None
+    even_if_absent: bool = True
+    """Whether an id that its silo's file lacks is filed with a note. Otherwise it is refused."""
     train_to: int | None = None
     refresh: bool = False
     if_worse: Literal["new", "old"] = "new"

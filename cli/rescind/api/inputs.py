@@ -55,6 +55,8 @@ def by_silo(silos: Any, example: str) -> dict[str, Any]:
 
 def read_job(job: JobLike) -> JobFiles:
     """Read a job and its pretrained weights. A dictionary's paths are from the working folder."""
+    if isinstance(job, str) and "\n" in job:
+        raise InputError("The job is a file's text.", "Give the file's path, or a dictionary.")
     if not isinstance(job, Mapping):
         return JobFiles(*read_pretrained(read_job_file(path := path_of(job)), path))
     try:  # By way of a job file's text, so that the two forms cannot mean different things.

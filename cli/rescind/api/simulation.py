@@ -139,27 +139,36 @@ class Simulation(Displayed):
         silo: str = _UNSET,
         label: object = _UNSET,
         method: str = "auto",
+        even_if_absent: bool = False,
     ) -> Certificate:
         """Erase a `person` at a `silo`, a class of the `label`, or a whole `silo`."""
         target = self._target("--erase", person, silo, label)
-        self._run(self._data, Orders(erase=[target], method=read_method(method)))
-        return self._certificates([target])[0]
+        return self._erase([target], method, even_if_absent=even_if_absent)[0]
 
     def erase_persons(
-        self, persons: Iterable[object], *, silo: str, method: str = "auto"
+        self,
+        persons: Iterable[object],
+        *,
+        silo: str,
+        method: str = "auto",
+        even_if_absent: bool = False,
     ) -> list[Certificate]:
         """Erase many persons at a silo in one run, and return a certificate for each."""
         ids = [persons] if isinstance(persons, str) else persons
         targets = [self._target("--erase", one, silo, _UNSET) for one in ids]
-        self._run(self._data, Orders(erase=targets, method=read_method(method)))
-        return self._certificates(targets)
+        return self._erase(targets, method, even_if_absent=even_if_absent)
 
     def restrict(
-        self, *, person: object = _UNSET, silo: str = _UNSET, label: object = _UNSET
+        self,
+        *,
+        person: object = _UNSET,
+        silo: str = _UNSET,
+        label: object = _UNSET,
+        even_if_absent: bool = False,
     ) -> Self:
         """Take a `person` at a `silo`, or a class of the `label`, out of use until `lift`."""
         target = self._target("--restrict", person, silo, label)
-        return self._run(self._data, Orders(restrict=[target]))
+        return self._run(self._data, Orders(restrict=[target], even_if_absent=even_if_absent))
 
     def lift(self, *, person: object = _UNSET, silo: str = _UNSET, label: object = _UNSET) -> Self:
         """Undo a restriction."""
@@ -190,6 +199,12 @@ class Simulation(Displayed):
     def tables(self) -> Iterator[Table]:
         return summary.tables_of(self.audit, self.spec.name)
 
+    def _erase(
+        self, targets: list[Target], method: str, *, even_if_absent: bool
+    ) -> list[Certificate]:
+        orders = Orders(erase=targets, method=read_method(method), even_if_absent=even_if_absent)
+        return self._run(self._data, orders)._certificates(targets)
+
     def _run(self, data: Mapping[str, Path | bytes], orders: Orders) -> Self:
         launcher.warm_up()
         from rescind.simulation.run import run  # It imports torch, as the fork server now does.
@@ -211,7 +226,7 @@ class Simulation(Displayed):
         }
         if given not in forms or (given[0] and not _is_an_id(person)):
             raise InputError(
-                "That names no person, class or silo.",
+                "It is not clear whom or what that is for.",
                 'Give person="ID" with silo="NAME", or label="CLASS", or silo="NAME" alone.',
             )
         return read_target(option, forms[given], self.spec, self._data)

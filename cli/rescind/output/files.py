@@ -1,6 +1,7 @@
 """Writing a result to a new folder or file."""
 
 from collections.abc import Mapping
+from itertools import count
 from pathlib import Path
 
 from rescind_core.archive import zipped
@@ -15,6 +16,12 @@ def require_new(out: Path, *, folder: bool = True) -> None:
             f"{out} exists already.", "Give a new name, so that nothing is overwritten."
         )
     make_folder(out.parent)
+
+
+def unused_zip(name: str) -> Path:
+    """Return NAME.zip in the working folder, or with a number if that is taken."""
+    paths = (Path(f"{name}{f'-{number}' * (number > 1)}.zip") for number in count(1))
+    return next(path for path in paths if not path.exists())
 
 
 def write_out(out: Path, files: Mapping[str, bytes]) -> None:

@@ -1,5 +1,6 @@
 """The summary of an export, as text and as JSON. Every figure comes from a verified entry."""
 
+from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
@@ -125,21 +126,30 @@ def show_restrictions(audit: Verified) -> None:
     say_section(_RESTRICTED, _restricted(audit))
 
 
-def _restricted(audit: Verified) -> list[tuple[str, str]]:
+def _restricted(audit: Verified) -> list[tuple[str, str, str]]:
+    names = {one.job_digest: one.job for _, one in audit.evidence.logged(Submitted)}
+    labels, alike = wording.job_labels(names), Counter[tuple[str, str | None, bool]]()
+    for job, one in _in_force(audit):
+        alike[job, one.restricted_class, one.repaired] += 1
     return [
         (
-            f"the class {one.restricted_class!r}" if one.restricted_class else "a person",
-            "under an adapter" if one.repaired else "with no adapter",
+            labels[job],
+            f"the class {name!r}" if name else wording.counted(count, "person"),
+            "under an adapter" if repaired else "with no adapter",
         )
-        for one in restrictions(audit)
+        for (job, name, repaired), count in alike.items()
     ]
 
 
 def restrictions(audit: Verified) -> tuple[Restricting, ...]:
+    return tuple(one for _, one in _in_force(audit))
+
+
+def _in_force(audit: Verified) -> list[tuple[str, Restricting]]:
     latest = {entry.job_digest: entry for _, entry in audit.evidence.logged(Restricted)}
     over = {c.job_digest for c in audit.certificates.values() if c.model_after is None}
     over |= ended_jobs(audit.evidence).keys()
-    return tuple(one for job, e in latest.items() if job not in over for one in e.restrictions)
+    return [(job, one) for job, e in latest.items() if job not in over for one in e.restrictions]
 
 
 def ended(audit: Verified, how: Ending) -> dict[str, str]:

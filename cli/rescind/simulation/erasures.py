@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from rescind.api.silo.subjects import require_known
 from rescind.output.terminal import note
 from rescind.targets import Class, Orders, Person, Silo, Target
 from rescind_core.errors import InputError
@@ -77,6 +78,12 @@ class Administrators:
                         f"{option} number {position} names what has been erased, which is final.",
                         f"Remove that {option} from the command.",
                     )
+        if not orders.even_if_absent:
+            is_erased = self._by_silo([*orders.erase, *orders.restrict], Filing.are_erased)
+            new = [one for one in is_erased if isinstance(one, Person) and not is_erased[one]]
+            for name in dict.fromkeys(one.silo for one in new):
+                ids = [one.id for one in new if one.silo == name]
+                require_known(self._silos[name], self._spec.name, ids)
         filed = (request for filing in self._filings.values() for request in filing.in_force())
         closed = {Class(request.erased_class.name) for request in filed if request.erased_class}
         require_a_class_to_remain(self._spec, orders, closed - set(orders.lift))

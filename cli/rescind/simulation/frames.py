@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rescind.simulation import outputs
+from rescind_core.errors import InputError
 from rescind_core.locks import locked
 from rescind_core.private_files import make_private_folder, shred_all, write_private
 from rescind_ledger.export.layout import require_silo_names
@@ -34,6 +35,13 @@ def on_disk(folder: Path, silos: Mapping[str, Path | bytes]) -> Iterator[dict[st
             for name, content in frames.items():
                 write_private(files[name], content)
             yield files
+        except InputError as error:
+            cause = error.cause
+            for name in frames:  # The caller knows nothing of these files.
+                cause = cause.replace(str(files[name]), f"The data frame of {name}")
+            if cause == error.cause:
+                raise
+            raise InputError(cause, error.remedy) from None
         finally:
             shred_all(place)
             place.rmdir()

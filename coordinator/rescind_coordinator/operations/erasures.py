@@ -19,9 +19,11 @@ class ErasureOperations(Acting):
         return proposals.consequences(coordinator.runner(form.job).job, form, jobs, accounts)
 
     @needs("operator")
-    def propose(self, form: proposals.ProposalForm) -> None:
+    def propose(self, form: proposals.ProposalForm) -> int:
+        """Log a proposal, and return its number."""
         job = self._coordinator.runner(form.job).job
         self._store.save(proposals.draft(job, form, by=self._user))
+        return len(self._store.log)
 
     @needs("operator")
     def retract(self, number: int) -> None:

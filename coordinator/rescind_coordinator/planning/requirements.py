@@ -11,7 +11,7 @@ def choose_threshold(spec: Spec, silos: int) -> int:
     if not 2 <= silos <= threshold.LARGEST_ROSTER:
         raise InputError(
             f"A job needs 2 to {threshold.LARGEST_ROSTER} silos, and this one has {silos}.",
-            "Tick them in the console, or name them with --silo. Three or more are best, since a "
+            "Name each of them, as with --silo or in the console. Three or more are best, since a "
             "sum hides an update only among others.",
         )
     chosen = threshold.default_threshold(silos) if spec.threshold is None else spec.threshold

@@ -120,8 +120,8 @@ class Operator:
     async def preview_proposal(self, proposal: pb.Proposal) -> list[str]:
         return list((await _answer(self._stub.PreviewProposal(proposal))).sentences)
 
-    async def propose(self, proposal: pb.Proposal) -> None:
-        await _answer(self._stub.Propose(proposal))
+    async def propose(self, proposal: pb.Proposal) -> int:
+        return (await _answer(self._stub.Propose(proposal))).number
 
     async def retract(self, number: int) -> None:
         await _answer(self._stub.Retract(pb.ProposalRef(number=number)))

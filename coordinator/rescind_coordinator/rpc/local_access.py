@@ -44,7 +44,7 @@ def dial_with(path: Path) -> grpc.aio.Channel:
         return dial_own(path)
     if not path.exists():
         raise InputError(
-            f"{path} is no coordinator's folder, and no personal credential.",
+            f"{path} is no coordinator's folder, and no personal credential: it does not exist.",
             "On the coordinator's machine, name its folder with --dir or RESCIND_DIR. Elsewhere, "
             "name your credential's file with --credential or RESCIND_CREDENTIAL.",
         )

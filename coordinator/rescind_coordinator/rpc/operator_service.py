@@ -170,10 +170,9 @@ class OperatorService(rpc.OperatorServicer):
             sentences = await operations.preview_proposal(ProposalForm(**MessageToDict(request)))
         return pb.Consequences(sentences=sentences)
 
-    async def Propose(self, request: pb.Proposal, context: Context) -> pb.Empty:
+    async def Propose(self, request: pb.Proposal, context: Context) -> pb.ProposalRef:
         async with self._operator(context) as operations:
-            operations.propose(ProposalForm(**MessageToDict(request)))
-        return pb.Empty()
+            return pb.ProposalRef(number=operations.propose(ProposalForm(**MessageToDict(request))))
 
     async def Retract(self, request: pb.ProposalRef, context: Context) -> pb.Empty:
         async with self._operator(context) as operations:

@@ -70,7 +70,8 @@ class RefreshView(Document):
         limit = f", with each person in at most {self.times} trainings" * bool(self.times)
         yield "schedule", f"every {self.every_days:g} days{limit}"
         latest = f"refresh {self.number}" if self.number else "the first"
-        yield "latest training", f"{latest}, on about {self.persons:,} persons"
+        if self.number or self.persons:
+            yield "latest training", f"{latest}, on about {self.persons:,} persons"
         if self.reason:
             yield (
                 f"the last was {self.stopped}" if self.stopped != "failed" else "the last failed",

@@ -60,7 +60,7 @@ def table(jobs: Sequence[Results]) -> Table:
         header=("", *(job.label for job in jobs)),
         rows=[
             ("weights", *(one.model[:12] if one else "not measured" for one in evaluations)),
-            ("in service", *("yes" if job.is_current else "no" for job in jobs)),
+            ("weights in service", *("yes" if job.is_current else "no" for job in jobs)),
             ("counts", *(one.unit if one else "" for one in evaluations)),
             *((n, *(figure(own[n]) if n in own else "" for own in figures)) for n in names),
         ],

@@ -675,7 +675,7 @@ class OperatorStub:
         self.Propose = channel.unary_unary(
                 '/rescind.v1.Operator/Propose',
                 request_serializer=rescind__proto_dot_generated_dot_federation__pb2.Proposal.SerializeToString,
-                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+                response_deserializer=rescind__proto_dot_generated_dot_federation__pb2.ProposalRef.FromString,
                 _registered_method=True)
         self.Retract = channel.unary_unary(
                 '/rescind.v1.Operator/Retract',
@@ -1017,7 +1017,7 @@ def add_OperatorServicer_to_server(servicer, server):
             'Propose': grpc.unary_unary_rpc_method_handler(
                     servicer.Propose,
                     request_deserializer=rescind__proto_dot_generated_dot_federation__pb2.Proposal.FromString,
-                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.Empty.SerializeToString,
+                    response_serializer=rescind__proto_dot_generated_dot_federation__pb2.ProposalRef.SerializeToString,
             ),
             'Retract': grpc.unary_unary_rpc_method_handler(
                     servicer.Retract,
@@ -1539,7 +1539,7 @@ class Operator:
             target,
             '/rescind.v1.Operator/Propose',
             rescind__proto_dot_generated_dot_federation__pb2.Proposal.SerializeToString,
-            rescind__proto_dot_generated_dot_federation__pb2.Empty.FromString,
+            rescind__proto_dot_generated_dot_federation__pb2.ProposalRef.FromString,
             options,
             channel_credentials,
             insecure,

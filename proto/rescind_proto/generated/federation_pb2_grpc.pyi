@@ -169,7 +169,7 @@ class OperatorStub:
     """Reports progress, and ends when the job has nothing left to do."""
     PreviewProposal: _aio.UnaryUnaryMultiCallable[_federation_pb2.Proposal, _federation_pb2.Consequences]
     """Says what a proposal would do to each job, and changes nothing."""
-    Propose: _aio.UnaryUnaryMultiCallable[_federation_pb2.Proposal, _federation_pb2.Empty]
+    Propose: _aio.UnaryUnaryMultiCallable[_federation_pb2.Proposal, _federation_pb2.ProposalRef]
     Retract: _aio.UnaryUnaryMultiCallable[_federation_pb2.ProposalRef, _federation_pb2.Empty]
     InstallPlugin: _aio.StreamUnaryMultiCallable[_federation_pb2.Chunk, _federation_pb2.Empty]
     """Each takes a Folder with one file: a plug-in's code, or pretrained weights for the next job."""
@@ -317,8 +317,8 @@ class OperatorServicer(metaclass=_abc_1.ABCMeta):
     def Propose(
         self,
         request: _federation_pb2.Proposal,
-        context: _aio.ServicerContext[_federation_pb2.Proposal, _abc.Awaitable[_federation_pb2.Empty]],
-    ) -> _abc.Awaitable[_federation_pb2.Empty]: ...
+        context: _aio.ServicerContext[_federation_pb2.Proposal, _abc.Awaitable[_federation_pb2.ProposalRef]],
+    ) -> _abc.Awaitable[_federation_pb2.ProposalRef]: ...
 
     @_abc_1.abstractmethod
     def Retract(

@@ -38,7 +38,7 @@ def findings(period: Period) -> Iterator[Finding]:
 
 def _of_the_federation(period: Period) -> Iterator[Finding]:
     for record, restored in period.evidence.logged(Restored):
-        lost = f"its log lost the entries from line {restored.lost_from:,} on"
+        lost = f"its log lacks any entries that came after line {restored.lost_from - 1:,}"
         yield Finding(kinds.RESTORED, None, lost, record.time)
     for record, one in period.evidence.logged(Acted):
         if what := _ACCESS.get(one.action):

@@ -79,6 +79,8 @@ class Findings:
             if late or failed
             else " Nothing was late, and nothing failed."
         )
+        if len({one.job for one in self._all if one.request}) > 1:
+            text += " A request counts once, however many jobs it concerns."
         if self._period.whole.log is None:
             text += " That is as far as this silo's own records show."
         if self._open_now:

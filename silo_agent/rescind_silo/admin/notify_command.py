@@ -44,7 +44,8 @@ def described(arguments: Sequence[str], seconds: float) -> NotifyCommand:
     """Return the command with its program's whole path, as the agent has another PATH."""
     if not (arguments and arguments[0]):
         raise InputError("The command is empty.", "Give a program, and then its arguments.")
-    if (program := shutil.which(Path(arguments[0]).expanduser())) is None:
+    # A Path would drop the ./ that keeps a name from being searched for in PATH.
+    if (program := shutil.which(os.path.expanduser(arguments[0]))) is None:  # noqa: PTH111
         raise InputError(
             f"{arguments[0]} is no program that this user may run.",
             "Give its path, and each argument by itself: no shell reads the command. A script "

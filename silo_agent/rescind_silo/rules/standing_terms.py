@@ -23,7 +23,9 @@ MOST_WEIGHTS = 20_000_000
 """ResNet-18 has 11 million. Without a limit, a job could fill the silo's memory."""
 
 _MAY_DIFFER = frozenset({"training", "evaluation", "statistics"})
-_HAVE_A_RULE = frozenset({"name", "data", "model", "privacy", "aggregation", "threshold"})
+_HAVE_A_RULE = frozenset(
+    {"name", "data", "model", "privacy", "aggregation", "threshold", "refresh"}
+)
 """Any key of the job file that is in neither set must be as in the reviewed job."""
 
 
@@ -56,8 +58,10 @@ def _departures(job: Job, state_dir: StateDir, ledger: LedgerState) -> Iterator[
         yield "the silo was restored without its anchor, and it has not been set again since"
     yield from _of_the_sums(job, like, terms)
     yield from _of_the_model(job, like)
-    if not _reads_within(spec.data, like.spec.data):
-        yield f"it reads other columns, ranges or values {than}"
+    for part in _read_otherwise(spec.data, like.spec.data):
+        yield f"it reads {part} otherwise {than}"
+    if _schedule(job) != _schedule(like):
+        yield f"it has other refreshes {than}"
     for key in sorted(set(like.differences(spec)) - _MAY_DIFFER - _HAVE_A_RULE):
         yield f"it has another `{key}` section {than}"
     # A request tells the coordinator the person's shard and slice.
@@ -110,19 +114,25 @@ def _of_the_model(job: Job, like: Job) -> Iterator[str]:
             yield f"its model has over {MOST_WEIGHTS:,} weights"
 
 
-def _reads_within(data: Data, reviewed: Data) -> bool:
-    """Return whether a job reads the data as the reviewed one does, or leaves out some columns.
+def _read_otherwise(data: Data, reviewed: Data) -> Iterator[str]:
+    """Yield what a job does not read as the reviewed one does. It may leave out columns.
 
     Whether a file passes a job's lists of values has no noise. A coordinator that could choose
     those lists could ask the silo whether any one person is in its file.
     """
-    columns = reviewed.features | reviewed.attributes
     free = {"features", "attributes", "holdout", "blanks", "scaling"}
-    return (
-        data.model_dump(exclude=free) == reviewed.model_dump(exclude=free)
-        and all(reviewed.features.get(name) == one for name, one in data.features.items())
-        and all(columns.get(name) == one for name, one in data.attributes.items())
+    known = reviewed.model_dump(exclude=free)
+    yield from (
+        f"`data.{key}`" for key, one in data.model_dump(exclude=free).items() if one != known[key]
     )
+    columns = reviewed.features | reviewed.attributes
+    for own, allowed in ((data.features, reviewed.features), (data.attributes, columns)):
+        for name in (name for name, one in own.items() if allowed.get(name) != one):
+            yield f"the column {name!r}" if name in columns else "its list of columns"
+
+
+def _schedule(job: Job) -> tuple[float, int | None] | None:
+    return (job.spec.refresh.every_days, job.spec.trainings) if job.spec.refresh else None
 
 
 def _secrecy(job: Job) -> tuple[int, int, int]:

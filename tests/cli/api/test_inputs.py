@@ -76,6 +76,9 @@ def test_frames_are_on_disk_only_during_a_run_and_one_run_at_a_time(tmp_path):
     assert list(tmp_path.iterdir()) == []
     with pytest.raises(rescind.InputError), frames.on_disk(tmp_path, {"../a": b"rows"}):
         pass
+    named = pytest.raises(rescind.InputError, match=r"^The data frame of a lacks")
+    with named, frames.on_disk(tmp_path, silos) as files:
+        raise rescind.InputError(f"{files['a']} lacks a column.", "Add it.")
 
 
 @pytest.mark.parametrize(
@@ -88,7 +91,7 @@ def test_frames_are_on_disk_only_during_a_run_and_one_run_at_a_time(tmp_path):
     ],
 )
 def test_a_missing_person_never_erases_the_silo(tmp_path, target):
-    with pytest.raises(rescind.InputError, match="names no person, class or silo"):
+    with pytest.raises(rescind.InputError, match="not clear whom or what"):
         Simulation(SPEC, tmp_path, DEFAULT_OPTIONS, progress=False).erase(**target)
 
 

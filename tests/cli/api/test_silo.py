@@ -12,6 +12,7 @@ from rescind_ledger.entries.silo import Approved
 from tests.support.command import rescind
 from tests.support.data import TRIO, person_id, table_rows, table_spec, write_tables
 from tests.support.desk import Desk
+from tests.support.exports import report_text
 from tests.support.federation import Federation
 
 QUICK = {"training": {"rounds": 2}, "erasure": {"rounds": 1}}
@@ -78,6 +79,9 @@ async def test_variants_are_approved_unattended_and_a_ticket_gets_its_receipt(tm
         assert json.loads(ended.stdout)["standing_approvals"] == []
         ledger = (await federation.audit()).evidence.ledgers["bern"]
         assert [one.standing for _, one in ledger.entries(Approved)] == [False, True]
+        report = report_text((await federation.operator.export_audit())["report.pdf"])
+        for words in ("variants of colours", "by a standing approval", "standing approval ended"):
+            assert words in report
     assert not any(b"TICKET" in data for data in federation.files().values())
 
 
@@ -94,3 +98,14 @@ async def test_what_adds_a_risk_needs_consent_also_in_a_running_loop(tmp_path):
     assert silo.register("again", desk.file, person="id", epsilon=1, confirm=True).unit == "person"
     assert "the agent will pass it on" in notes[-1]
     assert silo.policy(allow="pairs").allowed == ("pairs",)
+
+
+def test_paths_are_from_the_working_folder_and_no_export_is_overwritten(tmp_path, monkeypatch):
+    silo = Silo(Desk(tmp_path, rows=table_rows("bern", 9)).silo.state_dir.folder)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tell").write_text("#!/bin/sh\n")
+    (tmp_path / "tell").chmod(0o700)
+    assert silo.set_notify_command("./tell").command == (str(tmp_path / "tell"),)
+    first, second = silo.export(), silo.export()
+    assert first.name.startswith("rescind-bern-all-jobs-until-")
+    assert second.name == f"{first.stem}-2.zip"

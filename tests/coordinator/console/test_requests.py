@@ -4,6 +4,7 @@ import html
 import re
 
 from rescind.output.status import job_tables
+from rescind_proto import pb
 from tests.support.console import console_of
 from tests.support.data import SILOS, person_id
 from tests.support.trained import trained
@@ -145,4 +146,6 @@ async def test_a_departed_silos_signature_blocks_no_restriction(tmp_path):
         assert "cannot be taken back" in (await client.send_form("/proposals", **form)).text
         await federation.file(["bern"], "erase_silo", "bern")
         await federation.finish()
-        assert "Propose the restriction" in (await client.send_form("/proposals", **form)).text
+        wanted = pb.Proposal(job=federation.job, action="restrict", scope="class", subject="red")
+        number = await federation.operator.propose(wanted)
+        assert [one.number for one in (await federation.view()).proposals] == [number]

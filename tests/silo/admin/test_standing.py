@@ -74,10 +74,11 @@ def shared(tmp_path_factory):
         ({"privacy": {"epsilon": 2, "noise": "distributed"}}, "noise of others"),
         ({"threshold": 3}, "threshold is below 4"),
         ({"training": {"rounds": 3, "silo_share": 0.5}}, "fewer silos"),
-        ({"data": {"features": {"u": {"categories": ["0.1234"]}}}}, "other columns"),
-        ({"data": {"missing": ["PERSON-bern-00007"]}}, "other columns"),
+        ({"data": {"features": {"u": {"categories": ["0.1234"]}}}}, "the column 'u' otherwise"),
+        ({"data": {"missing": ["PERSON-bern-00007"]}}, "`data.missing` otherwise"),
+        ({"data": {"features": {"w": {"range": [0, 1]}}}}, "its list of columns"),
         ({"governance": {"purpose": "Marketing"}}, "another `governance` section"),
-        ({"refresh": {"times": 2}}, "another `refresh` section"),
+        ({"refresh": {"times": 2}}, "other refreshes"),
         ({"erasure": {"method": "retrain"}}, "another `erasure` section"),
     ],
 )
@@ -145,6 +146,12 @@ def test_a_lower_threshold_for_after_a_departure_is_not_covered(tmp_path):
     for threshold in (4, None):
         forged = edited(same, lambda job: job["spec"].update(threshold=threshold))  # noqa: B023
         assert "once silos have left" in obstacle(desk, forged)
+
+
+def test_the_same_refreshes_are_covered_however_they_are_written(tmp_path):
+    desk = desk_with_terms(tmp_path, refresh={"times": 12})
+    assert obstacle(desk, variant(desk, "same", refresh={"every_days": 30})) is None
+    assert "other refreshes" in obstacle(desk, variant(desk, "never"))
 
 
 def test_finer_slices_are_not_covered(tmp_path):

@@ -19,14 +19,14 @@ class Erasures(Watching):
         form = _proposal(job, action, target, method)
         return self._call(lambda operator: operator.preview_proposal(form))
 
-    def propose(self, job: str, action: Action | str, target: str, *, method: str = "auto") -> None:
-        """Propose an action to the silos. Nothing changes until they sign it.
+    def propose(self, job: str, action: Action | str, target: str, *, method: str = "auto") -> int:
+        """Propose an action, and return its number for `retract`. It needs the silos' signatures.
 
         `target` is "class:LABEL", "silo:NAME", or "restriction:ID" for a person whom a silo has
         restricted. A request for a person starts at their silo.
         """
         form = _proposal(job, action, target, method)
-        self._call(lambda operator: operator.propose(form))
+        return self._call(lambda operator: operator.propose(form))
 
     def retract(self, number: int) -> None:
         """Take back a proposal. A request that a silo has already signed stays in force."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from rescind.api.inputs import PathLike, Rows, as_file, is_path, path_of
 from rescind.api.operator.watching import Watching, find_job
 from rescind.api.results import Comparison, Evaluation, JobStatus, Results
-from rescind.output.files import require_new, write_out
+from rescind.output.files import require_new, unused_zip, write_out
 from rescind.output.terminal import note
 from rescind_core import clock
 from rescind_core.errors import InputError, RescindError
@@ -102,7 +102,7 @@ class Evidence(Watching):
         digest = found.digest if found else None
         selection = Selection.model_construct(job_digest=digest, since=days[0], until=days[1])
         name = export_name(selection, found.name if found else None, clock.now().date())
-        require_new(path := path_of(out or f"{name}.zip"))
+        require_new(path := path_of(out or unused_zip(name)))
         first, last = (day.isoformat() if day else None for day in days)
         message = pb.Selection(job_digest=digest, since=first, until=last)
         write_out(path, self._call(lambda operator: operator.export_audit(message)))

@@ -14,7 +14,7 @@ from rescind_core.file_errors import explaining
 from rescind_ledger.entries.amendment import Amendment
 from rescind_ledger.figures.table import Table
 from rescind_proto import pb
-from rescind_silo.admin import amendments, inbox
+from rescind_silo.admin import amendments, inbox, standing
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -51,6 +51,9 @@ class Jobs(Base):
             return review.of_an_amendment(
                 self._admin, amendment, offer, newer_persons=newer_persons
             )
+        has_terms = standing.is_any_in_force(self._state_dir)
+        if has_terms and (reason := standing.obstacle(self._admin, digest, offer.document)):
+            self._note(f"Note: {reason}")
         return review.of_a_job(self._admin, digest, offer.document, newer_persons=newer_persons)
 
     @explaining()

@@ -9,10 +9,11 @@ from rescind.api.blocking import wait
 from rescind.api.inputs import PathLike
 from rescind.api.silo.base import Base, Result, as_path, listing
 from rescind.api.silo.subjects import Ids, read_ids, require_known
-from rescind.output.files import require_new, write_out
+from rescind.output.files import require_new, unused_zip, write_out
 from rescind_core import clock
-from rescind_core.errors import InputError
+from rescind_core.errors import InputError, RescindError
 from rescind_core.file_errors import explaining
+from rescind_ledger.accounting.journal import LedgerBehindError
 from rescind_ledger.entries.chain import Entry, Record, read_record
 from rescind_ledger.entries.coordinator import Selection
 from rescind_ledger.export import layout
@@ -88,7 +89,7 @@ class Records(Base):
         from rescind_report import completed
 
         name = export_name(Selection(), None, clock.now().date(), silo=self.name)
-        require_new(path := as_path(out or f"{name}.zip"))
+        require_new(path := as_path(out or unused_zip(name)))
         state_dir = self._state_dir
         with state_dir.journal.open() as ledger:
             files = {layout.ledger_file(self.name): state_dir.journal.text()}
@@ -118,7 +119,13 @@ class Records(Base):
         backups.require_no_state(folder := as_path(dir))
         files = backups.read_backup(as_path(file), "silo")
         backup.restore(files, folder, as_path(anchor) if anchor else None, anchor_lost=anchor_lost)
-        return cls(folder).reconcile()
+        try:
+            return cls(folder).reconcile()
+        except LedgerBehindError:
+            raise RescindError(
+                f"{folder} is restored, but is already behind: the earlier folder is still in use.",
+                f"Stop its agent for good, and then run `rescind silo reconcile --dir {folder}`.",
+            ) from None
 
     @explaining()
     def reconcile(

@@ -34,14 +34,12 @@ class Filed(Result):
     """The persons, or the class or silo, for whom it was so already."""
 
     def tables(self) -> Iterator[Table]:
-        old = f" {self.unchanged} changed nothing, being already so." * bool(self.unchanged)
-        yield listing(
-            f"Filed: {self.new}.{old} This silo applies that at once, and `rescind silo status` "
-            "shows its progress."
-        )
+        old = f" It was so already for {self.unchanged}." * bool(self.unchanged)
+        new = " This silo applies that at once." * bool(self.new)
+        yield listing(f"Filed: {self.new}.{old}{new} `rescind silo status` shows the progress.")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True)
 class _Draft:
     """A request before it is filed."""
 

@@ -64,6 +64,7 @@ def require_known(admin: Administrator, dataset: str, ids: list[str]) -> None:
         raise InputError(
             f"The ids cannot be checked. {error.cause}", f"{error.remedy} {remedy}"
         ) from None
+    dataset = f"{dataset} at {admin.state_dir.name}"
     if absent := _places(not one.is_present for one in found):
         which = "that id" if len(ids) == 1 else f"the ids in these places of your list: {absent}"
         raise InputError(

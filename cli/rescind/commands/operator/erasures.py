@@ -50,10 +50,10 @@ def propose(
             note(sentence)
         if action in ("erase", "seal"):
             confirm("Once the silos have signed it, an erasure cannot be undone.", yes=yes)
-        operator.propose(job, action, target, method=chosen)
+        number = operator.propose(job, action, target, method=chosen)
     say(
-        "It is proposed. Each silo sees it in `rescind silo status`, and signs it with `rescind "
-        "silo accept`."
+        f"It is proposed, as number {number}. Each silo sees it in `rescind silo status`, and "
+        "signs it with `rescind silo accept`."
     )
 
 
