@@ -25,5 +25,5 @@ def test_statements_on_persons_and_an_unregistering_are_told():
     )
     records = [SimpleNamespace(entry=one, time=datetime(2030, 1, 1, tzinfo=UTC)) for one in entries]
     expected = ("cannot check", "same persons under new ids", "stays spent", "registered again")
-    for (_, text), words in zip(datasets._events(records, "d"), expected, strict=True):
+    for (_, text), words in zip(datasets._events(None, records, "d"), expected, strict=True):
         assert words in text

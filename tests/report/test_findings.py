@@ -29,7 +29,7 @@ def test_a_quiet_federation_is_told_plainly_that_nothing_is_open():
 def test_a_request_counts_once_however_many_jobs_it_concerns():
     found = [finding(kinds.SEALED_LATE, 1, job) for job in ("heart", "lung")]
     verdict, table = Findings(PERIOD, found, None).page()
-    assert verdict["text"] == "Nothing is open. Late: 1. Failed: 0."
+    assert verdict["text"].startswith("Nothing is open. Late: 1. Failed: 0. A request counts once")
     assert table["rows"][2][2].startswith("Jobs heart, lung. Request:")
 
 

@@ -9,6 +9,7 @@ import pytest
 from rescind import InputError, Silo
 from rescind_ledger.accounting.rdp import bound_for
 from rescind_ledger.entries.silo import Approved
+from rescind_proto import pb
 from tests.support.command import rescind
 from tests.support.data import TRIO, person_id, table_rows, table_spec, write_tables
 from tests.support.desk import Desk
@@ -109,3 +110,13 @@ def test_paths_are_from_the_working_folder_and_no_export_is_overwritten(tmp_path
     first, second = silo.export(), silo.export()
     assert first.name.startswith("rescind-bern-all-jobs-until-")
     assert second.name == f"{first.stem}-2.zip"
+
+
+def test_an_amendment_is_approved_only_with_the_requests_that_were_reviewed(tmp_path, monkeypatch):
+    silo, digest = Silo(Desk(tmp_path).silo.state_dir.folder), "ab" * 32
+    offers = iter([pb.JobDocument(), pb.JobDocument(class_requests=[{}])])
+    monkeypatch.setattr(Silo, "_offered", lambda *_: (digest, next(offers), "an amendment"))
+    monkeypatch.setattr("rescind.api.silo.review.of_an_amendment", lambda *_, **__: None)
+    silo.review("colours")
+    with pytest.raises(InputError, match="since your review"):
+        silo.approve("colours", digest=digest)

@@ -1,9 +1,13 @@
 import io
+import weakref
+from types import SimpleNamespace
 
 import pytest
 from starlette.datastructures import FormData, UploadFile
 
 from rescind_coordinator.console.pieces import Pieces, TooLargeError
+from rescind_coordinator.console.sessions import Sessions
+from rescind_coordinator.storage.tables import UserRow
 from rescind_core.errors import InputError
 
 
@@ -40,3 +44,14 @@ async def test_pieces_add_up_to_no_more_than_a_form_may_hold():
     await send(pieces, "small", 0, b"123")
     with pytest.raises(TooLargeError):
         pieces.completing(naming("small"), 2)
+
+
+def test_a_user_has_one_limit_and_their_files_go_with_them():
+    users = [UserRow(name=name, role="operator", password=None) for name in ("ann", "bo")]
+    sessions = Sessions(SimpleNamespace(rows=lambda _: users))
+    first, second, other = (sessions.begin(user) for user in (users[0], *users))
+    assert sessions.find(first).pieces is sessions.find(second).pieces
+    held = weakref.ref(sessions.find(first).pieces)
+    del users[0]
+    assert sessions.find(other).pieces is not held()
+    assert held() is None

@@ -6,6 +6,7 @@ import pytest
 
 from rescind import RescindError, Silo
 from rescind_silo.admin import inbox
+from rescind_silo.admin.actions import Administrator
 from rescind_silo.agent.notifier import Notifier
 from tests.support.command import rescind
 from tests.support.data import table_rows, write_table
@@ -86,6 +87,13 @@ async def test_a_refused_extract_and_a_frozen_ledger_are_told_with_nothing_from_
     ledger.write_bytes(ledger.read_bytes()[:200])
     assert [one["event"] for one in await site.new_events()] == ["frozen-ledger"]
     site.restart()
+    assert await site.new_events() == []
+
+
+async def test_an_erasure_does_not_have_the_extract_read_again(site, monkeypatch):
+    await site.new_events()
+    site.desk.silo.requests("colours").erase_person(ROWS[0][0])
+    monkeypatch.setattr(Administrator, "faults", lambda *_: pytest.fail("it was read"))
     assert await site.new_events() == []
 
 
