@@ -14,7 +14,6 @@ from rescind_coordinator.auth.rate_limit import RateLimit
 from rescind_coordinator.auth.users import UserRole, includes
 from rescind_coordinator.console import pages
 from rescind_coordinator.console.guesses import Guesses
-from rescind_coordinator.console.pieces import MOST_FILES
 from rescind_coordinator.console.sessions import Session, Sessions
 from rescind_coordinator.console.settings import ConsoleSettings
 from rescind_coordinator.daemon import Coordinator
@@ -91,7 +90,7 @@ async def read_form(request: Request, token: str | None) -> FormData:
             "Open the console there. If it is behind a proxy, start the coordinator with "
             "--console-url and the address that browsers open.",
         )
-    form = await request.form(max_files=MOST_FILES, max_fields=200, max_part_size=LARGEST_FORM)
+    form = await request.form(max_files=1, max_fields=200, max_part_size=LARGEST_FORM)
     given = form.get("csrf")
     if not (token and isinstance(given, str) and is_same(given, token)):
         raise RefusedError(
@@ -191,7 +190,9 @@ def _needing(role: UserRole) -> Callable[[Request], Awaitable[Visit]]:
         operations.require(role)
         if not _is_a_poll(request):  # A page that is left open does not keep its session alive.
             session.active = clock.time()
-        form = FormData() if request.method == "GET" else await read_form(request, session.csrf)
+        if request.method == "GET":
+            return Visit(request, session, FormData(), operations)
+        form = await read_form(request, session.csrf)
         if site.session_of(request) is not session:  # A form can take any time to arrive.
             raise SignInFirstError
         form = session.pieces.completing(form, largest_body(request))

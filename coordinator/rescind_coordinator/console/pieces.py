@@ -10,7 +10,7 @@ from starlette.datastructures import FormData, UploadFile
 
 from rescind_core.errors import InputError
 
-MOST_FILES = 100
+_MOST_FILES = 100
 
 
 class TooLargeError(InputError):
@@ -48,7 +48,7 @@ class Pieces:
             raise _incomplete()
         growing.content.write(data)
         # The oldest go first, as they are of forms that were given up.
-        while len(self._files) > MOST_FILES or sum(f.size for f in self._files.values()) > most:
+        while len(self._files) > _MOST_FILES or sum(f.size for f in self._files.values()) > most:
             del self._files[next(iter(self._files))]
         if file not in self._files:
             raise TooLargeError(most)
