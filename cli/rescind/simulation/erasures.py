@@ -197,11 +197,11 @@ def require_a_class_to_remain(spec: Spec, orders: Orders, earlier: Collection[Cl
 
 
 def requests_of(folder: Path, dataset: str, persons: Collection[Person]) -> dict[Person, str]:
-    """Return the id of each erased person's request, once it has a receipt."""
+    """Return the id of each erased person's request."""
     found: dict[Person, str] = {}
     for silo in {person.silo for person in persons}:
         own = [person for person in persons if person.silo == silo]
         filing = Filing(StateDir(folder / "silos" / silo), dataset)
-        paths = filing.receipts([person.id for person in own])
-        found |= {person: path.stem for person, path in zip(own, paths, strict=True) if path}
+        ids = filing.requests_of([person.id for person in own])
+        found |= {person: id for person, id in zip(own, ids, strict=True) if id}
     return found

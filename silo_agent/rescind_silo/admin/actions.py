@@ -11,6 +11,7 @@ from rescind_core.kinds.tasks import Purpose
 from rescind_crypto.hashing import content_digest
 from rescind_crypto.mechanism import Bound
 from rescind_learning.data.encoding import Encoder
+from rescind_learning.data.sources.source import Source
 from rescind_learning.job.job import Job
 from rescind_learning.job.smallest_delta import require_delta_within_reach
 from rescind_learning.models.devices import require_device
@@ -170,9 +171,11 @@ class Administrator:
         job = parse_job(document, digest)
         with self._journal.open() as ledger:
             if new := digest not in ledger.approvals:
-                approval = approval_of(job, digest, ledger).model_copy(update={"standing": True})
+                approval = approval_of(job, digest, ledger, standing=True)
                 self.require_acceptable(job, approval, ledger, {})
-                self._require_the_same_rows(job.dataset, job.spec.data, ledger)
+                if (registration := self.state_dir.registration(job.dataset)).unit == "row":
+                    source = read_rows(registration, job.spec.data)
+                    self._require_the_same_rows(job.dataset, source, ledger)
                 marks = self.state_dir.settings().decimal_marks
                 self.state_dir.keep_decimal_mark(digest, marks[ledger.standing[job.dataset].like])
                 self.state_dir.store_job(document)
@@ -311,24 +314,29 @@ class Administrator:
             suppressed(self.state_dir.settings(), ledger, dataset),
         )
         source = read_rows(extracts.registration, data, access.columns)
-        self._require_the_same_rows(dataset, data, ledger)
+        self._require_the_same_rows(dataset, source, ledger)
         return Dataset(source, data, extracts.take_in(source, ledger=ledger), access)
 
-    def _require_the_same_rows(self, dataset: str, data: Data, ledger: LedgerState) -> None:
+    def _require_the_same_rows(self, dataset: str, source: Source, ledger: LedgerState) -> None:
         """Where persons are known by row number, raise unless earlier jobs count rows alike."""
         registration = self.state_dir.registration(dataset)
         for job in self._jobs_on(dataset, ledger)[:1] if registration.unit == "row" else ():
-            earlier = read_rows(registration, self.state_dir.job(job).spec.data)
-            if read_rows(registration, data).lines != earlier.lines:
+            if read_rows(registration, self.state_dir.job(job).spec.data).lines != source.lines:
                 raise InputError(
-                    f"The job finds its columns in another header of {earlier.path} than earlier "
+                    f"The job finds its columns in another header of {source.path} than earlier "
                     "jobs did, so it would number the rows differently.",
                     "Keep one table in a file, and register each as a dataset of its own.",
                 )
 
 
 def approval_of(
-    job: Job, digest: str, ledger: LedgerState, *, newer_persons: bool = False, joins: bool = False
+    job: Job,
+    digest: str,
+    ledger: LedgerState,
+    *,
+    newer_persons: bool = False,
+    joins: bool = False,
+    standing: bool = False,
 ) -> Approved:
     """Return the ledger entry that would approve the job."""
     approval = Approved(
@@ -341,6 +349,7 @@ def approval_of(
         first_intake=0 if job.has_intakes else None,
         trainings=job.spec.trainings,
         joins=joins,
+        standing=standing,
     )
     if newer_persons and job.has_intakes and job.dataset in ledger.datasets:
         first = reservations.first_intake_with_room(ledger, approval)

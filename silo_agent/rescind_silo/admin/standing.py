@@ -79,7 +79,7 @@ def obstacle(silo: Administrator, digest: str, document: bytes) -> str | None:
         with silo.state_dir.journal.open() as ledger:
             if digest in ledger.approvals:
                 return None
-            approval = approval_of(job, digest, ledger).model_copy(update={"standing": True})
+            approval = approval_of(job, digest, ledger, standing=True)
             silo.require_acceptable(job, approval, ledger, {})
         has_failed = _failures(silo.state_dir).get(digest) == silo.state_dir.settings().device
         return _FAILED if has_failed else None
