@@ -11,7 +11,9 @@ from rescind_coordinator.auth import users
 from rescind_coordinator.auth.ca import CertificateAuthority
 from rescind_coordinator.storage import backup
 from rescind_coordinator.storage.tables import UserRow
+from rescind_crypto.hashing import content_digest
 from rescind_ledger.accounting.rdp import bound_for
+from rescind_silo.admin import standing
 from rescind_silo.admin.backup import restore
 from rescind_silo.storage.state_dir import StateDir
 from tests.support.command import rescind
@@ -78,3 +80,19 @@ async def test_a_successor_with_refreshes_owes_all_that_the_old_job_has_spent(tm
     first, second = audit.budgets["bern"][0].intakes
     old = oracle_epsilon((STORED / "audit" / "ledgers" / "bern.jsonl").read_text(), 1e-5)
     assert old < second.epsilon < first.epsilon <= 7
+
+
+async def test_its_job_can_be_the_pattern_of_a_standing_approval(tmp_path):
+    shutil.copytree(STORED / "state", tmp_path, dirs_exist_ok=True)
+    CertificateAuthority.create(tmp_path / "coordinator")
+    cap = bound_for(epsilon=4, delta=1e-5).model_copy(update={"epsilon": 7})
+    federation = Federation(tmp_path, table_spec(), write_tables(tmp_path, SILOS[:3], 60), cap)
+    bern = federation.silos["bern"]
+    async with federation.running():
+        await federation.train()
+        bern.faults("colours")  # As `rescind silo status` does.
+        standing.grant(bern.state_dir, standing.terms_like(bern.state_dir, federation.job, 1))
+        variant = table_spec(name="next", privacy={"epsilon": 1})
+        document = await federation.operator.submit(variant, SILOS[:3], "colours", None)
+        assert standing.obstacle(bern, content_digest(document), document) is None
+        assert standing.approve_if_covered(bern, content_digest(document), document)
