@@ -96,6 +96,10 @@ async def test_a_call_that_may_have_arrived_is_repeated_as_it_was(tmp_path):
 
 
 async def test_it_sends_what_overview_shows_signed_and_with_no_persons_id(tmp_path, monkeypatch):
+    def has_come_to_rest(status):
+        return all(any(words in one.text for one in status.concerns) for words in lasting)
+
+    lasting = ("zug is offline", "zug must still confirm the erasure of a person at bern")
     monkeypatch.setattr(webhook, "_SHORTEST_PAUSE_S", 0.01)
     monkeypatch.setattr(webhook, "_PAUSE_PER_WORK", 1)
     async with Site(tmp_path).running(absence=0.1) as site, receiving() as receiver:
@@ -103,13 +107,14 @@ async def test_it_sends_what_overview_shows_signed_and_with_no_persons_id(tmp_pa
         await site.train()
         await site.stop_agent("zug")
         await site.file_person("bern", "P-1042")
-        await site.until(lambda status: len(status.concerns) > 1)
+        await site.until(has_come_to_rest)
         settings = WebhookSettings(url=receiver.url)
         async with calling_webhook(site.coordinator, settings, "https://console.invalid"):
             path, headers, body = await receiver.calls.get()
         shown = (await site.operator.look()).concerns
     message = json.loads(body)
     assert (path, {Alert(**one) for one in message["appeared"]}) == ("/opensesame", set(shown))
+    assert all(words in message["text"] for words in lasting)
     assert "Notice: zug is offline" in message["text"]
     assert b"P-1042" not in body
     secret = (tmp_path / "coordinator" / "webhook.secret").read_bytes().strip()
