@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from rescind_coordinator.status.member_views import SiloView
 from rescind_coordinator.status.views import Alert, JobView, RequestView
 from rescind_core import clock
+from rescind_ledger.wording import some_of
 
 _LOW = 0.1
 _FEW_REFRESHES = 2
@@ -102,8 +103,7 @@ def _of_requests(job: JobView, now: datetime) -> Iterator[tuple[str, bool]]:
         if found := _of_a_request(job, request, now):
             alike[found].append(request.id)
     for (text, urgent), ids in alike.items():
-        more = f" and {len(ids) - _MOST_IDS:,} more" * (len(ids) > _MOST_IDS)
-        yield f"{text} Request{'s' * (len(ids) > 1)} {', '.join(ids[:_MOST_IDS])}{more}.", urgent
+        yield f"{text} Request{'s' * (len(ids) > 1)} {some_of(ids, _MOST_IDS)}.", urgent
 
 
 def _of_a_request(job: JobView, request: RequestView, now: datetime) -> tuple[str, bool] | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rescind_coordinator.aggregation.schemes import AGGREGATORS
 from rescind_coordinator.jobs import amendments
 from rescind_coordinator.jobs.context import JobContext
+from rescind_ledger.wording import some_of
 
 _COMMANDS = {
     "count": "releasing noised sizes",
@@ -63,8 +64,7 @@ def step(job: JobContext) -> str | None:
 
 
 def names(silos: Sequence[str]) -> str:
-    more = len(silos) - _MOST_NAMES
-    return ", ".join(silos[:_MOST_NAMES]) + f" and {more} more" * (more > 0)
+    return some_of(silos, _MOST_NAMES)
 
 
 def _are_revoked(silos: Sequence[str]) -> str:

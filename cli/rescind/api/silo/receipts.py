@@ -10,6 +10,7 @@ from rescind.api.silo.subjects import Ids, read_ids
 from rescind_core.errors import InputError, RescindError
 from rescind_core.file_errors import explaining
 from rescind_ledger.figures.table import Table
+from rescind_ledger.wording import some_of
 from rescind_silo.erasure import progress, receipts
 from rescind_silo.erasure.progress import InJob, State
 from rescind_silo.erasure.references import Reference
@@ -40,8 +41,7 @@ class Request(Result):
 
     def tables(self) -> Iterator[Table]:
         what = "Erasure" if self.action == "erase" else "Restriction"
-        more = f" and {len(self.requests) - _SHOWN:,} more" * (len(self.requests) > _SHOWN)
-        rows = [("dataset", self.dataset), ("request", ", ".join(self.requests[:_SHOWN]) + more)]
+        rows = [("dataset", self.dataset), ("request", some_of(self.requests, _SHOWN))]
         yield listing(f"{what}: {self.state}", rows, _MEANINGS[self.state])
         if self.jobs:
             yield Table(

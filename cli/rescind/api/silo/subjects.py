@@ -9,6 +9,7 @@ from uuid import UUID
 from rescind_core.errors import InputError
 from rescind_learning.spec.cells import Vocabulary
 from rescind_learning.spec.data_spec import Data
+from rescind_ledger.wording import some_of
 from rescind_silo.admin.actions import Administrator
 from rescind_silo.storage.state_dir import StateDir
 
@@ -82,8 +83,7 @@ def require_known(admin: Administrator, dataset: str, ids: list[str]) -> None:
 
 def _places(marked: Iterable[bool]) -> str:
     places = [str(place) for place, is_marked in enumerate(marked, start=1) if is_marked]
-    more = f" and {len(places) - _LISTED:,} more" * (len(places) > _LISTED)
-    return ", ".join(places[:_LISTED]) + more
+    return some_of(places, _LISTED)
 
 
 def find_class(state_dir: StateDir, dataset: str, label: str, job: str | None) -> tuple[Data, str]:
