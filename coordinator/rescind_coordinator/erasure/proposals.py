@@ -15,7 +15,7 @@ from rescind_learning.job import reserve
 from rescind_learning.unlearning import methods
 from rescind_ledger.entries.chain import Record
 from rescind_ledger.entries.coordinator import Acted, Proposed, Proposing
-from rescind_ledger.entries.silo import ErasedClass, Requested, Restriction, departure_id
+from rescind_ledger.entries.silo import ErasedClass, Request, Requested, Restriction, departure_id
 
 _FILED_AS = {"erase": "erasure-request", "restrict": "restriction-request", "lift": "lift"}
 
@@ -121,9 +121,13 @@ def is_retracted(
 ) -> bool:
     """Return whether silos signed a request only when asked to, and are no longer asked.
 
-    One that a silo signed before it was proposed, or after the retraction, is that silo's own. A
-    request covers every job of its dataset, so a proposal for any of them counts.
+    One that a silo filed by itself is that silo's own. So is one that came before the proposal or
+    after the retraction, which is all that formats 1 and 2 can tell. A request covers every job of
+    its dataset, so a proposal for any of them counts.
     """
+    signatures = (record.entry for record in request.signed.values())
+    if any(isinstance(one, Request) and one.proposed is False for one in signatures):
+        return False
     wanted, retractions = (action, request.entry.request), _retractions(job)
     made = [r for r, one in job.store.entries(Proposed) if (one.action, one.request) == wanted]
     spans = [(record, retractions.get(str(record.head.seq))) for record in made]

@@ -272,6 +272,8 @@ class Request(Document):
     """The dataset's unit. None in a request of format 1 or 2."""
     more: bool = False
     """Whether the next entry belongs to the same batch."""
+    proposed: bool | None = Field(default=None, exclude_if=lambda known: known is None)
+    """Whether it accepts the operator's proposal. None for a person, and in formats 1 and 2."""
 
     @property
     def class_name(self) -> str | None:

@@ -84,9 +84,9 @@ def describe(state_dir: StateDir, proposal: Proposed) -> str:
 def accept(
     state_dir: StateDir, proposal: Proposed, before_writing: BeforeWriting = lambda _: None
 ) -> bool:
-    """File the request that a proposal asks for, as if the administrator had typed it."""
+    """File the request that a proposal asks for, with the checks of one that is typed."""
     job = state_dir.job(proposal.job_digest)
-    filing = Filing(state_dir, job.dataset, before_writing)
+    filing = Filing(state_dir, job.dataset, before_writing, proposed=True)
     data, name = job.spec.data, proposal.erased_class
     match proposal.action:
         case "erase" if name in data.label.classes:

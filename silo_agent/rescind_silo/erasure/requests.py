@@ -42,6 +42,7 @@ class Filing:
     """Files requests for one dataset.
 
     Each action takes the data out of use or frees it, and returns whether the request is new.
+    `proposed` says that the administrator acts on the operator's proposal.
     """
 
     def __init__(
@@ -49,6 +50,8 @@ class Filing:
         state_dir: StateDir,
         dataset: str,
         before_writing: BeforeWriting = lambda _: None,
+        *,
+        proposed: bool = False,
     ) -> None:
         if dataset not in state_dir.settings().datasets:
             raise InputError(
@@ -58,6 +61,7 @@ class Filing:
         self._state_dir = state_dir
         self._dataset = dataset
         self._before_writing = before_writing
+        self._proposed = proposed
         self._journal = state_dir.journal
         self._lists = SuppressionLists(state_dir, dataset)
         self._hashes = state_dir.pseudonyms(dataset)
@@ -277,7 +281,7 @@ class Filing:
         filed = ledger.requests if isinstance(request, Requested) else ledger.restrictions
         self._before_writing([request.request])
         if new := request.request not in filed:
-            self._journal.append(request)
+            self._journal.append(request.model_copy(update={"proposed": self._proposed}))
         return new
 
     def _file_batch(

@@ -3,6 +3,8 @@
 import html
 import re
 
+import pytest
+
 from rescind.output.status import job_tables
 from rescind_proto import pb
 from tests.support.console import console_of
@@ -111,6 +113,34 @@ async def test_a_retracted_proposal_leaves_the_queue_unless_a_silo_asks_by_itsel
         assert await standings() == {"red": "retracted", "green": "awaiting signatures"}
         await federation.file_class("red", ["genf"])
         assert set((await standings()).values()) == {"awaiting signatures"}
+
+
+@pytest.mark.parametrize(
+    ("action", "filing", "subject"),
+    [
+        ("erase", "erase_class", "class:red"),
+        ("restrict", "restrict_class", "class:red"),
+        ("erase", "erase_silo", "silo:zug"),
+    ],
+)
+async def test_a_silos_own_request_keeps_its_deadline_though_it_was_also_proposed(
+    tmp_path, action, filing, subject
+):
+    scope, name = subject.split(":")
+    federation = await trained(tmp_path, 60, SILOS, **ONE_RUN)
+    async with federation.running():
+        wanted = pb.Proposal(job=federation.job, action=action, scope=scope, subject=name)
+        number = await federation.operator.propose(wanted)
+        await federation.accept_proposals(["bern"])
+        await federation.operator.retract(number)
+        assert [one.standing for one in (await federation.view()).requests] == ["retracted"]
+
+        number = await federation.operator.propose(wanted)
+        await federation.file(["chur"], filing, *[federation.spec.data] * (scope == "class"), name)
+        await federation.operator.retract(number)
+        status = await federation.operator.look()
+        assert [one.standing for one in status.jobs[0].requests] == ["awaiting signatures"]
+        assert any("is due by" in alert.text for alert in status.concerns)
 
 
 async def test_the_forms_offer_only_what_the_silos_can_sign(tmp_path):
