@@ -29,6 +29,8 @@ from rescind_silo.data.inspection import describe_file
 from rescind_silo.refusal import RefusalError
 from rescind_silo.storage.state_dir import StateDir as SiloDir
 
+_TIME_TO_CONNECT_S = 10.0
+
 
 def set_up(folder, spec, files, cap=None, options=DEFAULT_OPTIONS):
     registrations = {silo: describe_file(path, spec.data) for silo, path in files.items()}
@@ -57,7 +59,9 @@ class Federation:
         self.agents, self._agents = {}, {}
 
     @asynccontextmanager
-    async def running(self, *, absent=(), absence=10.0, answer=60.0, repair=3600.0, port=0):
+    async def running(
+        self, *, absent=(), absence=_TIME_TO_CONNECT_S, answer=60.0, repair=3600.0, port=0
+    ):
         """Start everyone. Leaving the block stops them all wherever they are, like a power cut."""
         async with AsyncExitStack() as stack:
             timeouts = Timeouts(absence=absence, answer=answer, repair=repair)
@@ -74,6 +78,8 @@ class Federation:
             for name in self.silos:
                 if name not in absent:
                     self.start_agent(name)
+            if absence < _TIME_TO_CONNECT_S:  # Or a slow agent would count as absent too.
+                await self.connected()
             yield self
 
     def start_agent(self, name, address=None):
@@ -124,7 +130,7 @@ class Federation:
         def states(status):
             return {silo.state for silo in status.silos if silo.name in self._agents}
 
-        await self.until(lambda status: states(status) == {"connected"})
+        await self.until(lambda status: states(status) <= {"connected"})
 
     async def finish(self):
         return [progress async for progress in self.operator.follow(self.job)]

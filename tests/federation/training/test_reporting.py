@@ -66,7 +66,6 @@ async def test_a_figure_stands_only_beside_the_weights_that_it_measured(tmp_path
 async def test_further_training_waits_says_why_serves_erasures_and_goes_on(tmp_path):
     spec = table_spec(training={"rounds": 2, "spare_rounds": 2, "local_steps": 1})
     async with federation_of(tmp_path, spec).running(absence=0.05) as federation:
-        await federation.connected()
         await federation.train()
         (file := tmp_path / "data" / "genf.csv").rename(away := tmp_path / "away.csv")
         await federation.operator.train_further(federation.job, 4)
