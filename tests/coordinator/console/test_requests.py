@@ -7,6 +7,7 @@ import pytest
 
 from rescind.output.status import job_tables
 from rescind_proto import pb
+from rescind_silo.erasure.requests import Filing
 from tests.support.console import console_of
 from tests.support.data import SILOS, person_id
 from tests.support.trained import trained
@@ -77,7 +78,17 @@ async def test_each_restriction_shows_its_id_its_adapter_and_how_it_ended(tmp_pa
         assert all(page.count(f">{ending.capitalize()}<") == 1 for ending in endings)
 
 
-async def test_a_retracted_proposal_leaves_the_queue_unless_a_silo_asks_by_itself(tmp_path):
+@pytest.fixture(params=["as today", "as in formats 1 and 2"])
+def ledgers(request, monkeypatch):
+    """Earlier formats do not record whether a request accepts a proposal."""
+    begin = Filing.__init__
+    if request.param != "as today":
+        monkeypatch.setattr(Filing, "__init__", lambda *given, **_: begin(*given, proposed=None))
+
+
+async def test_a_retracted_proposal_leaves_the_queue_unless_a_silo_asks_by_itself(
+    tmp_path, ledgers
+):
     async def propose(name):
         fields = {"job": federation.job, "action": "erase", "subject": f"class:{name}"}
         await client.send_form("/proposals", confirmed="yes", **fields)
