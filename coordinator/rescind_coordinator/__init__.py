@@ -12,5 +12,5 @@ ledgers), `connections/`, `storage/`, `formats/` and `auth/`.
 
 Users come in through `rpc/` and `console/`, which share `operations/`. It checks each
 user's role, and calls `planning/` to submit a job, `enrolment` to admit a silo, `status/` to
-report, and `exports/` for downloads.
+report, and `exports/` for downloads. `webhook/` passes the alerts on.
 """

@@ -52,9 +52,9 @@ def run(
     from rescind_coordinator.connections.pool import Timeouts
     from rescind_coordinator.console.app import serving_console
     from rescind_coordinator.rpc.server import serving
-    from rescind_coordinator.status.webhook import calling_webhook
     from rescind_coordinator.storage.engine import SupersededError
     from rescind_coordinator.storage.state_dir import StateDir
+    from rescind_coordinator.webhook.sender import calling_webhook
 
     async def main(stop: asyncio.Event) -> None:
         async with AsyncExitStack() as stack:

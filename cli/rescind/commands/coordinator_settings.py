@@ -11,7 +11,7 @@ from rescind_core.errors import InputError
 if TYPE_CHECKING:
     from rescind_coordinator.auth.ca import OwnAuthority
     from rescind_coordinator.console.settings import ConsoleSettings, Provider
-    from rescind_coordinator.status.webhook import WebhookSettings
+    from rescind_coordinator.webhook.sender import WebhookSettings
 
 
 def _setting(name: str, metavar: str, help: str) -> typer.models.OptionInfo:
@@ -179,7 +179,7 @@ def console(
 def webhook(
     url: str | None, url_file: Path | None, secret_file: Path | None
 ) -> "WebhookSettings | None":
-    from rescind_coordinator.status.webhook import WebhookSettings
+    from rescind_coordinator.webhook.sender import WebhookSettings
 
     if url and url_file:
         raise InputError("Both --webhook-url and --webhook-url-file are set.", "Set only one.")

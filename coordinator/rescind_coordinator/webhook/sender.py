@@ -17,14 +17,14 @@ from rescind_coordinator.auth.urls import is_local, require_secure
 from rescind_coordinator.daemon import Coordinator
 from rescind_coordinator.status import federation
 from rescind_coordinator.status.views import Alert
-from rescind_coordinator.status.webhook_messages import (
+from rescind_coordinator.storage.state_dir import StateDir
+from rescind_coordinator.storage.tables import SiloRow
+from rescind_coordinator.webhook.messages import (
     Message,
     signature_headers,
     text_of,
     urgent_first,
 )
-from rescind_coordinator.storage.state_dir import StateDir
-from rescind_coordinator.storage.tables import SiloRow
 from rescind_core import clock
 from rescind_core.errors import InputError
 from rescind_core.private_files import write_private

@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from rescind_coordinator.status import webhook
 from rescind_coordinator.status.views import Alert
-from rescind_coordinator.status.webhook import Webhook, WebhookSettings, calling_webhook
-from rescind_coordinator.status.webhook_messages import text_of
+from rescind_coordinator.webhook import sender
+from rescind_coordinator.webhook.messages import text_of
+from rescind_coordinator.webhook.sender import Webhook, WebhookSettings, calling_webhook
 from tests.support.command import rescind
 from tests.support.site import Site
 
@@ -72,7 +72,7 @@ async def test_each_change_is_told_once_even_across_restarts(tmp_path):
 
 
 async def test_a_failed_call_is_repeated_and_logged_without_its_url(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(webhook, "_TIME_LIMIT_S", 1)
+    monkeypatch.setattr(sender, "_TIME_LIMIT_S", 1)
     caplog.set_level(logging.INFO, "rescind_coordinator")
     async with Site(tmp_path).running() as site:
         async with receiving() as receiver:
@@ -100,8 +100,8 @@ async def test_it_sends_what_overview_shows_signed_and_with_no_persons_id(tmp_pa
         return all(any(words in one.text for one in status.concerns) for words in lasting)
 
     lasting = ("zug is offline", "zug must still confirm the erasure of a person at bern")
-    monkeypatch.setattr(webhook, "_SHORTEST_PAUSE_S", 0.01)
-    monkeypatch.setattr(webhook, "_PAUSE_PER_WORK", 1)
+    monkeypatch.setattr(sender, "_SHORTEST_PAUSE_S", 0.01)
+    monkeypatch.setattr(sender, "_PAUSE_PER_WORK", 1)
     async with Site(tmp_path).running(absence=0.1) as site, receiving() as receiver:
         await site.join("bern", "chur", "zug")
         await site.train()
